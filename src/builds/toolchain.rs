@@ -1,0 +1,84 @@
+//! The compilers and the environment that a build depends on.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use crate::llama::flags::VARIABLE_PREFIXES;
+use crate::llama::recipe::BuildSystem;
+use crate::process::{first_line_of, quoted};
+
+#[derive(Clone, Debug)]
+pub struct Compiler {
+    /// `CC` or `CXX`.
+    pub variable: &'static str,
+    pub command: String,
+    version: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Toolchain {
+    pub compilers: [Compiler; 2],
+    pub ccache: Option<PathBuf>,
+}
+
+impl Compiler {
+    fn find(variable: &'static str, default: &str) -> Self {
+        let command = env::var(variable).ok().filter(|command| !command.trim().is_empty()).unwrap_or(default.into());
+        let words = shlex::split(&command).unwrap_or_default();
+        Self { variable, version: first_line_of(&[words, vec!["--version".into()]].concat()), command }
+    }
+}
+
+impl Toolchain {
+    pub fn detect() -> Self {
+        Self {
+            compilers: [Compiler::find("CC", "cc"), Compiler::find("CXX", "c++")],
+            ccache: which::which("ccache").ok(),
+        }
+    }
+
+    /// Each compiler's version, with the user's own command for it.
+    pub fn description(&self) -> String {
+        let describe = |compiler: &Compiler| {
+            let chosen = env::var(compiler.variable).map(|command| format!(" [{command}]")).unwrap_or_default();
+            Some(format!("{}{chosen}", compiler.version.as_ref()?))
+        };
+        self.compilers.iter().filter_map(describe).collect::<Vec<_>>().join("; ")
+    }
+
+    /// One clear error now, rather than a failed row for every commit.
+    pub fn require(&self, system: BuildSystem, needs_cxx: bool) -> Result<()> {
+        let generator = (system == BuildSystem::Cmake && env::var_os("CMAKE_GENERATOR").is_none()).then_some("make");
+        for program in [system.to_string().as_str()].into_iter().chain(generator) {
+            if which::which(program).is_err() {
+                bail!("`{program}` is not on the PATH, and these commits need it to build\nhint: install {program}");
+            }
+        }
+        let needed = &self.compilers[..1 + usize::from(needs_cxx)];
+        if let Some(Compiler { variable, command, .. }) = needed.iter().find(|compiler| compiler.version.is_none()) {
+            bail!(
+                "the compiler `{command}` does not run\nhint: install gcc and g++ or clang, or name a compiler in {variable}"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The variables that builds and runs of llama.cpp read, as `NAME=value` words. Keys are left out.
+pub fn environment() -> String {
+    const NAMES: &[&str] =
+        &["CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CUDACXX", "CUDAFLAGS", "HIPCXX", "CMAKE_TOOLCHAIN_FILE"];
+    const PREFIXES: &[&str] = &["LLAMA_", "GGML_", "OMP_"];
+    const UNRELATED: &[&str] = &["KEY", "TOKEN", "SECRET", "PASSWORD", "LLAMA_CACHE"];
+    let matters = |name: &str| {
+        (NAMES.contains(&name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
+            && !UNRELATED.iter().chain(VARIABLE_PREFIXES).any(|part| name.contains(part))
+    };
+    let variables = env::vars_os().filter(|(name, _)| matters(&name.to_string_lossy()));
+    let mut words: Vec<String> =
+        variables.map(|(name, value)| format!("{}={}", name.display(), quoted([value.to_string_lossy()]))).collect();
+    words.sort();
+    words.join(" ")
+}

@@ -1,0 +1,304 @@
+//! Builds targets, runs them, and records whatever comes of it.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use super::models::Choice;
+use super::{Planner, Progress, Source, Target};
+use crate::bench::{Program, Request};
+use crate::builds::cache::Cache;
+use crate::builds::{Build, Builder, Failure, Method, Order};
+use crate::llama::backend::{BLAS_SYMBOL, Backend};
+use crate::llama::recipe::BuildSystem;
+use crate::record::{Quirk, Row, Run, Sample, Status, digest};
+use crate::store::Store;
+
+/// llama.cpp's default, and the 2023 script's.
+pub const USUAL_THREADS: usize = 4;
+/// The cache is trimmed at the end, and after this many builds.
+const BUILDS_PER_TRIM: usize = 25;
+
+/// What this call has done, as opposed to what it found done.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Work {
+    pub builds: usize,
+    pub runs: usize,
+    pub build_time: Duration,
+    pub build_cpu: Duration,
+    pub run_time: Duration,
+}
+
+type BuildKey = (String, BuildSystem, u32);
+
+pub struct Lab<'a> {
+    pub planner: &'a Planner,
+    pub progress: &'a dyn Progress,
+    pub store: Store,
+    pub work: Work,
+    pub random: fastrand::Rng,
+    builder: Builder,
+    programs: HashMap<BuildKey, Result<Rc<Program>, Failure>>,
+    model_files: HashMap<(String, Option<crate::record::Container>), Option<PathBuf>>,
+    said: HashSet<String>,
+    started: jiff::Timestamp,
+}
+
+fn build_key(target: &Target) -> BuildKey {
+    (target.commit().id.clone(), target.variant.system, target.layout)
+}
+
+impl<'a> Lab<'a> {
+    /// Lends a lab to `job`, and leaves the CSV and the cache in order however that ends.
+    pub fn with<T>(
+        planner: &'a Planner,
+        progress: &'a dyn Progress,
+        job: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let plan = &planner.plan;
+        let builder = Builder {
+            cache: Cache::open(&plan.cache_dir, plan.cache_limit)?,
+            toolchain: planner.toolchain.clone(),
+            machine: planner.machine.clone(),
+            timeout: plan.build.timeout,
+            reuse: !plan.no_cache,
+        };
+        let mut lab = Self {
+            planner,
+            progress,
+            store: Store::open(&plan.out)?,
+            work: Work::default(),
+            random: plan.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed),
+            builder,
+            programs: HashMap::new(),
+            model_files: HashMap::new(),
+            said: HashSet::new(),
+            started: jiff::Timestamp::now(),
+        };
+        lab.pass_on_warnings();
+        let outcome = job(&mut lab);
+        let written = if lab.store.results.is_empty() { Ok(()) } else { lab.store.write_csv() };
+        lab.pass_on_warnings();
+        lab.trim_cache();
+        outcome.and_then(|value| written.map(|()| value))
+    }
+
+    fn trim_cache(&mut self) {
+        if let Err(error) = self.builder.cache.trim(self.builder.cache.limit) {
+            self.say_once(format!("warning: cannot trim the cache: {error:#}"));
+        }
+    }
+
+    fn pass_on_warnings(&mut self) {
+        self.store.take_warnings().into_iter().for_each(|warning| self.progress.say(&format!("warning: {warning}")));
+    }
+
+    pub fn say_once(&mut self, line: String) {
+        if !self.said.contains(&line) {
+            self.progress.say(&line);
+            self.said.insert(line);
+        }
+    }
+
+    /// Fails now if `targets` lack a tool, and says what the user should know of how they will run.
+    pub fn check(&mut self, targets: &[&Target]) -> Result<()> {
+        let (planner, plan) = (self.planner, &self.planner.plan);
+        if !plan.is_custom() && !targets.is_empty() && !targets.iter().any(|target| planner.has_recipe(&target.subject))
+        {
+            let tool = planner.tool().name();
+            bail!(
+                "none of these commits has a make or CMake target for llama.cpp's {tool}\nhint: check --repo and the range; for another project, give --build-cmd and --run-cmd"
+            );
+        }
+        for system in [BuildSystem::Make, BuildSystem::Cmake] {
+            let uses_recipe = |target: &&&Target| {
+                target.variant.system == system
+                    && matches!(planner.order(target), Some(Ok(Order { method: Method::Recipe(_), .. })))
+            };
+            let Some(newest) = targets.iter().rev().find(uses_recipe) else { continue };
+            let needs_cxx =
+                planner.probe(&newest.subject, |tree| system == BuildSystem::Cmake || tree.says(&["Makefile"], "CXX"));
+            planner.toolchain.require(system, needs_cxx == Some(true))?;
+            if planner.toolchain.ccache.is_none() && !plan.no_cache {
+                self.say_once("hint: install ccache, and files that did not change are not compiled again".into());
+            }
+        }
+        let threads = plan.workload.threads;
+        if plan.default_threads && threads < USUAL_THREADS && plan.workload.tool().is_some() {
+            self.say_once(format!(
+                "using -t {threads}, not {USUAL_THREADS}: worker threads spin, so one core is left free (--threads)"
+            ));
+        }
+        if targets.iter().any(|target| matches!(target.model, Choice::Synthetic(..))) {
+            self.say_once(
+                "using synthetic models: their speed follows the code's, but is not a real model's (--model)".into(),
+            );
+        }
+        Ok(())
+    }
+
+    pub fn row(&self, target: &Target) -> Option<&Row> {
+        self.store.results.row(target.commit(), &self.planner.plan.workload.name, &target.setup)
+    }
+
+    /// The samples of `target` that still count: `--retry-failed` or a longer limit forgives old failures.
+    pub fn standing_samples(&self, target: &Target) -> Vec<&Sample> {
+        let plan = &self.planner.plan;
+        let stands = |sample: &&Sample| {
+            let limit = if sample.status == Status::Timeout { plan.workload.timeout } else { plan.build.timeout };
+            let forgiven = plan.retry_failed || sample.limit_s.is_some_and(|was| was < limit.as_secs_f64());
+            sample.is_ok() || sample.time >= self.started || !forgiven
+        };
+        self.row(target).iter().flat_map(|row| &row.samples).filter(stands).collect()
+    }
+
+    pub fn builds_at_once(&self) -> usize {
+        self.builder.builds_at_once()
+    }
+
+    pub fn is_cached(&self, target: &Target) -> Result<bool> {
+        match self.planner.order(target) {
+            Some(Ok(order)) => self.builder.has(self.planner.repo()?, &order),
+            _ => Ok(false),
+        }
+    }
+
+    /// Builds share the machine with each other; a measured run has it alone, also among other llamatracks.
+    pub fn claim_machine(&self, alone: bool) -> Result<File> {
+        let name = format!("machine-{}", digest([&self.planner.machine.host]));
+        self.builder
+            .cache
+            .lock_or_say(&name, alone, || self.progress.doing("waiting for another llamatrack to be quiet"))
+    }
+
+    pub fn build(&mut self, targets: &[&Target]) -> Result<()> {
+        self.store.prepare()?;
+        let mut orders: Vec<(BuildKey, Order)> = Vec::new();
+        for target in targets.iter().filter(|target| !matches!(target.model, Choice::Missing(_))) {
+            let key = build_key(target);
+            if self.programs.contains_key(&key) || orders.iter().any(|(ordered, _)| *ordered == key) {
+                continue;
+            }
+            let ready = match (self.planner.order(target), &target.subject.source) {
+                (Some(Ok(order)), _) => {
+                    orders.push((key, order));
+                    continue;
+                }
+                (Some(Err(reason)), _) => Err(Failure { log: format!("{reason}\n"), reason, limit: None }),
+                (None, Source::Prebuilt(build)) => Ok(Rc::new(Program::new(Build::clone(build)))),
+                (None, Source::Tree(..)) => bail!("{} has no repository to be built from", target.commit()),
+            };
+            self.programs.insert(key, ready);
+        }
+        if orders.is_empty() { Ok(()) } else { self.compile(orders) }
+    }
+
+    fn compile(&mut self, orders: Vec<(BuildKey, Order)>) -> Result<()> {
+        let (keys, orders): (Vec<BuildKey>, Vec<Order>) = orders.into_iter().unzip();
+        let _machine = self.claim_machine(false)?;
+        let names: Vec<&str> = keys.iter().map(|(id, ..)| crate::record::short(id)).collect();
+        let doing = format!("building {}", names.join(" "));
+        self.progress.log(&doing);
+        self.progress.doing(&doing);
+        let (started, builds_before) = (Instant::now(), self.work.builds);
+        let outcomes = self.builder.build_all(self.planner.repo()?, &orders)?;
+        self.work.build_time += started.elapsed();
+        for (key, outcome) in keys.into_iter().zip(outcomes) {
+            self.work.builds += usize::from(outcome.cpu.is_some());
+            self.work.build_cpu += outcome.cpu.unwrap_or_default();
+            let program =
+                outcome.result.and_then(|build| self.with_backend(build)).map(|build| Rc::new(Program::new(build)));
+            self.programs.insert(key, program);
+        }
+        if builds_before / BUILDS_PER_TRIM != self.work.builds / BUILDS_PER_TRIM {
+            self.trim_cache();
+        }
+        Ok(())
+    }
+
+    /// CMake only warns when it finds no BLAS, and no run shows whether it has one.
+    fn with_backend(&self, build: Build) -> Result<Build, Failure> {
+        let wants_blas = self.planner.plan.workload.backend == Some(Backend::Blas);
+        let program = build.binary.as_ref().filter(|_| wants_blas).and_then(|binary| std::fs::read(binary).ok());
+        if program.is_some_and(|bytes| !bytes.windows(BLAS_SYMBOL.len()).any(|window| window == BLAS_SYMBOL.as_bytes()))
+        {
+            let reason = "the build found no BLAS library, so it would run on the plain CPU back end".into();
+            return Err(Failure { reason, log: build.log, limit: None });
+        }
+        Ok(build)
+    }
+
+    /// The code of a target that `build` has made.
+    pub fn code(&self, target: &Target) -> Option<&str> {
+        Some(&self.programs.get(&build_key(target))?.as_ref().ok()?.build.code)
+    }
+
+    /// Runs a target that `build` has seen, or records why it cannot run. The caller has claimed the machine.
+    pub fn measure(&mut self, target: &Target, duel: Option<&str>) -> Result<Sample> {
+        let program = match (&target.model, self.programs.get(&build_key(target)).cloned()) {
+            (Choice::Missing(why), _) => {
+                return self.record(target, Sample::new(Status::NoModel, why), None, || format!("{why}\n"));
+            }
+            (_, Some(Ok(program))) => program,
+            (_, Some(Err(Failure { reason, log, limit }))) => {
+                let sample = Sample {
+                    limit_s: limit.map(|limit| limit.as_secs_f64()),
+                    ..Sample::new(Status::BuildFailed, reason)
+                };
+                return self.record(target, sample, None, || log);
+            }
+            (_, None) => bail!("{} was to run before it was built", target.commit()),
+        };
+        let model = self.model_file(&target.model)?;
+        self.progress.doing(&format!("running {}", target.commit().short()));
+        let request = Request {
+            program: &program,
+            era: &target.era,
+            model: model.as_deref(),
+            scratch: self.builder.cache.scratch(),
+        };
+        let started = Instant::now();
+        let measured = self.planner.plan.workload.measure(&request)?;
+        self.work.runs += 1;
+        self.work.run_time += started.elapsed();
+        let sample = Sample { code: Some(program.build.code.clone()), duel: duel.map(String::from), ..measured.sample };
+        if sample.is_ok() && !sample.note.is_empty() {
+            self.say_once(format!("warning: {}: {}", target.commit().short(), sample.note));
+        }
+        self.record(target, sample, Some(measured.quirks), || format!("{}{}", program.build.log, measured.transcript))
+    }
+
+    fn model_file(&mut self, model: &Choice) -> Result<Option<PathBuf>> {
+        let key = (model.label(), model.container());
+        if let Some(file) = self.model_files.get(&key) {
+            return Ok(file.clone());
+        }
+        let file = model.file(&self.builder.cache, self.progress)?;
+        self.model_files.insert(key, file.clone());
+        Ok(file)
+    }
+
+    /// `quirks` are those that the run showed; without them, those that the tree promises.
+    pub fn record(
+        &mut self,
+        target: &Target,
+        sample: Sample,
+        quirks: Option<Vec<Quirk>>,
+        log: impl FnOnce() -> String,
+    ) -> Result<Sample> {
+        let run = Run {
+            commit: target.commit().clone(),
+            workload: self.planner.plan.workload.name.clone(),
+            setup: target.setup.clone(),
+            quirks: quirks.unwrap_or(target.era.quirks.clone()),
+            sample,
+        };
+        let sample = self.store.record(run, log)?;
+        self.pass_on_warnings();
+        Ok(sample)
+    }
+}

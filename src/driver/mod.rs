@@ -1,0 +1,23 @@
+//! The loops: ask what is next, build it, measure it, record it.
+
+pub mod history;
+mod lab;
+mod models;
+mod planner;
+pub mod sweep;
+
+use std::time::Duration;
+
+pub use lab::{Lab, USUAL_THREADS, Work};
+pub use planner::{Planner, Source, Subject, Target, Variant};
+
+/// Where the loops tell a person what is going on.
+pub trait Progress {
+    /// A line that stays.
+    fn say(&self, line: &str);
+    /// A line for a log, which a live display leaves out.
+    fn log(&self, line: &str);
+    /// What is being done now.
+    fn doing(&self, what: &str);
+    fn advance(&self, done: usize, total: usize, left: Option<Duration>);
+}

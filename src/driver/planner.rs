@@ -1,0 +1,235 @@
+//! Decides, without building anything, how each subject is to be built and run.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+
+use super::Progress;
+use super::models::{Choice, Models};
+use crate::builds::toolchain::{self, Toolchain};
+use crate::builds::{Build, Method, Order, cache, prebuilt};
+use crate::config::{Plan, UsageError};
+use crate::git::{self, Oid, Repo, Snapshot};
+use crate::llama::Tool;
+use crate::llama::era::Era;
+use crate::llama::model::Shape;
+use crate::llama::probe::{Files, Memo, Tree};
+use crate::llama::recipe::{BuildSystem, Recipe};
+use crate::process::quoted;
+use crate::record::{Commit, Setup, one_line};
+use crate::sensors::Machine;
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// With the commit, unless it has uncommitted edits.
+    Tree(Option<Oid>, Snapshot),
+    Prebuilt(Rc<Build>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub commit: Commit,
+    pub source: Source,
+}
+
+/// The choices that may have to change along a range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Variant {
+    pub system: BuildSystem,
+    pub shape: Shape,
+}
+
+/// A subject, with all that decides its row.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub subject: Subject,
+    pub era: Era,
+    pub variant: Variant,
+    pub model: Choice,
+    pub setup: Arc<Setup>,
+    /// Anything but 0 is a build with its code moved in memory.
+    pub layout: u32,
+}
+
+pub struct Planner {
+    pub plan: Plan,
+    pub machine: Machine,
+    pub toolchain: Toolchain,
+    repo: Option<Repo>,
+    models: Models,
+    memo: Memo,
+    /// The parts of a setup that all targets share.
+    common: Setup,
+    setups: RefCell<HashSet<Arc<Setup>>>,
+}
+
+struct SnapshotFiles<'a>(&'a Repo, &'a Snapshot);
+
+impl Files for SnapshotFiles<'_> {
+    fn id(&self, path: &str) -> Option<Vec<u8>> {
+        self.0.file_id(self.1, path).map(|id| id.as_bytes().to_vec())
+    }
+
+    fn read(&self, path: &str) -> Option<Vec<u8>> {
+        self.0.read(self.1, path)
+    }
+}
+
+impl Planner {
+    /// Prebuilt binaries need no repository.
+    pub fn new(plan: Plan, needs_repo: bool, progress: &dyn Progress) -> Result<Self> {
+        let repo = match needs_repo {
+            false => None,
+            true if git::is_url(&plan.repo) => {
+                let clones = plan.cache_dir.join(cache::CLONES);
+                Some(Repo::open(&git::mirror(&plan.repo.to_string_lossy(), &clones, |line| progress.say(line))?)?)
+            }
+            true => Some(Repo::open(&plan.repo)?),
+        };
+        let clone = repo.as_ref().and_then(Repo::work_dir).filter(|_| plan.synth.is_none());
+        let models = Models::open(&plan.models, clone, progress)?;
+        let (machine, toolchain) = (Machine::detect(), Toolchain::detect());
+        let backend = plan.workload.backend.map(|backend| backend.to_string());
+        let options = [backend.unwrap_or_default(), quoted(&plan.build.options), toolchain::environment()];
+        let common = Setup {
+            arguments: plan.workload.description(),
+            build: options.iter().filter(|part| !part.is_empty()).map(|part| format!(" {part}")).collect(),
+            compiler: toolchain.description(),
+            machine: machine.description.clone(),
+            host: machine.host.clone(),
+            ..Setup::default()
+        };
+        Ok(Self { plan, machine, toolchain, repo, models, memo: Memo::default(), common, setups: RefCell::default() })
+    }
+
+    pub fn repo(&self) -> Result<&Repo> {
+        self.repo.as_ref().context("this needs a repository; pass --repo")
+    }
+
+    pub fn commit(&self, id: Oid, position: u64) -> Result<Subject> {
+        let repo = self.repo()?;
+        Ok(Subject { commit: repo.describe(id, position)?, source: Source::Tree(Some(id), repo.snapshot(id)?) })
+    }
+
+    pub fn revision(&self, text: &str) -> Result<Subject> {
+        let id = self.repo()?.resolve(text)?;
+        self.commit(id, self.repo()?.position(id)?)
+    }
+
+    pub fn working_tree(&self) -> Result<Subject> {
+        let repo = self.repo()?;
+        let (head, subject) = (repo.resolve("HEAD")?, self.revision("HEAD")?);
+        let ours: Vec<_> =
+            [&self.plan.out, &self.plan.cache_dir].iter().filter_map(|dir| dir.canonicalize().ok()).collect();
+        let snapshot = repo.working_tree(head, &ours)?;
+        let Some(edits) = snapshot.edits_digest() else { return Ok(subject) };
+        let commit = Commit {
+            id: format!("worktree-{}", &edits[..12]),
+            position: subject.commit.position + 1,
+            subject: format!("uncommitted work on {}", subject.commit.short()),
+            ..Commit::default()
+        };
+        Ok(Subject { commit, source: Source::Tree(None, snapshot) })
+    }
+
+    pub fn prebuilt(&self, path: &Path, name: &str, position: u64) -> Result<Subject> {
+        let Some(tool) = self.plan.workload.tool().filter(|_| !self.plan.is_custom()) else {
+            bail!(UsageError("--build-cmd and --run-cmd work on commits, not on prebuilt binaries".into()));
+        };
+        let (build, fingerprint) = prebuilt::open(path, tool)?;
+        let commit = Commit { id: one_line(name), position, fingerprint, ..Commit::default() };
+        Ok(Subject { commit, source: Source::Prebuilt(Rc::new(build)) })
+    }
+
+    /// `None` for a prebuilt binary, which has no tree to ask.
+    pub fn probe<T>(&self, subject: &Subject, ask: impl FnOnce(&Tree<'_>) -> T) -> Option<T> {
+        let Source::Tree(_, snapshot) = &subject.source else { return None };
+        Some(ask(&Tree::new(&SnapshotFiles(self.repo.as_ref()?, snapshot), &self.memo)))
+    }
+
+    pub fn tool(&self) -> Tool {
+        self.plan.workload.tool().unwrap_or(Tool::Generator)
+    }
+
+    pub fn builds_with(&self, subject: &Subject, system: BuildSystem) -> bool {
+        self.probe(subject, |tree| system.target(tree, self.tool()).is_some()).unwrap_or(true)
+    }
+
+    /// The variant to use wherever it works: the user's choice, else a build system that both ends have.
+    pub fn preferred(&self, ends: [&Subject; 2]) -> Variant {
+        let has_backend = |subject: &Subject, system: BuildSystem| {
+            let declared = self
+                .plan
+                .workload
+                .backend
+                .and_then(|backend| self.probe(subject, |tree| backend.options(tree, system).is_ok()));
+            declared.unwrap_or(true)
+        };
+        let ends_served = |system: &BuildSystem| {
+            ends.iter().filter(|end| self.builds_with(end, *system) && has_backend(end, *system)).count()
+        };
+        // The last of equals wins, and make starts sooner.
+        let best = [BuildSystem::Cmake, BuildSystem::Make].into_iter().max_by_key(ends_served);
+        Variant {
+            system: self.plan.build.system.or(best).unwrap_or(BuildSystem::Make),
+            shape: self.plan.synth.unwrap_or(Shape::DEEP),
+        }
+    }
+
+    /// `subject` in the `wanted` variant, or the nearest one that it allows.
+    pub fn target(&self, subject: &Subject, wanted: Variant) -> Target {
+        let probed = self.probe(subject, |tree| {
+            let mut systems = [wanted.system, BuildSystem::Cmake, BuildSystem::Make].into_iter();
+            (Era::of(tree), systems.find(|system| system.target(tree, self.tool()).is_some()))
+        });
+        let is_prebuilt = probed.is_none();
+        let (era, system) = probed.unwrap_or_else(|| (Era::of_binary(self.models.only_container()), None));
+        let variant = Variant { system: system.unwrap_or(wanted.system), shape: era.shape_for(wanted.shape) };
+        let takes_model = self.plan.workload.needs_model() || !self.plan.models.is_empty();
+        let model = if takes_model { self.models.choose(&era, variant.shape) } else { Choice::NotNeeded };
+        let builder = match &self.plan.build.command {
+            _ if is_prebuilt => "prebuilt".to_owned(),
+            Some(command) => format!("custom {}", quoted([command])),
+            None if self.plan.is_custom() && system.is_none() => "unbuilt".to_owned(),
+            None => variant.system.to_string(),
+        };
+        let setup = Setup {
+            container: era.container.map(|wanted| model.container().unwrap_or(wanted)),
+            model: model.label(),
+            build: builder + &self.common.build,
+            compiler: if is_prebuilt { String::new() } else { self.common.compiler.clone() },
+            ..self.common.clone()
+        };
+        let shared = self.setups.borrow().get(&setup).cloned();
+        let setup = shared.unwrap_or_else(|| Arc::new(setup));
+        self.setups.borrow_mut().insert(setup.clone());
+        Target { subject: subject.clone(), era, variant, model, setup, layout: 0 }
+    }
+
+    /// `None` for a prebuilt binary. The error is the row's note.
+    pub fn order(&self, target: &Target) -> Option<Result<Order, String>> {
+        let Source::Tree(_, snapshot) = &target.subject.source else { return None };
+        let (plan, system) = (&self.plan, target.variant.system);
+        let method = match &plan.build.command {
+            Some(command) => Ok(Method::Command(command.clone())),
+            None if plan.is_custom() && !self.builds_with(&target.subject, system) => Ok(Method::ExportOnly),
+            None => self
+                .probe(&target.subject, |tree| {
+                    Recipe::new(tree, system, self.tool(), plan.workload.backend, &plan.build.options)
+                })?
+                .map(Method::Recipe),
+        };
+        let (tool, is_known) = (plan.workload.tool(), target.era.container.is_some());
+        Some(method.map(|method| Order { snapshot: snapshot.clone(), method, tool, is_known, layout: target.layout }))
+    }
+}
+
+impl Target {
+    pub fn commit(&self) -> &Commit {
+        &self.subject.commit
+    }
+}

@@ -1,0 +1,176 @@
+//! Measures a range: which commits, and in which order.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::history::Filter;
+use super::{Lab, Planner, Subject, Target, Variant};
+use crate::record::{Sample, Status};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Thinning {
+    Every(usize),
+    Steps(usize),
+}
+
+/// The targets of a sweep over `subjects`, oldest first. Both ends are always among them.
+pub fn select(planner: &Planner, subjects: &[Subject], filter: &Filter, thinning: Thinning) -> Result<Vec<Target>> {
+    let (Some(first), Some(last)) = (subjects.first(), subjects.last()) else { return Ok(Vec::new()) };
+    let wanted = planner.preferred([first, last]);
+    let matters = planner.that_matter(subjects, filter, wanted.system)?;
+    let kept: Vec<usize> =
+        (0..subjects.len()).filter(|index| matters[*index] || *index == subjects.len() - 1).collect();
+    let mut targets: Vec<Target> = Vec::new();
+    let mut previous = 0;
+    for index in thin(kept.len(), thinning).into_iter().map(|rank| kept[rank]) {
+        let target = planner.target(&subjects[index], wanted);
+        if let Some(before) = targets.last().filter(|before| needs_bridge(before, &target)) {
+            let bridge = bridge(planner, &subjects[previous..=index], [before.variant, target.variant]);
+            let is_new = |candidate: &Target| {
+                [before, &target]
+                    .iter()
+                    .all(|known| (known.commit(), &known.setup) != (candidate.commit(), &candidate.setup))
+            };
+            let bridge: Vec<Target> = bridge.into_iter().flatten().filter(is_new).collect();
+            targets.extend(bridge);
+        }
+        targets.push(target);
+        previous = index;
+    }
+    Ok(targets)
+}
+
+/// Ranks to keep out of `count`, with the first and the last.
+fn thin(count: usize, thinning: Thinning) -> Vec<usize> {
+    let last = count - 1;
+    let mut ranks: Vec<usize> = match thinning {
+        Thinning::Every(stride) => (0..count).step_by(stride).chain([last]).collect(),
+        Thinning::Steps(steps) => {
+            let gaps = steps.min(count).max(2) - 1;
+            (0..=gaps).map(|step| (step * last + gaps / 2) / gaps).collect()
+        }
+    };
+    ranks.dedup();
+    ranks
+}
+
+/// Whether a choice of ours, rather than the commit's own container, changes between the two.
+fn needs_bridge(older: &Target, newer: &Target) -> bool {
+    older.variant != newer.variant && (older.setup.model != newer.setup.model || older.setup.build != newer.setup.build)
+}
+
+/// One of `between` in both variants: the last if it can, else the first that can.
+pub fn bridge(planner: &Planner, between: &[Subject], variants: [Variant; 2]) -> Option<[Target; 2]> {
+    let in_both = |subject: &Subject| {
+        let targets = variants.map(|variant| planner.target(subject, variant));
+        (targets[0].variant == variants[0] && targets[1].variant == variants[1]).then_some(targets)
+    };
+    between.last().into_iter().chain(between).find_map(in_both)
+}
+
+/// Brings each target to `runs` runs. Every pass is shuffled anew, so that the
+/// machine's drift does not look like history.
+pub fn run(lab: &mut Lab<'_>, targets: &[Target], runs: usize) -> Result<()> {
+    let unfinished: Vec<&Target> = targets.iter().filter(|target| missing(lab, target, runs) > 0).collect();
+    lab.check(&unfinished)?;
+    let mut tally = Tally {
+        total: unfinished.iter().map(|target| missing(lab, target, runs)).sum(),
+        unbuilt: unfinished.len(),
+        ..Tally::default()
+    };
+    for pass in 1..=runs {
+        let mut due: Vec<&Target> =
+            unfinished.iter().copied().filter(|target| missing(lab, target, pass) > 0).collect();
+        lab.random.shuffle(&mut due);
+        for batch in due.chunks(2 * lab.builds_at_once()) {
+            let unbuilt = batch.iter().filter(|target| lab.code(target).is_none()).count();
+            lab.build(batch)?;
+            tally.built += unbuilt;
+            for target in batch {
+                let _machine = lab.claim_machine(true)?;
+                let before = missing(lab, target, runs);
+                // Another writer may have done it meanwhile.
+                lab.store.refresh()?;
+                if missing(lab, target, pass) > 0 {
+                    let sample = measure_or_copy(lab, target)?;
+                    lab.progress.log(&format!(
+                        "[{}/{}] {} {}",
+                        tally.done + 1,
+                        tally.total,
+                        target.commit().short(),
+                        sample.status
+                    ));
+                }
+                tally.done += before.saturating_sub(missing(lab, target, runs));
+                lab.progress.advance(tally.done, tally.total, tally.time_left(lab));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// How many more runs `target` needs to have `runs`. Only a crash earns another try.
+pub fn missing(lab: &Lab<'_>, target: &Target, runs: usize) -> usize {
+    let samples = lab.standing_samples(target);
+    let is_final = |sample: &&Sample| matches!(sample.status, Status::BuildFailed | Status::Timeout | Status::NoModel);
+    if samples.last().is_some_and(is_final) { 0 } else { runs.saturating_sub(samples.len()) }
+}
+
+/// A commit whose code is that of another takes that one's next run instead of making its own.
+fn measure_or_copy(lab: &mut Lab<'_>, target: &Target) -> Result<Sample> {
+    let code = lab.code(target).filter(|_| !lab.planner.plan.no_cache);
+    let own: Vec<&Sample> = lab.row(target).iter().flat_map(|row| &row.samples).collect();
+    let twins = code.iter().flat_map(|code| lab.store.results.rows_with_code(code));
+    let copy = twins
+        .filter(|twin| {
+            twin.commit != *target.commit()
+                && twin.setup == target.setup
+                && twin.workload == lab.planner.plan.workload.name
+        })
+        .find_map(|twin| {
+            let is_new = |run: &&Sample| {
+                run.code.as_deref() == code && run.same_as.is_none() && own.iter().all(|known| known.time != run.time)
+            };
+            let run = twin.good_runs().find(is_new)?;
+            Some((Sample { same_as: Some(twin.commit.id.clone()), duel: None, ..run.clone() }, twin.quirks.clone()))
+        });
+    match copy {
+        Some((sample, quirks)) => lab.record(target, sample.clone(), Some(quirks), || {
+            format!("same code as {}\n", sample.same_as.unwrap_or_default())
+        }),
+        None => lab.measure(target, None),
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    done: usize,
+    total: usize,
+    built: usize,
+    unbuilt: usize,
+}
+
+impl Tally {
+    /// Builds and runs are priced apart: the first pass has all the builds.
+    fn time_left(&self, lab: &Lab<'_>) -> Option<Duration> {
+        let share = |left: usize, done: usize| left as f64 / done.max(1) as f64;
+        let builds = lab.work.build_time.mul_f64(share(self.unbuilt.saturating_sub(self.built), self.built));
+        (self.done > 0)
+            .then(|| builds + lab.work.run_time.mul_f64(share(self.total.saturating_sub(self.done), self.done)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thinning_keeps_both_ends() {
+        assert_eq!(thin(8, Thinning::Every(3)), [0, 3, 6, 7]);
+        assert_eq!(thin(7, Thinning::Every(3)), [0, 3, 6]);
+        assert_eq!(thin(9, Thinning::Steps(3)), [0, 4, 8]);
+        assert_eq!(thin(3, Thinning::Steps(50)), [0, 1, 2]);
+        assert_eq!(thin(1, Thinning::Steps(2)), [0]);
+    }
+}

@@ -1,0 +1,90 @@
+//! Reads the user's repository. Nothing here writes to it.
+
+mod changes;
+mod endpoint;
+mod history;
+mod remote;
+mod snapshot;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use git2::Repository;
+
+pub use changes::PathFilter;
+pub use endpoint::build_number_in;
+pub use git2::Oid;
+pub use history::Line;
+pub use remote::{is_url, mirror};
+pub use snapshot::Snapshot;
+
+use crate::record::{Commit, one_line};
+
+pub struct Repo {
+    inner: Repository,
+}
+
+impl Repo {
+    /// Opens the repository at or above `path`.
+    pub fn open(path: &Path) -> Result<Self> {
+        let inner = Repository::discover(path).map_err(|error| {
+            anyhow!(
+                "{} is not a git repository that can be opened: {}\nhint: run this in a clone, or pass --repo PATH|URL",
+                path.display(),
+                error.message()
+            )
+        })?;
+        let repo = Self { inner };
+        if repo.is_partial()? {
+            bail!(
+                "{} is a partial clone, so old files are missing from it\n\
+                 hint: clone again without --filter, or pass the remote's URL as --repo",
+                path.display()
+            );
+        }
+        Ok(repo)
+    }
+
+    fn is_partial(&self) -> Result<bool> {
+        let config = self.inner.config()?;
+        let mut entries = config.entries(Some(r"^remote\..*\.promisor$|^extensions\.partialclone$"))?;
+        while let Some(entry) = entries.next() {
+            if entry?.value_bytes() != b"false" {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// For opening the same repository on another thread.
+    pub fn git_dir(&self) -> &Path {
+        self.inner.path()
+    }
+
+    pub fn work_dir(&self) -> Option<&Path> {
+        self.inner.workdir()
+    }
+
+    pub fn describe(&self, id: Oid, position: u64) -> Result<Commit> {
+        let commit = self.find(id)?;
+        Ok(Commit {
+            id: id.to_string(),
+            position,
+            date: jiff::Timestamp::from_second(commit.time().seconds()).ok(),
+            subject: one_line(&String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default())),
+            author: one_line(&String::from_utf8_lossy(commit.author().name_bytes())),
+            fingerprint: String::new(),
+        })
+    }
+
+    fn find(&self, id: Oid) -> Result<git2::Commit<'_>> {
+        self.inner.find_commit(id).with_context(|| format!("cannot read commit {id}; check the clone with `git fsck`"))
+    }
+
+    /// What to add to an error that a cut history would explain.
+    fn shallow_hint(&self) -> Option<&'static str> {
+        self.inner
+            .is_shallow()
+            .then_some("this is a shallow clone, so older commits are missing; run `git fetch --unshallow`")
+    }
+}

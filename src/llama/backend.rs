@@ -1,0 +1,171 @@
+//! How each back end is switched on, and how to see that it was used.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use regex::Regex;
+
+use super::probe::Tree;
+use super::recipe::BuildSystem;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Backend {
+    Cpu,
+    Cuda,
+    Metal,
+    Vulkan,
+    Hip,
+    Sycl,
+    Blas,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// Printed by a build that has the back end but runs without it.
+const FELL_BACK: &str = r#"offloaded 0/\d+ layers|failed to initialize (CUDA|ROCm)|no usable GPU found|not compiled with GPU offload|[Ff]ound 0 \w+ devices|No devices found"#;
+
+/// A BLAS build says nothing of it when it runs, but it must call this.
+pub const BLAS_SYMBOL: &str = "cblas_sgemm";
+
+impl Backend {
+    /// Newest first. An old name that a tree still mentions may be ignored or fatal there.
+    fn switches(self) -> &'static [&'static str] {
+        match self {
+            Self::Cpu => &[],
+            Self::Cuda => &["GGML_CUDA", "LLAMA_CUDA", "LLAMA_CUBLAS"],
+            Self::Metal => &["GGML_METAL", "LLAMA_METAL"],
+            Self::Vulkan => &["GGML_VULKAN", "LLAMA_VULKAN"],
+            Self::Hip => &["GGML_HIP", "GGML_HIPBLAS", "LLAMA_HIPBLAS"],
+            Self::Sycl => &["GGML_SYCL", "LLAMA_SYCL"],
+            Self::Blas => &["GGML_BLAS", "GGML_OPENBLAS", "LLAMA_BLAS", "LLAMA_OPENBLAS"],
+        }
+    }
+
+    /// What the generator or `llama-bench` prints only when the back end is there.
+    fn evidence(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Cpu | Self::Blas => return None,
+            Self::Cuda => r"found \d+ CUDA devices|using CUDA for GPU|\[cublas\] offloading|\bCUDA0\b|\| CUDA : ",
+            Self::Hip => r"found \d+ ROCm devices|using ROCm for GPU|\bROCm0\b|\| ROCm : ",
+            Self::Metal => r#"ggml_metal_\w*init|\| (Metal|MTL) : |"metal": true|"backends": "[^"]*(Metal|MTL)"#,
+            Self::Vulkan => r"ggml_vulkan: (Using|Found \d)|\bVulkan0\b",
+            Self::Sycl => r"[Ff]ound \d+ SYCL devices|\bSYCL0\b",
+        })
+    }
+
+    /// Its sources, as globs.
+    pub fn paths(self) -> Vec<String> {
+        let folders: &[&str] = match self {
+            Self::Cpu => &[],
+            Self::Cuda => &["cuda"],
+            Self::Hip => &["cuda", "hip"],
+            Self::Metal => &["metal"],
+            Self::Vulkan => &["vulkan"],
+            Self::Sycl => &["sycl"],
+            Self::Blas => &["blas"],
+        };
+        let shaders = ["ggml_vk_generate_shaders.py", "vulkan-shaders", "ggml/src/vulkan-shaders"];
+        let shaders = shaders.iter().filter(|_| self == Self::Vulkan).map(ToString::to_string);
+        let roots = ["", "ggml/src/", "ggml/include/"];
+        folders.iter().flat_map(|name| roots.map(|root| format!("{root}ggml-{name}*"))).chain(shaders).collect()
+    }
+
+    /// The value for `-ngl`.
+    pub fn layers(self) -> &'static str {
+        if self.evidence().is_some() { "99" } else { "0" }
+    }
+
+    /// Build options as `NAME` or `NAME=VALUE`.
+    pub fn options(self, tree: &Tree<'_>, system: BuildSystem) -> Result<Vec<String>, String> {
+        let declared = |names: &[&'static str]| names.iter().copied().find(|name| system.declares(tree, name));
+        if self == Self::Cpu {
+            // Metal is the one back end that is on unasked, on macOS.
+            return Ok(Vec::from_iter(match system {
+                BuildSystem::Make => declared(&["GGML_NO_METAL", "LLAMA_NO_METAL"]).map(String::from),
+                BuildSystem::Cmake => declared(Self::Metal.switches()).map(|name| format!("{name}=OFF")),
+            }));
+        }
+        let switch = declared(self.switches()).ok_or(format!("this commit's {system} build has no {self} option"))?;
+        Ok(vec![switch.to_owned()])
+    }
+
+    pub fn was_used(self, output: &str) -> bool {
+        let found = |pattern: &str| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(output));
+        self.evidence().is_none_or(|evidence| found(evidence) && !found(FELL_BACK))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::probe::Memo;
+    use super::Backend::*;
+    use super::*;
+
+    fn switch(backend: Backend, system: BuildSystem, file: (&str, &str)) -> Option<String> {
+        backend.options(&Tree::new(&vec![file], &Memo::default()), system).ok().map(|options| options.join(" "))
+    }
+
+    #[test]
+    fn each_era_gets_the_spelling_that_it_declares() {
+        let eras: [(&str, &[(Backend, &str)]); 4] = [
+            ("CMakeLists.txt", &[(Cuda, "LLAMA_CUBLAS"), (Blas, "LLAMA_OPENBLAS")]),
+            (
+                "CMakeLists.txt",
+                &[
+                    (Cuda, "LLAMA_CUDA"),
+                    (Metal, "LLAMA_METAL"),
+                    (Vulkan, "LLAMA_VULKAN"),
+                    (Hip, "LLAMA_HIPBLAS"),
+                    (Sycl, "LLAMA_SYCL"),
+                    (Blas, "LLAMA_BLAS"),
+                ],
+            ),
+            ("ggml/CMakeLists.txt", &[(Cuda, "GGML_CUDA"), (Hip, "GGML_HIPBLAS"), (Blas, "GGML_BLAS")]),
+            (
+                "ggml/CMakeLists.txt",
+                &[(Hip, "GGML_HIP"), (Metal, "GGML_METAL"), (Vulkan, "GGML_VULKAN"), (Sycl, "GGML_SYCL")],
+            ),
+        ];
+        for (path, declared) in eras {
+            let options: String = declared.iter().map(|(_, name)| format!("option({name} \"\" OFF)\n")).collect();
+            let text =
+                format!("{options}option(GGML_HIP_UMA \"\" OFF)\nllama_option_depr(WARNING LLAMA_CUDA GGML_CUDA)");
+            for backend in [Cuda, Metal, Vulkan, Hip, Sycl, Blas] {
+                let expected = declared.iter().find(|(known, _)| *known == backend).map(|(_, name)| *name);
+                assert_eq!(
+                    switch(backend, BuildSystem::Cmake, (path, &text)).as_deref(),
+                    expected,
+                    "{backend} in {text}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn make_gets_the_new_name_when_the_old_one_lingers() {
+        let make = |backend, text| switch(backend, BuildSystem::Make, ("Makefile", text));
+        assert_eq!(make(Cuda, "ifdef LLAMA_CUBLAS\n").unwrap(), "LLAMA_CUBLAS");
+        assert_eq!(make(Cuda, "ifdef LLAMA_CUBLAS\nendif\nifdef GGML_CUDA\n").unwrap(), "GGML_CUDA");
+        assert_eq!(make(Blas, "ifdef GGML_OPENBLAS64\nifdef GGML_OPENBLAS\n").unwrap(), "GGML_OPENBLAS");
+        assert_eq!(make(Cpu, "\tifndef LLAMA_NO_METAL\n").unwrap(), "LLAMA_NO_METAL");
+        assert_eq!(make(Sycl, "ifdef GGML_CUDA\n"), None);
+    }
+
+    #[test]
+    fn a_run_that_fell_back_to_the_cpu_does_not_count() {
+        assert!(
+            Cuda.was_used("ggml_cuda_init: found 2 CUDA devices:\nllm_load_tensors: offloaded 33/33 layers to GPU")
+        );
+        assert!(
+            !Cuda.was_used("ggml_cuda_init: found 2 CUDA devices:\nllm_load_tensors: offloaded 0/33 layers to GPU")
+        );
+        assert!(
+            !Cuda.was_used("ggml_cuda_init: failed to initialize CUDA: no device\nsystem_info: | CUDA : ARCHS = 890")
+        );
+        assert!(!Vulkan.was_used("system_info: n_threads = 1 / 2 | CPU : SSE3 = 1"));
+    }
+}

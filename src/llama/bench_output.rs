@@ -1,0 +1,164 @@
+//! Reads what `llama-bench` prints, in any of its output formats.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::record::Metrics;
+use crate::record::metric::{PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S, TOKEN_MS, TOKENS_PER_S};
+
+/// One row of results.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Test {
+    /// Where in the text it stands.
+    pub offset: usize,
+    pub prompt: u64,
+    pub generated: u64,
+    pub depth: u64,
+    /// Sequences at once, from `llama-batched-bench`.
+    pub batch: Option<u64>,
+    pub tokens_per_s: f64,
+}
+
+impl Test {
+    /// `pp512`, `tg128 @ d4096`, `pp16+tg8`.
+    pub fn name(&self) -> String {
+        let parts = [("pp", self.prompt), ("tg", self.generated)];
+        let parts: Vec<String> = parts.iter().filter(|(_, n)| *n > 0).map(|(kind, n)| format!("{kind}{n}")).collect();
+        let depth = if self.depth > 0 { format!(" @ d{}", self.depth) } else { String::new() };
+        let batch = self.batch.map(|batch| format!(" x{batch}")).unwrap_or_default();
+        format!("{}{depth}{batch}", parts.join("+"))
+    }
+
+    /// The names of its time per token and its rate, unless it mixes prompt and generation.
+    pub fn metric_names(&self) -> Option<[&'static str; 2]> {
+        match (self.prompt, self.generated) {
+            (0, _) => Some([TOKEN_MS, TOKENS_PER_S]),
+            (_, 0) => Some([PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S]),
+            _ => None,
+        }
+    }
+}
+
+/// The first prompt test and the first generation test give the usual metrics;
+/// any further test gives its own, such as `tg128_d4096_token_ms`.
+pub fn metrics(tests: &[Test]) -> Metrics {
+    let mut metrics = Metrics::new();
+    let mut seen: HashMap<String, u32> = HashMap::new();
+    for test in tests {
+        let mut stem = test.name().replace(" @ ", "_").replace(['+', ' '], "_");
+        let count = *seen.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
+        if count > 1 {
+            stem = format!("{stem}_{count}");
+        }
+        let usual = test.metric_names().filter(|[time, _]| !metrics.contains_key(*time));
+        let [time, rate] = usual
+            .map_or([TOKEN_MS, TOKENS_PER_S].map(|name| format!("{stem}_{name}")), |names| names.map(String::from));
+        metrics.insert(time, 1000.0 / test.tokens_per_s);
+        metrics.insert(rate, test.tokens_per_s);
+    }
+    metrics
+}
+
+/// A row's cells by their lower-case column name.
+type Fields = HashMap<String, String>;
+
+/// Every test in `text`, in order. The formats may be mixed, and stand among other lines.
+pub fn parse(text: &str) -> Vec<Test> {
+    let rows = json_rows(text).into_iter().chain(sql_rows(text)).chain(table_rows(text));
+    let mut tests: Vec<Test> = rows.flat_map(|(offset, fields)| tests_in(offset, &fields)).collect();
+    tests.retain(|test| {
+        test.tokens_per_s.is_normal() && test.tokens_per_s > 0.0 && (test.prompt, test.generated) != (0, 0)
+    });
+    tests.sort_by_key(|test| test.offset);
+    tests
+}
+
+fn tests_in(offset: usize, fields: &Fields) -> Vec<Test> {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)^(?:pp ?([0-9]+))?\+?(?:tg ?([0-9]+))?(?: ?@ ?(?:d|pp)([0-9]+))?$").expect("a valid pattern")
+    });
+    let count = |key: &str| fields.get(key)?.parse::<u64>().ok();
+    let rate = |key: &str| {
+        let mean = fields.get(key)?.split(|c: char| c.is_whitespace() || !c.is_ascii()).next()?;
+        mean.replace(',', ".").parse::<f64>().ok()
+    };
+    let test = |[prompt, generated, depth]: [Option<u64>; 3], tokens_per_s: Option<f64>| {
+        let [prompt, generated, depth] = [prompt, generated, depth].map(Option::unwrap_or_default);
+        Some(Test { offset, prompt, generated, depth, batch: count("b"), tokens_per_s: tokens_per_s? })
+    };
+    let named = fields.get("test").and_then(|name| NAME.captures(name));
+    let named =
+        named.map(|name| [1, 2, 3].map(|group| name.get(group).and_then(|digits| digits.as_str().parse().ok())));
+    let sizes = named.unwrap_or([count("n_prompt"), count("n_gen"), count("n_depth")]);
+    let found = [
+        test(sizes, rate("avg_ts").or(rate("t/s"))),
+        test([count("pp"), None, None], rate("s_pp t/s")),
+        test([None, count("tg"), None], rate("s_tg t/s")),
+    ];
+    found.into_iter().flatten().collect()
+}
+
+fn json_rows(text: &str) -> Vec<(usize, Fields)> {
+    static OBJECT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"\{(?:[^{}"]|"(?:[^"\\\n]|\\.)*")*\}"#).expect("a valid pattern"));
+    let row = |object: regex::Match<'_>| {
+        let values: serde_json::Map<String, serde_json::Value> = serde_json::from_str(object.as_str()).ok()?;
+        let cell = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        Some((object.start(), values.into_iter().map(|(key, value)| (key.to_lowercase(), cell(value))).collect()))
+    };
+    OBJECT.find_iter(text).filter_map(row).collect()
+}
+
+fn sql_rows(text: &str) -> Vec<(usize, Fields)> {
+    static INSERT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)INSERT INTO \w+ \(([^)]*)\) VALUES \('(.*)'\);").expect("a valid pattern"));
+    let row = |insert: regex::Captures<'_>| {
+        let names = insert[1].split(',').map(|name| name.trim().to_lowercase());
+        (insert.get_match().start(), names.zip(insert[2].split("', '").map(String::from)).collect())
+    };
+    INSERT.captures_iter(text).map(row).collect()
+}
+
+/// Markdown and CSV: a header that names a rate, then lines with its separator.
+fn table_rows(text: &str) -> Vec<(usize, Fields)> {
+    let mut rows = Vec::new();
+    let mut header: Option<(u8, Vec<String>)> = None;
+    let mut offset = 0;
+    for line in text.split_inclusive('\n') {
+        let lower = line.to_lowercase();
+        let as_header = |separator: u8| {
+            let names = cells(&lower, separator);
+            let has_rate = names.iter().any(|name| ["avg_ts", "t/s", "s_tg t/s"].contains(&name.as_str()));
+            (has_rate && names.len() > 1).then_some((separator, names))
+        };
+        let may_be_header = lower.contains("avg_ts") || lower.contains("t/s");
+        if let Some(found) = may_be_header.then(|| b"|,;\t".iter().copied().find_map(as_header)).flatten() {
+            header = Some(found);
+        } else if let Some((separator, names)) =
+            header.as_ref().filter(|(separator, _)| line.contains(char::from(*separator)))
+        {
+            // From the right, as a quote mark or a timestamp may stand in front.
+            let row = cells(line, *separator);
+            let fits = *separator == b'|' || row.len() == names.len();
+            rows.extend(fits.then(|| (offset, names.iter().cloned().rev().zip(row.into_iter().rev()).collect())));
+        }
+        offset += line.len();
+    }
+    rows
+}
+
+fn cells(line: &str, separator: u8) -> Vec<String> {
+    let line = if separator == b'|' { line.trim().trim_matches('|') } else { line };
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(separator)
+        .has_headers(false)
+        .quoting(separator != b'|')
+        .from_reader(line.as_bytes());
+    let record = reader.records().next().and_then(Result::ok).unwrap_or_default();
+    record
+        .iter()
+        .map(|cell| cell.trim_matches(|c: char| c.is_whitespace() || c == '*' || c == '`').to_owned())
+        .collect()
+}

@@ -1,0 +1,179 @@
+//! The fixed arguments, and how the user's own are respelled for a binary.
+
+use std::collections::HashSet;
+
+use super::Tool;
+use super::backend::Backend;
+
+const PROMPT: &str = "Here is a long story about how programming came to be:";
+
+/// Every commit since `-c` takes these, spelled just so. A seed of 0 once meant "use the clock".
+const GENERATOR: &[(&str, &str)] = &[
+    ("-p", PROMPT),
+    ("-n", "256"),
+    ("-c", "1024"),
+    ("--top_k", "40"),
+    ("--top_p", "0.95"),
+    ("--repeat_last_n", "64"),
+    ("--repeat_penalty", "1.1"),
+    ("-s", "1"),
+];
+
+/// One repetition: llamatrack repeats runs itself, interleaved with other commits.
+const BENCH: &[(&str, &str)] = &[("-p", "512"), ("-n", "128"), ("-r", "1"), ("-o", "json")];
+
+/// Flags that mean the same, with `-` for `_`.
+const SYNONYMS: &[&[&str]] = &[
+    &["-t", "--threads"],
+    &["-p", "--prompt", "--n-prompt"],
+    &["-n", "--n-predict", "--predict", "--n-gen"],
+    &["-c", "--ctx-size"],
+    &["-s", "--seed"],
+    &["-r", "--repetitions"],
+    &["-o", "--output"],
+    &["-b", "--batch-size"],
+    &["-ngl", "--n-gpu-layers", "--gpu-layers"],
+    &["-fa", "--flash-attn"],
+    &["-no-cnv", "--no-conversation"],
+];
+
+/// Variables through which the environment changes a run.
+pub const VARIABLE_PREFIXES: &[&str] = &["LLAMA_ARG_", "LLAMA_LOG_"];
+
+fn spellings(flag: &str) -> Vec<String> {
+    let dashed = flag.replace('_', "-");
+    let synonyms = SYNONYMS.iter().find(|group| group.contains(&dashed.as_str())).copied().unwrap_or_default();
+    let names = [dashed.as_str()].into_iter().chain(synonyms.iter().copied());
+    let with_underscores = |name: &str| name.strip_prefix("--").map(|rest| format!("--{}", rest.replace('-', "_")));
+    names.flat_map(|name| [Some(name.to_owned()), with_underscores(name)]).flatten().collect()
+}
+
+fn is_flag(word: &str) -> bool {
+    word.starts_with('-') && word.trim_start_matches('-').starts_with(char::is_alphabetic) && !word.contains(' ')
+}
+
+/// The last value given for `flag`, in any spelling.
+pub fn value_of<'a>(arguments: &'a [String], flag: &str) -> Option<&'a str> {
+    let names = spellings(flag);
+    arguments.windows(2).rev().find(|pair| names.contains(&pair[0])).map(|pair| pair[1].as_str())
+}
+
+/// The fixed arguments, less those that `extra` overrides, then `extra`.
+pub fn arguments(tool: Tool, threads: usize, backend: Option<Backend>, extra: &[String]) -> Vec<String> {
+    let threads = threads.to_string();
+    let fixed = if tool == Tool::Generator { GENERATOR } else { BENCH };
+    let layers = backend.map(|backend| ("-ngl", backend.layers()));
+    let defaults = [("-t", threads.as_str())].into_iter().chain(fixed.iter().copied()).chain(layers);
+    // llama-bench adds a repeated flag's values up, so an overridden default must go.
+    let kept = defaults.filter(|(flag, _)| value_of(extra, flag).is_none());
+    kept.flat_map(|(flag, value)| [flag.to_owned(), value.to_owned()]).chain(extra.iter().cloned()).collect()
+}
+
+/// What a binary's `--help` says that it takes.
+pub struct Help {
+    flags: HashSet<String>,
+    flash_attention_takes_value: bool,
+    /// The chat-only `llama-cli`, which never ends on an empty input.
+    pub only_chats: bool,
+}
+
+impl Help {
+    pub fn parse(text: &str) -> Self {
+        let words = text.split(|c: char| c.is_whitespace() || ",()[]=".contains(c));
+        let flags: HashSet<String> = words.filter(|word| is_flag(word)).map(String::from).collect();
+        let after_flash = text.split_once("--flash-attn ").map_or("", |(_, rest)| rest);
+        Self {
+            flash_attention_takes_value: after_flash.starts_with(['[', '(', '<']) || after_flash.starts_with("FA"),
+            only_chats: flags.contains("--show-timings"),
+            flags,
+        }
+    }
+
+    fn spelling(&self, flag: &str) -> Option<String> {
+        [flag.to_owned()].into_iter().chain(spellings(flag)).find(|name| self.flags.contains(name))
+    }
+
+    /// `arguments` as this binary spells them. A flag that it lacks is kept, so
+    /// that the run fails and says so, unless lacking it is what was asked for.
+    pub fn translate(&self, tool: Tool, arguments: &[String]) -> Vec<String> {
+        let mut translated = Vec::new();
+        let mut words = arguments.iter().peekable();
+        while let Some(word) = words.next() {
+            let known = self.spelling(word);
+            let is = |flag: &str| spellings(flag).contains(word);
+            if is("-fa") {
+                let value = words.next_if(|value| !is_flag(value)).map_or("on", String::as_str);
+                translated.extend(self.flash_attention(tool, value));
+            } else if is("-ngl") && known.is_none() && words.next_if(|value| *value == "0").is_some() {
+            } else if is("-no-cnv") && known.is_none() {
+            } else if is("-p") && tool == Tool::Generator {
+                // A prompt is text, even if it looks like a flag.
+                translated.extend([known.unwrap_or(word.clone())].into_iter().chain(words.next().cloned()));
+            } else {
+                translated.push(known.filter(|_| is_flag(word)).unwrap_or(word.clone()));
+            }
+        }
+        // A model with a chat template would otherwise start a conversation.
+        let chose_chat_mode = translated.iter().any(|word| word.ends_with("-cnv") || word.ends_with("-conversation"));
+        translated.extend(self.spelling("-no-cnv").filter(|_| tool == Tool::Generator && !chose_chat_mode));
+        translated
+    }
+
+    fn flash_attention(&self, tool: Tool, value: &str) -> Vec<String> {
+        let on = match value.to_lowercase().as_str() {
+            "on" | "1" | "true" | "enabled" => Some(true),
+            "off" | "0" | "false" | "disabled" => Some(false),
+            _ => None,
+        };
+        let words: &[&str] = match (on, self.flash_attention_takes_value, tool) {
+            (Some(false), false, _) => &[],
+            (Some(true), false, _) => &["-fa"],
+            (Some(on), true, Tool::Bench) => &["-fa", if on { "1" } else { "0" }],
+            (Some(on), true, Tool::Generator) => &["-fa", if on { "on" } else { "off" }],
+            (None, ..) => &["-fa", value],
+        };
+        words.iter().map(ToString::to_string).collect()
+    }
+}
+
+/// The flag that a program's output says it refused.
+pub fn refused(output: &str) -> Option<&str> {
+    let markers = ["unknown argument: ", "invalid argument: ", "invalid parameter for argument: "];
+    markers.iter().find_map(|marker| output.split_once(marker)?.1.split_whitespace().next())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(text: &str) -> Vec<String> {
+        text.split_whitespace().map(String::from).collect()
+    }
+
+    #[test]
+    fn an_overridden_default_is_not_passed_twice() {
+        let merged = arguments(Tool::Bench, 2, Some(Backend::Cuda), &words("--n-prompt 64 --gpu-layers 7"));
+        assert_eq!(merged.join(" "), "-t 2 -n 128 -r 1 -o json --n-prompt 64 --gpu-layers 7");
+    }
+
+    #[test]
+    fn flags_are_respelled_for_each_era() {
+        let march = "  --top_k N   top-k\n  -c N, --ctx_size N";
+        let switch = "--top-k N\n-fa,   --flash-attn     enable Flash Attention\n-ngl N";
+        let valued =
+            "--top-k N\n-fa, --flash-attn [on|off|auto]  set\n-cnv, --conversation, -no-cnv, --no-conversation";
+        let cases = [
+            (march, "--top-k 5 --ctx-size 9 -ngl 0 -fa off -no-cnv", "--top_k 5 --ctx_size 9"),
+            (march, "-fa -ngl 99 --mystery -1", "-fa -ngl 99 --mystery -1"),
+            (switch, "--top_k 5 -fa on --n-gpu-layers 0", "--top-k 5 -fa -ngl 0"),
+            (switch, "-fa auto -p --top_k", "-fa auto -p --top_k"),
+            (valued, "-fa --top-k 5", "-fa on --top-k 5 -no-cnv"),
+            (valued, "--flash-attn 0 -cnv", "-fa off -cnv"),
+        ];
+        for (help, given, expected) in cases {
+            assert_eq!(Help::parse(help).translate(Tool::Generator, &words(given)).join(" "), expected);
+        }
+        let bench = Help::parse("-fa, --flash-attn <0|1>  (default: 0)");
+        assert_eq!(bench.translate(Tool::Bench, &words("-fa -n 4")).join(" "), "-fa 1 -n 4");
+    }
+}

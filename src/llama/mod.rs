@@ -1,0 +1,41 @@
+//! All that llamatrack knows of llama.cpp's history, as tables.
+//!
+//! Forks rewrite hashes, so every table is keyed by what a tree or a binary contains.
+
+pub mod backend;
+pub mod bench_output;
+pub mod era;
+pub mod flags;
+pub mod model;
+pub mod paths;
+pub mod probe;
+pub mod recipe;
+pub mod timings;
+
+/// The program of llama.cpp that a workload runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Tool {
+    /// The text generator: main, llama-cli or llama-completion.
+    #[value(name = "main", aliases = ["llama-cli", "llama-completion"])]
+    Generator,
+    /// Prompt and generation speed, measured apart.
+    #[value(name = "llama-bench")]
+    Bench,
+}
+
+impl Tool {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Generator => "main",
+            Self::Bench => "llama-bench",
+        }
+    }
+
+    /// Newest first: where there is a `llama-completion`, `llama-cli` only chats.
+    pub fn binary_names(self) -> &'static [&'static str] {
+        match self {
+            Self::Generator => &["llama-completion", "llama-cli", "main"],
+            Self::Bench => &["llama-bench"],
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Questions about a source tree, in a form that fits in a table.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use regex::bytes::Regex;
+
+pub trait Files {
+    /// Names the content at `path`, a file or a folder: equal ids, equal content.
+    fn id(&self, path: &str) -> Option<Vec<u8>>;
+    fn read(&self, path: &str) -> Option<Vec<u8>>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Probe {
+    Has(&'static str),
+    /// One of the files matches the pattern, in which `^` and `$` are a line's ends.
+    Says(&'static [&'static str], &'static str),
+    Not(&'static Probe),
+    All(&'static [Probe]),
+}
+
+/// Answers by file content. Most commits change none of the probed files.
+#[derive(Default)]
+pub struct Memo {
+    patterns: RefCell<HashMap<String, Pattern>>,
+    last_read: RefCell<HashMap<String, (Vec<u8>, Vec<u8>)>>,
+}
+
+struct Pattern {
+    regex: Regex,
+    answers: HashMap<Vec<u8>, bool>,
+}
+
+pub struct Tree<'a> {
+    files: &'a dyn Files,
+    memo: &'a Memo,
+    ids: RefCell<HashMap<&'static str, Option<Vec<u8>>>>,
+}
+
+impl<'a> Tree<'a> {
+    pub fn new(files: &'a dyn Files, memo: &'a Memo) -> Self {
+        Self { files, memo, ids: RefCell::default() }
+    }
+
+    pub fn holds(&self, probe: &Probe) -> bool {
+        match probe {
+            Probe::Has(path) => self.id(path).is_some(),
+            Probe::Says(paths, pattern) => self.says(paths, pattern),
+            Probe::Not(probe) => !self.holds(probe),
+            Probe::All(probes) => probes.iter().all(|probe| self.holds(probe)),
+        }
+    }
+
+    /// The first row whose probe holds.
+    pub fn first<T: Copy>(&self, table: &[(Probe, T)]) -> Option<T> {
+        table.iter().find(|(probe, _)| self.holds(probe)).map(|(_, value)| *value)
+    }
+
+    pub fn says(&self, paths: &[&'static str], pattern: &str) -> bool {
+        let mut patterns = self.memo.patterns.borrow_mut();
+        let Pattern { regex, answers } = patterns.entry(pattern.to_owned()).or_insert_with(|| Pattern {
+            regex: Regex::new(&format!("(?m-u){pattern}")).expect("probes are valid patterns"),
+            answers: HashMap::new(),
+        });
+        paths.iter().any(|path| {
+            let Some(id) = self.id(path) else { return false };
+            *answers.entry(id).or_insert_with_key(|id| {
+                let mut last_read = self.memo.last_read.borrow_mut();
+                let (read_id, content) = last_read.entry((*path).to_owned()).or_default();
+                if read_id != id {
+                    (*read_id, *content) = (id.clone(), self.files.read(path).unwrap_or_default());
+                }
+                regex.is_match(content)
+            })
+        })
+    }
+
+    fn id(&self, path: &'static str) -> Option<Vec<u8>> {
+        self.ids.borrow_mut().entry(path).or_insert_with(|| self.files.id(path)).clone()
+    }
+}
+
+/// A tree given as paths and their text.
+#[cfg(test)]
+impl Files for Vec<(&str, &str)> {
+    fn id(&self, path: &str) -> Option<Vec<u8>> {
+        let is_folder = self.iter().any(|(name, _)| name.starts_with(&format!("{path}/")));
+        self.read(path).or(is_folder.then(Vec::new))
+    }
+
+    fn read(&self, path: &str) -> Option<Vec<u8>> {
+        self.iter().find(|(name, _)| *name == path).map(|(_, text)| text.as_bytes().to_vec())
+    }
+}

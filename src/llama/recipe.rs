@@ -1,0 +1,184 @@
+//! How to build one program of a tree, and nothing else.
+
+use std::fmt;
+
+use super::Tool;
+use super::backend::Backend;
+use super::probe::Probe::{All, Has, Not, Says};
+use super::probe::{Probe, Tree};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
+pub enum BuildSystem {
+    Make,
+    Cmake,
+}
+
+impl fmt::Display for BuildSystem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Make { "make" } else { "cmake" })
+    }
+}
+
+const MAKEFILE: &[&str] = &["Makefile", "makefile", "GNUmakefile"];
+const MAKE_IS_ALIVE: Probe = Not(&Says(MAKEFILE, r"\$\(error The Makefile|\$\(error Build system changed"));
+const ROOT_LIST: &[&str] = &["CMakeLists.txt"];
+
+/// The target, which is also the binary's name. The first row that holds wins:
+/// after a rename the old target lingers as a stub that only prints a notice.
+fn targets(tool: Tool, system: BuildSystem) -> &'static [(Probe, &'static str)] {
+    match (tool, system) {
+        (Tool::Generator, BuildSystem::Make) => &[
+            (All(&[Says(MAKEFILE, r"^llama-cli *:"), MAKE_IS_ALIVE]), "llama-cli"),
+            (All(&[Says(MAKEFILE, r"^(?:[\w.-]+ +)*main(?: +[\w.-]+)* *:"), MAKE_IS_ALIVE]), "main"),
+        ],
+        (Tool::Generator, BuildSystem::Cmake) => &[
+            (Has("tools/completion"), "llama-completion"),
+            (Has("tools/main"), "llama-cli"),
+            (Says(&["examples/main/CMakeLists.txt"], "llama-cli"), "llama-cli"),
+            (Has("examples/main/CMakeLists.txt"), "main"),
+            (Says(ROOT_LIST, r"add_executable\(main\b"), "main"),
+            (Says(ROOT_LIST, r"add_executable\(llama\s"), "llama"),
+        ],
+        (Tool::Bench, BuildSystem::Make) => {
+            &[(All(&[Says(MAKEFILE, r"^llama-bench *:"), MAKE_IS_ALIVE]), "llama-bench")]
+        }
+        (Tool::Bench, BuildSystem::Cmake) => {
+            &[(Has("tools/llama-bench"), "llama-bench"), (Has("examples/llama-bench/CMakeLists.txt"), "llama-bench")]
+        }
+    }
+}
+
+/// Turned off wherever a tree declares them: no network, nothing that we do not
+/// run, and no second layer of ccache under ours.
+const CMAKE_OFF: &[&str] = &[
+    "LLAMA_CURL",
+    "LLAMA_OPENSSL",
+    "LLAMA_BUILD_TESTS",
+    "LLAMA_BUILD_SERVER",
+    "LLAMA_BUILD_UI",
+    "LLAMA_USE_PREBUILT_UI",
+    "LLAMA_CCACHE",
+    "GGML_CCACHE",
+];
+const MAKE_ON: &[&str] = &["LLAMA_NO_CCACHE", "GGML_NO_CCACHE"];
+
+/// The folder, inside the exported tree, that CMake builds in.
+const CMAKE_DIR: &str = "build";
+
+impl BuildSystem {
+    pub fn target(self, tree: &Tree<'_>, tool: Tool) -> Option<&'static str> {
+        tree.first(targets(tool, self))
+    }
+
+    /// Whether the tree's own build file knows the option. One that it does not know is ignored in silence.
+    pub fn declares(self, tree: &Tree<'_>, option: &str) -> bool {
+        match self {
+            Self::Make => tree.says(MAKEFILE, &format!(r"^\s*ifn?def +{option}\b")),
+            Self::Cmake => {
+                tree.says(&["CMakeLists.txt", "ggml/CMakeLists.txt"], &format!(r"^\s*option *\( *{option}\s"))
+            }
+        }
+    }
+
+    fn spell(self, option: &str) -> String {
+        let assignment = option.strip_prefix("-D").unwrap_or(option);
+        match (self, assignment.split_once('=')) {
+            _ if assignment.starts_with('-') => option.to_owned(),
+            (Self::Make, Some(_)) => assignment.to_owned(),
+            (Self::Make, None) => format!("{assignment}=1"),
+            (Self::Cmake, Some(_)) => format!("-D{assignment}"),
+            (Self::Cmake, None) => format!("-D{assignment}=ON"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Recipe {
+    pub system: BuildSystem,
+    pub target: &'static str,
+    pub options: Vec<String>,
+}
+
+impl Recipe {
+    /// The error says, for the row's note, what this commit lacks.
+    pub fn new(
+        tree: &Tree<'_>,
+        system: BuildSystem,
+        tool: Tool,
+        backend: Option<Backend>,
+        user_options: &[String],
+    ) -> Result<Self, String> {
+        let target =
+            system.target(tree, tool).ok_or(format!("this commit has no {system} target for {}", tool.name()))?;
+        let declared = |names: &'static [&'static str]| names.iter().filter(move |name| system.declares(tree, name));
+        let mut options: Vec<String> = match system {
+            BuildSystem::Make => declared(MAKE_ON).map(|name| format!("{name}=1")).collect(),
+            // A shared library would be looked for in the build folder, which is not kept.
+            BuildSystem::Cmake => ["CMAKE_BUILD_TYPE=Release".into(), "BUILD_SHARED_LIBS=OFF".into()]
+                .into_iter()
+                .chain(declared(CMAKE_OFF).map(|name| format!("{name}=OFF")))
+                .collect(),
+        };
+        if let Some(backend) = backend {
+            options.extend(backend.options(tree, system)?);
+        }
+        // make asks only whether a name is defined, so `NAME=OFF` would turn it on.
+        let means_unset = |option: &&String| system == BuildSystem::Make && option.to_uppercase().ends_with("=OFF");
+        options.extend(user_options.iter().filter(|option| !means_unset(option)).cloned());
+        Ok(Self { system, target, options: options.iter().map(|option| system.spell(option)).collect() })
+    }
+
+    /// To be run in order, in the tree's root.
+    pub fn commands(&self, jobs: usize) -> Vec<Vec<String>> {
+        let words = |words: &[&str]| words.iter().map(ToString::to_string).collect::<Vec<_>>();
+        let with_options = |start: &[&str]| [words(start), self.options.clone()].concat();
+        let jobs = format!("-j{jobs}");
+        match self.system {
+            BuildSystem::Make => vec![with_options(&["make", &jobs, self.target])],
+            BuildSystem::Cmake => vec![
+                with_options(&["cmake", "-S", ".", "-B", CMAKE_DIR]),
+                words(&["cmake", "--build", CMAKE_DIR, &jobs, "--target", self.target]),
+            ],
+        }
+    }
+}
+
+/// Where builds and releases leave their programs, from their root.
+pub const BINARY_DIRS: &[&str] = &["build/bin", "bin", "build", ""];
+
+#[cfg(test)]
+mod tests {
+    use super::super::probe::Memo;
+    use super::BuildSystem::{Cmake, Make};
+    use super::*;
+
+    fn recipe(files: &[(&str, &str)], system: BuildSystem, options: &[&str]) -> Result<Recipe, String> {
+        let options: Vec<String> = options.iter().map(ToString::to_string).collect();
+        Recipe::new(&Tree::new(&files.to_vec(), &Memo::default()), system, Tool::Generator, None, &options)
+    }
+
+    #[test]
+    fn each_era_builds_its_own_generator() {
+        let target = |files: &[(&str, &str)], system| recipe(files, system, &[]).ok().map(|recipe| recipe.target);
+        assert_eq!(target(&[("Makefile", "default: main\nmain: main.cpp")], Make), Some("main"));
+        assert_eq!(target(&[("Makefile", "default: main\ndomain: x")], Make), None);
+        assert_eq!(target(&[("Makefile", "llama-cli: a\nmain: stub")], Make), Some("llama-cli"));
+        assert_eq!(target(&[("Makefile", "$(error The Makefile build is deprecated)\nllama-cli: a")], Make), None);
+        assert_eq!(target(&[("CMakeLists.txt", "add_executable(llama\n main.cpp)")], Cmake), Some("llama"));
+        assert_eq!(target(&[("examples/main/CMakeLists.txt", "set(TARGET main)")], Cmake), Some("main"));
+        assert_eq!(target(&[("examples/main/CMakeLists.txt", "set(TARGET llama-cli)")], Cmake), Some("llama-cli"));
+        assert_eq!(target(&[("tools/main/main.cpp", "")], Cmake), Some("llama-cli"));
+        assert_eq!(target(&[("tools/cli/a", ""), ("tools/completion/a", "")], Cmake), Some("llama-completion"));
+    }
+
+    #[test]
+    fn options_are_spelled_for_the_build_system_and_the_users_come_last() {
+        let files = [("Makefile", "main: a"), ("CMakeLists.txt", "option(LLAMA_CURL \"\" ON)\nadd_executable(main a)")];
+        let user = ["-DA=2", "B", "C=OFF"];
+        assert_eq!(recipe(&files, Make, &user).unwrap().options, ["A=2", "B=1"]);
+        assert_eq!(
+            recipe(&files, Cmake, &user).unwrap().options,
+            ["-DCMAKE_BUILD_TYPE=Release", "-DBUILD_SHARED_LIBS=OFF", "-DLLAMA_CURL=OFF", "-DA=2", "-DB=ON", "-DC=OFF"]
+        );
+    }
+}

@@ -1,0 +1,99 @@
+//! Reads timing lines by their label, in every wording that llama.cpp has had.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::record::Metrics;
+use crate::record::metric::{EVAL_MS, LOAD_MS, PROMPT_MS, PROMPT_TOKEN_MS, SAMPLE_MS, TOKEN_MS, TOTAL_MS};
+
+/// A label, the metric for its total, and the metric for its time per token.
+const LABELS: &[(&str, &str, Option<&str>)] = &[
+    ("load", LOAD_MS, None),
+    ("sample", SAMPLE_MS, None),
+    ("sampling", SAMPLE_MS, None),
+    ("prompt eval", PROMPT_MS, Some(PROMPT_TOKEN_MS)),
+    ("eval", EVAL_MS, Some(TOKEN_MS)),
+    ("predict", EVAL_MS, Some(TOKEN_MS)),
+    ("total", TOTAL_MS, None),
+];
+
+static LINE: LazyLock<Regex> = LazyLock::new(|| {
+    let labels = LABELS.iter().map(|(label, ..)| *label).collect::<Vec<_>>().join("|");
+    let number = r"[0-9]+(?:[.,][0-9]+)?";
+    let pattern = format!(
+        r"(?-u:\b)(?<label>{labels}) time *= *(?<total>{number}) ms(?: */ *(?<count>[0-9]+) (?:runs|tokens))?(?: *[/(] *(?<each>{number}) ms per (?:token|run))?"
+    );
+    Regex::new(&format!("(?i-u){}", pattern.replace(' ', r"[ \t]"))).expect("a valid pattern")
+});
+
+/// The timing lines of one run, or of one request to a server.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Timings {
+    pub metrics: Metrics,
+    /// How many evaluations the eval line counts: the tokens generated, or one fewer.
+    pub evaluations: Option<u64>,
+    /// The first wording, `predict time`, averages over the prompt too.
+    pub eval_includes_prompt: bool,
+}
+
+/// Every block in `text`. A block ends with its total, or where a label comes again.
+pub fn parse(text: &str) -> Vec<Timings> {
+    let mut blocks: Vec<Timings> = Vec::new();
+    let mut block = Timings::default();
+    for line in LINE.captures_iter(text) {
+        let figure =
+            |name: &str| line.name(name)?.as_str().replace(',', ".").parse::<f64>().ok().filter(|x| x.is_finite());
+        let label = LABELS.iter().find(|(label, ..)| label.eq_ignore_ascii_case(&line["label"]));
+        let (Some(&(label, metric, per_token)), Some(total)) = (label, figure("total")) else { continue };
+        if block.metrics.contains_key(metric) || block.metrics.contains_key(TOTAL_MS) {
+            blocks.push(std::mem::take(&mut block));
+        }
+        block.metrics.insert(metric.to_owned(), total);
+        if let (Some(per_token), Some(printed)) = (per_token, figure("each")) {
+            block.metrics.insert(per_token.to_owned(), sharpened(printed, total, figure("count")));
+        }
+        if metric == EVAL_MS {
+            block.evaluations = figure("count").map(|count| count as u64);
+            block.eval_includes_prompt = label == "predict";
+        }
+    }
+    blocks.extend((!block.metrics.is_empty()).then_some(block));
+    blocks
+}
+
+/// Two printed decimals are a coarse scale for a fast model; total ÷ count is finer.
+fn sharpened(printed: f64, total: f64, count: Option<f64>) -> f64 {
+    let exact = count.map(|count| (total / count * 1e4).round() / 1e4);
+    exact.filter(|exact| printed < 10.0 && (exact - printed).abs() <= 0.0051).unwrap_or(printed)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+
+        #[test]
+        fn figures_survive_any_prefix_and_padding(prefix in "[ -~]{0,30}[: ]", pad in " {1,9}", hundredths in 1000u32..9_000_000, comma: bool) {
+            let value = f64::from(hundredths) / 100.0;
+            let printed = format!("{value:.2}").replace('.', if comma { "," } else { "." });
+            let text = format!(
+                "{prefix}prompt eval time ={pad}1.00 ms / 1 tokens ({pad}1.00 ms per token)\r\n\
+                 {prefix}{pad}eval time ={pad}7.00 ms /{pad}3 runs{pad}({pad}{printed} ms per run)\r\n"
+            );
+            let blocks = parse(&text);
+            prop_assert_eq!(blocks.len(), 1);
+            prop_assert_eq!(blocks[0].metrics[TOKEN_MS], value);
+            prop_assert_eq!(blocks[0].metrics[PROMPT_MS], 1.0);
+        }
+
+        #[test]
+        fn no_text_gives_a_figure_that_is_not_finite(text in "(eval time = |[0-9]{1,400}| ms| / | runs|\\(| ms per token|inf|é|\n){0,12}") {
+            prop_assert!(parse(&text).iter().flat_map(|block| block.metrics.values()).all(|value| value.is_finite()));
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! A small copy of this program that stands between llamatrack and each job.
+//!
+//! A child's peak RSS starts at its parent's, so the parent must be small. And
+//! the launcher outlives a `kill -9` of llamatrack: it sees its socket close
+//! and kills the job.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::Shutdown;
+use std::process::{Child, Command, ExitCode, Stdio};
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+use wait4::Wait4;
+
+use super::platform::{self, Socket};
+use super::{Exit, Usage};
+
+/// The launcher's `argv[0]`. It avoids our own name, so that `pkill llamatrack` spares it.
+pub const NAME: &str = "lt-launcher";
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub exit: Exit,
+    pub usage: Usage,
+}
+
+/// llamatrack's end of the socket. The launcher sends the job's pid, then a `Report`.
+pub struct Lifeline(Socket);
+
+impl Lifeline {
+    pub fn spawn(mut launcher: Command) -> io::Result<(Child, Self)> {
+        let socket = platform::attach_socket(&mut launcher)?;
+        Ok((platform::in_own_group(&mut launcher).spawn()?, Self(socket)))
+    }
+
+    /// Stops the job if it still runs, and returns once it is gone.
+    pub fn finish(self) -> Report {
+        // This fails only if the launcher has already hung up.
+        let _ = self.0.shutdown(Shutdown::Write);
+        let lines: Vec<String> = BufReader::new(&self.0).lines().map_while(Result::ok).collect();
+        if let Some(report) = lines.last().and_then(|line| serde_json::from_str(line).ok()) {
+            return report;
+        }
+        if let Some(pid) = lines.first().and_then(|line| line.parse().ok()) {
+            platform::kill_group(pid);
+        }
+        Report { exit: Exit::NotStarted("its launcher was killed".into()), usage: Usage::default() }
+    }
+}
+
+pub fn main(command: &[OsString]) -> ExitCode {
+    let outcome = platform::inherited_socket().and_then(|mut socket| {
+        let report = supervise(command, &socket)
+            .unwrap_or_else(|error| Report { exit: Exit::NotStarted(error.to_string()), usage: Usage::default() });
+        writeln!(socket, "{}", serde_json::to_string(&report)?)
+    });
+    if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn supervise(command: &[OsString], mut socket: &Socket) -> io::Result<Report> {
+    let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    platform::adopt_orphans(NAME);
+    let mut listener = socket.try_clone()?;
+    let mut job = Command::new(program);
+    platform::in_own_group(job.args(args).stdin(Stdio::null()));
+    let started = Instant::now();
+    let child = job.spawn()?;
+    let pid = child.id();
+    // If llamatrack is already gone, the listener below sees that too.
+    let _ = writeln!(socket, "{pid}");
+    std::thread::spawn(move || {
+        let _ = listener.read(&mut [0]);
+        platform::kill_group(pid);
+    });
+    // Reaping comes last: until then the pid cannot be given to a stranger.
+    platform::wait_without_reaping(pid);
+    let wall = started.elapsed();
+    platform::kill_group(pid);
+    let ended = child.wait4()?;
+    platform::kill_orphans();
+    let usage = Usage { wall, cpu: ended.rusage.utime + ended.rusage.stime, peak_rss_kb: ended.rusage.maxrss / 1024 };
+    Ok(Report { exit: platform::exit_of(ended.status), usage })
+}

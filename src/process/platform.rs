@@ -1,0 +1,143 @@
+//! Everything that depends on the operating system.
+
+#[cfg(not(unix))]
+compile_error!("llamatrack needs a Unix-like system; on Windows, build it in WSL");
+
+use std::ffi::OsStr;
+use std::fs::{self, Metadata, OpenOptions};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+use rustix::io::Errno;
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
+
+pub use std::os::unix::fs::symlink;
+pub use std::os::unix::net::UnixStream as Socket;
+
+use super::Exit;
+
+pub const IS_LINUX: bool = cfg!(target_os = "linux");
+
+/// Where the loader looks first for shared libraries.
+pub const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
+
+/// A path to this program. On Linux it stays valid when the file is replaced during a long sweep.
+pub fn own_path() -> io::Result<PathBuf> {
+    if IS_LINUX {
+        Ok(Path::new("/proc").join(fs::read_link("/proc/self")?).join("exe"))
+    } else {
+        std::env::current_exe()
+    }
+}
+
+/// This program, started under another name.
+pub fn own_command(name: &str) -> io::Result<Command> {
+    let mut command = Command::new(own_path()?);
+    command.arg0(name);
+    Ok(command)
+}
+
+pub fn in_own_group(command: &mut Command) -> &mut Command {
+    command.process_group(0)
+}
+
+/// Makes one end of a new socket the command's standard input, and returns the other.
+pub fn attach_socket(command: &mut Command) -> io::Result<Socket> {
+    let (ours, theirs) = Socket::pair()?;
+    command.stdin(OwnedFd::from(theirs));
+    Ok(ours)
+}
+
+pub fn inherited_socket() -> io::Result<Socket> {
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+fn pid_of(pid: u32) -> Option<Pid> {
+    Pid::from_raw(pid.try_into().ok()?)
+}
+
+/// Kills a process and the group that it started. Either may be gone already.
+pub fn kill_group(pid: u32) {
+    if let Some(pid) = pid_of(pid) {
+        let _ = process::kill_process_group(pid, Signal::KILL);
+        let _ = process::kill_process(pid, Signal::KILL);
+    }
+}
+
+pub fn wait_without_reaping(pid: u32) {
+    if let Some(pid) = pid_of(pid) {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        while matches!(process::waitid(WaitId::Pid(pid), options), Err(Errno::INTR)) {}
+    }
+}
+
+/// On Linux, makes descendants that leave their group (daemons) our children
+/// when their parent ends, and shows this process as `name`.
+pub fn adopt_orphans(name: &str) {
+    #[cfg(target_os = "linux")]
+    {
+        let _ = process::set_child_subreaper(Some(process::getpid()));
+        let _ = std::ffi::CString::new(name).map(|name| rustix::thread::set_name(&name));
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = name;
+}
+
+/// Kills and reaps every child of this process, and theirs in turn.
+pub fn kill_orphans() {
+    while let Ok(reaped) = process::wait(process::WaitOptions::NOHANG) {
+        if reaped.is_some() {
+            continue;
+        }
+        let Ok(mut system) = sysinfo::System::new() else { return };
+        let nothing = sysinfo::ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::All, true, nothing);
+        let us = sysinfo::Pid::from_u32(std::process::id());
+        for child in system.processes().values().filter(|process| process.parent() == Some(us)) {
+            // A child that changed its user is beyond us; waiting for it would never end.
+            if pid_of(child.pid().as_u32()).is_some_and(|pid| process::test_kill_process(pid) == Err(Errno::PERM)) {
+                return;
+            }
+            kill_group(child.pid().as_u32());
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+}
+
+pub fn exit_of(status: ExitStatus) -> Exit {
+    status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code)
+}
+
+pub fn path_from_bytes(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+pub fn is_executable(metadata: &Metadata) -> bool {
+    metadata.is_file() && metadata.permissions().mode() & 0o111 != 0
+}
+
+/// Creates a file that must not exist yet, so it never writes through a symbolic link.
+pub fn write_new(path: &Path, bytes: &[u8], executable: bool) -> io::Result<()> {
+    let mode = if executable { 0o777 } else { 0o666 };
+    OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?.write_all(bytes)
+}
+
+/// Writes `path` under a temporary name and renames it, so that nobody sees half a file.
+pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let usual = fs::Permissions::from_mode(0o666);
+    let file = tempfile::Builder::new().prefix(PARTIAL_PREFIX).permissions(usual).tempfile_in(dir)?;
+    let mut buffered = io::BufWriter::with_capacity(1 << 16, file.as_file());
+    write(&mut buffered)?;
+    buffered.into_inner().map_err(io::IntoInnerError::into_error)?.sync_data()?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// How the name of a file that `replace_file` has not finished begins.
+pub const PARTIAL_PREFIX: &str = ".partial-";

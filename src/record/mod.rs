@@ -1,0 +1,120 @@
+//! The plain types that every other module shares.
+
+mod container;
+mod digest;
+pub mod metric;
+mod row;
+pub mod seam;
+mod setup;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use container::Container;
+pub use digest::{digest, fingerprint};
+pub use row::{Row, Sample};
+pub use setup::{Quirk, Setup};
+
+/// Figures by metric name. An absent figure has no entry; it is never 0.
+pub type Metrics = BTreeMap<String, f64>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Ok,
+    BuildFailed,
+    RunFailed,
+    Timeout,
+    NoTimings,
+    NoModel,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What was measured: a commit, a working tree or a prebuilt binary.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Commit {
+    /// The full hash, or a name where there is no commit.
+    pub id: String,
+    /// Orders rows: the number of first-parent ancestors, or a build number.
+    pub position: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<Timestamp>,
+    #[serde(default)]
+    pub subject: String,
+    #[serde(default)]
+    pub author: String,
+    /// Tells apart two binaries that had the same name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub fingerprint: String,
+}
+
+impl Commit {
+    pub fn short(&self) -> &str {
+        short(&self.id)
+    }
+
+    /// The number that a squashed or merged pull request leaves in the subject.
+    pub fn pull_request(&self) -> Option<u64> {
+        let digits = match self.subject.strip_prefix("Merge pull request #") {
+            Some(rest) => rest.split(' ').next()?,
+            None => self.subject.trim_end().strip_suffix(')')?.rsplit_once("(#")?.1,
+        };
+        digits.parse().ok()
+    }
+}
+
+impl fmt::Display for Commit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", format!("{} {}", self.short(), self.subject).trim_end())
+    }
+}
+
+/// Abbreviates a hash and leaves any other name whole.
+pub fn short(id: &str) -> &str {
+    let is_hash = id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_hash { &id[..9] } else { id }
+}
+
+/// One line of the journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub commit: Commit,
+    pub workload: String,
+    pub setup: Arc<Setup>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quirks: Vec<Quirk>,
+    #[serde(flatten)]
+    pub sample: Sample,
+}
+
+/// Text from outside as one line that cannot steer a terminal.
+pub fn one_line(text: &str) -> String {
+    text.trim().replace(char::is_control, " ")
+}
+
+/// `3 runs`, `1 run`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pull_request_is_the_last_number_of_a_squash_or_the_first_of_a_merge() {
+        let number = |subject: &str| Commit { subject: subject.into(), ..Commit::default() }.pull_request();
+        assert_eq!(number("Revert \"x (#12)\" (#454)"), Some(454));
+        assert_eq!(number("Merge pull request #7 from a/b"), Some(7));
+        assert_eq!(number("Fix #12 (again)"), None);
+    }
+}

@@ -1,0 +1,117 @@
+//! All runs of one commit, workload and setup.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Commit, Metrics, Quirk, Setup, Status, counted, short};
+use crate::stats::median;
+
+/// The outcome of one attempt to build and run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    pub time: Timestamp,
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "Metrics::is_empty")]
+    pub metrics: Metrics,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub note: String,
+    /// Relative to the results folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
+    /// A digest of the program that ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    /// The limit that was hit, in seconds. A longer one earns another try.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit_s: Option<f64>,
+    /// Shared by the two runs of a duel.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duel: Option<String>,
+    /// The commit with identical code whose run this repeats.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub same_as: Option<String>,
+}
+
+impl Sample {
+    pub fn new(status: Status, note: impl Into<String>) -> Self {
+        Self {
+            time: Timestamp::now(),
+            status,
+            metrics: Metrics::new(),
+            note: note.into(),
+            log: None,
+            code: None,
+            limit_s: None,
+            duel: None,
+            same_as: None,
+        }
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.status == Status::Ok
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub commit: Commit,
+    pub workload: String,
+    pub setup: Arc<Setup>,
+    pub quirks: Vec<Quirk>,
+    pub samples: Vec<Sample>,
+}
+
+impl Row {
+    pub fn good_runs(&self) -> impl Iterator<Item = &Sample> {
+        self.samples.iter().filter(|sample| sample.is_ok())
+    }
+
+    /// The latest failure, if no run has succeeded.
+    pub fn failure(&self) -> Option<&Sample> {
+        self.samples.last().filter(|_| self.good_runs().next().is_none())
+    }
+
+    pub fn status(&self) -> Status {
+        self.failure().map_or(Status::Ok, |sample| sample.status)
+    }
+
+    pub fn values(&self, metric: &str) -> Vec<f64> {
+        self.good_runs().filter_map(|sample| sample.metrics.get(metric).copied()).collect()
+    }
+
+    pub fn median(&self, metric: &str) -> Option<f64> {
+        median(&self.values(metric))
+    }
+
+    pub fn metric_names(&self) -> BTreeSet<&str> {
+        self.good_runs().flat_map(|sample| sample.metrics.keys()).map(String::as_str).collect()
+    }
+
+    pub fn medians(&self) -> Metrics {
+        let entry = |name: &str| Some((name.to_owned(), self.median(name)?));
+        self.metric_names().into_iter().filter_map(entry).collect()
+    }
+
+    /// Warnings, and what became of the runs that were not `ok`.
+    pub fn notes(&self) -> Vec<String> {
+        if let Some(failure) = self.failure() {
+            let log = failure.log.iter().map(|log| format!("see {log}"));
+            return [failure.note.clone()].into_iter().chain(log).collect();
+        }
+        let mut notes: BTreeSet<String> = BTreeSet::new();
+        let mut failures: BTreeMap<Status, usize> = BTreeMap::new();
+        for sample in &self.samples {
+            if sample.is_ok() {
+                notes.extend((!sample.note.is_empty()).then(|| sample.note.clone()));
+                notes.extend(sample.same_as.iter().map(|twin| format!("same code as {}, measured once", short(twin))));
+            } else {
+                *failures.entry(sample.status).or_default() += 1;
+            }
+        }
+        let failures = failures.into_iter().map(|(status, count)| format!("{}: {status}", counted(count, "more run")));
+        notes.into_iter().chain(failures).collect()
+    }
+}

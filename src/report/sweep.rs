@@ -1,0 +1,85 @@
+//! The closing summary of a sweep.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::changes::{self, Change};
+use super::{columns, figure, percent};
+use crate::record::metric::{PEAK_RSS_KB, PROMPT_TOKEN_MS, TOKEN_MS};
+use crate::record::{Container, Row, counted, seam};
+
+const SPARKLINE_WIDTH: usize = 60;
+const MOST_LISTED: usize = 12;
+
+pub fn row_json(row: &Row) -> Value {
+    json!({
+        "commit": row.commit.id,
+        "status": row.status(),
+        "metrics": row.medians(),
+        "format": Container::family(row.setup.container),
+        "workload": row.workload,
+        "runs": row.good_runs().count(),
+        "date": row.commit.date,
+        "subject": row.commit.subject,
+        "setup": row.setup.label(&row.quirks),
+        "note": row.notes().join("; "),
+    })
+}
+
+/// `rows` are oldest first.
+pub fn summary(rows: &[&Row], main_metric: &str, changes: &[Change<'_>]) -> String {
+    let failed: Vec<&&Row> = rows.iter().filter(|row| row.failure().is_some()).collect();
+    let mut parts =
+        vec![format!("{}: {} ok, {} failed", counted(rows.len(), "row"), rows.len() - failed.len(), failed.len())];
+    let mut shown = BTreeSet::new();
+    let metrics = [main_metric, PROMPT_TOKEN_MS, PEAK_RSS_KB].into_iter().filter(|metric| shown.insert(*metric));
+    parts.extend(section("", metrics.filter_map(|metric| trend(rows, metric)).collect(), &[]));
+    parts.extend(section("Largest steps:\n", changes.iter().map(change_cells).collect(), &[0, 2, 4]));
+    if changes.is_empty() && rows.len() > failed.len() + 1 {
+        parts.push("No step stands out from the noise; `bisect` can find smaller ones.".into());
+    }
+    let seams = rows.iter().zip(seam::find(rows)).filter(|(row, _)| row.failure().is_none());
+    let seams = seams.filter_map(|(row, seam)| Some(vec![row.commit.short().to_owned(), seam?]));
+    parts.extend(section("Seams (the setup changes, so a step here is no finding):\n", seams.collect(), &[]));
+    let failure = |row: &&Row| vec![row.commit.short().to_owned(), row.status().to_string(), row.notes().join("; ")];
+    parts.extend(section("Failures:\n", failed.into_iter().map(failure).collect(), &[]));
+    parts.join("\n\n")
+}
+
+fn section(title: &str, lines: Vec<Vec<String>>, numeric: &[usize]) -> Option<String> {
+    let more = lines.len().checked_sub(MOST_LISTED).filter(|more| *more > 0).map(|more| format!("\n  and {more} more"));
+    (!lines.is_empty()).then(|| {
+        format!("{title}{}{}", columns(lines.into_iter().take(MOST_LISTED), numeric), more.unwrap_or_default())
+    })
+}
+
+fn change_cells(change: &Change<'_>) -> Vec<String> {
+    let [before, after] = change.rows.map(|row| &row.commit);
+    let unmeasured = after.position.saturating_sub(before.position + 1) as usize;
+    let doubt =
+        if unmeasured > 0 { format!(" (or {} before it)", counted(unmeasured, "commit")) } else { String::new() };
+    let [old, new] = change.levels.map(figure);
+    vec![percent(change.change), change.metric.into(), old, "to".into(), new, format!("{after}{doubt}")]
+}
+
+/// A metric's name, its sparkline with `|` at each seam, and its range.
+fn trend(rows: &[&Row], metric: &str) -> Option<Vec<String>> {
+    let medians = |stretch: Vec<&Row>| stretch.iter().filter_map(|row| row.median(metric)).collect::<Vec<f64>>();
+    let stretches: Vec<Vec<f64>> = changes::stretches(rows, metric).into_iter().map(medians).collect();
+    let values = || stretches.iter().flatten().copied();
+    let (low, high) = (values().min_by(f64::total_cmp)?, values().max_by(f64::total_cmp)?);
+    let per_bar = values().count().div_ceil(SPARKLINE_WIDTH);
+    let bar = |values: &[f64]| {
+        let height = (crate::stats::median(values).unwrap_or(low) - low) / (high - low).max(high.abs() / 4.0);
+        ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][((height * 7.0).round() as usize).min(7)]
+    };
+    let line: Vec<String> = stretches.iter().map(|stretch| stretch.chunks(per_bar).map(bar).collect()).collect();
+    let is_per_token = [TOKEN_MS, PROMPT_TOKEN_MS].contains(&metric) && low > 0.0;
+    let rates = if is_per_token {
+        format!(" ({} to {} tokens/s)", figure(1000.0 / low), figure(1000.0 / high))
+    } else {
+        String::new()
+    };
+    Some(vec![metric.to_owned(), line.join("|"), format!("{} to {}{rates}", figure(low), figure(high))])
+}

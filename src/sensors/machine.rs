@@ -1,0 +1,36 @@
+//! Which machine this is.
+
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub host: String,
+    /// The processor's name and instruction sets: what `-march=native` depends on.
+    pub processor_key: String,
+    /// Processor, cores, memory and system, for people.
+    pub description: String,
+    /// The cores that this process may use.
+    pub cores: usize,
+}
+
+impl Machine {
+    pub fn detect() -> Self {
+        let wanted = RefreshKind::nothing()
+            .with_cpu(CpuRefreshKind::nothing())
+            .with_memory(MemoryRefreshKind::nothing().with_ram());
+        let system = System::new_with_specifics(wanted).ok();
+        let brand = system.as_ref().and_then(|system| system.cpus().first()).map_or("", |cpu| cpu.brand().trim());
+        let memory_gib = system.as_ref().map_or(0, System::total_memory) as f64 / f64::from(1 << 30);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        // Virtual machines give one name, such as "AMD EPYC", to several generations.
+        let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        let features = cpuinfo.lines().find(|line| line.starts_with("flags") || line.starts_with("Features"));
+        let (os, arch) = (std::env::consts::OS, std::env::consts::ARCH);
+        Self {
+            host: System::host_name().unwrap_or_default(),
+            processor_key: format!("{arch} {brand} {}", features.unwrap_or_default()),
+            description: format!("{brand}, {cores} cores, {memory_gib:.0} GiB, {os} {arch}"),
+            cores,
+        }
+    }
+}

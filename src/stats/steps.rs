@@ -1,0 +1,102 @@
+//! Finds the steps in a noisy series.
+//!
+//! The series is fitted with constant pieces under a loss that stops growing
+//! for far points, so spikes cost little. Each step of the fit must then stand
+//! out from the scatter and the wander of the pieces beside it.
+
+use super::median;
+
+/// Candidate levels for a piece, taken from the series' own quantiles.
+const LEVELS: usize = 200;
+/// Beyond this many standard deviations a point costs no more.
+const FAR: f64 = 4.0;
+/// The price of a step in the fit, per `ln` of the series' length.
+const PENALTY: f64 = 1.5;
+/// How many standard errors a step must measure.
+const MIN_SCORE: f64 = 5.0;
+/// Points on each side that judge a step.
+const WINDOW: usize = 100;
+/// Turns a median absolute deviation into a standard deviation.
+const MAD_TO_SD: f64 = 1.4826;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Step {
+    /// The first point at the new level.
+    pub index: usize,
+    pub before: f64,
+    pub after: f64,
+    pub standard_error: f64,
+}
+
+impl Step {
+    pub fn score(&self) -> f64 {
+        (self.after - self.before).abs() / self.standard_error
+    }
+}
+
+/// `noise` is the standard deviation of one point, if repeated runs have shown it.
+pub fn find(values: &[f64], noise: Option<f64>) -> Vec<Step> {
+    let gaps: Vec<f64> = values.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
+    let Some(typical_gap) = median(&gaps) else { return Vec::new() };
+    let from_gaps = typical_gap * MAD_TO_SD / 2f64.sqrt();
+    // In a short series most gaps may be steps.
+    let noise = noise.map_or(from_gaps, |known| if values.len() < 8 { known } else { known.max(from_gaps) }).max(1e-4);
+    let mut starts = fit(values, noise);
+    loop {
+        let steps: Vec<Step> = starts.windows(3).map(|piece| judge(values, piece, noise)).collect();
+        let is_weakest = |at: usize| {
+            let score = |at: Option<usize>| at.and_then(|at| steps.get(at)).map_or(f64::INFINITY, Step::score);
+            let own = steps[at].score();
+            own < MIN_SCORE && own < score(at.checked_sub(1)) && own <= score(Some(at + 1))
+        };
+        let weak: Vec<usize> = (0..steps.len()).filter(|at| is_weakest(*at)).map(|at| steps[at].index).collect();
+        if weak.is_empty() {
+            return steps;
+        }
+        starts.retain(|start| weak.binary_search(start).is_err());
+    }
+}
+
+/// The cheapest pieces, as their starts and the series' end.
+fn fit(values: &[f64], noise: f64) -> Vec<usize> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let mut levels: Vec<f64> = (0..LEVELS).map(|rank| sorted[rank * (sorted.len() - 1) / (LEVELS - 1)]).collect();
+    levels.dedup();
+    let penalty = PENALTY * (values.len() as f64).ln();
+    // For each level, the cheapest fit that ends on it: its cost and where its last piece starts.
+    let mut fits = vec![(0.0, 0); levels.len()];
+    let mut best: (f64, usize) = (0.0, 0);
+    let mut last_start = Vec::with_capacity(values.len());
+    for (index, value) in values.iter().enumerate() {
+        let restart = (best.0 + penalty, index);
+        best.0 = f64::INFINITY;
+        for (fit, level) in fits.iter_mut().zip(&levels) {
+            if restart.0 < fit.0 {
+                *fit = restart;
+            }
+            fit.0 += ((value - level).abs() / noise).min(FAR);
+            if fit.0 < best.0 {
+                best = *fit;
+            }
+        }
+        last_start.push(best.1);
+    }
+    let mut starts: Vec<usize> =
+        std::iter::successors(Some(values.len()), |end| Some(last_start[end.checked_sub(1)?])).collect();
+    starts.reverse();
+    starts
+}
+
+fn judge(values: &[f64], piece: &[usize], noise: f64) -> Step {
+    let index = piece[1];
+    let sides =
+        [&values[piece[0].max(index.saturating_sub(WINDOW))..index], &values[index..piece[2].min(index + WINDOW)]];
+    let [before, after] = sides.map(|side| median(side).unwrap_or_default());
+    let variance = |side: &[f64], level: f64| {
+        let deviations: Vec<f64> = side.iter().map(|value| (value - level).abs()).collect();
+        let scatter = (MAD_TO_SD * median(&deviations).unwrap_or_default()).max(noise);
+        std::f64::consts::FRAC_PI_2 * scatter * scatter / side.len() as f64
+    };
+    Step { index, before, after, standard_error: (variance(sides[0], before) + variance(sides[1], after)).sqrt() }
+}

@@ -1,0 +1,177 @@
+//! The append-only files that hold every run: one JSON object a line, one file a writer.
+
+use std::collections::HashMap;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::record::Run;
+
+const FORMAT: u64 = 1;
+
+/// Disk space held back, so that the run that finds the disk full is still stored.
+const RESERVE_BYTES: usize = 256 << 10;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Line<R> {
+    LlamatrackJournal(u64),
+    Run(R),
+}
+
+pub struct Writer {
+    pub path: PathBuf,
+    file: File,
+    length: u64,
+    reserve: Option<File>,
+}
+
+impl Writer {
+    pub fn create(folder: &Path) -> Result<Self> {
+        let started = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ");
+        let path = folder.join(format!("{started}-{:08x}.jsonl", fastrand::u32(..)));
+        let create = || {
+            // Nameless, so the space comes back even after `kill -9`. Random, so it does not compress.
+            let mut reserve = tempfile::tempfile_in(folder)?;
+            reserve.write_all(&std::iter::repeat_with(|| fastrand::u8(..)).take(RESERVE_BYTES).collect::<Vec<_>>())?;
+            let file = OpenOptions::new().append(true).create_new(true).open(&path)?;
+            let mut writer = Self { path: path.clone(), file, length: 0, reserve: Some(reserve) };
+            writer.write(&serde_json::to_string(&Line::<Run>::LlamatrackJournal(FORMAT))?)?;
+            io::Result::Ok(writer)
+        };
+        create().map_err(|error| {
+            anyhow!("cannot write {}: {error}\nhint: free some space, or choose another --out", path.display())
+        })
+    }
+
+    /// Returns once the runs are on the disk.
+    pub fn append(&mut self, runs: &[Run]) -> Result<()> {
+        let lines: Vec<String> =
+            runs.iter().map(|run| serde_json::to_string(&Line::Run(run))).collect::<Result<_, _>>()?;
+        let text = lines.join("\n");
+        let Err(error) = self.write(&text) else { return Ok(()) };
+        self.reserve = None;
+        let saved = match self.file.set_len(self.length).and_then(|()| self.write(&text)) {
+            Ok(()) => "every run so far is stored".to_owned(),
+            Err(_) => format!("earlier runs are stored; to keep the last, add this to the file:\n{text}"),
+        };
+        bail!(
+            "cannot write {}: {error}\nhint: free some space, then run the same command again; {saved}",
+            self.path.display()
+        )
+    }
+
+    fn write(&mut self, line: &str) -> io::Result<()> {
+        self.file.write_all(format!("{line}\n").as_bytes())?;
+        self.file.sync_data()?;
+        self.length += line.len() as u64 + 1;
+        Ok(())
+    }
+}
+
+/// Follows all files of a journal, each from where it last stopped.
+#[derive(Default)]
+pub struct Reader {
+    places: HashMap<PathBuf, Place>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Default)]
+struct Place {
+    offset: u64,
+    lines: u64,
+    warned_of_tear: bool,
+}
+
+impl Reader {
+    pub fn read_new(&mut self, folder: &Path, except: Option<&Path>, mut add: impl FnMut(Run)) -> Result<()> {
+        let entries = fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+        let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
+        paths.retain(|path| {
+            path.extension().is_some_and(|extension| extension == "jsonl") && Some(path.as_path()) != except
+        });
+        paths.sort();
+        paths.iter().try_for_each(|path| {
+            self.read_file(path, &mut add).with_context(|| format!("cannot read {}", path.display()))
+        })
+    }
+
+    fn read_file(&mut self, path: &Path, add: &mut impl FnMut(Run)) -> Result<()> {
+        let place = self.places.entry(path.to_owned()).or_default();
+        if fs::metadata(path)?.len() <= place.offset {
+            return Ok(());
+        }
+        let mut file = BufReader::new(File::open(path)?);
+        file.seek(SeekFrom::Start(place.offset))?;
+        let mut line = Vec::new();
+        while file.read_until(b'\n', &mut line)? > 0 {
+            let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+            match serde_json::from_slice::<Line<Run>>(text) {
+                Ok(Line::Run(run)) => add(run),
+                Ok(Line::LlamatrackJournal(format)) if format > FORMAT => {
+                    bail!("it has format {format}, and this llamatrack reads up to {FORMAT}\nhint: upgrade llamatrack")
+                }
+                Ok(Line::LlamatrackJournal(_)) => {}
+                Err(_) if text.is_empty() => {}
+                // Its writer may still be at it, so the place stays where the line starts.
+                Err(_) if !line.ends_with(b"\n") => {
+                    if !std::mem::replace(&mut place.warned_of_tear, true) {
+                        self.warnings.push(format!("skipped the torn last line of {}", path.display()));
+                    }
+                    break;
+                }
+                Err(error) => {
+                    self.warnings.push(format!("skipped line {} of {}: {error}", place.lines + 1, path.display()))
+                }
+            }
+            place.offset += line.len() as u64;
+            place.lines += 1;
+            line.clear();
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::record::{Commit, Sample, Status};
+
+    fn run(subject: &str, value: f64) -> Run {
+        let commit = Commit { id: "c".into(), subject: subject.into(), ..Commit::default() };
+        let sample = Sample { metrics: [("x".to_owned(), value)].into(), ..Sample::new(Status::Ok, subject) };
+        Run { commit, workload: "main".into(), setup: Default::default(), quirks: Vec::new(), sample }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(40))]
+
+        #[test]
+        fn a_journal_cut_anywhere_gives_its_whole_runs_and_the_rest_once_it_grows(
+            entries in prop::collection::vec((".{0,20}", prop::num::f64::NORMAL), 1..5),
+            cut: prop::sample::Index,
+        ) {
+            let folder = tempfile::tempdir().unwrap();
+            let runs: Vec<Run> = entries.iter().map(|(subject, value)| run(subject, *value)).collect();
+            let mut writer = Writer::create(folder.path()).unwrap();
+            writer.append(&runs).unwrap();
+            let whole = fs::read(&writer.path).unwrap();
+            let cut = cut.index(whole.len());
+            fs::write(&writer.path, &whole[..cut]).unwrap();
+
+            let (mut reader, mut read) = (Reader::default(), Vec::new());
+            reader.read_new(folder.path(), None, |run| read.push(run)).unwrap();
+            let whole_lines = whole[..=cut].iter().filter(|byte| **byte == b'\n').count();
+            prop_assert_eq!(&read[..], &runs[..whole_lines.saturating_sub(1)]);
+
+            fs::write(&writer.path, &whole).unwrap();
+            reader.read_new(folder.path(), None, |run| read.push(run)).unwrap();
+            prop_assert_eq!(read, runs);
+        }
+    }
+}

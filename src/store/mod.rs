@@ -1,0 +1,152 @@
+//! The results folder: the journal, the logs, and `results.csv`, which is derived from the journal.
+
+mod journal;
+mod results;
+pub mod table;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+pub use results::{Results, duels, oldest_first};
+use table::Table;
+
+use crate::process::platform::replace_file;
+use crate::record::{Run, Sample, digest};
+
+const JOURNAL: &str = "journal";
+const LOGS: &str = "logs";
+const CSV: &str = "results.csv";
+/// Digests of the last two versions of the CSV that we wrote. Any other is the user's.
+const CSV_DIGESTS: &str = ".results.digests";
+const CSV_LOCK: &str = ".results.lock";
+
+/// A large CSV is rewritten at most this share of the time, which keeps a long sweep linear.
+const CSV_TIME_SHARE: u32 = 20;
+const CHEAP_CSV: Duration = Duration::from_millis(30);
+
+pub struct Store {
+    dir: PathBuf,
+    pub results: Results,
+    reader: journal::Reader,
+    writer: Option<journal::Writer>,
+    warnings: Vec<String>,
+    next_csv: Instant,
+}
+
+impl Store {
+    /// Reads a results folder, if there is one, and writes nothing.
+    pub fn open(dir: &Path) -> Result<Self> {
+        if dir.exists() && !dir.is_dir() {
+            bail!("{} is a file\nhint: --out names a folder, which will hold {CSV}", dir.display());
+        }
+        let mut store = Self {
+            dir: dir.to_owned(),
+            results: Results::default(),
+            reader: journal::Reader::default(),
+            writer: None,
+            warnings: Vec::new(),
+            next_csv: Instant::now(),
+        };
+        store.refresh()?;
+        Ok(store)
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn csv_path(&self) -> PathBuf {
+        self.dir.join(CSV)
+    }
+
+    /// Takes in what other writers have added.
+    pub fn refresh(&mut self) -> Result<()> {
+        let folder = self.dir.join(JOURNAL);
+        let own = self.writer.as_ref().map(|writer| writer.path.as_path());
+        if folder.exists() { self.reader.read_new(&folder, own, |run| self.results.add(run)) } else { Ok(()) }
+    }
+
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        self.reader.warnings.drain(..).chain(self.warnings.drain(..)).collect()
+    }
+
+    /// Makes the folder and this command's journal file. Call it before
+    /// measuring, so that nothing is measured that cannot be stored.
+    pub fn prepare(&mut self) -> Result<()> {
+        if self.writer.is_none() {
+            let created = [JOURNAL, LOGS].iter().try_for_each(|folder| fs::create_dir_all(self.dir.join(folder)));
+            created.with_context(|| format!("cannot create {}; choose another --out", self.dir.display()))?;
+            let ignore = self.dir.join(".gitignore");
+            if !ignore.exists() && !self.dir.join(".git").exists() {
+                fs::write(&ignore, "*\n").with_context(|| format!("cannot write {}", ignore.display()))?;
+            }
+            self.writer = Some(journal::Writer::create(&self.dir.join(JOURNAL))?);
+        }
+        Ok(())
+    }
+
+    /// Stores a run, and its log if it failed or is the first of its row to succeed.
+    pub fn record(&mut self, mut run: Run, log: impl FnOnce() -> String) -> Result<Sample> {
+        self.prepare()?;
+        let row = self.results.row(&run.commit, &run.workload, &run.setup);
+        let wants_log =
+            run.sample.log.is_none() && (!run.sample.is_ok() || row.is_none_or(|row| row.failure().is_some()));
+        if wants_log {
+            let commit: String =
+                run.commit.short().chars().take(60).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
+            let name = format!("{LOGS}/{commit}-{}-{:06x}.log", run.sample.status, fastrand::u32(..1 << 24));
+            // A log that does not fit on the disk must not cost the run.
+            run.sample.log = fs::write(self.dir.join(&name), log()).is_ok().then_some(name);
+        }
+        let sample = run.sample.clone();
+        self.append(vec![run])?;
+        Ok(sample)
+    }
+
+    pub fn append(&mut self, runs: Vec<Run>) -> Result<()> {
+        self.prepare()?;
+        if let Some(writer) = self.writer.as_mut().filter(|_| !runs.is_empty()) {
+            writer.append(&runs)?;
+        }
+        runs.into_iter().for_each(|run| self.results.add(run));
+        if Instant::now() >= self.next_csv { self.write_csv() } else { Ok(()) }
+    }
+
+    pub fn write_csv(&mut self) -> Result<()> {
+        let started = Instant::now();
+        self.replace_csv().map_err(|error| {
+            let path = self.csv_path();
+            anyhow::anyhow!(
+                "cannot write {}: {error:#}\nhint: the runs are safe in the journal; the same command writes it again",
+                path.display()
+            )
+        })?;
+        self.next_csv = Instant::now() + started.elapsed().saturating_sub(CHEAP_CSV) * CSV_TIME_SHARE;
+        Ok(())
+    }
+
+    fn replace_csv(&mut self) -> Result<()> {
+        let lock = File::create(self.dir.join(CSV_LOCK))?;
+        lock.lock()?;
+        self.refresh()?;
+        let mut csv = Vec::new();
+        Table::new(&self.results.oldest_first()).write_csv(&mut csv)?;
+        let (path, digests_path) = (self.csv_path(), self.dir.join(CSV_DIGESTS));
+        let mut digests = vec![digest([&csv])];
+        if path.exists() {
+            let current = digest([fs::read(&path)?]);
+            if current == digests[0] || fs::read_to_string(&digests_path).unwrap_or_default().contains(&current) {
+                digests.push(current);
+            } else {
+                let aside = self.dir.join(format!("results-edited-{}.csv", &current[..8]));
+                fs::rename(&path, &aside)?;
+                self.warnings.push(format!("{CSV} had been edited; your copy is now {}", aside.display()));
+            }
+        }
+        replace_file(&digests_path, |out| Ok(out.write_all(digests.join("\n").as_bytes())?))?;
+        replace_file(&path, |out| Ok(out.write_all(&csv)?))
+    }
+}

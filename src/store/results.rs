@@ -1,0 +1,79 @@
+//! The journal's runs in memory, pooled into rows.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::record::{Commit, Row, Run, Sample, Setup};
+
+type RowKey = (String, String, String, Arc<Setup>);
+
+#[derive(Default)]
+pub struct Results {
+    rows: Vec<Row>,
+    by_key: HashMap<RowKey, usize>,
+    /// The rows in which each program was really run.
+    by_code: HashMap<String, Vec<usize>>,
+    setups: HashSet<Arc<Setup>>,
+}
+
+fn key(commit: &Commit, workload: &str, setup: &Arc<Setup>) -> RowKey {
+    (commit.id.clone(), commit.fingerprint.clone(), workload.to_owned(), setup.clone())
+}
+
+impl Results {
+    pub fn add(&mut self, run: Run) {
+        let Run { commit, workload, setup, quirks, sample } = run;
+        // Thousands of rows share a few setups.
+        let setup = self.setups.get(&setup).cloned().unwrap_or(setup);
+        self.setups.insert(setup.clone());
+        let index = *self.by_key.entry(key(&commit, &workload, &setup)).or_insert(self.rows.len());
+        if index == self.rows.len() {
+            self.rows.push(Row { commit, workload, setup, quirks, samples: Vec::with_capacity(1) });
+        } else if sample.is_ok() {
+            self.rows[index].quirks = quirks;
+        }
+        if let (Some(code), None) = (&sample.code, &sample.same_as) {
+            let rows = self.by_code.entry(code.clone()).or_default();
+            rows.extend((!rows.contains(&index)).then_some(index));
+        }
+        let samples = &mut self.rows[index].samples;
+        samples.insert(samples.partition_point(|earlier| earlier.time <= sample.time), sample);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub fn row(&self, commit: &Commit, workload: &str, setup: &Arc<Setup>) -> Option<&Row> {
+        self.by_key.get(&key(commit, workload, setup)).map(|index| &self.rows[*index])
+    }
+
+    /// The rows in which a program with this code was run.
+    pub fn rows_with_code(&self, code: &str) -> impl Iterator<Item = &Row> {
+        self.by_code.get(code).into_iter().flatten().map(|index| &self.rows[*index])
+    }
+
+    pub fn oldest_first(&self) -> Vec<&Row> {
+        oldest_first(self.rows.iter().collect())
+    }
+}
+
+/// Where a commit has two rows, the setup that began earlier comes first.
+pub fn oldest_first(mut rows: Vec<&Row>) -> Vec<&Row> {
+    let mut began: HashMap<&Setup, u64> = HashMap::new();
+    for row in &rows {
+        let position = began.entry(&row.setup).or_insert(row.commit.position);
+        *position = row.commit.position.min(*position);
+    }
+    rows.sort_by_cached_key(|row| {
+        (row.commit.position, row.commit.date, &row.commit.id, &row.workload, began[&*row.setup], &row.setup)
+    });
+    rows
+}
+
+/// The duels that two rows fought and both finished, in order.
+pub fn duels<'a>(older: &'a Row, newer: &'a Row) -> Vec<[&'a Sample; 2]> {
+    let of_newer: HashMap<&str, &Sample> =
+        newer.good_runs().filter_map(|run| Some((run.duel.as_deref()?, run))).collect();
+    older.good_runs().filter_map(|run| Some([run, *of_newer.get(run.duel.as_deref()?)?])).collect()
+}
