@@ -12,6 +12,7 @@ mod llama;
 mod process;
 mod record;
 mod report;
+mod search;
 mod sensors;
 mod stats;
 mod store;

@@ -1,5 +1,8 @@
 //! The command line: one file for each command.
 
+mod bisect;
+mod check;
+mod compare;
 mod model;
 mod options;
 mod progress;
@@ -13,18 +16,23 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::config::UsageError;
+use crate::driver::Lab;
 use crate::process::interrupt::{self, Interrupted};
+use crate::record::counted;
 
 const DONE: u8 = 0;
 const ERROR: u8 = 1;
 const USAGE: u8 = 2;
+const NO_CHANGE: u8 = 3;
+const INCONCLUSIVE: u8 = 4;
 
 const EXAMPLES: &str = "\
 Examples:
   llamatrack demo
   llamatrack sweep --from 2d64715ad --to ee0c40dd6
+  llamatrack bisect --good b4300 --bad b4365 --model my.gguf
 
-Exit codes: 0 done, 1 error, 2 usage, 130 interrupted.";
+Exit codes: 0 done or found, 1 error, 2 usage, 3 no change, 4 inconclusive, 130 interrupted.";
 
 /// Sweeps llama.cpp's git history for speed and memory, and bisects regressions.
 #[derive(Parser)]
@@ -37,24 +45,31 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Sweep(sweep::Args),
+    Bisect(bisect::Args),
+    Compare(compare::Args),
+    Check(check::Args),
     #[command(subcommand)]
     Model(model::Command),
 }
 
 pub fn main(args: &[OsString]) -> ExitCode {
-    let code = match Cli::try_parse_from(args) {
-        Ok(cli) => dispatch(cli.command).unwrap_or_else(|error| report_error(&error)),
+    let outcome = std::panic::catch_unwind(|| match Cli::try_parse_from(args) {
+        Ok(cli) => dispatch(cli.command).map_err(|error| report_error(&error)),
         Err(error) => {
             let _ = error.print();
-            if error.use_stderr() { USAGE } else { DONE }
+            if error.use_stderr() { Err(USAGE) } else { Ok(DONE) }
         }
-    };
-    ExitCode::from(code)
+    });
+    let least_error = if args.get(1).is_some_and(|command| command == "check") { check::ABORT } else { ERROR };
+    ExitCode::from(outcome.unwrap_or(Err(ERROR)).unwrap_or_else(|code| code.max(least_error)))
 }
 
 fn dispatch(command: Command) -> Result<u8> {
     match command {
         Command::Sweep(args) => sweep::run(args),
+        Command::Bisect(args) => bisect::run(args),
+        Command::Compare(args) => compare::run(args),
+        Command::Check(args) => check::run(args),
         Command::Model(command) => model::run(command),
     }
 }
@@ -86,8 +101,23 @@ struct Output {
 }
 
 impl Output {
+    /// Adds what this call did, and where the results are.
+    fn with_work(mut self, lab: &Lab<'_>) -> Self {
+        let (work, csv) = (lab.work, lab.store.csv_path());
+        self.text += &format!("\n\n{} and {} made", counted(work.builds, "build"), counted(work.runs, "run"));
+        if !lab.store.results.is_empty() {
+            self.text += &format!("; results are in {}", csv.display());
+        }
+        self.json["builds"] = work.builds.into();
+        self.json["runs"] = work.runs.into();
+        self.json["build_s"] = work.build_time.as_secs_f64().into();
+        self.json["build_cpu_s"] = work.build_cpu.as_secs_f64().into();
+        self.json["csv"] = csv.to_string_lossy().into();
+        self
+    }
+
     fn show(self, as_json: bool) -> Result<u8> {
         print(&if as_json { serde_json::to_string_pretty(&self.json)? } else { self.text })?;
-        Ok(self.code)
+        Ok(if interrupt::check().is_ok() { self.code } else { interrupt::EXIT_CODE })
     }
 }

@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use crate::bench::{Kind, Pattern, Workload};
 use crate::config::{BuildPlan, Plan, UsageError};
 use crate::driver::USUAL_THREADS;
+use crate::driver::referee::{Budget, Terms};
 use crate::llama::Tool;
 use crate::llama::backend::Backend;
 use crate::llama::flags;
@@ -115,6 +116,28 @@ pub struct Options {
     /// The metric is a rate or a score, not a cost
     #[arg(long, help_heading = "Any project")]
     higher_is_better: bool,
+}
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct Judging {
+    /// The smallest change that is sure to be found
+    #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = percentage)]
+    min_effect: f64,
+    /// Stop after this long, such as 90s, 20m or 2h
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    budget: Option<Duration>,
+}
+
+impl Judging {
+    /// `builds` and `runs` are the limits where there is no `--budget`.
+    pub fn terms(&self, metric: Metric, builds: usize, runs: usize) -> Result<Terms> {
+        if self.min_effect < 1e-5 {
+            bail!(UsageError(
+                "--min-effect must be at least 0.001: no number of runs can rule out every change".into()
+            ));
+        }
+        Ok(Terms { metric, min_effect: self.min_effect, budget: Budget::new(self.budget, builds, runs), resume: true })
+    }
 }
 
 /// Seconds, or a span such as `90s`, `2h` or `1h 30m`.

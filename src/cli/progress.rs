@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::driver::Progress;
+use crate::driver::{Progress, Subject};
 
 /// With no terminal, what is being done is logged after this long a silence.
 const HEARTBEAT: Duration = Duration::from_secs(30);
@@ -23,12 +23,18 @@ pub fn complain(line: &str) {
 
 impl Display {
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:20} {elapsed:>3} {prefix} {wide_msg}")
+        let style = ProgressStyle::with_template("{bar:12} {elapsed:>3} {prefix} {wide_msg}")
             .unwrap_or(ProgressStyle::default_bar());
         Self {
             bar: ProgressBar::new(1).with_style(style).with_finish(ProgressFinish::AndClear),
             last_line: Cell::new(Instant::now()),
         }
+    }
+
+    /// Says which commit each of the user's words was taken to mean.
+    pub fn name(&self, roles: &[(&str, &Subject)]) {
+        let width = roles.iter().map(|(role, _)| role.len()).max().unwrap_or_default();
+        roles.iter().for_each(|(role, subject)| self.say(&format!("{role:>width$}: {}", subject.commit)));
     }
 }
 
@@ -54,10 +60,10 @@ impl Progress for Display {
         }
     }
 
-    fn advance(&self, done: usize, total: usize, left: Option<Duration>) {
+    fn advance(&self, done: usize, total: usize, status: &str, left: Option<Duration>) {
         self.bar.set_length(total as u64);
         self.bar.set_position(done as u64);
         let left = left.map(|left| format!(", about {:#} left", HumanDuration(left))).unwrap_or_default();
-        self.bar.set_prefix(format!("{done}/{total}{left}:"));
+        self.bar.set_prefix(format!("{status}{left}:"));
     }
 }

@@ -11,7 +11,6 @@ use super::{DONE, Output};
 use crate::driver::history::Filter;
 use crate::driver::sweep::{self, Thinning};
 use crate::driver::{Lab, Planner, Progress, Target};
-use crate::process::interrupt;
 use crate::record::{Container, counted};
 use crate::report::{self, changes};
 use crate::store;
@@ -67,7 +66,7 @@ pub fn run(args: Args) -> Result<u8> {
     let targets =
         sweep::select(&planner, &subjects, &Filter { all_commits: args.all_commits, paths: args.paths }, thinning)?;
     if let (Some(first), Some(last)) = (subjects.first(), subjects.last()) {
-        display.say(&format!("from {}\n  to {}", first.commit, last.commit));
+        display.name(&[("from", first), ("to", last)]);
         display.say(&format!(
             "{} to measure, out of {}",
             counted(targets.len(), "row"),
@@ -78,7 +77,6 @@ pub fn run(args: Args) -> Result<u8> {
     let output = if args.options.dry_run {
         dry_run(&targets)
     } else {
-        interrupt::install()?;
         Lab::with(&planner, &display, |lab| measure(lab, &targets, args.runs as usize, &metric.name, args.min_effect))?
     };
     drop(display);
@@ -89,24 +87,11 @@ pub fn measure(lab: &mut Lab<'_>, targets: &[Target], runs: usize, metric: &str,
     sweep::run(lab, targets, runs)?;
     let rows = store::oldest_first(targets.iter().filter_map(|target| lab.row(target)).collect());
     let changes = changes::find(&rows, min_effect);
-    let (work, csv) = (lab.work, lab.store.csv_path());
-    let summary = report::sweep::summary(&rows, metric, &changes);
-    let text = format!(
-        "{summary}\n\n{} and {} made; results are in {}",
-        counted(work.builds, "build"),
-        counted(work.runs, "run"),
-        csv.display()
-    );
     let json = json!({
         "rows": rows.iter().map(|row| report::sweep::row_json(row)).collect::<Vec<_>>(),
-        "builds": work.builds,
-        "runs": work.runs,
-        "build_s": work.build_time.as_secs_f64(),
-        "build_cpu_s": work.build_cpu.as_secs_f64(),
         "change_points": changes.iter().map(changes::Change::json).collect::<Vec<_>>(),
-        "csv": csv.to_string_lossy(),
     });
-    Ok(Output { text, json, code: DONE })
+    Ok(Output { text: report::sweep::summary(&rows, metric, &changes), json, code: DONE }.with_work(lab))
 }
 
 pub fn dry_run(targets: &[Target]) -> Output {

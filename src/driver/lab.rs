@@ -15,6 +15,7 @@ use crate::builds::cache::Cache;
 use crate::builds::{Build, Builder, Failure, Method, Order};
 use crate::llama::backend::{BLAS_SYMBOL, Backend};
 use crate::llama::recipe::BuildSystem;
+use crate::process::interrupt;
 use crate::record::{Quirk, Row, Run, Sample, Status, digest};
 use crate::store::Store;
 
@@ -59,6 +60,7 @@ impl<'a> Lab<'a> {
         progress: &'a dyn Progress,
         job: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
+        interrupt::install()?;
         let plan = &planner.plan;
         let builder = Builder {
             cache: Cache::open(&plan.cache_dir, plan.cache_limit)?,

@@ -1,9 +1,13 @@
 //! The loops: ask what is next, build it, measure it, record it.
 
+pub mod bisect;
+pub mod compare;
 pub mod history;
 mod lab;
+mod legs;
 mod models;
 mod planner;
+pub mod referee;
 pub mod sweep;
 
 use std::time::Duration;
@@ -19,5 +23,5 @@ pub trait Progress {
     fn log(&self, line: &str);
     /// What is being done now.
     fn doing(&self, what: &str);
-    fn advance(&self, done: usize, total: usize, left: Option<Duration>);
+    fn advance(&self, done: usize, total: usize, status: &str, left: Option<Duration>);
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::history::Filter;
 use super::{Lab, Planner, Subject, Target, Variant};
-use crate::record::{Sample, Status};
+use crate::record::Sample;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Thinning {
@@ -103,7 +103,12 @@ pub fn run(lab: &mut Lab<'_>, targets: &[Target], runs: usize) -> Result<()> {
                     ));
                 }
                 tally.done += before.saturating_sub(missing(lab, target, runs));
-                lab.progress.advance(tally.done, tally.total, tally.time_left(lab));
+                lab.progress.advance(
+                    tally.done,
+                    tally.total,
+                    &format!("{}/{}", tally.done, tally.total),
+                    tally.time_left(lab),
+                );
             }
         }
     }
@@ -113,8 +118,7 @@ pub fn run(lab: &mut Lab<'_>, targets: &[Target], runs: usize) -> Result<()> {
 /// How many more runs `target` needs to have `runs`. Only a crash earns another try.
 pub fn missing(lab: &Lab<'_>, target: &Target, runs: usize) -> usize {
     let samples = lab.standing_samples(target);
-    let is_final = |sample: &&Sample| matches!(sample.status, Status::BuildFailed | Status::Timeout | Status::NoModel);
-    if samples.last().is_some_and(is_final) { 0 } else { runs.saturating_sub(samples.len()) }
+    if samples.last().is_some_and(|sample| sample.status.is_final()) { 0 } else { runs.saturating_sub(samples.len()) }
 }
 
 /// A commit whose code is that of another takes that one's next run instead of making its own.

@@ -95,6 +95,10 @@ impl Repo {
         self.resolve(second_half.or(end).unwrap_or("HEAD"))
     }
 
+    pub fn has_reference(&self, name: &str) -> bool {
+        self.inner.resolve_reference_from_short_name(name).is_ok()
+    }
+
     pub fn resolve(&self, typed: &str) -> Result<Oid> {
         let text = bare(typed);
         let by_name = || self.inner.resolve_reference_from_short_name(text).ok()?.peel_to_commit().ok();

@@ -6,6 +6,7 @@ pub mod metric;
 mod row;
 pub mod seam;
 mod setup;
+pub mod verdict;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -31,6 +32,13 @@ pub enum Status {
     Timeout,
     NoTimings,
     NoModel,
+}
+
+impl Status {
+    /// Another try would fail the same way, or cost another full time limit.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::BuildFailed | Self::Timeout | Self::NoModel)
+    }
 }
 
 impl fmt::Display for Status {
@@ -99,6 +107,11 @@ pub struct Run {
 /// Text from outside as one line that cannot steer a terminal.
 pub fn one_line(text: &str) -> String {
     text.trim().replace(char::is_control, " ")
+}
+
+/// Rounds off what arithmetic adds, so that the mean of 0.1 and 0.2 is not shown as 0.15000000000000002.
+pub fn tidy(value: f64) -> f64 {
+    format!("{value:.13e}").parse().unwrap_or(value)
 }
 
 /// `3 runs`, `1 run`.

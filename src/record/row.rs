@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Commit, Metrics, Quirk, Setup, Status, counted, short};
+use super::{Commit, Metrics, Quirk, Setup, Status, counted, short, tidy};
 use crate::stats::median;
 
 /// The outcome of one attempt to build and run.
@@ -83,7 +83,7 @@ impl Row {
     }
 
     pub fn median(&self, metric: &str) -> Option<f64> {
-        median(&self.values(metric))
+        median(&self.values(metric)).map(tidy)
     }
 
     pub fn metric_names(&self) -> BTreeSet<&str> {

@@ -2,6 +2,7 @@
 
 pub mod changes;
 pub mod sweep;
+pub mod verdict;
 
 use comfy_table::{CellAlignment, Table};
 

@@ -1,0 +1,79 @@
+//! Judges two subjects against each other.
+
+use anyhow::{Result, bail};
+
+use super::models::Choice;
+use super::referee::{Referee, Terms, stop_reason};
+use super::{Lab, Planner, Subject, Target, legs};
+use crate::config::UsageError;
+use crate::record::metric::{FAILURE, Metric, WALL_S};
+use crate::record::verdict::{Comparison, Ruling};
+use crate::search::{Judgement, Search};
+
+/// The two in one setup, as far as they allow it, and the metric that means the same for both.
+pub fn targets(planner: &Planner, sides: [&Subject; 2], metric: &Metric) -> Result<(Vec<Target>, Metric)> {
+    if metric.name == FAILURE {
+        bail!(UsageError(format!("only `bisect` takes --metric {FAILURE}")));
+    }
+    let wanted = planner.preferred(sides);
+    let own = sides.map(|subject| planner.target(subject, wanted));
+    // A release and a build from source differ in how they were built, which is the point of comparing them.
+    let is_as_asked = own[0].setup.compiler != own[1].setup.compiler
+        || own.iter().any(|target| matches!(target.model, Choice::Missing(_)));
+    match legs::across(planner, &own, metric) {
+        (targets, Some(metric)) => Ok((targets, metric)),
+        (targets, None) if is_as_asked => Ok((targets, metric.clone())),
+        _ => bail!(
+            "{} and {} load no model in common: one takes {}, the other {}\nhint: give both the same weights (`model convert`, or `--synth 7b`), or use `bisect`, which bridges this",
+            own[0].commit().short(),
+            own[1].commit().short(),
+            own[0].setup.model,
+            own[1].setup.model
+        ),
+    }
+}
+
+/// `judge` makes the search from the smallest effect.
+pub fn run(
+    lab: &mut Lab<'_>,
+    sides: [&Subject; 2],
+    asked: &Terms,
+    judge: fn(f64) -> Search<Judgement>,
+) -> Result<Comparison> {
+    let (targets, metric) = targets(lab.planner, sides, &asked.metric)?;
+    lab.check(&targets.iter().collect::<Vec<_>>())?;
+    let terms = Terms { metric, ..asked.clone() };
+    let mut referee = Referee::new(lab, &targets, &terms);
+    let judgement = referee.run(judge(terms.min_effect.ln_1p()))?;
+    let mut comparison = if referee.means_the_same([0, 1], &terms.metric.name) {
+        let ruling = match judgement {
+            Judgement::Worse => Ruling::Worse,
+            Judgement::Better => Ruling::Better,
+            Judgement::NoChange => Ruling::NoChange,
+            Judgement::Identical => Ruling::Identical,
+            Judgement::Stopped => Ruling::CannotTell(stop_reason()[0].into()),
+            Judgement::Broken(side) => {
+                let why = referee.troubles.get(&side).map_or("", String::as_str);
+                Ruling::CannotTell(format!("{} cannot be measured: {why}", sides[side].commit.short()))
+            }
+        };
+        let (sides, differences) = (sides.map(|side| side.commit.clone()), referee.differences([0, 1]));
+        Comparison {
+            sides,
+            metric: terms.metric.name,
+            min_effect: terms.min_effect,
+            ruling,
+            differences,
+            notes: Vec::new(),
+        }
+    } else {
+        run(lab, sides, &Terms { metric: Metric::named(WALL_S), ..terms }, judge)?
+    };
+    if comparison.metric != asked.metric.name {
+        comparison.notes.push(format!(
+            "{} does not mean the same on both sides, so they were judged by {}",
+            asked.metric.name, comparison.metric
+        ));
+    }
+    Ok(comparison)
+}

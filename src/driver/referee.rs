@@ -1,0 +1,301 @@
+//! Answers a search's steps with real builds and runs, or from the journal.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::{Lab, Target, Work};
+use crate::process::interrupt::{self, Interrupted};
+use crate::record::metric::{Metric, log_ratio};
+use crate::record::verdict::{Difference, Size};
+use crate::record::{Quirk, Sample, Status, counted};
+use crate::search::{self, Answer, Binary, Outlook, Search, Step};
+use crate::stats::median;
+use crate::store;
+
+/// A commit that crashes this many times running is taken as broken.
+const TRIES: usize = 3;
+
+/// Limits on the work of this call.
+#[derive(Clone, Copy, Debug)]
+pub enum Budget {
+    Until(Instant),
+    Work { builds: usize, runs: usize },
+}
+
+impl Budget {
+    pub fn new(time: Option<Duration>, builds: usize, runs: usize) -> Self {
+        time.map_or(Self::Work { builds, runs }, |time| Self::Until(Instant::now() + time))
+    }
+
+    fn allows(self, work: Work, step: Step) -> bool {
+        match (self, step) {
+            (Self::Until(deadline), _) => Instant::now() < deadline,
+            (Self::Work { builds, .. }, Step::Build(_)) => work.builds < builds,
+            (Self::Work { runs, .. }, Step::Duel(_)) => work.runs < runs,
+        }
+    }
+}
+
+/// What a search is to judge by, and within which limits.
+#[derive(Clone, Debug)]
+pub struct Terms {
+    pub metric: Metric,
+    /// Relative: 0.05 is 5%.
+    pub min_effect: f64,
+    pub budget: Budget,
+    /// Whether the journal's duels and failures stand in for new ones.
+    pub resume: bool,
+}
+
+pub struct Referee<'r, 'a> {
+    pub lab: &'r mut Lab<'a>,
+    targets: &'r [Target],
+    terms: &'r Terms,
+    codes: HashMap<String, u64>,
+    /// The journal's duels that this search has not seen yet.
+    stored: HashMap<[Binary; 2], VecDeque<[Sample; 2]>>,
+    fought: BTreeMap<[Binary; 2], Vec<[Sample; 2]>>,
+    /// Why each broken commit is.
+    pub troubles: BTreeMap<usize, String>,
+}
+
+impl<'r, 'a> Referee<'r, 'a> {
+    pub fn new(lab: &'r mut Lab<'a>, targets: &'r [Target], terms: &'r Terms) -> Self {
+        Self {
+            lab,
+            targets,
+            terms,
+            codes: HashMap::new(),
+            stored: HashMap::new(),
+            fought: BTreeMap::new(),
+            troubles: BTreeMap::new(),
+        }
+    }
+
+    pub fn run<T>(&mut self, search: Search<T>) -> Result<T> {
+        self.run_with(search, |referee, step| match step {
+            Step::Build(binary) => referee.build(binary),
+            Step::Duel(pair) => referee.duel(pair),
+        })
+    }
+
+    /// Ctrl-C becomes a stop, so that the search still says what it knows.
+    pub fn run_with<T>(
+        &mut self,
+        search: Search<T>,
+        mut answer: impl FnMut(&mut Self, Step) -> Result<Answer>,
+    ) -> Result<T> {
+        search.run(|step, outlook| {
+            self.show(step, outlook);
+            or_stopped(answer(self, step)).map(|answer| answer.unwrap_or(Answer::Stop))
+        })
+    }
+
+    fn target(&self, binary: Binary) -> Target {
+        Target { layout: binary.layout, ..self.targets[binary.commit].clone() }
+    }
+
+    fn broken(&mut self, binary: Binary, why: String) -> Answer {
+        self.lab.progress.say(&format!("{} cannot be measured: {why}", self.targets[binary.commit].commit().short()));
+        self.troubles.insert(binary.commit, why);
+        Answer::Broken(binary)
+    }
+
+    fn describe(&self, failure: &Sample) -> String {
+        let log = failure.log.as_ref().map(|log| format!(" (see {})", self.lab.store.dir().join(log).display()));
+        format!("{}: {}{}", failure.status, failure.note, log.unwrap_or_default())
+    }
+
+    /// A failure in the journal that another try would only repeat.
+    fn known_failure(&self, target: &Target) -> Option<Sample> {
+        let samples = self.lab.standing_samples(target);
+        let last = samples.last().filter(|_| self.terms.resume && samples.iter().all(|sample| !sample.is_ok()))?;
+        (last.status.is_final() || samples.len() >= TRIES).then(|| Sample::clone(last))
+    }
+
+    fn build(&mut self, binary: Binary) -> Result<Answer> {
+        let target = self.target(binary);
+        if let Some(failure) = self.known_failure(&target) {
+            return Ok(self.broken(binary, self.describe(&failure)));
+        } else if !self.terms.budget.allows(self.lab.work, Step::Build(binary)) && !self.lab.is_cached(&target)? {
+            return Ok(Answer::Stop);
+        }
+        self.lab.build(&[&target])?;
+        let code = self.lab.code(&target).map(String::from);
+        // A build that ignored the request for another layout is no fault of the commit's.
+        if binary.layout != 0
+            && code.as_deref().is_none_or(|code| Some(code) == self.lab.code(&self.targets[binary.commit]))
+        {
+            return Ok(Answer::Broken(binary));
+        }
+        let Some(code) = code else {
+            let failure = self.lab.measure(&target, None)?;
+            return Ok(self.broken(binary, self.describe(&failure)));
+        };
+        let count = self.codes.len() as u64;
+        Ok(Answer::Built(*self.codes.entry(format!("{code} {}", target.setup.label(&[]))).or_insert(count)))
+    }
+
+    /// How a commit behaves, by one good run or by its failure. `None` if the budget is spent.
+    pub fn status(&mut self, commit: usize) -> Result<Option<Status>> {
+        let target = self.target(commit.into());
+        let mut failure = self.known_failure(&target);
+        if self.terms.resume && self.lab.row(&target).is_some_and(|row| row.failure().is_none()) {
+            return Ok(Some(Status::Ok));
+        } else if failure.is_none() && !self.terms.budget.allows(self.lab.work, Step::Build(commit.into())) {
+            return Ok(None);
+        }
+        for _ in 0..if failure.is_some() { 0 } else { TRIES } {
+            self.lab.build(&[&target])?;
+            let _machine = self.lab.claim_machine(true)?;
+            let status = failure.insert(self.lab.measure(&target, None)?).status;
+            if status == Status::Ok || status.is_final() {
+                break;
+            }
+        }
+        let trouble = failure.as_ref().filter(|sample| !sample.is_ok()).map(|sample| (commit, self.describe(sample)));
+        self.troubles.extend(trouble);
+        Ok(failure.map(|sample| sample.status))
+    }
+
+    fn duel(&mut self, pair: [Binary; 2]) -> Result<Answer> {
+        let targets = pair.map(|binary| self.target(binary));
+        if !self.stored.contains_key(&pair) {
+            self.stored.insert(pair, self.stored_duels(&targets));
+        }
+        let samples = match self.stored.get_mut(&pair).and_then(VecDeque::pop_front) {
+            Some(samples) => samples,
+            None if !self.terms.budget.allows(self.lab.work, Step::Duel(pair)) => return Ok(Answer::Stop),
+            None => match self.fight(&targets)? {
+                Ok(samples) => samples,
+                Err((side, failure)) => return Ok(self.broken(pair[side], self.describe(&failure))),
+            },
+        };
+        let metric = &self.terms.metric;
+        let figures =
+            samples.each_ref().map(|sample| sample.metrics.get(&metric.name).copied().filter(|figure| *figure >= 0.0));
+        let [Some(older), Some(newer)] = figures else {
+            let side = usize::from(figures[0].is_some());
+            return Ok(self.broken(pair[side], format!("its run gives no {} of 0 or more", metric.name)));
+        };
+        self.fought.entry(pair).or_default().push(samples);
+        Ok(Answer::Worse(metric.sign() * log_ratio(older, newer)))
+    }
+
+    fn stored_duels(&self, targets: &[Target; 2]) -> VecDeque<[Sample; 2]> {
+        let (Some(older), Some(newer)) = (self.lab.row(&targets[0]), self.lab.row(&targets[1])) else {
+            return VecDeque::new();
+        };
+        let usable = |duel: &[&Sample; 2]| {
+            let is_this_build = (0..2).all(|side| duel[side].code.as_deref() == self.lab.code(&targets[side]));
+            is_this_build && self.terms.resume && older.commit != newer.commit
+        };
+        store::duels(older, newer).into_iter().filter(usable).map(|duel| duel.map(Sample::clone)).collect()
+    }
+
+    /// Two good runs back to back, or the side that keeps failing.
+    fn fight(&mut self, targets: &[Target; 2]) -> Result<Result<[Sample; 2], (usize, Sample)>> {
+        let _machine = self.lab.claim_machine(true)?;
+        let mut failures = [0, 0];
+        'again: loop {
+            let duel = format!("{:016x}", fastrand::u64(..));
+            let order = if self.lab.random.bool() { [0, 1] } else { [1, 0] };
+            let mut samples = [None, None];
+            for side in order {
+                let sample = self.lab.measure(&targets[side], Some(&duel))?;
+                if !sample.is_ok() {
+                    failures[side] += 1;
+                    let never_ran = self.lab.row(&targets[side]).is_none_or(|row| row.failure().is_some());
+                    if failures[side] == TRIES || (never_ran && sample.status.is_final()) {
+                        return Ok(Err((side, sample)));
+                    }
+                    continue 'again;
+                }
+                samples[side] = Some(sample);
+            }
+            if let [Some(older), Some(newer)] = samples {
+                return Ok(Ok([older, newer]));
+            }
+        }
+    }
+
+    /// Every metric of the pair's duels, side by side.
+    pub fn differences(&self, commits: [usize; 2]) -> Vec<Difference> {
+        let duels = self.fought.get(&commits.map(Binary::from)).map_or(&[][..], Vec::as_slice);
+        let names: BTreeSet<&String> = duels.iter().flat_map(|[older, _]| older.metrics.keys()).collect();
+        let difference = |name: &String| {
+            let both = |duel: &[Sample; 2]| Some([*duel[0].metrics.get(name)?, *duel[1].metrics.get(name)?]);
+            let figures: Vec<[f64; 2]> = duels.iter().filter_map(both).collect();
+            let side = |side: usize| median(&figures.iter().map(|pair| pair[side]).collect::<Vec<_>>());
+            let results: Vec<f64> = figures.iter().map(|[older, newer]| log_ratio(*older, *newer)).collect();
+            let (estimate, interval) = search::interval(&results, self.terms.min_effect.ln_1p())?;
+            let size = Size::from_logs(estimate.size, interval, results.len(), 1.0);
+            Some(Difference {
+                metric: name.clone(),
+                medians: [side(0)?, side(1)?],
+                size: self.means_the_same(commits, name).then_some(size),
+            })
+        };
+        names.into_iter().filter_map(difference).collect()
+    }
+
+    /// By the wording of their runs, where they have run.
+    pub fn means_the_same(&self, commits: [usize; 2], metric: &str) -> bool {
+        let [older, newer] = commits.map(|commit| {
+            let target = &self.targets[commit];
+            Quirk::affecting(self.lab.row(target).map_or(&target.era.quirks, |row| &row.quirks), metric)
+        });
+        older == newer
+    }
+
+    fn show(&mut self, step: Step, outlook: Outlook) {
+        let (work, [good, bad]) = (self.lab.work, outlook.suspects);
+        let to_go = (bad - good).next_power_of_two().ilog2() as usize;
+        let chance = outlook.chance.map(|chance| format!(" at {:.0}%", 100.0 * chance)).unwrap_or_default();
+        let [from, to] = outlook.suspects.map(|commit| self.targets[commit].commit().short());
+        let status = format!(
+            "{} {from}..{to} ({}{chance}), {} and {} done, {to_go} to build",
+            outlook.phase,
+            counted(bad - good, "commit"),
+            counted(work.builds, "build"),
+            counted(work.runs, "run")
+        );
+        // Confirming and looking for more steps cost about as much as four more builds.
+        let left = (work.build_time + work.run_time).mul_f64((to_go + 4) as f64 / self.codes.len().max(1) as f64);
+        self.lab.progress.advance(
+            self.codes.len(),
+            self.codes.len() + to_go + 1,
+            &status,
+            (self.codes.len() > 2).then_some(left),
+        );
+        if matches!(step, Step::Build(_)) && self.targets.len() > 2 {
+            self.lab.progress.log(&status);
+        }
+        if outlook.noise.is_some_and(|noise| noise > 2.0 * self.terms.min_effect) {
+            self.lab.say_once(format!(
+                "warning: runs differ by more than twice the {}% asked for, so this may take thousands of them; \
+                 stop other programs, make each run longer, or raise --min-effect",
+                crate::record::tidy(100.0 * self.terms.min_effect)
+            ));
+        }
+    }
+}
+
+/// `None` if the user interrupted.
+pub fn or_stopped<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is::<Interrupted>() => Ok(None),
+        _ if interrupt::check().is_err() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Why a search that was stopped has no answer, and what to do.
+pub fn stop_reason() -> [&'static str; 2] {
+    match interrupt::check() {
+        Err(_) => ["it was interrupted", "run the same command again; it carries on from here"],
+        Ok(()) => ["the budget ran out", "run the same command again to carry on, or give a --budget such as 2h"],
+    }
+}

@@ -1,0 +1,180 @@
+//! The verdicts of `bisect`, `compare` and `check`. None claims more than its runs show.
+
+use serde_json::{Value, json};
+
+use super::{columns, figure, percent};
+use crate::record::metric::{PROMPT_TOKEN_MS, TOKEN_MS};
+use crate::record::verdict::{Bisection, Comparison, Culprit, Difference, Ruling, Size, Unresolved, Verdict};
+use crate::record::{Commit, counted, tidy};
+
+const MOST_PARTS_LISTED: usize = 20;
+
+pub fn size(size: Size) -> String {
+    let interval = size.interval.map(|[low, high]| format!("95% interval {} to {}, ", percent(low), percent(high)));
+    format!("{} ({}{} each)", percent(size.change), interval.unwrap_or_default(), counted(size.duels, "run"))
+}
+
+fn byline(commit: &Commit) -> String {
+    let date = commit.date.map(|date| date.strftime("%Y-%m-%d").to_string());
+    let parts = [Some(commit.author.clone()), date, commit.pull_request().map(|number| format!("PR #{number}"))];
+    parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
+}
+
+/// What the culprit did, in a few words.
+pub fn effect(culprit: &Culprit) -> String {
+    culprit
+        .size
+        .map_or("whether it builds and runs changes".into(), |change| format!("{} {}", culprit.metric, size(change)))
+}
+
+pub fn bisection(bisection: &Bisection) -> String {
+    let mut parts: Vec<String> = bisection.culprits.iter().map(culprit).collect();
+    let title = if parts.is_empty() { "inconclusive" } else { "still open" };
+    parts.extend(bisection.unresolved.iter().map(|open| unresolved(title, open)));
+    if bisection.verdict() == Verdict::NoChange {
+        let (good, bad) = (bisection.good.short(), bisection.bad.short());
+        let mut text = format!("no change found in {} from {good} to {bad}", bisection.metric);
+        if let Some(ends) = bisection.ends {
+            text += &format!(": {}", size(ends));
+        }
+        if bisection.metric != crate::record::metric::FAILURE {
+            text += &format!(
+                "\n  a net change of {}% or more in the direction asked for is ruled out",
+                tidy(100.0 * bisection.min_effect)
+            );
+        }
+        parts.push(text);
+    }
+    parts.extend(bisection.notes.iter().map(|note| format!("note: {note}")));
+    parts.join("\n\n")
+}
+
+fn culprit(culprit: &Culprit) -> String {
+    let mut lines = match &culprit.commits[..] {
+        [commit] => vec![format!("found: {commit}"), byline(commit)],
+        commits => {
+            let title = format!("found: one of {} commits, of which only the last can be measured", commits.len());
+            [title].into_iter().chain(commits.iter().map(|commit| format!("{commit} ({})", byline(commit)))).collect()
+        }
+    };
+    lines.push(format!("{}, against {}", effect(culprit), culprit.parent.short()));
+    lines.extend(culprit.notes.iter().cloned());
+    lines.retain(|line| !line.is_empty());
+    lines.join("\n  ")
+}
+
+fn unresolved(title: &str, open: &Unresolved) -> String {
+    let (good, bad) = (open.good.short(), open.bad.short());
+    let text = format!(
+        "{title}: {} after {good}, up to {bad}\n  why: {}\n  next: {}",
+        counted(open.suspects, "commit"),
+        open.why,
+        open.remedy
+    );
+    let part = |([from, to], change): &([String; 2], Size)| format!("\n  {from}..{to} {}", size(*change));
+    open.parts.iter().take(MOST_PARTS_LISTED).map(part).fold(text, |text, line| text + &line)
+}
+
+pub fn bisection_json(bisection: &Bisection) -> Value {
+    let culprit = |culprit: &Culprit| {
+        let last = culprit.commits.last().cloned().unwrap_or_default();
+        json!({
+            "commits": culprit.commits.iter().map(|commit| &commit.id).collect::<Vec<_>>(),
+            "change": culprit.size.map(|size| size.change),
+            "interval": culprit.size.and_then(|size| size.interval),
+            "metric": culprit.metric,
+            "parent": culprit.parent.id,
+            "subject": last.subject,
+            "author": last.author,
+            "date": last.date,
+            "pr": last.pull_request(),
+            "metrics": differences_json(&culprit.differences),
+            "notes": culprit.notes,
+        })
+    };
+    let unresolved = |open: &Unresolved| json!({ "good": open.good.id, "bad": open.bad.id, "commits": open.suspects, "reason": open.reason, "why": open.why, "next": open.remedy });
+    json!({
+        "verdict": bisection.verdict(),
+        "culprits": bisection.culprits.iter().map(culprit).collect::<Vec<_>>(),
+        "unresolved": bisection.unresolved.iter().map(unresolved).collect::<Vec<_>>(),
+        "good": bisection.good.id,
+        "bad": bisection.bad.id,
+        "metric": bisection.metric,
+        "min_effect": bisection.min_effect,
+        "change": bisection.ends.map(|size| size.change),
+        "interval": bisection.ends.and_then(|size| size.interval),
+        "notes": bisection.notes,
+    })
+}
+
+fn differences_json(differences: &[Difference]) -> Value {
+    let entry = |difference: &Difference| {
+        let ([a, b], size) = (difference.medians, difference.size);
+        let figures = json!({ "a": a, "b": b, "change": size.map(|size| size.change), "interval": size.and_then(|size| size.interval) });
+        (difference.metric.clone(), figures)
+    };
+    Value::Object(differences.iter().map(entry).collect())
+}
+
+/// A header and a row for each metric.
+pub fn difference_cells(names: [&str; 2], differences: &[Difference]) -> Vec<Vec<String>> {
+    let row = |difference: &Difference| {
+        let is_per_token = [TOKEN_MS, PROMPT_TOKEN_MS].contains(&difference.metric.as_str());
+        let [a, b] = difference.medians.map(|value| match is_per_token && value > 0.0 {
+            true => format!("{} ({} t/s)", figure(value), figure(1000.0 / value)),
+            false => figure(value),
+        });
+        let (change, interval) = match difference.size {
+            None => (String::new(), "not the same meaning".into()),
+            Some(Size { change, interval: None, .. }) => (percent(change), "too few runs".into()),
+            Some(Size { change, interval: Some([low, high]), .. }) => {
+                (percent(change), format!("{} to {}", percent(low), percent(high)))
+            }
+        };
+        vec![difference.metric.clone(), a, b, change, interval]
+    };
+    let header = ["metric", names[0], names[1], "change", "95% interval"].map(String::from).to_vec();
+    [header].into_iter().chain(differences.iter().map(row)).collect()
+}
+
+pub fn comparison(comparison: &Comparison, is_one_sided: bool) -> String {
+    let [a, b] = comparison.sides.each_ref().map(Commit::short);
+    let measured =
+        comparison.size().map(|change| format!(": {} {}", comparison.metric, size(change))).unwrap_or_default();
+    let limit = tidy(100.0 * comparison.min_effect);
+    let headline = match &comparison.ruling {
+        Ruling::Worse => format!("{b} is worse than {a}{measured}"),
+        Ruling::Better => format!("{b} is better than {a}{measured}"),
+        Ruling::NoChange if is_one_sided => format!("{b} is not {limit}% worse than {a}{measured}"),
+        Ruling::NoChange => format!("no change of {limit}% or more{measured}"),
+        Ruling::Identical => format!("no change: {a} and {b} are identical code"),
+        Ruling::CannotTell(why) => format!("cannot tell, as {why}{measured}"),
+    };
+    let table = (!comparison.differences.is_empty())
+        .then(|| columns(difference_cells([a, b], &comparison.differences), &[1, 2, 3]));
+    let notes = comparison.notes.iter().map(|note| format!("note: {note}"));
+    table.into_iter().chain([headline]).chain(notes).collect::<Vec<_>>().join("\n\n")
+}
+
+pub fn comparison_json(comparison: &Comparison) -> Value {
+    let (verdict, direction) = match comparison.ruling {
+        Ruling::Worse => (Verdict::Found, Some("regression")),
+        Ruling::Better => (Verdict::Found, Some("improvement")),
+        Ruling::NoChange | Ruling::Identical => (Verdict::NoChange, None),
+        Ruling::CannotTell(_) => (Verdict::Inconclusive, None),
+    };
+    json!({
+        "verdict": verdict,
+        "direction": direction,
+        "a": comparison.sides[0].id,
+        "b": comparison.sides[1].id,
+        "metric": comparison.metric,
+        "min_effect": comparison.min_effect,
+        "change": comparison.size().map(|size| size.change),
+        "interval": comparison.size().and_then(|size| size.interval),
+        "identical": comparison.ruling == Ruling::Identical,
+        "why": if let Ruling::CannotTell(why) = &comparison.ruling { Some(why) } else { None },
+        "metrics": differences_json(&comparison.differences),
+        "notes": comparison.notes,
+    })
+}
