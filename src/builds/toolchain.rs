@@ -1,13 +1,13 @@
 //! The compilers and the environment that a build depends on.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
 use crate::llama::flags::VARIABLE_PREFIXES;
 use crate::llama::recipe::BuildSystem;
-use crate::process::{first_line_of, quoted};
+use crate::process::{output_of, quoted};
 
 #[derive(Clone, Debug)]
 pub struct Compiler {
@@ -27,7 +27,8 @@ impl Compiler {
     fn find(variable: &'static str, default: &str) -> Self {
         let command = env::var(variable).ok().filter(|command| !command.trim().is_empty()).unwrap_or(default.into());
         let words = shlex::split(&command).unwrap_or_default();
-        Self { variable, version: first_line_of(&[words, vec!["--version".into()]].concat()), command }
+        let version = output_of(words.iter().map(String::as_str).chain(["--version"]));
+        Self { variable, version: version.map(|text| text.lines().next().unwrap_or_default().to_owned()), command }
     }
 }
 
@@ -46,6 +47,24 @@ impl Toolchain {
             Some(format!("{}{chosen}", compiler.version.as_ref()?))
         };
         self.compilers.iter().filter_map(describe).collect::<Vec<_>>().join("; ")
+    }
+
+    /// How many compiles the ccache in `folder` has answered, and how many it could not.
+    pub fn ccache_requests(&self, folder: &Path) -> (usize, usize) {
+        let command = self.ccache.iter().map(|ccache| ccache.as_os_str()).chain([
+            "-d".as_ref(),
+            folder.as_os_str(),
+            "--print-stats".as_ref(),
+        ]);
+        let stats = output_of(command).unwrap_or_default();
+        let count = |names: &str| {
+            let counters = stats.lines().filter_map(|line| line.split_once('\t'));
+            counters
+                .filter(|(name, _)| names.split(' ').any(|wanted| wanted == *name))
+                .filter_map(|(_, count)| count.parse::<usize>().ok())
+                .sum()
+        };
+        (count("direct_cache_hit preprocessed_cache_hit"), count("cache_miss"))
     }
 
     /// One clear error now, rather than a failed row for every commit.

@@ -77,7 +77,7 @@ pub fn run(args: Args) -> Result<u8> {
         let wanted = planner.preferred([good, bad]);
         sweep::dry_run(&subjects.iter().map(|subject| planner.target(subject, wanted)).collect::<Vec<_>>())
     } else {
-        Lab::with(&planner, &display, |lab| search(lab, &subjects, &brief))?
+        Lab::with(&planner, &display, |lab| Ok(search(lab, &subjects, &brief)?.with_work(lab)))?
     };
     drop(display);
     output.show(args.options.json)
@@ -90,5 +90,5 @@ pub fn search(lab: &mut Lab<'_>, subjects: &[Subject], brief: &Brief) -> Result<
         Verdict::NoChange => NO_CHANGE,
         Verdict::Inconclusive => INCONCLUSIVE,
     };
-    Ok(Output { text: verdict::bisection(&bisection), json: verdict::bisection_json(&bisection), code }.with_work(lab))
+    Ok(Output { text: verdict::bisection(&bisection), json: verdict::bisection_json(&bisection), code })
 }

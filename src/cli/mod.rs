@@ -1,8 +1,10 @@
 //! The command line: one file for each command.
 
 mod bisect;
+mod cache;
 mod check;
 mod compare;
+mod demo;
 mod model;
 mod options;
 mod progress;
@@ -13,7 +15,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::UsageError;
 use crate::driver::Lab;
@@ -44,12 +46,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
     Sweep(sweep::Args),
     Bisect(bisect::Args),
     Compare(compare::Args),
     Check(check::Args),
     #[command(subcommand)]
     Model(model::Command),
+    Cache(cache::Args),
+    /// Print a completion script for a shell
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 pub fn main(args: &[OsString]) -> ExitCode {
@@ -70,7 +78,14 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Bisect(args) => bisect::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Check(args) => check::run(args),
+        Command::Demo(args) => demo::run(args),
         Command::Model(command) => model::run(command),
+        Command::Cache(args) => cache::run(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "llamatrack", &mut script);
+            print(&String::from_utf8_lossy(&script)).map(|()| DONE)
+        }
     }
 }
 

@@ -2,12 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 use serde_json::{Value, json};
 
+use super::options::CacheOptions;
+use super::progress::complain;
 use super::{DONE, Output};
-use crate::llama::model::{self, Model, Shape};
+use crate::builds::cache::{Cache, MODELS};
+use crate::config::UsageError;
+use crate::llama::model::{self, Model, Shape, WeightType, hub};
 use crate::process::platform::replace_file;
 use crate::record::{Container, one_line};
 use crate::report::columns;
@@ -25,6 +29,21 @@ pub enum Command {
         synth: Shape,
         #[command(flatten)]
         destination: Destination,
+    },
+    /// Rewrite a llama model for another container, or turn a Hugging Face one into GGUF
+    #[command(
+        after_help = "Examples:\n  llamatrack model convert llama-7b.gguf --format ggjt-v3 --output llama-7b.bin\n  llamatrack model convert HuggingFaceTB/SmolLM2-135M-Instruct --output smol.gguf"
+    )]
+    Convert {
+        /// A model file, a folder of safetensors, or a Hugging Face name
+        source: PathBuf,
+        /// The type for safetensors weights [default: q8_0]
+        #[arg(long = "type", value_name = "TYPE", ignore_case = true)]
+        weights: Option<WeightType>,
+        #[command(flatten)]
+        destination: Destination,
+        #[command(flatten)]
+        cache: CacheOptions,
     },
     /// Show a model's container and shape
     Inspect {
@@ -60,8 +79,31 @@ pub fn run(command: Command) -> Result<u8> {
         Command::Synth { synth, destination } => {
             destination.write(|out| model::synthesize(synth, destination.format, out))
         }
+        Command::Convert { source, weights, destination, cache } => convert(&source, weights, &destination, &cache),
         Command::Inspect { file, json } => inspect(&file)?.show(json),
     }
+}
+
+fn convert(source: &Path, weights: Option<WeightType>, destination: &Destination, cache: &CacheOptions) -> Result<u8> {
+    let from_safetensors = |fetch: &dyn Fn(&str) -> Result<Option<PathBuf>>| {
+        destination.write(|out| {
+            model::convert_safetensors(fetch, weights.unwrap_or(WeightType::Q8_0), destination.format, out)
+        })
+    };
+    let is_safetensors = source.extension().is_some_and(|extension| extension == "safetensors");
+    if let Some(folder) = if is_safetensors { source.parent() } else { Some(source).filter(|source| source.is_dir()) } {
+        return from_safetensors(&|file| Ok(Some(folder.join(file)).filter(|path| path.is_file())));
+    }
+    if let Some(name) = source.to_str().filter(|name| !source.exists() && hub::is_name(name)) {
+        let cache = Cache::open(&cache.dir()?, cache.cache_limit.as_u64())?;
+        let folder = cache.lease(MODELS, &name.replace('/', "--"))?;
+        complain(&format!("fetching {name} from Hugging Face"));
+        return from_safetensors(&|file| hub::download(name, file, &folder));
+    }
+    if weights.is_some() {
+        bail!(UsageError("--type is for safetensors; a model file keeps the weights that it has".into()));
+    }
+    destination.write(|out| model::convert(source, destination.format, out))
 }
 
 fn inspect(path: &Path) -> Result<Output> {

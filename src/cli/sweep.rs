@@ -77,7 +77,9 @@ pub fn run(args: Args) -> Result<u8> {
     let output = if args.options.dry_run {
         dry_run(&targets)
     } else {
-        Lab::with(&planner, &display, |lab| measure(lab, &targets, args.runs as usize, &metric.name, args.min_effect))?
+        Lab::with(&planner, &display, |lab| {
+            Ok(measure(lab, &targets, args.runs as usize, &metric.name, args.min_effect)?.with_work(lab))
+        })?
     };
     drop(display);
     output.show(args.options.json)
@@ -91,7 +93,7 @@ pub fn measure(lab: &mut Lab<'_>, targets: &[Target], runs: usize, metric: &str,
         "rows": rows.iter().map(|row| report::sweep::row_json(row)).collect::<Vec<_>>(),
         "change_points": changes.iter().map(changes::Change::json).collect::<Vec<_>>(),
     });
-    Ok(Output { text: report::sweep::summary(&rows, metric, &changes), json, code: DONE }.with_work(lab))
+    Ok(Output { text: report::sweep::summary(&rows, metric, &changes), json, code: DONE })
 }
 
 pub fn dry_run(targets: &[Target]) -> Output {

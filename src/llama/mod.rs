@@ -9,6 +9,8 @@ pub mod flags;
 pub mod model;
 pub mod paths;
 pub mod probe;
+#[cfg(test)]
+mod real_logs;
 pub mod recipe;
 pub mod timings;
 

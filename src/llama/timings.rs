@@ -30,6 +30,8 @@ static LINE: LazyLock<Regex> = LazyLock::new(|| {
 /// The timing lines of one run, or of one request to a server.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Timings {
+    /// Where in the text it ends.
+    pub offset: usize,
     pub metrics: Metrics,
     /// How many evaluations the eval line counts: the tokens generated, or one fewer.
     pub evaluations: Option<u64>,
@@ -37,8 +39,35 @@ pub struct Timings {
     pub eval_includes_prompt: bool,
 }
 
-/// Every block in `text`. A block ends with its total, or where a label comes again.
+/// The keys of a server's `timings` object.
+const REPLY_KEYS: &[(&str, &str)] = &[
+    ("prompt_ms", PROMPT_MS),
+    ("prompt_per_token_ms", PROMPT_TOKEN_MS),
+    ("predicted_ms", EVAL_MS),
+    ("predicted_per_token_ms", TOKEN_MS),
+];
+
+/// Every block of timing lines in `text`, and every server reply that has timings, in order.
 pub fn parse(text: &str) -> Vec<Timings> {
+    let mut all = blocks(text);
+    all.extend(replies(text));
+    all.sort_by_key(|timings| timings.offset);
+    all
+}
+
+fn replies(text: &str) -> impl Iterator<Item = Timings> {
+    static OBJECT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""timings"\s*:\s*(\{[^{}]*\})"#).expect("a valid pattern"));
+    OBJECT.captures_iter(text).filter_map(|found| {
+        let object: serde_json::Value = serde_json::from_str(&found[1]).ok()?;
+        let metrics: Metrics =
+            REPLY_KEYS.iter().filter_map(|(key, metric)| Some(((*metric).to_owned(), object[key].as_f64()?))).collect();
+        (!metrics.is_empty()).then(|| Timings { metrics, offset: found.get_match().start(), ..Timings::default() })
+    })
+}
+
+/// A block ends with its total, or where a label comes again.
+fn blocks(text: &str) -> Vec<Timings> {
     let mut blocks: Vec<Timings> = Vec::new();
     let mut block = Timings::default();
     for line in LINE.captures_iter(text) {
@@ -49,6 +78,7 @@ pub fn parse(text: &str) -> Vec<Timings> {
         if block.metrics.contains_key(metric) || block.metrics.contains_key(TOTAL_MS) {
             blocks.push(std::mem::take(&mut block));
         }
+        block.offset = line.get_match().end();
         block.metrics.insert(metric.to_owned(), total);
         if let (Some(per_token), Some(printed)) = (per_token, figure("each")) {
             block.metrics.insert(per_token.to_owned(), sharpened(printed, total, figure("count")));

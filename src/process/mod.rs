@@ -137,11 +137,9 @@ pub fn quoted(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 }
 
 /// The output of a quick, trusted query such as `cc --version`.
-pub fn first_line_of(command: &[String]) -> Option<String> {
-    let (program, args) = command.split_first()?;
-    let output = Command::new(program).args(args).env("LC_ALL", "C").stdin(Stdio::null()).output().ok()?;
-    let text = String::from_utf8_lossy(&output.stdout);
-    output.status.success().then(|| text.lines().next().unwrap_or_default().to_owned())
+pub fn output_of(mut command: impl Iterator<Item = impl AsRef<OsStr>>) -> Option<String> {
+    let output = Command::new(command.next()?).args(command).env("LC_ALL", "C").stdin(Stdio::null()).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 impl Finished {

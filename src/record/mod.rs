@@ -104,6 +104,11 @@ pub struct Run {
     pub sample: Sample,
 }
 
+/// A file's bytes as text: UTF-8, or UTF-16 by its byte order mark.
+pub fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
 /// Text from outside as one line that cannot steer a terminal.
 pub fn one_line(text: &str) -> String {
     text.trim().replace(char::is_control, " ")

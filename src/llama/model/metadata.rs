@@ -17,6 +17,7 @@ pub const TOKENIZER: &str = "tokenizer.ggml.model";
 pub const NORMAL_TOKEN: u32 = 1;
 pub const UNKNOWN_TOKEN: u32 = 2;
 pub const CONTROL_TOKEN: u32 = 3;
+pub const USER_TOKEN: u32 = 4;
 pub const BYTE_TOKEN: u32 = 6;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,12 +2,16 @@
 //!
 //! In memory a model is always in GGUF's terms; the older containers translate.
 
+mod convert;
 mod gguf;
+pub mod hub;
 mod input;
 mod legacy;
 mod metadata;
+mod safetensors;
 mod shape;
 mod synth;
+mod tokenizer;
 mod weights;
 
 use std::io::{self, Write};
@@ -15,6 +19,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+pub use self::safetensors::convert_safetensors;
+pub use convert::convert;
 use input::Input;
 use metadata::Metadata;
 pub use shape::Shape;

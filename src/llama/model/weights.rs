@@ -88,6 +88,12 @@ pub fn bytes(kind: u32, values: u64, container: Container) -> Option<u64> {
     Some(values.div_ceil(layout.block.0).saturating_mul(block_bytes))
 }
 
+/// Whether data of this type can be copied from one container to the other as it is.
+pub fn same_layout(kind: u32, from: Container, to: Container) -> bool {
+    let is_plain = find(kind).is_some_and(|layout| layout.block.0 == 1);
+    is_plain || from.min(Container::GgjtV3) == to.min(Container::GgjtV3) || from.max(to) < Container::GgjtV2
+}
+
 /// Weights that are whole multiples of one scale.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Block {
@@ -101,17 +107,53 @@ fn nibble_order(j: usize, container: Container) -> [usize; 2] {
 }
 
 impl WeightType {
-    /// Q8_0 files came late in ggjt v1, and changed again with v3.
+    /// Only the last commits of ggjt v1 read Q8_0 files.
     pub fn exists_in(self, container: Container) -> bool {
         self != Self::Q8_0 || container >= Container::GgjtV2
     }
 
+    /// Any values, rounded as llama.cpp's own quantizer does. Blocks must be whole.
+    pub fn quantize(self, values: &[f32], container: Container, out: &mut Vec<u8>) {
+        let top_level = match self {
+            Self::F32 => return out.extend(values.iter().flat_map(|value| value.to_le_bytes())),
+            Self::F16 => return out.extend(values.iter().flat_map(|value| f16::from_f32(*value).to_le_bytes())),
+            Self::Q4_0 => 7.0,
+            Self::Q8_0 => 127.0,
+        };
+        for values in values.as_chunks::<BLOCK>().0 {
+            let extreme =
+                values.iter().fold(0.0f32, |extreme, value| if value.abs() > extreme.abs() { *value } else { extreme });
+            let scale = if self == Self::Q4_0 { extreme / -8.0 } else { extreme.abs() / top_level };
+            let levels = values.map(|value| (value / scale).round().clamp(-top_level - 1.0, top_level) as i8);
+            self.encode(&Block { scale, levels }, container, out);
+        }
+    }
+
+    /// One whole block of Q4_0 or Q8_0.
+    pub fn decode(self, bytes: &[u8], container: Container) -> Block {
+        let (scale, packed) = match bytes {
+            [a, b, packed @ ..] if container >= Container::GgjtV3 => (f16::from_le_bytes([*a, *b]).to_f32(), packed),
+            [a, b, c, d, packed @ ..] => (f32::from_le_bytes([*a, *b, *c, *d]), packed),
+            _ => (0.0, bytes),
+        };
+        let mut levels = [0; BLOCK];
+        for (j, byte) in packed.iter().enumerate() {
+            if self == Self::Q4_0 {
+                let [low, high] = nibble_order(j, container);
+                (levels[low], levels[high]) = ((byte & 15).cast_signed() - 8, (byte >> 4).cast_signed() - 8);
+            } else {
+                levels[j] = byte.cast_signed();
+            }
+        }
+        Block { scale, levels }
+    }
+
     /// For Q4_0, the levels must lie in -8..=7.
     pub fn encode(self, block: &Block, container: Container, out: &mut Vec<u8>) {
-        let values = block.levels.map(|level| f32::from(level) * block.scale);
         match self {
-            Self::F32 => out.extend(values.iter().flat_map(|value| value.to_le_bytes())),
-            Self::F16 => out.extend(values.iter().flat_map(|value| f16::from_f32(*value).to_le_bytes())),
+            Self::F32 | Self::F16 => {
+                self.quantize(&block.levels.map(|level| f32::from(level) * block.scale), container, out)
+            }
             _ if container >= Container::GgjtV3 => out.extend(f16::from_f32(block.scale).to_le_bytes()),
             _ => out.extend(block.scale.to_le_bytes()),
         }

@@ -1,0 +1,96 @@
+use std::fs;
+
+use crate::project::*;
+
+#[test]
+fn a_missing_compiler_or_make_is_one_error_before_any_work() {
+    let project = Project::llama(&["", ""]);
+    Outcome::from(project.command("sweep").env("CC", "no-such-cc"))
+        .expect(1)
+        .says("`no-such-cc` does not run")
+        .says("install");
+    Outcome::from(project.command("sweep").env("PATH", "/nowhere")).expect(1).says("`make` is not on the PATH");
+    assert!(!project.out().exists());
+}
+
+#[test]
+fn a_build_is_reused_only_where_everything_that_affects_it_is_equal() {
+    let project = Project::llama(&[""]);
+    let sweep = |out: &str, options: &str| {
+        let json =
+            project.run(&format!("sweep --synth tiny --runs 1 --json --out ../{out} {options}")).expect(0).json();
+        (json["builds"].as_u64().unwrap(), json["rows"][0]["metrics"]["token_ms"].as_f64().unwrap())
+    };
+    assert_eq!(sweep("a", ""), (1, 10.0));
+    assert_eq!(sweep("b", ""), (0, 10.0));
+    assert_eq!(sweep("b", "--build-option EXTRA=-DTOKEN_MS=15.0"), (1, 15.0));
+    assert_eq!(sweep("c", "--no-cache"), (1, 10.0));
+    // An entry with no manifest is one that a crash left unfinished.
+    let entries = files(&project.path("cache"));
+    entries.keys().filter(|path| path.ends_with("build.json")).for_each(|path| fs::remove_file(path).unwrap());
+    assert_eq!(sweep("d", ""), (1, 10.0));
+}
+
+#[test]
+fn commits_with_the_same_inputs_or_code_are_built_and_measured_once() {
+    let mut project = Project::llama(&[""]);
+    project.commit("docs", &[("README.md", "words")]);
+    project.commit("comment", &[("ggml.h", "int revision = 0; // the same code\n")]);
+    project.turn("");
+    let json = project.run("sweep --synth tiny --all-commits --json").expect(0).json();
+    assert_eq!((&json["builds"], &json["runs"]), (&3.into(), &6.into()));
+    assert_eq!(project.column("runs"), ["3"; 4]);
+    let notes = project.column("note");
+    assert!(
+        notes[..3].iter().filter(|note| note.contains("same code as")).count() >= 2 && notes[3].is_empty(),
+        "{notes:?}"
+    );
+}
+
+#[test]
+fn an_unchanged_file_is_compiled_once_and_the_binary_equals_a_clean_builds() {
+    if which::which("ccache").is_err() {
+        return eprintln!("skipped: ccache is not installed");
+    }
+    let mut project = Project::llama(&[""]);
+    project.commit("another input", &[("llama.cpp", "// unused")]);
+    project.run("sweep --synth tiny --runs 1 --to @0").expect(0);
+    project.run("sweep --synth tiny --runs 1 --from @1").expect(0);
+    let cache = project.run("cache --json").expect(0).json();
+    assert_eq!((&cache["objects"]["hits"], &cache["objects"]["misses"]), (&1.into(), &1.into()));
+    project.run("sweep --synth tiny --runs 2 --from @1 --no-cache").expect(0);
+    let journal: Vec<u8> = files(&project.out().join("journal")).into_values().flatten().collect();
+    let runs = serde_json::Deserializer::from_slice(&journal).into_iter::<serde_json::Value>().map(Result::unwrap);
+    let codes: Vec<String> = runs.filter_map(|line| line["run"]["code"].as_str().map(String::from)).collect();
+    assert_eq!(codes, vec![codes[0].clone(); 3]);
+}
+
+#[test]
+fn trimming_takes_the_least_recently_used_and_spares_what_is_in_use() {
+    let mut project = Project::empty();
+    ["a", "b"].iter().for_each(|name| project.commit(name, &[("data", &name.repeat(100_000))]));
+    let builds = |out: &str, commit: &str| {
+        project
+            .run(&format!("sweep --run-cmd true --runs 1 --json --out ../{out} --from {commit} --to {commit}"))
+            .json()["builds"]
+            .clone()
+    };
+    assert_eq!([builds("1", "@0"), builds("2", "@1"), builds("3", "@0")], [1, 1, 0]);
+    project.run("cache --trim 150KB").expect(0).says("freed").says("33% hits");
+    assert_eq!([builds("4", "@0"), builds("5", "@1")], [0, 1]);
+
+    let mut sweep = project.spawn("sweep --from @1 --run-cmd 'touch started; sleep 600'");
+    wait_until(|| files(&project.path("cache")).keys().any(|path| path.ends_with("started")));
+    let left = project.run("cache --clear --json").expect(0).json()["builds"]["bytes"].as_u64().unwrap();
+    sweep.kill().unwrap();
+    sweep.wait().unwrap();
+    assert!((100_000..150_000).contains(&left), "{left}");
+    assert_eq!(project.run("cache --clear --json").json()["bytes"], 0);
+}
+
+#[test]
+fn a_build_that_never_ends_is_stopped() {
+    let project = Project::shell(&[1.0]);
+    project.run("sweep --build-cmd 'sleep 600' --run-cmd true --build-timeout 0.2").says("raise --build-timeout");
+    assert_eq!(project.column("status"), ["build-failed"]);
+}

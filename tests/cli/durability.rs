@@ -1,0 +1,114 @@
+use std::fs;
+
+use crate::project::*;
+
+#[test]
+fn a_sweep_killed_three_times_ends_like_one_left_alone_and_the_clone_is_untouched() {
+    let project = Project::llama(&["", "ALSO usleep(20000)", BROKEN, "TOKEN_MS 11.0", "ALSO usleep(30000)", ""]);
+    project.write(&[("ggml.h", "uncommitted"), ("staged", "x"), ("untracked", "y")]);
+    project.git(&["add", "staged"]);
+    let before = files(&project.repo());
+    let line = "sweep --synth tiny --runs 5";
+    for lines in [1, 6, 14] {
+        let mut sweep = project.spawn(line);
+        wait_until(|| project.journal_lines() >= lines);
+        sweep.kill().unwrap();
+        sweep.wait().unwrap();
+        wait_until(|| project.processes().is_empty());
+    }
+    project.run(line).expect(0);
+    let table = || ["commit", "status", "runs", "eval token time"].map(|name| project.column(name));
+    let resumed = table();
+    assert!(!project.git(&["--no-optional-locks", "status", "--porcelain"]).contains("llamatrack-results"));
+    fs::remove_dir_all(project.out()).unwrap();
+    assert!(files(&project.repo()) == before);
+    project.run(line).expect(0);
+    assert_eq!(resumed, table());
+}
+
+#[test]
+fn two_writers_lose_nothing() {
+    let project = Project::shell(&[1.0; 6]);
+    let writers = ["a", "b"]
+        .map(|name| project.spawn(&format!("sweep --run-cmd 'sh run.sh' --runs 4 --json --cache-dir ../{name}")));
+    let made = writers.map(|writer| {
+        serde_json::from_slice::<serde_json::Value>(&writer.wait_with_output().unwrap().stdout).unwrap()["runs"]
+            .as_u64()
+            .unwrap()
+    });
+    let stored: Vec<u64> = project.column("runs").iter().map(|runs| runs.parse().unwrap()).collect();
+    assert!(stored.len() == 6 && stored.iter().all(|runs| *runs >= 4));
+    assert_eq!(stored.iter().sum::<u64>(), made[0] + made[1]);
+    assert!(!files(&project.out()).keys().any(|path| path.to_string_lossy().contains("edited")));
+}
+
+#[test]
+fn a_torn_last_line_is_skipped_and_its_run_made_again() {
+    let project = Project::shell(&[1.0, 2.0]);
+    project.run("sweep --run-cmd true").expect(0);
+    let (path, bytes) = files(&project.out().join("journal")).pop_first().unwrap();
+    fs::write(path, &bytes[..bytes.len() - 30]).unwrap();
+    assert_eq!(project.run("sweep --run-cmd true --json").expect(0).says("torn last line").json()["runs"], 1);
+    assert_eq!(project.column("runs"), ["3", "3"]);
+}
+
+#[test]
+fn an_edited_csv_is_moved_aside_and_a_deleted_one_comes_back() {
+    let project = Project::shell(&[1.0]);
+    let csv = project.out().join("results.csv");
+    project.run("sweep --run-cmd true").expect(0);
+    let original = fs::read(&csv).unwrap();
+    fs::write(&csv, "my notes").unwrap();
+    project.run("sweep --run-cmd true").expect(0).says("had been edited");
+    assert!(files(&project.out()).values().any(|bytes| bytes == b"my notes"));
+    fs::remove_file(&csv).unwrap();
+    project.run("sweep --run-cmd true").expect(0);
+    assert_eq!(fs::read(&csv).unwrap(), original);
+}
+
+#[test]
+fn a_journal_of_a_later_format_is_refused() {
+    let project = Project::shell(&[1.0]);
+    project.write(&[("llamatrack-results/journal/a.jsonl", "{\"llamatrack_journal\":999}\n")]);
+    project.run("sweep --run-cmd true").expect(1).says("format 999").says("upgrade llamatrack");
+}
+
+#[test]
+fn the_run_that_finds_the_disk_full_is_still_stored() {
+    let project = Project::shell(&[1.0]);
+    fs::create_dir(project.path("small")).unwrap();
+    let in_own_mounts = |script: &str| {
+        let script = format!("mount -t tmpfs -o size=1m tmpfs ../small && export SMALL=$PWD/../small && {script}");
+        let mut unshare = project.program("sh");
+        Outcome::from(unshare.args([
+            "-c",
+            r#"unshare --map-root-user --mount sh -c "$0" "$1""#,
+            &script,
+            env!("CARGO_BIN_EXE_llamatrack"),
+        ]))
+    };
+    if in_own_mounts("true").code != 0 {
+        return eprintln!("skipped: this machine does not let us mount a small disk");
+    }
+    // A long command makes each line of the journal need a new block.
+    let sweep = format!(
+        r#""$0" sweep --out ../small/out --json --run-cmd 'test -e ran || {{ touch ran; cat /dev/zero > "$SMALL/hog"; }}; : {}'"#,
+        "x".repeat(5000)
+    );
+    let outcome =
+        in_own_mounts(&format!("! {sweep} && rm ../small/hog && {sweep}")).expect(0).says("every run so far is stored");
+    assert_eq!((&outcome.json()["runs"], &outcome.json()["rows"][0]["runs"]), (&2.into(), &3.into()));
+}
+
+#[test]
+fn a_results_folder_of_format_1_opens_whole() {
+    let project = Project::shell(&[1.0]);
+    let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/results-v1");
+    Outcome::from(project.program("cp").arg("-R").arg(&fixture).arg(project.out())).expect(0);
+    let stored = project.rows();
+    fs::remove_file(project.out().join("results.csv")).unwrap();
+    let outcome = project.run("sweep --run-cmd true --runs 1").expect(0);
+    assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
+    assert!(stored.len() > 10);
+    assert_eq!(project.rows().into_iter().filter(|row| row["workload"] == "demo").collect::<Vec<_>>(), stored);
+}

@@ -1,0 +1,106 @@
+use crate::project::*;
+
+fn with_other_commits() -> Project {
+    let mut project = Project::llama(&[""]);
+    let files = [
+        "README.md",
+        "examples/common.cpp",
+        "convert.py",
+        "Makefile.old",
+        "utils.h",
+        "CMakeLists.txt",
+        "ggml/src/ggml-cuda/a.cu",
+        "src/a.cpp",
+        "LICENSE",
+    ];
+    files.iter().for_each(|file| project.commit(file, &[(file, "x")]));
+    project
+}
+
+#[test]
+fn only_commits_that_matter_and_both_ends_are_chosen() {
+    let project = with_other_commits();
+    assert_eq!(project.planned("sweep"), [0, 2, 5, 8, 9]);
+    assert_eq!(project.planned("sweep --from @1 --to @4"), [1, 2, 4]);
+    assert_eq!(project.planned("sweep --backend cuda"), [0, 2, 5, 7, 8, 9]);
+    assert_eq!(project.planned("sweep --paths '*.py' --paths ggml/"), [0, 3, 7, 9]);
+    assert_eq!(project.planned("sweep --every 3"), [0, 8, 9]);
+    assert_eq!(project.planned("sweep --all-commits --steps 4"), [0, 3, 6, 9]);
+    assert_eq!(project.planned("sweep --run-cmd true").len(), 10);
+    assert!(!project.out().exists() && !project.path("cache").exists(), "a dry run writes nothing");
+}
+
+#[test]
+fn without_from_the_sweep_starts_where_the_fixed_arguments_work() {
+    let mut project = Project::llama(&[]);
+    project.commit("first", &[("utils.cpp", r#""--top_k""#)]);
+    project.commit("add -c", &[("utils.cpp", r#""--top_k" "-c""#)]);
+    project.turn("");
+    assert_eq!(project.planned("sweep"), [1, 2]);
+}
+
+#[test]
+fn endpoints_are_found_as_people_write_them() {
+    let project = Project::llama(&[""; 5]);
+    project.git(&["tag", "b2", &project.commits[3]]);
+    let hash = &project.commits[1][..8];
+    project.git(&["tag", &format!("master-{hash}"), &project.commits[2]]);
+    let cases = [
+        ("b2".to_owned(), 3),
+        ("b3".into(), 2),
+        ("b3~1".into(), 1),
+        ("llama-b1-bin-ubuntu-x64.zip".into(), 0),
+        (format!("master-{hash}"), 1),
+        (format!("version: 4 ({hash})"), 1),
+        ("#102".into(), 2),
+        ("november 15 2023".into(), 1),
+        ("`HEAD~1`.".into(), 3),
+        ("latest".into(), 4),
+    ];
+    for (text, index) in cases {
+        assert_eq!(project.planned(&format!("sweep --from '{text}'"))[0], index, "{text}");
+    }
+    assert_eq!(project.planned("sweep --from https://github.com/o/r/compare/b1...b3"), [0, 1, 2]);
+    project.run("sweep --from b3 --dry-run").says(&format!("from: {} change 2", &project.commits[2][..9]));
+}
+
+#[test]
+fn a_bad_range_names_the_cause_and_the_cure() {
+    let project = Project::llama(&[""; 3]);
+    project.run("sweep --from @2 --to @0").expect(1).says("swapped").says("older commit first");
+    project.run("sweep --from nonsense").expect(1).says("unknown revision `nonsense`").says("git fetch");
+    project.run("sweep --from 'three weeks ago'").expect(1).says("a date (2025-07-17)");
+    project.run("sweep --from b999").expect(1).says("newer than this clone");
+    project.run("sweep --repo /").expect(1).says("not a git repository").says("--repo");
+    project.run("sweep --steps 1").expect(2);
+    Project::shell(&[1.0]).run("sweep").expect(1).says("--build-cmd and --run-cmd");
+    assert!(!project.out().exists());
+}
+
+#[test]
+fn a_shallow_or_partial_clone_is_explained_and_a_url_is_cloned() {
+    let project = Project::llama(&[""; 3]);
+    let url = format!("file://{}", project.repo().display());
+    project.git(&["config", "uploadpack.allowFilter", "true"]);
+    project.git(&["clone", "--quiet", "--depth=1", &url, "../shallow"]);
+    project.git(&["clone", "--quiet", "--filter=blob:none", &url, "../partial"]);
+    project.run("sweep --repo ../shallow").expect(1).says("git fetch --unshallow");
+    project.run("sweep --repo ../shallow --from @0").expect(1).says("git fetch --unshallow");
+    project.run("sweep --repo ../partial").expect(1).says("partial clone").says("without --filter");
+    assert_eq!(project.planned(&format!("sweep --repo '{url}'")), [0, 1, 2]);
+    let mut project = project;
+    project.turn("");
+    assert_eq!(project.planned(&format!("sweep --repo '{url}'")), [0, 1, 2, 3], "the cached clone is updated");
+}
+
+#[test]
+fn an_export_keeps_modes_and_links_and_hides_the_outer_repository() {
+    let mut project = Project::empty();
+    project.write(&[("real/tool", "#!/bin/sh\ngit rev-parse HEAD || echo value 7\n")]);
+    Outcome::from(project.program("sh").args(["-c", "chmod +x real/tool && ln -s real/tool link"])).expect(0);
+    project.commit("links", &[]);
+    project
+        .run(r"sweep --runs 1 --cache-dir inner-cache --run-cmd 'test -L link && ./link' --regex 'x=value (\d)'")
+        .expect(0);
+    assert_eq!(project.column("x"), ["7"]);
+}

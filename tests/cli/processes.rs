@@ -1,0 +1,50 @@
+use wait4::Wait4;
+
+use crate::project::*;
+
+fn kilobytes(project: &Project) -> Vec<f64> {
+    project.column("max memory rss (KB)").iter().map(|cell| cell.parse().unwrap()).collect()
+}
+
+#[test]
+fn a_flood_a_fork_and_a_hang_neither_stop_the_sweep_nor_outlive_it() {
+    let flood = "ALSO static char bytes[65536]; memset(bytes, 255, sizeof bytes); for (;;) { write(1, bytes, sizeof bytes); write(2, bytes, sizeof bytes); }";
+    let daemon = "ALSO if (!fork()) { setsid(); if (!fork()) pause(); return 0; }";
+    let project = Project::llama(&[flood, "ALSO if (!fork()) pause()", daemon, "ALSO fork(); fork(); pause()", ""]);
+    let mut sweep = project.command("sweep --synth tiny --runs 1 --timeout 2");
+    let ended =
+        sweep.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null()).spawn().unwrap().wait4().unwrap();
+    assert_eq!(project.column("status"), ["timeout", "ok", "ok", "timeout", "ok"]);
+    assert!(ended.rusage.maxrss < 100_000_000, "{} bytes", ended.rusage.maxrss);
+    assert_eq!(project.processes(), [""; 0]);
+    assert!(project.logs().len() < 3 << 20);
+}
+
+#[test]
+fn ctrl_c_and_kill_9_both_take_the_job_with_them() {
+    for (signal, code) in [("-INT", Some(130)), ("-KILL", None)] {
+        let project = Project::llama(&["ALSO fork(); pause()"]);
+        let mut sweep = project.spawn("sweep --synth tiny");
+        wait_until(|| project.processes().iter().filter(|line| line.contains("/main -m")).count() == 3);
+        Outcome::from(project.program("kill").args([signal, &sweep.id().to_string()])).expect(0);
+        assert_eq!(sweep.wait().unwrap().code(), code);
+        wait_until(|| project.processes().is_empty());
+        assert_eq!(project.journal_lines(), 1, "a run that was cut off is no result");
+    }
+}
+
+#[test]
+fn peak_memory_is_the_programs_own_and_catches_a_spike() {
+    let project = Project::llama(&["", "MEMORY_MB 40"]);
+    project.run("sweep --synth tiny --runs 1").expect(0);
+    let peaks = kilobytes(&project);
+    assert!(peaks[0] < 8000.0 && (40_960.0..48_000.0).contains(&peaks[1]), "{peaks:?}");
+}
+
+#[test]
+fn the_memory_of_a_tree_of_processes_is_added_up() {
+    let hold = "ALSO int child = fork(); volatile char *m = malloc(30 << 20); for (int i = 0; i < 30 << 20; i += 4096) m[i] = 1; sleep(3); if (!child) return 0";
+    let project = Project::llama(&[hold]);
+    project.run("sweep --synth tiny --runs 1").expect(0);
+    assert!((61_440.0..70_000.0).contains(&kilobytes(&project)[0]), "{:?}", kilobytes(&project));
+}

@@ -1,0 +1,59 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use crate::project::*;
+
+#[test]
+fn a_folder_of_releases_is_swept_and_bisected_with_no_compiler_and_no_clone() {
+    let project = Project::empty();
+    fs::remove_dir_all(project.repo().join(".git")).unwrap();
+    let releases = [
+        ("llama-b900-bin", "main", 10),
+        ("b1000", "build/bin/llama-cli", 10),
+        ("llama-b1100-bin", "inner/llama-cli", 15),
+        ("b12000", "bin/llama-completion", 15),
+    ];
+    for (name, program, cost) in releases {
+        let path = format!("all/{name}/{program}");
+        project.write(&[(&path, &format!("#!/bin/sh\necho 'eval time = 1 ms / 255 runs ({cost} ms per token)'\n"))]);
+        fs::set_permissions(project.repo().join(path), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    project.write(&[("all/llama-b950.zip", "")]);
+    let run = |line: &str| Outcome::from(project.command(&format!("{line} --synth tiny")).env("PATH", "/nowhere"));
+    run("sweep --binaries all").expect(0).says("unpack it first");
+    assert_eq!(project.column("commit"), releases.map(|(name, ..)| name));
+    assert_eq!(
+        run("bisect --binaries all --good b900 --bad 12000 --json").expect(0).json()["culprits"][0]["commits"][0],
+        "llama-b1100-bin"
+    );
+    run("compare all/b1000 all/b12000/bin/llama-completion").expect(0).says("+50.0%");
+    run("compare all all/b1000").expect(1).says("holds no executable");
+    run("sweep --binaries all --from b5").expect(1).says("from 900 to 12000");
+}
+
+/// `scripts/install-releases.sh` makes the folder.
+#[test]
+fn real_releases_are_measured_with_both_workloads() {
+    let Some(folder) = std::env::var_os("LLAMATRACK_TEST_RELEASES") else {
+        return eprintln!("skipped: LLAMATRACK_TEST_RELEASES is not set");
+    };
+    let project = Project::empty();
+    let sweep = |line: &str| project.run(&format!("sweep --threads 1 --runs 1 {line}")).expect(0);
+    let binaries = format!("--binaries {}", shlex::try_quote(folder.to_str().unwrap()).unwrap());
+    sweep(&format!("{binaries} -- -n 30 -fa"));
+    sweep(&format!("{binaries} --workload llama-bench -- -p 32 -n 16 -d 0,32"));
+    let rows = project.rows();
+    assert_eq!(project.column("commit"), ["b5649", "b5649", "b7423", "b7423", "b9222", "b9222"]);
+    for row in &rows {
+        assert_eq!((row["status"].as_str(), row["note"].as_str()), ("ok", ""), "{}", project.logs());
+        let own = if row["workload"] == "main" { "sample time" } else { "tg16_d32_tokens_per_s" };
+        for column in ["eval token time", "prompt_token_ms", own] {
+            assert!(row[column].parse::<f64>().unwrap() > 0.0, "{column} in {row:?}");
+        }
+    }
+    assert_eq!(
+        project.logs().matches("to be:abcdefghijklmnopqrstuvwxyzabcd").count(),
+        3,
+        "each reads the synthetic model rightly"
+    );
+}
