@@ -116,9 +116,9 @@ impl Builder {
     }
 }
 
-/// A source file that holds a few hundred bytes of code that never runs.
+/// A source file that holds a few kilobytes of code that never runs.
 fn write_padding(root: &Path, key: &str) -> Result<PathBuf> {
-    let bytes = 16 * (1 + usize::from_str_radix(&key[..2], 16)?);
+    let bytes = 64 * (1 + usize::from_str_radix(&key[..2], 16)?);
     let path = root.join("llamatrack-padding.c");
     fs::write(&path, format!("__asm__(\".text\\n.space {bytes}\\n\");\n"))?;
     Ok(path)

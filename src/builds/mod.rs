@@ -46,7 +46,7 @@ pub struct Order {
     pub tool: Option<Tool>,
     /// The tree is a llama.cpp that we know, so only the program need be kept.
     pub is_known: bool,
-    /// Anything but 0 moves the code in memory without changing it.
+    /// Anything but 0 aligns the functions and moves them in memory, without changing them.
     pub layout: u32,
 }
 

@@ -13,8 +13,12 @@ use std::process::{Command, ExitCode};
 pub const NAME: &str = "llamatrack-cc";
 pub const TREE_VARIABLE: &str = "LLAMATRACK_TREE";
 pub const CCACHE_VARIABLE: &str = "LLAMATRACK_CCACHE";
-/// A source file to put first in a link, to move all code that follows.
+/// Asks for another layout: a source file to put first in a link, to move all code that follows.
 pub const PADDING_VARIABLE: &str = "LLAMATRACK_PADDING";
+
+/// Where a hot loop falls in a cache line can alone make it 7% slower. With this,
+/// a function that two commits share falls alike in both.
+const ALIGN_FUNCTIONS: &str = "-falign-functions=64";
 
 /// With any of these, the command does not link.
 const NO_LINK: &[&str] = &["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
@@ -36,7 +40,10 @@ pub fn main(command: &[OsString]) -> ExitCode {
 fn compile(command: &[OsString]) -> io::Result<bool> {
     let (tree, here) = (env::var_os(TREE_VARIABLE).map(PathBuf::from), env::current_dir()?);
     let mut command: Vec<OsString> = command.iter().map(|word| relative(word, tree.as_deref(), &here)).collect();
-    let ccache = env::var_os(CCACHE_VARIABLE);
+    let (ccache, padding) = (env::var_os(CCACHE_VARIABLE), env::var_os(PADDING_VARIABLE));
+    if padding.is_some() && command.iter().any(is_source) {
+        command.push(ALIGN_FUNCTIONS.into());
+    }
     let has = |flags: &[&str]| command.iter().any(|word| flags.iter().any(|flag| word == flag));
     if has(NO_LINK) || !has(&["-o"]) {
         return run(ccache.iter().chain(&command));
@@ -54,7 +61,7 @@ fn compile(command: &[OsString]) -> io::Result<bool> {
         }
     }
     let first_input = command.iter().position(|word| is_source(word) || is_object(word));
-    if let (Some(padding), Some(at)) = (env::var_os(PADDING_VARIABLE), first_input) {
+    if let (Some(padding), Some(at)) = (padding, first_input) {
         command.insert(at, padding);
     }
     run(command.iter())

@@ -291,7 +291,7 @@ fn explain(
         Doubt::Layout(suspect) => (
             Reason::Layout,
             format!(
-                "{} differs from its parent, but by so little that it may be where the linker put the code",
+                "{} differs from its parent, but other builds of the two sides did not confirm it, so it may only have moved code in memory",
                 name(suspect)
             ),
             "use a workload on which the change is larger, or `compare` the two under another compiler",

@@ -67,14 +67,14 @@ impl Repo {
         anyhow::anyhow!(cause)
     }
 
-    /// The branch that `merge` brought into `mainline`, from the commit that it started at.
-    pub fn merged_branch(&self, merge: Oid, mainline: Oid) -> Result<Option<Line>> {
+    /// The branch that `merge` brought in, from the commit that it started at,
+    /// or from `before`, the merge's predecessor in a line, if that lies on it.
+    pub fn merged_branch(&self, merge: Oid, before: Oid) -> Result<Option<Line>> {
         let parents: Vec<Oid> = self.find(merge)?.parent_ids().collect();
-        let tip = match parents[..] {
-            [first, second] if first == mainline => second,
-            [first, second] if second == mainline => first,
-            _ => return Ok(None),
-        };
+        let [mainline, tip] = parents[..] else { return Ok(None) };
+        if before != mainline {
+            return Ok(self.line(before, tip).ok().filter(|line| line.ids.len() > 1));
+        }
         let mut walk = self.inner.revwalk()?;
         walk.push(tip)?;
         walk.hide(mainline)?;

@@ -63,7 +63,7 @@ fn supervise(command: &[OsString], mut socket: &Socket) -> io::Result<Report> {
     platform::adopt_orphans(NAME);
     let mut listener = socket.try_clone()?;
     let mut job = Command::new(program);
-    platform::in_own_group(job.args(args).stdin(Stdio::null()));
+    platform::by_fork(platform::in_own_group(job.args(args).stdin(Stdio::null())));
     let started = Instant::now();
     let child = job.spawn()?;
     let pid = child.id();

@@ -46,6 +46,12 @@ pub fn in_own_group(command: &mut Command) -> &mut Command {
     command.process_group(0)
 }
 
+/// Has the command started by `fork`, which std does when asked to set a group id. A forked
+/// child's peak RSS starts at our heap; one from `posix_spawn` also at all the code we have run.
+pub fn by_fork(command: &mut Command) -> &mut Command {
+    command.gid(process::getegid().as_raw())
+}
+
 /// Makes one end of a new socket the command's standard input, and returns the other.
 pub fn attach_socket(command: &mut Command) -> io::Result<Socket> {
     let (ours, theirs) = Socket::pair()?;

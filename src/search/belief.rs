@@ -129,14 +129,4 @@ impl Belief {
         let is_small = |pair: &Evidence| pair.estimate.size + pair.estimate.variance.sqrt() < whole.estimate.size / 2.0;
         (0..gaps).all(|gap| self.evidence.iter().any(|pair| pair.spans(gap) && is_small(pair)))
     }
-
-    /// How far the pairs stray from one clean step in the best gap, in standard
-    /// deviations. Builds that differ by code layout alone make it large.
-    pub fn scatter(&self) -> f64 {
-        let known: Vec<&Evidence> = self.evidence.iter().filter(|pair| pair.estimate.duels >= 3).collect();
-        let misfit =
-            |pair: &&Evidence| -2.0 * pair.estimate.fit(if pair.spans(self.best) { self.size } else { 0.0 }, 0.0);
-        let count = known.len().max(1) as f64;
-        (known.iter().map(misfit).sum::<f64>() - count) / (2.0 * count).sqrt()
-    }
 }

@@ -21,9 +21,9 @@ const LAYOUT_CHECK: Odds = Odds { to_pass: 20.0, to_fail: 100.0, may_guess: fals
 const MOST_FAILED_CONFIRMATIONS: usize = 3;
 /// A step under this many times the smallest effect could be layout.
 const LAYOUT_REACH: f64 = 1.5;
-/// So could one under this many times, where the builds are seen to scatter.
-const SCATTERED_LAYOUT_REACH: f64 = 3.0;
-const TELLING_SCATTER: f64 = 3.0;
+/// Where a rebuild can settle it, any step under this size (16%) gets one. In
+/// llama.cpp's history, layout alone has made steps of half that.
+const LAYOUT_REACH_WITH_REBUILDS: f64 = 0.15;
 
 #[derive(Clone, Debug)]
 pub struct Question {
@@ -260,6 +260,7 @@ impl Bisection {
         if !is_confirmed {
             if self.arena.test(across, belief.size, &[hunt.sign], CONFIRMATION).await?.is_some() {
                 hunt.confirmed.insert(across);
+                self.field.suspect_fully(gap);
                 return Ok(None);
             }
             hunt.failed_confirmations += 1;
@@ -269,7 +270,7 @@ impl Bisection {
         }
         Ok(Some(if self.arena.is_too_small(across) {
             Lead::Cold(Doubt::Slope)
-        } else if chance < 0.99 {
+        } else if chance < 0.99 && !self.arena.noise.is_flat() {
             Lead::Cold(Doubt::Unconfirmed)
         } else if self.outlasts_layout(hunt, &belief).await? {
             Lead::Culprit { gap, across }
@@ -280,17 +281,16 @@ impl Bisection {
 
     /// More runs cannot average out where the linker put the code; only other binaries can.
     async fn outlasts_layout(&mut self, hunt: &Hunt, belief: &Belief) -> Result<bool, Halt> {
-        let is_scattered = belief.scatter() > TELLING_SCATTER;
-        let reach = if is_scattered { SCATTERED_LAYOUT_REACH } else { LAYOUT_REACH };
         let size = self
             .arena
             .estimate(belief.across())
             .map_or(belief.size, |Estimate { size, .. }| size.abs().min(belief.size));
-        if self.arena.noise.is_flat() || size >= reach * self.arena.min_effect {
-            return Ok(true);
-        }
+        let rounds = match size {
+            _ if self.arena.noise.is_flat() => 0,
+            size if size < LAYOUT_REACH * self.arena.min_effect => 2,
+            size => usize::from(self.question.has_layouts && size < LAYOUT_REACH_WITH_REBUILDS),
+        };
         self.arena.show(|outlook| outlook.phase = "ruling out code layout");
-        let rounds = if size < LAYOUT_REACH * self.arena.min_effect { 2 } else { 1 };
         let mut used = BTreeSet::from(belief.across());
         for _ in 0..rounds {
             let Some(pair) = self.stand_ins(hunt.range, belief.across(), &mut used).await? else { return Ok(false) };
@@ -301,8 +301,8 @@ impl Bisection {
         Ok(true)
     }
 
-    /// Other binaries with the step between them: the same commits linked
-    /// anew or, where we do not run the linker, their nearest neighbours.
+    /// Other binaries with the step between them: the same commits with another
+    /// layout or, where the build is not ours, their nearest neighbours.
     async fn stand_ins(
         &mut self,
         range: [usize; 2],

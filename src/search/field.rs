@@ -70,6 +70,12 @@ impl Field {
         self.weight_up_to[bad] - self.weight_up_to[good]
     }
 
+    /// A step that held up there outweighs whatever made the commit look unlikely.
+    pub fn suspect_fully(&mut self, gap: [usize; 2]) {
+        let missing = (1.0 - self.weight(gap)).max(0.0);
+        self.weight_up_to[gap[1]..].iter_mut().for_each(|sum| *sum += missing);
+    }
+
     /// The most telling commit between `good` and `bad` that has not been tried.
     pub fn next_to_build(&self, [good, bad]: [usize; 2]) -> Option<usize> {
         let broken: Vec<usize> = self.broken.range(good..bad).copied().collect();

@@ -9,7 +9,8 @@ use world::{Scenario, World};
 use super::{Direction, Doubt, Findings, Judgement, Question, bisect, check, compare};
 
 const BUSY: Scenario =
-    Scenario { commits: 1001, steps: &[], slope: 0.0, noise: Trace(1.0), layout: 0.0, broken: 0.0, has_layouts: true };
+    Scenario { commits: 1001, steps: &[], slope: 0.0, noise: Trace(1.0), layout: 0.0, broken: 0.0, has_layouts: false };
+const REBUILT: Scenario = Scenario { has_layouts: true, ..BUSY };
 const HALF: Scenario = Scenario { noise: Trace(0.5), ..BUSY };
 const CALM: Scenario = Scenario { noise: Independent(0.03), ..BUSY };
 const EXACT: Scenario = Scenario { noise: Independent(0.0), ..BUSY };
@@ -32,11 +33,12 @@ const TABLE: &[(&str, Scenario, [f64; 4])] = &[
     ("10%, layout 1%", Scenario { steps: &[0.1], layout: 0.01, ..BUSY }, [95.0, 1.0, 14.3, 2250.0]),
     ("no step, layout 1%", Scenario { layout: 0.01, ..BUSY }, [89.0, 0.5, 3.7, 950.0]),
     ("5%, layout 1%", Scenario { steps: &[0.05], layout: 0.01, ..BUSY }, [35.0, 2.5, 16.5, 5000.0]),
-    ("10%, layout 2%", Scenario { steps: &[0.1], layout: 0.02, ..BUSY }, [67.0, 3.0, 16.7, 3500.0]),
+    ("10%, layout 2%", Scenario { steps: &[0.1], layout: 0.02, ..BUSY }, [67.0, 11.0, 16.7, 3500.0]),
+    ("10%, suspects rebuilt", Scenario { steps: &[0.1], ..REBUILT }, [97.0, 1.0, 15.2, 1750.0]),
     (
-        "10%, layout 2%, own build command",
-        Scenario { steps: &[0.1], layout: 0.02, has_layouts: false, ..BUSY },
-        [67.0, 11.0, 16.7, 3500.0],
+        "10%, layout 2%, suspects rebuilt",
+        Scenario { steps: &[0.1], layout: 0.02, ..REBUILT },
+        [64.0, 3.0, 18.7, 3500.0],
     ),
 ];
 
