@@ -1,7 +1,6 @@
 //! One clean build in one folder.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,6 +12,16 @@ use crate::git::Repo;
 use crate::llama::recipe::{BuildSystem, Recipe};
 use crate::process::{Exit, Job, platform};
 use crate::record::{digest, one_line};
+
+/// An exported tree has no history to put in its build info, and some commits do not
+/// compile when git says so. The same answer for every commit also keeps equal code equal.
+const GIT_STAND_IN: &str = r#"#!/bin/sh
+case "$*" in
+    "rev-list --count HEAD") echo 0 ;;
+    "rev-parse --short HEAD") echo unknown ;;
+    *) PATH=${PATH#*:} exec git "$@" ;;
+esac
+"#;
 
 impl Builder {
     pub(super) fn compile(&self, repo: &Repo, order: &Order, key: &str, entry: &Path, jobs: usize) -> Result<Outcome> {
@@ -66,7 +75,7 @@ impl Builder {
         // An outer make's flags, such as -n or -i, are not meant for this one.
         ["MAKEFLAGS", "MFLAGS", "MAKELEVEL"].into_iter().for_each(|name| template.unset(name));
         template.set("LC_ALL", "C");
-        template.prepend("PATH", &[self.wrapper_dir()?])?;
+        template.prepend("PATH", &[self.tools_dir()?])?;
         template.set(wrapper::TREE_VARIABLE, root);
         self.configure_ccache(&mut template)?;
         if order.layout != 0 {
@@ -88,14 +97,16 @@ impl Builder {
         Ok(recipe.commands(jobs).into_iter().map(job).collect())
     }
 
-    /// The wrapper goes on the PATH because make cannot cope with a space in `CC`.
-    fn wrapper_dir(&self) -> Result<PathBuf> {
+    /// Goes first on the PATH. The wrapper is found there because make cannot cope with a space in `CC`.
+    fn tools_dir(&self) -> Result<PathBuf> {
         let dir = self.cache.scratch().join("bin");
-        fs::create_dir_all(&dir)?;
-        match platform::symlink(platform::own_path()?, dir.join(wrapper::NAME)) {
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
-            _ => Ok(dir),
+        let _sole_maker = self.cache.lock("tools", true)?;
+        if !dir.exists() {
+            fs::create_dir(&dir)?;
+            platform::symlink(platform::own_path()?, dir.join(wrapper::NAME))?;
+            platform::write_new(&dir.join("git"), GIT_STAND_IN.as_bytes(), true)?;
         }
+        Ok(dir)
     }
 
     fn configure_ccache(&self, job: &mut Job) -> Result<()> {

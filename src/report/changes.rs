@@ -83,7 +83,7 @@ fn in_stretch<'a>(mut rows: Vec<&'a Row>, metric: &'a str) -> Vec<Change<'a>> {
             levels: [step.before.exp(), step.after.exp()],
             change: size.exp_m1(),
             interval: [-2.0, 2.0].map(|errors| (size + errors * step.standard_error).exp_m1()),
-            score: step.score(),
+            score: step.score,
         }
     };
     steps::find(&points, noise_of_a_median(&runs)).into_iter().map(change).collect()

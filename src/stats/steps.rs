@@ -13,9 +13,11 @@ const FAR: f64 = 4.0;
 /// The price of a step in the fit, per `ln` of the series' length.
 const PENALTY: f64 = 1.5;
 /// How many standard errors a step must measure.
-const MIN_SCORE: f64 = 5.0;
+const MIN_SCORE: f64 = 5.5;
 /// Points on each side that judge a step.
 const WINDOW: usize = 100;
+/// How many standard deviations beyond its two levels a step looks.
+const REACH: f64 = 2.0;
 /// Turns a median absolute deviation into a standard deviation.
 const MAD_TO_SD: f64 = 1.4826;
 
@@ -26,12 +28,8 @@ pub struct Step {
     pub before: f64,
     pub after: f64,
     pub standard_error: f64,
-}
-
-impl Step {
-    pub fn score(&self) -> f64 {
-        (self.after - self.before).abs() / self.standard_error
-    }
+    /// The step in standard errors.
+    pub score: f64,
 }
 
 /// `noise` is the standard deviation of one point, if repeated runs have shown it.
@@ -45,8 +43,8 @@ pub fn find(values: &[f64], noise: Option<f64>) -> Vec<Step> {
     loop {
         let steps: Vec<Step> = starts.windows(3).map(|piece| judge(values, piece, noise)).collect();
         let is_weakest = |at: usize| {
-            let score = |at: Option<usize>| at.and_then(|at| steps.get(at)).map_or(f64::INFINITY, Step::score);
-            let own = steps[at].score();
+            let score = |at: Option<usize>| at.and_then(|at| steps.get(at)).map_or(f64::INFINITY, |step| step.score);
+            let own = steps[at].score;
             own < MIN_SCORE && own < score(at.checked_sub(1)) && own <= score(Some(at + 1))
         };
         let weak: Vec<usize> = (0..steps.len()).filter(|at| is_weakest(*at)).map(|at| steps[at].index).collect();
@@ -88,15 +86,21 @@ fn fit(values: &[f64], noise: f64) -> Vec<usize> {
     starts
 }
 
+/// Compares the means of the two sides, with far points pulled in to just beyond
+/// the two levels. Spikes then weigh little, while a series that flips between
+/// two modes shows as wide scatter and not as a step.
 fn judge(values: &[f64], piece: &[usize], noise: f64) -> Step {
     let index = piece[1];
-    let sides =
-        [&values[piece[0].max(index.saturating_sub(WINDOW))..index], &values[index..piece[2].min(index + WINDOW)]];
+    let sides = [&values[piece[0].max(index.saturating_sub(WINDOW))..index], &values[index..piece[2].min(index + WINDOW)]];
     let [before, after] = sides.map(|side| median(side).unwrap_or_default());
-    let variance = |side: &[f64], level: f64| {
-        let deviations: Vec<f64> = side.iter().map(|value| (value - level).abs()).collect();
-        let scatter = (MAD_TO_SD * median(&deviations).unwrap_or_default()).max(noise);
-        std::f64::consts::FRAC_PI_2 * scatter * scatter / side.len() as f64
-    };
-    Step { index, before, after, standard_error: (variance(sides[0], before) + variance(sides[1], after)).sqrt() }
+    let pulled_in = |value: &f64| value.clamp(before.min(after) - REACH * noise, before.max(after) + REACH * noise);
+    let means = sides.map(|side| side.iter().map(pulled_in).sum::<f64>() / side.len() as f64);
+    let residuals: Vec<f64> = (0..2).flat_map(|side| sides[side].iter().map(move |value| pulled_in(value) - means[side])).collect();
+    let squares: f64 = residuals.iter().map(|residual| residual * residual).sum();
+    let variance = (squares / residuals.len() as f64).max(noise * noise);
+    // Where neighbours stray together, the series wanders, and its points count for less.
+    let together = residuals.windows(2).map(|pair| pair[0] * pair[1]).sum::<f64>() / (variance * residuals.len() as f64);
+    let wander = (1.0 + together.max(0.0)) / (1.0 - together.clamp(0.0, 0.9));
+    let standard_error = (variance * wander * sides.iter().map(|side| 1.0 / side.len() as f64).sum::<f64>()).sqrt();
+    Step { index, before, after, standard_error, score: (means[1] - means[0]).abs() / standard_error }
 }
