@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod driver;
 mod git;
+mod import;
 mod llama;
 mod process;
 mod record;

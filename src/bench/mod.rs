@@ -105,10 +105,14 @@ fn execute(job: &Job, era: &Era) -> Result<(Finished, Measured)> {
             let usage = finished.usage;
             // The kernel's peak is exact but of one process; the samples add processes up.
             let peak = usage.peak_rss_kb.max(memory.peak_kb()) as f64;
-            let figures =
-                [(PEAK_RSS_KB, peak), (CPU_S, usage.cpu.as_secs_f64()), (WALL_S, usage.wall.as_micros() as f64 / 1e6)];
+            let figures = [
+                (PEAK_RSS_KB, peak),
+                (CPU_S, usage.cpu.as_micros() as f64 / 1e6),
+                (WALL_S, usage.wall.as_micros() as f64 / 1e6),
+            ];
             Sample {
                 metrics: figures.map(|(name, value)| (name.to_owned(), value)).into(),
+                rss_trace: memory.into_trace(),
                 ..Sample::new(Status::Ok, "")
             }
         }

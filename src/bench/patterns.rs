@@ -7,7 +7,7 @@ use regex::{Regex, RegexBuilder};
 
 use super::add_note;
 use crate::process::Finished;
-use crate::record::metric::FAILURE;
+use crate::record::metric::{FAILURE, TEXT_COLUMNS};
 use crate::record::{Sample, Status};
 
 /// `NAME=PATTERN`: the mean of group 1 over all matches.
@@ -16,10 +16,6 @@ pub struct Pattern {
     pub name: String,
     regex: Regex,
 }
-
-/// Columns of `results.csv` that a metric would shadow.
-const RESERVED: &[&str] =
-    &["commit", "format", "status", "workload", "runs", "date", "subject", "setup", "note", FAILURE];
 
 impl FromStr for Pattern {
     type Err = String;
@@ -31,7 +27,7 @@ impl FromStr for Pattern {
         let (name, pattern) = text.split_once('=').unwrap_or_default();
         if !is_name(&name) {
             return Err(r"expected NAME=PATTERN, such as 'step_ms=took (\S+) ms'".into());
-        } else if RESERVED.contains(&name) {
+        } else if TEXT_COLUMNS.contains(&name) || name == FAILURE {
             return Err(format!("`{name}` already means something else; choose another name"));
         }
         let regex =

@@ -10,12 +10,15 @@ use super::{DONE, INCONCLUSIVE, NO_CHANGE, Output, sweep};
 use crate::driver::bisect::{self, Brief};
 use crate::driver::history::Filter;
 use crate::driver::{Lab, Planner, Subject};
+use crate::process::platform::replace_file;
 use crate::record::verdict::Verdict;
-use crate::report::verdict;
+use crate::report::{markdown, verdict};
 use crate::search::Direction;
 
 pub const MOST_BUILDS: usize = 30;
 pub const MOST_RUNS: usize = 6000;
+
+const BUG_REPORT: &str = "bisect.md";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,6 +51,9 @@ pub struct Args {
     find: Find,
     #[command(flatten)]
     judging: Judging,
+    /// Revert each culprit on top of --bad, in memory, and measure whether that cures it
+    #[arg(long)]
+    verify_revert: bool,
     /// Suspect the commits that touch these paths first; may be repeated
     #[arg(long, value_name = "GLOB")]
     paths: Vec<String>,
@@ -72,7 +78,13 @@ pub fn run(args: Args) -> Result<u8> {
         Find::Improvement => Direction::Better,
         Find::Any => Direction::Either,
     };
-    let brief = Brief { terms, direction, filter: Filter { all_commits: false, paths: args.paths } };
+    let brief = Brief {
+        terms,
+        direction,
+        filter: Filter { all_commits: false, paths: args.paths },
+        verify_revert: args.verify_revert,
+        command: super::command_line(),
+    };
     let output = if args.options.dry_run {
         let wanted = planner.preferred([good, bad]);
         sweep::dry_run(&subjects.iter().map(|subject| planner.target(subject, wanted)).collect::<Vec<_>>())
@@ -84,11 +96,17 @@ pub fn run(args: Args) -> Result<u8> {
 }
 
 pub fn search(lab: &mut Lab<'_>, subjects: &[Subject], brief: &Brief) -> Result<Output> {
-    let bisection = bisect::run(lab, subjects, brief)?;
+    let finding = bisect::run(lab, subjects, brief)?;
+    let (bisection, path) = (&finding.bisection, lab.store.dir().join(BUG_REPORT));
+    let written = replace_file(&path, |out| Ok(out.write_all(markdown::bug_report(&finding).as_bytes())?));
+    lab.progress.say(&match written {
+        Ok(()) => format!("a report to paste is in {}", path.display()),
+        Err(error) => format!("warning: cannot write {}: {error:#}", path.display()),
+    });
     let code = match bisection.verdict() {
         Verdict::Found => DONE,
         Verdict::NoChange => NO_CHANGE,
         Verdict::Inconclusive => INCONCLUSIVE,
     };
-    Ok(Output { text: verdict::bisection(&bisection), json: verdict::bisection_json(&bisection), code })
+    Ok(Output { text: verdict::bisection(bisection), json: verdict::bisection_json(bisection), code })
 }

@@ -5,9 +5,11 @@ mod cache;
 mod check;
 mod compare;
 mod demo;
+mod import;
 mod model;
 mod options;
 mod progress;
+mod report;
 mod sweep;
 
 use std::ffi::OsString;
@@ -51,6 +53,8 @@ enum Command {
     Bisect(bisect::Args),
     Compare(compare::Args),
     Check(check::Args),
+    Report(report::Args),
+    Import(import::Args),
     #[command(subcommand)]
     Model(model::Command),
     Cache(cache::Args),
@@ -78,6 +82,8 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Bisect(args) => bisect::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Check(args) => check::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Import(args) => import::run(args),
         Command::Demo(args) => demo::run(args),
         Command::Model(command) => model::run(command),
         Command::Cache(args) => cache::run(args),
@@ -96,6 +102,21 @@ fn report_error(error: &anyhow::Error) -> u8 {
     }
     progress::complain(&format!("error: {error:#}"));
     if error.is::<UsageError>() { USAGE } else { ERROR }
+}
+
+/// This call, as a line that someone else can paste: without the flags that name this machine's folders.
+fn command_line() -> String {
+    let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let mut kept = vec!["llamatrack".to_owned()];
+    while let Some(word) = words.next() {
+        match word.split('=').next() {
+            Some("--out" | "--cache-dir" | "--repo") if !word.contains('=') => _ = words.next(),
+            Some("--out" | "--cache-dir" | "--repo" | "--json") => {}
+            Some("--") => kept.extend([word].into_iter().chain(words.by_ref())),
+            _ => kept.push(word),
+        }
+    }
+    crate::process::quoted(kept)
 }
 
 /// Writes a result to standard output. A reader that has gone, such as `head`, is no error.

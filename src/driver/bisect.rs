@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 
+use super::explain;
 use super::history::Filter;
 use super::legs::{self, Leg};
 use super::referee::{Referee, Terms, or_stopped, stop_reason};
 use super::{Lab, Source, Subject, Target};
 use crate::record::metric::{FAILURE, Metric, WALL_S};
-use crate::record::verdict::{Bisection, Culprit, Reason, Size, Unresolved};
+use crate::record::verdict::{Bisection, Culprit, Finding, Reason, Size, Unresolved};
 use crate::record::{Status, counted};
 use crate::search::{self, Answer, Direction, Doubt, Estimate, Findings, Open, Question, Step};
 
@@ -16,14 +17,28 @@ const UNLIKELY: f64 = 0.02;
 /// Looking a commit up in the cache reads its whole tree, so only ranges up to this long do it.
 const LONGEST_CACHE_SURVEY: usize = 300;
 
+#[derive(Clone)]
 pub struct Brief {
     pub terms: Terms,
     pub direction: Direction,
     pub filter: Filter,
+    pub verify_revert: bool,
+    /// The command line that repeats it.
+    pub command: String,
 }
 
-/// `subjects` are at least two, from the good one to the bad one.
-pub fn run(lab: &mut Lab<'_>, subjects: &[Subject], brief: &Brief) -> Result<Bisection> {
+/// Bisects `subjects`, at least two from the good one to the bad one, and stores what it finds.
+pub fn run(lab: &mut Lab<'_>, subjects: &[Subject], brief: &Brief) -> Result<Finding> {
+    let mut bisection = investigate(lab, subjects, brief)?;
+    for culprit in bisection.culprits.iter_mut().filter(|_| brief.verify_revert) {
+        culprit.revert = Some(explain::verify_revert(lab, culprit, &subjects[subjects.len() - 1], &brief.terms)?);
+    }
+    let finding = explain::finding(lab.planner, subjects, bisection, &brief.command);
+    lab.store.add_finding(finding.clone())?;
+    Ok(finding)
+}
+
+fn investigate(lab: &mut Lab<'_>, subjects: &[Subject], brief: &Brief) -> Result<Bisection> {
     let (planner, ends) = (lab.planner, [&subjects[0], &subjects[subjects.len() - 1]]);
     let wanted = planner.preferred(ends);
     let targets: Vec<Target> = subjects.iter().map(|subject| planner.target(subject, wanted)).collect();
@@ -40,6 +55,7 @@ pub fn run(lab: &mut Lab<'_>, subjects: &[Subject], brief: &Brief) -> Result<Bis
             culprits: Vec::new(),
             unresolved: Vec::new(),
             ends: None,
+            evidence: Vec::new(),
             notes: Vec::new(),
         },
     };
@@ -75,7 +91,7 @@ fn follow_merge(lab: &mut Lab<'_>, subjects: &[Subject], mut culprit: Culprit, b
         merge.short(),
         counted(branch.ids.len() - 1, "commit")
     ));
-    let mut inner = run(lab, &lab.planner.subjects(&branch)?, brief)?;
+    let mut inner = investigate(lab, &lab.planner.subjects(&branch)?, brief)?;
     inner.culprits.iter_mut().for_each(|inner| inner.notes.push(format!("it came in with the merge {merge}")));
     if inner.culprits.is_empty() {
         let why =
@@ -126,6 +142,11 @@ impl Case<'_> {
         let question = self.question(lab, &leg.targets, *leg.span.start())?;
         let mut referee = Referee::new(lab, &leg.targets, &terms);
         let findings = referee.run(search::bisect(question))?;
+        let name = |commit: usize| leg.targets[commit].commit().short().to_owned();
+        self.found
+            .evidence
+            .extend(findings.pairs.iter().map(|(ends, estimate)| (ends.map(name), size(*estimate, metric))));
+        findings.culprits.iter().try_for_each(|culprit| referee.fill_rows(culprit.gap))?;
         // A fork may change a wording that no probe of its tree foresaw.
         let (named, at_seams): (Vec<_>, Vec<_>) =
             findings.culprits.iter().partition(|culprit| referee.means_the_same(culprit.duelled, &metric.name));
@@ -134,7 +155,7 @@ impl Case<'_> {
         );
         self.found
             .unresolved
-            .extend(findings.open.iter().map(|open| explain(&referee, &leg.targets, open, &findings, metric)));
+            .extend(findings.open.iter().map(|open| describe_doubt(&referee, &leg.targets, open, &findings, metric)));
         if leg.targets.len() == self.weights.len() && *metric == self.brief.terms.metric && at_seams.is_empty() {
             self.note_ends(&findings, metric);
         } else if *metric != self.brief.terms.metric {
@@ -203,9 +224,9 @@ impl Case<'_> {
                 })?;
                 self.found.culprits =
                     findings.culprits.iter().map(|culprit| self.culprit(&referee, targets, culprit, metric)).collect();
-                self.found
-                    .unresolved
-                    .extend(findings.open.iter().map(|open| explain(&referee, targets, open, &findings, metric)));
+                self.found.unresolved.extend(
+                    findings.open.iter().map(|open| describe_doubt(&referee, targets, open, &findings, metric)),
+                );
             }
             _ => {
                 let why = format!(
@@ -239,6 +260,9 @@ impl Case<'_> {
             metric: metric.name.clone(),
             size: culprit.estimate.map(|estimate| size(estimate, metric)),
             differences: referee.differences(culprit.duelled),
+            touched: explain::touched(referee.lab.planner, culprit.gap.map(|commit| &targets[commit])),
+            log_lines: explain::log_differences(referee.lab, culprit.duelled.map(|commit| &targets[commit])),
+            revert: None,
             notes,
         }
     }
@@ -261,7 +285,7 @@ fn unresolved(targets: &[Target], reason: Reason, [why, remedy]: [&str; 2]) -> U
     }
 }
 
-fn explain(
+fn describe_doubt(
     referee: &Referee<'_, '_>,
     targets: &[Target],
     open: &Open,
@@ -288,11 +312,12 @@ fn explain(
             "the ends differ, but no one commit's step held up when it was measured again".to_owned(),
             "try on a quieter machine or with longer runs, or lower --min-effect if it may be several small steps",
         ),
-        Doubt::Layout(suspect) => (
+        Doubt::Layout([older, newer]) => (
             Reason::Layout,
             format!(
-                "{} differs from its parent, but other builds of the two sides did not confirm it, so it may only have moved code in memory",
-                name(suspect)
+                "{} differs a little from {}, but other builds of the two did not, so it may only be where the code lies in memory",
+                name(newer),
+                name(older)
             ),
             "use a workload on which the change is larger, or `compare` the two under another compiler",
         ),

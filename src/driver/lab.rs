@@ -13,6 +13,7 @@ use super::{Planner, Progress, Source, Target};
 use crate::bench::{Program, Request};
 use crate::builds::cache::Cache;
 use crate::builds::{Build, Builder, Failure, Method, Order};
+use crate::git::Repo;
 use crate::llama::backend::{BLAS_SYMBOL, Backend};
 use crate::llama::recipe::BuildSystem;
 use crate::process::interrupt;
@@ -47,6 +48,7 @@ pub struct Lab<'a> {
     model_files: HashMap<(String, Option<crate::record::Container>), Option<PathBuf>>,
     said: HashSet<String>,
     started: jiff::Timestamp,
+    origin: Option<String>,
 }
 
 fn build_key(target: &Target) -> BuildKey {
@@ -80,6 +82,7 @@ impl<'a> Lab<'a> {
             model_files: HashMap::new(),
             said: HashSet::new(),
             started: jiff::Timestamp::now(),
+            origin: planner.repo().ok().and_then(Repo::web_address),
         };
         lab.pass_on_warnings();
         let outcome = job(&mut lab);
@@ -178,7 +181,7 @@ impl<'a> Lab<'a> {
     }
 
     pub fn build(&mut self, targets: &[&Target]) -> Result<()> {
-        self.store.prepare()?;
+        self.store.set_origin(self.origin.clone())?;
         let mut orders: Vec<(BuildKey, Order)> = Vec::new();
         for target in targets.iter().filter(|target| !matches!(target.model, Choice::Missing(_))) {
             let key = build_key(target);
@@ -274,6 +277,26 @@ impl<'a> Lab<'a> {
         self.record(target, sample, Some(measured.quirks), || format!("{}{}", program.build.log, measured.transcript))
     }
 
+    /// Records for `target` a run, not yet among its own, of another commit with the same code.
+    pub fn copy_twin(&mut self, target: &Target) -> Result<Option<Sample>> {
+        let Some(code) = self.code(target) else { return Ok(None) };
+        let own: HashSet<jiff::Timestamp> =
+            self.row(target).iter().flat_map(|row| &row.samples).map(|sample| sample.time).collect();
+        let is_twin = |row: &&Row| {
+            row.commit != *target.commit()
+                && row.setup == target.setup
+                && row.workload == self.planner.plan.workload.name
+        };
+        let is_new =
+            |run: &&Sample| run.code.as_deref() == Some(code) && run.same_as.is_none() && !own.contains(&run.time);
+        let copy = self.store.results.rows_with_code(code).filter(is_twin).find_map(|twin| {
+            let sample =
+                Sample { same_as: Some(twin.commit.id.clone()), duel: None, ..twin.good_runs().find(is_new)?.clone() };
+            Some((sample, twin.quirks.clone(), format!("same code as {}\n", twin.commit)))
+        });
+        copy.map(|(sample, quirks, log)| self.record(target, sample, Some(quirks), || log)).transpose()
+    }
+
     fn model_file(&mut self, model: &Choice) -> Result<Option<PathBuf>> {
         let key = (model.label(), model.container());
         if let Some(file) = self.model_files.get(&key) {
@@ -285,7 +308,7 @@ impl<'a> Lab<'a> {
     }
 
     /// `quirks` are those that the run showed; without them, those that the tree promises.
-    pub fn record(
+    fn record(
         &mut self,
         target: &Target,
         sample: Sample,

@@ -2,12 +2,15 @@
 
 pub mod bisect;
 pub mod compare;
+mod explain;
 pub mod history;
+pub mod import;
 mod lab;
 mod legs;
 mod models;
 mod planner;
 pub mod referee;
+pub mod refine;
 pub mod sweep;
 
 use std::time::Duration;

@@ -67,7 +67,7 @@ pub struct Planner {
     setups: RefCell<HashSet<Arc<Setup>>>,
 }
 
-struct SnapshotFiles<'a>(&'a Repo, &'a Snapshot);
+pub struct SnapshotFiles<'a>(pub &'a Repo, pub &'a Snapshot);
 
 impl Files for SnapshotFiles<'_> {
     fn id(&self, path: &str) -> Option<Vec<u8>> {
@@ -117,7 +117,7 @@ impl Planner {
 
     pub fn revision(&self, text: &str) -> Result<Subject> {
         let id = self.repo()?.resolve(text)?;
-        self.commit(id, self.repo()?.position(id)?)
+        self.commit(id, self.repo()?.positions(&[id])?[0])
     }
 
     pub fn working_tree(&self) -> Result<Subject> {
@@ -127,12 +127,7 @@ impl Planner {
             [&self.plan.out, &self.plan.cache_dir].iter().filter_map(|dir| dir.canonicalize().ok()).collect();
         let snapshot = repo.working_tree(head, &ours)?;
         let Some(edits) = snapshot.edits_digest() else { return Ok(subject) };
-        let commit = Commit {
-            id: format!("worktree-{}", &edits[..12]),
-            position: subject.commit.position + 1,
-            subject: format!("uncommitted work on {}", subject.commit.short()),
-            ..Commit::default()
-        };
+        let commit = Commit::edited("worktree", &edits, &subject.commit, "uncommitted work");
         Ok(Subject { commit, source: Source::Tree(None, snapshot) })
     }
 

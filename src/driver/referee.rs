@@ -29,6 +29,12 @@ impl Budget {
         time.map_or(Self::Work { builds, runs }, |time| Self::Until(Instant::now() + time))
     }
 
+    /// For a further search, after `work` has been done. A deadline stays as it is.
+    pub fn renewed(self, work: Work) -> Self {
+        let Self::Work { builds, runs } = self else { return self };
+        Self::Work { builds: builds.saturating_add(work.builds), runs: runs.saturating_add(work.runs) }
+    }
+
     fn allows(self, work: Work, step: Step) -> bool {
         match (self, step) {
             (Self::Until(deadline), _) => Instant::now() < deadline,
@@ -219,6 +225,16 @@ impl<'r, 'a> Referee<'r, 'a> {
                 return Ok(Ok([older, newer]));
             }
         }
+    }
+
+    /// Gives a row to those of `commits` for which another with the same code did the running.
+    pub fn fill_rows(&mut self, commits: [usize; 2]) -> Result<()> {
+        for commit in commits {
+            if self.lab.row(&self.targets[commit]).is_none() {
+                self.lab.copy_twin(&self.targets[commit])?;
+            }
+        }
+        Ok(())
     }
 
     /// Every metric of the pair's duels, side by side.

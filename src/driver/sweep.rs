@@ -6,7 +6,6 @@ use anyhow::Result;
 
 use super::history::Filter;
 use super::{Lab, Planner, Subject, Target, Variant};
-use crate::record::Sample;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Thinning {
@@ -93,7 +92,8 @@ pub fn run(lab: &mut Lab<'_>, targets: &[Target], runs: usize) -> Result<()> {
                 // Another writer may have done it meanwhile.
                 lab.store.refresh()?;
                 if missing(lab, target, pass) > 0 {
-                    let sample = measure_or_copy(lab, target)?;
+                    let copied = if lab.planner.plan.no_cache { None } else { lab.copy_twin(target)? };
+                    let sample = copied.map_or_else(|| lab.measure(target, None), Ok)?;
                     lab.progress.log(&format!(
                         "[{}/{}] {} {}",
                         tally.done + 1,
@@ -119,32 +119,6 @@ pub fn run(lab: &mut Lab<'_>, targets: &[Target], runs: usize) -> Result<()> {
 pub fn missing(lab: &Lab<'_>, target: &Target, runs: usize) -> usize {
     let samples = lab.standing_samples(target);
     if samples.last().is_some_and(|sample| sample.status.is_final()) { 0 } else { runs.saturating_sub(samples.len()) }
-}
-
-/// A commit whose code is that of another takes that one's next run instead of making its own.
-fn measure_or_copy(lab: &mut Lab<'_>, target: &Target) -> Result<Sample> {
-    let code = lab.code(target).filter(|_| !lab.planner.plan.no_cache);
-    let own: Vec<&Sample> = lab.row(target).iter().flat_map(|row| &row.samples).collect();
-    let twins = code.iter().flat_map(|code| lab.store.results.rows_with_code(code));
-    let copy = twins
-        .filter(|twin| {
-            twin.commit != *target.commit()
-                && twin.setup == target.setup
-                && twin.workload == lab.planner.plan.workload.name
-        })
-        .find_map(|twin| {
-            let is_new = |run: &&Sample| {
-                run.code.as_deref() == code && run.same_as.is_none() && own.iter().all(|known| known.time != run.time)
-            };
-            let run = twin.good_runs().find(is_new)?;
-            Some((Sample { same_as: Some(twin.commit.id.clone()), duel: None, ..run.clone() }, twin.quirks.clone()))
-        });
-    match copy {
-        Some((sample, quirks)) => lab.record(target, sample.clone(), Some(quirks), || {
-            format!("same code as {}\n", sample.same_as.unwrap_or_default())
-        }),
-        None => lab.measure(target, None),
-    }
 }
 
 #[derive(Default)]

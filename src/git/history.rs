@@ -1,6 +1,6 @@
 //! Ranges of commits in first-parent order.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail};
 use git2::Oid;
@@ -84,8 +84,19 @@ impl Repo {
         Ok(fork.map(|fork| line.skip(fork)).filter(|line| line.ids.len() > 1))
     }
 
-    pub fn position(&self, id: Oid) -> Result<u64> {
-        Ok(self.first_parents(id)?.len() as u64 - 1)
+    /// The number of first-parent ancestors of each. No commit is walked twice.
+    pub fn positions(&self, ids: &[Oid]) -> Result<Vec<u64>> {
+        let mut known: HashMap<Oid, u64> = HashMap::new();
+        for id in ids {
+            let (mut unknown, mut next) = (Vec::new(), Some(*id));
+            while let Some(id) = next.filter(|id| !known.contains_key(id)) {
+                unknown.push(id);
+                next = self.find(id)?.parent_id(0).ok();
+            }
+            let first = next.map_or(0, |id| known[&id] + 1);
+            known.extend(unknown.into_iter().rev().zip(first..));
+        }
+        Ok(ids.iter().map(|id| known[id]).collect())
     }
 
     /// Oldest first, ending with `tip`.

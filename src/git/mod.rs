@@ -3,6 +3,7 @@
 mod changes;
 mod endpoint;
 mod history;
+mod patch;
 mod remote;
 mod snapshot;
 
@@ -15,7 +16,7 @@ pub use changes::PathFilter;
 pub use endpoint::build_number_in;
 pub use git2::Oid;
 pub use history::Line;
-pub use remote::{is_url, mirror};
+pub use remote::{is_url, mirror, web_address};
 pub use snapshot::Snapshot;
 
 use crate::record::{Commit, one_line};
@@ -61,6 +62,11 @@ impl Repo {
         self.inner.path()
     }
 
+    /// Where the clone's origin shows commits on the web.
+    pub fn web_address(&self) -> Option<String> {
+        web_address(&String::from_utf8_lossy(self.inner.find_remote("origin").ok()?.url_bytes()))
+    }
+
     pub fn work_dir(&self) -> Option<&Path> {
         self.inner.workdir()
     }
@@ -73,7 +79,7 @@ impl Repo {
             date: jiff::Timestamp::from_second(commit.time().seconds()).ok(),
             subject: one_line(&String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default())),
             author: one_line(&String::from_utf8_lossy(commit.author().name_bytes())),
-            fingerprint: String::new(),
+            ..Commit::default()
         })
     }
 

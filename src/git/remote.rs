@@ -6,6 +6,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
+use regex::Regex;
+
 use crate::record::digest;
 
 /// `scheme://...`, or scp's `user@host:path`.
@@ -13,6 +15,15 @@ pub fn is_url(repo: &Path) -> bool {
     let text = repo.to_string_lossy();
     let is_scp = text.split_once(':').is_some_and(|(host, _)| host.contains('@') && !host.contains('/'));
     !repo.exists() && (text.contains("://") || is_scp)
+}
+
+/// `https://HOST/OWNER/NAME` for a remote in any spelling, without its credentials.
+pub fn web_address(url: &str) -> Option<String> {
+    let pattern = Regex::new(
+        r"^(?:(?:https?|ssh|git)://(?:[^/]*@)?|[\w.-]+@)([\w.-]+)(?::\d+)?[:/]([\w.-]+(?:/[\w.-]+?)+)(?:\.git)?/?$",
+    )
+    .ok()?;
+    pattern.captures(url).map(|parts| format!("https://{}/{}", &parts[1], &parts[2]))
 }
 
 /// Clones `url` under `folder`, or updates the clone that is there. This goes

@@ -17,14 +17,20 @@ const LINK: i32 = 0o120000;
 const SUBMODULE: i32 = 0o160000;
 
 #[derive(Clone, Debug, PartialEq)]
-struct Entry {
-    id: Oid,
-    mode: i32,
-    /// Where the content is, if git does not have it.
-    on_disk: Option<PathBuf>,
+pub(super) struct Entry {
+    pub id: Oid,
+    pub mode: i32,
+    pub content: Content,
 }
 
-/// A tree, and the paths at which the working tree differs from it (`None`: deleted).
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Content {
+    InGit,
+    OnDisk(PathBuf),
+    Merged(Vec<u8>),
+}
+
+/// A tree, and the paths at which it has been edited (`None`: deleted).
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     tree: Oid,
@@ -32,6 +38,10 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub(super) fn edit(&mut self, path: &Path, entry: Option<Entry>) {
+        self.edits.insert(path.to_owned(), entry);
+    }
+
     /// A digest of the uncommitted work, if there is any.
     pub fn edits_digest(&self) -> Option<String> {
         let edits = self.edits.iter().flat_map(|(path, entry)| identity(path, entry.as_ref()));
@@ -67,7 +77,7 @@ impl Repo {
                 Ok(metadata) if platform::is_executable(&metadata) => EXECUTABLE,
                 Ok(metadata) if metadata.is_file() => FILE,
                 _ => {
-                    snapshot.edits.insert(path.to_owned(), None);
+                    snapshot.edit(path, None);
                     continue;
                 }
             };
@@ -76,17 +86,17 @@ impl Repo {
                 _ => Oid::hash_file(ObjectType::Blob, &file),
             };
             let id = id.with_context(|| format!("cannot read {}", file.display()))?;
-            snapshot.edits.insert(path.to_owned(), Some(Entry { id, mode, on_disk: Some(file) }));
+            snapshot.edit(path, Some(Entry { id, mode, content: Content::OnDisk(file) }));
         }
         Ok(snapshot)
     }
 
-    fn entry(&self, snapshot: &Snapshot, path: &Path) -> Option<Entry> {
+    pub(super) fn entry(&self, snapshot: &Snapshot, path: &Path) -> Option<Entry> {
         if let Some(edit) = snapshot.edits.get(path) {
             return edit.clone();
         }
         let entry = self.inner.find_tree(snapshot.tree).ok()?.get_path(path).ok()?;
-        Some(Entry { id: entry.id(), mode: entry.filemode(), on_disk: None })
+        Some(Entry { id: entry.id(), mode: entry.filemode(), content: Content::InGit })
     }
 
     /// Equal ids mean equal content.
@@ -99,11 +109,12 @@ impl Repo {
     }
 
     /// `None` if the clone lacks the blob.
-    fn content(&self, entry: &Entry) -> Result<Option<Vec<u8>>> {
-        Ok(match &entry.on_disk {
-            Some(file) if entry.mode == LINK => Some(link_target(file)?),
-            Some(file) => Some(fs::read(file).with_context(|| format!("cannot read {}", file.display()))?),
-            None => match self.inner.find_blob(entry.id) {
+    pub(super) fn content(&self, entry: &Entry) -> Result<Option<Vec<u8>>> {
+        Ok(match &entry.content {
+            Content::Merged(bytes) => Some(bytes.clone()),
+            Content::OnDisk(file) if entry.mode == LINK => Some(link_target(file)?),
+            Content::OnDisk(file) => Some(fs::read(file).with_context(|| format!("cannot read {}", file.display()))?),
+            Content::InGit => match self.inner.find_blob(entry.id) {
                 Ok(blob) => Some(blob.content().to_vec()),
                 Err(error) if error.code() == ErrorCode::NotFound => None,
                 Err(error) => return Err(error.into()),
@@ -123,7 +134,10 @@ impl Repo {
                 if entry.kind() == Some(ObjectType::Tree) {
                     pending.push((folder.join(name), entry.id()));
                 } else {
-                    entries.insert(folder.join(name), Entry { id: entry.id(), mode: entry.filemode(), on_disk: None });
+                    entries.insert(
+                        folder.join(name),
+                        Entry { id: entry.id(), mode: entry.filemode(), content: Content::InGit },
+                    );
                 }
             }
         }

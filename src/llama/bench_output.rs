@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::record::Metrics;
 use crate::record::metric::{PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S, TOKEN_MS, TOKENS_PER_S};
+use crate::record::{Metrics, number, one_line};
 
 /// One row of results.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +19,9 @@ pub struct Test {
     /// Sequences at once, from `llama-batched-bench`.
     pub batch: Option<u64>,
     pub tokens_per_s: f64,
+    pub commit: Option<String>,
+    /// The model and the options that its row gives.
+    pub settings: String,
 }
 
 impl Test {
@@ -61,6 +64,26 @@ pub fn metrics(tests: &[Test]) -> Metrics {
     metrics
 }
 
+/// The columns that say what was run and on what.
+const SETTINGS: &[&str] = &[
+    "model",
+    "model_filename",
+    "backend",
+    "backends",
+    "cpu_info",
+    "gpu_info",
+    "threads",
+    "n_threads",
+    "ngl",
+    "n_gpu_layers",
+    "fa",
+    "flash_attn",
+    "n_batch",
+    "n_ubatch",
+    "type_k",
+    "type_v",
+];
+
 /// A row's cells by their lower-case column name.
 type Fields = HashMap<String, String>;
 
@@ -79,14 +102,32 @@ fn tests_in(offset: usize, fields: &Fields) -> Vec<Test> {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)^(?:pp ?([0-9]+))?\+?(?:tg ?([0-9]+))?(?: ?@ ?(?:d|pp)([0-9]+))?$").expect("a valid pattern")
     });
+    let commit = fields
+        .get("build_commit")
+        .map(|hash| hash.to_lowercase())
+        .filter(|hash| hash.len() >= 7 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    let settings = SETTINGS
+        .iter()
+        .filter_map(|name| Some(format!("{name}={}", one_line(fields.get(*name)?))))
+        .collect::<Vec<_>>()
+        .join(" ");
     let count = |key: &str| fields.get(key)?.parse::<u64>().ok();
     let rate = |key: &str| {
         let mean = fields.get(key)?.split(|c: char| c.is_whitespace() || !c.is_ascii()).next()?;
-        mean.replace(',', ".").parse::<f64>().ok()
+        number::with_decimals(mean)
     };
     let test = |[prompt, generated, depth]: [Option<u64>; 3], tokens_per_s: Option<f64>| {
         let [prompt, generated, depth] = [prompt, generated, depth].map(Option::unwrap_or_default);
-        Some(Test { offset, prompt, generated, depth, batch: count("b"), tokens_per_s: tokens_per_s? })
+        Some(Test {
+            offset,
+            prompt,
+            generated,
+            depth,
+            batch: count("b"),
+            tokens_per_s: tokens_per_s?,
+            commit: commit.clone(),
+            settings: settings.clone(),
+        })
     };
     let named = fields.get("test").and_then(|name| NAME.captures(name));
     let named =
@@ -103,12 +144,16 @@ fn tests_in(offset: usize, fields: &Fields) -> Vec<Test> {
 fn json_rows(text: &str) -> Vec<(usize, Fields)> {
     static OBJECT: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"\{(?:[^{}"]|"(?:[^"\\\n]|\\.)*")*\}"#).expect("a valid pattern"));
+    // Pair by pair, since a log puts its own prefix on each line of an object.
+    static PAIR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(\w+)"\s*:\s*(?:"((?:[^"\\]|\\.)*)"|([\w.+-]+))"#).expect("a valid pattern"));
     let row = |object: regex::Match<'_>| {
-        let values: serde_json::Map<String, serde_json::Value> = serde_json::from_str(object.as_str()).ok()?;
-        let cell = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        Some((object.start(), values.into_iter().map(|(key, value)| (key.to_lowercase(), cell(value))).collect()))
+        let field = |pair: regex::Captures<'_>| {
+            (pair[1].to_lowercase(), pair.get(2).or(pair.get(3)).map_or("", |value| value.as_str()).to_owned())
+        };
+        (object.start(), PAIR.captures_iter(object.as_str()).map(field).collect())
     };
-    OBJECT.find_iter(text).filter_map(row).collect()
+    OBJECT.find_iter(text).filter(|object| object.as_str().to_lowercase().contains("avg_ts")).map(row).collect()
 }
 
 fn sql_rows(text: &str) -> Vec<(usize, Fields)> {

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::record::Metrics;
 use crate::record::metric::{EVAL_MS, LOAD_MS, PROMPT_MS, PROMPT_TOKEN_MS, SAMPLE_MS, TOKEN_MS, TOTAL_MS};
+use crate::record::{Metrics, number};
 
 /// A label, the metric for its total, and the metric for its time per token.
 const LABELS: &[(&str, &str, Option<&str>)] = &[
@@ -20,11 +20,12 @@ const LABELS: &[(&str, &str, Option<&str>)] = &[
 
 static LINE: LazyLock<Regex> = LazyLock::new(|| {
     let labels = LABELS.iter().map(|(label, ..)| *label).collect::<Vec<_>>().join("|");
-    let number = r"[0-9]+(?:[.,][0-9]+)?";
+    let number = r"[0-9]+(?:[.,][0-9]+)*";
     let pattern = format!(
         r"(?-u:\b)(?<label>{labels}) time *= *(?<total>{number}) ms(?: */ *(?<count>[0-9]+) (?:runs|tokens))?(?: *[/(] *(?<each>{number}) ms per (?:token|run))?"
     );
-    Regex::new(&format!("(?i-u){}", pattern.replace(' ', r"[ \t]"))).expect("a valid pattern")
+    Regex::new(&format!("(?i-u){}", pattern.replace(" *", r"[\x20\t]*").replace(' ', r"[\x20\t]+")))
+        .expect("a valid pattern")
 });
 
 /// The timing lines of one run, or of one request to a server.
@@ -71,8 +72,7 @@ fn blocks(text: &str) -> Vec<Timings> {
     let mut blocks: Vec<Timings> = Vec::new();
     let mut block = Timings::default();
     for line in LINE.captures_iter(text) {
-        let figure =
-            |name: &str| line.name(name)?.as_str().replace(',', ".").parse::<f64>().ok().filter(|x| x.is_finite());
+        let figure = |name: &str| number::with_decimals(line.name(name)?.as_str());
         let label = LABELS.iter().find(|(label, ..)| label.eq_ignore_ascii_case(&line["label"]));
         let (Some(&(label, metric, per_token)), Some(total)) = (label, figure("total")) else { continue };
         if block.metrics.contains_key(metric) || block.metrics.contains_key(TOTAL_MS) {
@@ -88,7 +88,9 @@ fn blocks(text: &str) -> Vec<Timings> {
             block.eval_includes_prompt = label == "predict";
         }
     }
-    blocks.extend((!block.metrics.is_empty()).then_some(block));
+    blocks.push(block);
+    // Other programs, and other parts of llama.cpp, print a lone total.
+    blocks.retain(|block| block.metrics.keys().any(|metric| metric != TOTAL_MS));
     blocks
 }
 

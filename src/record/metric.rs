@@ -21,6 +21,21 @@ pub const OF_ANY_PROCESS: [&str; 3] = [PEAK_RSS_KB, CPU_S, WALL_S];
 /// Read from llama.cpp's timing lines.
 pub const OF_TIMING_LINES: [&str; 7] = [TOKEN_MS, PROMPT_TOKEN_MS, LOAD_MS, SAMPLE_MS, PROMPT_MS, EVAL_MS, TOTAL_MS];
 
+/// The 2023 script's columns after `commit` and `format`, which spreadsheets still expect.
+pub const SCRIPT_COLUMNS: [(&str, &str); 7] = [
+    ("load time", LOAD_MS),
+    ("sample time", SAMPLE_MS),
+    ("prompt eval time", PROMPT_MS),
+    ("eval time", EVAL_MS),
+    ("total time", TOTAL_MS),
+    ("eval token time", TOKEN_MS),
+    ("max memory rss (KB)", PEAK_RSS_KB),
+];
+
+/// The columns of `results.csv` that are no metric. The first two come before the script's, the rest after.
+pub const TEXT_COLUMNS: [&str; 9] =
+    ["commit", "format", "status", "workload", "runs", "date", "subject", "setup", "note"];
+
 /// A metric and the direction in which it gets better.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Metric {

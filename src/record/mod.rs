@@ -3,6 +3,7 @@
 mod container;
 mod digest;
 pub mod metric;
+pub mod number;
 mod row;
 pub mod seam;
 mod setup;
@@ -63,9 +64,18 @@ pub struct Commit {
     /// Tells apart two binaries that had the same name.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub fingerprint: String,
+    /// A tree that is in no commit: uncommitted work, or a revert.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_edited: bool,
 }
 
 impl Commit {
+    /// `base` with edits, which `digest` names and `what` describes.
+    pub fn edited(kind: &str, digest: &str, base: &Self, what: &str) -> Self {
+        let (id, subject) = (format!("{kind}-{digest:.12}"), format!("{} with {what}", base.short()));
+        Self { id, subject, position: base.position + 1, is_edited: true, ..Self::default() }
+    }
+
     pub fn short(&self) -> &str {
         short(&self.id)
     }

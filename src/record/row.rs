@@ -33,6 +33,12 @@ pub struct Sample {
     /// The commit with identical code whose run this repeats.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub same_as: Option<String>,
+    /// Names a run that came from a file, so that it is stored once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported: Option<String>,
+    /// Milliseconds from the start, and RSS in KB. Kept for one run of each row.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rss_trace: Vec<[u64; 2]>,
 }
 
 impl Sample {
@@ -47,6 +53,8 @@ impl Sample {
             limit_s: None,
             duel: None,
             same_as: None,
+            imported: None,
+            rss_trace: Vec::new(),
         }
     }
 
@@ -93,6 +101,11 @@ impl Row {
     pub fn medians(&self) -> Metrics {
         let entry = |name: &str| Some((name.to_owned(), self.median(name)?));
         self.metric_names().into_iter().filter_map(entry).collect()
+    }
+
+    /// The `note` column, where `seam` says what changes at this row.
+    pub fn notes_with(&self, seam: Option<String>) -> String {
+        seam.map(|seam| format!("seam: {seam}")).into_iter().chain(self.notes()).collect::<Vec<_>>().join("; ")
     }
 
     /// Warnings, and what became of the runs that were not `ok`.

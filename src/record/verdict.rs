@@ -1,8 +1,11 @@
 //! What a bisect or a comparison concludes.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Commit;
+use super::{Commit, Setup};
 
 /// A relative change of a metric's own figure: 0.12 is a rise of 12%.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,7 +52,22 @@ pub struct Culprit {
     /// `None` where the change is a failure.
     pub size: Option<Size>,
     pub differences: Vec<Difference>,
+    /// The files that it changes, and the functions in each.
+    pub touched: BTreeMap<String, BTreeSet<String>>,
+    /// The lines that only the parent's log has, and those that only its own has.
+    pub log_lines: [Vec<String>; 2],
+    pub revert: Option<Revert>,
     pub notes: Vec<String>,
+}
+
+/// What taking a culprit's change out of the bad end does.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "outcome", rename_all = "kebab-case")]
+pub enum Revert {
+    Cures { size: Option<Size> },
+    DoesNotCure { size: Option<Size> },
+    Conflict { files: Vec<String> },
+    Unknown { why: String },
 }
 
 /// A stretch that may hold a change but has no culprit.
@@ -86,7 +104,24 @@ pub struct Bisection {
     pub unresolved: Vec<Unresolved>,
     /// The change between the ends, if they can be compared directly.
     pub ends: Option<Size>,
+    /// Every pair that was duelled, by short names.
+    pub evidence: Vec<([String; 2], Size)>,
     pub notes: Vec<String>,
+}
+
+/// A bisection as the journal keeps it, with what a bug report needs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub time: Timestamp,
+    /// Repeats it.
+    pub command: String,
+    pub workload: String,
+    pub backend: String,
+    /// At the first culprit, or else at the bad end.
+    pub setup: Setup,
+    /// llama.cpp's number for each commit that it names.
+    pub build_numbers: BTreeMap<String, u64>,
+    pub bisection: Bisection,
 }
 
 impl Bisection {

@@ -1,10 +1,34 @@
 //! Turns rows and verdicts into text for people and JSON for programs.
 
 pub mod changes;
+pub mod html;
+pub mod markdown;
+mod privacy;
 pub mod sweep;
 pub mod verdict;
+pub mod xlsx;
 
 use comfy_table::{CellAlignment, Table};
+
+use crate::record::Row;
+use crate::record::metric::{OF_ANY_PROCESS, OF_TIMING_LINES, PEAK_RSS_KB, PROMPT_TOKEN_MS, TOKEN_MS};
+
+const HEADLINES: [&str; 3] = [TOKEN_MS, PROMPT_TOKEN_MS, PEAK_RSS_KB];
+
+/// Sorts the user's own metrics first, then the headline ones, then the rest.
+fn by_importance(metric: &str) -> (usize, &str) {
+    let is_built_in =
+        OF_TIMING_LINES.contains(&metric) || OF_ANY_PROCESS.contains(&metric) || metric.ends_with("tokens_per_s");
+    let rank = HEADLINES.iter().position(|headline| *headline == metric).unwrap_or(HEADLINES.len());
+    (if is_built_in { 1 + rank } else { 0 }, metric)
+}
+
+/// The few of a row's metrics that say most.
+fn headline_metrics(row: &Row) -> Vec<&str> {
+    let mut names: Vec<(usize, &str)> = row.metric_names().into_iter().map(by_importance).collect();
+    names.sort_unstable();
+    names.into_iter().take(HEADLINES.len()).map(|(_, name)| name).collect()
+}
 
 /// About four significant digits.
 pub fn figure(value: f64) -> String {

@@ -1,12 +1,10 @@
 //! The closing summary of a sweep.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 
-use super::changes::{self, Change};
-use super::{columns, figure, percent};
-use crate::record::metric::{PEAK_RSS_KB, PROMPT_TOKEN_MS, TOKEN_MS};
+use super::changes::{self, Change, Chart};
+use super::{HEADLINES, columns, figure, percent};
+use crate::record::metric::{PROMPT_TOKEN_MS, TOKEN_MS};
 use crate::record::{Container, Row, counted, seam};
 
 const SPARKLINE_WIDTH: usize = 60;
@@ -32,9 +30,11 @@ pub fn summary(rows: &[&Row], main_metric: &str, changes: &[Change<'_>]) -> Stri
     let failed: Vec<&&Row> = rows.iter().filter(|row| row.failure().is_some()).collect();
     let mut parts =
         vec![format!("{}: {} ok, {} failed", counted(rows.len(), "row"), rows.len() - failed.len(), failed.len())];
-    let mut shown = BTreeSet::new();
-    let metrics = [main_metric, PROMPT_TOKEN_MS, PEAK_RSS_KB].into_iter().filter(|metric| shown.insert(*metric));
-    parts.extend(section("", metrics.filter_map(|metric| trend(rows, metric)).collect(), &[]));
+    let mut charts: Vec<Chart<'_>> = changes::charts(rows)
+        .filter(|chart| chart.metric == main_metric || HEADLINES.contains(&chart.metric))
+        .collect();
+    charts.sort_by_key(|chart| chart.metric != main_metric);
+    parts.extend(section("", charts.iter().filter_map(trend).collect(), &[]));
     parts.extend(section("Largest steps:\n", changes.iter().map(change_cells).collect(), &[0, 2, 4]));
     if changes.is_empty() && rows.len() > failed.len() + 1 {
         parts.push("No step stands out from the noise; `bisect` can find smaller ones.".into());
@@ -55,18 +55,22 @@ fn section(title: &str, lines: Vec<Vec<String>>, numeric: &[usize]) -> Option<St
 }
 
 fn change_cells(change: &Change<'_>) -> Vec<String> {
-    let [before, after] = change.rows.map(|row| &row.commit);
-    let unmeasured = after.position.saturating_sub(before.position + 1) as usize;
-    let doubt =
-        if unmeasured > 0 { format!(" (or {} before it)", counted(unmeasured, "commit")) } else { String::new() };
     let [old, new] = change.levels.map(figure);
-    vec![percent(change.change), change.metric.into(), old, "to".into(), new, format!("{after}{doubt}")]
+    vec![
+        percent(change.change),
+        change.label(),
+        old,
+        "to".into(),
+        new,
+        format!("{} [{}]", change.rows[1].commit, change.certainty()),
+    ]
 }
 
 /// A metric's name, its sparkline with `|` at each seam, and its range.
-fn trend(rows: &[&Row], metric: &str) -> Option<Vec<String>> {
-    let medians = |stretch: Vec<&Row>| stretch.iter().filter_map(|row| row.median(metric)).collect::<Vec<f64>>();
-    let stretches: Vec<Vec<f64>> = changes::stretches(rows, metric).into_iter().map(medians).collect();
+fn trend(chart: &Chart<'_>) -> Option<Vec<String>> {
+    let metric = chart.metric;
+    let medians = |stretch: &Vec<&Row>| stretch.iter().filter_map(|row| row.median(metric)).collect::<Vec<f64>>();
+    let stretches: Vec<Vec<f64>> = chart.stretches.iter().map(medians).collect();
     let values = || stretches.iter().flatten().copied();
     let (low, high) = (values().min_by(f64::total_cmp)?, values().max_by(f64::total_cmp)?);
     let per_bar = values().count().div_ceil(SPARKLINE_WIDTH);
@@ -81,5 +85,5 @@ fn trend(rows: &[&Row], metric: &str) -> Option<Vec<String>> {
     } else {
         String::new()
     };
-    Some(vec![metric.to_owned(), line.join("|"), format!("{} to {}{rates}", figure(low), figure(high))])
+    Some(vec![chart.title(), line.join("|"), format!("{} to {}{rates}", figure(low), figure(high))])
 }

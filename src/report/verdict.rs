@@ -1,13 +1,16 @@
 //! The verdicts of `bisect`, `compare` and `check`. None claims more than its runs show.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{columns, figure, percent};
 use crate::record::metric::{PROMPT_TOKEN_MS, TOKEN_MS};
-use crate::record::verdict::{Bisection, Comparison, Culprit, Difference, Ruling, Size, Unresolved, Verdict};
+use crate::record::verdict::{Bisection, Comparison, Culprit, Difference, Revert, Ruling, Size, Unresolved, Verdict};
 use crate::record::{Commit, counted, tidy};
 
 const MOST_PARTS_LISTED: usize = 20;
+const MOST_ITEMS_LISTED: usize = 6;
 
 pub fn size(size: Size) -> String {
     let interval = size.interval.map(|[low, high]| format!("95% interval {} to {}, ", percent(low), percent(high)));
@@ -28,9 +31,14 @@ pub fn effect(culprit: &Culprit) -> String {
 }
 
 pub fn bisection(bisection: &Bisection) -> String {
-    let mut parts: Vec<String> = bisection.culprits.iter().map(culprit).collect();
-    let title = if parts.is_empty() { "inconclusive" } else { "still open" };
-    parts.extend(bisection.unresolved.iter().map(|open| unresolved(title, open)));
+    let parts = bisection.culprits.iter().map(culprit).chain([open_questions(bisection)]);
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// All of a verdict but its culprits.
+pub fn open_questions(bisection: &Bisection) -> String {
+    let title = if bisection.culprits.is_empty() { "inconclusive" } else { "still open" };
+    let mut parts: Vec<String> = bisection.unresolved.iter().map(|open| unresolved(title, open)).collect();
     if bisection.verdict() == Verdict::NoChange {
         let (good, bad) = (bisection.good.short(), bisection.bad.short());
         let mut text = format!("no change found in {} from {good} to {bad}", bisection.metric);
@@ -58,9 +66,62 @@ fn culprit(culprit: &Culprit) -> String {
         }
     };
     lines.push(format!("{}, against {}", effect(culprit), culprit.parent.short()));
-    lines.extend(culprit.notes.iter().cloned());
+    lines.extend(explanation(culprit));
+    lines.extend(log_diff(culprit).into_iter().map(|line| format!("log: {line}")));
     lines.retain(|line| !line.is_empty());
     lines.join("\n  ")
+}
+
+/// What else moved, what the culprit touched, and what reverting it did.
+pub fn explanation(culprit: &Culprit) -> Vec<String> {
+    let moved = culprit.differences.iter().filter(|other| other.metric != culprit.metric).filter_map(|other| {
+        let size = other
+            .size
+            .filter(|size| size.interval.is_some_and(|[low, high]| low * high > 0.0) && size.change.abs() >= 0.01)?;
+        Some(format!("{} {}", other.metric, percent(size.change)))
+    });
+    let file = |(path, functions): (&String, &BTreeSet<String>)| match listed(functions.iter().cloned()) {
+        Some(functions) => format!("{path} ({functions})"),
+        None => path.clone(),
+    };
+    let measured = |change: &Option<Size>| {
+        change.map(|change| format!(": {} {}", culprit.metric, size(change))).unwrap_or_default()
+    };
+    let revert = culprit.revert.as_ref().map(|revert| match revert {
+        Revert::Cures { size } => format!("reverting it on the newer end takes the change back{}", measured(size)),
+        Revert::DoesNotCure { size } => {
+            format!("reverting it on the newer end does not take the change back{}", measured(size))
+        }
+        Revert::Conflict { files } => {
+            format!("reverting it on the newer end conflicts in {}", listed(files.iter().cloned()).unwrap_or_default())
+        }
+        Revert::Unknown { why } => format!("its revert could not be judged: {why}"),
+    });
+    let lines = [
+        listed(moved).map(|moved| format!("also: {moved}")),
+        listed(culprit.touched.iter().map(file)).map(|files| format!("touches: {files}")),
+        revert,
+    ];
+    lines.into_iter().flatten().chain(culprit.notes.iter().cloned()).collect()
+}
+
+fn listed(items: impl Iterator<Item = String>) -> Option<String> {
+    let items: Vec<String> = items.collect();
+    let more = if items.len() > MOST_ITEMS_LISTED {
+        format!(" and {} more", items.len() - MOST_ITEMS_LISTED)
+    } else {
+        String::new()
+    };
+    (!items.is_empty()).then(|| items[..items.len().min(MOST_ITEMS_LISTED)].join(", ") + &more)
+}
+
+pub fn log_diff(culprit: &Culprit) -> Vec<String> {
+    culprit
+        .log_lines
+        .iter()
+        .zip(['-', '+'])
+        .flat_map(|(lines, sign)| lines.iter().map(move |line| format!("{sign} {line}")))
+        .collect()
 }
 
 fn unresolved(title: &str, open: &Unresolved) -> String {
@@ -89,6 +150,9 @@ pub fn bisection_json(bisection: &Bisection) -> Value {
             "date": last.date,
             "pr": last.pull_request(),
             "metrics": differences_json(&culprit.differences),
+            "touched": culprit.touched,
+            "log_lines": log_diff(culprit),
+            "revert": culprit.revert,
             "notes": culprit.notes,
         })
     };

@@ -10,6 +10,9 @@ const WARM_UP: usize = 8;
 /// Duels that settle a step which towers over all the noise seen.
 const PLAIN_DUELS: usize = 4;
 
+/// Duels after which an estimate can be trusted although the noise has spikes.
+const SPIKY_DUELS: usize = 16;
+
 /// Why a step gave no result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Halt {
@@ -116,7 +119,8 @@ impl Arena {
             let is_exact = fresh.len() >= 2 && self.noise.is_flat();
             let is_quiet = fresh.len() >= PLAIN_DUELS && self.noise.stays_within(0.7 * effect);
             // An estimate from a few duels is only as good as the noise is free of spikes.
-            let may_guess = odds.may_guess && self.noise.stays_within(4.0 * effect);
+            let duels_to_guess = if self.noise.stays_within(5.0 * effect) { 2 } else { SPIKY_DUELS };
+            let too_soon = odds.may_guess && estimate.duels < duels_to_guess;
             let mut failed = 0;
             for (sign, [something, less]) in signs.iter().zip(&mut stakes) {
                 *something *= payoff(sign * result, effect, noise);
@@ -126,11 +130,14 @@ impl Arena {
                 let is_plain =
                     is_exact || (is_quiet && fresh.iter().all(|result| (sign * result >= effect / 2.0) == is_large));
                 let evidence_for_nothing = effect * (effect - 2.0 * estimate.size) / (2.0 * estimate.variance);
-                let is_guessed = may_guess && estimate.duels >= 2 && evidence_for_nothing >= odds.to_fail.ln();
+                // A true difference of half the effect would keep the stakes waiting for ever.
+                let is_short =
+                    estimate.duels >= SPIKY_DUELS && estimate.size + 1.65 * estimate.variance.sqrt() < effect;
+                let is_guessed = odds.may_guess && (is_short || evidence_for_nothing >= odds.to_fail.ln());
                 if is_large && (is_plain || *something >= odds.to_pass) {
                     return Ok(Some(*sign));
                 }
-                failed += usize::from(!is_large && (is_plain || is_guessed || *less >= odds.to_fail));
+                failed += usize::from(!is_large && (is_plain || (!too_soon && (is_guessed || *less >= odds.to_fail))));
             }
             if failed == signs.len() {
                 return Ok(None);

@@ -102,7 +102,8 @@ impl Belief {
         };
         self.evidence.iter().filter(differs).map(|pair| {
             let nearest = pair.ends[usize::from(pair.ends[1] <= self.best)];
-            (self.pair(pair.ends), pair.estimate.size, self.nodes[nearest].champion)
+            // It was picked for looking large, so it is likely smaller.
+            (self.pair(pair.ends), pair.estimate.size - pair.estimate.variance.sqrt(), self.nodes[nearest].champion)
         })
     }
 

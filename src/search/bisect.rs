@@ -9,16 +9,21 @@ use super::findings::{Culprit, Doubt, Findings, Open};
 use super::machine::{Binary, Search};
 use super::{Direction, Estimate};
 
-/// Do the given ends differ?
+/// Do ends that are said or seen to differ really do so?
 const FIRST_GATE: Odds = Odds { to_pass: 100.0, to_fail: 100.0, may_guess: false };
 /// Is there another step beside the one that was found?
 const LATER_GATE: Odds = Odds { to_pass: 100.0, to_fail: 5.0, may_guess: true };
+/// Is there a step in a second part of the range?
+const SPLIT: Odds = Odds { to_pass: 100.0, to_fail: 10.0, may_guess: false };
 /// Does the suspect differ from its parent?
 const CONFIRMATION: Odds = Odds { to_pass: 200.0, to_fail: 20.0, may_guess: false };
 /// Does it still, with the code at other addresses?
 const LAYOUT_CHECK: Odds = Odds { to_pass: 20.0, to_fail: 100.0, may_guess: false };
 
-const MOST_FAILED_CONFIRMATIONS: usize = 3;
+/// Does what is left beside a culprit?
+const LATER_LAYOUT_CHECK: Odds = Odds { to_pass: 20.0, ..LATER_GATE };
+
+const MOST_FAILED_CONFIRMATIONS: usize = 5;
 /// A step under this many times the smallest effect could be layout.
 const LAYOUT_REACH: f64 = 1.5;
 /// Where a rebuild can settle it, any step under this size (16%) gets one. In
@@ -150,7 +155,8 @@ impl Bisection {
         }
         match self.arena.warm_up(pair_of(range)).await? {
             Some(sign) => Ok(self.question.direction.signs().contains(&sign).then_some(sign)),
-            None => self.gate(range, if self.question.is_follow_up { LATER_GATE } else { FIRST_GATE }).await,
+            None if self.question.is_follow_up => self.later_gate(range).await,
+            None => self.gate(range, FIRST_GATE).await,
         }
     }
 
@@ -158,6 +164,34 @@ impl Bisection {
         let sign =
             self.arena.test(pair_of(range), self.arena.min_effect, self.question.direction.signs(), odds).await?;
         Ok(sign.filter(|_| !self.arena.is_too_small(pair_of(range))))
+    }
+
+    /// What is left beside a culprit is often layout. Two rebuilds show that far sooner than a search would.
+    async fn later_gate(&mut self, range: [usize; 2]) -> Result<Option<f64>, Halt> {
+        let passed = self.gate(range, LATER_GATE).await?;
+        let size = self.arena.estimate(pair_of(range)).map_or(0.0, |estimate| estimate.size.abs());
+        let could_be_layout = size < LAYOUT_REACH_WITH_REBUILDS && !self.arena.noise.is_flat();
+        let Some(sign) = passed.filter(|_| could_be_layout) else { return Ok(passed) };
+        let Some(rebuilt) = self.rebuilt(pair_of(range)).await? else { return Ok(passed) };
+        self.arena.show(|outlook| outlook.phase = "ruling out code layout");
+        let passed = self.arena.test(rebuilt, size.max(self.arena.min_effect), &[sign], LATER_LAYOUT_CHECK).await?;
+        if passed.is_none() {
+            self.leave_open(range, Doubt::Layout(range));
+        }
+        Ok(passed)
+    }
+
+    /// The same two commits with a layout that they have not had, where the build is ours to change.
+    async fn rebuilt(&mut self, pair: Pair) -> Result<Option<Pair>, Halt> {
+        if !self.question.has_layouts {
+            return Ok(None);
+        }
+        self.layouts_used += 1;
+        let pair = pair.map(|binary| Binary { layout: self.layouts_used, ..binary });
+        match self.arena.build_both(pair).await {
+            Err(Halt::Broken(_)) => Ok(None),
+            built => built.map(|_| Some(pair)),
+        }
     }
 
     fn leave_open(&mut self, range: [usize; 2], doubt: Doubt) {
@@ -170,14 +204,15 @@ impl Bisection {
     }
 
     /// Searches a part of the history that may or may not hold a further step.
-    async fn examine(&mut self, range: [usize; 2]) {
+    async fn examine(&mut self, range: [usize; 2], is_expected: bool) {
         if range[0] == range[1] {
             return;
         }
         self.arena.show(|outlook| {
             (outlook.phase, outlook.suspects, outlook.chance) = ("looking for another step", range, None)
         });
-        match self.gate(range, LATER_GATE).await {
+        let passed = if is_expected { self.gate(range, FIRST_GATE).await } else { self.later_gate(range).await };
+        match passed {
             Ok(Some(sign)) => Box::pin(self.explain(range, sign)).await,
             Ok(None) => {}
             Err(halt) => self.leave_unchecked(range, halt),
@@ -206,8 +241,8 @@ impl Bisection {
                     duelled: across.map(|binary| binary.commit),
                     estimate: self.arena.estimate(across),
                 });
-                self.examine([range[0], across[0].commit]).await;
-                self.examine([across[1].commit, range[1]]).await;
+                self.examine([range[0], across[0].commit], false).await;
+                self.examine([across[1].commit, range[1]], false).await;
             }
             Lead::Split(cut) => self.explain_in_parts(range, cut, sign).await,
             Lead::Cold(doubt) => {
@@ -225,8 +260,8 @@ impl Bisection {
     async fn explain_in_parts(&mut self, range: [usize; 2], cut: usize, sign: f64) {
         let (culprits, open, splits) = (self.findings.culprits.len(), self.findings.open.len(), self.splits);
         self.splits += 1;
-        self.examine([range[0], cut]).await;
-        self.examine([cut, range[1]]).await;
+        self.examine([range[0], cut], true).await;
+        self.examine([cut, range[1]], true).await;
         if self.findings.culprits.len() == culprits {
             let is_unfinished =
                 self.findings.open.drain(open..).any(|part| matches!(part.doubt, Doubt::Stopped | Doubt::Unchecked));
@@ -246,7 +281,7 @@ impl Bisection {
         self.arena.show(|outlook| (outlook.phase, outlook.suspects, outlook.chance) = ("narrowing", gap, Some(chance)));
 
         if let Some((pair, size, cut)) = belief.second_steps().find(|(pair, ..)| hunt.tried_splits.insert(*pair)) {
-            let passed = self.arena.test(pair, size.max(self.arena.min_effect), &[hunt.sign], LATER_GATE).await?;
+            let passed = self.arena.test(pair, size.max(self.arena.min_effect), &[hunt.sign], SPLIT).await?;
             return Ok(passed.map(|_| Lead::Split(cut)));
         }
         let is_confirmed = hunt.confirmed.contains(&across);
@@ -258,7 +293,12 @@ impl Bisection {
         }
         self.arena.show(|outlook| outlook.phase = "confirming");
         if !is_confirmed {
-            if self.arena.test(across, belief.size, &[hunt.sign], CONFIRMATION).await?.is_some() {
+            if self
+                .arena
+                .test(across, self.size_across(&belief, hunt.sign), &[hunt.sign], CONFIRMATION)
+                .await?
+                .is_some()
+            {
                 hunt.confirmed.insert(across);
                 self.field.suspect_fully(gap);
                 return Ok(None);
@@ -275,8 +315,15 @@ impl Bisection {
         } else if self.outlasts_layout(hunt, &belief).await? {
             Lead::Culprit { gap, across }
         } else {
-            Lead::Cold(Doubt::Layout(gap[1]))
+            Lead::Cold(Doubt::Layout(gap))
         }))
+    }
+
+    /// Wider pairs overstate a step if they hold a second one, so the pair's own size counts once it shows one.
+    fn size_across(&self, belief: &Belief, sign: f64) -> f64 {
+        let own = self.arena.estimate(belief.across()).map(|estimate| estimate.signed(sign));
+        let shown = own.filter(|own| own.duels >= 2 && own.size > 2.0 * own.variance.sqrt());
+        shown.map_or(belief.size, |own| own.size.clamp(self.arena.min_effect, belief.size))
     }
 
     /// More runs cannot average out where the linker put the code; only other binaries can.
@@ -301,21 +348,15 @@ impl Bisection {
         Ok(true)
     }
 
-    /// Other binaries with the step between them: the same commits with another
-    /// layout or, where the build is not ours, their nearest neighbours.
+    /// Other binaries with the step between them: the same commits rebuilt, or else their nearest neighbours.
     async fn stand_ins(
         &mut self,
         range: [usize; 2],
         across: Pair,
         used: &mut BTreeSet<Binary>,
     ) -> Result<Option<Pair>, Halt> {
-        if self.question.has_layouts {
-            self.layouts_used += 1;
-            let pair = across.map(|binary| Binary { layout: self.layouts_used, ..binary });
-            match self.arena.build_both(pair).await {
-                Err(Halt::Broken(_)) => self.question.has_layouts = false,
-                built => return built.map(|_| Some(pair)),
-            }
+        if let Some(pair) = self.rebuilt(across).await? {
+            return Ok(Some(pair));
         }
         let [older, newer] = across.map(|binary| binary.commit);
         let sides: [Vec<usize>; 2] = [(range[0]..older).rev().collect(), (newer + 1..=range[1]).collect()];

@@ -25,8 +25,8 @@ pub enum Doubt {
     Slope,
     /// No one commit's step held up when it was measured again.
     Unconfirmed,
-    /// This commit's step went away, or could not be tried, with the code at other addresses.
-    Layout(usize),
+    /// The step between these two went away, or could not be tried, with the code at other addresses.
+    Layout([usize; 2]),
 }
 
 /// A range that may hold a change.

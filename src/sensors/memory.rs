@@ -1,6 +1,7 @@
 //! Samples the resident memory of a tree of processes.
 
 use std::collections::HashMap;
+use std::time::Instant;
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
@@ -8,16 +9,30 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 /// settled only one sample in this many does it.
 const SAMPLES_PER_SEARCH: u32 = 20;
 
+/// A trace that reaches this length is thinned to half.
+const MOST_POINTS: usize = 48;
+
 pub struct TreeMemory {
     system: Option<System>,
     members: Vec<Pid>,
     samples: u32,
     peak_kb: u64,
+    started: Instant,
+    trace: Vec<[u64; 2]>,
+    samples_per_point: u32,
 }
 
 impl TreeMemory {
     pub fn new() -> Self {
-        Self { system: System::new().ok(), members: Vec::new(), samples: 0, peak_kb: 0 }
+        Self {
+            system: System::new().ok(),
+            members: Vec::new(),
+            samples: 0,
+            peak_kb: 0,
+            started: Instant::now(),
+            trace: Vec::new(),
+            samples_per_point: 1,
+        }
     }
 
     /// Adds up the descendants of `root`, without `root` itself.
@@ -33,6 +48,19 @@ impl TreeMemory {
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&self.members), true, nothing.with_memory());
         let bytes: u64 = self.members.iter().filter_map(|pid| system.process(*pid)).map(|p| p.memory()).sum();
         self.peak_kb = self.peak_kb.max(bytes / 1024);
+        if self.samples.is_multiple_of(self.samples_per_point) && bytes > 0 {
+            self.trace.push([self.started.elapsed().as_millis() as u64, bytes / 1024]);
+        }
+        if self.trace.len() == MOST_POINTS {
+            self.trace =
+                self.trace.chunks(2).filter_map(|pair| pair.iter().copied().max_by_key(|[_, kb]| *kb)).collect();
+            self.samples_per_point *= 2;
+        }
+    }
+
+    /// Milliseconds from the start, and RSS in KB.
+    pub fn into_trace(self) -> Vec<[u64; 2]> {
+        self.trace
     }
 
     pub fn peak_kb(&self) -> u64 {

@@ -10,6 +10,8 @@ use super::median;
 const LEVELS: usize = 200;
 /// Beyond this many standard deviations a point costs no more.
 const FAR: f64 = 4.0;
+/// Beyond this many, a point that repeated runs agree on is real even if it stands alone.
+const BEYOND_DOUBT: f64 = 25.0;
 /// The price of a step in the fit, per `ln` of the series' length.
 const PENALTY: f64 = 1.5;
 /// How many standard errors a step must measure.
@@ -32,14 +34,37 @@ pub struct Step {
     pub score: f64,
 }
 
-/// `noise` is the standard deviation of one point, if repeated runs have shown it.
-pub fn find(values: &[f64], noise: Option<f64>) -> Vec<Step> {
+/// What repeated runs of the same commit show of the noise.
+#[derive(Clone, Copy, Debug)]
+pub struct Repeats {
+    /// The standard deviation of one commit's median.
+    noise: f64,
+    /// The most that two runs of one commit differed.
+    widest: f64,
+}
+
+impl Repeats {
+    /// `None` unless most commits were run more than once.
+    pub fn of(runs: &[Vec<f64>]) -> Option<Self> {
+        let gaps: Vec<f64> =
+            runs.iter().flat_map(|runs| runs.windows(2).map(|pair| (pair[1] - pair[0]).abs())).collect();
+        let count =
+            median(&runs.iter().map(|runs| runs.len() as f64).collect::<Vec<_>>()).filter(|count| *count >= 2.0)?;
+        // A median is up to 25% noisier than a mean.
+        let noise = 1.25 * median(&gaps)? * MAD_TO_SD / (2.0 * count).sqrt();
+        Some(Self { noise, widest: gaps.into_iter().fold(0.0, f64::max) })
+    }
+}
+
+pub fn find(values: &[f64], repeats: Option<Repeats>) -> Vec<Step> {
     let gaps: Vec<f64> = values.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
     let Some(typical_gap) = median(&gaps) else { return Vec::new() };
     let from_gaps = typical_gap * MAD_TO_SD / 2f64.sqrt();
     // In a short series most gaps may be steps.
-    let noise = noise.map_or(from_gaps, |known| if values.len() < 8 { known } else { known.max(from_gaps) }).max(1e-4);
-    let mut starts = fit(values, noise);
+    let known = repeats.map(|repeats| repeats.noise);
+    let noise = known.map_or(from_gaps, |known| if values.len() < 8 { known } else { known.max(from_gaps) }).max(1e-4);
+    let beyond_doubt = repeats.map_or(f64::INFINITY, |repeats| (3.0 * repeats.widest).max(BEYOND_DOUBT * noise));
+    let mut starts = fit(values, noise, beyond_doubt);
     loop {
         let steps: Vec<Step> = starts.windows(3).map(|piece| judge(values, piece, noise)).collect();
         let is_weakest = |at: usize| {
@@ -55,8 +80,9 @@ pub fn find(values: &[f64], noise: Option<f64>) -> Vec<Step> {
     }
 }
 
-/// The cheapest pieces, as their starts and the series' end.
-fn fit(values: &[f64], noise: f64) -> Vec<usize> {
+/// The cheapest pieces, as their starts and the series' end. A point as far as
+/// `beyond_doubt` from its neighbours is no spike, and gets a piece of its own.
+fn fit(values: &[f64], noise: f64, beyond_doubt: f64) -> Vec<usize> {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     let mut levels: Vec<f64> = (0..LEVELS).map(|rank| sorted[rank * (sorted.len() - 1) / (LEVELS - 1)]).collect();
@@ -73,7 +99,8 @@ fn fit(values: &[f64], noise: f64) -> Vec<usize> {
             if restart.0 < fit.0 {
                 *fit = restart;
             }
-            fit.0 += ((value - level).abs() / noise).min(FAR);
+            let distance = (value - level).abs();
+            fit.0 += if distance < beyond_doubt { (distance / noise).min(FAR) } else { FAR + 2.0 * penalty };
             if fit.0 < best.0 {
                 best = *fit;
             }
@@ -91,16 +118,59 @@ fn fit(values: &[f64], noise: f64) -> Vec<usize> {
 /// two modes shows as wide scatter and not as a step.
 fn judge(values: &[f64], piece: &[usize], noise: f64) -> Step {
     let index = piece[1];
-    let sides = [&values[piece[0].max(index.saturating_sub(WINDOW))..index], &values[index..piece[2].min(index + WINDOW)]];
+    let sides =
+        [&values[piece[0].max(index.saturating_sub(WINDOW))..index], &values[index..piece[2].min(index + WINDOW)]];
     let [before, after] = sides.map(|side| median(side).unwrap_or_default());
     let pulled_in = |value: &f64| value.clamp(before.min(after) - REACH * noise, before.max(after) + REACH * noise);
     let means = sides.map(|side| side.iter().map(pulled_in).sum::<f64>() / side.len() as f64);
-    let residuals: Vec<f64> = (0..2).flat_map(|side| sides[side].iter().map(move |value| pulled_in(value) - means[side])).collect();
+    let residuals: Vec<f64> =
+        (0..2).flat_map(|side| sides[side].iter().map(move |value| pulled_in(value) - means[side])).collect();
     let squares: f64 = residuals.iter().map(|residual| residual * residual).sum();
     let variance = (squares / residuals.len() as f64).max(noise * noise);
     // Where neighbours stray together, the series wanders, and its points count for less.
-    let together = residuals.windows(2).map(|pair| pair[0] * pair[1]).sum::<f64>() / (variance * residuals.len() as f64);
+    let together =
+        residuals.windows(2).map(|pair| pair[0] * pair[1]).sum::<f64>() / (variance * residuals.len() as f64);
     let wander = (1.0 + together.max(0.0)) / (1.0 - together.clamp(0.0, 0.9));
     let standard_error = (variance * wander * sides.iter().map(|side| 1.0 / side.len() as f64).sum::<f64>()).sqrt();
     Step { index, before, after, standard_error, score: (means[1] - means[0]).abs() / standard_error }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn noisy(count: usize, seed: u64, level: impl Fn(usize, &mut fastrand::Rng) -> f64) -> Vec<f64> {
+        let mut random = fastrand::Rng::with_seed(seed);
+        (0..count)
+            .map(|index| level(index, &mut random) + 0.02 * ((0..12).map(|_| random.f64()).sum::<f64>() - 6.0))
+            .collect()
+    }
+
+    fn places(values: &[f64], repeats: Option<Repeats>) -> Vec<usize> {
+        find(values, repeats).iter().map(|step| step.index).collect()
+    }
+
+    #[test]
+    fn a_step_is_found_under_spikes() {
+        for seed in 0..20 {
+            let values =
+                noisy(120, seed, |index, random| 0.15 * f64::from(index >= 70) + f64::from(random.u8(..20) == 0));
+            assert!(matches!(places(&values, None)[..], [68..=72]), "seed {seed}: {:?}", places(&values, None));
+        }
+    }
+
+    #[test]
+    fn noise_with_one_mode_or_two_has_no_steps() {
+        for seed in 0..40 {
+            let values = noisy(200, seed, |_, random| f64::from(seed % 2 == 1 && random.u8(..3) == 0));
+            assert_eq!(places(&values, None), [0; 0], "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn one_commit_stands_out_only_if_its_runs_agree() {
+        let values = noisy(30, 1, |index, _| 2.0 * f64::from(index == 29));
+        let runs: Vec<Vec<f64>> = values.iter().map(|value| vec![value - 0.01, *value, value + 0.01]).collect();
+        assert_eq!((places(&values, None), places(&values, Repeats::of(&runs))), (vec![], vec![29]));
+    }
 }

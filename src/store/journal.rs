@@ -9,17 +9,21 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::record::Run;
+use crate::record::verdict::Finding;
 
 const FORMAT: u64 = 1;
 
 /// Disk space held back, so that the run that finds the disk full is still stored.
 const RESERVE_BYTES: usize = 256 << 10;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Line<R> {
+pub enum Line {
     LlamatrackJournal(u64),
-    Run(R),
+    Run(Box<Run>),
+    Finding(Box<Finding>),
+    /// The repository's web address.
+    Origin(String),
 }
 
 pub struct Writer {
@@ -39,7 +43,7 @@ impl Writer {
             reserve.write_all(&std::iter::repeat_with(|| fastrand::u8(..)).take(RESERVE_BYTES).collect::<Vec<_>>())?;
             let file = OpenOptions::new().append(true).create_new(true).open(&path)?;
             let mut writer = Self { path: path.clone(), file, length: 0, reserve: Some(reserve) };
-            writer.write(&serde_json::to_string(&Line::<Run>::LlamatrackJournal(FORMAT))?)?;
+            writer.write(&serde_json::to_string(&Line::LlamatrackJournal(FORMAT))?)?;
             io::Result::Ok(writer)
         };
         create().map_err(|error| {
@@ -47,10 +51,9 @@ impl Writer {
         })
     }
 
-    /// Returns once the runs are on the disk.
-    pub fn append(&mut self, runs: &[Run]) -> Result<()> {
-        let lines: Vec<String> =
-            runs.iter().map(|run| serde_json::to_string(&Line::Run(run))).collect::<Result<_, _>>()?;
+    /// Returns once the lines are on the disk.
+    pub fn append(&mut self, lines: &[Line]) -> Result<()> {
+        let lines: Vec<String> = lines.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
         let text = lines.join("\n");
         let Err(error) = self.write(&text) else { return Ok(()) };
         self.reserve = None;
@@ -87,7 +90,7 @@ struct Place {
 }
 
 impl Reader {
-    pub fn read_new(&mut self, folder: &Path, except: Option<&Path>, mut add: impl FnMut(Run)) -> Result<()> {
+    pub fn read_new(&mut self, folder: &Path, except: Option<&Path>, mut add: impl FnMut(Line)) -> Result<()> {
         let entries = fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
         let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
         paths.retain(|path| {
@@ -99,7 +102,7 @@ impl Reader {
         })
     }
 
-    fn read_file(&mut self, path: &Path, add: &mut impl FnMut(Run)) -> Result<()> {
+    fn read_file(&mut self, path: &Path, add: &mut impl FnMut(Line)) -> Result<()> {
         let place = self.places.entry(path.to_owned()).or_default();
         if fs::metadata(path)?.len() <= place.offset {
             return Ok(());
@@ -109,12 +112,12 @@ impl Reader {
         let mut line = Vec::new();
         while file.read_until(b'\n', &mut line)? > 0 {
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-            match serde_json::from_slice::<Line<Run>>(text) {
-                Ok(Line::Run(run)) => add(run),
+            match serde_json::from_slice::<Line>(text) {
                 Ok(Line::LlamatrackJournal(format)) if format > FORMAT => {
                     bail!("it has format {format}, and this llamatrack reads up to {FORMAT}\nhint: upgrade llamatrack")
                 }
                 Ok(Line::LlamatrackJournal(_)) => {}
+                Ok(line) => add(line),
                 Err(_) if text.is_empty() => {}
                 // Its writer may still be at it, so the place stays where the line starts.
                 Err(_) if !line.ends_with(b"\n") => {
@@ -142,10 +145,16 @@ mod tests {
     use super::*;
     use crate::record::{Commit, Sample, Status};
 
-    fn run(subject: &str, value: f64) -> Run {
+    fn run(subject: &str, value: f64) -> Line {
         let commit = Commit { id: "c".into(), subject: subject.into(), ..Commit::default() };
         let sample = Sample { metrics: [("x".to_owned(), value)].into(), ..Sample::new(Status::Ok, subject) };
-        Run { commit, workload: "main".into(), setup: Default::default(), quirks: Vec::new(), sample }
+        Line::Run(Box::new(Run {
+            commit,
+            workload: "main".into(),
+            setup: Default::default(),
+            quirks: Vec::new(),
+            sample,
+        }))
     }
 
     proptest! {
@@ -157,7 +166,7 @@ mod tests {
             cut: prop::sample::Index,
         ) {
             let folder = tempfile::tempdir().unwrap();
-            let runs: Vec<Run> = entries.iter().map(|(subject, value)| run(subject, *value)).collect();
+            let runs: Vec<Line> = entries.iter().map(|(subject, value)| run(subject, *value)).collect();
             let mut writer = Writer::create(folder.path()).unwrap();
             writer.append(&runs).unwrap();
             let whole = fs::read(&writer.path).unwrap();

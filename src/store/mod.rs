@@ -10,10 +10,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
+use journal::Line;
 pub use results::{Results, duels, oldest_first};
 use table::Table;
 
 use crate::process::platform::replace_file;
+use crate::record::verdict::Finding;
 use crate::record::{Run, Sample, digest};
 
 const JOURNAL: &str = "journal";
@@ -66,7 +68,7 @@ impl Store {
     pub fn refresh(&mut self) -> Result<()> {
         let folder = self.dir.join(JOURNAL);
         let own = self.writer.as_ref().map(|writer| writer.path.as_path());
-        if folder.exists() { self.reader.read_new(&folder, own, |run| self.results.add(run)) } else { Ok(()) }
+        if folder.exists() { self.reader.read_new(&folder, own, |line| self.results.add(line)) } else { Ok(()) }
     }
 
     pub fn take_warnings(&mut self) -> Vec<String> {
@@ -100,6 +102,8 @@ impl Store {
             let name = format!("{LOGS}/{commit}-{}-{:06x}.log", run.sample.status, fastrand::u32(..1 << 24));
             // A log that does not fit on the disk must not cost the run.
             run.sample.log = fs::write(self.dir.join(&name), log()).is_ok().then_some(name);
+        } else {
+            run.sample.rss_trace.clear();
         }
         let sample = run.sample.clone();
         self.append(vec![run])?;
@@ -107,12 +111,26 @@ impl Store {
     }
 
     pub fn append(&mut self, runs: Vec<Run>) -> Result<()> {
-        self.prepare()?;
-        if let Some(writer) = self.writer.as_mut().filter(|_| !runs.is_empty()) {
-            writer.append(&runs)?;
-        }
-        runs.into_iter().for_each(|run| self.results.add(run));
+        self.write(runs.into_iter().map(|run| Line::Run(Box::new(run))).collect())?;
         if Instant::now() >= self.next_csv { self.write_csv() } else { Ok(()) }
+    }
+
+    pub fn add_finding(&mut self, finding: Finding) -> Result<()> {
+        self.write(vec![Line::Finding(Box::new(finding))])
+    }
+
+    pub fn set_origin(&mut self, address: Option<String>) -> Result<()> {
+        let is_new = |address: &String| Some(address.as_str()) != self.results.origin();
+        self.write(address.filter(is_new).map(Line::Origin).into_iter().collect())
+    }
+
+    fn write(&mut self, lines: Vec<Line>) -> Result<()> {
+        self.prepare()?;
+        if let Some(writer) = self.writer.as_mut().filter(|_| !lines.is_empty()) {
+            writer.append(&lines)?;
+        }
+        lines.into_iter().for_each(|line| self.results.add(line));
+        Ok(())
     }
 
     pub fn write_csv(&mut self) -> Result<()> {

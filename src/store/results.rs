@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::journal::Line;
+use crate::record::verdict::{Bisection, Finding};
 use crate::record::{Commit, Row, Run, Sample, Setup};
 
 type RowKey = (String, String, String, Arc<Setup>);
@@ -14,6 +16,8 @@ pub struct Results {
     /// The rows in which each program was really run.
     by_code: HashMap<String, Vec<usize>>,
     setups: HashSet<Arc<Setup>>,
+    findings: Vec<Finding>,
+    origin: Option<String>,
 }
 
 fn key(commit: &Commit, workload: &str, setup: &Arc<Setup>) -> RowKey {
@@ -21,7 +25,34 @@ fn key(commit: &Commit, workload: &str, setup: &Arc<Setup>) -> RowKey {
 }
 
 impl Results {
-    pub fn add(&mut self, run: Run) {
+    pub fn add(&mut self, line: Line) {
+        match line {
+            Line::Run(run) => self.add_run(*run),
+            Line::Finding(finding) => self.findings.push(*finding),
+            Line::Origin(address) => self.origin = Some(address),
+            Line::LlamatrackJournal(_) => {}
+        }
+    }
+
+    /// The latest answer to each question, oldest first.
+    pub fn findings(&self) -> Vec<&Finding> {
+        let mut findings: Vec<&Finding> = self.findings.iter().collect();
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.time));
+        let mut asked = HashSet::new();
+        findings.retain(|finding| {
+            let Bisection { good, bad, metric, .. } = &finding.bisection;
+            asked.insert((good, bad, metric, &finding.workload, &finding.setup.arguments, &finding.command))
+        });
+        findings.reverse();
+        findings
+    }
+
+    /// Checked again, since the page makes links of it and anyone may have written the journal.
+    pub fn origin(&self) -> Option<&str> {
+        self.origin.as_deref().filter(|address| address.starts_with("https://"))
+    }
+
+    fn add_run(&mut self, run: Run) {
         let Run { commit, workload, setup, quirks, sample } = run;
         // Thousands of rows share a few setups.
         let setup = self.setups.get(&setup).cloned().unwrap_or(setup);

@@ -3,23 +3,13 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use crate::record::metric::{EVAL_MS, LOAD_MS, PEAK_RSS_KB, PROMPT_MS, SAMPLE_MS, TOKEN_MS, TOTAL_MS};
+use crate::record::metric::{SCRIPT_COLUMNS, TEXT_COLUMNS};
 use crate::record::{Container, Row, seam};
-
-/// The 2023 script's columns after `commit` and `format`, which spreadsheets still expect.
-pub const SCRIPT_COLUMNS: [(&str, &str); 7] = [
-    ("load time", LOAD_MS),
-    ("sample time", SAMPLE_MS),
-    ("prompt eval time", PROMPT_MS),
-    ("eval time", EVAL_MS),
-    ("total time", TOTAL_MS),
-    ("eval token time", TOKEN_MS),
-    ("max memory rss (KB)", PEAK_RSS_KB),
-];
 
 pub enum Cell {
     Text(String),
     Number(Option<f64>),
+    Date(Option<jiff::Timestamp>),
 }
 
 pub struct Table {
@@ -32,14 +22,15 @@ impl Table {
         let names: BTreeSet<&str> = rows.iter().flat_map(|row| row.metric_names()).collect();
         let further: Vec<&str> =
             names.into_iter().filter(|name| SCRIPT_COLUMNS.iter().all(|(_, known)| known != name)).collect();
-        let header = ["commit", "format"]
-            .into_iter()
+        let (first, later) = TEXT_COLUMNS.split_at(2);
+        let header = first
+            .iter()
+            .copied()
             .chain(SCRIPT_COLUMNS.map(|(column, _)| column))
-            .chain(["status", "workload", "runs", "date", "subject", "setup", "note"])
+            .chain(later.iter().copied())
             .chain(further.iter().copied());
         let cells = |(row, seam): (&&Row, Option<String>)| {
             let figure = |metric: &str| Cell::Number(row.median(metric));
-            let notes: Vec<String> = seam.map(|seam| format!("seam: {seam}")).into_iter().chain(row.notes()).collect();
             let mut cells =
                 vec![Cell::Text(row.commit.id.clone()), Cell::Text(Container::family(row.setup.container).into())];
             cells.extend(SCRIPT_COLUMNS.map(|(_, metric)| figure(metric)));
@@ -47,10 +38,10 @@ impl Table {
                 Cell::Text(row.status().to_string()),
                 Cell::Text(row.workload.clone()),
                 Cell::Number(Some(row.good_runs().count() as f64)),
-                Cell::Text(row.commit.date.map(|date| date.to_string()).unwrap_or_default()),
+                Cell::Date(row.commit.date),
                 Cell::Text(row.commit.subject.clone()),
                 Cell::Text(row.setup.label(&row.quirks)),
-                Cell::Text(notes.join("; ")),
+                Cell::Text(row.notes_with(seam)),
             ]);
             cells.extend(further.iter().map(|metric| figure(metric)));
             cells
@@ -69,6 +60,7 @@ impl Table {
                 // A spreadsheet runs a cell that starts so as a formula, quoted or not.
                 Cell::Text(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => format!("'{text}"),
                 Cell::Text(text) => text.clone(),
+                Cell::Date(date) => date.map(|date| date.to_string()).unwrap_or_default(),
                 Cell::Number(number) => number.map(|number| number.to_string()).unwrap_or_default(),
             }))?;
         }

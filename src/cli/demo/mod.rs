@@ -12,7 +12,7 @@ use super::{Output, bisect, sweep};
 use crate::driver::bisect::Brief;
 use crate::driver::history::Filter;
 use crate::driver::referee::{Budget, Terms};
-use crate::driver::sweep::{Thinning, select};
+use crate::driver::sweep::{Thinning, run as run_sweep, select};
 use crate::driver::{Lab, Planner, Progress};
 use crate::search::Direction;
 
@@ -52,14 +52,21 @@ pub fn run(Args { mut options }: Args) -> Result<u8> {
         sweep::dry_run(&targets)
     } else {
         Lab::with(&planner, &display, |lab| {
-            let swept = sweep::measure(lab, &targets, RUNS, &metric.name, MIN_EFFECT)?;
+            run_sweep(lab, &targets, RUNS)?;
+            let swept = sweep::summarize(lab, &targets, &metric.name, MIN_EFFECT);
             display.say(&format!("bisecting {} from the first commit to the last", metric.name));
             let terms =
                 Terms { metric, min_effect: MIN_EFFECT, budget: Budget::new(Some(BISECT_BUDGET), 0, 0), resume: true };
             let mut found = bisect::search(
                 lab,
                 &subjects,
-                &Brief { terms, direction: Direction::Worse, filter: Filter::default() },
+                &Brief {
+                    terms,
+                    direction: Direction::Worse,
+                    filter: Filter::default(),
+                    verify_revert: false,
+                    command: super::command_line(),
+                },
             )?;
             found.json["rows"] = swept.json["rows"].clone();
             found.json["change_points"] = swept.json["change_points"].clone();

@@ -34,7 +34,7 @@ const TABLE: &[(&str, Scenario, [f64; 4])] = &[
     ("no step, layout 1%", Scenario { layout: 0.01, ..BUSY }, [89.0, 0.5, 3.7, 950.0]),
     ("5%, layout 1%", Scenario { steps: &[0.05], layout: 0.01, ..BUSY }, [35.0, 2.5, 16.5, 5000.0]),
     ("10%, layout 2%", Scenario { steps: &[0.1], layout: 0.02, ..BUSY }, [67.0, 11.0, 16.7, 3500.0]),
-    ("10%, suspects rebuilt", Scenario { steps: &[0.1], ..REBUILT }, [97.0, 1.0, 15.2, 1750.0]),
+    ("10%, suspects rebuilt", Scenario { steps: &[0.1], ..REBUILT }, [96.0, 1.0, 15.2, 1750.0]),
     (
         "10%, layout 2%, suspects rebuilt",
         Scenario { steps: &[0.1], layout: 0.02, ..REBUILT },

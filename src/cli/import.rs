@@ -1,0 +1,98 @@
+//! `llamatrack import`.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+
+use super::progress::complain;
+use super::{DONE, Output};
+use crate::config::UsageError;
+use crate::driver;
+use crate::git::Repo;
+use crate::import::{self, Found};
+use crate::record::{counted, decode, one_line, short};
+use crate::report::{columns, figure};
+use crate::store::Store;
+
+/// A server's log of a busy week is a fraction of this.
+const MAX_BYTES: u64 = 256 << 20;
+const MOST_LISTED: usize = 50;
+
+const EXAMPLES: &str = "\
+Examples:
+  llamatrack import issue-comment.md
+  llama-bench -m my.gguf | llamatrack import --json
+  llamatrack import result.csv --out old && llamatrack report --out old";
+
+/// Read pasted logs, llama-bench output and older CSVs
+#[derive(clap::Args, Debug)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The files; with none, or with -, standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Also store the runs in this results folder; a run that is there already is left out
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// The repository that gives stored commits their order, dates and subjects [default: this one, if it has them]
+    #[arg(long, value_name = "PATH")]
+    repo: Option<PathBuf>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(mut args: Args) -> Result<u8> {
+    if args.files.is_empty() && io::stdin().is_terminal() {
+        bail!(UsageError("name a file to import, or pipe one in".into()));
+    } else if args.files.is_empty() {
+        args.files.push("-".into());
+    }
+    let files: Vec<(String, Vec<Found>)> = args.files.iter().map(|path| read(path)).collect::<Result<_>>()?;
+    let runs = || files.iter().flat_map(|(name, runs)| runs.iter().map(move |run| (name, run)));
+    let describe = |(name, run): (&String, &Found)| {
+        let (test, rate) = run.test.clone().unzip();
+        json!({ "metrics": run.metrics, "commit": run.commit, "file": name, "workload": run.workload, "test": test, "tokens_per_s": rate })
+    };
+    let line = |(name, run): (&String, &Found)| {
+        let figures: Vec<String> =
+            run.metrics.iter().map(|(metric, value)| format!("{metric} {}", figure(*value))).collect();
+        vec![run.commit.as_deref().map_or(name.as_str(), short).to_owned(), run.workload.clone(), figures.join(", ")]
+    };
+    let count = runs().count();
+    let mut output = Output {
+        text: format!("{}\n{} read", columns(runs().take(MOST_LISTED).map(line), &[]), counted(count, "run")),
+        json: json!({ "runs": runs().map(describe).collect::<Vec<_>>() }),
+        code: DONE,
+    };
+    if let Some(out) = &args.out {
+        let repo = args.repo.as_deref().map(Repo::open).transpose()?.or_else(|| Repo::open(Path::new(".")).ok());
+        let mut store = Store::open(out)?;
+        let stored = driver::import::store(&mut store, &files, repo.as_ref())?;
+        store.take_warnings().iter().for_each(|warning| complain(&format!("warning: {warning}")));
+        output.text += &format!("; {stored} new, now in {}", store.csv_path().display());
+        output.json["stored"] = stored.into();
+    }
+    output.show(args.json)
+}
+
+fn read(path: &Path) -> Result<(String, Vec<Found>)> {
+    let is_stdin = path == Path::new("-");
+    let parse = || {
+        let source: Box<dyn Read> = if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let mut bytes = Vec::new();
+        source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(
+            bytes.len() as u64 <= MAX_BYTES,
+            "it is over the limit of {} MiB\nhint: keep only the timing lines, with `grep 'time *='`",
+            MAX_BYTES >> 20
+        );
+        import::parse(&decode(&bytes))
+    };
+    let shown = if is_stdin { Path::new("standard input") } else { path };
+    let runs = parse().with_context(|| format!("cannot import {}", shown.display()))?;
+    Ok((one_line(&shown.file_name().unwrap_or_default().to_string_lossy()), runs))
+}

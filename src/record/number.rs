@@ -1,0 +1,57 @@
+//! Numbers as different countries write them.
+
+/// Spaces and apostrophes only ever group digits.
+fn ungrouped(text: &str) -> String {
+    text.replace(|c: char| c.is_whitespace() || c == '\'' || c == '’', "")
+}
+
+/// The decimal mark, if the number itself shows it. `1,234` and `1.234` do not.
+pub fn decimal_mark(text: &str) -> Option<char> {
+    let text = ungrouped(text);
+    let (at, last) = text.char_indices().rfind(|(_, c)| ['.', ','].contains(c))?;
+    let (whole, fraction) = (text[..at].trim_start_matches(['+', '-']), &text[at + 1..]);
+    let could_group = fraction.len() == 3
+        && fraction.bytes().all(|byte| byte.is_ascii_digit())
+        && (1..=3).contains(&whole.len())
+        && !whole.starts_with('0');
+    if whole.contains(last) { Some(if last == '.' { ',' } else { '.' }) } else { (!could_group).then_some(last) }
+}
+
+/// The other mark may only stand between groups of three digits.
+pub fn parse(text: &str, mark: char) -> Option<f64> {
+    let text = ungrouped(text);
+    let (whole, fraction) = text.split_once(mark).unwrap_or((&text, ""));
+    let mut groups = whole.split(if mark == '.' { ',' } else { '.' });
+    let first = groups.next()?;
+    let digits = groups.try_fold(first.to_owned(), |digits, group| (group.len() == 3).then(|| digits + group))?;
+    let plain = if text.contains(mark) { format!("{digits}.{fraction}") } else { digits };
+    plain.parse().ok().filter(|value: &f64| value.is_finite())
+}
+
+/// For a figure that is always printed with decimals, so that its last mark is the decimal one.
+pub fn with_decimals(text: &str) -> Option<f64> {
+    parse(text, text.chars().rfind(|c| ['.', ','].contains(c)).unwrap_or('.'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_shows_its_mark_unless_it_could_be_a_thousand() {
+        let cases = [
+            ("1902,44", 1902.44),
+            ("1.902,44", 1902.44),
+            ("1,902.44", 1902.44),
+            ("4.212.884", 4_212_884.0),
+            ("0,125", 0.125),
+            ("1\u{a0}902,4", 1902.4),
+            ("4,2E+06", 4.2e6),
+        ];
+        for (text, value) in cases {
+            assert_eq!(parse(text, decimal_mark(text).unwrap()), Some(value), "{text}");
+        }
+        assert_eq!([decimal_mark("1,234"), decimal_mark("12.345"), decimal_mark("1234")], [None; 3]);
+        assert_eq!([parse("1,23", '.'), parse("inf", '.'), parse("", '.')], [None; 3]);
+    }
+}

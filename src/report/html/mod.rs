@@ -1,0 +1,156 @@
+//! One self-contained page. It holds the data as JSON, and its script only ever sets text.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::changes::{self, Change};
+use super::privacy::scrub;
+use super::verdict;
+use crate::record::verdict::Finding;
+use crate::record::{Container, Row, Status, seam};
+
+/// `report.js` describes the same shapes.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Page<'a> {
+    origin: Option<&'a str>,
+    setups: Vec<String>,
+    rows: Vec<PageRow<'a>>,
+    charts: Vec<PageChart>,
+    changes: Vec<PageChange>,
+    bisects: Vec<PageBisect>,
+}
+
+#[derive(Serialize)]
+struct PageRow<'a> {
+    id: &'a str,
+    /// Its place on the axis of commits.
+    x: usize,
+    subject: String,
+    date: Option<i64>,
+    pr: Option<u64>,
+    status: Status,
+    format: &'static str,
+    workload: &'a str,
+    runs: usize,
+    setup: usize,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    note: String,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    rss: &'a [[u64; 2]],
+}
+
+#[derive(Serialize)]
+struct PageChart {
+    title: String,
+    workload: String,
+    /// Each point is a row's number, its median, and its lowest and highest run.
+    stretches: Vec<Vec<(usize, f32, f32, f32)>>,
+}
+
+#[derive(Serialize)]
+struct PageChange {
+    row: usize,
+    chart: String,
+    change: f64,
+    interval: [f64; 2],
+    levels: [f64; 2],
+    by: String,
+}
+
+#[derive(Serialize)]
+struct PageBisect {
+    title: String,
+    text: String,
+    pairs: Vec<([String; 2], f64, Option<[f64; 2]>, usize)>,
+}
+
+pub fn page(rows: &[&Row], changes: &[Change<'_>], findings: &[&Finding], origin: Option<&str>) -> Result<String> {
+    let numbers: HashMap<*const Row, usize> =
+        rows.iter().enumerate().map(|(number, row)| (std::ptr::from_ref(*row), number)).collect();
+    let number = |row: &Row| numbers[&std::ptr::from_ref(row)];
+    let chart = |chart: changes::Chart<'_>| {
+        let point = |row: &&Row| {
+            let values = row.values(chart.metric);
+            let (low, high) = values
+                .iter()
+                .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| (low.min(*value), high.max(*value)));
+            (number(row), crate::stats::median(&values).unwrap_or(low) as f32, low as f32, high as f32)
+        };
+        PageChart {
+            title: chart.title(),
+            workload: chart.workload.into(),
+            stretches: chart.stretches.iter().map(|stretch| stretch.iter().map(point).collect()).collect(),
+        }
+    };
+    let change = |change: &Change<'_>| PageChange {
+        row: number(change.rows[1]),
+        chart: change.label(),
+        change: change.change,
+        interval: change.interval,
+        levels: change.levels,
+        by: change.certainty(),
+    };
+    let (setups, page_rows) = describe(rows);
+    let page = Page {
+        origin,
+        setups,
+        rows: page_rows,
+        charts: changes::charts(rows).map(chart).collect(),
+        changes: changes.iter().map(change).collect(),
+        bisects: findings.iter().rev().map(|finding| bisect(finding)).collect(),
+    };
+    // With no `<` in it, no text can end the script element or open a comment.
+    let data = serde_json::to_string(&page)?.replace('<', "\\u003c");
+    Ok(format!(
+        include_str!("page.html"),
+        style = include_str!("report.css"),
+        data = data,
+        script = include_str!("report.js")
+    ))
+}
+
+fn describe<'a>(rows: &[&'a Row]) -> (Vec<String>, Vec<PageRow<'a>>) {
+    let (mut setups, mut setup_numbers, mut places) = (Vec::new(), HashMap::new(), HashMap::new());
+    let mut describe = |(row, seam): (&&'a Row, Option<String>)| {
+        let (commit, setup) = (&row.commit, &row.setup);
+        let next = places.len();
+        PageRow {
+            id: &commit.id,
+            x: *places.entry(&commit.id).or_insert(next),
+            subject: scrub(&commit.subject),
+            date: commit.date.map(|date| date.as_second()),
+            pr: commit.pull_request(),
+            status: row.status(),
+            format: Container::family(setup.container),
+            workload: &row.workload,
+            runs: row.good_runs().count(),
+            setup: *setup_numbers.entry(setup).or_insert_with(|| {
+                let parts = [&setup.model, &setup.build, &setup.compiler, &setup.machine, &setup.arguments];
+                setups.push(scrub(
+                    &parts.into_iter().filter(|part| !part.is_empty()).cloned().collect::<Vec<_>>().join(" · "),
+                ));
+                setups.len() - 1
+            }),
+            note: scrub(&row.notes_with(seam)),
+            rss: row.good_runs().map(|run| &run.rss_trace[..]).find(|trace| !trace.is_empty()).unwrap_or_default(),
+        }
+    };
+    let page_rows = rows.iter().zip(seam::find(rows)).map(&mut describe).collect();
+    (setups, page_rows)
+}
+
+fn bisect(finding: &Finding) -> PageBisect {
+    let bisection = &finding.bisection;
+    PageBisect {
+        title: format!("{} from {} to {}", bisection.metric, bisection.good.short(), bisection.bad.short()),
+        text: scrub(&format!("{}\n\n$ {}", verdict::bisection(bisection), finding.command)),
+        pairs: bisection
+            .evidence
+            .iter()
+            .map(|(ends, size)| (ends.clone(), size.change, size.interval, size.duels))
+            .collect(),
+    }
+}

@@ -1,0 +1,209 @@
+//! Markdown to paste: a bisect in the form of llama.cpp's bug template, and a sweep's changes.
+
+use super::changes::Change;
+use super::privacy::scrub;
+use super::{figure, percent, verdict};
+use crate::record::verdict::{Culprit, Finding};
+use crate::record::{Commit, Row, counted, one_line};
+
+const MOST_LISTED: usize = 100;
+
+/// Outside text that stays text: in a table too, and without a mention or an issue link.
+fn text(outside: &str) -> String {
+    let escape = |c: char| match c {
+        '<' => "&lt;".to_owned(),
+        '>' => "&gt;".to_owned(),
+        '&' => "&amp;".to_owned(),
+        '@' => "@&#8203;".to_owned(),
+        '\\' | '`' | '*' | '[' | ']' | '|' | '~' | '$' => format!("\\{c}"),
+        _ => c.to_string(),
+    };
+    let line: String = one_line(&scrub(outside)).chars().map(escape).collect();
+    // Inside a word, as in `token_ms`, an underscore is no markup.
+    let word = |word: &str| {
+        if word.starts_with(|c: char| c.is_alphanumeric()) && !word.contains("__") && !word.ends_with('_') {
+            word.to_owned()
+        } else {
+            word.replace('_', "\\_")
+        }
+    };
+    line.split(' ').map(word).collect::<Vec<_>>().join(" ")
+}
+
+/// A fence longer than any run of backticks inside.
+fn block(language: &str, outside: &str) -> String {
+    let fence = "`".repeat(outside.split(|c| c != '`').map(str::len).max().unwrap_or_default().max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", scrub(outside))
+}
+
+/// The first row is the header.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut lines = Vec::new();
+    for row in rows {
+        lines.push(format!("| {} |", row.iter().map(|cell| text(cell)).collect::<Vec<_>>().join(" | ")));
+        if lines.len() == 1 {
+            lines.push(format!("|{}", "---|".repeat(row.len())));
+        }
+    }
+    lines.join("\n")
+}
+
+/// `b4365 (36319dec5)`, or only the hash.
+fn version(finding: &Finding, commit: &Commit) -> String {
+    finding
+        .build_numbers
+        .get(&commit.id)
+        .map_or(commit.short().to_owned(), |number| format!("b{number} ({})", commit.short()))
+}
+
+pub fn bug_report(finding: &Finding) -> String {
+    let (bisection, setup) = (&finding.bisection, &finding.setup);
+    let title = bisection.culprits.first().and_then(|culprit| Some((culprit, culprit.commits.last()?))).map_or(
+        format!(
+            "{} from {} to {}",
+            bisection.metric,
+            version(finding, &bisection.good),
+            version(finding, &bisection.bad)
+        ),
+        |(culprit, commit)| {
+            format!(
+                "{} {} since {}",
+                culprit.metric,
+                culprit.size.map_or("changes".into(), |size| percent(size.change)),
+                version(finding, commit)
+            )
+        },
+    );
+    let (hardware, system) = setup.machine.rsplit_once(", ").unwrap_or((&setup.machine, "unknown"));
+    let or = |value: &str, fallback: &str| text(if value.is_empty() { fallback } else { value });
+    let mut problem: Vec<String> = bisection.culprits.iter().map(|culprit| measurements(finding, culprit)).collect();
+    if bisection.culprits.is_empty() || !bisection.unresolved.is_empty() {
+        problem.push(block("text", &verdict::open_questions(bisection)));
+    }
+    problem.extend([
+        format!("Both sides: {}; {}.", text(&setup.build), or(&setup.compiler, "compiler unknown")),
+        format!("The arguments of each run ({}):\n\n{}", text(&finding.workload), block("sh", &setup.arguments)),
+        format!("To repeat the search with llamatrack:\n\n{}", block("sh", &finding.command)),
+    ]);
+    let range = format!(
+        "Bisected {} to {}.",
+        text(&version(finding, &bisection.good)),
+        text(&version(finding, &bisection.bad))
+    );
+    let first_bad: Vec<String> = bisection.culprits.iter().map(|culprit| accusation(finding, culprit)).collect();
+    let first_bad = if first_bad.is_empty() { "None could be named.".to_owned() } else { first_bad.join("\n\n") };
+    let sections = [
+        (
+            "Name and Version",
+            format!(
+                "version: {}\n\nbuilt with {}",
+                text(&version(finding, &bisection.bad)),
+                or(&setup.compiler, "an unknown compiler")
+            ),
+        ),
+        ("Operating systems", text(system)),
+        ("GGML backends", or(&finding.backend, "the build's default")),
+        ("Hardware", text(hardware)),
+        ("Models", or(&setup.model, "none")),
+        ("Problem description & steps to reproduce", problem.join("\n\n")),
+        ("First Bad Commit", format!("{first_bad}\n\n{range}")),
+        ("Relevant log output", evidence(finding)),
+    ];
+    sections.iter().fold(format!("Title: Eval bug: {}\n", text(&title)), |page, (heading, body)| {
+        format!("{page}\n### {heading}\n\n{body}\n")
+    })
+}
+
+fn measurements(finding: &Finding, culprit: &Culprit) -> String {
+    let names = [Some(&culprit.parent), culprit.commits.last()]
+        .map(|commit| commit.map(|commit| version(finding, commit)).unwrap_or_default());
+    let mut parts = vec![format!("At {}: {}.", text(&names[1]), text(&verdict::effect(culprit)))];
+    if !culprit.differences.is_empty() {
+        parts.push(table(verdict::difference_cells(
+            [&format!("before: {}", names[0]), &format!("after: {}", names[1])],
+            &culprit.differences,
+        )));
+        parts.push("Medians of runs made in pairs, back to back and in random order.".into());
+    }
+    parts.join("\n\n")
+}
+
+fn accusation(finding: &Finding, culprit: &Culprit) -> String {
+    let named = culprit.commits.iter().map(|commit| format!("{} \"{}\"", version(finding, commit), commit.subject));
+    let several = (culprit.commits.len() > 1)
+        .then(|| format!("It is one of these {}; only the last can be measured", culprit.commits.len()));
+    several
+        .into_iter()
+        .chain(named)
+        .chain(verdict::explanation(culprit))
+        .map(|line| format!("- {}", text(&line)))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn evidence(finding: &Finding) -> String {
+    let bisection = &finding.bisection;
+    let logs = bisection.culprits.iter().map(verdict::log_diff).filter(|lines| !lines.is_empty());
+    let mut parts: Vec<String> =
+        logs.map(|lines| format!("Lines of the log that differ:\n\n{}", block("diff", &lines.join("\n")))).collect();
+    let pairs = bisection
+        .evidence
+        .iter()
+        .map(|([older, newer], size)| vec![older.clone(), newer.clone(), verdict::size(*size)]);
+    parts.push(table([["older", "newer", "change"].map(String::from).to_vec()].into_iter().chain(pairs)));
+    format!("<details><summary>Logs, and each pair that was measured</summary>\n\n{}\n\n</details>", parts.join("\n\n"))
+}
+
+/// The changes and failures among `rows`.
+pub fn overview(rows: &[&Row], changes: &[Change<'_>]) -> String {
+    let listing = |header: &[&str], lines: Vec<Vec<String>>| {
+        let more = if lines.len() > MOST_LISTED {
+            format!("\n\nand {} more", lines.len() - MOST_LISTED)
+        } else {
+            String::new()
+        };
+        let header = header.iter().map(ToString::to_string).collect();
+        if lines.is_empty() {
+            "None.".to_owned()
+        } else {
+            table([header].into_iter().chain(lines.into_iter().take(MOST_LISTED))) + &more
+        }
+    };
+    let change = |change: &Change<'_>| {
+        let (commit, [low, high]) = (&change.rows[1].commit, change.interval.map(percent));
+        let levels = change.levels.map(figure).join(" to ");
+        vec![
+            commit.short().into(),
+            commit.subject.clone(),
+            change.label(),
+            percent(change.change),
+            format!("{low} to {high}"),
+            levels,
+            change.certainty(),
+        ]
+    };
+    let row = |row: &&Row| {
+        let figures: Vec<String> = super::headline_metrics(row)
+            .iter()
+            .filter_map(|metric| Some(format!("{metric} {}", figure(row.median(metric)?))))
+            .collect();
+        vec![
+            row.commit.short().into(),
+            row.commit.subject.clone(),
+            row.status().to_string(),
+            figures.into_iter().chain(row.notes()).collect::<Vec<_>>().join("; "),
+        ]
+    };
+    // Where not all rows fit, the failed ones matter most.
+    let listed = rows.iter().filter(|row| rows.len() <= MOST_LISTED || row.failure().is_some());
+    format!(
+        "## Changes in {}\n\n{}\n\n## {}\n\n{}\n",
+        counted(rows.len(), "row"),
+        listing(
+            &["commit", "subject", "metric", "change", "95% interval", "level", "found by"],
+            changes.iter().map(change).collect()
+        ),
+        if rows.len() <= MOST_LISTED { "Rows" } else { "Failures" },
+        listing(&["commit", "subject", "status", "result"], listed.map(row).collect())
+    )
+}

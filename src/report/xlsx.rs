@@ -1,0 +1,103 @@
+//! A workbook: the rows, the changes, and a native chart for each metric.
+
+use anyhow::Result;
+use rust_xlsxwriter::{
+    Chart, ChartMarker, ChartMarkerType, ChartType, ExcelDateTime, Format, Workbook, Worksheet, XlsxError,
+};
+
+use super::changes::{self, Change};
+use super::privacy::scrub;
+use crate::record::Row;
+use crate::store::table::{Cell, Table};
+
+const MOST_CHARTS: usize = 12;
+/// Excel's limit for a cell.
+const LONGEST_TEXT: usize = 32_767;
+const CHART_DATA: &str = "Chart data";
+
+pub fn workbook(rows: &[&Row], changes: &[Change<'_>]) -> Result<Vec<u8>> {
+    let mut book = Workbook::new();
+    write_table(book.add_worksheet().set_name("Results")?, &Table::new(rows))?;
+    write_table(book.add_worksheet().set_name("Changes")?, &changes_table(changes))?;
+    let (mut charts, mut data) = (Worksheet::new(), Worksheet::new());
+    data.set_name(CHART_DATA)?;
+    for (index, (title, series)) in (0u16..).zip(series(rows).take(MOST_CHARTS)) {
+        let column = 2 * index;
+        data.write_row(0, column, ["commit", &title])?;
+        let mut line = 0;
+        for stretch in series {
+            for (commit, value) in stretch {
+                line += 1;
+                data.write_string(line, column, commit)?.write_number(line, column + 1, value)?;
+            }
+            // An empty row breaks the line at a seam.
+            line += 1;
+        }
+        let mut chart = Chart::new(ChartType::Line);
+        chart.set_width(1000).set_height(300).title().set_name((CHART_DATA, 0, column + 1));
+        chart.legend().set_hidden();
+        let plotted = chart.add_series().set_categories((CHART_DATA, 1, column, line - 1, column)).set_values((
+            CHART_DATA,
+            1,
+            column + 1,
+            line - 1,
+            column + 1,
+        ));
+        plotted.set_marker(ChartMarker::new().set_type(ChartMarkerType::Circle).set_size(3));
+        charts.insert_chart(16 * u32::from(index), 0, &chart)?;
+    }
+    charts.set_name("Charts")?.set_landscape().set_print_fit_to_pages(1, 0);
+    book.push_worksheet(charts);
+    book.push_worksheet(data);
+    Ok(book.save_to_buffer()?)
+}
+
+type Points<'a> = Vec<(&'a str, f64)>;
+
+/// For each chart, its title and its points between seams.
+fn series<'a>(rows: &[&'a Row]) -> impl Iterator<Item = (String, Vec<Points<'a>>)> {
+    changes::charts(rows).map(|chart| {
+        let points = |stretch: &Vec<&'a Row>| {
+            stretch.iter().filter_map(|row| Some((row.commit.short(), row.median(chart.metric)?))).collect()
+        };
+        (chart.title(), chart.stretches.iter().map(points).collect())
+    })
+}
+
+fn changes_table(changes: &[Change<'_>]) -> Table {
+    let row = |change: &Change<'_>| {
+        let commit = &change.rows[1].commit;
+        let texts = [commit.id.clone(), commit.subject.clone(), change.label(), change.certainty()].map(Cell::Text);
+        let percents = [change.change, change.interval[0], change.interval[1]].map(|share| 100.0 * share);
+        texts
+            .into_iter()
+            .chain(percents.into_iter().chain(change.levels).map(|number| Cell::Number(Some(number))))
+            .collect()
+    };
+    let header = ["commit", "subject", "metric", "found by", "change %", "low %", "high %", "before", "after"];
+    Table { header: header.map(String::from).to_vec(), rows: changes.iter().map(row).collect() }
+}
+
+fn write_table(sheet: &mut Worksheet, table: &Table) -> Result<(), XlsxError> {
+    let (bold, day) = (Format::new().set_bold(), Format::new().set_num_format("yyyy-mm-dd hh:mm"));
+    sheet.write_row_with_format(0, 0, &table.header, &bold)?.set_freeze_panes(1, 1)?;
+    sheet.autofilter(0, 0, table.rows.len() as u32, table.header.len() as u16 - 1)?;
+    for (column, name) in (0..).zip(&table.header) {
+        sheet.set_column_width(column, if ["subject", "setup", "note"].contains(&name.as_str()) { 50 } else { 17 })?;
+    }
+    for (line, cells) in (1..).zip(&table.rows) {
+        for (column, cell) in (0..).zip(cells) {
+            match cell {
+                Cell::Text(text) => {
+                    _ = sheet.write_string(line, column, scrub(text).chars().take(LONGEST_TEXT).collect::<String>())?
+                }
+                Cell::Number(Some(number)) => _ = sheet.write_number(line, column, *number)?,
+                Cell::Date(Some(date)) if let Ok(date) = ExcelDateTime::from_timestamp(date.as_second()) => {
+                    _ = sheet.write_datetime_with_format(line, column, date, &day)?
+                }
+                Cell::Number(None) | Cell::Date(_) => {}
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,171 @@
+use std::fs;
+
+use crate::bisect::SHELL;
+use crate::browser::Browser;
+use crate::project::*;
+
+const HOSTILE: [&str; 3] = ["</script><img src=x onerror=alert(1)>", "=1+1", "a | b `c` @d (#12)"];
+
+/// Each hostile subject makes a step.
+fn swept() -> Project {
+    let mut project = Project::empty();
+    let steps = [("start", 10), (HOSTILE[0], 20), (HOSTILE[1], 60), (HOSTILE[2], 90)];
+    for (index, (subject, cost)) in
+        steps.iter().flat_map(|(subject, cost)| [(*subject, cost), ("plain", cost)]).enumerate()
+    {
+        project.commit(subject, &[("run.sh", &format!("echo cost {cost} # {index}"))]);
+    }
+    project.commit("fails", &[("run.sh", "exit 1")]);
+    project.git(&["remote", "add", "origin", "https://someone:hunter22@example.invalid/owner/name.git"]);
+    project.run(&format!("sweep {SHELL} --runs 2")).expect(0);
+    project
+}
+
+#[test]
+fn the_page_hovers_sorts_and_zooms_with_no_error_and_no_request() {
+    let project = swept();
+    project.run("report").expect(0).says("report.html");
+    let page = project.out().join("report.html");
+    let html = fs::read_to_string(&page).unwrap();
+    assert!(!html.contains("<img") && !html.contains("hunter22"));
+    let Some(browser) = Browser::open(&page) else {
+        return eprintln!("skipped: chromium and chromedriver are not installed");
+    };
+
+    // Steps in the wall time of so short a run come and go.
+    let subjects = || {
+        browser
+            .texts("#changes td:nth-child(2)")
+            .into_iter()
+            .zip(browser.texts("#changes td:nth-child(3)"))
+            .filter(|(_, metric)| metric == "cost")
+            .map(|(subject, _)| subject)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(subjects(), [HOSTILE[1], HOSTILE[0], HOSTILE[2]]);
+    browser.click("#changes th:nth-child(1) button");
+    assert_eq!(subjects(), HOSTILE);
+    browser.click("#changes th:nth-child(4) button");
+    assert_eq!(subjects(), [HOSTILE[2], HOSTILE[0], HOSTILE[1]]);
+
+    browser.point("#charts canvas", -220, &[]);
+    assert!(browser.texts("#tip")[0].contains(&format!("{}\ncost 20 (", HOSTILE[0])), "{:?}", browser.texts("#tip"));
+    browser.click("#charts canvas");
+    (0..2).for_each(|_| browser.press("\u{e014}"));
+    assert!(browser.texts("#detail")[0].contains(HOSTILE[2]));
+    let links = browser.evaluate("[...document.querySelectorAll('#detail a')].map(link => link.href)");
+    assert_eq!(
+        links,
+        serde_json::json!([
+            format!("https://example.invalid/owner/name/commit/{}", project.commits[6]),
+            "https://example.invalid/owner/name/pull/12"
+        ])
+    );
+    (0..3).for_each(|_| browser.press("+"));
+    browser.point("#charts canvas", -220, &[]);
+    assert!(browser.texts("#tip")[0].contains(HOSTILE[2]), "zoomed in on the picked commit");
+
+    assert_eq!(browser.texts("#failures td:nth-child(3)"), ["run-failed"]);
+    assert_eq!(browser.evaluate("document.images.length"), 0);
+    assert_eq!(browser.console(), serde_json::json!([]));
+    let requests = browser.requests();
+    assert!(
+        matches!(&requests.iter().filter(|url| !url.starts_with("data:")).collect::<Vec<_>>()[..], [page] if page.ends_with("report.html")),
+        "{requests:?}"
+    );
+}
+
+#[test]
+fn subjects_stay_text_in_markdown_and_in_the_workbook() {
+    let project = swept();
+    let markdown = project.run("report --format markdown").expect(0).stdout;
+    assert!(markdown.contains("| &lt;/script&gt;&lt;img src=x onerror=alert(1)&gt; | cost | +100.0% |"), "{markdown}");
+    assert!(markdown.contains(r"| a \| b \`c\` @&#8203;d (#12) | cost |"), "{markdown}");
+
+    project.run("report --output ../book.xlsx").expect(0);
+    if which::which("unzip").is_err() {
+        return eprintln!("skipped: unzip is not installed");
+    }
+    let part = |name: &str| Outcome::from(project.program("unzip").args(["-p", "../book.xlsx", name])).expect(0).stdout;
+    let sheet = part("xl/worksheets/sheet1.xml");
+    assert!(part("xl/sharedStrings.xml").contains("<t>=1+1</t>") && !sheet.contains("<f>"));
+    assert!(sheet.contains(r#"state="frozen""#) && sheet.contains("<v>90</v>"));
+    assert!(part("xl/charts/chart1.xml").contains("<c:lineChart>"));
+    project.run("report --out ../nothing").expect(1).says("holds no results");
+}
+
+#[test]
+fn a_bisect_writes_a_bug_report_that_explains_the_culprit_and_keeps_secrets() {
+    let logs =
+        |size: &str| format!(r#"ALSO printf("buffer = {size} in %s, %s\n", getenv("HOME"), getenv("MY_TOKEN"))"#);
+    let mut project = Project::llama(&[&logs("1 MB")]);
+    let source = include_str!("../../fixtures/fake-llama/main.c").replace("    return 0;", "    return EXIT_SUCCESS;");
+    project.write(&[("main.c", &source)]);
+    (0..2).for_each(|_| project.turn(&format!("TOKEN_MS 15.0 ; {}", logs("9 MB"))));
+    let mut bisect = project.command("bisect --good @0 --synth tiny -- --api-key abc123 -f /home/somebody/prompt.txt");
+    Outcome::from(bisect.env("HOME", "/home/somebody").env("MY_TOKEN", "s3cr3t-value"))
+        .expect(0)
+        .says("touches: ggml.h, main.c (main)");
+    let report = fs::read_to_string(project.out().join("bisect.md")).unwrap();
+    let wanted = [
+        "Title: Eval bug: token_ms +50.0% since b2 (",
+        "### Name and Version\n\nversion: b3 (",
+        "### First Bad Commit\n\n- b2 (",
+        "| token_ms | 10.00 (100.0 t/s) | 15.00 (66.67 t/s) | +50.0% |",
+        "- buffer = 1 MB in ~, [secret]\n+ buffer = 9 MB in ~, [secret]",
+        "llamatrack bisect --good ",
+    ];
+    wanted.iter().for_each(|text| assert!(report.contains(text), "no {text:?} in {report}"));
+    ["somebody", "s3cr3t", "abc123"]
+        .iter()
+        .for_each(|private| assert!(!report.contains(private), "{private} in {report}"));
+    project.run("report --format markdown").expect(0).says("### First Bad Commit").says("| bisect |");
+}
+
+#[test]
+fn a_revert_is_merged_in_memory_and_measured_or_its_conflict_is_reported() {
+    let mut project = Project::empty();
+    let script = |cost: &str, last: &str| format!("{cost}\n#\n#\n#\n{last}\n");
+    let versions = [
+        ("c=10", "echo cost $c"),
+        ("c=20", "echo cost $c"),
+        ("c=20", "echo cost $c # later"),
+        ("c=20", "echo cost 20"),
+        ("c=20 # touched", "echo cost $c"),
+    ];
+    versions.iter().for_each(|(cost, last)| project.commit("change", &[("run.sh", &script(cost, last))]));
+    let before = files(&project.repo().join(".git"));
+    let revert = |bad: &str| {
+        project.run(&format!("bisect --good @0 --bad {bad} {SHELL} --verify-revert --json")).expect(0).json()["culprits"][0]["revert"].clone()
+    };
+    let cured = revert("@2");
+    assert_eq!(
+        (&cured["outcome"], cured["size"]["change"].as_f64().map(|change| (change * 100.0).round())),
+        (&"cures".into(), Some(-50.0))
+    );
+    assert_eq!(revert("@3")["outcome"], "does-not-cure");
+    assert_eq!(revert("@4"), serde_json::json!({ "outcome": "conflict", "files": ["run.sh"] }));
+    assert!(files(&project.repo().join(".git")) == before);
+}
+
+#[test]
+fn refine_names_the_commits_between_those_that_were_swept() {
+    let cost = |index: usize| {
+        if (7..16).contains(&index) {
+            "TOKEN_MS 15.0 ; MEMORY_MB 30"
+        } else if index < 19 {
+            "MEMORY_MB 30"
+        } else {
+            "MEMORY_MB 60"
+        }
+    };
+    let project = Project::llama(&(0..22).map(cost).collect::<Vec<_>>());
+    project.run("sweep --synth tiny --steps 5 --runs 2 --refine --min-effect 20").expect(0).says("found: ");
+    let json = project.run("report --json").expect(0).json();
+    let bisected = json["change_points"].as_array().unwrap().iter().filter(|change| change["bisected"] == true);
+    let mut found: Vec<_> = bisected
+        .map(|change| (project.index_of(change["commit"].as_str().unwrap()), change["metric"].as_str().unwrap()))
+        .collect();
+    found.sort_unstable();
+    assert_eq!(found, [(7, "token_ms"), (16, "token_ms"), (19, "peak_rss_kb")]);
+}
