@@ -16,7 +16,7 @@ use crate::process::interrupt;
 use crate::process::platform::PARTIAL_PREFIX;
 
 pub const BUILDS: &str = "commit-builds";
-pub const MODELS: &str = "synthetic-models";
+pub const MODELS: &str = "model-files";
 pub const OBJECTS: &str = "ccache-objects";
 pub const CLONES: &str = "remote-clones";
 const SCRATCH: &str = "running-commands";

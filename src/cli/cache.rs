@@ -19,7 +19,7 @@ pub struct Args {
     /// Remove the least recently used entries down to this size [default: --cache-limit]
     #[arg(long, value_name = "SIZE", num_args = 0..=1)]
     trim: Option<Option<ByteSize>>,
-    /// Remove all builds, objects and synthetic models
+    /// Remove all builds, objects and models
     #[arg(long, conflicts_with = "trim")]
     clear: bool,
     /// Print one JSON document

@@ -35,6 +35,7 @@ Examples:
   llamatrack demo
   llamatrack sweep --from 2d64715ad --to ee0c40dd6
   llamatrack bisect --good b4300 --bad b4365 --model my.gguf
+  llamatrack report
 
 Exit codes: 0 done or found, 1 error, 2 usage, 3 no change, 4 inconclusive, 130 interrupted.";
 

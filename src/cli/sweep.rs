@@ -9,7 +9,7 @@ use serde_json::json;
 use super::bisect::{MOST_BUILDS, MOST_RUNS};
 use super::options::{Options, percentage};
 use super::progress::Display;
-use super::{DONE, Output};
+use super::{DONE, ERROR, Output};
 use crate::driver::bisect::Brief;
 use crate::driver::history::Filter;
 use crate::driver::referee::{Budget, Terms};
@@ -161,7 +161,9 @@ pub fn summarize(lab: &Lab<'_>, targets: &[Target], metric: &str, min_effect: f6
         "rows": rows.iter().map(|row| report::sweep::row_json(row)).collect::<Vec<_>>(),
         "change_points": changes.iter().map(changes::Change::json).collect::<Vec<_>>(),
     });
-    Output { text: report::sweep::summary(&rows, metric, &changes), json, code: DONE }
+    // A back end that works at no commit is the machine's fault or the flag's, not history's.
+    let is_unusable = lab.planner.plan.workload.backend.is_some() && rows.iter().all(|row| row.failure().is_some());
+    Output { text: report::sweep::summary(&rows, metric, &changes), json, code: if is_unusable { ERROR } else { DONE } }
 }
 
 pub fn dry_run(targets: &[Target]) -> Output {

@@ -88,7 +88,9 @@ pub fn verify_revert(lab: &mut Lab<'_>, culprit: &Culprit, bad: &Subject, terms:
     let snapshot = match repo.revert([repo.resolve(&culprit.parent.id)?, repo.resolve(&last.id)?], *onto)? {
         Ok(snapshot) => snapshot,
         Err(files) => {
-            return Ok(Revert::Conflict { files: files.iter().map(|file| one_line(&file.to_string_lossy())).collect() });
+            return Ok(Revert::Conflict {
+                files: files.iter().map(|file| one_line(&file.to_string_lossy())).collect(),
+            });
         }
     };
     let commit = Commit::edited(

@@ -99,14 +99,11 @@ fn lines(text: &str, start: usize, above: usize, separator: u8) -> Result<Vec<Li
             cells: columns.iter().zip(&cells).map(|(name, cell)| (one_line(name), one_line(cell))).collect(),
         };
         let commit = line.text("commit").trim_start_matches('\'').to_lowercase();
-        let is_summary = ["total", "totals", "sum", "mean", "average", "avg", "median", "min", "max"]
-            .contains(&key(&commit).as_str());
         let has_digits = line.figures().any(|(_, cell)| cell.contains(|c: char| c.is_ascii_digit()));
         // Prose, a note, a rule or another table may follow.
-        let is_row = !commit.is_empty()
-            && !commit.contains(' ')
-            && !commit.starts_with('#')
-            && !is_summary
+        let is_label = !commit.is_empty() && !commit.starts_with('#') && !number::is_summary(&commit);
+        let is_row = is_label
+            && (!commit.contains(' ') || cells.len() == columns.len())
             && (has_digits || !line.text("status").is_empty());
         if columns.is_empty() {
             columns = cells;
@@ -131,7 +128,7 @@ fn lines(text: &str, start: usize, above: usize, separator: u8) -> Result<Vec<Li
     Ok(lines)
 }
 
-/// One mark for the whole file, from the figures that show it.
+/// The mark for figures such as `1,234`, from those that show their own.
 fn decimal_mark(lines: &[Line]) -> Result<char> {
     let figures = || {
         lines.iter().flat_map(|line| {
@@ -139,7 +136,11 @@ fn decimal_mark(lines: &[Line]) -> Result<char> {
         })
     };
     let first_with = |mark: char| figures().find(|(_, cell)| number::decimal_mark(cell) == Some(mark));
-    match (first_with('.'), first_with(','), figures().find(|(_, cell)| cell.contains(','))) {
+    let doubtful = || figures().filter(|(_, cell)| cell.contains(['.', ',']) && number::decimal_mark(cell).is_none());
+    if doubtful().next().is_none() {
+        return Ok('.');
+    }
+    match (first_with('.'), first_with(','), doubtful().find(|(_, cell)| cell.contains(','))) {
         (Some((line, point)), Some((other, comma)), _) => {
             bail!(
                 "line {line} has a decimal point (`{point}`) and line {other} a decimal comma (`{comma}`)\nhint: write all figures one way"
@@ -183,7 +184,7 @@ fn run(line: &Line, mark: char) -> Result<Found> {
     // Only our own CSV has further metrics; in another, further columns are the user's notes.
     let is_ours = !line.text("status").is_empty();
     for (column, cell) in line.figures() {
-        match (known_metric(column), number::parse(cell, mark)) {
+        match (known_metric(column), number::parse(cell, number::decimal_mark(cell).unwrap_or(mark))) {
             // The script wrote 0 where it had not measured.
             (Some(PEAK_RSS_KB), Some(0.0)) => {}
             (Some(metric), Some(value)) => _ = found.metrics.insert(metric.to_owned(), value),

@@ -111,11 +111,13 @@ fn tests_in(offset: usize, fields: &Fields) -> Vec<Test> {
         .filter_map(|name| Some(format!("{name}={}", one_line(fields.get(*name)?))))
         .collect::<Vec<_>>()
         .join(" ");
-    let count = |key: &str| fields.get(key)?.parse::<u64>().ok();
-    let rate = |key: &str| {
-        let mean = fields.get(key)?.split(|c: char| c.is_whitespace() || !c.is_ascii()).next()?;
-        number::with_decimals(mean)
-    };
+    let count = |key: &str| number::whole(fields.get(key)?);
+    // The deviation follows the mean, after a `±` in any state of repair.
+    static MEAN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[0-9]{1,3}(?:[ '’][0-9]{3})+(?:[.,][0-9]+)?|^[0-9.,]+(?:[eE][+-]?[0-9]+)?")
+            .expect("a valid pattern")
+    });
+    let rate = |key: &str| number::with_decimals(MEAN.find(fields.get(key)?)?.as_str());
     let test = |[prompt, generated, depth]: [Option<u64>; 3], tokens_per_s: Option<f64>| {
         let [prompt, generated, depth] = [prompt, generated, depth].map(Option::unwrap_or_default);
         Some(Test {
@@ -135,8 +137,8 @@ fn tests_in(offset: usize, fields: &Fields) -> Vec<Test> {
     let sizes = named.unwrap_or([count("n_prompt"), count("n_gen"), count("n_depth")]);
     let found = [
         test(sizes, rate("avg_ts").or(rate("t/s"))),
-        test([count("pp"), None, None], rate("s_pp t/s")),
-        test([None, count("tg"), None], rate("s_tg t/s")),
+        test([count("pp"), None, None], rate("s_pp_t/s")),
+        test([None, count("tg"), None], rate("s_tg_t/s")),
     ];
     found.into_iter().flatten().collect()
 }
@@ -174,11 +176,12 @@ fn table_rows(text: &str) -> Vec<(usize, Fields)> {
     for line in text.split_inclusive('\n') {
         let lower = line.to_lowercase();
         let as_header = |separator: u8| {
-            let names = cells(&lower, separator);
-            let has_rate = names.iter().any(|name| ["avg_ts", "t/s", "s_tg t/s"].contains(&name.as_str()));
+            let names: Vec<String> =
+                cells(&lower, separator).iter().map(|name| name.replace([' ', '-'], "_")).collect();
+            let has_rate = names.iter().any(|name| ["avg_ts", "t/s", "s_tg_t/s"].contains(&name.as_str()));
             (has_rate && names.len() > 1).then_some((separator, names))
         };
-        let may_be_header = lower.contains("avg_ts") || lower.contains("t/s");
+        let may_be_header = lower.contains("avg") || lower.contains("t/s");
         if let Some(found) = may_be_header.then(|| b"|,;\t".iter().copied().find_map(as_header)).flatten() {
             header = Some(found);
         } else if let Some((separator, names)) =
@@ -186,7 +189,8 @@ fn table_rows(text: &str) -> Vec<(usize, Fields)> {
         {
             // From the right, as a quote mark or a timestamp may stand in front.
             let row = cells(line, *separator);
-            let fits = *separator == b'|' || row.len() == names.len();
+            let fits =
+                (*separator == b'|' || row.len() == names.len()) && !row.iter().any(|cell| number::is_summary(cell));
             rows.extend(fits.then(|| (offset, names.iter().cloned().rev().zip(row.into_iter().rev()).collect())));
         }
         offset += line.len();

@@ -29,9 +29,9 @@ const HAS_PARTS_FLAG: Probe = Says(ARGUMENT_PARSER, r#""--n_parts""#);
 const SIZES_BY_DEPTH: Probe = Says(&["llama.cpp"], "MEM_REQ_");
 
 const LIMITS: &[(Probe, Limit)] = &[
-    (All(&[COUNTS_PARTS, Not(&HAS_PARTS_FLAG)]), Limit::RealWidth),
-    (All(&[SIZES_BY_DEPTH, Says(&["llama.cpp"], r"hparams\.n_layer < 32")]), Limit::RealOrSmallerDepth),
-    (SIZES_BY_DEPTH, Limit::RealDepth),
+    (All(&[COUNTS_PARTS, Not(&HAS_PARTS_FLAG)]), Limit::Width),
+    (All(&[SIZES_BY_DEPTH, Says(&["llama.cpp"], r"hparams\.n_layer < 32")]), Limit::DepthOver32),
+    (SIZES_BY_DEPTH, Limit::Depth),
 ];
 
 const WARMS_UP: Probe = Says(&["examples/main/main.cpp"], "llama_reset_timings");
@@ -50,12 +50,12 @@ const QUIRKS: &[(Probe, Quirk)] = &[
 pub const PREDATES_FIXED_ARGUMENTS: Probe =
     All(&[Says(&["utils.cpp"], r#""--top_k""#), Not(&Says(&["utils.cpp"], r#""-c""#))]);
 
-/// Which model shapes a commit can load.
+/// What a commit insists be a real LLaMA's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Limit {
-    RealWidth,
-    RealDepth,
-    RealOrSmallerDepth,
+    Width,
+    Depth,
+    DepthOver32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -93,9 +93,9 @@ impl Era {
         match self.limit {
             None => true,
             // The other real widths come in several files.
-            Some(Limit::RealWidth) => shape.width == Shape::WIDE.width,
-            Some(Limit::RealDepth) => real_depth,
-            Some(Limit::RealOrSmallerDepth) => real_depth || shape.layers < 32,
+            Some(Limit::Width) => shape.width == Shape::WIDE.width,
+            Some(Limit::Depth) => real_depth,
+            Some(Limit::DepthOver32) => real_depth || shape.layers < 32,
         }
     }
 

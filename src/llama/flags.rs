@@ -104,8 +104,8 @@ impl Help {
             if is("-fa") {
                 let value = words.next_if(|value| !is_flag(value)).map_or("on", String::as_str);
                 translated.extend(self.flash_attention(tool, value));
-            } else if is("-ngl") && known.is_none() && words.next_if(|value| *value == "0").is_some() {
-            } else if is("-no-cnv") && known.is_none() {
+            } else if known.is_none() && (is("-no-cnv") || (is("-ngl") && words.next_if_eq(&"0").is_some())) {
+                // A commit with no chat, or no GPU, already does what these ask.
             } else if is("-p") && tool == Tool::Generator {
                 // A prompt is text, even if it looks like a flag.
                 translated.extend([known.unwrap_or(word.clone())].into_iter().chain(words.next().cloned()));

@@ -24,7 +24,13 @@ pub enum Probe {
 #[derive(Default)]
 pub struct Memo {
     patterns: RefCell<HashMap<String, Pattern>>,
-    last_read: RefCell<HashMap<String, (Vec<u8>, Vec<u8>)>>,
+    last_read: RefCell<HashMap<String, Content>>,
+}
+
+#[derive(Default)]
+struct Content {
+    id: Vec<u8>,
+    bytes: Vec<u8>,
 }
 
 struct Pattern {
@@ -67,11 +73,11 @@ impl<'a> Tree<'a> {
             let Some(id) = self.id(path) else { return false };
             *answers.entry(id).or_insert_with_key(|id| {
                 let mut last_read = self.memo.last_read.borrow_mut();
-                let (read_id, content) = last_read.entry((*path).to_owned()).or_default();
-                if read_id != id {
-                    (*read_id, *content) = (id.clone(), self.files.read(path).unwrap_or_default());
+                let content = last_read.entry((*path).to_owned()).or_default();
+                if content.id != *id {
+                    *content = Content { id: id.clone(), bytes: self.files.read(path).unwrap_or_default() };
                 }
-                regex.is_match(content)
+                regex.is_match(&content.bytes)
             })
         })
     }

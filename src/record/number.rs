@@ -33,6 +33,19 @@ pub fn with_decimals(text: &str) -> Option<f64> {
     parse(text, text.chars().rfind(|c| ['.', ','].contains(c)).unwrap_or('.'))
 }
 
+/// For a count, whose marks only group digits, unless a spreadsheet has added `.0`.
+pub fn whole(text: &str) -> Option<u64> {
+    let mark = decimal_mark(text).unwrap_or(if text.contains('.') { ',' } else { '.' });
+    parse(text, mark).filter(|value| *value >= 0.0 && value.fract() == 0.0).map(|value| value as u64)
+}
+
+/// Whether a row with this label is a spreadsheet's sum of the others.
+pub fn is_summary(label: &str) -> bool {
+    let label = label.trim_matches(|c: char| !c.is_alphabetic()).to_lowercase();
+    ["total", "totals", "grand total", "sum", "mean", "average", "avg", "median", "min", "max"]
+        .contains(&label.as_str())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -52,6 +65,7 @@ mod tests {
             assert_eq!(parse(text, decimal_mark(text).unwrap()), Some(value), "{text}");
         }
         assert_eq!([decimal_mark("1,234"), decimal_mark("12.345"), decimal_mark("1234")], [None; 3]);
+        assert_eq!(["2048", "2,048", "2.048", "2 048", "2048.0"].map(whole), [Some(2048); 5]);
         assert_eq!([parse("1,23", '.'), parse("inf", '.'), parse("", '.')], [None; 3]);
     }
 }

@@ -54,7 +54,7 @@ impl Change<'_> {
         let [before, after] = self.rows.map(|row| &row.commit);
         let unmeasured = after.position.saturating_sub(before.position.saturating_add(1)) as usize;
         let doubt = if unmeasured > 0 && after.date.is_some() {
-            format!(", or {} earlier", counted(unmeasured, "commit"))
+            format!(", 1 of {}", counted(unmeasured + 1, "commit"))
         } else {
             String::new()
         };

@@ -89,15 +89,16 @@ impl Results {
     }
 }
 
-/// Where a commit has two rows, the setup that began earlier comes first.
+/// Where a commit has two rows, the setup that began or ends earlier comes first.
 pub fn oldest_first(mut rows: Vec<&Row>) -> Vec<&Row> {
-    let mut began: HashMap<&Setup, u64> = HashMap::new();
+    let mut spans: HashMap<&Setup, (u64, u64)> = HashMap::new();
     for row in &rows {
-        let position = began.entry(&row.setup).or_insert(row.commit.position);
-        *position = row.commit.position.min(*position);
+        let position = row.commit.position;
+        let (first, last) = spans.entry(&row.setup).or_insert((position, position));
+        (*first, *last) = (position.min(*first), position.max(*last));
     }
     rows.sort_by_cached_key(|row| {
-        (row.commit.position, row.commit.date, &row.commit.id, &row.workload, began[&*row.setup], &row.setup)
+        (row.commit.position, row.commit.date, &row.commit.id, &row.workload, spans[&*row.setup], &row.setup)
     });
     rows
 }

@@ -84,4 +84,5 @@ fn a_silent_cpu_run_is_an_error_and_so_is_a_back_end_that_a_commit_lacks() {
     project.run("sweep --synth tiny --runs 1 --backend cuda").says("has no cuda option").says("it ran on the CPU");
     assert_eq!(project.column("status"), ["build-failed", "run-failed", "ok"]);
     assert!(project.logs().contains("[-ngl][99]"));
+    project.run("sweep --synth tiny --runs 1 --backend cuda --to @1").expect(1);
 }

@@ -69,11 +69,16 @@ fn a_sheets_figures_are_read_in_any_country_or_the_doubt_is_named() {
     assert_runs(sheet(",", "abc,ggmf,\"1,902.5\",N/A,-,,,,\"4,212\"\n"), &expected, "grouped");
     assert_runs(sheet("\t", "abc\tggmf\t1902.5 ms\t\t\t\t\t\t4212\n"), &expected, "tabs and units");
     sheet(";", "abc;ggmf;1,902;;;;;;\n").expect(1).says("`1,902` on line 2").says("decimal comma or a thousands comma");
-    sheet(";", "abc;ggmf;1,5;;;;;;\nabd;ggmf;1.5;;;;;;\n").expect(1).says("line 3 has a decimal point");
+    sheet(";", "abc;ggmf;1,5;;;;;;\nabd;ggmf;1.5;1.234;;;;;\n").expect(1).says("line 3 has a decimal point");
     sheet(",", "abc,ggmf,1,5,2,5,3,5,4,5,5,5,6\n").expect(1).says("line 2 has 13 cells");
     sheet(",", "abc,ggmf,1.5,fast,,,,,\n").expect(1).says("`sample time` on line 2 is not a number");
     sheet(",", "1.23E+45,ggmf,1.5,,,,,,\n").expect(1).says("took the hash for a number");
     sheet(",", "abc,ggmf,1.5,2").expect(1).says("cut short");
+    let bench = import(&project, "N Prompt;N Gen;Avg TS\n2.048;0;2 000,5\nTotal;5;9\n".as_bytes()).expect(0).json();
+    assert_eq!(
+        bench["runs"].as_array().unwrap().iter().map(|run| (&run["test"], &run["tokens_per_s"])).collect::<Vec<_>>(),
+        [(&"pp2048".into(), &2000.5.into())]
+    );
     sheet(",", "").expect(1).says("holds no runs");
     import(&project, b"").expect(1).says("cannot import input").says("it is empty");
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::changes::{self, Change};
 use super::privacy::scrub;
 use super::verdict;
-use crate::record::verdict::Finding;
+use crate::record::verdict::{Finding, Size};
 use crate::record::{Container, Row, Status, seam};
 
 /// `report.js` describes the same shapes.
@@ -64,7 +64,7 @@ struct PageChange {
 struct PageBisect {
     title: String,
     text: String,
-    pairs: Vec<([String; 2], f64, Option<[f64; 2]>, usize)>,
+    pairs: Vec<([String; 2], Size)>,
 }
 
 pub fn page(rows: &[&Row], changes: &[Change<'_>], findings: &[&Finding], origin: Option<&str>) -> Result<String> {
@@ -147,10 +147,6 @@ fn bisect(finding: &Finding) -> PageBisect {
     PageBisect {
         title: format!("{} from {} to {}", bisection.metric, bisection.good.short(), bisection.bad.short()),
         text: scrub(&format!("{}\n\n$ {}", verdict::bisection(bisection), finding.command)),
-        pairs: bisection
-            .evidence
-            .iter()
-            .map(|(ends, size)| (ends.clone(), size.change, size.interval, size.duels))
-            .collect(),
+        pairs: bisection.evidence.clone(),
     }
 }

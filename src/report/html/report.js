@@ -4,7 +4,8 @@
  * @typedef {[row: number, median: number, low: number, high: number]} Point
  * @typedef {{title: string, workload: string, stretches: Point[][]}} Chart
  * @typedef {{row: number, chart: string, change: number, interval: number[], levels: number[], by: string}} Change
- * @typedef {{title: string, text: string, pairs: [string[], number, ?number[], number][]}} Bisect
+ * @typedef {{change: number, interval: ?number[], duels: number}} Size
+ * @typedef {{title: string, text: string, pairs: [string[], Size][]}} Bisect
  * @typedef {{origin: ?string, setups: string[], rows: Row[], charts: Chart[], changes: Change[], bisects: Bisect[]}} Page
  * @typedef {{shown: string | Node, key?: number | string, prose?: boolean}} Cell
  */
@@ -146,7 +147,8 @@ class ChartView {
   constructor(chart) {
     this.chart = chart;
     this.points = new Map(chart.stretches.flat().map((point) => [point[0], point]));
-    this.failed = [...page.rows.keys()].filter((row) => page.rows[row].status !== "ok" && page.rows[row].workload === chart.workload);
+    this.history = [...page.rows.keys()].filter((row) => page.rows[row].workload === chart.workload);
+    this.failed = this.history.filter((row) => page.rows[row].status !== "ok");
     this.rows = [...this.points.keys(), ...this.failed].sort((a, b) => a - b);
     this.canvas = element("canvas", { tabIndex: 0, role: "img", ariaLabel: `${chart.title} along the history; arrow keys pick a commit` });
     /** @type {?number} where a drag began */
@@ -164,10 +166,13 @@ class ChartView {
     this.canvas.onkeydown = (event) => this.press(event);
     // A long page has many charts, and only those in sight are drawn.
     const draw = () => this.draw();
-    new IntersectionObserver((entries) => {
-      if (entries[entries.length - 1].isIntersecting) visibleCharts.add(draw) && draw();
-      else visibleCharts.delete(draw);
-    }).observe(this.canvas);
+    const follow = (/** @type {IntersectionObserverEntry[]} */ entries) => {
+      visibleCharts.delete(draw);
+      if (!entries[entries.length - 1].isIntersecting) return;
+      visibleCharts.add(draw);
+      draw();
+    };
+    new IntersectionObserver(follow, { rootMargin: "200px" }).observe(this.canvas);
   }
 
   get width() {
@@ -251,7 +256,7 @@ class ChartView {
       pen.stroke(new Path2D(`M${at} ${MARGIN.top}V${bottom}`));
     };
 
-    const rows = this.rows.filter(isShown);
+    const rows = this.history.filter(isShown);
     const eras = rows.filter((row, at) => at === 0 || page.rows[row].format !== page.rows[rows[at - 1]].format).slice(0, 50);
     for (const [at, row] of eras.entries()) {
       const [from, to] = [at === 0 ? MARGIN.left : x(row), at + 1 < eras.length ? x(eras[at + 1]) : MARGIN.left + width];
@@ -319,7 +324,7 @@ function showChanges() {
 function showBisects() {
   if (page.bisects.length) byId("bisects").append(element("h2", {}, "Bisects"));
   for (const { title, text, pairs } of page.bisects) {
-    const rows = pairs.map(([[older, newer], change, interval, duels]) => [
+    const rows = pairs.map(([[older, newer], { change, interval, duels }]) => [
       { shown: older },
       { shown: newer },
       { shown: percent(change), key: change },
