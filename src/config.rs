@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::bench::Workload;
 use crate::llama::model::Shape;
 use crate::llama::recipe::BuildSystem;
+use crate::process::Cores;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -31,6 +32,8 @@ pub struct BuildPlan {
     pub system: Option<BuildSystem>,
     pub options: Vec<String>,
     pub timeout: Duration,
+    /// With `--pin`, the cores that runs leave to builds.
+    pub cores: Option<Cores>,
 }
 
 impl Plan {

@@ -12,6 +12,7 @@ pub fn measure(workload: &Workload, command: &str, request: &Request<'_>) -> Res
     let script = if workload.extra.is_empty() { command.to_owned() } else { format!("{} \"$@\"", command.trim_end()) };
     let words = ["sh", "-c", &script, "sh"].into_iter().chain(workload.extra.iter().map(String::as_str));
     let mut job = Job::new(words, &request.program.build.root, workload.timeout);
+    job.pin(workload.cores.as_ref());
     if let Some(model) = request.model {
         job.set(MODEL_VARIABLE, model);
     }

@@ -38,6 +38,7 @@ pub fn measure(workload: &Workload, tool: Tool, request: &Request<'_>) -> Result
         arguments = help.translate(tool, &arguments);
     }
     let mut job = program_job(request, dir.path(), workload.timeout)?;
+    job.pin(workload.cores.as_ref());
     if let Some(model) = request.model {
         job.command.extend(["-m".into(), model.into()]);
         let second_part = model.with_added_extension("1");

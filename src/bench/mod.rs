@@ -17,7 +17,7 @@ use crate::llama::Tool;
 use crate::llama::backend::Backend;
 use crate::llama::era::Era;
 use crate::llama::flags::{self, Help};
-use crate::process::{Exit, Finished, Job, quoted};
+use crate::process::{Cores, Exit, Finished, Job, quoted};
 use crate::record::metric::{CPU_S, PEAK_RSS_KB, WALL_S};
 use crate::record::{Quirk, Sample, Status, one_line};
 use crate::sensors::TreeMemory;
@@ -39,6 +39,8 @@ pub struct Workload {
     pub extra: Vec<String>,
     pub patterns: Vec<Pattern>,
     pub timeout: Duration,
+    /// The cores that runs have to themselves.
+    pub cores: Option<Cores>,
 }
 
 /// A build, and what has been learnt by asking it.
@@ -85,6 +87,7 @@ impl Workload {
             Kind::Llama(tool) => quoted(flags::arguments(*tool, self.threads, self.backend, &self.extra)),
             Kind::Command(command) => format!("{command} {}", quoted(&self.extra)).trim_end().to_owned(),
         };
+        let run = self.cores.iter().fold(run, |text, cores| format!("{text} [on cores {cores}]"));
         self.patterns.iter().fold(run, |text, pattern| format!("{text} [{pattern}]"))
     }
 

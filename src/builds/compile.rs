@@ -33,7 +33,8 @@ impl Builder {
         let failed = |reason: String, log: String, limit: Option<Duration>, cpu: Duration| {
             Ok(Outcome { result: Err(Failure { reason, log, limit }), cpu: Some(cpu) })
         };
-        for job in self.jobs(order, key, &root, jobs)? {
+        for mut job in self.jobs(order, key, &root, jobs)? {
+            job.pin(self.cores.as_ref());
             let finished = job.run()?;
             cpu += finished.usage.cpu;
             log += &finished.transcript(&job);

@@ -21,7 +21,7 @@ use toolchain::Toolchain;
 use crate::git::{Repo, Snapshot};
 use crate::llama::recipe::Recipe;
 use crate::llama::{Tool, paths};
-use crate::process::platform;
+use crate::process::{Cores, platform};
 use crate::record::digest;
 use crate::sensors::Machine;
 
@@ -81,6 +81,8 @@ pub struct Builder {
     pub toolchain: Toolchain,
     pub machine: Machine,
     pub timeout: Duration,
+    /// The cores to stay on, if not all.
+    pub cores: Option<Cores>,
     /// False for `--no-cache`: every commit is compiled in full, and nothing is kept.
     pub reuse: bool,
 }
@@ -95,7 +97,11 @@ impl Order {
 impl Builder {
     /// A build of an old commit has three or four files to compile, so it cannot fill a machine alone.
     pub fn builds_at_once(&self) -> usize {
-        (self.machine.cores / 4).max(2).min(self.machine.cores)
+        (self.core_count() / 4).max(2).min(self.core_count())
+    }
+
+    fn core_count(&self) -> usize {
+        self.cores.as_ref().map_or(self.machine.cores, |cores| cores.0.len())
     }
 
     pub fn has(&self, repo: &Repo, order: &Order) -> Result<bool> {
@@ -103,13 +109,12 @@ impl Builder {
     }
 
     /// One outcome for each order, in their order.
-    pub fn build_all(&self, repo: &Repo, orders: &[Order]) -> Result<Vec<Outcome>> {
+    pub fn build_all(&self, git_dir: &Path, orders: &[Order]) -> Result<Vec<Outcome>> {
         // The user's own command may not be safe to run twice at once.
         let is_ours = orders.iter().all(|order| matches!(order.method, Method::Recipe(_)));
         let workers = if is_ours { self.builds_at_once().min(orders.len()) } else { 1 };
-        let jobs = (2 * self.machine.cores / workers.max(1)).clamp(1, self.machine.cores);
+        let jobs = (2 * self.core_count() / workers.max(1)).clamp(1, self.core_count());
         let queue = Mutex::new(orders.iter().enumerate());
-        let git_dir = repo.git_dir();
         let work = || -> Result<Vec<(usize, Outcome)>> {
             let repo = Repo::open(git_dir)?;
             let orders = std::iter::from_fn(|| queue.lock().ok()?.next());

@@ -15,6 +15,7 @@ use crate::llama::backend::Backend;
 use crate::llama::flags;
 use crate::llama::model::Shape;
 use crate::llama::recipe::BuildSystem;
+use crate::process::{Cores, platform};
 use crate::record::metric::{self, Metric};
 
 pub const DEFAULT_OUT: &str = "llamatrack-results";
@@ -70,6 +71,9 @@ pub struct Options {
     /// Threads for llama.cpp [default: 4, or one fewer than the cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..), help_heading = "Running")]
     threads: Option<u16>,
+    /// Give runs these cores, such as 4-7, and let a sweep build on the others meanwhile (Linux)
+    #[arg(long, value_name = "CPUS", help_heading = "Running")]
+    pin: Option<Cores>,
     /// The limit for one run [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = duration, help_heading = "Running")]
     pub timeout: Option<Duration>,
@@ -159,6 +163,16 @@ pub fn percentage(text: &str) -> Result<f64, String> {
     number.map(|number| number / 100.0).ok_or("expected a percentage, such as 5 or 2.5".into())
 }
 
+fn cores_beside(pinned: &Cores) -> Result<Cores> {
+    let allowed = platform::allowed_cores().ok_or(UsageError("--pin works on Linux only".into()))?;
+    if !pinned.0.is_subset(&allowed.0) || *pinned == allowed {
+        bail!(UsageError(format!(
+            "--pin must name some, but not all, of the cores that llamatrack may use: {allowed}"
+        )));
+    }
+    Ok(Cores(&allowed.0 - &pinned.0))
+}
+
 impl Options {
     pub fn plan(&self) -> Result<Plan> {
         if self.run_cmd.is_none() && self.extra.iter().any(|word| word == "-m" || word == "--model") {
@@ -170,15 +184,17 @@ impl Options {
         if let Some(index) = (1..names.len()).find(|index| names[..*index].contains(&names[*index])) {
             bail!(UsageError(format!("two --regex are named {}; give each its own name", names[index])));
         }
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let all_but_one = std::thread::available_parallelism().map_or(1, usize::from) - 1;
+        let free_cores = self.pin.as_ref().map_or(all_but_one, |cores| cores.0.len());
         let workload = Workload {
             name: if self.run_cmd.is_some() { "custom" } else { self.workload.name() }.into(),
             kind: self.run_cmd.clone().map_or(Kind::Llama(self.workload), Kind::Command),
-            threads: self.threads.map_or((cores - 1).clamp(1, USUAL_THREADS), usize::from),
+            threads: self.threads.map_or(free_cores.clamp(1, USUAL_THREADS), usize::from),
             backend: self.backend,
             extra: self.extra.clone(),
             patterns: self.regex.clone(),
             timeout: self.timeout.unwrap_or(Duration::from_secs(300)),
+            cores: self.pin.clone(),
         };
         Ok(Plan {
             repo: self.repo.clone(),
@@ -187,7 +203,9 @@ impl Options {
             cache_limit: self.cache.cache_limit.as_u64(),
             no_cache: self.no_cache,
             workload,
-            default_threads: self.threads.is_none() && flags::value_of(&self.extra, "-t").is_none(),
+            default_threads: self.threads.is_none()
+                && self.pin.is_none()
+                && flags::value_of(&self.extra, "-t").is_none(),
             models: self.model.clone(),
             synth: self.synth,
             build: BuildPlan {
@@ -195,6 +213,7 @@ impl Options {
                 system: self.build_system,
                 options: self.build_option.clone(),
                 timeout: self.build_timeout,
+                cores: self.pin.as_ref().map(cores_beside).transpose()?,
             },
             retry_failed: self.retry_failed,
             seed: self.seed,

@@ -60,7 +60,7 @@ fn needs_bridge(older: &Target, newer: &Target) -> bool {
 }
 
 /// One of `between` in both variants: the last if it can, else the first that can.
-pub fn bridge(planner: &Planner, between: &[Subject], variants: [Variant; 2]) -> Option<[Target; 2]> {
+fn bridge(planner: &Planner, between: &[Subject], variants: [Variant; 2]) -> Option<[Target; 2]> {
     let in_both = |subject: &Subject| {
         let targets = variants.map(|variant| planner.target(subject, variant));
         (targets[0].variant == variants[0] && targets[1].variant == variants[1]).then_some(targets)
@@ -78,45 +78,49 @@ pub fn run(lab: &mut Lab<'_>, targets: &[Target], runs: usize) -> Result<()> {
         unbuilt: unfinished.len(),
         ..Tally::default()
     };
-    for pass in 1..=runs {
+    for pass in (1..=runs).filter(|_| !unfinished.is_empty()) {
         let mut due: Vec<&Target> =
             unfinished.iter().copied().filter(|target| missing(lab, target, pass) > 0).collect();
         lab.random.shuffle(&mut due);
-        for batch in due.chunks(2 * lab.builds_at_once()) {
-            let unbuilt = batch.iter().filter(|target| lab.code(target).is_none()).count();
-            lab.build(batch)?;
+        let batches: Vec<&[&Target]> = due.chunks(2 * lab.builds_at_once()).collect();
+        // Each round runs one batch and builds the next.
+        for round in 0..=batches.len() {
+            let batch = |index: Option<usize>| index.and_then(|index| batches.get(index)).copied().unwrap_or_default();
+            let (built, next) = (batch(round.checked_sub(1)), batch(Some(round)));
+            let unbuilt = next.iter().filter(|target| lab.code(target).is_none()).count();
+            lab.build_during(next, |lab| {
+                built.iter().try_for_each(|target| visit(lab, target, [pass, runs], &mut tally))
+            })?;
             tally.built += unbuilt;
-            for target in batch {
-                let _machine = lab.claim_machine(true)?;
-                let before = missing(lab, target, runs);
-                // Another writer may have done it meanwhile.
-                lab.store.refresh()?;
-                if missing(lab, target, pass) > 0 {
-                    let copied = if lab.planner.plan.no_cache { None } else { lab.copy_twin(target)? };
-                    let sample = copied.map_or_else(|| lab.measure(target, None), Ok)?;
-                    lab.progress.log(&format!(
-                        "[{}/{}] {} {}",
-                        tally.done + 1,
-                        tally.total,
-                        target.commit().short(),
-                        sample.status
-                    ));
-                }
-                tally.done += before.saturating_sub(missing(lab, target, runs));
-                lab.progress.advance(
-                    tally.done,
-                    tally.total,
-                    &format!("{}/{}", tally.done, tally.total),
-                    tally.time_left(lab),
-                );
-            }
         }
     }
     Ok(())
 }
 
+/// Gives `target` its run of this pass, out of `runs`.
+fn visit(lab: &mut Lab<'_>, target: &Target, [pass, runs]: [usize; 2], tally: &mut Tally) -> Result<()> {
+    let _machine = lab.claim_machine(true)?;
+    let before = missing(lab, target, runs);
+    // Another writer may have done it meanwhile.
+    lab.store.refresh()?;
+    if missing(lab, target, pass) > 0 {
+        let copied = if lab.planner.plan.no_cache { None } else { lab.copy_twin(target)? };
+        let sample = copied.map_or_else(|| lab.measure(target, None), Ok)?;
+        lab.progress.log(&format!(
+            "[{}/{}] {} {}",
+            tally.done + 1,
+            tally.total,
+            target.commit().short(),
+            sample.status
+        ));
+    }
+    tally.done += before.saturating_sub(missing(lab, target, runs));
+    lab.progress.advance(tally.done, tally.total, &format!("{}/{}", tally.done, tally.total), tally.time_left(lab));
+    Ok(())
+}
+
 /// How many more runs `target` needs to have `runs`. Only a crash earns another try.
-pub fn missing(lab: &Lab<'_>, target: &Target, runs: usize) -> usize {
+fn missing(lab: &Lab<'_>, target: &Target, runs: usize) -> usize {
     let samples = lab.standing_samples(target);
     if samples.last().is_some_and(|sample| sample.status.is_final()) { 0 } else { runs.saturating_sub(samples.len()) }
 }

@@ -19,6 +19,9 @@ use super::{Exit, Usage};
 /// The launcher's `argv[0]`. It avoids our own name, so that `pkill llamatrack` spares it.
 pub const NAME: &str = "lt-launcher";
 
+/// The cores to keep the job on.
+pub const CORES_VARIABLE: &str = "LLAMATRACK_CORES";
+
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub exit: Exit,
@@ -61,9 +64,12 @@ pub fn main(command: &[OsString]) -> ExitCode {
 fn supervise(command: &[OsString], mut socket: &Socket) -> io::Result<Report> {
     let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     platform::adopt_orphans(NAME);
+    if let Some(cores) = std::env::var(CORES_VARIABLE).ok().and_then(|cores| cores.parse().ok()) {
+        platform::stay_on(&cores)?;
+    }
     let mut listener = socket.try_clone()?;
     let mut job = Command::new(program);
-    platform::by_fork(platform::in_own_group(job.args(args).stdin(Stdio::null())));
+    platform::by_fork(platform::in_own_group(job.args(args).env_remove(CORES_VARIABLE).stdin(Stdio::null())));
     let started = Instant::now();
     let child = job.spawn()?;
     let pid = child.id();

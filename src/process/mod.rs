@@ -1,6 +1,7 @@
 //! Runs a program under a time limit and leaves nothing of it behind.
 
 mod capture;
+mod cores;
 pub mod interrupt;
 pub mod launcher;
 pub mod platform;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use wait_timeout::ChildExt;
 
 use capture::Capture;
+pub use cores::Cores;
 use launcher::{Lifeline, Report};
 
 /// How often a running job is checked for its limit and shown to the watcher.
@@ -67,6 +69,13 @@ impl Job {
 
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
         self.env.push((name.into(), Some(value.as_ref().to_owned())));
+    }
+
+    /// Keeps the job on these cores.
+    pub fn pin(&mut self, cores: Option<&Cores>) {
+        if let Some(cores) = cores {
+            self.set(launcher::CORES_VARIABLE, cores.to_string());
+        }
     }
 
     pub fn unset(&mut self, name: impl Into<OsString>) {

@@ -19,7 +19,7 @@ use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 pub use std::os::unix::fs::symlink;
 pub use std::os::unix::net::UnixStream as Socket;
 
-use super::Exit;
+use super::{Cores, Exit};
 
 pub const IS_LINUX: bool = cfg!(target_os = "linux");
 
@@ -113,6 +113,28 @@ pub fn kill_orphans() {
         }
         std::thread::sleep(std::time::Duration::from_millis(1));
     }
+}
+
+/// The cores that this process may use, where the system lets it choose among them.
+pub fn allowed_cores() -> Option<Cores> {
+    #[cfg(target_os = "linux")]
+    return rustix::thread::sched_getaffinity(None)
+        .ok()
+        .map(|set| Cores((0..rustix::thread::CpuSet::MAX_CPU).filter(|core| set.is_set(*core)).collect()));
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
+/// Keeps this thread, and all that it starts, on `cores`.
+pub fn stay_on(cores: &Cores) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        let mut set = rustix::thread::CpuSet::new();
+        cores.0.iter().for_each(|core| set.set(*core));
+        Ok(rustix::thread::sched_setaffinity(None, &set)?)
+    }
+    #[cfg(not(target_os = "linux"))]
+    Err(io::Error::other(format!("this system cannot keep a process on cores {cores}")))
 }
 
 pub fn exit_of(status: ExitStatus) -> Exit {

@@ -94,3 +94,37 @@ fn a_build_that_never_ends_is_stopped() {
     project.run("sweep --build-cmd 'sleep 600' --run-cmd true --build-timeout 0.2").says("raise --build-timeout");
     assert_eq!(project.column("status"), ["build-failed"]);
 }
+
+/// Fails if a build is under way, after giving one the chance to start.
+const ALONE: &str = r#"--build-cmd 'touch "$BUSY"; sleep 0.1; rm "$BUSY"' --run-cmd 'sleep 0.05; test ! -e "$BUSY"'"#;
+
+#[test]
+fn nothing_compiles_during_a_run_even_in_another_llamatrack() {
+    let project = Project::shell(&[1.0; 8]);
+    let start = |range: &str| {
+        project.command(&format!("sweep {ALONE} {range}")).env("BUSY", project.path("busy")).output().unwrap()
+    };
+    // The second one only runs, so that the two builds cannot remove each other's mark.
+    start("--from @7 --runs 1");
+    std::thread::scope(|scope| {
+        scope.spawn(|| start("--to @6 --runs 2"));
+        start("--from @7 --runs 20");
+    });
+    assert_eq!(project.column("runs"), ["2", "2", "2", "2", "2", "2", "2", "20"]);
+}
+
+#[test]
+fn pinned_runs_and_builds_keep_to_their_own_cores() {
+    let allowed = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    if !allowed.contains("Cpus_allowed_list:\t0-") {
+        return eprintln!("skipped: this needs Linux, and cores 0 and 1");
+    }
+    let project = Project::shell(&[1.0; 5]);
+    let cores = "grep Cpus_allowed_list /proc/self/status";
+    let line = format!(
+        r"sweep --runs 1 --build-cmd '{cores} > built' --run-cmd 'sed s/^C/B/ built; {cores}' --regex 'build=^B\S+\s(\d+)' --regex 'run=^C\S+\s(\d+)$'"
+    );
+    project.run(&format!("{line} --pin 0")).expect(0);
+    assert_eq!([project.column("run"), project.column("build")], [["0"; 5], ["1"; 5]]);
+    project.run(&format!("{line} --pin 0-1000")).expect(2).says("some, but not all");
+}

@@ -1,20 +1,22 @@
 //! Builds targets, runs them, and records whatever comes of it.
 
+mod building;
+
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::models::Choice;
-use super::{Planner, Progress, Source, Target};
 use crate::bench::{Program, Request};
 use crate::builds::cache::Cache;
-use crate::builds::{Build, Builder, Failure, Method, Order};
+use crate::builds::{Builder, Failure, Method, Order};
+use crate::driver::models::Choice;
+use crate::driver::{Planner, Progress, Target};
 use crate::git::Repo;
-use crate::llama::backend::{BLAS_SYMBOL, Backend};
 use crate::llama::recipe::BuildSystem;
 use crate::process::interrupt;
 use crate::record::{Quirk, Row, Run, Sample, Status, digest};
@@ -22,8 +24,6 @@ use crate::store::Store;
 
 /// llama.cpp's default, and the 2023 script's.
 pub const USUAL_THREADS: usize = 4;
-/// The cache is trimmed at the end, and after this many builds.
-const BUILDS_PER_TRIM: usize = 25;
 
 /// What this call has done, as opposed to what it found done.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,7 +43,7 @@ pub struct Lab<'a> {
     pub store: Store,
     pub work: Work,
     pub random: fastrand::Rng,
-    builder: Builder,
+    builder: Arc<Builder>,
     programs: HashMap<BuildKey, Result<Rc<Program>, Failure>>,
     model_files: HashMap<(String, Option<crate::record::Container>), Option<PathBuf>>,
     said: HashSet<String>,
@@ -69,6 +69,7 @@ impl<'a> Lab<'a> {
             toolchain: planner.toolchain.clone(),
             machine: planner.machine.clone(),
             timeout: plan.build.timeout,
+            cores: plan.build.cores.clone(),
             reuse: !plan.no_cache,
         };
         let mut lab = Self {
@@ -77,7 +78,7 @@ impl<'a> Lab<'a> {
             store: Store::open(&plan.out)?,
             work: Work::default(),
             random: plan.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed),
-            builder,
+            builder: Arc::new(builder),
             programs: HashMap::new(),
             model_files: HashMap::new(),
             said: HashSet::new(),
@@ -161,80 +162,12 @@ impl<'a> Lab<'a> {
         self.row(target).iter().flat_map(|row| &row.samples).filter(stands).collect()
     }
 
-    pub fn builds_at_once(&self) -> usize {
-        self.builder.builds_at_once()
-    }
-
-    pub fn is_cached(&self, target: &Target) -> Result<bool> {
-        match self.planner.order(target) {
-            Some(Ok(order)) => self.builder.has(self.planner.repo()?, &order),
-            _ => Ok(false),
-        }
-    }
-
     /// Builds share the machine with each other; a measured run has it alone, also among other llamatracks.
     pub fn claim_machine(&self, alone: bool) -> Result<File> {
         let name = format!("machine-{}", digest([&self.planner.machine.host]));
         self.builder
             .cache
             .lock_or_say(&name, alone, || self.progress.doing("waiting for another llamatrack to be quiet"))
-    }
-
-    pub fn build(&mut self, targets: &[&Target]) -> Result<()> {
-        self.store.set_origin(self.origin.clone())?;
-        let mut orders: Vec<(BuildKey, Order)> = Vec::new();
-        for target in targets.iter().filter(|target| !matches!(target.model, Choice::Missing(_))) {
-            let key = build_key(target);
-            if self.programs.contains_key(&key) || orders.iter().any(|(ordered, _)| *ordered == key) {
-                continue;
-            }
-            let ready = match (self.planner.order(target), &target.subject.source) {
-                (Some(Ok(order)), _) => {
-                    orders.push((key, order));
-                    continue;
-                }
-                (Some(Err(reason)), _) => Err(Failure { log: format!("{reason}\n"), reason, limit: None }),
-                (None, Source::Prebuilt(build)) => Ok(Rc::new(Program::new(Build::clone(build)))),
-                (None, Source::Tree(..)) => bail!("{} has no repository to be built from", target.commit()),
-            };
-            self.programs.insert(key, ready);
-        }
-        if orders.is_empty() { Ok(()) } else { self.compile(orders) }
-    }
-
-    fn compile(&mut self, orders: Vec<(BuildKey, Order)>) -> Result<()> {
-        let (keys, orders): (Vec<BuildKey>, Vec<Order>) = orders.into_iter().unzip();
-        let _machine = self.claim_machine(false)?;
-        let names: Vec<&str> = keys.iter().map(|(id, ..)| crate::record::short(id)).collect();
-        let doing = format!("building {}", names.join(" "));
-        self.progress.log(&doing);
-        self.progress.doing(&doing);
-        let (started, builds_before) = (Instant::now(), self.work.builds);
-        let outcomes = self.builder.build_all(self.planner.repo()?, &orders)?;
-        self.work.build_time += started.elapsed();
-        for (key, outcome) in keys.into_iter().zip(outcomes) {
-            self.work.builds += usize::from(outcome.cpu.is_some());
-            self.work.build_cpu += outcome.cpu.unwrap_or_default();
-            let program =
-                outcome.result.and_then(|build| self.with_backend(build)).map(|build| Rc::new(Program::new(build)));
-            self.programs.insert(key, program);
-        }
-        if builds_before / BUILDS_PER_TRIM != self.work.builds / BUILDS_PER_TRIM {
-            self.trim_cache();
-        }
-        Ok(())
-    }
-
-    /// CMake only warns when it finds no BLAS, and no run shows whether it has one.
-    fn with_backend(&self, build: Build) -> Result<Build, Failure> {
-        let wants_blas = self.planner.plan.workload.backend == Some(Backend::Blas);
-        let program = build.binary.as_ref().filter(|_| wants_blas).and_then(|binary| std::fs::read(binary).ok());
-        if program.is_some_and(|bytes| !bytes.windows(BLAS_SYMBOL.len()).any(|window| window == BLAS_SYMBOL.as_bytes()))
-        {
-            let reason = "the build found no BLAS library, so it would run on the plain CPU back end".into();
-            return Err(Failure { reason, log: build.log, limit: None });
-        }
-        Ok(build)
     }
 
     /// The code of a target that `build` has made.
