@@ -77,7 +77,14 @@ pub fn main(args: &[OsString]) -> ExitCode {
     ExitCode::from(outcome.unwrap_or(Err(ERROR)).unwrap_or_else(|code| code.max(least_error)))
 }
 
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds where aws-lc takes minutes")]
+fn choose_tls_provider() {
+    // This fails only if a program that embeds us has chosen one already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 fn dispatch(command: Command) -> Result<u8> {
+    choose_tls_provider();
     match command {
         Command::Sweep(args) => sweep::run(args),
         Command::Bisect(args) => bisect::run(args),

@@ -34,14 +34,17 @@ impl Browser {
         Some(browser)
     }
 
-    fn agent() -> ureq::Agent {
-        ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent()
+    #[expect(deprecated, reason = "the provider that the product uses")]
+    fn client() -> reqwest::blocking::Client {
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        reqwest::blocking::Client::builder().no_proxy().timeout(None).build().unwrap()
     }
 
     fn post(&self, path: &str, body: Value) -> Value {
-        let mut response = Self::agent().post(format!("{}{path}", self.url)).send(body.to_string()).unwrap();
-        let reply: Value = serde_json::from_str(&response.body_mut().read_to_string().unwrap()).unwrap();
-        assert!(response.status().is_success(), "{path}: {reply}");
+        let response = Self::client().post(format!("{}{path}", self.url)).body(body.to_string()).send().unwrap();
+        let status = response.status();
+        let reply: Value = serde_json::from_reader(response).unwrap();
+        assert!(status.is_success(), "{path}: {reply}");
         reply["value"].clone()
     }
 
@@ -93,7 +96,7 @@ impl Browser {
 
 impl Drop for Browser {
     fn drop(&mut self) {
-        let _ = Self::agent().delete(&self.url).call();
+        let _ = Self::client().delete(&self.url).send();
         let _ = self.driver.kill();
         let _ = self.driver.wait();
     }

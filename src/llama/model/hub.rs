@@ -2,11 +2,11 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use ureq::tls::{RootCerts, TlsConfig};
+use reqwest::StatusCode;
+use reqwest::blocking::{Client, Response};
 
 use crate::process::platform::replace_file;
 
@@ -20,32 +20,23 @@ pub fn is_name(text: &str) -> bool {
 }
 
 /// The file's path in `folder`, or `None` if the model has no such file. A file that is there is kept.
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds where aws-lc takes minutes")]
 pub fn download(name: &str, file: &str, folder: &Path) -> Result<Option<PathBuf>> {
     let path = folder.join(file);
     if path.exists() {
         return Ok(Some(path));
     }
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let wait = Some(Duration::from_secs(300));
-    let agent = ureq::Agent::config_builder()
-        .tls_config(tls.build())
-        .timeout_connect(wait)
-        .timeout_recv_response(wait)
-        .build()
-        .new_agent();
+    let client = Client::builder().timeout(Duration::from_secs(300)).build()?;
     let endpoint = std::env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
-    let mut request = agent.get(format!("{}/{name}/resolve/main/{file}", endpoint.trim_end_matches('/')));
+    let mut request = client.get(format!("{}/{name}/resolve/main/{file}", endpoint.trim_end_matches('/')));
     if let Ok(token) = std::env::var("HF_TOKEN") {
-        request = request.header("Authorization", format!("Bearer {token}"));
+        request = request.bearer_auth(token);
     }
-    let mut body = match request.call() {
-        Ok(response) => response.into_body().into_reader(),
-        Err(ureq::Error::StatusCode(404)) => return Ok(None),
+    let mut body = match request.send().and_then(Response::error_for_status) {
+        Ok(response) => response,
+        Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => return Ok(None),
         Err(error) => bail!(
-            "{name} is no file here, and downloading its {file} from Hugging Face failed: {error}\nhint: check the name; a gated model needs HF_TOKEN"
+            "{name} is no file here, and downloading its {file} from Hugging Face failed: {:#}\nhint: check the name; a gated model needs HF_TOKEN",
+            anyhow::Error::new(error.without_url())
         ),
     };
     std::fs::create_dir_all(folder)?;
