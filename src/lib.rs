@@ -10,6 +10,7 @@ mod driver;
 mod git;
 mod import;
 mod llama;
+mod load;
 mod process;
 mod record;
 mod report;

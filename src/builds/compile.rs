@@ -69,7 +69,7 @@ impl Builder {
     fn jobs(&self, order: &Order, key: &str, root: &Path, jobs: usize) -> Result<Vec<Job>> {
         let recipe = match &order.method {
             Method::ExportOnly => return Ok(Vec::new()),
-            Method::Command(command) => return Ok(vec![Job::new(["sh", "-c", command], root, self.timeout)]),
+            Method::Command(command) => return Ok(vec![Job::shell(command, root, self.timeout)]),
             Method::Recipe(recipe) => recipe,
         };
         let mut template = Job::new(["make"], root, self.timeout);

@@ -1,10 +1,9 @@
 //! `llamatrack import`.
 
-use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::json;
 
 use super::progress::complain;
@@ -13,12 +12,12 @@ use crate::config::UsageError;
 use crate::driver;
 use crate::git::Repo;
 use crate::import::{self, Found};
-use crate::record::{counted, decode, one_line, short};
+use crate::record::{counted, one_line, read_file, read_text, short};
 use crate::report::{columns, figure};
 use crate::store::Store;
 
 /// A server's log of a busy week is a fraction of this.
-const MAX_BYTES: u64 = 256 << 20;
+const MOST_MIB: u64 = 256;
 const MOST_LISTED: usize = 50;
 
 const EXAMPLES: &str = "\
@@ -82,15 +81,11 @@ pub fn run(mut args: Args) -> Result<u8> {
 fn read(path: &Path) -> Result<(String, Vec<Found>)> {
     let is_stdin = path == Path::new("-");
     let parse = || {
-        let source: Box<dyn Read> = if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        let mut bytes = Vec::new();
-        source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(
-            bytes.len() as u64 <= MAX_BYTES,
-            "it is over the limit of {} MiB\nhint: keep only the timing lines, with `grep 'time *='`",
-            MAX_BYTES >> 20
-        );
-        import::parse(&decode(&bytes))
+        let text = if is_stdin { read_text(io::stdin(), MOST_MIB) } else { read_file(path, MOST_MIB) };
+        import::parse(&text.map_err(|error| match error.kind() {
+            io::ErrorKind::FileTooLarge => anyhow!("{error}\nhint: keep only the timing lines, with `grep 'time *='`"),
+            _ => error.into(),
+        })?)
     };
     let shown = if is_stdin { Path::new("standard input") } else { path };
     let runs = parse().with_context(|| format!("cannot import {}", shown.display()))?;

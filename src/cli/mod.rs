@@ -6,11 +6,13 @@ mod check;
 mod compare;
 mod demo;
 mod import;
+mod load;
 mod model;
 mod options;
 mod progress;
 mod report;
 mod sweep;
+mod values;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -56,6 +58,7 @@ enum Command {
     Check(check::Args),
     Report(report::Args),
     Import(import::Args),
+    Load(Box<load::Args>),
     #[command(subcommand)]
     Model(model::Command),
     Cache(cache::Args),
@@ -92,6 +95,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Check(args) => check::run(args),
         Command::Report(args) => report::run(args),
         Command::Import(args) => import::run(args),
+        Command::Load(args) => load::run(*args),
         Command::Demo(args) => demo::run(args),
         Command::Model(command) => model::run(command),
         Command::Cache(args) => cache::run(args),

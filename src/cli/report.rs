@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
-use super::options::{DEFAULT_OUT, percentage};
+use super::options::DEFAULT_OUT;
 use super::progress::complain;
+use super::values::percentage;
 use super::{DONE, Output};
 use crate::git;
 use crate::process::platform::replace_file;

@@ -7,8 +7,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::bisect::{MOST_BUILDS, MOST_RUNS};
-use super::options::{Options, percentage};
+use super::options::Options;
 use super::progress::Display;
+use super::values::percentage;
 use super::{DONE, ERROR, Output};
 use crate::driver::bisect::Brief;
 use crate::driver::history::Filter;

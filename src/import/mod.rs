@@ -36,7 +36,7 @@ pub fn parse(text: &str) -> Result<Vec<Found>> {
     // Terminal colours, and Markdown's quote marks, bold and code spans.
     static DECORATION: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\x1b\[[0-9;?]*[A-Za-z]|(?m:^)[ \t]*(?:> ?)+|\*\*|`").expect("a valid pattern"));
-    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace(['\u{a0}', '\u{202f}'], " ");
+    let text = text.replace(['\u{a0}', '\u{202f}'], " ");
     let text = DECORATION.replace_all(&text, "");
     let builds = build_lines(&text);
     // The generator names its build before its timings, and llama-bench after its table.

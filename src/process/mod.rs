@@ -67,6 +67,11 @@ impl Job {
         job
     }
 
+    /// The user's own command line.
+    pub fn shell(script: &str, dir: &Path, timeout: Duration) -> Self {
+        Self::new(["sh", "-c", script, "sh"], dir, timeout)
+    }
+
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
         self.env.push((name.into(), Some(value.as_ref().to_owned())));
     }

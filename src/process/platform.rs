@@ -137,6 +137,13 @@ pub fn stay_on(cores: &Cores) -> io::Result<()> {
     Err(io::Error::other(format!("this system cannot keep a process on cores {cores}")))
 }
 
+/// Each open request is a file. If the limit cannot be raised, requests fail and say so.
+pub fn allow_many_files() {
+    let limit = process::getrlimit(process::Resource::Nofile);
+    let current = limit.maximum.unwrap_or(u64::MAX).min(10_240).max(limit.current.unwrap_or(u64::MAX));
+    let _ = process::setrlimit(process::Resource::Nofile, process::Rlimit { current: Some(current), ..limit });
+}
+
 pub fn exit_of(status: ExitStatus) -> Exit {
     status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code)
 }

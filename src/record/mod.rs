@@ -7,6 +7,7 @@ pub mod number;
 mod row;
 pub mod seam;
 mod setup;
+mod text;
 pub mod verdict;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ pub use container::Container;
 pub use digest::{digest, fingerprint};
 pub use row::{Row, Sample};
 pub use setup::{Quirk, Setup};
+pub use text::{clipped, counted, did_you_mean, one_line, read_file, read_text};
 
 /// Figures by metric name. An absent figure has no entry; it is never 0.
 pub type Metrics = BTreeMap<String, f64>;
@@ -114,24 +116,9 @@ pub struct Run {
     pub sample: Sample,
 }
 
-/// A file's bytes as text: UTF-8, or UTF-16 by its byte order mark.
-pub fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
-}
-
-/// Text from outside as one line that cannot steer a terminal.
-pub fn one_line(text: &str) -> String {
-    text.trim().replace(char::is_control, " ")
-}
-
 /// Rounds off what arithmetic adds, so that the mean of 0.1 and 0.2 is not shown as 0.15000000000000002.
 pub fn tidy(value: f64) -> f64 {
     format!("{value:.13e}").parse().unwrap_or(value)
-}
-
-/// `3 runs`, `1 run`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use crate::search::{Answer, Binary, Search, Step};
+use crate::stats::normal;
 
 const MOST_BUILDS: usize = 30;
 const MOST_RUNS: usize = 6000;
@@ -61,10 +62,6 @@ impl World {
         Self { scenario, steps, broken, offsets: HashMap::new(), row, random, builds: 0, runs: 0 }
     }
 
-    fn normal(&mut self) -> f64 {
-        (-2.0 * (1.0 - self.random.f64()).ln()).sqrt() * (std::f64::consts::TAU * self.random.f64()).cos()
-    }
-
     fn run(&mut self, binary: Binary) -> f64 {
         (self.runs, self.row) = (self.runs + 1, self.row + 1);
         let steps = self.steps.iter().zip(self.scenario.steps).filter(|(at, _)| **at <= binary.commit);
@@ -73,7 +70,7 @@ impl World {
         level
             + match self.scenario.noise {
                 Noise::Trace(power) => power * TRACE[self.row % TRACE.len()],
-                Noise::Independent(deviation) => deviation * self.normal(),
+                Noise::Independent(deviation) => deviation * normal(&mut self.random),
             }
     }
 
@@ -83,7 +80,7 @@ impl World {
             Step::Duel(_) if self.runs == MOST_RUNS => Answer::Stop,
             Step::Build(binary) => {
                 (self.builds, self.row) = (self.builds + 1, self.row + TRACE_ROWS_PER_BUILD);
-                let offset = self.scenario.layout * self.normal();
+                let offset = self.scenario.layout * normal(&mut self.random);
                 assert!(self.offsets.insert(binary, offset).is_none(), "{binary:?} was built twice");
                 if self.broken[binary.commit] { Answer::Broken(binary) } else { Answer::Built(self.builds as u64) }
             }

@@ -1,0 +1,106 @@
+//! The files that a load test leaves.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde::Serializer;
+use serde_json::{Map, Value, json};
+
+use super::{Args, Test};
+use crate::load::mlperf::{Verdict, logs};
+use crate::load::{Replies, Reply, llmperf, trace};
+use crate::process::platform::replace_file;
+use crate::process::{Job, interrupt};
+use crate::record::clipped;
+
+const OUTPUTS: &str = "outputs.jsonl";
+const OUTPUTS_VARIABLE: &str = "LLAMATRACK_OUTPUTS";
+const SCORE_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+
+fn save(path: &Path, write: impl FnOnce(&mut dyn std::io::Write) -> Result<()>) -> Result<()> {
+    replace_file(path, write).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn save_array(path: &Path, items: impl Iterator<Item = Value>) -> Result<()> {
+    save(path, |out| Ok(serde_json::Serializer::pretty(out).collect_seq(items)?))
+}
+
+/// Adds the score, if there is one, to `summary`. Returns lines for the user.
+pub fn write(
+    args: &Args,
+    test: &Test,
+    replies: &Replies,
+    verdict: Option<&Verdict>,
+    summary: &mut Map<String, Value>,
+) -> Result<Vec<String>> {
+    let (endpoint, mut lines) = (&test.client.endpoint, Vec::new());
+    if let Some(out) = args.out() {
+        let stem = llmperf::stem(endpoint, &test.prompts);
+        save_array(&out.join(format!("{stem}_individual_responses.json")), replies.0.iter().map(llmperf::individual))?;
+        if let Some(settings) = &test.settings {
+            let text = logs::summary(settings, replies, verdict);
+            save(&out.join(logs::SUMMARY), |file| Ok(file.write_all(text.as_bytes())?))?;
+        }
+        if test.settings.is_some() || endpoint.keeps_text {
+            write_outputs(out, test, replies)?;
+        }
+        let command = args.score_cmd.as_ref().filter(|_| endpoint.keeps_text && interrupt::check().is_ok());
+        // A scorer that fails must not cost the summary.
+        let score = command.map(|command| score(command, &out.join(OUTPUTS))).transpose();
+        if let Ok(Some(score)) = score {
+            summary.insert("score".into(), score.into());
+            lines.push(format!("score: {score}"));
+        }
+        save(&out.join(format!("{stem}_summary.json")), |file| Ok(serde_json::to_writer_pretty(file, summary)?))?;
+        score?;
+        lines.push(format!("results are in {}", out.display()));
+    }
+    if let Some(path) = &args.trace {
+        save_array(path, trace::events(replies))?;
+    }
+    Ok(lines)
+}
+
+/// LoadGen's accuracy log, which a performance run leaves empty, and the same in plain words.
+fn write_outputs(out: &Path, test: &Test, replies: &Replies) -> Result<()> {
+    let (endpoint, scenario) = (&test.client.endpoint, test.settings.as_ref().map(|settings| settings.scenario));
+    let text = |reply: &Reply| endpoint.without_key(&reply.pieces.concat());
+    let kept = replies.good().filter(|_| endpoint.keeps_text).enumerate();
+    save_array(
+        &out.join(logs::ACCURACY),
+        kept.map(|(number, reply)| logs::accuracy_entry(number, reply, &text(reply), scenario)),
+    )?;
+    if !endpoint.keeps_text {
+        return Ok(());
+    }
+    save(&out.join(OUTPUTS), |file| {
+        for reply in &replies.0 {
+            let (prompt, error) =
+                (test.prompts.get(reply.sample).text, reply.failure.as_ref().map(|failure| &failure.message));
+            writeln!(
+                file,
+                "{}",
+                json!({ "sample": reply.sample, "prompt": prompt, "output": text(reply), "error": error })
+            )?;
+        }
+        Ok(())
+    })
+}
+
+fn score(command: &str, outputs: &Path) -> Result<f64> {
+    let mut job = Job::shell(command, &std::env::current_dir()?, SCORE_TIMEOUT);
+    job.set(OUTPUTS_VARIABLE, std::path::absolute(outputs)?);
+    let finished = job.run()?;
+    let printed = finished.stdout.text();
+    let words = printed.rsplit(|c: char| c.is_whitespace() || ",:={}%".contains(c));
+    match words.filter_map(|word| word.parse::<f64>().ok()).find(|score| score.is_finite()) {
+        Some(score) if finished.succeeded() => Ok(score),
+        _ => bail!(
+            "--score-cmd gave no score ({}): {}\nhint: it must print a number and exit with 0; the outputs are in {}",
+            finished.exit,
+            clipped(finished.text().trim_end().lines().last().unwrap_or_default(), 200),
+            outputs.display()
+        ),
+    }
+}

@@ -1,0 +1,125 @@
+//! The user's prompts: JSON Lines, a JSON array, CSV, or text with one to a line.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+
+use crate::record::read_file;
+
+const MOST_MIB: u64 = 256;
+/// Where the prompt is looked for, best first.
+const FIELDS: &[&str] = &["prompt", "prompts", "question", "instruction", "input", "text", "content", "messages"];
+/// A header comes within this many lines.
+const MOST_TITLE_LINES: usize = 20;
+
+/// `field` names the key or column, if the usual ones do not.
+pub fn read(path: &Path, field: Option<&str>) -> Result<Vec<String>> {
+    let parse = || {
+        let text = read_file(path, MOST_MIB)?;
+        ensure!(!text.contains('\0'), "it is binary, or UTF-16 with no byte order mark\nhint: save it as UTF-8");
+        let fields = field.as_ref().map_or(FIELDS, std::slice::from_ref);
+        let mut prompts = match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+            "csv" | "tsv" => from_sheet(&text, fields)?,
+            "json" | "jsonl" | "ndjson" => from_json(&text, fields)?,
+            "" if text.trim_start().starts_with('{') => from_json(&text, fields)?,
+            _ => text.lines().map(String::from).collect(),
+        };
+        prompts.iter_mut().for_each(|prompt| *prompt = prompt.trim().to_owned());
+        prompts.retain(|prompt| !prompt.is_empty());
+        ensure!(!prompts.is_empty(), "it holds no prompts");
+        Ok(prompts)
+    };
+    parse().with_context(|| format!("cannot read the data set {}", path.display()))
+}
+
+fn no_field(place: &str, fields: &[&str]) -> anyhow::Error {
+    anyhow!("{place} has none of: {}\nhint: name the one that holds the prompt with --prompt-field", fields.join(", "))
+}
+
+fn from_json(text: &str, fields: &[&str]) -> Result<Vec<String>> {
+    let mut prompts = Vec::new();
+    for value in serde_json::Deserializer::from_str(text).into_iter::<Value>() {
+        let value = value.map_err(|error| anyhow!("{error}\nhint: JSON Lines has one whole object on each line"))?;
+        for record in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
+            let named = |field: &&str| {
+                let (_, value) = record.as_object()?.iter().find(|(key, _)| key.trim().eq_ignore_ascii_case(field))?;
+                let last_question =
+                    || value.as_array()?.iter().rfind(|turn| turn["role"] == "user")?["content"].as_str();
+                value.as_str().or_else(last_question)
+            };
+            let prompt = record.as_str().or_else(|| fields.iter().find_map(named));
+            prompts.push(prompt.ok_or_else(|| no_field(&format!("record {}", prompts.len() + 1), fields))?.to_owned());
+        }
+    }
+    Ok(prompts)
+}
+
+fn from_sheet(text: &str, fields: &[&str]) -> Result<Vec<String>> {
+    let rows = |separator: u8| {
+        let mut reader = csv::ReaderBuilder::new();
+        reader
+            .delimiter(separator)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes())
+            .into_records()
+            .flatten()
+    };
+    // The last separates nothing, for a sheet of one column whose commas are text.
+    const ONE_COLUMN: u8 = 0x1f;
+    let header = |separator: u8| {
+        rows(separator).take(MOST_TITLE_LINES).enumerate().find_map(|(line, cells)| {
+            let column =
+                fields.iter().find_map(|field| cells.iter().position(|cell| cell.trim().eq_ignore_ascii_case(field)));
+            Some((line, separator, column.filter(|_| cells.len() > 1 || separator == ONE_COLUMN)?, cells))
+        })
+    };
+    let headers = [b',', b';', b'\t', b'|', ONE_COLUMN].into_iter().filter_map(header);
+    let (line, separator, column, names) =
+        headers.min_by_key(|(line, ..)| *line).ok_or_else(|| no_field("its header", fields))?;
+    let prompt = |cells: csv::StringRecord| {
+        if cells.iter().skip(names.len()).any(|cell| !cell.trim().is_empty()) {
+            let line = cells.position().map_or(0, csv::Position::line);
+            bail!(
+                "line {line} has more cells than the header\nhint: put quotes around a prompt that holds the separator"
+            );
+        }
+        Ok(cells.get(column).unwrap_or_default().to_owned())
+    };
+    rows(separator).skip(line + 1).filter(|cells| *cells != names).map(prompt).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn prompts(name: &str, text: &str) -> Result<Vec<String>, String> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join(name), text).unwrap();
+        read(&folder.path().join(name), None).map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn every_form_gives_the_same_prompts() {
+        let forms = [
+            ("a.txt", "one, two\r\n\r\nthree\r\n"),
+            ("a.csv", "id,prompt\n1,\"one, two\"\n2,three\n"),
+            ("a.CSV", "\u{feff}My prompts;\n;\nID; Prompt\n1;one, two\n;\n2;three"),
+            ("a.csv", "prompt\none, two\nthree\n"),
+            ("a.tsv", "question\tid\none, two\t1\nthree\t2\n"),
+            ("a.jsonl", "{\"Text\": \"one, two\"}\n\n{\"messages\": [{\"role\": \"user\", \"content\": \"three\"}]}"),
+            ("a.json", "[\"one, two\", {\"prompt\": \"three\"}]"),
+        ];
+        for (name, text) in forms {
+            assert_eq!(prompts(name, text).unwrap(), ["one, two", "three"], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_doubtful_file_names_its_fault() {
+        assert!(prompts("a.csv", "id,prompt\n1,one, two\n").unwrap_err().contains("line 2 has more cells"));
+        assert!(prompts("a.csv", "id,ask\n1,one\n").unwrap_err().contains("--prompt-field"));
+        assert!(prompts("a.jsonl", "{\"prompt\": \"a\"}\n{\"ask\": 1}").unwrap_err().contains("record 2"));
+    }
+}

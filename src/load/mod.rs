@@ -1,0 +1,16 @@
+//! Puts a streaming HTTP server under load, and says how it did.
+
+mod arrivals;
+mod client;
+pub mod dataset;
+pub mod llmperf;
+pub mod mlperf;
+mod prompts;
+mod reply;
+mod stream;
+pub mod trace;
+
+pub use arrivals::{Arrival, MOST_REQUESTS, MOST_STREAMS, Schedule};
+pub use client::{Client, Endpoint, Route};
+pub use prompts::{Length, Prompts};
+pub use reply::{Replies, Reply};
