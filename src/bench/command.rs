@@ -10,17 +10,18 @@ pub const MODEL_VARIABLE: &str = "LLAMATRACK_MODEL";
 pub fn measure(workload: &Workload, command: &str, request: &Request<'_>) -> Result<Measured> {
     // Extra arguments go in as parameters, so the shell never reads them as code.
     let script = if workload.extra.is_empty() { command.to_owned() } else { format!("{} \"$@\"", command.trim_end()) };
-    let words = ["sh", "-c", &script, "sh"].into_iter().chain(workload.extra.iter().map(String::as_str));
-    let mut job = Job::new(words, &request.program.build.root, workload.timeout);
-    job.pin(workload.cores.as_ref());
+    let mut job = Job::shell(&script, &request.program.build.root, workload.timeout);
+    job.command.extend(workload.extra.iter().map(Into::into));
     if let Some(model) = request.model {
         job.set(MODEL_VARIABLE, model);
     }
-    let (finished, mut measured) = execute(&job, request.era)?;
+    let written = workload.files_written(&job);
+    let (finished, mut measured) = execute(workload, &job, request)?;
     if measured.sample.is_ok() {
-        let output = finished.text();
-        llama::take_timings(&output, &mut measured);
-        patterns::apply(&workload.patterns, &finished, &output, &mut measured.sample);
+        if workload.traffic.is_none() {
+            llama::take_timings(&finished.text(), &mut measured);
+        }
+        patterns::apply(&workload.patterns, &written, &job.dir, &finished, &mut measured.sample);
     }
     Ok(measured)
 }

@@ -1,4 +1,4 @@
-//! llama.cpp's own programs: the generator and `llama-bench`.
+//! llama.cpp's own programs: the generator, `llama-bench` and the server.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -23,22 +23,17 @@ pub fn measure(workload: &Workload, tool: Tool, request: &Request<'_>) -> Result
     // Some builds write a log file where they run.
     let dir = tempfile::tempdir_in(request.scratch)?;
     let is_gguf = request.era.container.is_some_and(Container::is_gguf);
-    let mut arguments = flags::arguments(tool, workload.threads, workload.backend, &workload.extra);
+    let mut arguments = workload.arguments(tool);
     let has_own_flags = !workload.extra.is_empty() || workload.backend.is_some();
-    if is_gguf || (request.era.container.is_some() && has_own_flags) {
+    if (is_gguf && tool != Tool::Server) || (request.era.container.is_some() && has_own_flags) {
         let help = help(request, dir.path(), workload.timeout.min(HELP_TIMEOUT))?;
-        if help.only_chats {
+        if help.only_chats && tool == Tool::Generator {
             let note = "this llama-cli only chats; put llama-completion beside it, or use --workload llama-bench";
-            return Ok(Measured {
-                sample: Sample::new(Status::RunFailed, note),
-                quirks: Vec::new(),
-                transcript: note.into(),
-            });
+            return Ok(Measured::new(Sample::new(Status::RunFailed, note), request.era, note.into()));
         }
         arguments = help.translate(tool, &arguments);
     }
     let mut job = program_job(request, dir.path(), workload.timeout)?;
-    job.pin(workload.cores.as_ref());
     if let Some(model) = request.model {
         job.command.extend(["-m".into(), model.into()]);
         let second_part = model.with_added_extension("1");
@@ -97,7 +92,8 @@ fn attempt(
     request: &Request<'_>,
     arguments: &[String],
 ) -> Result<Measured> {
-    let (finished, mut measured) = execute(job, request.era)?;
+    let written = workload.files_written(job);
+    let (finished, mut measured) = execute(workload, job, request)?;
     if measured.sample.status == Status::Timeout {
         return Ok(measured);
     }
@@ -114,7 +110,7 @@ fn attempt(
         measured.sample =
             Sample::new(Status::RunFailed, format!("it ran on the CPU: its output shows no use of {backend}"));
     } else {
-        patterns::apply(&workload.patterns, &finished, &output, &mut measured.sample);
+        patterns::apply(&workload.patterns, &written, &job.dir, &finished, &mut measured.sample);
     }
     Ok(measured)
 }
@@ -127,9 +123,12 @@ fn take_figures(
     arguments: &[String],
     measured: &mut Measured,
 ) -> bool {
-    if tool == Tool::Bench {
+    if tool == Tool::Server {
+        return true;
+    } else if tool == Tool::Bench {
         let tests = bench_output::parse(output);
         measured.sample.metrics.extend(bench_output::metrics(&tests));
+        measured.tokens = Some(tests.iter().map(|test| test.generated as f64).sum());
         return !tests.is_empty();
     }
     let Some(timings) = take_timings(output, measured) else { return false };
@@ -151,6 +150,7 @@ fn take_figures(
 pub fn take_timings(output: &str, measured: &mut Measured) -> Option<Timings> {
     let timings = timings::parse(output).into_iter().max_by_key(|block| block.metrics.contains_key(EVAL_MS))?;
     measured.sample.metrics.extend(timings.metrics.clone());
+    measured.tokens = timings.evaluations.map(|count| count as f64 + 1.0);
     measured.quirks.retain(|quirk| *quirk != Quirk::EvalIncludesPrompt);
     if timings.eval_includes_prompt {
         measured.quirks.insert(0, Quirk::EvalIncludesPrompt);

@@ -1,78 +1,193 @@
-//! The user's own metrics, read from a run's output.
+//! The user's own metrics, read from a run's output or from a file that it writes.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::time::SystemTime;
 
 use regex::{Regex, RegexBuilder};
+use serde_json::Value;
 
 use super::add_note;
 use crate::process::Finished;
-use crate::record::metric::{FAILURE, TEXT_COLUMNS};
-use crate::record::{Sample, Status};
+use crate::record::metric::{Metric, TEXT_COLUMNS};
+use crate::record::{Sample, Status, clipped, read_file};
+use crate::stats::{mean, median};
 
-/// `NAME=PATTERN`: the mean of group 1 over all matches.
-#[derive(Clone, Debug)]
-pub struct Pattern {
-    pub name: String,
-    regex: Regex,
+const MOST_FILE_MIB: u64 = 256;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Aggregate {
+    #[default]
+    #[value(aliases = ["average", "avg"])]
+    Mean,
+    Median,
+    Min,
+    Max,
+    Last,
+    Sum,
 }
 
+#[derive(Clone, Debug)]
+enum Finder {
+    /// The figure is group 1.
+    Regex(Regex),
+    /// A key, or a path such as `timings.0.step`.
+    Json(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    pub metric: Metric,
+    finder: Finder,
+    /// From the run's working folder. Without it, the output is read.
+    pub file: Option<PathBuf>,
+    pub aggregate: Aggregate,
+    /// How many matches are only the warm-up.
+    pub skip: usize,
+}
+
+/// `NAME=PATTERN`.
 impl FromStr for Pattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let is_name = |name: &&str| {
-            name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c))
-        };
-        let (name, pattern) = text.split_once('=').unwrap_or_default();
-        if !is_name(&name) {
-            return Err(r"expected NAME=PATTERN, such as 'step_ms=took (\S+) ms'".into());
-        } else if TEXT_COLUMNS.contains(&name) || name == FAILURE {
-            return Err(format!("`{name}` already means something else; choose another name"));
-        }
-        let regex =
-            RegexBuilder::new(pattern).multi_line(true).crlf(true).build().map_err(|error| error.to_string())?;
-        if regex.captures_len() < 2 {
-            return Err(r"the pattern needs a group around the number, such as (\S+)".into());
-        }
-        Ok(Self { name: name.to_owned(), regex })
+        let usage = r"expected NAME=PATTERN, such as 'step_ms=took (\S+) ms'";
+        let (name, pattern) = text.split_once('=').ok_or(usage)?;
+        Self::regex(name, pattern).map_err(|why| if is_name(name) { why } else { usage.into() })
     }
 }
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={}", self.name, self.regex)
+        match &self.finder {
+            Finder::Regex(regex) => write!(f, "{}={regex}", self.metric.name)?,
+            Finder::Json(key) => write!(f, "{} at key {key}", self.metric.name)?,
+        }
+        self.file.iter().try_for_each(|file| write!(f, " in {}", file.display()))?;
+        if self.aggregate != Aggregate::Mean || self.skip > 0 {
+            write!(f, ", {} after {}", format!("{:?}", self.aggregate).to_lowercase(), self.skip)?;
+        }
+        Ok(())
     }
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c))
 }
 
 impl Pattern {
-    /// The error says why there is no figure.
-    fn mean(&self, output: &str) -> Result<f64, String> {
-        let (mut sum, mut count, mut rejected) = (0.0, 0.0, None);
-        for found in self.regex.captures_iter(output).filter_map(|captures| captures.get(1)) {
-            match found.as_str().trim().parse::<f64>().ok().filter(|value| value.is_finite()) {
-                Some(value) => (sum, count) = (sum + value, count + 1.0),
-                None => rejected = Some(found.as_str()),
-            }
+    pub fn regex(name: &str, pattern: &str) -> Result<Self, String> {
+        let regex =
+            RegexBuilder::new(pattern).multi_line(true).crlf(true).build().map_err(|error| error.to_string())?;
+        if regex.captures_len() < 2 {
+            return Err(r"the pattern needs a group around the number, such as (\S+)".into());
         }
-        Some(sum / count).filter(|mean: &f64| mean.is_finite()).ok_or_else(|| match rejected {
-            Some(text) => format!(
-                "--regex {} caught {:?}, which is no number",
-                self.name,
-                text.chars().take(40).collect::<String>()
-            ),
-            None => format!("--regex {} matched nothing", self.name),
+        Self::new(name, Finder::Regex(regex))
+    }
+
+    pub fn json(name: &str, key: &str) -> Result<Self, String> {
+        Self::new(name, Finder::Json(key.to_owned()))
+    }
+
+    fn new(name: &str, finder: Finder) -> Result<Self, String> {
+        let metric = Metric::named(name);
+        if !is_name(name) {
+            return Err("a metric's name starts with a letter and has no spaces, such as step_ms".into());
+        } else if TEXT_COLUMNS.contains(&name) || !metric.is_figure() {
+            return Err(format!("`{name}` already means something else; choose another name"));
+        }
+        Ok(Self { metric, finder, file: None, aggregate: Aggregate::Mean, skip: 0 })
+    }
+
+    /// When its file was written, if there is one.
+    pub fn written(&self, dir: &Path) -> Option<SystemTime> {
+        dir.join(self.file.as_ref()?).metadata().ok()?.modified().ok()
+    }
+
+    /// The error says why there is no figure.
+    fn figure(&self, text: &str) -> Result<f64, String> {
+        let (mut values, mut rejected) = (Vec::new(), None);
+        let mut take = |found: &str| match found.trim().parse::<f64>().ok().filter(|value| value.is_finite()) {
+            Some(value) => values.push(value),
+            None => rejected = Some(clipped(found, 40)),
+        };
+        let name = match &self.finder {
+            Finder::Regex(regex) => {
+                regex.captures_iter(text).filter_map(|groups| groups.get(1)).for_each(|found| take(found.as_str()));
+                format!("--regex {}", self.metric.name)
+            }
+            Finder::Json(key) => {
+                let pointer = format!("/{}", key.replace('~', "~0").replace('/', "~1").replace('.', "/"));
+                for object in objects(text) {
+                    let found = object.get(key).or(object.pointer(&pointer));
+                    let items = found
+                        .map_or(&[][..], |found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice));
+                    items.iter().for_each(|item| take(&item.as_str().map_or(item.to_string(), String::from)));
+                }
+                format!("the key `{key}` of {}", self.metric.name)
+            }
+        };
+        let kept = values.get(self.skip..).unwrap_or_default();
+        let figure = match self.aggregate {
+            Aggregate::Mean => mean(kept),
+            Aggregate::Median => median(kept),
+            Aggregate::Min => kept.iter().copied().reduce(f64::min),
+            Aggregate::Max => kept.iter().copied().reduce(f64::max),
+            Aggregate::Last => kept.last().copied(),
+            Aggregate::Sum => kept.iter().copied().reduce(|sum, value| sum + value),
+        };
+        figure.filter(|figure| figure.is_finite()).ok_or_else(|| match rejected {
+            _ if kept.is_empty() && !values.is_empty() => {
+                format!("{name} has no match after the {} that are skipped", self.skip)
+            }
+            Some(text) => format!("{name} caught {text:?}, which is no number"),
+            None => format!("{name} matched nothing"),
         })
+    }
+
+    /// `before` is when its file had been written before the run.
+    fn read(&self, output: &str, dir: &Path, before: Option<SystemTime>) -> Result<f64, String> {
+        let Some(file) = &self.file else { return self.figure(output) };
+        // Runs of a commit share its tree, so an earlier one may have left the file.
+        if self.written(dir) == before {
+            return Err(format!("the run did not write {}", file.display()));
+        }
+        let text = read_file(&dir.join(file), MOST_FILE_MIB)
+            .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+        let end = || clipped(text.trim_end().lines().last().unwrap_or_default(), 160);
+        self.figure(&text).map_err(|why| format!("{why} in {}, which ends with: {}", file.display(), end()))
     }
 }
 
+/// The JSON objects in a text, which may be a document, JSON Lines, or a log with some in it.
+fn objects(mut text: &str) -> impl Iterator<Item = Value> {
+    std::iter::from_fn(move || {
+        loop {
+            text = &text[text.find('{')?..];
+            let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+            let object = values.next()?.ok();
+            text = &text[if object.is_some() { values.byte_offset() } else { 1 }..];
+            if object.is_some() {
+                return object;
+            }
+        }
+    })
+}
+
 /// Adds each pattern's figure to an `ok` sample. With no figure at all, the run has no timings.
-pub fn apply(patterns: &[Pattern], finished: &Finished, output: &str, sample: &mut Sample) {
-    let mut found = 0;
-    for pattern in patterns {
-        match pattern.mean(output) {
-            Ok(mean) => {
-                sample.metrics.insert(pattern.name.clone(), mean);
+pub fn apply(
+    patterns: &[Pattern],
+    written: &[Option<SystemTime>],
+    dir: &Path,
+    finished: &Finished,
+    sample: &mut Sample,
+) {
+    let (mut found, output) = (0, finished.text());
+    for (pattern, before) in patterns.iter().zip(written) {
+        match pattern.read(&output, dir, *before) {
+            Ok(figure) => {
+                sample.metrics.insert(pattern.metric.name.clone(), figure);
                 found += 1;
             }
             Err(why) => add_note(sample, &why),
@@ -80,7 +195,37 @@ pub fn apply(patterns: &[Pattern], finished: &Finished, output: &str, sample: &m
     }
     if found == 0 && !patterns.is_empty() {
         *sample = Sample::new(Status::NoTimings, format!("{}{}", sample.note, super::last_words(finished)));
-    } else if found > 0 && (finished.stdout.was_cut() || finished.stderr.was_cut()) {
+    } else if patterns.iter().any(|pattern| pattern.file.is_none())
+        && (finished.stdout.was_cut() || finished.stderr.was_cut())
+    {
         add_note(sample, "output over 4 MiB: only its first and last 2 MiB were searched");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_aggregate_takes_the_matches_after_the_warm_up() {
+        use Aggregate::*;
+        let log = "took 9000 ms\ntook 1.5E+03 ms\ntook 100 ms\ntook 200 ms\n";
+        let figure = |aggregate, skip| Pattern { aggregate, skip, ..r"t=took (\S+) ms".parse().unwrap() }.figure(log);
+        assert_eq!(
+            [Mean, Median, Min, Max, Last, Sum].map(|kind| figure(kind, 1).unwrap()),
+            [600.0, 200.0, 100.0, 1500.0, 200.0, 1800.0]
+        );
+        assert!(figure(Sum, 4).unwrap_err().contains("4 that are skipped"));
+    }
+
+    #[test]
+    fn a_json_key_is_found_in_a_document_in_lines_and_in_a_log() {
+        for text in [
+            "{\n \"time\": {\"step\": [1, 3]}\n}",
+            "[{\"time.step\": 1}, {\"time.step\": \"3\"}]",
+            "start {\nINFO {\"time\": {\"step\": 1}} done\n{\"other\": 9}\n{\"time\": {\"step\": 3e0}}\n{\"time\": {\"st",
+        ] {
+            assert_eq!(Pattern::json("t", "time.step").unwrap().figure(text), Ok(2.0), "{text}");
+        }
     }
 }

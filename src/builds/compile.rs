@@ -9,6 +9,7 @@ use walkdir::WalkDir;
 
 use super::{Build, Builder, Failure, Method, Order, Outcome, cache, prebuilt, wrapper};
 use crate::git::Repo;
+use crate::llama::Tool;
 use crate::llama::recipe::{BuildSystem, Recipe};
 use crate::process::{Exit, Job, platform};
 use crate::record::{digest, one_line};
@@ -28,40 +29,71 @@ impl Builder {
         let root = entry.join("tree");
         let absent = repo.export(&order.snapshot, &root, |path| order.reads(path));
         let absent = absent.with_context(|| format!("cannot export a tree to {}", root.display()))?;
-        let mut log: String = absent.iter().map(|line| format!("note: {line}\n")).collect();
+        let log: String = absent.iter().map(|line| format!("note: {line}\n")).collect();
+        let names = match &order.method {
+            Method::Recipe(recipe) if order.tool.is_some() => &[recipe.target],
+            _ => order.tool.map_or(&[][..], Tool::binary_names),
+        };
+        let jobs = self.jobs(order, key, &root, jobs)?;
+        let mut outcome = self.run_jobs(
+            jobs,
+            Build { root, binary: None, code: key.to_owned(), log, library_dirs: Vec::new() },
+            names,
+        )?;
+        if let (Ok(build), Method::Recipe(_), true) = (&mut outcome.result, &order.method, order.is_known)
+            && let Some(binary) = &build.binary
+        {
+            build.code = keep_only_program(&build.root, binary)?;
+        }
+        Ok(outcome)
+    }
+
+    /// For a folder that is in no repository. Nothing shows what it holds, so it is like no other build.
+    pub fn build_in_place(&self, root: &Path, command: Option<&str>, tool: Option<Tool>) -> Result<Outcome> {
+        let jobs = Vec::from_iter(command.map(|command| Job::shell(command, root, self.timeout)));
+        let code = digest([fastrand::u128(..).to_le_bytes()]);
+        let build = Build { root: root.to_owned(), binary: None, code, log: String::new(), library_dirs: Vec::new() };
+        let outcome = self.run_jobs(jobs, build, tool.map_or(&[], Tool::binary_names))?;
+        Ok(Outcome { cpu: outcome.cpu.filter(|_| command.is_some()), ..outcome })
+    }
+
+    /// If there are `names`, the jobs must leave a program with one of them.
+    fn run_jobs(&self, jobs: Vec<Job>, mut build: Build, names: &[&str]) -> Result<Outcome> {
         let mut cpu = Duration::ZERO;
         let failed = |reason: String, log: String, limit: Option<Duration>, cpu: Duration| {
             Ok(Outcome { result: Err(Failure { reason, log, limit }), cpu: Some(cpu) })
         };
-        for mut job in self.jobs(order, key, &root, jobs)? {
+        for mut job in jobs {
             job.pin(self.cores.as_ref());
             let finished = job.run()?;
             cpu += finished.usage.cpu;
-            log += &finished.transcript(&job);
+            build.log += &finished.transcript(&job);
             if finished.exit == Exit::TimedOut {
                 let reason =
                     format!("the build did not finish in {} s; raise --build-timeout", self.timeout.as_secs_f64());
-                return failed(reason, log, Some(self.timeout), cpu);
-            } else if !finished.succeeded() && log.contains("No space left on device") {
+                return failed(reason, build.log, Some(self.timeout), cpu);
+            } else if !finished.succeeded() && build.log.contains("No space left on device") {
                 bail!(
                     "the disk that holds {} is full\nhint: free some space, then run the same command again",
-                    root.display()
+                    build.root.display()
                 );
             } else if !finished.succeeded() {
-                return failed(first_error(&finished.text()).unwrap_or(finished.exit.to_string()), log, None, cpu);
+                return failed(
+                    first_error(&finished.text()).unwrap_or(finished.exit.to_string()),
+                    build.log,
+                    None,
+                    cpu,
+                );
             }
         }
-        let mut build = Build { root, binary: None, code: key.to_owned(), log, library_dirs: Vec::new() };
-        if let Some(tool) = order.tool {
-            let names = if let Method::Recipe(recipe) = &order.method { &[recipe.target] } else { tool.binary_names() };
-            let Some(binary) = prebuilt::find_program(&build.root, names) else {
-                let reason = format!("the build left no program named {}; give --run-cmd", names.join(" or "));
-                return failed(reason, build.log, None, cpu);
-            };
-            if order.is_known && matches!(order.method, Method::Recipe(_)) {
-                build.code = keep_only_program(&build.root, &binary)?;
-            }
-            build.binary = Some(binary);
+        build.binary = prebuilt::find_program(&build.root, names);
+        if build.binary.is_none() && !names.is_empty() {
+            return failed(
+                format!("the build left no program named {}; give --run-cmd", names.join(" or ")),
+                build.log,
+                None,
+                cpu,
+            );
         }
         Ok(Outcome { result: Ok(build), cpu: Some(cpu) })
     }

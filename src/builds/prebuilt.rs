@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
 
 use super::Build;
 use crate::llama::Tool;
@@ -36,7 +37,7 @@ pub fn open(path: &Path, tool: Tool) -> Result<(Build, String)> {
         // An archive often holds one folder with everything in it.
         let inner: Vec<PathBuf> = children(&root).into_iter().filter(|child| child.is_dir()).collect();
         find_program(&root, names).or_else(|| find_program(inner.first().filter(|_| inner.len() == 1)?, names))
-    } else if is_named(Tool::Generator.binary_names()) || is_named(Tool::Bench.binary_names()) {
+    } else if Tool::value_variants().iter().any(|tool| is_named(tool.binary_names())) {
         // The one that was named may be the wrong one of a set, such as a `llama-cli` that only chats.
         root.parent().and_then(|folder| find_program(folder, names))
     } else {

@@ -7,9 +7,11 @@ use anyhow::{Result, bail};
 use super::options::{Judging, Options};
 use super::progress::Display;
 use super::{DONE, INCONCLUSIVE, NO_CHANGE, Output, sweep};
-use crate::driver::bisect::{self, Brief};
+use crate::config::Plan;
+use crate::driver::bisect::Brief;
 use crate::driver::history::Filter;
-use crate::driver::{Lab, Planner, Subject};
+use crate::driver::suite::Assignment;
+use crate::driver::{Lab, Subject, Suite, survey};
 use crate::process::platform::replace_file;
 use crate::record::verdict::Verdict;
 use crate::report::{markdown, verdict};
@@ -64,12 +66,13 @@ pub struct Args {
     options: Options,
 }
 
-pub fn run(args: Args) -> Result<u8> {
-    let terms = args.judging.terms(args.options.metric()?, MOST_BUILDS, MOST_RUNS)?;
+pub fn run(args: Args, plans: Vec<Plan>) -> Result<u8> {
     let display = Display::new();
-    let planner = Planner::new(args.options.plan()?, args.binaries.is_none(), &display)?;
-    let subjects = planner.history(Some(&args.good), args.bad.as_deref(), args.binaries.as_deref(), &display)?;
-    let [good, .., bad] = &subjects[..] else {
+    let suite = Suite::new(plans, args.binaries.is_none(), &display)?;
+    let terms = args.judging.terms(&suite, MOST_BUILDS, MOST_RUNS)?;
+    let cells = suite
+        .assign(|planner| planner.history(Some(&args.good), args.bad.as_deref(), args.binaries.as_deref(), &display))?;
+    let [good, .., bad] = &cells[0].1[..] else {
         bail!("--good and --bad are the same commit\nhint: give an older commit as --good, and a newer one as --bad");
     };
     display.name(&[("good", good), ("bad", bad)]);
@@ -83,20 +86,23 @@ pub fn run(args: Args) -> Result<u8> {
         direction,
         filter: Filter { all_commits: false, paths: args.paths },
         verify_revert: args.verify_revert,
-        command: super::command_line(),
+        command: super::call::command_line(),
     };
     let output = if args.options.dry_run {
-        let wanted = planner.preferred([good, bad]);
-        sweep::dry_run(&subjects.iter().map(|subject| planner.target(subject, wanted)).collect::<Vec<_>>())
+        let targets = cells.iter().flat_map(|(planner, subjects)| {
+            let wanted = planner.preferred([good, bad]);
+            subjects.iter().map(move |subject| planner.target(subject, wanted))
+        });
+        sweep::dry_run(&targets.collect::<Vec<_>>())
     } else {
-        Lab::with(&planner, &display, |lab| Ok(search(lab, &subjects, &brief)?.with_work(lab)))?
+        Lab::with(&suite, &display, |lab| Ok(search(lab, &cells, &brief)?.with_work(lab.work, &lab.store)))?
     };
     drop(display);
     output.show(args.options.json)
 }
 
-pub fn search(lab: &mut Lab<'_>, subjects: &[Subject], brief: &Brief) -> Result<Output> {
-    let finding = bisect::run(lab, subjects, brief)?;
+pub fn search(lab: &mut Lab<'_>, cells: &[Assignment<Vec<Subject>>], brief: &Brief) -> Result<Output> {
+    let finding = survey::run(lab, cells, brief)?;
     let (bisection, path) = (&finding.bisection, lab.store.dir().join(BUG_REPORT));
     let written = replace_file(&path, |out| Ok(out.write_all(markdown::bug_report(&finding).as_bytes())?));
     lab.progress.say(&match written {
@@ -108,5 +114,5 @@ pub fn search(lab: &mut Lab<'_>, subjects: &[Subject], brief: &Brief) -> Result<
         Verdict::NoChange => NO_CHANGE,
         Verdict::Inconclusive => INCONCLUSIVE,
     };
-    Ok(Output { text: verdict::bisection(bisection), json: verdict::bisection_json(bisection), code })
+    Ok(Output { text: verdict::bisection(bisection), json: verdict::finding_json(&finding), code })
 }

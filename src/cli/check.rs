@@ -1,15 +1,19 @@
 //! `llamatrack check`.
 
+use std::fs::File;
+use std::io::Write;
+
 use anyhow::Result;
 
-use super::compare::MOST_RUNS;
+use super::Output;
+use super::compare::{MOST_RUNS, dry_run};
 use super::options::{Judging, Options};
 use super::progress::Display;
-use super::{Output, sweep};
+use crate::config::Plan;
 use crate::driver::referee::Terms;
-use crate::driver::{Lab, Planner, compare};
+use crate::driver::{Lab, Suite, compare};
 use crate::record::verdict::Ruling;
-use crate::report::verdict;
+use crate::report::comparison::Summary;
 use crate::search;
 
 // What `git bisect run` understands. It takes 1 to 127 as "bad", so no error may use them.
@@ -18,6 +22,8 @@ const REGRESSED: u8 = 1;
 const CANNOT_TELL: u8 = 125;
 pub const ABORT: u8 = 128;
 
+/// Names the file that GitHub Actions shows on a run's page.
+const STEP_SUMMARY: &str = "GITHUB_STEP_SUMMARY";
 const EXAMPLES: &str = "\
 Examples:
   llamatrack check --baseline origin/master
@@ -39,28 +45,35 @@ pub struct Args {
     options: Options,
 }
 
-pub fn run(args: Args) -> Result<u8> {
-    // A gate must judge this machine as it is now.
-    let terms = Terms { resume: false, ..args.judging.terms(args.options.metric()?, usize::MAX, MOST_RUNS)? };
+pub fn run(args: Args, plans: Vec<Plan>) -> Result<u8> {
     let display = Display::new();
-    let planner = Planner::new(args.options.plan()?, true, &display)?;
-    let sides = [&planner.revision(&args.baseline)?, &planner.working_tree()?];
-    display.name(&[("baseline", sides[0]), ("judged", sides[1])]);
+    let suite = Suite::new(plans, true, &display)?;
+    // A gate must judge this machine as it is now.
+    let terms = Terms { resume: false, ..args.judging.terms(&suite, usize::MAX, MOST_RUNS)? };
+    let cells = suite.assign(|planner| Ok([planner.revision(&args.baseline)?, planner.working_tree()?]))?;
+    display.name(&[("baseline", &cells[0].1[0]), ("judged", &cells[0].1[1])]);
     let output = if args.options.dry_run {
-        sweep::dry_run(&compare::targets(&planner, sides, &terms.metric)?.0)
+        dry_run(&cells)?
     } else {
-        Lab::with(&planner, &display, |lab| {
-            let comparison = compare::run(lab, sides, &terms, search::check)?;
-            let (code, word) = match comparison.ruling {
-                Ruling::Worse => (REGRESSED, "regressed"),
-                Ruling::Better | Ruling::NoChange | Ruling::Identical => (GOOD, "good"),
-                Ruling::CannotTell(_) => (CANNOT_TELL, "cannot-tell"),
+        Lab::with(&suite, &display, |lab| {
+            let all = compare::run_suite(lab, &cells, &terms, search::check)?;
+            let summary = Summary::new(&all, true)?;
+            let code = match summary.gravest.ruling {
+                Ruling::Worse => REGRESSED,
+                Ruling::Better | Ruling::NoChange | Ruling::Identical => GOOD,
+                Ruling::CannotTell(_) => CANNOT_TELL,
             };
-            let mut json = verdict::comparison_json(&comparison);
-            json["verdict"] = word.into();
-            Ok(Output { text: verdict::comparison(&comparison, true), json, code }.with_work(lab))
+            if let Err(error) = add_to_step_summary(&summary) {
+                lab.progress.say(&format!("warning: cannot write to ${STEP_SUMMARY}: {error}"));
+            }
+            Ok(Output { text: summary.text(), json: summary.json(), code }.with_work(lab.work, &lab.store))
         })?
     };
     drop(display);
     output.show(args.options.json)
+}
+
+fn add_to_step_summary(summary: &Summary<'_>) -> std::io::Result<()> {
+    let Some(path) = std::env::var_os(STEP_SUMMARY).filter(|path| !path.is_empty()) else { return Ok(()) };
+    writeln!(File::options().append(true).create(true).open(path)?, "\n{}", summary.markdown())
 }

@@ -26,11 +26,11 @@ Examples:
   llama-bench -m my.gguf | llamatrack import --json
   llamatrack import result.csv --out old && llamatrack report --out old";
 
-/// Read pasted logs, llama-bench output and older CSVs
+/// Read pasted logs, llama-bench output, older CSVs and run folders
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The files; with none, or with -, standard input
+    /// Files or run folders; with none, or with -, standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Also store the runs in this results folder; a run that is there already is left out
@@ -39,6 +39,9 @@ pub struct Args {
     /// The repository that gives stored commits their order, dates and subjects [default: this one, if it has them]
     #[arg(long, value_name = "PATH")]
     repo: Option<PathBuf>,
+    /// Each card's memory, such as 64GiB; without it, run folders give only the share in use
+    #[arg(long, value_name = "SIZE", value_parser = super::values::mebibytes)]
+    card_memory: Option<f64>,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
@@ -50,7 +53,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     } else if args.files.is_empty() {
         args.files.push("-".into());
     }
-    let files: Vec<(String, Vec<Found>)> = args.files.iter().map(|path| read(path)).collect::<Result<_>>()?;
+    let files = read_all(&args)?;
     let runs = || files.iter().flat_map(|(name, runs)| runs.iter().map(move |run| (name, run)));
     let describe = |(name, run): (&String, &Found)| {
         let (test, rate) = run.test.clone().unzip();
@@ -76,6 +79,26 @@ pub fn run(mut args: Args) -> Result<u8> {
         output.json["stored"] = stored.into();
     }
     output.show(args.json)
+}
+
+fn read_all(args: &Args) -> Result<Vec<(String, Vec<Found>)>> {
+    let (folders, files): (Vec<&PathBuf>, _) = args.files.iter().partition(|path| path.is_dir());
+    let mut files: Vec<_> = files.into_iter().map(|path| read(path)).collect::<Result<_>>()?;
+    // As one file, so that two runs with the same figures stay two.
+    let (mut runs, mut said) = (Vec::new(), std::collections::HashSet::new());
+    let mut warn = |warning: String| {
+        if said.insert(warning.clone()) {
+            complain(&format!("warning: {}", one_line(&warning)));
+        }
+    };
+    for folder in folders {
+        runs.extend(
+            import::folder::read(folder, args.card_memory, &mut warn)
+                .with_context(|| format!("cannot import {}", folder.display()))?,
+        );
+    }
+    files.extend((!runs.is_empty()).then(|| ("run folders".to_owned(), runs)));
+    Ok(files)
 }
 
 fn read(path: &Path) -> Result<(String, Vec<Found>)> {

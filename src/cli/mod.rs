@@ -2,13 +2,17 @@
 
 mod bisect;
 mod cache;
+mod call;
 mod check;
 mod compare;
 mod demo;
 mod import;
+mod init;
 mod load;
+mod merge;
 mod model;
 mod options;
+mod plan;
 mod progress;
 mod report;
 mod sweep;
@@ -18,13 +22,15 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
+use self::call::Call;
 use crate::config::UsageError;
-use crate::driver::Lab;
+use crate::driver::Work;
 use crate::process::interrupt::{self, Interrupted};
 use crate::record::counted;
+use crate::store::Store;
 
 const DONE: u8 = 0;
 const ERROR: u8 = 1;
@@ -61,20 +67,29 @@ enum Command {
     Load(Box<load::Args>),
     #[command(subcommand)]
     Model(model::Command),
+    Merge(merge::Args),
     Cache(cache::Args),
+    Init(init::Args),
     /// Print a completion script for a shell
     Completions {
         shell: clap_complete::Shell,
     },
+    /// Print the man page, or write one for each command into a folder
+    Man {
+        folder: Option<std::path::PathBuf>,
+    },
 }
 
 pub fn main(args: &[OsString]) -> ExitCode {
-    let outcome = std::panic::catch_unwind(|| match Cli::try_parse_from(args) {
-        Ok(cli) => dispatch(cli.command).map_err(|error| report_error(&error)),
-        Err(error) => {
-            let _ = error.print();
-            if error.use_stderr() { Err(USAGE) } else { Ok(DONE) }
-        }
+    let run = || Call::new(args).and_then(|call| dispatch(&call));
+    let outcome = std::panic::catch_unwind(|| {
+        run().or_else(|error| match error.downcast::<clap::Error>() {
+            Ok(error) => {
+                let _ = error.print();
+                if error.use_stderr() { Err(USAGE) } else { Ok(DONE) }
+            }
+            Err(error) => Err(report_error(&error)),
+        })
     });
     let least_error = if args.get(1).is_some_and(|command| command == "check") { check::ABORT } else { ERROR };
     ExitCode::from(outcome.unwrap_or(Err(ERROR)).unwrap_or_else(|code| code.max(least_error)))
@@ -86,18 +101,30 @@ fn choose_tls_provider() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-fn dispatch(command: Command) -> Result<u8> {
+fn dispatch(call: &Call<'_>) -> Result<u8> {
     choose_tls_provider();
-    match command {
-        Command::Sweep(args) => sweep::run(args),
-        Command::Bisect(args) => bisect::run(args),
-        Command::Compare(args) => compare::run(args),
-        Command::Check(args) => check::run(args),
+    match call.cli()?.command {
+        Command::Sweep(args) => sweep::run(args, call.plans()?),
+        Command::Bisect(args) => bisect::run(args, call.plans()?),
+        Command::Compare(args) => compare::run(args, call.plans()?),
+        Command::Check(args) => check::run(args, call.plans()?),
         Command::Report(args) => report::run(args),
         Command::Import(args) => import::run(args),
         Command::Load(args) => load::run(*args),
         Command::Demo(args) => demo::run(args),
         Command::Model(command) => model::run(command),
+        Command::Merge(args) => merge::run(args),
+        Command::Init(args) => init::run(args),
+        Command::Man { folder: None } => {
+            let mut page = Vec::new();
+            clap_mangen::Man::new(Cli::command()).render(&mut page)?;
+            print(&String::from_utf8_lossy(&page)).map(|()| DONE)
+        }
+        Command::Man { folder: Some(folder) } => {
+            let written =
+                std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+            written.with_context(|| format!("cannot write in {}", folder.display())).map(|()| DONE)
+        }
         Command::Cache(args) => cache::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -114,21 +141,6 @@ fn report_error(error: &anyhow::Error) -> u8 {
     }
     progress::complain(&format!("error: {error:#}"));
     if error.is::<UsageError>() { USAGE } else { ERROR }
-}
-
-/// This call, as a line that someone else can paste: without the flags that name this machine's folders.
-fn command_line() -> String {
-    let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    let mut kept = vec!["llamatrack".to_owned()];
-    while let Some(word) = words.next() {
-        match word.split('=').next() {
-            Some("--out" | "--cache-dir" | "--repo") if !word.contains('=') => _ = words.next(),
-            Some("--out" | "--cache-dir" | "--repo" | "--json") => {}
-            Some("--") => kept.extend([word].into_iter().chain(words.by_ref())),
-            _ => kept.push(word),
-        }
-    }
-    crate::process::quoted(kept)
 }
 
 /// Writes a result to standard output. A reader that has gone, such as `head`, is no error.
@@ -150,10 +162,10 @@ struct Output {
 
 impl Output {
     /// Adds what this call did, and where the results are.
-    fn with_work(mut self, lab: &Lab<'_>) -> Self {
-        let (work, csv) = (lab.work, lab.store.csv_path());
+    fn with_work(mut self, work: Work, store: &Store) -> Self {
+        let csv = store.csv_path();
         self.text += &format!("\n\n{} and {} made", counted(work.builds, "build"), counted(work.runs, "run"));
-        if !lab.store.results.is_empty() {
+        if !store.results.is_empty() {
             self.text += &format!("; results are in {}", csv.display());
         }
         self.json["builds"] = work.builds.into();

@@ -1,4 +1,4 @@
-//! The flags that measuring commands share, and how they become a plan.
+//! The flags that measuring commands share.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,18 +6,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 
-use super::values::{duration, percentage};
-use crate::bench::{Kind, Pattern, Workload};
-use crate::config::{BuildPlan, Plan, UsageError};
-use crate::driver::USUAL_THREADS;
+use super::values::{MOST_TOKENS, assignment, between, duration, mebibytes, percentage};
+use crate::bench::Pattern;
+use crate::config::UsageError;
+use crate::driver::Suite;
 use crate::driver::referee::{Budget, Terms};
-use crate::llama::Tool;
 use crate::llama::backend::Backend;
-use crate::llama::flags;
 use crate::llama::model::Shape;
 use crate::llama::recipe::BuildSystem;
-use crate::process::{Cores, platform};
-use crate::record::metric::{self, Metric};
+use crate::load::{MOST_REQUESTS, MOST_STREAMS};
+use crate::process::Cores;
+use crate::sensors::Driver;
 
 pub const DEFAULT_OUT: &str = "llamatrack-results";
 
@@ -55,39 +54,46 @@ pub struct Options {
     pub dry_run: bool,
     /// Try again the commits that failed in this results folder
     #[arg(long)]
-    retry_failed: bool,
+    pub retry_failed: bool,
     /// Makes the order of runs repeatable
     #[arg(long, value_name = "N")]
-    seed: Option<u64>,
+    pub seed: Option<u64>,
 
-    /// The program to measure
-    #[arg(long, value_name = "NAME", default_value = "main", help_heading = "Running", conflicts_with = "run_cmd")]
-    workload: Tool,
+    /// Defaults for these flags, and named workloads [default: llamatrack.toml, here or in --repo]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// main, llama-bench, server, or the config file's by name or glob; may be repeated [default: all of the file's, else main]
+    #[arg(long, value_name = "NAME", help_heading = "Running")]
+    pub workload: Vec<String>,
     /// A model; repeat it for other containers, and each commit gets the one that it reads
     #[arg(long, value_name = "FILE", help_heading = "Running")]
-    model: Vec<PathBuf>,
+    pub model: Vec<PathBuf>,
     /// The synthetic model: tiny, deep, wide, small, 1b, 7b, or any of width=N,layers=N,vocab=N,type=T [default: deep]
     #[arg(long, value_name = "SHAPE", help_heading = "Running")]
     pub synth: Option<Shape>,
     /// Threads for llama.cpp [default: 4, or one fewer than the cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..), help_heading = "Running")]
-    threads: Option<u16>,
+    pub threads: Option<u16>,
     /// Give runs these cores, such as 4-7, and let a sweep build on the others meanwhile (Linux)
     #[arg(long, value_name = "CPUS", help_heading = "Running")]
-    pin: Option<Cores>,
+    pub pin: Option<Cores>,
     /// The limit for one run [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = duration, help_heading = "Running")]
     pub timeout: Option<Duration>,
+    /// A variable for the program; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment, help_heading = "Running")]
+    pub env: Vec<(String, String)>,
     /// Arguments for the program, which override the fixed ones
     #[arg(last = true, value_name = "EXTRA ARGS", help_heading = "Running")]
-    extra: Vec<String>,
+    pub extra: Vec<String>,
 
     /// The back end to build for and run on [default: the commit's own]
     #[arg(long, value_name = "NAME", ignore_case = true, help_heading = "Building")]
-    backend: Option<Backend>,
+    pub backend: Option<Backend>,
     /// The build system to use wherever a commit has it [default: one that the whole range has]
     #[arg(long, value_name = "NAME", ignore_case = true, help_heading = "Building", conflicts_with = "build_cmd")]
-    build_system: Option<BuildSystem>,
+    pub build_system: Option<BuildSystem>,
     /// An option for make or CMake; may be repeated
     #[arg(
         long,
@@ -96,31 +102,57 @@ pub struct Options {
         help_heading = "Building",
         conflicts_with = "build_cmd"
     )]
-    build_option: Vec<String>,
+    pub build_option: Vec<String>,
     /// The limit for one build
     #[arg(long, value_name = "SECONDS", default_value = "3600", value_parser = duration, help_heading = "Building")]
-    build_timeout: Duration,
+    pub build_timeout: Duration,
     /// Compile every commit in full, and keep no build
     #[arg(long, help_heading = "Building")]
-    no_cache: bool,
+    pub no_cache: bool,
     #[command(flatten, next_help_heading = "Building")]
-    cache: CacheOptions,
+    pub cache: CacheOptions,
 
     /// Your own build command, run by sh in the commit's tree
     #[arg(long, value_name = "CMD", help_heading = "Any project")]
-    build_cmd: Option<String>,
+    pub build_cmd: Option<String>,
     /// Your own command to measure, run by sh in the commit's tree
     #[arg(long, value_name = "CMD", help_heading = "Any project")]
-    run_cmd: Option<String>,
+    pub run_cmd: Option<String>,
     /// A metric of your own: the mean of group 1 over all matches in the output; may be repeated
     #[arg(long, value_name = "NAME=PATTERN", help_heading = "Any project")]
-    regex: Vec<Pattern>,
-    /// The metric to judge by [default: the first --regex, else token_ms, or wall_s with --run-cmd]
+    pub regex: Vec<Pattern>,
+    /// The metric to judge by, `output`, or in a bisect `failure` [default: the first --regex, else token_ms, tpot_ms for a server, or wall_s with --run-cmd]
     #[arg(long, value_name = "NAME", help_heading = "Any project")]
-    metric: Option<String>,
+    pub metric: Option<String>,
     /// The metric is a rate or a score, not a cost
     #[arg(long, help_heading = "Any project")]
-    higher_is_better: bool,
+    pub higher_is_better: bool,
+
+    /// Requests in each run of a server
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = between(1, MOST_REQUESTS), help_heading = "Server")]
+    pub requests: u32,
+    /// How many are open at once
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = between(1, MOST_STREAMS), help_heading = "Server")]
+    pub concurrency: u32,
+    /// The length of each prompt
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = between(1, MOST_TOKENS), help_heading = "Server")]
+    pub prompt_words: u32,
+    /// The length of each reply
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = between(1, MOST_TOKENS), help_heading = "Server")]
+    pub max_tokens: u32,
+
+    /// Read device memory and power; may be repeated [default: nvml with --backend cuda, amd with hip]
+    #[arg(long, value_name = "NAME", ignore_case = true, value_delimiter = ',', help_heading = "Sensors")]
+    pub sensor: Vec<Driver>,
+    /// Runs beside each run, and prints samples as JSON Lines
+    #[arg(long, value_name = "CMD", help_heading = "Sensors")]
+    pub monitor_cmd: Option<String>,
+    /// The cards that count, by number or UUID [default: those whose memory the run fills]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Sensors")]
+    pub devices: Vec<String>,
+    /// Each card's memory, such as 64GiB, where a monitor gives only the share in use
+    #[arg(long, value_name = "SIZE", value_parser = mebibytes, help_heading = "Sensors")]
+    pub card_memory: Option<f64>,
 }
 
 #[derive(clap::Args, Clone, Debug)]
@@ -135,89 +167,19 @@ pub struct Judging {
 
 impl Judging {
     /// `builds` and `runs` are the limits where there is no `--budget`.
-    pub fn terms(&self, metric: Metric, builds: usize, runs: usize) -> Result<Terms> {
+    pub fn terms(&self, suite: &Suite, builds: usize, runs: usize) -> Result<Terms> {
         if self.min_effect < 1e-5 {
             bail!(UsageError(
                 "--min-effect must be at least 0.001: no number of runs can rule out every change".into()
             ));
         }
-        Ok(Terms { metric, min_effect: self.min_effect, budget: Budget::new(self.budget, builds, runs), resume: true })
-    }
-}
-
-fn cores_beside(pinned: &Cores) -> Result<Cores> {
-    let allowed = platform::allowed_cores().ok_or(UsageError("--pin works on Linux only".into()))?;
-    if !pinned.0.is_subset(&allowed.0) || *pinned == allowed {
-        bail!(UsageError(format!(
-            "--pin must name some, but not all, of the cores that llamatrack may use: {allowed}"
-        )));
-    }
-    Ok(Cores(&allowed.0 - &pinned.0))
-}
-
-impl Options {
-    pub fn plan(&self) -> Result<Plan> {
-        if self.run_cmd.is_none() && self.extra.iter().any(|word| word == "-m" || word == "--model") {
-            bail!(UsageError(
-                "give the model before `--`, as --model FILE, so that it can be matched to commits".into()
-            ));
-        }
-        let names: Vec<&str> = self.regex.iter().map(|pattern| pattern.name.as_str()).collect();
-        if let Some(index) = (1..names.len()).find(|index| names[..*index].contains(&names[*index])) {
-            bail!(UsageError(format!("two --regex are named {}; give each its own name", names[index])));
-        }
-        let all_but_one = std::thread::available_parallelism().map_or(1, usize::from) - 1;
-        let free_cores = self.pin.as_ref().map_or(all_but_one, |cores| cores.0.len());
-        let workload = Workload {
-            name: if self.run_cmd.is_some() { "custom" } else { self.workload.name() }.into(),
-            kind: self.run_cmd.clone().map_or(Kind::Llama(self.workload), Kind::Command),
-            threads: self.threads.map_or(free_cores.clamp(1, USUAL_THREADS), usize::from),
-            backend: self.backend,
-            extra: self.extra.clone(),
-            patterns: self.regex.clone(),
-            timeout: self.timeout.unwrap_or(Duration::from_secs(300)),
-            cores: self.pin.clone(),
-        };
-        Ok(Plan {
-            repo: self.repo.clone(),
-            out: self.out.clone(),
-            cache_dir: self.cache.dir()?,
-            cache_limit: self.cache.cache_limit.as_u64(),
-            no_cache: self.no_cache,
-            workload,
-            default_threads: self.threads.is_none()
-                && self.pin.is_none()
-                && flags::value_of(&self.extra, "-t").is_none(),
-            models: self.model.clone(),
-            synth: self.synth,
-            build: BuildPlan {
-                command: self.build_cmd.clone(),
-                system: self.build_system,
-                options: self.build_option.clone(),
-                timeout: self.build_timeout,
-                cores: self.pin.as_ref().map(cores_beside).transpose()?,
-            },
-            retry_failed: self.retry_failed,
-            seed: self.seed,
+        let planner = suite.first().clone();
+        Ok(Terms {
+            metric: planner.plan.metric.clone(),
+            planner,
+            min_effect: self.min_effect,
+            budget: Budget::new(self.budget, builds, runs),
+            resume: true,
         })
-    }
-
-    /// The metric to judge by. A name that no run can give is refused before anything is built.
-    pub fn metric(&self) -> Result<Metric> {
-        let own = self.regex.iter().map(|pattern| pattern.name.as_str());
-        let fallback = if self.run_cmd.is_some() { metric::WALL_S } else { metric::TOKEN_MS };
-        let name = self.metric.as_deref().or(own.clone().next()).unwrap_or(fallback);
-        let known: Vec<&str> =
-            own.chain(metric::OF_TIMING_LINES).chain(metric::OF_ANY_PROCESS).chain([metric::FAILURE]).collect();
-        let is_bench_test =
-            self.workload == Tool::Bench && (name.ends_with(metric::TOKEN_MS) || name.ends_with(metric::TOKENS_PER_S));
-        if !known.contains(&name) && !is_bench_test {
-            bail!(UsageError(format!(
-                "there is no metric `{name}`\nhint: define it with --regex, or use one of {}",
-                known.join(", ")
-            )));
-        }
-        let usual = Metric::named(name);
-        Ok(Metric { higher_is_better: usual.higher_is_better || self.higher_is_better, ..usual })
     }
 }

@@ -11,8 +11,8 @@ use super::values::percentage;
 use super::{DONE, Output};
 use crate::git;
 use crate::process::platform::replace_file;
-use crate::record::counted;
-use crate::report::{changes, html, markdown, xlsx};
+use crate::record::{Row, counted};
+use crate::report::{calibration, changes, export, html, markdown, pivot, xlsx};
 use crate::store::Store;
 
 const EXAMPLES: &str = "\
@@ -27,9 +27,16 @@ enum Format {
     #[value(alias = "md")]
     Markdown,
     Xlsx,
+    /// Metrics by matrix axes: CSV, or Markdown if --output ends in .md
+    #[value(alias = "csv")]
+    Pivot,
+    /// The newest commit, in the Bencher Metric Format
+    Bencher,
+    /// The newest commit, for github-action-benchmark
+    GithubBenchmark,
 }
 
-/// Turn a results folder into a page, a bug report or a workbook
+/// Turn a results folder into a page, a bug report, a workbook, a pivot or a CI format
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -39,7 +46,7 @@ pub struct Args {
     /// What to make [default: by the extension of --output, else html]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
-    /// The file to write [default: report.html or report.xlsx in --out; Markdown goes to standard output]
+    /// The file to write [default: report.html or report.xlsx in --out; other formats go to standard output]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Smaller steps are not reported
@@ -48,6 +55,15 @@ pub struct Args {
     /// The repository's web address, for links [default: the clone's origin]
     #[arg(long, value_name = "URL", value_parser = |text: &str| git::web_address(text).ok_or("expected an address such as https://github.com/OWNER/NAME"))]
     link: Option<String>,
+    /// The axes that make the pivot's columns [default: all]
+    #[arg(long, value_name = "AXIS,...", value_delimiter = ',')]
+    columns: Vec<String>,
+    /// With github-benchmark, give the rates and scores in place of the costs
+    #[arg(long)]
+    rates: bool,
+    /// Defaults for these flags [default: llamatrack.toml, if it is here]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// Print the change points as JSON; a file is written only with --format or --output
     #[arg(long)]
     json: bool,
@@ -62,7 +78,9 @@ pub fn run(args: Args) -> Result<u8> {
             args.out.display()
         );
     }
-    let (rows, findings) = (store.results.oldest_first(), store.results.findings());
+    let (raw, findings) = (store.results.oldest_first(), store.results.findings());
+    let levelled = calibration::level(&raw);
+    let rows: Vec<&Row> = levelled.iter().map(AsRef::as_ref).collect();
     let changes = changes::find(&rows, &findings, args.min_effect);
     let mut output = Output {
         text: counted(changes.len(), "change"),
@@ -71,24 +89,54 @@ pub fn run(args: Args) -> Result<u8> {
     };
     let by_extension =
         args.output.as_ref().and_then(|path| clap::ValueEnum::from_str(path.extension()?.to_str()?, true).ok());
-    let format = args.format.or(by_extension).or((!args.json || args.output.is_some()).then_some(Format::Html));
+    // A pivot is one of the page's and the workbook's parts.
+    let is_part = args.format == Some(Format::Pivot) && matches!(by_extension, Some(Format::Html | Format::Xlsx));
+    let format = args
+        .format
+        .filter(|_| !is_part)
+        .or(by_extension)
+        .or((!args.json || args.output.is_some()).then_some(Format::Html));
+    let Some(format) = format else { return output.show(args.json) };
+    let pivot = || pivot::table(&rows, &args.columns, &store.results);
+    let beside = || {
+        pivot::has_axes(&rows)
+            .then(pivot)?
+            .inspect_err(|error| complain(&format!("warning: there is no pivot: {error}")))
+            .ok()
+    };
     let (bytes, default_name) = match format {
-        None => return output.show(args.json),
-        Some(Format::Html) => (
-            html::page(&rows, &changes, &findings, args.link.as_deref().or(store.results.origin()))?.into_bytes(),
-            "report.html",
-        ),
-        Some(Format::Xlsx) => (xlsx::workbook(&rows, &changes)?, "report.xlsx"),
-        Some(Format::Markdown) => {
+        Format::Html => {
+            let origin = args.link.as_deref().or(store.results.origin());
+            (html::page(&rows, &changes, &findings, beside().as_ref(), origin)?.into_bytes(), "report.html")
+        }
+        Format::Xlsx => (xlsx::workbook([&raw, &rows], &changes, beside().as_ref())?, "report.xlsx"),
+        Format::Markdown => {
             let with_culprit = findings.iter().rfind(|finding| !finding.bisection.culprits.is_empty());
             let bug_report = with_culprit.or(findings.last()).map(|finding| markdown::bug_report(finding) + "\n");
-            let text = bug_report.unwrap_or_default() + &markdown::overview(&rows, &changes);
-            if args.output.is_none() && !args.json {
-                return Output { text, ..output }.show(false);
-            }
-            (text.into_bytes(), "report.md")
+            let pivot = beside().map(|table| format!("\n## Pivot\n\n{}\n", markdown::table(pivot::as_text(&table))));
+            (
+                [bug_report.unwrap_or_default(), markdown::overview(&rows, &changes), pivot.unwrap_or_default()]
+                    .concat()
+                    .into_bytes(),
+                "report.md",
+            )
+        }
+        Format::Pivot if by_extension == Some(Format::Markdown) => {
+            ((markdown::table(pivot::as_text(&pivot()?)) + "\n").into_bytes(), "pivot.md")
+        }
+        Format::Pivot => {
+            let mut csv = Vec::new();
+            pivot()?.write_csv(&mut csv)?;
+            (csv, "pivot.csv")
+        }
+        Format::Bencher => (serde_json::to_vec_pretty(&export::bencher(&rows, &store.results))?, "bencher.json"),
+        Format::GithubBenchmark => {
+            (serde_json::to_vec_pretty(&export::github_benchmark(&rows, &store.results, args.rates))?, "benchmark.json")
         }
     };
+    if args.output.is_none() && !args.json && ![Format::Html, Format::Xlsx].contains(&format) {
+        return Output { text: String::from_utf8_lossy(&bytes).trim_end().to_owned(), ..output }.show(false);
+    }
     let path = args.output.unwrap_or(args.out.join(default_name));
     replace_file(&path, |out| Ok(out.write_all(&bytes)?))
         .with_context(|| format!("cannot write {}", path.display()))?;

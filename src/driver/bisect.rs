@@ -5,12 +5,12 @@ use anyhow::Result;
 use super::explain;
 use super::history::Filter;
 use super::legs::{self, Leg};
-use super::referee::{Referee, Terms, or_stopped, stop_reason};
+use super::referee::{Referee, Terms, stop_reason};
 use super::{Lab, Source, Subject, Target};
-use crate::record::metric::{FAILURE, Metric, WALL_S};
+use crate::record::counted;
+use crate::record::metric::{FAILURE, Metric, OUTPUT, WALL_S};
 use crate::record::verdict::{Bisection, Culprit, Finding, Reason, Size, Unresolved};
-use crate::record::{Status, counted};
-use crate::search::{self, Answer, Direction, Doubt, Estimate, Findings, Open, Question, Step};
+use crate::search::{self, Direction, Doubt, Estimate, Findings, Open, Question};
 
 /// A commit that the path filter would skip is this much less likely to be a culprit.
 const UNLIKELY: f64 = 0.02;
@@ -29,17 +29,26 @@ pub struct Brief {
 
 /// Bisects `subjects`, at least two from the good one to the bad one, and stores what it finds.
 pub fn run(lab: &mut Lab<'_>, subjects: &[Subject], brief: &Brief) -> Result<Finding> {
-    let mut bisection = investigate(lab, subjects, brief)?;
+    let bisection = investigate(lab, subjects, brief)?;
+    conclude(lab, subjects, brief, bisection)
+}
+
+pub(super) fn conclude(
+    lab: &mut Lab<'_>,
+    subjects: &[Subject],
+    brief: &Brief,
+    mut bisection: Bisection,
+) -> Result<Finding> {
     for culprit in bisection.culprits.iter_mut().filter(|_| brief.verify_revert) {
         culprit.revert = Some(explain::verify_revert(lab, culprit, &subjects[subjects.len() - 1], &brief.terms)?);
     }
-    let finding = explain::finding(lab.planner, subjects, bisection, &brief.command);
+    let finding = explain::finding(&brief.terms.planner, subjects, bisection, &brief.command);
     lab.store.add_finding(finding.clone())?;
     Ok(finding)
 }
 
-fn investigate(lab: &mut Lab<'_>, subjects: &[Subject], brief: &Brief) -> Result<Bisection> {
-    let (planner, ends) = (lab.planner, [&subjects[0], &subjects[subjects.len() - 1]]);
+pub(super) fn investigate(lab: &mut Lab<'_>, subjects: &[Subject], brief: &Brief) -> Result<Bisection> {
+    let (planner, ends) = (&brief.terms.planner, [&subjects[0], &subjects[subjects.len() - 1]]);
     let wanted = planner.preferred(ends);
     let targets: Vec<Target> = subjects.iter().map(|subject| planner.target(subject, wanted)).collect();
     lab.check(&targets.iter().collect::<Vec<_>>())?;
@@ -61,6 +70,8 @@ fn investigate(lab: &mut Lab<'_>, subjects: &[Subject], brief: &Brief) -> Result
     };
     if brief.terms.metric.name == FAILURE {
         case.search_failure(lab, &targets)?;
+    } else if brief.terms.metric.name == OUTPUT {
+        case.search_output(lab, &targets)?;
     } else {
         let mut legs = legs::cut(lab, &targets, &brief.terms)?;
         // The longest is the likeliest, and once it has a culprit the others need less proof of having none.
@@ -85,13 +96,13 @@ fn follow_merge(lab: &mut Lab<'_>, subjects: &[Subject], mut culprit: Culprit, b
         return Ok(vec![culprit]);
     };
     let Some(Source::Tree(Some(id), _)) = source(merge) else { return Ok(vec![culprit]) };
-    let Some(branch) = lab.planner.repo()?.merged_branch(*id, *parent)? else { return Ok(vec![culprit]) };
+    let Some(branch) = brief.terms.planner.repo()?.merged_branch(*id, *parent)? else { return Ok(vec![culprit]) };
     lab.progress.say(&format!(
         "{} is a merge; searching the {} of its branch",
         merge.short(),
         counted(branch.ids.len() - 1, "commit")
     ));
-    let mut inner = investigate(lab, &lab.planner.subjects(&branch)?, brief)?;
+    let mut inner = investigate(lab, &brief.terms.planner.subjects(&branch)?, brief)?;
     inner.culprits.iter_mut().for_each(|inner| inner.notes.push(format!("it came in with the merge {merge}")));
     if inner.culprits.is_empty() {
         let why =
@@ -102,14 +113,14 @@ fn follow_merge(lab: &mut Lab<'_>, subjects: &[Subject], mut culprit: Culprit, b
     Ok(inner.culprits)
 }
 
-struct Case<'b> {
-    brief: &'b Brief,
+pub(super) struct Case<'b> {
+    pub brief: &'b Brief,
     weights: Vec<f64>,
-    found: Bisection,
+    pub found: Bisection,
 }
 
 impl Case<'_> {
-    fn question(&self, lab: &Lab<'_>, targets: &[Target], first: usize) -> Result<Question> {
+    pub fn question(&self, lab: &Lab<'_>, targets: &[Target], first: usize) -> Result<Question> {
         // Commits that a bisect has used come first, in that order, so that a resumed search retraces its steps.
         let readiness = |target: &Target| {
             let used = lab
@@ -126,7 +137,7 @@ impl Case<'_> {
             ready: targets.iter().map(readiness).collect::<Result<_>>()?,
             min_effect: self.brief.terms.min_effect.ln_1p(),
             direction: self.brief.direction,
-            has_layouts: !lab.planner.plan.is_custom() && targets.iter().all(is_our_link),
+            has_layouts: !self.brief.terms.planner.plan.is_custom() && targets.iter().all(is_our_link),
             is_follow_up: !self.found.culprits.is_empty(),
         })
     }
@@ -189,57 +200,7 @@ impl Case<'_> {
         self.found.notes.extend(note.or(findings.identical.then(|| "both ends build to identical code".to_owned())));
     }
 
-    fn search_failure(&mut self, lab: &mut Lab<'_>, targets: &[Target]) -> Result<()> {
-        let (question, metric) = (self.question(lab, targets, 0)?, &self.brief.terms.metric);
-        let mut referee = Referee::new(lab, targets, &self.brief.terms);
-        let mut status = |commit: usize| or_stopped(referee.status(commit)).map(Option::flatten);
-        let (Some(good), Some(bad)) = (status(0)?, status(targets.len() - 1)?) else {
-            self.found.unresolved.push(unresolved(targets, Reason::Stopped, stop_reason()));
-            return Ok(());
-        };
-        match (good, bad, self.brief.direction) {
-            (Status::Ok, Status::Ok, _) => self.found.notes.push("both ends build and run".into()),
-            (Status::NoModel, ..) | (_, Status::NoModel, _) => self.found.unresolved.push(unresolved(
-                targets,
-                Reason::BrokenEnd,
-                ["an end has no model", "give a --model that it reads"],
-            )),
-            (Status::Ok, _, Direction::Better) => self.found.notes.push(
-                "the ends differ the other way: only the newer one fails; `--find regression` looks for that".into(),
-            ),
-            (_, Status::Ok, Direction::Worse) => self.found.notes.push(
-                "the ends differ the other way: only the older one fails; `--find improvement` looks for the fix"
-                    .into(),
-            ),
-            (Status::Ok, ..) | (_, Status::Ok, _) => {
-                // A commit that fails in a third way says nothing about this failure.
-                let findings = referee.run_with(search::first_failure(question), |referee, step| {
-                    let Step::Build(binary) = step else { return Ok(Answer::Stop) };
-                    Ok(referee.status(binary.commit)?.map_or(Answer::Stop, |status| {
-                        [good, bad]
-                            .iter()
-                            .position(|end| *end == status)
-                            .map_or(Answer::Broken(binary), |side| Answer::Built(side as u64))
-                    }))
-                })?;
-                self.found.culprits =
-                    findings.culprits.iter().map(|culprit| self.culprit(&referee, targets, culprit, metric)).collect();
-                self.found.unresolved.extend(
-                    findings.open.iter().map(|open| describe_doubt(&referee, targets, open, &findings, metric)),
-                );
-            }
-            _ => {
-                let why = format!(
-                    "both ends fail; the older one with {}",
-                    referee.troubles.get(&0).map_or("", String::as_str)
-                );
-                self.found.unresolved.push(unresolved(targets, Reason::BrokenEnd, [&why, "give a --good that works"]));
-            }
-        }
-        Ok(())
-    }
-
-    fn culprit(
+    pub fn culprit(
         &self,
         referee: &Referee<'_, '_>,
         targets: &[Target],
@@ -260,9 +221,10 @@ impl Case<'_> {
             metric: metric.name.clone(),
             size: culprit.estimate.map(|estimate| size(estimate, metric)),
             differences: referee.differences(culprit.duelled),
-            touched: explain::touched(referee.lab.planner, culprit.gap.map(|commit| &targets[commit])),
+            touched: explain::touched(&self.brief.terms.planner, culprit.gap.map(|commit| &targets[commit])),
             log_lines: explain::log_differences(referee.lab, culprit.duelled.map(|commit| &targets[commit])),
             revert: None,
+            other_cells: Vec::new(),
             notes,
         }
     }
@@ -272,7 +234,7 @@ fn size(estimate: Estimate, metric: &Metric) -> Size {
     Size::from_logs(estimate.size, estimate.interval(), estimate.duels, metric.sign())
 }
 
-fn unresolved(targets: &[Target], reason: Reason, [why, remedy]: [&str; 2]) -> Unresolved {
+pub(super) fn unresolved(targets: &[Target], reason: Reason, [why, remedy]: [&str; 2]) -> Unresolved {
     let [good, bad] = [0, targets.len() - 1].map(|index| targets[index].commit().clone());
     Unresolved {
         good,
@@ -285,7 +247,7 @@ fn unresolved(targets: &[Target], reason: Reason, [why, remedy]: [&str; 2]) -> U
     }
 }
 
-fn describe_doubt(
+pub(super) fn describe_doubt(
     referee: &Referee<'_, '_>,
     targets: &[Target],
     open: &Open,

@@ -1,17 +1,20 @@
 //! Judges two subjects against each other.
 
+use std::rc::Rc;
+
 use anyhow::{Result, bail};
 
 use super::models::Choice;
 use super::referee::{Referee, Terms, stop_reason};
-use super::{Lab, Planner, Subject, Target, legs};
+use super::suite::Assignment;
+use super::{Lab, Planner, Subject, Target, exact, legs};
 use crate::config::UsageError;
-use crate::record::metric::{FAILURE, Metric, WALL_S};
+use crate::record::metric::{FAILURE, Metric, OUTPUT, WALL_S};
 use crate::record::verdict::{Comparison, Ruling};
 use crate::search::{Judgement, Search};
 
 /// The two in one setup, as far as they allow it, and the metric that means the same for both.
-pub fn targets(planner: &Planner, sides: [&Subject; 2], metric: &Metric) -> Result<(Vec<Target>, Metric)> {
+pub fn targets(planner: &Rc<Planner>, sides: [&Subject; 2], metric: &Metric) -> Result<(Vec<Target>, Metric)> {
     if metric.name == FAILURE {
         bail!(UsageError(format!("only `bisect` takes --metric {FAILURE}")));
     }
@@ -20,7 +23,7 @@ pub fn targets(planner: &Planner, sides: [&Subject; 2], metric: &Metric) -> Resu
     // A release and a build from source differ in how they were built, which is the point of comparing them.
     let is_as_asked = own[0].setup.compiler != own[1].setup.compiler
         || own.iter().any(|target| matches!(target.model, Choice::Missing(_)));
-    match legs::across(planner, &own, metric) {
+    match legs::across(&own, metric) {
         (targets, Some(metric)) => Ok((targets, metric)),
         (targets, None) if is_as_asked => Ok((targets, metric.clone())),
         _ => bail!(
@@ -38,12 +41,18 @@ pub fn run(
     lab: &mut Lab<'_>,
     sides: [&Subject; 2],
     asked: &Terms,
-    judge: fn(f64) -> Search<Judgement>,
+    judge: &dyn Fn(f64) -> Search<Judgement>,
 ) -> Result<Comparison> {
-    let (targets, metric) = targets(lab.planner, sides, &asked.metric)?;
+    let (targets, metric) = targets(&asked.planner, sides, &asked.metric)?;
     lab.check(&targets.iter().collect::<Vec<_>>())?;
     let terms = Terms { metric, ..asked.clone() };
     let mut referee = Referee::new(lab, &targets, &terms);
+    let workload = asked.planner.plan.workload.name.clone();
+    if terms.metric.name == OUTPUT {
+        let (ruling, notes) = exact::compare_outputs(&mut referee)?;
+        let (sides, metric) = (sides.map(|side| side.commit.clone()), OUTPUT.to_owned());
+        return Ok(Comparison { workload, sides, metric, min_effect: 0.0, ruling, differences: Vec::new(), notes });
+    }
     let judgement = referee.run(judge(terms.min_effect.ln_1p()))?;
     let mut comparison = if referee.means_the_same([0, 1], &terms.metric.name) {
         let ruling = match judgement {
@@ -59,6 +68,7 @@ pub fn run(
         };
         let (sides, differences) = (sides.map(|side| side.commit.clone()), referee.differences([0, 1]));
         Comparison {
+            workload,
             sides,
             metric: terms.metric.name,
             min_effect: terms.min_effect,
@@ -76,4 +86,19 @@ pub fn run(
         ));
     }
     Ok(comparison)
+}
+
+/// Judges every cell. `judge` is told how many there are, so that false alarms stay as rare as for one.
+pub fn run_suite(
+    lab: &mut Lab<'_>,
+    cells: &[Assignment<[Subject; 2]>],
+    terms: &Terms,
+    judge: fn(f64, usize) -> Search<Judgement>,
+) -> Result<Vec<Comparison>> {
+    let mut comparisons = Vec::new();
+    for (done, (planner, sides)) in cells.iter().enumerate() {
+        let own = Terms { budget: terms.budget.share(lab.work, cells.len() - done), ..terms.for_cell(planner) };
+        comparisons.push(run(lab, sides.each_ref(), &own, &|effect| judge(effect, cells.len()))?);
+    }
+    Ok(comparisons)
 }

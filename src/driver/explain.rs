@@ -1,6 +1,7 @@
 //! Says more about a culprit than its name: what it touched, what its log says, and whether reverting it helps.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -16,7 +17,7 @@ use crate::search;
 const MOST_LOG_LINES: usize = 12;
 
 /// `bisection` with what a bug report needs.
-pub fn finding(planner: &Planner, subjects: &[Subject], bisection: Bisection, command: &str) -> Finding {
+pub fn finding(planner: &Rc<Planner>, subjects: &[Subject], bisection: Bisection, command: &str) -> Finding {
     let (ends, culprits) = ([&subjects[0], &subjects[subjects.len() - 1]], &bisection.culprits);
     let at_culprit = subjects
         .iter()
@@ -84,7 +85,7 @@ pub fn verify_revert(lab: &mut Lab<'_>, culprit: &Culprit, bad: &Subject, terms:
     else {
         return Ok(Revert::Unknown { why: "only a measured step between commits can be reverted".into() });
     };
-    let repo = lab.planner.repo()?;
+    let repo = terms.planner.repo()?;
     let snapshot = match repo.revert([repo.resolve(&culprit.parent.id)?, repo.resolve(&last.id)?], *onto)? {
         Ok(snapshot) => snapshot,
         Err(files) => {
@@ -108,8 +109,8 @@ pub fn verify_revert(lab: &mut Lab<'_>, culprit: &Culprit, bad: &Subject, terms:
     let Some(comparison) = or_stopped(compare::run(
         lab,
         [bad, &reverted],
-        &Terms { metric, min_effect: half, budget, resume: true },
-        search::compare,
+        &Terms { metric, min_effect: half, budget, resume: true, planner: terms.planner.clone() },
+        &|effect| search::compare(effect, 1),
     ))?
     else {
         return Ok(Revert::Unknown { why: "it was interrupted".into() });

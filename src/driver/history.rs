@@ -7,8 +7,10 @@ use anyhow::{Context, Result, bail};
 
 use super::{Planner, Progress, Source, Subject};
 use crate::git::{self, Line, PathFilter};
-use crate::llama::era::PREDATES_FIXED_ARGUMENTS;
+use crate::llama::Tool;
+use crate::llama::era::{Era, PREDATES_FIXED_ARGUMENTS};
 use crate::llama::paths;
+use crate::llama::probe::Tree;
 use crate::llama::recipe::BuildSystem;
 
 /// Which commits are likely to matter.
@@ -45,9 +47,12 @@ impl Planner {
             return self.subjects(&repo.line(start, end)?);
         }
         let mut subjects = self.subjects(&repo.whole_line(end)?)?;
+        let is_too_old = |tree: &Tree<'_>| match self.tool() {
+            Tool::Server => Era::of(tree).container.is_some_and(|container| !container.is_gguf()),
+            _ => tree.holds(&PREDATES_FIXED_ARGUMENTS),
+        };
         let can_run = |subject: &Subject| {
-            self.has_recipe(subject)
-                && self.probe(subject, |tree| !tree.holds(&PREDATES_FIXED_ARGUMENTS)).unwrap_or(true)
+            self.has_recipe(subject) && self.probe(subject, |tree| !is_too_old(tree)).unwrap_or(true)
         };
         if !self.plan.is_custom() {
             subjects.drain(..subjects.iter().position(can_run).unwrap_or_default());

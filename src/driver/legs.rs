@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::models::Choice;
 use super::referee::{Referee, Terms, or_stopped};
-use super::{Lab, Planner, Target};
+use super::{Lab, Target};
 use crate::record::metric::{Metric, WALL_S};
 use crate::record::{Quirk, Status};
 
@@ -25,10 +25,11 @@ fn work_key(target: &Target) -> (String, &str) {
 }
 
 /// The two ends of `targets` in one variant, with the figure to judge them by.
-pub fn across(planner: &Planner, targets: &[Target], metric: &Metric) -> (Vec<Target>, Option<Metric>) {
+pub fn across(targets: &[Target], metric: &Metric) -> (Vec<Target>, Option<Metric>) {
     let ends = |targets: &[Target]| [targets[0].clone(), targets[targets.len() - 1].clone()];
     for end in ends(targets).iter().rev() {
-        let alike: Vec<Target> = targets.iter().map(|target| planner.target(&target.subject, end.variant)).collect();
+        let alike: Vec<Target> =
+            targets.iter().map(|target| target.planner.target(&target.subject, end.variant)).collect();
         let [older, newer] = ends(&alike);
         if work_key(&older) == work_key(&newer) {
             let means_the_same =
@@ -47,7 +48,6 @@ pub fn cut(lab: &mut Lab<'_>, targets: &[Target], terms: &Terms) -> Result<Vec<L
     let runnable: Vec<usize> =
         (0..targets.len()).filter(|index| !matches!(targets[*index].model, Choice::Missing(_))).collect();
     let stretches: Vec<&[usize]> = runnable.chunk_by(|a, b| key(a) == key(b)).collect();
-    let planner = lab.planner;
     let mut referee = Referee::new(lab, targets, terms);
     // When stopped, any commit will do: the searches that follow stop at once too.
     let mut first_that_runs = |commits: &mut dyn Iterator<Item = &usize>| -> Result<Option<usize>> {
@@ -74,7 +74,7 @@ pub fn cut(lab: &mut Lab<'_>, targets: &[Target], terms: &Terms) -> Result<Vec<L
         let is_plain = key(&ends[0]) == key(&ends[1]) || ends.iter().any(|end| runnable.binary_search(end).is_err());
         let (targets, metric) = match &targets[span.clone()] {
             targets if is_plain => (targets.to_vec(), Some(terms.metric.clone())),
-            targets => across(planner, targets, &terms.metric),
+            targets => across(targets, &terms.metric),
         };
         Leg { span, targets, metric }
     };

@@ -2,6 +2,7 @@
 
 pub mod bisect;
 pub mod compare;
+mod exact;
 mod explain;
 pub mod history;
 pub mod import;
@@ -11,12 +12,17 @@ mod models;
 mod planner;
 pub mod referee;
 pub mod refine;
+pub mod shard;
+pub mod slurm;
+pub mod suite;
+pub mod survey;
 pub mod sweep;
 
 use std::time::Duration;
 
 pub use lab::{Lab, USUAL_THREADS, Work};
 pub use planner::{Planner, Source, Subject, Target, Variant};
+pub use suite::Suite;
 
 /// Where the loops tell a person what is going on.
 pub trait Progress {

@@ -2,18 +2,18 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use super::Progress;
 use super::models::{Choice, Models};
+use crate::bench::Workload;
 use crate::builds::toolchain::{self, Toolchain};
-use crate::builds::{Build, Method, Order, cache, prebuilt};
+use crate::builds::{Build, Method, Order, prebuilt};
 use crate::config::{Plan, UsageError};
-use crate::git::{self, Oid, Repo, Snapshot};
+use crate::git::{Oid, Repo, Snapshot};
 use crate::llama::Tool;
 use crate::llama::era::Era;
 use crate::llama::model::Shape;
@@ -28,6 +28,8 @@ pub enum Source {
     /// With the commit, unless it has uncommitted edits.
     Tree(Option<Oid>, Snapshot),
     Prebuilt(Rc<Build>),
+    /// A folder that is in no repository, and is built and run in place.
+    Folder(PathBuf),
 }
 
 #[derive(Clone, Debug)]
@@ -44,8 +46,10 @@ pub struct Variant {
 }
 
 /// A subject, with all that decides its row.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Target {
+    /// Its cell's.
+    pub planner: Rc<Planner>,
     pub subject: Subject,
     pub era: Era,
     pub variant: Variant,
@@ -55,13 +59,23 @@ pub struct Target {
     pub layout: u32,
 }
 
+/// What the cells of a suite have in common.
+#[derive(Clone)]
+pub(super) struct Shared {
+    pub repo: Option<Rc<Repo>>,
+    pub machine: Machine,
+    pub toolchain: Toolchain,
+    pub memo: Rc<Memo>,
+}
+
+/// For one cell.
 pub struct Planner {
     pub plan: Plan,
     pub machine: Machine,
     pub toolchain: Toolchain,
-    repo: Option<Repo>,
-    models: Models,
-    memo: Memo,
+    repo: Option<Rc<Repo>>,
+    models: Rc<Models>,
+    memo: Rc<Memo>,
     /// The parts of a setup that all targets share.
     common: Setup,
     setups: RefCell<HashSet<Arc<Setup>>>,
@@ -80,19 +94,8 @@ impl Files for SnapshotFiles<'_> {
 }
 
 impl Planner {
-    /// Prebuilt binaries need no repository.
-    pub fn new(plan: Plan, needs_repo: bool, progress: &dyn Progress) -> Result<Self> {
-        let repo = match needs_repo {
-            false => None,
-            true if git::is_url(&plan.repo) => {
-                let clones = plan.cache_dir.join(cache::CLONES);
-                Some(Repo::open(&git::mirror(&plan.repo.to_string_lossy(), &clones, |line| progress.say(line))?)?)
-            }
-            true => Some(Repo::open(&plan.repo)?),
-        };
-        let clone = repo.as_ref().and_then(Repo::work_dir).filter(|_| plan.synth.is_none());
-        let models = Models::open(&plan.models, clone, progress)?;
-        let (machine, toolchain) = (Machine::detect(), Toolchain::detect());
+    pub(super) fn new(plan: Plan, shared: &Shared, models: Rc<Models>) -> Self {
+        let Shared { repo, machine, toolchain, memo } = shared.clone();
         let backend = plan.workload.backend.map(|backend| backend.to_string());
         let options = [backend.unwrap_or_default(), quoted(&plan.build.options), toolchain::environment()];
         let common = Setup {
@@ -103,11 +106,11 @@ impl Planner {
             host: machine.host.clone(),
             ..Setup::default()
         };
-        Ok(Self { plan, machine, toolchain, repo, models, memo: Memo::default(), common, setups: RefCell::default() })
+        Self { plan, machine, toolchain, repo, models, memo, common, setups: RefCell::default() }
     }
 
     pub fn repo(&self) -> Result<&Repo> {
-        self.repo.as_ref().context("this needs a repository; pass --repo")
+        self.repo.as_deref().context("this needs a repository; pass --repo")
     }
 
     pub fn commit(&self, id: Oid, position: u64) -> Result<Subject> {
@@ -140,10 +143,23 @@ impl Planner {
         Ok(Subject { commit, source: Source::Prebuilt(Rc::new(build)) })
     }
 
+    /// The files of `--repo` as they are, where that is no repository. Later labels sort later.
+    pub fn folder(&self, label: &str) -> Result<Subject> {
+        let (path, position) = (&self.plan.repo, jiff::Timestamp::now().as_second().unsigned_abs());
+        if !self.plan.is_custom() {
+            return self.prebuilt(path, label, position);
+        }
+        let root = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Subject {
+            commit: Commit { id: one_line(label), position, ..Commit::default() },
+            source: Source::Folder(root),
+        })
+    }
+
     /// `None` for a prebuilt binary, which has no tree to ask.
     pub fn probe<T>(&self, subject: &Subject, ask: impl FnOnce(&Tree<'_>) -> T) -> Option<T> {
         let Source::Tree(_, snapshot) = &subject.source else { return None };
-        Some(ask(&Tree::new(&SnapshotFiles(self.repo.as_ref()?, snapshot), &self.memo)))
+        Some(ask(&Tree::new(&SnapshotFiles(self.repo.as_deref()?, snapshot), &self.memo)))
     }
 
     pub fn tool(&self) -> Tool {
@@ -176,12 +192,12 @@ impl Planner {
     }
 
     /// `subject` in the `wanted` variant, or the nearest one that it allows.
-    pub fn target(&self, subject: &Subject, wanted: Variant) -> Target {
+    pub fn target(self: &Rc<Self>, subject: &Subject, wanted: Variant) -> Target {
         let probed = self.probe(subject, |tree| {
             let mut systems = [wanted.system, BuildSystem::Cmake, BuildSystem::Make].into_iter();
             (Era::of(tree), systems.find(|system| system.target(tree, self.tool()).is_some()))
         });
-        let is_prebuilt = probed.is_none();
+        let is_prebuilt = matches!(subject.source, Source::Prebuilt(_));
         let (era, system) = probed.unwrap_or_else(|| (Era::of_binary(self.models.only_container()), None));
         let variant = Variant { system: system.unwrap_or(wanted.system), shape: era.shape_for(wanted.shape) };
         let takes_model = self.plan.workload.needs_model() || !self.plan.models.is_empty();
@@ -193,7 +209,10 @@ impl Planner {
             None => variant.system.to_string(),
         };
         let setup = Setup {
-            container: era.container.map(|wanted| model.container().unwrap_or(wanted)),
+            container: era
+                .container
+                .filter(|_| takes_model || !matches!(subject.source, Source::Folder(_)))
+                .map(|wanted| model.container().unwrap_or(wanted)),
             model: model.label(),
             build: builder + &self.common.build,
             compiler: if is_prebuilt { String::new() } else { self.common.compiler.clone() },
@@ -202,7 +221,7 @@ impl Planner {
         let shared = self.setups.borrow().get(&setup).cloned();
         let setup = shared.unwrap_or_else(|| Arc::new(setup));
         self.setups.borrow_mut().insert(setup.clone());
-        Target { subject: subject.clone(), era, variant, model, setup, layout: 0 }
+        Target { planner: self.clone(), subject: subject.clone(), era, variant, model, setup, layout: 0 }
     }
 
     /// `None` for a prebuilt binary. The error is the row's note.
@@ -224,6 +243,10 @@ impl Planner {
 }
 
 impl Target {
+    pub fn workload(&self) -> &Workload {
+        &self.planner.plan.workload
+    }
+
     pub fn commit(&self) -> &Commit {
         &self.subject.commit
     }

@@ -1,11 +1,12 @@
 //! Answers a search's steps with real builds and runs, or from the journal.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Lab, Target, Work};
+use super::{Lab, Planner, Target, Work};
 use crate::process::interrupt::{self, Interrupted};
 use crate::record::metric::{Metric, log_ratio};
 use crate::record::verdict::{Difference, Size};
@@ -35,6 +36,12 @@ impl Budget {
         Self::Work { builds: builds.saturating_add(work.builds), runs: runs.saturating_add(work.runs) }
     }
 
+    /// For one of `searches` that are still to come, after `work`. Each gets the same part of the time that is left.
+    pub fn share(self, work: Work, searches: usize) -> Self {
+        let Self::Until(deadline) = self else { return self.renewed(work) };
+        Self::Until(Instant::now() + deadline.saturating_duration_since(Instant::now()) / searches.max(1) as u32)
+    }
+
     fn allows(self, work: Work, step: Step) -> bool {
         match (self, step) {
             (Self::Until(deadline), _) => Instant::now() < deadline,
@@ -45,8 +52,10 @@ impl Budget {
 }
 
 /// What a search is to judge by, and within which limits.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Terms {
+    /// The cell's.
+    pub planner: Rc<Planner>,
     pub metric: Metric,
     /// Relative: 0.05 is 5%.
     pub min_effect: f64,
@@ -55,10 +64,16 @@ pub struct Terms {
     pub resume: bool,
 }
 
+impl Terms {
+    pub fn for_cell(&self, planner: &Rc<Planner>) -> Self {
+        Self { planner: planner.clone(), metric: planner.plan.metric.clone(), ..self.clone() }
+    }
+}
+
 pub struct Referee<'r, 'a> {
     pub lab: &'r mut Lab<'a>,
-    targets: &'r [Target],
-    terms: &'r Terms,
+    pub targets: &'r [Target],
+    pub terms: &'r Terms,
     codes: HashMap<String, u64>,
     /// The journal's duels that this search has not seen yet.
     stored: HashMap<[Binary; 2], VecDeque<[Sample; 2]>>,
@@ -246,7 +261,7 @@ impl<'r, 'a> Referee<'r, 'a> {
             let figures: Vec<[f64; 2]> = duels.iter().filter_map(both).collect();
             let side = |side: usize| median(&figures.iter().map(|pair| pair[side]).collect::<Vec<_>>());
             let results: Vec<f64> = figures.iter().map(|[older, newer]| log_ratio(*older, *newer)).collect();
-            let (estimate, interval) = search::interval(&results, self.terms.min_effect.ln_1p())?;
+            let (estimate, interval) = search::interval(&results, self.terms.min_effect.ln_1p(), 1)?;
             let size = Size::from_logs(estimate.size, interval, results.len(), 1.0);
             Some(Difference {
                 metric: name.clone(),

@@ -1,10 +1,12 @@
 //! After a sweep, bisects around each of its steps.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 
 use super::bisect::{self, Brief};
 use super::referee::{Budget, Terms};
-use super::{Lab, Subject};
+use super::{Lab, Planner, Subject};
 use crate::process::interrupt;
 use crate::record::verdict::Finding;
 
@@ -18,7 +20,7 @@ pub fn run(lab: &mut Lab<'_>, subjects: &[Subject], mut steps: Vec<[u64; 2]>, br
     let between = steps.windows(2).map(|pair| index_at(pair[0][1].midpoint(pair[1][0])));
     let mut cuts: Vec<usize> = [0]
         .into_iter()
-        .chain(between.map(|cut| nearest_that_ran(lab, subjects, cut)))
+        .chain(between.map(|cut| nearest_that_ran(lab, &brief.terms.planner, subjects, cut)))
         .chain([subjects.len() - 1])
         .collect();
     cuts.sort_unstable();
@@ -39,12 +41,12 @@ pub fn run(lab: &mut Lab<'_>, subjects: &[Subject], mut steps: Vec<[u64; 2]>, br
 }
 
 /// A piece must end at a commit that works.
-fn nearest_that_ran(lab: &Lab<'_>, subjects: &[Subject], index: usize) -> usize {
-    let wanted = lab.planner.preferred([&subjects[0], &subjects[subjects.len() - 1]]);
+fn nearest_that_ran(lab: &Lab<'_>, planner: &Rc<Planner>, subjects: &[Subject], index: usize) -> usize {
+    let wanted = planner.preferred([&subjects[0], &subjects[subjects.len() - 1]]);
     let ran = |index: &usize| {
         subjects
             .get(*index)
-            .and_then(|subject| lab.row(&lab.planner.target(subject, wanted)))
+            .and_then(|subject| lab.row(&planner.target(subject, wanted)))
             .is_some_and(|row| row.failure().is_none())
     };
     (0..subjects.len()).flat_map(|distance| [index + distance, index.saturating_sub(distance)]).find(ran).unwrap_or(0)

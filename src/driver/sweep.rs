@@ -1,5 +1,6 @@
 //! Measures a range: which commits, and in which order.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -14,7 +15,7 @@ pub enum Thinning {
 }
 
 /// The targets of a sweep over `subjects`, oldest first. Both ends are always among them.
-pub fn select(planner: &Planner, subjects: &[Subject], filter: &Filter, thinning: Thinning) -> Result<Vec<Target>> {
+pub fn select(planner: &Rc<Planner>, subjects: &[Subject], filter: &Filter, thinning: Thinning) -> Result<Vec<Target>> {
     let (Some(first), Some(last)) = (subjects.first(), subjects.last()) else { return Ok(Vec::new()) };
     let wanted = planner.preferred([first, last]);
     let matters = planner.that_matter(subjects, filter, wanted.system)?;
@@ -60,7 +61,7 @@ fn needs_bridge(older: &Target, newer: &Target) -> bool {
 }
 
 /// One of `between` in both variants: the last if it can, else the first that can.
-fn bridge(planner: &Planner, between: &[Subject], variants: [Variant; 2]) -> Option<[Target; 2]> {
+fn bridge(planner: &Rc<Planner>, between: &[Subject], variants: [Variant; 2]) -> Option<[Target; 2]> {
     let in_both = |subject: &Subject| {
         let targets = variants.map(|variant| planner.target(subject, variant));
         (targets[0].variant == variants[0] && targets[1].variant == variants[1]).then_some(targets)
@@ -104,10 +105,11 @@ fn visit(lab: &mut Lab<'_>, target: &Target, [pass, runs]: [usize; 2], tally: &m
     // Another writer may have done it meanwhile.
     lab.store.refresh()?;
     if missing(lab, target, pass) > 0 {
-        let copied = if lab.planner.plan.no_cache { None } else { lab.copy_twin(target)? };
+        let copied = if target.planner.plan.no_cache { None } else { lab.copy_twin(target)? };
         let sample = copied.map_or_else(|| lab.measure(target, None), Ok)?;
+        let cell = if lab.suite.is_one_cell() { String::new() } else { format!(" {}", target.workload().name) };
         lab.progress.log(&format!(
-            "[{}/{}] {} {}",
+            "[{}/{}] {}{cell} {}",
             tally.done + 1,
             tally.total,
             target.commit().short(),

@@ -46,6 +46,11 @@ impl Repo {
         Ok(repo)
     }
 
+    /// Whether there is a repository at or above `path`, even one that cannot be opened.
+    pub fn is_above(path: &Path) -> bool {
+        !Repository::discover(path).is_err_and(|error| error.code() == git2::ErrorCode::NotFound)
+    }
+
     fn is_partial(&self) -> Result<bool> {
         let config = self.inner.config()?;
         let mut entries = config.entries(Some(r"^remote\..*\.promisor$|^extensions\.partialclone$"))?;

@@ -1,5 +1,6 @@
-//! Reads the files that people already have: pasted logs, `llama-bench` output and older CSVs.
+//! Reads the files that people already have: pasted logs, `llama-bench` output, older CSVs and run folders.
 
+pub mod folder;
 mod sheet;
 
 use std::sync::LazyLock;

@@ -8,7 +8,7 @@ use regex::Regex;
 use super::probe::Tree;
 use super::recipe::BuildSystem;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ValueEnum)]
 pub enum Backend {
     Cpu,
     Cuda,

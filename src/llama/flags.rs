@@ -33,6 +33,7 @@ const SYNONYMS: &[&[&str]] = &[
     &["-o", "--output"],
     &["-b", "--batch-size"],
     &["-ngl", "--n-gpu-layers", "--gpu-layers"],
+    &["-np", "--parallel"],
     &["-fa", "--flash-attn"],
     &["-no-cnv", "--no-conversation"],
 ];
@@ -61,12 +62,22 @@ pub fn value_of<'a>(arguments: &'a [String], flag: &str) -> Option<&'a str> {
 /// The fixed arguments, less those that `extra` overrides, then `extra`.
 pub fn arguments(tool: Tool, threads: usize, backend: Option<Backend>, extra: &[String]) -> Vec<String> {
     let threads = threads.to_string();
-    let fixed = if tool == Tool::Generator { GENERATOR } else { BENCH };
+    let fixed = match tool {
+        Tool::Generator => GENERATOR,
+        Tool::Bench => BENCH,
+        Tool::Server => &[],
+    };
     let layers = backend.map(|backend| ("-ngl", backend.layers()));
     let defaults = [("-t", threads.as_str())].into_iter().chain(fixed.iter().copied()).chain(layers);
-    // llama-bench adds a repeated flag's values up, so an overridden default must go.
-    let kept = defaults.filter(|(flag, _)| value_of(extra, flag).is_none());
-    kept.flat_map(|(flag, value)| [flag.to_owned(), value.to_owned()]).chain(extra.iter().cloned()).collect()
+    overridden(&defaults.flat_map(|(flag, value)| [flag.to_owned(), value.to_owned()]).collect::<Vec<_>>(), extra)
+}
+
+/// `base` without the flags that `extra` gives again, then `extra`. Appending alone would
+/// not do: llama-bench adds a repeated flag's values up.
+pub fn overridden(base: &[String], extra: &[String]) -> Vec<String> {
+    let is_given_again = |flag: &str| is_flag(flag) && spellings(flag).iter().any(|name| extra.contains(name));
+    let kept = base.chunk_by(|_, next| !is_flag(next)).filter(|words| !is_given_again(&words[0]));
+    kept.flatten().chain(extra).cloned().collect()
 }
 
 /// What a binary's `--help` says that it takes.
@@ -129,7 +140,7 @@ impl Help {
             (Some(false), false, _) => &[],
             (Some(true), false, _) => &["-fa"],
             (Some(on), true, Tool::Bench) => &["-fa", if on { "1" } else { "0" }],
-            (Some(on), true, Tool::Generator) => &["-fa", if on { "on" } else { "off" }],
+            (Some(on), true, _) => &["-fa", if on { "on" } else { "off" }],
             (None, ..) => &["-fa", value],
         };
         words.iter().map(ToString::to_string).collect()

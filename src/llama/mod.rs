@@ -15,7 +15,7 @@ pub mod recipe;
 pub mod timings;
 
 /// The program of llama.cpp that a workload runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub enum Tool {
     /// The text generator: main, llama-cli or llama-completion.
     #[value(name = "main", aliases = ["llama-cli", "llama-completion"])]
@@ -23,6 +23,9 @@ pub enum Tool {
     /// Prompt and generation speed, measured apart.
     #[value(name = "llama-bench")]
     Bench,
+    /// The HTTP server, under load.
+    #[value(name = "server", alias = "llama-server")]
+    Server,
 }
 
 impl Tool {
@@ -30,6 +33,7 @@ impl Tool {
         match self {
             Self::Generator => "main",
             Self::Bench => "llama-bench",
+            Self::Server => "server",
         }
     }
 
@@ -38,6 +42,7 @@ impl Tool {
         match self {
             Self::Generator => &["llama-completion", "llama-cli", "main"],
             Self::Bench => &["llama-bench"],
+            Self::Server => &["llama-server", "server"],
         }
     }
 }

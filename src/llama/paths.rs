@@ -41,11 +41,16 @@ const GENERATOR: &[&str] = &[
 ];
 const BENCH: &[&str] = &["{examples,tools}/llama-bench/*.cpp"];
 
+const SERVER: &[&str] = &["common/{sampling,arg,chat}*", "{examples,tools}/server/*.{cpp,h,hpp}", "vendor/cpp-httplib"];
 const MAKE: &[&str] = &["Makefile"];
 const CMAKE: &[&str] = &["CMakeLists.txt", "ggml/CMakeLists.txt", "ggml/src/CMakeLists.txt"];
 
 pub fn that_matter(tool: Tool, system: BuildSystem, backend: Option<Backend>) -> Vec<String> {
-    let program = if tool == Tool::Generator { GENERATOR } else { BENCH };
+    let program = match tool {
+        Tool::Generator => GENERATOR,
+        Tool::Bench => BENCH,
+        Tool::Server => SERVER,
+    };
     let build = if system == BuildSystem::Make { MAKE } else { CMAKE };
     let globs = [LIBRARY, program, build].into_iter().flatten().map(ToString::to_string);
     globs.chain(backend.map(Backend::paths).unwrap_or_default()).collect()

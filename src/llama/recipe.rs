@@ -45,6 +45,15 @@ fn targets(tool: Tool, system: BuildSystem) -> &'static [(Probe, &'static str)] 
         (Tool::Bench, BuildSystem::Cmake) => {
             &[(Has("tools/llama-bench"), "llama-bench"), (Has("examples/llama-bench/CMakeLists.txt"), "llama-bench")]
         }
+        (Tool::Server, BuildSystem::Make) => &[
+            (All(&[Says(MAKEFILE, r"^llama-server *:"), MAKE_IS_ALIVE]), "llama-server"),
+            (All(&[Says(MAKEFILE, r"^server *:"), MAKE_IS_ALIVE]), "server"),
+        ],
+        (Tool::Server, BuildSystem::Cmake) => &[
+            (Has("tools/server"), "llama-server"),
+            (Says(&["examples/server/CMakeLists.txt"], "llama-server"), "llama-server"),
+            (Has("examples/server/CMakeLists.txt"), "server"),
+        ],
     }
 }
 
@@ -54,12 +63,12 @@ const CMAKE_OFF: &[&str] = &[
     "LLAMA_CURL",
     "LLAMA_OPENSSL",
     "LLAMA_BUILD_TESTS",
-    "LLAMA_BUILD_SERVER",
     "LLAMA_BUILD_UI",
     "LLAMA_USE_PREBUILT_UI",
     "LLAMA_CCACHE",
     "GGML_CCACHE",
 ];
+const SERVER_SWITCH: &[&str] = &["LLAMA_BUILD_SERVER"];
 const MAKE_ON: &[&str] = &["LLAMA_NO_CCACHE", "GGML_NO_CCACHE"];
 
 /// The folder, inside the exported tree, that CMake builds in.
@@ -117,6 +126,10 @@ impl Recipe {
             BuildSystem::Cmake => ["CMAKE_BUILD_TYPE=Release".into(), "BUILD_SHARED_LIBS=OFF".into()]
                 .into_iter()
                 .chain(declared(CMAKE_OFF).map(|name| format!("{name}=OFF")))
+                .chain(
+                    declared(SERVER_SWITCH)
+                        .map(|name| format!("{name}={}", if tool == Tool::Server { "ON" } else { "OFF" })),
+                )
                 .collect(),
         };
         if let Some(backend) = backend {

@@ -170,6 +170,12 @@ impl Client {
         self.ask(self.http.get(self.endpoint.url("/health", false))).is_some_and(|(status, _)| status != 503)
     }
 
+    /// Whether it is a llama.cpp that says that its model is not yet loaded.
+    pub fn is_loading(&self) -> bool {
+        let answer = self.ask(self.http.get(self.endpoint.url("/health", false)));
+        answer.is_some_and(|(status, body)| status == 503 && body.to_string().to_lowercase().contains("loading model"))
+    }
+
     /// Learns the server's model and make. Returns how many tokens it makes of `text`, if it can say.
     pub fn introduce(&mut self, text: &str) -> Option<usize> {
         let (_, models) = self.ask(self.http.get(self.endpoint.url("/models", true)))?;

@@ -94,7 +94,7 @@ impl Replies {
     }
 
     pub fn output_tokens(&self) -> f64 {
-        self.good().map(|reply| reply.output_tokens() as f64).sum()
+        self.good().fold(0.0, |sum, reply| sum + reply.output_tokens() as f64)
     }
 
     pub fn error_rate(&self) -> f64 {

@@ -9,7 +9,8 @@ pub mod platform;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -37,6 +38,8 @@ pub enum Exit {
     Code(i32),
     Signal(i32),
     TimedOut,
+    /// Its watcher had no more need of it.
+    Stopped,
     NotStarted(String),
 }
 
@@ -98,12 +101,32 @@ impl Job {
     }
 
     pub fn run(&self) -> Result<Finished> {
-        self.run_watched(|_| {})
+        self.run_watched(|_| true)
     }
 
-    /// Runs to the end, calling `watch` now and then with the pid of which the
-    /// job's processes are descendants. Fails with `Interrupted` on Ctrl-C.
-    pub fn run_watched(&self, mut watch: impl FnMut(u32)) -> Result<Finished> {
+    /// Runs to the end, or until `watch` answers false. That is called now and then with the
+    /// pid of which the job's processes are descendants. Fails with `Interrupted` on Ctrl-C.
+    pub fn run_watched(&self, mut watch: impl FnMut(u32) -> bool) -> Result<Finished> {
+        let (mut running, started) = (self.start(|_| {})?, Instant::now());
+        let mut stopped = None;
+        while stopped.is_none() && interrupt::check().is_ok() && matches!(running.child.wait_timeout(TICK), Ok(None)) {
+            let is_wanted = watch(running.child.id());
+            stopped = if is_wanted {
+                (started.elapsed() >= self.timeout).then_some(Exit::TimedOut)
+            } else {
+                Some(Exit::Stopped)
+            };
+        }
+        let finished = running.finish()?;
+        interrupt::check()?;
+        Ok(Finished {
+            exit: stopped.filter(|_| finished.exit == platform::KILLED).unwrap_or(finished.exit),
+            ..finished
+        })
+    }
+
+    /// Starts the job, with no time limit. `read` gets its output first; what that leaves is captured.
+    pub fn start(&self, read: impl FnOnce(&mut ChildStdout) + Send + 'static) -> Result<Running> {
         interrupt::check()?;
         let mut command = platform::own_command(launcher::NAME)?;
         command.args(&self.command).current_dir(&self.dir).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -114,26 +137,29 @@ impl Job {
             };
         }
         let (mut child, lifeline) = Lifeline::spawn(command).with_context(|| format!("cannot start `{self}`"))?;
-        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
-        std::thread::scope(|scope| {
-            let stdout = scope.spawn(|| stdout.map(Capture::drain));
-            let stderr = scope.spawn(|| stderr.map(Capture::drain));
-            let started = Instant::now();
-            let mut timed_out = false;
-            while !timed_out && interrupt::check().is_ok() && matches!(child.wait_timeout(TICK), Ok(None)) {
-                watch(child.id());
-                timed_out = started.elapsed() >= self.timeout;
-            }
-            let Report { exit, usage } = lifeline.finish();
-            child.wait()?;
-            interrupt::check()?;
-            Ok(Finished {
-                exit: if timed_out && matches!(exit, Exit::Signal(_)) { Exit::TimedOut } else { exit },
-                usage,
-                stdout: stdout.join().ok().flatten().unwrap_or_default(),
-                stderr: stderr.join().ok().flatten().unwrap_or_default(),
-            })
-        })
+        let (mut stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("a job has no pipes")?;
+        let stdout = std::thread::spawn(move || {
+            read(&mut stdout);
+            Capture::drain(stdout)
+        });
+        Ok(Running { child, lifeline, drains: [stdout, std::thread::spawn(|| Capture::drain(stderr))] })
+    }
+}
+
+/// A job that has been started. Dropping this ends it.
+pub struct Running {
+    child: Child,
+    lifeline: Lifeline,
+    drains: [JoinHandle<Capture>; 2],
+}
+
+impl Running {
+    /// Stops the job if it still runs, and returns once it is gone.
+    pub fn finish(mut self) -> Result<Finished> {
+        let Report { exit, usage } = self.lifeline.finish();
+        self.child.wait()?;
+        let [stdout, stderr] = self.drains.map(|drain| drain.join().unwrap_or_default());
+        Ok(Finished { exit, usage, stdout, stderr })
     }
 }
 
@@ -181,6 +207,7 @@ impl fmt::Display for Exit {
                 None => write!(f, "killed by signal {signal}"),
             },
             Self::TimedOut => write!(f, "stopped at the time limit"),
+            Self::Stopped => write!(f, "stopped when its work was done"),
             Self::NotStarted(why) => write!(f, "could not start: {why}"),
         }
     }

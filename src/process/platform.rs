@@ -23,6 +23,8 @@ use super::{Cores, Exit};
 
 pub const IS_LINUX: bool = cfg!(target_os = "linux");
 
+/// How a job ends that we have stopped.
+pub const KILLED: Exit = Exit::Signal(Signal::KILL.as_raw());
 /// Where the loader looks first for shared libraries.
 pub const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 

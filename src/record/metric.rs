@@ -1,5 +1,7 @@
 //! The names of the built-in metrics, and how each is judged.
 
+use serde::{Deserialize, Serialize};
+
 pub const LOAD_MS: &str = "load_ms";
 pub const SAMPLE_MS: &str = "sample_ms";
 pub const PROMPT_MS: &str = "prompt_ms";
@@ -12,8 +14,49 @@ pub const CPU_S: &str = "cpu_s";
 pub const WALL_S: &str = "wall_s";
 pub const TOKENS_PER_S: &str = "tokens_per_s";
 pub const PROMPT_TOKENS_PER_S: &str = "prompt_tokens_per_s";
+pub const TTFT_MS: &str = "ttft_ms";
+pub const TPOT_MS: &str = "tpot_ms";
+pub const E2E_MS: &str = "e2e_ms";
+pub const ERROR_RATE: &str = "error_rate";
+pub const DEVICE_MEM_MB: &str = "device_mem_mb";
+pub const DEVICE_MEM_PERCENT: &str = "device_mem_percent";
+pub const POWER_W: &str = "power_w";
+pub const ENERGY_J: &str = "energy_j";
+pub const ENERGY_J_PER_TOKEN: &str = "energy_j_per_token";
+/// A metric of this name tells how many tokens the user's own command made.
+pub const TOKENS: &str = "tokens";
 /// Not a figure: asks `bisect` for the first commit that fails.
 pub const FAILURE: &str = "failure";
+/// Not a figure: asks whether the text that a run makes has changed.
+pub const OUTPUT: &str = "output";
+
+/// Taken from the replies of a server under load: three quantiles of each time, then the rest.
+pub const OF_LOAD: [&str; 11] = [
+    TTFT_MS,
+    "ttft_p90_ms",
+    "ttft_p99_ms",
+    TPOT_MS,
+    "tpot_p90_ms",
+    "tpot_p99_ms",
+    E2E_MS,
+    "e2e_p90_ms",
+    "e2e_p99_ms",
+    TOKENS_PER_S,
+    ERROR_RATE,
+];
+pub const OF_SENSORS: [&str; 5] = [DEVICE_MEM_MB, DEVICE_MEM_PERCENT, POWER_W, ENERGY_J, ENERGY_J_PER_TOKEN];
+/// The units that the ends of names stand for.
+const UNITS: [(&str, &str); 9] = [
+    ("tokens_per_s", "tokens/s"),
+    ("_ms", "ms"),
+    ("_s", "s"),
+    ("_kb", "KiB"),
+    ("_mb", "MiB"),
+    ("_percent", "%"),
+    ("_w", "W"),
+    ("_j", "J"),
+    ("_j_per_token", "J/token"),
+];
 
 /// Taken from the process, so every workload has them.
 pub const OF_ANY_PROCESS: [&str; 3] = [PEAK_RSS_KB, CPU_S, WALL_S];
@@ -37,16 +80,24 @@ pub const TEXT_COLUMNS: [&str; 9] =
     ["commit", "format", "status", "workload", "runs", "date", "subject", "setup", "note"];
 
 /// A metric and the direction in which it gets better.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Metric {
     pub name: String,
     pub higher_is_better: bool,
+    pub unit: String,
 }
 
 impl Metric {
     /// Token rates are better when higher; everything else is taken as a cost.
     pub fn named(name: &str) -> Self {
-        Self { name: name.to_owned(), higher_is_better: name.ends_with(TOKENS_PER_S) }
+        let unit = UNITS.iter().find(|(end, _)| name.ends_with(end)).map_or("", |(_, unit)| unit);
+        let unit = if name.ends_with("_per_s") && unit == "s" { "1/s" } else { unit };
+        Self { name: name.to_owned(), higher_is_better: name.ends_with(TOKENS_PER_S), unit: unit.to_owned() }
+    }
+
+    /// False for `failure` and `output`, which one run settles.
+    pub fn is_figure(&self) -> bool {
+        ![FAILURE, OUTPUT].contains(&self.name.as_str())
     }
 
     /// +1 where a rise is a regression, -1 where a fall is.

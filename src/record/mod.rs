@@ -1,5 +1,6 @@
 //! The plain types that every other module shares.
 
+pub mod cell;
 mod container;
 mod digest;
 pub mod metric;
@@ -7,6 +8,7 @@ pub mod number;
 mod row;
 pub mod seam;
 mod setup;
+mod shard;
 mod text;
 pub mod verdict;
 
@@ -19,8 +21,9 @@ use serde::{Deserialize, Serialize};
 
 pub use container::Container;
 pub use digest::{digest, fingerprint};
-pub use row::{Row, Sample};
+pub use row::{Row, Sample, Tie};
 pub use setup::{Quirk, Setup};
+pub use shard::{Shard, Swept};
 pub use text::{clipped, counted, did_you_mean, one_line, read_file, read_text};
 
 /// Figures by metric name. An absent figure has no entry; it is never 0.

@@ -36,6 +36,9 @@ pub struct Sample {
     /// Names a run that came from a file, so that it is stored once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub imported: Option<String>,
+    /// The text that it made, for `--metric output`; of a long one, its start and a digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
     /// Milliseconds from the start, and RSS in KB. Kept for one run of each row.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rss_trace: Vec<[u64; 2]>,
@@ -54,6 +57,7 @@ impl Sample {
             duel: None,
             same_as: None,
             imported: None,
+            output: None,
             rss_trace: Vec::new(),
         }
     }
@@ -70,9 +74,24 @@ pub struct Row {
     pub setup: Arc<Setup>,
     pub quirks: Vec<Quirk>,
     pub samples: Vec<Sample>,
+    /// Set where a report has put the figures on another shard's scale.
+    pub tie: Option<Tie>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tie {
+    /// Equal for rows that were scaled alike.
+    pub batch: usize,
+    /// How many commits the scale rests on.
+    pub references: usize,
 }
 
 impl Row {
+    /// It was measured only to tie its shard to others.
+    pub fn is_reference(&self) -> bool {
+        self.tie.is_none() && self.setup.shard.as_ref().is_some_and(|shard| !shard.owns(&self.commit))
+    }
+
     pub fn good_runs(&self) -> impl Iterator<Item = &Sample> {
         self.samples.iter().filter(|sample| sample.is_ok())
     }
@@ -114,7 +133,8 @@ impl Row {
             let log = failure.log.iter().map(|log| format!("see {log}"));
             return [failure.note.clone()].into_iter().chain(log).collect();
         }
-        let mut notes: BTreeSet<String> = BTreeSet::new();
+        let mut notes =
+            BTreeSet::from_iter(self.is_reference().then(|| "a reference, which ties this shard to others".to_owned()));
         let mut failures: BTreeMap<Status, usize> = BTreeMap::new();
         for sample in &self.samples {
             if sample.is_ok() {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::metric::{EVAL_MS, LOAD_MS, TOKEN_MS, TOTAL_MS};
-use super::{Container, digest};
+use super::{Container, Shard, digest};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,6 +19,8 @@ pub struct Setup {
     /// Processor, cores, memory and system.
     pub machine: String,
     pub host: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
 }
 
 impl Setup {
@@ -36,8 +38,10 @@ impl Setup {
             &self.host,
             &meaning,
         ];
-        let tag = format!("#{}", &digest(parts)[..6]);
-        let words = [&container, first_word(&self.model), first_word(&self.build), &tag];
+        let (shard, exactly) =
+            self.shard.as_ref().map(|shard| (shard.to_string(), serde_json::json!(shard).to_string())).unzip();
+        let (shard, tag) = (shard.unwrap_or_default(), format!("#{}", &digest(parts.into_iter().chain(&exactly))[..6]));
+        let words = [&container, first_word(&self.model), first_word(&self.build), &shard, &tag];
         words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
     }
 }

@@ -57,7 +57,18 @@ pub struct Culprit {
     /// The lines that only the parent's log has, and those that only its own has.
     pub log_lines: [Vec<String>; 2],
     pub revert: Option<Revert>,
+    /// What it does to the suite's other cells.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_cells: Vec<CellChange>,
     pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CellChange {
+    pub workload: String,
+    pub metric: String,
+    /// `None` if it could not be measured.
+    pub size: Option<Size>,
 }
 
 /// What taking a culprit's change out of the bad end does.
@@ -92,6 +103,7 @@ pub enum Reason {
     Unconfirmed,
     Layout,
     Seam,
+    Unrepeatable,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -145,6 +157,7 @@ pub enum Ruling {
 
 #[derive(Clone, Debug)]
 pub struct Comparison {
+    pub workload: String,
     pub sides: [Commit; 2],
     pub metric: String,
     pub min_effect: f64,
@@ -154,6 +167,19 @@ pub struct Comparison {
 }
 
 impl Comparison {
+    /// The one that stands for a whole suite: the gravest ruling, and of those the largest change.
+    pub fn gravest(all: &[Self], better_is_news: bool) -> Option<&Self> {
+        let gravity = |each: &Self| match each.ruling {
+            Ruling::Worse => 4,
+            Ruling::Better if better_is_news => 3,
+            Ruling::CannotTell(_) => 2,
+            Ruling::Better | Ruling::NoChange => 1,
+            Ruling::Identical => 0,
+        };
+        let size = |each: &Self| each.size().map_or(0.0, |size| size.change.ln_1p().abs());
+        all.iter().max_by(|a, b| gravity(a).cmp(&gravity(b)).then(size(a).total_cmp(&size(b))))
+    }
+
     pub fn size(&self) -> Option<Size> {
         self.differences.iter().find(|difference| difference.metric == self.metric)?.size
     }

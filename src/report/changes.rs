@@ -12,6 +12,10 @@ use crate::stats::steps::{self, Repeats};
 
 /// Noise moves a step that a sweep sees by up to this many rows from where a bisect finds it.
 const BLUR: usize = 5;
+/// Lower than elsewhere, since a step at a border is one place to test and not hundreds.
+const LEAST_SCORE_AT_BORDER: f64 = 4.0;
+/// For normal noise, from the median of absolute values.
+const MEDIAN_TO_DEVIATION: f64 = 1.4826;
 
 pub struct Change<'a> {
     pub metric: &'a str,
@@ -178,5 +182,20 @@ fn in_stretch<'a>(mut rows: Vec<&'a Row>, metric: &'a str) -> Vec<Change<'a>> {
             score: Some(step.score),
         }
     };
-    steps::find(&points, Repeats::of(&runs)).into_iter().map(change).collect()
+    let found = steps::find(&points, Repeats::of(&runs)).into_iter();
+    found.filter_map(|step| across_border(step, &rows, &points)).map(change).collect()
+}
+
+/// A shard's scale has an error of its own, which moves all its points at once.
+/// `None` if that can explain the step.
+fn across_border(step: steps::Step, rows: &[&Row], points: &[f64]) -> Option<steps::Step> {
+    let near = &rows[step.index.saturating_sub(BLUR)..rows.len().min(step.index + BLUR)];
+    let borders = near.windows(2).filter_map(|pair| pair[0].tie.zip(pair[1].tie)).filter(|(a, b)| a.batch != b.batch);
+    let Some(references) = borders.map(|(a, b)| a.references.min(b.references)).min() else { return Some(step) };
+    let gaps: Vec<f64> = points.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
+    // A reference's two measurements differ as two neighbours do.
+    let scale_error = MEDIAN_TO_DEVIATION * median(&gaps)? / (references as f64).sqrt();
+    let standard_error = step.standard_error.hypot(scale_error);
+    let score = if scale_error > 0.0 { (step.after - step.before).abs() / standard_error } else { step.score };
+    (score >= LEAST_SCORE_AT_BORDER).then_some(steps::Step { standard_error, score, ..step })
 }

@@ -9,7 +9,7 @@ use crate::record::{Commit, Row, counted, one_line};
 const MOST_LISTED: usize = 100;
 
 /// Outside text that stays text: in a table too, and without a mention or an issue link.
-fn text(outside: &str) -> String {
+pub fn text(outside: &str) -> String {
     let escape = |c: char| match c {
         '<' => "&lt;".to_owned(),
         '>' => "&gt;".to_owned(),

@@ -1,8 +1,12 @@
 //! Turns rows and verdicts into text for people and JSON for programs.
 
+pub mod calibration;
 pub mod changes;
+pub mod comparison;
+pub mod export;
 pub mod html;
 pub mod markdown;
+pub mod pivot;
 mod privacy;
 pub mod sweep;
 pub mod verdict;
@@ -11,14 +15,18 @@ pub mod xlsx;
 use comfy_table::{CellAlignment, Table};
 
 use crate::record::Row;
-use crate::record::metric::{OF_ANY_PROCESS, OF_TIMING_LINES, PEAK_RSS_KB, PROMPT_TOKEN_MS, TOKEN_MS};
+use crate::record::metric::{
+    OF_ANY_PROCESS, OF_LOAD, OF_SENSORS, OF_TIMING_LINES, PEAK_RSS_KB, PROMPT_TOKEN_MS, TOKEN_MS, TPOT_MS, TTFT_MS,
+};
 
-const HEADLINES: [&str; 3] = [TOKEN_MS, PROMPT_TOKEN_MS, PEAK_RSS_KB];
+const HEADLINES: [&str; 5] = [TPOT_MS, TTFT_MS, TOKEN_MS, PROMPT_TOKEN_MS, PEAK_RSS_KB];
 
 /// Sorts the user's own metrics first, then the headline ones, then the rest.
 fn by_importance(metric: &str) -> (usize, &str) {
     let is_built_in =
-        OF_TIMING_LINES.contains(&metric) || OF_ANY_PROCESS.contains(&metric) || metric.ends_with("tokens_per_s");
+        [&OF_TIMING_LINES[..], &OF_ANY_PROCESS, &OF_LOAD, &OF_SENSORS].iter().any(|names| names.contains(&metric))
+            || metric.ends_with("_mem_mb")
+            || metric.ends_with("tokens_per_s");
     let rank = HEADLINES.iter().position(|headline| *headline == metric).unwrap_or(HEADLINES.len());
     (if is_built_in { 1 + rank } else { 0 }, metric)
 }
@@ -27,7 +35,7 @@ fn by_importance(metric: &str) -> (usize, &str) {
 fn headline_metrics(row: &Row) -> Vec<&str> {
     let mut names: Vec<(usize, &str)> = row.metric_names().into_iter().map(by_importance).collect();
     names.sort_unstable();
-    names.into_iter().take(HEADLINES.len()).map(|(_, name)| name).collect()
+    names.into_iter().take(3).map(|(_, name)| name).collect()
 }
 
 /// About four significant digits.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::changes::{self, Change, Chart};
 use super::{HEADLINES, columns, figure, percent};
-use crate::record::metric::{PROMPT_TOKEN_MS, TOKEN_MS};
+use crate::record::metric::{Metric, PROMPT_TOKEN_MS, TOKEN_MS};
 use crate::record::{Container, Row, counted, seam};
 
 const SPARKLINE_WIDTH: usize = 60;
@@ -22,18 +22,19 @@ pub fn row_json(row: &Row) -> Value {
         "subject": row.commit.subject,
         "setup": row.setup.label(&row.quirks),
         "note": row.notes().join("; "),
+        "reference": row.is_reference(),
     })
 }
 
 /// `rows` are oldest first.
-pub fn summary(rows: &[&Row], main_metric: &str, changes: &[Change<'_>]) -> String {
+pub fn summary(rows: &[&Row], main_metrics: &[Metric], changes: &[Change<'_>]) -> String {
     let failed: Vec<&&Row> = rows.iter().filter(|row| row.failure().is_some()).collect();
     let mut parts =
         vec![format!("{}: {} ok, {} failed", counted(rows.len(), "row"), rows.len() - failed.len(), failed.len())];
-    let mut charts: Vec<Chart<'_>> = changes::charts(rows)
-        .filter(|chart| chart.metric == main_metric || HEADLINES.contains(&chart.metric))
-        .collect();
-    charts.sort_by_key(|chart| chart.metric != main_metric);
+    let is_main = |chart: &Chart<'_>| main_metrics.iter().any(|metric| metric.name == chart.metric);
+    let mut charts: Vec<Chart<'_>> =
+        changes::charts(rows).filter(|chart| is_main(chart) || HEADLINES.contains(&chart.metric)).collect();
+    charts.sort_by_key(|chart| !is_main(chart));
     parts.extend(section("", charts.iter().filter_map(trend).collect(), &[]));
     parts.extend(section("Largest steps:\n", changes.iter().map(change_cells).collect(), &[0, 2, 4]));
     if changes.is_empty() && rows.len() > failed.len() + 1 {

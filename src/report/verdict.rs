@@ -1,12 +1,12 @@
-//! The verdicts of `bisect`, `compare` and `check`. None claims more than its runs show.
+//! A bisect's verdict. It claims no more than its runs show.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{columns, figure, percent};
-use crate::record::metric::{PROMPT_TOKEN_MS, TOKEN_MS};
-use crate::record::verdict::{Bisection, Comparison, Culprit, Difference, Revert, Ruling, Size, Unresolved, Verdict};
+use super::{figure, percent};
+use crate::record::metric::{Metric, OUTPUT, PROMPT_TOKEN_MS, TOKEN_MS};
+use crate::record::verdict::{Bisection, CellChange, Culprit, Difference, Finding, Revert, Size, Unresolved, Verdict};
 use crate::record::{Commit, counted, tidy};
 
 const MOST_PARTS_LISTED: usize = 20;
@@ -25,9 +25,9 @@ fn byline(commit: &Commit) -> String {
 
 /// What the culprit did, in a few words.
 pub fn effect(culprit: &Culprit) -> String {
-    culprit
-        .size
-        .map_or("whether it builds and runs changes".into(), |change| format!("{} {}", culprit.metric, size(change)))
+    let unsized_effect =
+        if culprit.metric == OUTPUT { "the output changes" } else { "whether it builds and runs changes" };
+    culprit.size.map_or(unsized_effect.into(), |change| format!("{} {}", culprit.metric, size(change)))
 }
 
 pub fn bisection(bisection: &Bisection) -> String {
@@ -45,7 +45,7 @@ pub fn open_questions(bisection: &Bisection) -> String {
         if let Some(ends) = bisection.ends {
             text += &format!(": {}", size(ends));
         }
-        if bisection.metric != crate::record::metric::FAILURE {
+        if Metric::named(&bisection.metric).is_figure() {
             text += &format!(
                 "\n  a net change of {}% or more in the direction asked for is ruled out",
                 tidy(100.0 * bisection.min_effect)
@@ -102,7 +102,15 @@ pub fn explanation(culprit: &Culprit) -> Vec<String> {
         listed(culprit.touched.iter().map(file)).map(|files| format!("touches: {files}")),
         revert,
     ];
-    lines.into_iter().flatten().chain(culprit.notes.iter().cloned()).collect()
+    let cell = |cell: &CellChange| {
+        format!("in {}: {} {}", cell.workload, cell.metric, cell.size.map_or("was not measured".into(), size))
+    };
+    lines
+        .into_iter()
+        .flatten()
+        .chain(culprit.other_cells.iter().map(cell))
+        .chain(culprit.notes.iter().cloned())
+        .collect()
 }
 
 fn listed(items: impl Iterator<Item = String>) -> Option<String> {
@@ -136,7 +144,12 @@ fn unresolved(title: &str, open: &Unresolved) -> String {
     open.parts.iter().take(MOST_PARTS_LISTED).map(part).fold(text, |text, line| text + &line)
 }
 
-pub fn bisection_json(bisection: &Bisection) -> Value {
+pub fn finding_json(finding: &Finding) -> Value {
+    let bisection = &finding.bisection;
+    let cell = |cell: &CellChange| {
+        let (change, interval) = (cell.size.map(|size| size.change), cell.size.and_then(|size| size.interval));
+        json!({ "workload": cell.workload, "metric": cell.metric, "change": change, "interval": interval })
+    };
     let culprit = |culprit: &Culprit| {
         let last = culprit.commits.last().cloned().unwrap_or_default();
         json!({
@@ -153,6 +166,7 @@ pub fn bisection_json(bisection: &Bisection) -> Value {
             "touched": culprit.touched,
             "log_lines": log_diff(culprit),
             "revert": culprit.revert,
+            "other_cells": culprit.other_cells.iter().map(cell).collect::<Vec<_>>(),
             "notes": culprit.notes,
         })
     };
@@ -163,6 +177,7 @@ pub fn bisection_json(bisection: &Bisection) -> Value {
         "unresolved": bisection.unresolved.iter().map(unresolved).collect::<Vec<_>>(),
         "good": bisection.good.id,
         "bad": bisection.bad.id,
+        "workload": finding.workload,
         "metric": bisection.metric,
         "min_effect": bisection.min_effect,
         "change": bisection.ends.map(|size| size.change),
@@ -171,7 +186,7 @@ pub fn bisection_json(bisection: &Bisection) -> Value {
     })
 }
 
-fn differences_json(differences: &[Difference]) -> Value {
+pub fn differences_json(differences: &[Difference]) -> Value {
     let entry = |difference: &Difference| {
         let ([a, b], size) = (difference.medians, difference.size);
         let figures = json!({ "a": a, "b": b, "change": size.map(|size| size.change), "interval": size.and_then(|size| size.interval) });
@@ -199,46 +214,4 @@ pub fn difference_cells(names: [&str; 2], differences: &[Difference]) -> Vec<Vec
     };
     let header = ["metric", names[0], names[1], "change", "95% interval"].map(String::from).to_vec();
     [header].into_iter().chain(differences.iter().map(row)).collect()
-}
-
-pub fn comparison(comparison: &Comparison, is_one_sided: bool) -> String {
-    let [a, b] = comparison.sides.each_ref().map(Commit::short);
-    let measured =
-        comparison.size().map(|change| format!(": {} {}", comparison.metric, size(change))).unwrap_or_default();
-    let limit = tidy(100.0 * comparison.min_effect);
-    let headline = match &comparison.ruling {
-        Ruling::Worse => format!("{b} is worse than {a}{measured}"),
-        Ruling::Better => format!("{b} is better than {a}{measured}"),
-        Ruling::NoChange if is_one_sided => format!("{b} is not {limit}% worse than {a}{measured}"),
-        Ruling::NoChange => format!("no change of {limit}% or more{measured}"),
-        Ruling::Identical => format!("no change: {a} and {b} are identical code"),
-        Ruling::CannotTell(why) => format!("cannot tell, as {why}{measured}"),
-    };
-    let table = (!comparison.differences.is_empty())
-        .then(|| columns(difference_cells([a, b], &comparison.differences), &[1, 2, 3]));
-    let notes = comparison.notes.iter().map(|note| format!("note: {note}"));
-    table.into_iter().chain([headline]).chain(notes).collect::<Vec<_>>().join("\n\n")
-}
-
-pub fn comparison_json(comparison: &Comparison) -> Value {
-    let (verdict, direction) = match comparison.ruling {
-        Ruling::Worse => (Verdict::Found, Some("regression")),
-        Ruling::Better => (Verdict::Found, Some("improvement")),
-        Ruling::NoChange | Ruling::Identical => (Verdict::NoChange, None),
-        Ruling::CannotTell(_) => (Verdict::Inconclusive, None),
-    };
-    json!({
-        "verdict": verdict,
-        "direction": direction,
-        "a": comparison.sides[0].id,
-        "b": comparison.sides[1].id,
-        "metric": comparison.metric,
-        "min_effect": comparison.min_effect,
-        "change": comparison.size().map(|size| size.change),
-        "interval": comparison.size().and_then(|size| size.interval),
-        "identical": comparison.ruling == Ruling::Identical,
-        "why": if let Ruling::CannotTell(why) = &comparison.ruling { Some(why) } else { None },
-        "metrics": differences_json(&comparison.differences),
-        "notes": comparison.notes,
-    })
 }

@@ -15,13 +15,17 @@ const MOST_CHARTS: usize = 12;
 const LONGEST_TEXT: usize = 32_767;
 const CHART_DATA: &str = "Chart data";
 
-pub fn workbook(rows: &[&Row], changes: &[Change<'_>]) -> Result<Vec<u8>> {
+/// `levelled` are the `raw` rows with their shards on one scale.
+pub fn workbook([raw, levelled]: [&[&Row]; 2], changes: &[Change<'_>], pivot: Option<&Table>) -> Result<Vec<u8>> {
     let mut book = Workbook::new();
-    write_table(book.add_worksheet().set_name("Results")?, &Table::new(rows))?;
+    write_table(book.add_worksheet().set_name("Results")?, &Table::new(raw))?;
     write_table(book.add_worksheet().set_name("Changes")?, &changes_table(changes))?;
+    if let Some(pivot) = pivot {
+        write_table(book.add_worksheet().set_name("Pivot")?, pivot)?;
+    }
     let (mut charts, mut data) = (Worksheet::new(), Worksheet::new());
     data.set_name(CHART_DATA)?;
-    for (index, (title, series)) in (0u16..).zip(series(rows).take(MOST_CHARTS)) {
+    for (index, (title, series)) in (0u16..).zip(series(levelled).take(MOST_CHARTS)) {
         let column = 2 * index;
         data.write_row(0, column, ["commit", &title])?;
         let mut line = 0;

@@ -9,7 +9,8 @@ const ODDS: f64 = 40.0;
 
 /// The estimate from `results`, and the differences that betting has not ruled
 /// out. An end is infinite until there are enough duels to place it.
-pub fn interval(results: &[f64], min_effect: f64) -> Option<(Estimate, [f64; 2])> {
+/// The intervals of so many `cells` all hold together.
+pub fn interval(results: &[f64], min_effect: f64, cells: usize) -> Option<(Estimate, [f64; 2])> {
     let (mut noise, mut duels) = (Noise::new(min_effect), Duels::default());
     let mut bets = Vec::new();
     for (index, result) in results.iter().enumerate() {
@@ -27,7 +28,7 @@ pub fn interval(results: &[f64], min_effect: f64) -> Option<(Estimate, [f64; 2])
             let mut stake = 1.0;
             bets.iter().any(|(result, noise)| {
                 stake *= payoff(sign * result - value, min_effect.max(noise / 3.0), *noise);
-                stake >= ODDS
+                stake >= ODDS * cells as f64
             })
         };
         let [mut low, mut high] = [-reach, reach];

@@ -22,7 +22,7 @@ pub use duels::Estimate;
 pub use findings::{Culprit, Doubt, Findings, Open};
 pub use interval::interval;
 pub use machine::{Answer, Binary, Outlook, Search, Step};
-pub use pair::{Judgement, check, compare};
+pub use pair::{Judgement, check, compare, glance};
 
 /// Which way a change must go to be looked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -32,8 +32,30 @@ async fn are_identical(arena: &mut Arena) -> Result<bool, Halt> {
     arena.build_both(PAIR).await
 }
 
-/// Duels until the interval shows a change or rules one out.
-pub fn compare(min_effect: f64) -> Search<Judgement> {
+/// Makes so many duels, and judges nothing: it ends as `Stopped`, unless a side is broken.
+pub fn glance(min_effect: f64, duels: usize) -> Search<Judgement> {
+    let judge = async move |arena: &mut Arena| {
+        are_identical(arena).await?;
+        while arena.results(PAIR).len() < duels && !arena.noise.is_flat() {
+            arena.duel(PAIR).await?;
+        }
+        Ok(Judgement::Stopped)
+    };
+    start(min_effect, judge)
+}
+
+fn start(
+    min_effect: f64,
+    judge: impl AsyncFnOnce(&mut Arena) -> Result<Judgement, Halt> + 'static,
+) -> Search<Judgement> {
+    Search::new(
+        |mailbox| async move { judge(&mut Arena::new(mailbox, min_effect)).await.unwrap_or_else(Judgement::from) },
+    )
+}
+
+/// Duels until the interval shows a change or rules one out. The chance of a false
+/// alarm is shared among so many `cells`.
+pub fn compare(min_effect: f64, cells: usize) -> Search<Judgement> {
     let judge = async move |arena: &mut Arena| {
         if are_identical(arena).await? {
             while arena.results(PAIR).len() < DUELS_TO_SHOW {
@@ -44,7 +66,7 @@ pub fn compare(min_effect: f64) -> Search<Judgement> {
         arena.warm_up(PAIR).await?;
         loop {
             arena.duel(PAIR).await?;
-            let Some((estimate, [low, high])) = interval(arena.results(PAIR), min_effect) else { continue };
+            let Some((estimate, [low, high])) = interval(arena.results(PAIR), min_effect, cells) else { continue };
             // A small difference that is certain may still be layout, or too small to matter.
             let is_beyond = |end: f64, size: f64| end > min_effect / 5.0 && size >= min_effect / 2.0;
             if -min_effect * 0.99 < low && high < min_effect * 0.99 {
@@ -56,22 +78,19 @@ pub fn compare(min_effect: f64) -> Search<Judgement> {
             }
         }
     };
-    Search::new(|mailbox| async move {
-        judge(&mut Arena::new(mailbox, min_effect)).await.unwrap_or_else(|halt: Halt| halt.into())
-    })
+    start(min_effect, judge)
 }
 
 /// Asks only whether 1 is worse than 0.
-pub fn check(min_effect: f64) -> Search<Judgement> {
+pub fn check(min_effect: f64, cells: usize) -> Search<Judgement> {
+    let odds = Odds { to_pass: CHECK.to_pass * cells as f64, ..CHECK };
     let judge = async move |arena: &mut Arena| {
         if are_identical(arena).await? {
             return Ok(Judgement::Identical);
         }
         arena.warm_up(PAIR).await?;
-        let is_worse = arena.test(PAIR, min_effect, &[1.0], CHECK).await?.is_some() && !arena.is_too_small(PAIR);
+        let is_worse = arena.test(PAIR, min_effect, &[1.0], odds).await?.is_some() && !arena.is_too_small(PAIR);
         Ok(if is_worse { Judgement::Worse } else { Judgement::NoChange })
     };
-    Search::new(|mailbox| async move {
-        judge(&mut Arena::new(mailbox, min_effect)).await.unwrap_or_else(|halt: Halt| halt.into())
-    })
+    start(min_effect, judge)
 }

@@ -1,7 +1,151 @@
 //! Readings taken from the machine and from a running job.
 
+mod amd;
 mod machine;
 mod memory;
+pub mod monitor;
+mod nvml;
+mod rapl;
+pub mod series;
 
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
 pub use machine::Machine;
 pub use memory::TreeMemory;
+use series::{Cards, Reading, Series};
+
+use crate::process::quoted;
+use crate::record::Metrics;
+
+/// Something that tells the memory or the power of devices.
+trait Sensor {
+    /// What is new since the last call. `now` is in seconds since the first.
+    fn read(&mut self, now: f64) -> Vec<Reading>;
+
+    /// The last readings. The error says why none of them can be trusted.
+    fn finish(mut self: Box<Self>, now: f64) -> Result<Vec<Reading>> {
+        Ok(self.read(now))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Driver {
+    /// NVIDIA cards
+    Nvml,
+    /// AMD cards, on Linux
+    Amd,
+    /// The processor's packages, on Linux
+    Rapl,
+}
+
+impl Driver {
+    fn open(self) -> Result<Box<dyn Sensor>> {
+        Ok(match self {
+            Self::Nvml => Box::new(nvml::Nvidia::open()?),
+            Self::Amd => Box::new(amd::Amd::open(Path::new("/sys/class/drm"))?),
+            Self::Rapl => Box::new(rapl::Rapl::open(Path::new("/sys/class/powercap"))?),
+        })
+    }
+}
+
+/// The sensors that the user chose.
+#[derive(Clone, Debug, Default)]
+pub struct Sensors {
+    pub drivers: Vec<Driver>,
+    pub monitor: Option<String>,
+    pub cards: Cards,
+    /// Each card's memory, for a monitor that only gives the share in use.
+    pub card_mb: Option<f64>,
+}
+
+/// The sensors, during one run.
+pub struct Watch<'a> {
+    chosen: &'a Sensors,
+    open: Vec<(Box<dyn Sensor>, Series)>,
+    hints: Vec<String>,
+    started: Instant,
+}
+
+impl Sensors {
+    pub fn is_empty(&self) -> bool {
+        self.drivers.is_empty() && self.monitor.is_none()
+    }
+
+    /// All that decides what their figures mean.
+    pub fn description(&self) -> Option<String> {
+        let drivers = self.drivers.iter().map(|driver| format!("{driver:?}").to_lowercase());
+        let cards =
+            if let Cards::Named(names) = &self.cards { Some(format!("cards {}", names.join(","))) } else { None };
+        let size = self.card_mb.map(|size| format!("{size} MiB each"));
+        let words: Vec<String> =
+            drivers.chain(self.monitor.iter().map(|command| quoted([command]))).chain(cards).chain(size).collect();
+        (!self.is_empty()).then(|| format!("sensors {}", words.join(" ")))
+    }
+
+    /// Takes the first readings, before the job starts. `tree` is the folder of its build.
+    pub fn watch(&self, tree: &Path) -> Watch<'_> {
+        let monitor =
+            |command: &String| anyhow::Ok(Box::new(monitor::Monitor::start(command, tree)?) as Box<dyn Sensor>);
+        let (mut open, mut hints) = (Vec::new(), Vec::new());
+        for sensor in self.drivers.iter().map(|driver| driver.open()).chain(self.monitor.iter().map(monitor)) {
+            match sensor {
+                Ok(sensor) => open.push((sensor, Series::default())),
+                Err(error) => hints.push(format!("{error:#}")),
+            }
+        }
+        let mut watch = Watch { chosen: self, open, hints, started: Instant::now() };
+        watch.sample();
+        watch
+    }
+}
+
+impl Watch<'_> {
+    pub fn sample(&mut self) {
+        let now = self.started.elapsed().as_secs_f64();
+        self.open.iter_mut().for_each(|(sensor, series)| series.extend(sensor.read(now)));
+    }
+
+    /// The figures of a run that took `seconds`, and why any sensor gave none.
+    pub fn finish(mut self, seconds: f64) -> (Metrics, Vec<String>) {
+        let (mut all, now) = (Series::default(), self.started.elapsed().as_secs_f64());
+        for (sensor, mut series) in self.open {
+            match sensor.finish(now) {
+                Ok(last) => {
+                    series.extend(last);
+                    all.join(series);
+                }
+                Err(error) => self.hints.push(format!("{error:#}")),
+            }
+        }
+        let metrics = all.metrics(&self.chosen.cards, self.chosen.card_mb, seconds);
+        if metrics.is_empty() && self.hints.is_empty() && !self.chosen.is_empty() {
+            self.hints.push("the sensors gave no figure for the cards in use; check --devices".into());
+        }
+        (metrics, self.hints)
+    }
+}
+
+/// A file of sysfs that holds one number.
+fn read_number(path: &Path) -> std::io::Result<f64> {
+    std::fs::read_to_string(path)?.trim().parse::<u64>().map(|number| number as f64).map_err(std::io::Error::other)
+}
+
+/// The entries of `folder` that are named `prefix` and a number, in the order of their numbers.
+fn numbered(folder: &Path, prefix: &str) -> Vec<(u32, std::path::PathBuf)> {
+    let entry = |entry: std::fs::DirEntry| {
+        Some((entry.file_name().to_str()?.strip_prefix(prefix)?.parse().ok()?, entry.path()))
+    };
+    let mut entries: Vec<_> = std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(entry).collect();
+    entries.sort();
+    entries
+}
+
+#[cfg(test)]
+fn write_files(root: &Path, files: &[(&str, &str)]) {
+    for (name, text) in files {
+        std::fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
+        std::fs::write(root.join(name), format!("{text}\n")).unwrap();
+    }
+}

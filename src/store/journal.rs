@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::record::Run;
+use crate::record::metric::Metric;
 use crate::record::verdict::Finding;
+use crate::record::{Run, Swept};
 
 const FORMAT: u64 = 1;
 
@@ -24,6 +25,9 @@ pub enum Line {
     Finding(Box<Finding>),
     /// The repository's web address.
     Origin(String),
+    /// A metric with a unit or a direction that its name does not show.
+    Metric(Metric),
+    Swept(Box<Swept>),
 }
 
 pub struct Writer {

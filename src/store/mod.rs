@@ -1,6 +1,7 @@
 //! The results folder: the journal, the logs, and `results.csv`, which is derived from the journal.
 
 mod journal;
+mod merge;
 mod results;
 pub mod table;
 
@@ -15,8 +16,9 @@ pub use results::{Results, duels, oldest_first};
 use table::Table;
 
 use crate::process::platform::replace_file;
+use crate::record::metric::Metric;
 use crate::record::verdict::Finding;
-use crate::record::{Run, Sample, digest};
+use crate::record::{Run, Sample, Swept, digest};
 
 const JOURNAL: &str = "journal";
 const LOGS: &str = "logs";
@@ -75,16 +77,21 @@ impl Store {
         self.reader.warnings.drain(..).chain(self.warnings.drain(..)).collect()
     }
 
+    pub fn make_folders(&self) -> Result<()> {
+        let created = [JOURNAL, LOGS].iter().try_for_each(|folder| fs::create_dir_all(self.dir.join(folder)));
+        created.with_context(|| format!("cannot create {}; choose another --out", self.dir.display()))?;
+        let ignore = self.dir.join(".gitignore");
+        if !ignore.exists() && !self.dir.join(".git").exists() {
+            fs::write(&ignore, "*\n").with_context(|| format!("cannot write {}", ignore.display()))?;
+        }
+        Ok(())
+    }
+
     /// Makes the folder and this command's journal file. Call it before
     /// measuring, so that nothing is measured that cannot be stored.
     pub fn prepare(&mut self) -> Result<()> {
         if self.writer.is_none() {
-            let created = [JOURNAL, LOGS].iter().try_for_each(|folder| fs::create_dir_all(self.dir.join(folder)));
-            created.with_context(|| format!("cannot create {}; choose another --out", self.dir.display()))?;
-            let ignore = self.dir.join(".gitignore");
-            if !ignore.exists() && !self.dir.join(".git").exists() {
-                fs::write(&ignore, "*\n").with_context(|| format!("cannot write {}", ignore.display()))?;
-            }
+            self.make_folders()?;
             self.writer = Some(journal::Writer::create(&self.dir.join(JOURNAL))?);
         }
         Ok(())
@@ -122,6 +129,15 @@ impl Store {
     pub fn set_origin(&mut self, address: Option<String>) -> Result<()> {
         let is_new = |address: &String| Some(address.as_str()) != self.results.origin();
         self.write(address.filter(is_new).map(Line::Origin).into_iter().collect())
+    }
+
+    pub fn define(&mut self, metrics: &[Metric]) -> Result<()> {
+        let new = metrics.iter().filter(|metric| self.results.metric(&metric.name) != **metric);
+        self.write(new.cloned().map(Line::Metric).collect())
+    }
+
+    pub fn add_swept(&mut self, swept: Swept) -> Result<()> {
+        if self.results.swept.contains(&swept) { Ok(()) } else { self.write(vec![Line::Swept(Box::new(swept))]) }
     }
 
     fn write(&mut self, lines: Vec<Line>) -> Result<()> {

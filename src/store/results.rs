@@ -1,11 +1,12 @@
 //! The journal's runs in memory, pooled into rows.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::journal::Line;
+use crate::record::metric::Metric;
 use crate::record::verdict::{Bisection, Finding};
-use crate::record::{Commit, Row, Run, Sample, Setup};
+use crate::record::{Commit, Row, Run, Sample, Setup, Shard, Swept};
 
 type RowKey = (String, String, String, Arc<Setup>);
 
@@ -18,6 +19,8 @@ pub struct Results {
     setups: HashSet<Arc<Setup>>,
     findings: Vec<Finding>,
     origin: Option<String>,
+    metrics: HashMap<String, Metric>,
+    pub swept: Vec<Swept>,
 }
 
 fn key(commit: &Commit, workload: &str, setup: &Arc<Setup>) -> RowKey {
@@ -30,6 +33,8 @@ impl Results {
             Line::Run(run) => self.add_run(*run),
             Line::Finding(finding) => self.findings.push(*finding),
             Line::Origin(address) => self.origin = Some(address),
+            Line::Metric(metric) => _ = self.metrics.insert(metric.name.clone(), metric),
+            Line::Swept(swept) => self.swept.push(*swept),
             Line::LlamatrackJournal(_) => {}
         }
     }
@@ -59,7 +64,7 @@ impl Results {
         self.setups.insert(setup.clone());
         let index = *self.by_key.entry(key(&commit, &workload, &setup)).or_insert(self.rows.len());
         if index == self.rows.len() {
-            self.rows.push(Row { commit, workload, setup, quirks, samples: Vec::with_capacity(1) });
+            self.rows.push(Row { commit, workload, setup, quirks, samples: Vec::with_capacity(1), tie: None });
         } else if sample.is_ok() {
             self.rows[index].quirks = quirks;
         }
@@ -68,7 +73,39 @@ impl Results {
             rows.extend((!rows.contains(&index)).then_some(index));
         }
         let samples = &mut self.rows[index].samples;
-        samples.insert(samples.partition_point(|earlier| earlier.time <= sample.time), sample);
+        let place = samples.partition_point(|earlier| earlier.time <= sample.time);
+        // A journal file that was copied under another name repeats its runs.
+        if !samples[..place]
+            .iter()
+            .rev()
+            .take_while(|earlier| earlier.time == sample.time)
+            .any(|earlier| *earlier == sample)
+        {
+            samples.insert(place, sample);
+        }
+    }
+
+    pub fn metric(&self, name: &str) -> Metric {
+        self.metrics.get(name).cloned().unwrap_or_else(|| Metric::named(name))
+    }
+
+    pub fn run_count(&self) -> usize {
+        self.rows.iter().map(|row| row.samples.len()).sum()
+    }
+
+    /// For each sharded sweep, its range and count, and the shards that are absent or unfinished.
+    pub fn missing_shards(&self) -> BTreeMap<(&str, u32), BTreeSet<u32>> {
+        Shard::missing(self.setups.iter().filter_map(|setup| setup.shard.as_ref()), &self.swept)
+    }
+
+    /// The newest commit up to which a sweep of any of `workloads` is whole.
+    pub fn last_swept(&self, workloads: &BTreeSet<String>) -> Option<&Commit> {
+        let missing = self.missing_shards();
+        let is_whole = |swept: &&Swept| {
+            swept.shard.as_ref().is_none_or(|shard| !missing.contains_key(&(&shard.range, shard.count)))
+        };
+        let ours = self.swept.iter().filter(|swept| !swept.workloads.is_disjoint(workloads));
+        ours.filter(is_whole).map(|swept| &swept.to).max_by_key(|commit| commit.position)
     }
 
     pub fn is_empty(&self) -> bool {

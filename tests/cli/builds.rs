@@ -50,7 +50,7 @@ fn commits_with_the_same_inputs_or_code_are_built_and_measured_once() {
 #[test]
 fn an_unchanged_file_is_compiled_once_and_the_binary_equals_a_clean_builds() {
     if which::which("ccache").is_err() {
-        return eprintln!("skipped: ccache is not installed");
+        return skip("ccache is not installed");
     }
     let mut project = Project::llama(&[""]);
     project.commit("another input", &[("llama.cpp", "// unused")]);
@@ -117,7 +117,7 @@ fn nothing_compiles_during_a_run_even_in_another_llamatrack() {
 fn pinned_runs_and_builds_keep_to_their_own_cores() {
     let allowed = fs::read_to_string("/proc/self/status").unwrap_or_default();
     if !allowed.contains("Cpus_allowed_list:\t0-") {
-        return eprintln!("skipped: this needs Linux, and cores 0 and 1");
+        return skip("this needs Linux, and cores 0 and 1");
     }
     let project = Project::shell(&[1.0; 5]);
     let cores = "grep Cpus_allowed_list /proc/self/status";

@@ -47,7 +47,8 @@ fn a_torn_last_line_is_skipped_and_its_run_made_again() {
     let project = Project::shell(&[1.0, 2.0]);
     project.run("sweep --run-cmd true").expect(0);
     let (path, bytes) = files(&project.out().join("journal")).pop_first().unwrap();
-    fs::write(path, &bytes[..bytes.len() - 30]).unwrap();
+    let last_run = String::from_utf8_lossy(&bytes).rfind("{\"run\":").unwrap();
+    fs::write(path, &bytes[..last_run + 30]).unwrap();
     assert_eq!(project.run("sweep --run-cmd true --json").expect(0).says("torn last line").json()["runs"], 1);
     assert_eq!(project.column("runs"), ["3", "3"]);
 }
@@ -88,7 +89,7 @@ fn the_run_that_finds_the_disk_full_is_still_stored() {
         ]))
     };
     if in_own_mounts("true").code != 0 {
-        return eprintln!("skipped: this machine does not let us mount a small disk");
+        return skip("this machine does not let us mount a small disk");
     }
     // A long command makes each line of the journal need a new block.
     let sweep = format!(

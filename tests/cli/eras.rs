@@ -37,7 +37,7 @@ fn a_bisect_crosses_a_change_of_shape_without_blaming_it() {
 #[test]
 fn a_range_uses_one_build_system_where_it_can_and_bridges_where_it_cannot() {
     if which::which("cmake").is_err() {
-        return eprintln!("skipped: cmake is not installed");
+        return skip("cmake is not installed");
     }
     let mut project = Project::llama(&[]);
     project.write(&[

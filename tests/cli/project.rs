@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -132,7 +133,11 @@ impl Project {
 
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.repo()).stdin(Stdio::null()).env("LLAMATRACK_CACHE_DIR", self.path("cache"));
+        command
+            .current_dir(self.repo())
+            .stdin(Stdio::null())
+            .env("LLAMATRACK_CACHE_DIR", self.path("cache"))
+            .env_remove("GITHUB_STEP_SUMMARY");
         command.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_SYSTEM", "/dev/null")]);
         for role in ["AUTHOR", "COMMITTER"] {
             command.env(format!("GIT_{role}_NAME"), "test").env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
@@ -204,4 +209,9 @@ pub fn wait_until(mut holds: impl FnMut() -> bool) {
         assert!(started.elapsed() < Duration::from_secs(120), "it never happened");
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+/// Goes around the test harness, which would hide the line of a test that passes.
+pub fn skip(why: &str) {
+    writeln!(std::io::stderr(), "skipped {}: {why}", std::thread::current().name().unwrap()).unwrap();
 }

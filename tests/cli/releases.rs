@@ -35,7 +35,7 @@ fn a_folder_of_releases_is_swept_and_bisected_with_no_compiler_and_no_clone() {
 #[test]
 fn real_releases_are_measured_with_both_workloads() {
     let Some(folder) = std::env::var_os("LLAMATRACK_TEST_RELEASES") else {
-        return eprintln!("skipped: LLAMATRACK_TEST_RELEASES is not set");
+        return skip("LLAMATRACK_TEST_RELEASES is not set");
     };
     let project = Project::empty();
     let sweep = |line: &str| project.run(&format!("sweep --threads 1 --runs 1 {line}")).expect(0);

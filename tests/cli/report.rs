@@ -29,7 +29,7 @@ fn the_page_hovers_sorts_and_zooms_with_no_error_and_no_request() {
     let html = fs::read_to_string(&page).unwrap();
     assert!(!html.contains("<img") && !html.contains("hunter22"));
     let Some(browser) = Browser::open(&page) else {
-        return eprintln!("skipped: chromium and chromedriver are not installed");
+        return skip("chromium and chromedriver are not installed");
     };
 
     // Steps in the wall time of so short a run come and go.
@@ -84,7 +84,7 @@ fn subjects_stay_text_in_markdown_and_in_the_workbook() {
 
     project.run("report --output ../book.xlsx").expect(0);
     if which::which("unzip").is_err() {
-        return eprintln!("skipped: unzip is not installed");
+        return skip("unzip is not installed");
     }
     let part = |name: &str| Outcome::from(project.program("unzip").args(["-p", "../book.xlsx", name])).expect(0).stdout;
     let sheet = part("xl/worksheets/sheet1.xml");

@@ -4,18 +4,17 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use clap::builder::RangedI64ValueParser;
+
 use serde_json::{Map, Value};
 
 use crate::cli::progress::complain;
-use crate::cli::values::duration;
+use crate::cli::values::{MOST_TOKENS, between, duration};
 use crate::config::UsageError;
 use crate::load::mlperf::conf::{self, Values};
 use crate::load::mlperf::{self, Settings};
 use crate::load::{Endpoint, Length, MOST_REQUESTS, MOST_STREAMS, Prompts, Route, dataset};
 use crate::record::read_file;
 
-const MOST_TOKENS: u32 = 2_000_000;
 const MOST_CONF_MIB: u64 = 4;
 const AUDIT_FILES: [&str; 2] = ["audit.conf", "audit.config"];
 
@@ -39,10 +38,6 @@ enum Scenario {
     Offline,
     /// MLPerf: requests arrive at random, at --rate
     Server,
-}
-
-fn between(least: u32, most: u32) -> RangedI64ValueParser<u32> {
-    clap::value_parser!(u32).range(i64::from(least)..=i64::from(most))
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {

@@ -3,7 +3,7 @@
 mod args;
 mod files;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
@@ -44,6 +44,7 @@ pub fn run(args: Args) -> Result<u8> {
     }
     interrupt::install()?;
     platform::allow_many_files();
+    test.wait_for_model()?;
     test.prompts.calibrate(|text| test.client.introduce(text));
     let warm_up = test.send(&Schedule::warm_up(args.warmup as usize, test.schedule.streams.min(STREAMS as usize)))?;
     if let Some((message, count)) = warm_up.commonest_failures(1).first() {
@@ -104,6 +105,17 @@ impl Test {
             endpoint.parameters.entry("temperature").or_insert(0.into());
         }
         Ok(Self { client: Client::new(endpoint)?, prompts, schedule, settings, display: Display::new() })
+    }
+
+    /// A script may start the server and the test together.
+    fn wait_for_model(&self) -> Result<()> {
+        let started = Instant::now();
+        while started.elapsed() < self.client.endpoint.timeout && self.client.is_loading() {
+            interrupt::check()?;
+            self.display.doing("waiting for the server to load its model");
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        Ok(())
     }
 
     fn send(&self, schedule: &Schedule) -> Result<Replies> {

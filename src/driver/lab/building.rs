@@ -27,12 +27,12 @@ impl Lab<'_> {
         if orders.is_empty() {
             return work(self);
         }
-        let (builder, git_dir) = (self.builder.clone(), self.planner.repo()?.git_dir());
+        let (builder, git_dir) = (self.builder.clone(), self.suite.first().repo()?.git_dir());
         let compile = || {
             let started = Instant::now();
             builder.build_all(git_dir, &orders).map(|outcomes| (outcomes, started.elapsed()))
         };
-        let doing = format!("building {}", keys.iter().map(|(id, ..)| short(id)).collect::<Vec<_>>().join(" "));
+        let doing = format!("building {}", keys.iter().map(|key| short(&key.commit)).collect::<Vec<_>>().join(" "));
         let announce = |lab: &Self| {
             lab.progress.log(&doing);
             lab.progress.doing(&doing);
@@ -57,19 +57,29 @@ impl Lab<'_> {
     /// What must be compiled for `targets`. Those that need no compiler are settled here.
     fn orders(&mut self, targets: &[&Target]) -> Result<Vec<(BuildKey, Order)>> {
         self.store.set_origin(self.origin.clone())?;
+        self.store.define(&self.suite.metrics())?;
         let mut orders: Vec<(BuildKey, Order)> = Vec::new();
         for target in targets.iter().filter(|target| !matches!(target.model, Choice::Missing(_))) {
             let key = build_key(target);
             if self.programs.contains_key(&key) || orders.iter().any(|(ordered, _)| *ordered == key) {
                 continue;
             }
-            let ready = match (self.planner.order(target), &target.subject.source) {
+            let ready = match (target.planner.order(target), &target.subject.source) {
                 (Some(Ok(order)), _) => {
                     orders.push((key, order));
                     continue;
                 }
                 (Some(Err(reason)), _) => Err(Failure { log: format!("{reason}\n"), reason, limit: None }),
                 (None, Source::Prebuilt(build)) => Ok(Rc::new(Program::new(Build::clone(build)))),
+                (None, Source::Folder(root)) => {
+                    let outcome = self.builder.build_in_place(
+                        root,
+                        target.planner.plan.build.command.as_deref(),
+                        target.workload().tool(),
+                    )?;
+                    self.keep(vec![key], vec![outcome], Duration::ZERO);
+                    continue;
+                }
                 (None, Source::Tree(..)) => bail!("{} has no repository to be built from", target.commit()),
             };
             self.programs.insert(key, ready);
@@ -83,8 +93,11 @@ impl Lab<'_> {
         for (key, outcome) in keys.into_iter().zip(outcomes) {
             self.work.builds += usize::from(outcome.cpu.is_some());
             self.work.build_cpu += outcome.cpu.unwrap_or_default();
-            let program =
-                outcome.result.and_then(|build| self.with_backend(build)).map(|build| Rc::new(Program::new(build)));
+            let wants_blas = key.backend == Some(Backend::Blas);
+            let program = outcome
+                .result
+                .and_then(|build| Self::with_backend(build, wants_blas))
+                .map(|build| Rc::new(Program::new(build)));
             self.programs.insert(key, program);
         }
         if builds_before / BUILDS_PER_TRIM != self.work.builds / BUILDS_PER_TRIM {
@@ -93,8 +106,7 @@ impl Lab<'_> {
     }
 
     /// CMake only warns when it finds no BLAS, and no run shows whether it has one.
-    fn with_backend(&self, build: Build) -> Result<Build, Failure> {
-        let wants_blas = self.planner.plan.workload.backend == Some(Backend::Blas);
+    fn with_backend(build: Build, wants_blas: bool) -> Result<Build, Failure> {
         let program = build.binary.as_ref().filter(|_| wants_blas).and_then(|binary| std::fs::read(binary).ok());
         if program.is_some_and(|bytes| !bytes.windows(BLAS_SYMBOL.len()).any(|window| window == BLAS_SYMBOL.as_bytes()))
         {
@@ -109,8 +121,8 @@ impl Lab<'_> {
     }
 
     pub fn is_cached(&self, target: &Target) -> Result<bool> {
-        match self.planner.order(target) {
-            Some(Ok(order)) => self.builder.has(self.planner.repo()?, &order),
+        match target.planner.order(target) {
+            Some(Ok(order)) => self.builder.has(target.planner.repo()?, &order),
             _ => Ok(false),
         }
     }

@@ -15,8 +15,10 @@ use crate::bench::{Program, Request};
 use crate::builds::cache::Cache;
 use crate::builds::{Builder, Failure, Method, Order};
 use crate::driver::models::Choice;
-use crate::driver::{Planner, Progress, Target};
+use crate::driver::{Progress, Suite, Target};
 use crate::git::Repo;
+use crate::llama::Tool;
+use crate::llama::backend::Backend;
 use crate::llama::recipe::BuildSystem;
 use crate::process::interrupt;
 use crate::record::{Quirk, Row, Run, Sample, Status, digest};
@@ -35,10 +37,18 @@ pub struct Work {
     pub run_time: Duration,
 }
 
-type BuildKey = (String, BuildSystem, u32);
+/// Cells that agree in these share a build.
+#[derive(PartialEq, Eq, Hash)]
+struct BuildKey {
+    commit: String,
+    how: String,
+    backend: Option<Backend>,
+    tool: Option<Tool>,
+    layout: u32,
+}
 
 pub struct Lab<'a> {
-    pub planner: &'a Planner,
+    pub suite: &'a Suite,
     pub progress: &'a dyn Progress,
     pub store: Store,
     pub work: Work,
@@ -52,18 +62,24 @@ pub struct Lab<'a> {
 }
 
 fn build_key(target: &Target) -> BuildKey {
-    (target.commit().id.clone(), target.variant.system, target.layout)
+    BuildKey {
+        commit: target.commit().id.clone(),
+        how: target.setup.build.clone(),
+        backend: target.workload().backend,
+        tool: target.workload().tool(),
+        layout: target.layout,
+    }
 }
 
 impl<'a> Lab<'a> {
     /// Lends a lab to `job`, and leaves the CSV and the cache in order however that ends.
     pub fn with<T>(
-        planner: &'a Planner,
+        suite: &'a Suite,
         progress: &'a dyn Progress,
         job: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         interrupt::install()?;
-        let plan = &planner.plan;
+        let (planner, plan) = (suite.first(), &suite.first().plan);
         let builder = Builder {
             cache: Cache::open(&plan.cache_dir, plan.cache_limit)?,
             toolchain: planner.toolchain.clone(),
@@ -73,7 +89,7 @@ impl<'a> Lab<'a> {
             reuse: !plan.no_cache,
         };
         let mut lab = Self {
-            planner,
+            suite,
             progress,
             store: Store::open(&plan.out)?,
             work: Work::default(),
@@ -112,9 +128,12 @@ impl<'a> Lab<'a> {
 
     /// Fails now if `targets` lack a tool, and says what the user should know of how they will run.
     pub fn check(&mut self, targets: &[&Target]) -> Result<()> {
-        let (planner, plan) = (self.planner, &self.planner.plan);
-        if !plan.is_custom() && !targets.is_empty() && !targets.iter().any(|target| planner.has_recipe(&target.subject))
-        {
+        targets.chunk_by(|a, b| Rc::ptr_eq(&a.planner, &b.planner)).try_for_each(|cell| self.check_cell(cell))
+    }
+
+    fn check_cell(&mut self, targets: &[&Target]) -> Result<()> {
+        let (planner, plan) = (&targets[0].planner, &targets[0].planner.plan);
+        if !plan.is_custom() && !targets.iter().any(|target| planner.has_recipe(&target.subject)) {
             let tool = planner.tool().name();
             bail!(
                 "none of these commits has a make or CMake target for llama.cpp's {tool}\nhint: check --repo and the range; for another project, give --build-cmd and --run-cmd"
@@ -148,12 +167,12 @@ impl<'a> Lab<'a> {
     }
 
     pub fn row(&self, target: &Target) -> Option<&Row> {
-        self.store.results.row(target.commit(), &self.planner.plan.workload.name, &target.setup)
+        self.store.results.row(target.commit(), &target.workload().name, &target.setup)
     }
 
     /// The samples of `target` that still count: `--retry-failed` or a longer limit forgives old failures.
     pub fn standing_samples(&self, target: &Target) -> Vec<&Sample> {
-        let plan = &self.planner.plan;
+        let plan = &target.planner.plan;
         let stands = |sample: &&Sample| {
             let limit = if sample.status == Status::Timeout { plan.workload.timeout } else { plan.build.timeout };
             let forgiven = plan.retry_failed || sample.limit_s.is_some_and(|was| was < limit.as_secs_f64());
@@ -164,7 +183,7 @@ impl<'a> Lab<'a> {
 
     /// Builds share the machine with each other; a measured run has it alone, also among other llamatracks.
     pub fn claim_machine(&self, alone: bool) -> Result<File> {
-        let name = format!("machine-{}", digest([&self.planner.machine.host]));
+        let name = format!("machine-{}", digest([&self.builder.machine.host]));
         self.builder
             .cache
             .lock_or_say(&name, alone, || self.progress.doing("waiting for another llamatrack to be quiet"))
@@ -200,7 +219,8 @@ impl<'a> Lab<'a> {
             scratch: self.builder.cache.scratch(),
         };
         let started = Instant::now();
-        let measured = self.planner.plan.workload.measure(&request)?;
+        let measured = target.workload().measure(&request)?;
+        measured.hints.iter().for_each(|hint| self.say_once(format!("hint: {hint}")));
         self.work.runs += 1;
         self.work.run_time += started.elapsed();
         let sample = Sample { code: Some(program.build.code.clone()), duel: duel.map(String::from), ..measured.sample };
@@ -216,9 +236,7 @@ impl<'a> Lab<'a> {
         let own: HashSet<jiff::Timestamp> =
             self.row(target).iter().flat_map(|row| &row.samples).map(|sample| sample.time).collect();
         let is_twin = |row: &&Row| {
-            row.commit != *target.commit()
-                && row.setup == target.setup
-                && row.workload == self.planner.plan.workload.name
+            row.commit != *target.commit() && row.setup == target.setup && row.workload == target.workload().name
         };
         let is_new =
             |run: &&Sample| run.code.as_deref() == Some(code) && run.same_as.is_none() && !own.contains(&run.time);
@@ -250,7 +268,7 @@ impl<'a> Lab<'a> {
     ) -> Result<Sample> {
         let run = Run {
             commit: target.commit().clone(),
-            workload: self.planner.plan.workload.name.clone(),
+            workload: target.workload().name.clone(),
             setup: target.setup.clone(),
             quirks: quirks.unwrap_or(target.era.quirks.clone()),
             sample,

@@ -10,6 +10,7 @@ use super::privacy::scrub;
 use super::verdict;
 use crate::record::verdict::{Finding, Size};
 use crate::record::{Container, Row, Status, seam};
+use crate::store::table::Table;
 
 /// `report.js` describes the same shapes.
 #[derive(Serialize)]
@@ -21,6 +22,8 @@ struct Page<'a> {
     charts: Vec<PageChart>,
     changes: Vec<PageChange>,
     bisects: Vec<PageBisect>,
+    /// A header and its lines, or nothing.
+    pivot: Vec<Vec<String>>,
 }
 
 #[derive(Serialize)]
@@ -67,7 +70,13 @@ struct PageBisect {
     pairs: Vec<([String; 2], Size)>,
 }
 
-pub fn page(rows: &[&Row], changes: &[Change<'_>], findings: &[&Finding], origin: Option<&str>) -> Result<String> {
+pub fn page(
+    rows: &[&Row],
+    changes: &[Change<'_>],
+    findings: &[&Finding],
+    pivot: Option<&Table>,
+    origin: Option<&str>,
+) -> Result<String> {
     let numbers: HashMap<*const Row, usize> =
         rows.iter().enumerate().map(|(number, row)| (std::ptr::from_ref(*row), number)).collect();
     let number = |row: &Row| numbers[&std::ptr::from_ref(row)];
@@ -97,6 +106,7 @@ pub fn page(rows: &[&Row], changes: &[Change<'_>], findings: &[&Finding], origin
     let page = Page {
         origin,
         setups,
+        pivot: pivot.map(super::pivot::as_text).unwrap_or_default(),
         rows: page_rows,
         charts: changes::charts(rows).map(chart).collect(),
         changes: changes.iter().map(change).collect(),

@@ -6,7 +6,7 @@
  * @typedef {{row: number, chart: string, change: number, interval: number[], levels: number[], by: string}} Change
  * @typedef {{change: number, interval: ?number[], duels: number}} Size
  * @typedef {{title: string, text: string, pairs: [string[], Size][]}} Bisect
- * @typedef {{origin: ?string, setups: string[], rows: Row[], charts: Chart[], changes: Change[], bisects: Bisect[]}} Page
+ * @typedef {{origin: ?string, setups: string[], rows: Row[], charts: Chart[], changes: Change[], bisects: Bisect[], pivot: string[][]}} Page
  * @typedef {{shown: string | Node, key?: number | string, prose?: boolean}} Cell
  */
 
@@ -321,6 +321,17 @@ function showChanges() {
   byId("changes").append(page.changes.length ? sortableTable(header, page.changes.map(cells)) : "No step stands out from the noise.");
 }
 
+function showPivot() {
+  const [header, ...lines] = page.pivot;
+  if (!header) return;
+  const cell = (/** @type {string} */ shown, /** @type {number} */ column) => ({ shown, key: column < 4 ? shown : Number(shown) });
+  // The newest commit comes first, since a long table is cut.
+  const commits = new Map(lines.map(([commit], at) => [commit, at]));
+  const age = (/** @type {string[]} */ [commit]) => -(commits.get(commit) ?? 0);
+  const table = sortableTable(header, lines.toSorted((a, b) => age(a) - age(b)).map((line) => line.map(cell)));
+  byId("pivot").append(element("h2", {}, "Pivot"), element("div", { className: "scroll" }, table));
+}
+
 function showBisects() {
   if (page.bisects.length) byId("bisects").append(element("h2", {}, "Bisects"));
   for (const { title, text, pairs } of page.bisects) {
@@ -355,6 +366,7 @@ byId("summary").textContent = `${short(oldest)} to ${short(newest)}: ${page.rows
 byId("axis").disabled = page.rows.some((row) => row.date === null);
 showChanges();
 for (const chart of page.charts) byId("charts").append(element("h3", {}, chart.title), new ChartView(chart).canvas);
+showPivot();
 showBisects();
 showFailures(failed);
 showAll();

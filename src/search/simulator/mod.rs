@@ -142,8 +142,31 @@ fn compare_and_check_tell_a_step_from_none_on_a_busy_machine() {
     for (steps, expected) in [(&[0.1][..], Judgement::Worse), (&[], Judgement::NoChange)] {
         for seed in 0..10 {
             let world = || World::new(Scenario { commits: 2, steps, ..HALF }, seed);
-            assert_eq!(world().play(compare(min_effect())), expected, "seed {seed}");
-            assert_eq!(world().play(check(min_effect())), expected, "seed {seed}");
+            assert_eq!(world().play(compare(min_effect(), 1)), expected, "seed {seed}");
+            assert_eq!(world().play(check(min_effect(), 1)), expected, "seed {seed}");
         }
+    }
+}
+
+/// Of `trials` suites of 20 unchanged cells, how many `check` fails.
+fn false_alarms(noise: world::Noise, trials: u64) -> usize {
+    let alarms = |seed: u64| {
+        World::new(Scenario { commits: 2, noise, ..BUSY }, seed).play(check(min_effect(), 20)) == Judgement::Worse
+    };
+    (0..trials).filter(|trial| (0..20).any(|cell| alarms(20 * trial + cell))).count()
+}
+
+#[test]
+fn check_on_a_suite_of_20_unchanged_cells_fails_at_most_once_in_100() {
+    assert!(false_alarms(Independent(0.03), 100) <= 1);
+}
+
+#[test]
+#[ignore = "the full benchmark: run scripts/bench-search.sh"]
+fn benchmark_of_false_alarms_in_a_suite() {
+    for noise in [Trace(1.0), Trace(0.5), Independent(0.03)] {
+        let count = false_alarms(noise, 1000);
+        println!("check on 20 unchanged cells, noise {noise:?}: {count} false alarms in 1,000 trials");
+        assert!(count <= 10);
     }
 }

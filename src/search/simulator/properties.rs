@@ -58,7 +58,7 @@ fn the_interval_holds_at_every_moment_in_95_of_100_comparisons() {
     // An end only ever moves inward, so the last interval shows whether any missed.
     let misses = (0..200).filter(|_| {
         let results: Vec<f64> = (0..100).map(|_| 0.1 + 0.05 * (3.0 * (random.f64() - 0.5)).tan()).collect();
-        let (_, [low, high]) = interval(&results, min_effect()).unwrap();
+        let (_, [low, high]) = interval(&results, min_effect(), 1).unwrap();
         assert!(high - low < 0.15);
         !(low..=high).contains(&0.1)
     });

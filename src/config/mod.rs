@@ -1,5 +1,10 @@
 //! The validated choices that every measuring command shares.
 
+pub mod cells;
+pub mod file;
+mod matrix;
+mod metrics;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,7 +12,9 @@ use crate::bench::Workload;
 use crate::llama::model::Shape;
 use crate::llama::recipe::BuildSystem;
 use crate::process::Cores;
+use crate::record::metric::Metric;
 
+/// For one cell of a suite. The folders, the cache and the limits on builds are the same in all.
 #[derive(Clone, Debug)]
 pub struct Plan {
     /// A path or a URL.
@@ -17,6 +24,8 @@ pub struct Plan {
     pub cache_limit: u64,
     pub no_cache: bool,
     pub workload: Workload,
+    /// What the workload is judged by.
+    pub metric: Metric,
     /// The user left the number of threads to us.
     pub default_threads: bool,
     pub models: Vec<PathBuf>,
@@ -43,7 +52,7 @@ impl Plan {
     }
 }
 
-/// A mistake in the command line that only shows once the flags are put together.
+/// A mistake in the config file, or in how flags are put together.
 #[derive(Debug)]
 pub struct UsageError(pub String);
 

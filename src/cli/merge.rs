@@ -1,0 +1,46 @@
+//! `llamatrack merge`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::options::DEFAULT_OUT;
+use super::progress::complain;
+use super::{DONE, Output};
+use crate::record::counted;
+use crate::store::Store;
+
+/// Join results folders, such as a sweep's shards
+#[derive(clap::Args, Debug)]
+#[command(
+    after_help = "Example:\n  llamatrack merge shard-* --out all && llamatrack report --out all\n\nMerging a folder again adds only what is new in it."
+)]
+pub struct Args {
+    #[arg(value_name = "DIR", required = true)]
+    folders: Vec<PathBuf>,
+    /// The folder to add them to
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+    out: PathBuf,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let mut store = Store::open(&args.out)?;
+    let before = store.results.run_count();
+    args.folders.iter().try_for_each(|folder| store.merge(folder))?;
+    store.write_csv()?;
+    store.take_warnings().iter().for_each(|warning| complain(&format!("warning: {warning}")));
+    let (added, csv) = (store.results.run_count() - before, store.csv_path());
+    let mut text = format!("{} added; results are in {}", counted(added, "run"), csv.display());
+    let mut missing = Vec::new();
+    for ((range, count), indices) in store.results.missing_shards() {
+        let names: Vec<String> = indices.iter().map(|index| format!("{index}/{count}")).collect();
+        text += &format!("\nmissing or unfinished in {range}: shard {}", names.join(", "));
+        missing.extend(names.iter().map(|name| json!({ "range": range, "shard": name })));
+    }
+    Output { text, json: json!({ "runs": added, "missing_shards": missing, "csv": csv.to_string_lossy() }), code: DONE }
+        .show(args.json)
+}

@@ -1,0 +1,184 @@
+//! Turns the config file's workloads into cells: one for each combination of a matrix.
+
+use clap::ValueEnum;
+use regex::Regex;
+
+use super::file::{Entry, File, Value, checked, spelled};
+use super::matrix::{self, Combination, MOST_CELLS};
+use super::{UsageError, metrics};
+use crate::bench::Pattern;
+use crate::llama::Tool;
+use crate::record::{cell, did_you_mean};
+
+/// What a workload may set. At the top of the file, these are defaults for all workloads.
+/// All but the first four are flags.
+pub const KEYS: &[&str] = &[
+    "kind",
+    "args",
+    "matrix",
+    "metrics",
+    "model",
+    "synth",
+    "threads",
+    "timeout",
+    "env",
+    "backend",
+    "build-system",
+    "build-option",
+    "build-cmd",
+    "run-cmd",
+    "regex",
+    "metric",
+    "higher-is-better",
+    "requests",
+    "concurrency",
+    "prompt-words",
+    "max-tokens",
+    "sensor",
+    "monitor-cmd",
+    "devices",
+    "card-memory",
+];
+/// Their items have names, so a workload's add to those at the top, and flags add to both.
+pub const MERGED_BY_NAME: &[&str] = &["env", "regex", "build-option", "metrics", "matrix"];
+
+#[derive(Clone, Default)]
+pub struct Cell {
+    /// `None` where the kind names it.
+    pub workload: Option<String>,
+    pub axes: Vec<(String, String)>,
+    pub kind: Option<Tool>,
+    pub args: Vec<String>,
+    pub patterns: Vec<Pattern>,
+    /// The entries that stand for flags.
+    pub flags: Vec<Entry>,
+}
+
+/// A workload's `kind`: one of llama.cpp's programs, or `None` for the user's own.
+fn kind(entry: &Entry) -> Result<Option<Tool>, UsageError> {
+    let is_own = ["custom", "command"].contains(&entry.text()?.to_lowercase().as_str());
+    if is_own { Ok(None) } else { metrics::choice(entry).map(Some) }
+}
+
+impl Cell {
+    fn new(workload: Option<&str>, entries: &[Entry], combination: &Combination) -> Result<Self, UsageError> {
+        let mut cell = Self { workload: workload.map(String::from), axes: combination.axes.clone(), ..Self::default() };
+        for entry in entries.iter().filter(|entry| entry.key != "matrix") {
+            let entry = match (entry.key.as_str(), &entry.value) {
+                // Split before it is filled, so that a value stays one word.
+                ("args", Value::Text(line)) => {
+                    let words = shlex::split(line).ok_or_else(|| entry.error("has a quote that is not closed"))?;
+                    combination.fill(&entry.with("args", Value::List(words.into_iter().map(Value::Text).collect())))?
+                }
+                _ => combination.fill(entry)?,
+            };
+            match entry.key.as_str() {
+                "kind" => cell.kind = kind(&entry)?,
+                "args" => cell.args = entry.words()?,
+                "metrics" => cell.patterns = entry.table()?.iter().map(metrics::pattern).collect::<Result<_, _>>()?,
+                _ => cell.flags.push(entry),
+            }
+        }
+        let is_own = entries.iter().find(|entry| entry.key == "kind" && cell.kind.is_none());
+        match is_own.filter(|_| cell.flags.iter().all(|flag| flag.key != "run-cmd")) {
+            Some(kind) => Err(kind.error("is your own command, but there is none\nhint: add run-cmd")),
+            None => Ok(cell),
+        }
+    }
+}
+
+impl File {
+    /// The cells of one workload, or of the top of the file alone.
+    fn cells(&self, workload: Option<&Entry>) -> Result<Vec<Cell>, UsageError> {
+        let mut entries = workload.map_or(Ok(Vec::new()), |workload| {
+            checked(workload.table()?, KEYS).map_err(|error| self.misplaced(workload, error))
+        })?;
+        for default in self.top.iter().filter(|entry| KEYS.contains(&entry.key.as_str())) {
+            match (entries.iter_mut().find(|own| own.key == default.key).map(|own| &mut own.value), &default.value) {
+                (Some(Value::Table(own)), Value::Table(defaults)) if MERGED_BY_NAME.contains(&default.key.as_str()) => {
+                    let further: Vec<Entry> = defaults
+                        .iter()
+                        .filter(|default| own.iter().all(|own| own.key != default.key))
+                        .cloned()
+                        .collect();
+                    own.extend(further);
+                }
+                (Some(_), _) => {}
+                (None, _) => entries.push(default.clone()),
+            }
+        }
+        let axes = entries.iter().find(|entry| entry.key == "matrix").map_or(Ok(&[][..]), Entry::table)?.to_vec();
+        // An axis with a key's name sets that key, unless the key is given.
+        for axis in axes
+            .iter()
+            .filter(|axis| ["model", "synth", "threads", "backend", "concurrency"].contains(&axis.key.as_str()))
+        {
+            let is_own_command = entries.iter().any(|entry| entry.key == "run-cmd");
+            let is_used = |entry: &Entry| {
+                entry.key == axis.key
+                    || entry.words().is_ok_and(|words| words.concat().contains(&format!("{{{}}}", axis.key)))
+            };
+            if !is_own_command && axis.words().is_ok() && !entries.iter().any(is_used) {
+                entries.push(axis.with(&axis.key, Value::Text(format!("{{{}}}", axis.key))));
+            }
+        }
+        let name = workload.map(|workload| workload.key.as_str());
+        matrix::combinations(&axes)?.iter().map(|combination| Cell::new(name, &entries, combination)).collect()
+    }
+
+    /// A key that is written below a workload's heading belongs to the workload, which people overlook.
+    fn misplaced(&self, workload: &Entry, error: UsageError) -> UsageError {
+        let is_for_the_top = |entry: &&Entry| {
+            self.top_keys.contains(&spelled(&entry.key)) && !KEYS.contains(&spelled(&entry.key).as_str())
+        };
+        let entry = workload.table().unwrap_or_default().iter().find(is_for_the_top);
+        entry.map_or(error, |entry| entry.error("holds for all workloads\nhint: move it above the first [heading]"))
+    }
+
+    /// The cells that `wanted` names: the file's by name or glob, or else llama.cpp's programs.
+    /// With none wanted, all of the file's, unless the user `has_own_command`.
+    pub fn select(&self, wanted: &[String], has_own_command: bool) -> Result<Vec<Cell>, UsageError> {
+        let mut defined = Vec::new();
+        for workload in &self.workloads {
+            if !cell::is_name(&workload.key) {
+                return Err(workload.error("cannot name a workload\nhint: use letters, digits, - and _"));
+            }
+            defined.extend(self.cells(Some(workload))?);
+            if defined.len() > MOST_CELLS {
+                return Err(workload
+                    .error(format!("takes the suite past its limit of {MOST_CELLS} cells\nhint: split the file")));
+            }
+        }
+        if wanted.is_empty() {
+            return if defined.is_empty() || has_own_command { self.cells(None) } else { Ok(defined) };
+        }
+        let (mut is_chosen, mut built_in) = (vec![false; defined.len()], Vec::new());
+        for text in wanted {
+            // Brackets are part of a cell's name, so only `*` and `?` are special.
+            let glob = Regex::new(&format!("^{}$", regex::escape(text).replace(r"\*", ".*").replace(r"\?", "."))).ok();
+            let matches = |each: &Cell| {
+                let workload = each.workload.as_deref().unwrap_or_default();
+                glob.as_ref()
+                    .is_some_and(|glob| glob.is_match(workload) || glob.is_match(&cell::name(workload, &each.axes)))
+            };
+            is_chosen.iter_mut().zip(&defined).for_each(|(is_chosen, cell)| *is_chosen |= matches(cell));
+            if !defined.iter().any(matches) {
+                let known = self
+                    .workloads
+                    .iter()
+                    .map(|workload| workload.key.as_str())
+                    .chain(Tool::value_variants().iter().map(|tool| tool.name()));
+                let unknown =
+                    |_| UsageError(format!("there is no workload `{text}`\nhint: {}", did_you_mean(text, known)));
+                let tool = Tool::from_str(text, true).map_err(unknown)?;
+                built_in.extend(Some(tool).filter(|tool| !built_in.contains(tool)));
+            }
+        }
+        let mut cells: Vec<Cell> =
+            defined.into_iter().zip(is_chosen).filter_map(|(cell, is_chosen)| is_chosen.then_some(cell)).collect();
+        for tool in built_in {
+            cells.extend(self.cells(None)?.into_iter().map(|cell| Cell { kind: Some(tool), ..cell }));
+        }
+        Ok(cells)
+    }
+}

@@ -1,0 +1,167 @@
+//! A matrix's combinations, and how their values fill `{name}`.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::UsageError;
+use super::file::{Entry, Value};
+use crate::process::quoted;
+use crate::record::{cell, did_you_mean};
+
+pub const MOST_CELLS: usize = 1000;
+
+/// `{name}`, `{name.field}`, or either in double braces, which stands for itself in single ones.
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    let name = r"[\p{L}_][\w-]*(?:\.[\w-]+)?";
+    Regex::new(&format!(r"\{{(\{{{name}\}})\}}|\{{({name})\}}")).expect("a valid pattern")
+});
+
+/// One value of each axis.
+#[derive(Clone, Default)]
+pub struct Combination {
+    pub axes: Vec<(String, String)>,
+    /// The axes, and the fields of named values.
+    fillings: Vec<(String, String)>,
+}
+
+/// The last axis changes fastest.
+pub fn combinations(axes: &[Entry]) -> Result<Vec<Combination>, UsageError> {
+    let mut all = vec![Combination::default()];
+    for axis in axes {
+        let values = values(axis)?;
+        if all.len() * values.len() > MOST_CELLS {
+            return Err(
+                axis.error(format!("takes the matrix past its limit of {MOST_CELLS} cells\nhint: use fewer values"))
+            );
+        }
+        let join = |start: &Combination, value: &Combination| Combination {
+            axes: [&start.axes[..], &value.axes].concat(),
+            fillings: [&start.fillings[..], &value.fillings].concat(),
+        };
+        all = all.iter().flat_map(|start| values.iter().map(|value| join(start, value))).collect();
+    }
+    Ok(all)
+}
+
+fn values(axis: &Entry) -> Result<Vec<Combination>, UsageError> {
+    let value = |name: String, fields: Vec<(String, String)>| {
+        let own = vec![(axis.key.clone(), name)];
+        Combination { fillings: [own.clone(), fields].concat(), axes: own }
+    };
+    let field = |field: &Entry| {
+        let word = field.value.word().ok_or_else(|| field.error("must be one plain value"))?;
+        Ok((format!("{}.{}", axis.key, field.key), word))
+    };
+    let values: Vec<Combination> = match &axis.value {
+        Value::Table(named) => {
+            let named = named
+                .iter()
+                .map(|each| Ok(value(each.key.clone(), each.table()?.iter().map(field).collect::<Result<_, _>>()?)));
+            named.take(MOST_CELLS + 1).collect::<Result<_, UsageError>>()?
+        }
+        _ => axis.words()?.into_iter().take(MOST_CELLS + 1).map(|word| value(word, Vec::new())).collect(),
+    };
+    if !cell::is_name(&axis.key) || axis.key.contains('.') {
+        return Err(axis.error("cannot name an axis\nhint: use letters, digits, - and _"));
+    } else if values.is_empty() {
+        return Err(axis.error("has no values\nhint: list some, or remove it"));
+    } else if let Some(twice) =
+        (1..values.len()).find(|at| values[..*at].iter().any(|earlier| earlier.axes == values[*at].axes))
+    {
+        return Err(
+            axis.error(format!("has the value {:?} twice\nhint: to repeat runs, set `runs`", values[twice].axes[0].1))
+        );
+    }
+    Ok(values)
+}
+
+/// The quote that is open at the end of a piece of shell code.
+fn open_quote(code: &str) -> Option<char> {
+    let (mut open, mut characters) = (None, code.chars());
+    while let Some(character) = characters.next() {
+        match (open, character) {
+            (Some(quote), _) if quote == character => open = None,
+            (None | Some('"'), '\\') => _ = characters.next(),
+            (None, '"' | '\'') => open = Some(character),
+            _ => {}
+        }
+    }
+    open
+}
+
+impl Combination {
+    /// `entry` with every `{name}` filled in. A regular expression has braces of its own, and is left alone.
+    pub fn fill(&self, entry: &Entry) -> Result<Entry, UsageError> {
+        let value = match &entry.value {
+            _ if entry.key.eq_ignore_ascii_case("regex") => entry.value.clone(),
+            Value::Text(text) => {
+                Value::Text(self.fill_text(text, entry.key.ends_with("-cmd")).map_err(|problem| entry.error(problem))?)
+            }
+            Value::List(items) => {
+                let filled = items.iter().map(|item| Ok(self.fill(&entry.with(&entry.key, item.clone()))?.value));
+                Value::List(filled.collect::<Result<_, UsageError>>()?)
+            }
+            Value::Table(entries) => {
+                Value::Table(entries.iter().map(|inner| self.fill(inner)).collect::<Result<_, _>>()?)
+            }
+            other => other.clone(),
+        };
+        Ok(entry.with(&entry.key, value))
+    }
+
+    /// In shell code, a value that a shell would read as more than a word goes through a variable.
+    fn fill_text(&self, text: &str, is_shell: bool) -> Result<String, String> {
+        let (mut assignments, mut filled, mut copied) = (String::new(), String::new(), 0);
+        for found in PLACEHOLDER.captures_iter(text) {
+            let (whole, name) = (found.get_match(), found.get(2).map_or("", |name| name.as_str()));
+            filled += &text[copied..whole.start()];
+            copied = whole.end();
+            let is_plain = |value: &str| {
+                !value.is_empty() && value.chars().all(|c| c.is_alphanumeric() || "_-+.,:/=@%".contains(c))
+            };
+            match self.fillings.iter().enumerate().find(|(_, (known, _))| known == name) {
+                _ if name.is_empty() => filled += &found[1],
+                // The shell's own variable.
+                _ if text[..whole.start()].ends_with('$') => filled += whole.as_str(),
+                Some((_, (_, value))) if !is_shell || is_plain(value) => filled += value,
+                Some((number, (_, value))) => {
+                    assignments += &format!("matrix_{number}={}; ", quoted([value]));
+                    filled += &match open_quote(&filled) {
+                        None => format!("\"${{matrix_{number}}}\""),
+                        Some('"') => format!("${{matrix_{number}}}"),
+                        Some(_) => format!("'\"${{matrix_{number}}}\"'"),
+                    };
+                }
+                None => {
+                    let known = self.fillings.iter().map(|(known, _)| known.as_str());
+                    let like =
+                        if self.fillings.is_empty() { "add it to `matrix`".into() } else { did_you_mean(name, known) };
+                    return Err(format!(
+                        "has {{{name}}}, which no matrix fills\nhint: {like} (for plain braces, write {{{{{name}}}}})"
+                    ));
+                }
+            }
+        }
+        Ok(assignments + &filled + &text[copied..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(100))]
+
+        #[test]
+        fn a_value_reaches_a_command_unchanged_inside_any_quotes(value in r#"[a'"$`\\;*(){}# \n]{0,8}"#) {
+            let combination = Combination { axes: Vec::new(), fillings: vec![("v".into(), value.clone())] };
+            let code = combination.fill_text(r#"printf '<%s>' {v} "\"{v}" '"{v}' {{v}} "${none}""#, true).unwrap();
+            let printed = crate::process::output_of(["sh", "-c", &code].into_iter());
+            prop_assert_eq!(printed, Some(format!("<{value}><\"{value}><\"{value}><{{v}}><>")));
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The parts of a sweep that were measured apart: on other machines, or on other nights.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Commit;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Shard {
+    /// From 0.
+    pub index: u32,
+    pub count: u32,
+    /// The ends of the whole sweep, as `from..to`.
+    pub range: String,
+    /// The positions of its first and last commit. Any other that it measures is a reference.
+    pub own: [u64; 2],
+}
+
+impl Shard {
+    /// Keeps within Slurm's default limit on an array.
+    pub const MOST: u32 = 1000;
+
+    pub fn owns(&self, commit: &Commit) -> bool {
+        (self.own[0]..=self.own[1]).contains(&commit.position)
+    }
+
+    /// For each sweep among `begun`, its range and count, and the indices that are not among `finished`.
+    pub fn missing<'a>(
+        begun: impl Iterator<Item = &'a Self>,
+        finished: &'a [Swept],
+    ) -> BTreeMap<(&'a str, u32), BTreeSet<u32>> {
+        let finished = finished.iter().filter_map(|swept| swept.shard.as_ref());
+        let mut missing = BTreeMap::new();
+        for shard in begun.chain(finished.clone()) {
+            missing
+                .entry((shard.range.as_str(), shard.count))
+                .or_insert_with(|| BTreeSet::from_iter(0..shard.count.min(Self::MOST)));
+        }
+        for shard in finished {
+            missing.entry((shard.range.as_str(), shard.count)).or_default().remove(&shard.index);
+        }
+        missing.retain(|_, indices| !indices.is_empty());
+        missing
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.count == 1 {
+            write!(f, "shard {}", self.range)
+        } else {
+            write!(f, "shard {}/{}", self.index, self.count)
+        }
+    }
+}
+
+/// A sweep, or a shard of one, that has made all its runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Swept {
+    pub to: Commit,
+    pub workloads: BTreeSet<String>,
+    pub shard: Option<Shard>,
+}

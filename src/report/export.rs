@@ -1,0 +1,69 @@
+//! The newest commit's figures, as CI services take them.
+
+use serde_json::{Map, Value, json};
+
+use super::privacy::scrub;
+use crate::record::metric::Metric;
+use crate::record::{Row, clipped, counted};
+use crate::store::Results;
+
+/// Bencher's limits on the names of a benchmark and of a measure.
+const LONGEST_NAMES: [usize; 2] = [1024, 64];
+
+struct Figure<'a> {
+    row: &'a Row,
+    benchmark: String,
+    metric: Metric,
+    /// The lowest run, the median and the highest run.
+    values: [f64; 3],
+}
+
+/// Of the newest commit that ran. A cell with several setups there has their labels in its names.
+fn newest<'a>(rows: &[&'a Row], results: &Results) -> Vec<Figure<'a>> {
+    let good = || rows.iter().filter(|row| row.failure().is_none() && !row.commit.id.starts_with("revert-"));
+    let newest = good().next_back().map(|row| &row.commit.id);
+    let rows: Vec<&Row> = good().copied().filter(|row| Some(&row.commit.id) == newest).collect();
+    let mut figures = Vec::new();
+    for cell in rows.chunk_by(|a, b| a.workload == b.workload) {
+        for row in cell {
+            let label = if cell.len() > 1 { format!(" ({})", row.setup.label(&row.quirks)) } else { String::new() };
+            for (name, median) in row.medians() {
+                let runs = crate::stats::sorted(row.values(&name));
+                let (benchmark, values) =
+                    (scrub(&format!("{}{label}", row.workload)), [runs[0], median, runs[runs.len() - 1]]);
+                figures.push(Figure { row, benchmark, metric: results.metric(&name), values });
+            }
+        }
+    }
+    figures
+}
+
+/// The Bencher Metric Format.
+pub fn bencher(rows: &[&Row], results: &Results) -> Value {
+    let mut benchmarks = Map::new();
+    for Figure { benchmark, metric, values: [low, median, high], .. } in newest(rows, results) {
+        let measures = benchmarks.entry(clipped(&benchmark, LONGEST_NAMES[0])).or_insert(json!({}));
+        measures[clipped(&metric.name, LONGEST_NAMES[1])] =
+            json!({ "value": median, "lower_value": low, "upper_value": high });
+    }
+    benchmarks.into()
+}
+
+/// For github-action-benchmark, which takes metrics of one direction from each file.
+pub fn github_benchmark(rows: &[&Row], results: &Results, higher_is_better: bool) -> Value {
+    let entry = |Figure { row, benchmark, metric, values: [low, median, high] }: Figure<'_>| {
+        json!({
+            "name": format!("{benchmark}: {}", metric.name),
+            // The action refuses an empty unit.
+            "unit": if metric.unit.is_empty() { &metric.name } else { &metric.unit },
+            "value": median,
+            "range": format!("± {}", super::figure((high - low) / 2.0)),
+            "extra": format!("median of {} at {}", counted(row.good_runs().count(), "run"), row.commit.short()),
+        })
+    };
+    newest(rows, results)
+        .into_iter()
+        .filter(|figure| figure.metric.higher_is_better == higher_is_better)
+        .map(entry)
+        .collect()
+}

@@ -1,0 +1,180 @@
+//! The user's own command, which prints a JSON object for each sample.
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::{Reading, Sensor};
+use crate::process::{Exit, Job, Running, platform};
+use crate::record::clipped;
+
+const TREE_VARIABLE: &str = "LLAMATRACK_TREE";
+const LONGEST_LINE: u64 = 1 << 20;
+/// A monitor that floods waits for us beyond this.
+const MOST_WAITING: usize = 4096;
+const WAIT_FOR_FIRST: Duration = Duration::from_secs(10);
+const WAIT_FOR_LAST: Duration = Duration::from_secs(2);
+
+/// Keys that hold a list with an entry for each card. The last two are an NPU monitor's.
+const LISTS: [&str; 4] = ["devices", "cards", "npu_power_dissipation", "device_mem_usage"];
+
+/// One line's readings.
+pub struct Line {
+    /// Seconds, if it says when it was taken.
+    pub time: Option<f64>,
+    pub readings: Vec<Reading>,
+}
+
+/// The value under the first of `names`, in any letter case.
+pub fn field<'a>(object: &'a Value, names: &[&str]) -> Option<&'a Value> {
+    names
+        .iter()
+        .find_map(|name| Some(object.as_object()?.iter().find(|(key, _)| key.trim().eq_ignore_ascii_case(name))?.1))
+}
+
+/// A figure of 0 or more, in quotes or not.
+pub fn number(object: &Value, names: &[&str]) -> Option<f64> {
+    let value = field(object, names)?;
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number| (0.0..f64::MAX).contains(number))
+}
+
+fn time_of(line: &Value) -> Option<f64> {
+    const NAMES: &[&str] = &["time", "timestamp"];
+    let date = || {
+        let text = field(line, NAMES)?.as_str()?.trim().replace('/', "-");
+        // Only differences matter, so any zone will do.
+        let time = text.parse::<jiff::Timestamp>().or_else(|_| format!("{text}Z").parse()).ok()?;
+        Some(time.as_microsecond() as f64 / 1e6)
+    };
+    // Unix time is far below this in seconds, and above it in any finer unit.
+    let in_seconds = |time: f64| std::iter::successors(Some(time), |time| Some(time / 1e3)).find(|time| *time < 1e11);
+    number(line, NAMES).and_then(in_seconds).or_else(date)
+}
+
+/// `None` for a line that holds no figure, such as a banner.
+pub fn parse(text: &str) -> Option<Line> {
+    let line: Value = serde_json::from_str(text.trim().trim_end_matches(',')).ok()?;
+    let reading = |(place, entry): (usize, &Value)| {
+        let id =
+            field(entry, &["id", "device", "card", "index"]).map(|id| id.as_str().map_or(id.to_string(), String::from));
+        let reading = Reading {
+            card: id.map_or(place.to_string(), |id| clipped(&id, 40).replace(|c: char| !c.is_alphanumeric(), "-")),
+            memory_mb: number(entry, &["device_mem_mb", "mem_mb", "memory_mb"]),
+            memory_share: number(entry, &["mem_usage_percent"]),
+            power_w: number(entry, &["power_w", "power_dissipation"]),
+            energy_j: number(entry, &["energy_j"]),
+            ..Reading::default()
+        };
+        reading.memory_mb.or(reading.memory_share).or(reading.power_w).or(reading.energy_j).map(|_| reading)
+    };
+    let listed =
+        LISTS.iter().filter_map(|name| field(&line, &[name])?.as_array()).flat_map(|list| list.iter().enumerate());
+    let mut readings: Vec<Reading> = listed.filter_map(reading).collect();
+    if readings.is_empty() {
+        readings.push(reading((0, &line))?);
+    }
+    Some(Line { time: time_of(&line), readings })
+}
+
+impl Line {
+    /// Its readings, taken at `fallback` unless it says otherwise.
+    pub fn at(self, fallback: f64) -> Vec<Reading> {
+        self.readings.into_iter().map(|reading| Reading { time: self.time.unwrap_or(fallback), ..reading }).collect()
+    }
+}
+
+pub struct Monitor {
+    job: Running,
+    lines: Receiver<Vec<Reading>>,
+    first: Vec<Reading>,
+    has_counter: bool,
+}
+
+impl Monitor {
+    /// Returns once the first sample has come.
+    pub fn start(command: &str, tree: &Path) -> Result<Self> {
+        let mut job = Job::shell(command, &std::env::current_dir()?, Duration::MAX);
+        job.set(TREE_VARIABLE, tree);
+        let ((sender, lines), started) = (mpsc::sync_channel(MOST_WAITING), Instant::now());
+        let job = job.start(move |pipe| {
+            let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
+            while pipe.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
+                let readings =
+                    parse(&String::from_utf8_lossy(&line)).map(|line| line.at(started.elapsed().as_secs_f64()));
+                if readings.is_some_and(|readings| sender.send(readings).is_err()) {
+                    break;
+                }
+                line.clear();
+            }
+        })?;
+        match lines.recv_timeout(WAIT_FOR_FIRST) {
+            Ok(first) => {
+                Ok(Self { job, lines, has_counter: first.iter().any(|reading| reading.energy_j.is_some()), first })
+            }
+            Err(RecvTimeoutError::Timeout) => {
+                bail!("--monitor-cmd printed no sample in {WAIT_FOR_FIRST:?}; it must flush each line")
+            }
+            Err(RecvTimeoutError::Disconnected) => bail!(
+                "--monitor-cmd ended without a sample such as {{\"power_w\": 75}}: {}",
+                clipped(&job.finish()?.stderr.excerpt(), 160)
+            ),
+        }
+    }
+}
+
+impl Sensor for Monitor {
+    fn read(&mut self, _: f64) -> Vec<Reading> {
+        self.first.drain(..).chain(self.lines.try_iter().take(MOST_WAITING).flatten()).collect()
+    }
+
+    fn finish(mut self: Box<Self>, now: f64) -> Result<Vec<Reading>> {
+        let mut readings = self.read(now);
+        if self.has_counter {
+            // Only a sample from after the run holds all of its energy.
+            readings.extend(self.lines.recv_timeout(WAIT_FOR_LAST).unwrap_or_default());
+        }
+        drop(self.lines);
+        match self.job.finish()?.exit {
+            exit if exit == platform::KILLED || exit == Exit::Code(0) => Ok(readings),
+            exit => bail!("--monitor-cmd died during a run ({exit}), so its samples are left out; try it by hand"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_time_reads_alike_in_any_unit_or_spelling() {
+        for time in [
+            "1700000000.5",
+            "1700000000500",
+            "1700000000500000000",
+            r#""2023-11-14T23:13:20.5+01:00""#,
+            r#""2023/11/14 22:13:20.5""#,
+        ] {
+            let line = parse(&format!(r#"{{"Timestamp": {time}, "power_w": "75"}}"#)).unwrap();
+            assert_eq!((line.time, line.readings[0].power_w), (Some(1_700_000_000.5), Some(75.0)), "{time}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+
+        #[test]
+        fn each_card_keeps_its_figure_and_a_cut_line_gives_none(watts in prop::collection::vec(0.0..1e3, 1..9), cut: prop::sample::Index) {
+            let cards: Vec<Value> = watts.iter().map(|watts| serde_json::json!({ "power_dissipation": watts })).collect();
+            let text = serde_json::json!({ "npu_power_dissipation": cards }).to_string();
+            let read = parse(&text).unwrap().readings.into_iter().map(|reading| (reading.card, reading.power_w.unwrap()));
+            prop_assert!(read.eq(watts.iter().enumerate().map(|(card, watts)| (card.to_string(), *watts))));
+            prop_assert!(parse(&text[..cut.index(text.len())]).is_none());
+        }
+    }
+}

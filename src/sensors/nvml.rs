@@ -1,0 +1,40 @@
+//! NVIDIA cards, through the driver's library, which is loaded when it is first needed.
+
+use std::sync::LazyLock;
+
+use anyhow::{Result, anyhow, ensure};
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::{Device, Nvml};
+
+use super::{Reading, Sensor};
+
+static LIBRARY: LazyLock<Result<Nvml, NvmlError>> = LazyLock::new(Nvml::init);
+
+pub struct Nvidia(Vec<(u32, Option<String>, Device<'static>)>);
+
+impl Nvidia {
+    pub fn open() -> Result<Self> {
+        let library =
+            LIBRARY.as_ref().map_err(|error| anyhow!("NVML cannot be used ({error}); install NVIDIA's driver"))?;
+        // In a container or a Slurm job, other users' cards are counted but forbidden.
+        let card = |index: u32| library.device_by_index(index).ok().map(|device| (index, device.uuid().ok(), device));
+        let cards: Vec<_> = (0..library.device_count().unwrap_or_default()).filter_map(card).collect();
+        ensure!(!cards.is_empty(), "NVML shows no card that may be read; check `nvidia-smi`");
+        Ok(Self(cards))
+    }
+}
+
+impl Sensor for Nvidia {
+    fn read(&mut self, time: f64) -> Vec<Reading> {
+        let reading = |(index, uuid, device): &(u32, Option<String>, Device<'_>)| Reading {
+            time,
+            card: index.to_string(),
+            uuid: uuid.clone(),
+            memory_mb: device.memory_info().ok().map(|memory| memory.used as f64 / f64::from(1 << 20)),
+            memory_share: None,
+            power_w: device.power_usage().ok().map(|milliwatts| f64::from(milliwatts) / 1e3),
+            energy_j: device.total_energy_consumption().ok().map(|millijoules| millijoules as f64 / 1e3),
+        };
+        self.0.iter().map(reading).collect()
+    }
+}

@@ -1,0 +1,91 @@
+use std::fs;
+
+use crate::project::*;
+
+#[test]
+fn each_mistake_gets_its_line_and_a_way_out() {
+    let project = Project::shell(&[1.0]);
+    let huge = format!("matrix = {{ a = {0:?}, b = {0:?} }}", Vec::from_iter(0..40));
+    for (line, cause) in [
+        ("timout = 5", "did you mean `timeout`"),
+        ("runs = 5", "above the first [heading]"),
+        ("threads = \"many\"", "write a whole number"),
+        ("threads = [1, 2]", "use `matrix`"),
+        ("higher-is-better = \"yes\"", "true or false"),
+        ("build-cmd = 5", "put it in quotes"),
+        ("kind = \"llama-bech\"", "did you mean `llama-bench`"),
+        ("backend = \"cud\"", "cuda"),
+        ("args = [\"{bach}\"]\nmatrix = { batch = [1] }", "did you mean `batch`"),
+        ("regex = { t = \"took (\\S+)\" }", "single ones"),
+        ("regex = { t = 'took' }", "needs a group"),
+        ("metrics.t = { json = 'a', agregate = 'max' }", "did you mean `aggregate`"),
+        ("run_cmd = \"false\"", "given twice"),
+        ("matrix = { a = [] }", "no values"),
+        (&huge, "limit of 1000 cells"),
+    ] {
+        project.write(&[("llamatrack.toml", &format!("[workload.a]\nrun-cmd = \"true\"\n{line}\n"))]);
+        project.run("sweep --dry-run").expect(2).says("llamatrack.toml, line 3").says(cause);
+    }
+    project.run("check").expect(128);
+    project.write(&[("llamatrack.toml", "[workload.train]\nrun-cmd = 'true'")]);
+    project.run("sweep --workload trian").expect(2).says("did you mean `train`");
+}
+
+#[test]
+fn flags_override_a_workload_which_overrides_the_top() {
+    let project = Project::shell(&[1.0, 1.0, 1.0]);
+    let config = "good = 'HEAD~2'\nruns = 4\nsteps = 2\nout = '../repo/llamatrack-results'\nenv = { A = 1, B = 1, C = 1 }\n\
+                  [workload.w]\nrun-cmd = 'echo v $A$B$C'\nregex = { v = 'v (\\d{3})' }\nenv = { B = 2, C = 2 }\n";
+    fs::create_dir(project.path("etc")).unwrap();
+    fs::write(project.path("etc/my.toml"), config).unwrap();
+    project.run("sweep --config ../etc/my.toml --runs 1 --every 1 --env C=3").expect(0);
+    assert_eq!((project.column("v"), project.column("runs")), (vec!["123".to_owned(); 3], vec!["1".to_owned(); 3]));
+    project.run("bisect --config ../etc/my.toml").expect(3);
+    project.run("bisect").expect(2).says("--good");
+}
+
+#[test]
+fn a_file_as_people_save_it_plans_the_same() {
+    let project = Project::llama(&[""]);
+    let planned = |bytes: &[u8]| {
+        fs::write(project.repo().join("llamatrack.toml"), bytes).unwrap();
+        project.run("sweep --dry-run --json").expect(0).json()["rows"].clone()
+    };
+    let clean = planned(b"synth = 'tiny'\n[workload.g]\nkind = 'main'\nargs = ['-n', '{n}']\nthreads = '{threads}'\nmatrix = { n = [8], threads = [1, 2] }\n");
+    assert_eq!(clean[1]["workload"], "g[n=8,threads=2]");
+    let typed = "\u{feff}# mine\r\n\r\nSynth = \"tiny\"\r\n[Workload.g]\r\n\tKind = \"MAIN\"\r\nargs = \"-n {n}\"\r\n[Workload.g.Matrix]\r\nn = 8\r\nthreads = [1, 2,]";
+    assert_eq!(planned(typed.as_bytes()), clean);
+    assert_eq!(planned(&typed.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), clean);
+}
+
+#[test]
+fn metrics_come_from_a_file_that_this_run_wrote_and_keep_their_unit_and_direction() {
+    let mut project = Project::empty();
+    let config = "[workload.w]\nrun-cmd = 'sh run.sh {word}'\nmatrix = { word = ['a; touch \"$0\"'] }\n\
+                  metrics.score = { json = 'eval.score', file = 'out.json', aggregate = 'max', unit = 'points', higher-is-better = true }";
+    let script = "[ -e out.json ] || echo \"{\\\"eval\\\": {\\\"score\\\": [1, ${#1}]}}\" > out.json; echo the end";
+    project.commit("start", &[("llamatrack.toml", config), ("run.sh", script)]);
+    project.run("sweep --runs 2").expect(0);
+    assert_eq!(
+        (project.column("score"), project.column("note")),
+        (vec!["13".into()], vec!["1 more run: no-timings".to_owned()])
+    );
+    let rates = project.run("report --format github-benchmark --rates").expect(0).json();
+    assert_eq!(
+        (rates.as_array().unwrap().len(), &rates[0]["unit"], &rates[0]["value"]),
+        (1, &"points".into(), &13.0.into())
+    );
+    project
+        .run("sweep --run-cmd 'echo the end' --regex 't=took (\\S+)'")
+        .expect(0)
+        .says("matched nothing; last output: the end");
+}
+
+#[test]
+fn init_writes_a_file_that_works_and_never_replaces_one() {
+    for (project, workload) in [(Project::shell(&[1.0]), "bench"), (Project::llama(&[""]), "prompt[length=128]")] {
+        project.run("init").expect(0);
+        project.run("sweep --worktree --dry-run --json").expect(0).says(workload);
+        project.run("init").expect(1).says("exists");
+    }
+}
