@@ -20,7 +20,6 @@ mod stats;
 mod store;
 
 use std::ffi::OsString;
-use std::path::Path;
 use std::process::ExitCode;
 
 /// Runs the command line `args`, which start with the program's name.
@@ -29,9 +28,9 @@ use std::process::ExitCode;
 /// itself again under other names, so its `main` must pass its own arguments here.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
-    match args.first().and_then(|name| Path::new(name).file_name()?.to_str()) {
-        Some(process::launcher::NAME) => process::launcher::main(&args[1..]),
-        Some(builds::wrapper::NAME) => builds::wrapper::main(&args[1..]),
+    match process::platform::role(&args) {
+        Some((process::launcher::NAME, command)) => process::launcher::main(command),
+        Some((builds::wrapper::NAME, command)) => builds::wrapper::main(command),
         _ => cli::main(&args),
     }
 }

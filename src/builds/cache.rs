@@ -21,7 +21,9 @@ pub const OBJECTS: &str = "ccache-objects";
 pub const CLONES: &str = "remote-clones";
 const SCRATCH: &str = "running-commands";
 const LOCKS: &str = "locks";
-/// In a command's scratch folder: locked while it lives, and lists its leases.
+/// In a command's scratch folder: a file that is locked while it lives, and one that lists its
+/// leases. They are two because a locked file cannot be read on Windows.
+const ALIVE: &str = "alive";
 const LEASES: &str = "leases";
 /// One byte for each build that was asked for: `+` if it was there, `-` if not.
 const TALLY: &str = "tally";
@@ -29,8 +31,9 @@ const TALLY: &str = "tally";
 pub struct Cache {
     root: PathBuf,
     pub limit: u64,
-    scratch: TempDir,
     leases: File,
+    _alive: File,
+    scratch: TempDir,
 }
 
 pub struct Entry {
@@ -50,8 +53,9 @@ impl Cache {
             no_trimming.lock_shared()?;
             let scratch = TempDir::with_prefix_in("", root.join(SCRATCH))?;
             let leases = File::create(scratch.path().join(LEASES))?;
-            leases.lock()?;
-            io::Result::Ok(Self { root, limit, scratch, leases })
+            let alive = File::create(scratch.path().join(ALIVE))?;
+            alive.lock()?;
+            io::Result::Ok(Self { root, limit, leases, _alive: alive, scratch })
         };
         open().with_context(|| {
             format!("cannot use {} as the cache; choose another folder with --cache-dir", root.display())
@@ -150,7 +154,7 @@ impl Cache {
         let mut leased = HashSet::new();
         for folder in children(&self.root.join(SCRATCH)) {
             let leases = folder.join(LEASES);
-            if File::open(&leases).is_ok_and(|file| file.try_lock_shared().is_err()) {
+            if File::open(folder.join(ALIVE)).is_ok_and(|file| file.try_lock_shared().is_err()) {
                 leased.extend(fs::read_to_string(leases).unwrap_or_default().lines().map(|line| self.root.join(line)));
             } else {
                 // What cannot be deleted now is tried again next time.

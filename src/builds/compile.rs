@@ -136,7 +136,7 @@ impl Builder {
         let _sole_maker = self.cache.lock("tools", true)?;
         if !dir.exists() {
             fs::create_dir(&dir)?;
-            platform::symlink(platform::own_path()?, dir.join(wrapper::NAME))?;
+            platform::link_self(&dir.join(wrapper::NAME))?;
             platform::write_new(&dir.join("git"), GIT_STAND_IN.as_bytes(), true)?;
         }
         Ok(dir)

@@ -1,5 +1,6 @@
 //! Finds the program in an unpacked release, an install prefix or a build folder.
 
+use std::env::consts::EXE_EXTENSION;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -13,11 +14,13 @@ use crate::process::platform;
 use crate::record::{digest, fingerprint};
 
 pub fn is_library(name: &str) -> bool {
-    name.ends_with(".so") || name.contains(".so.") || name.ends_with(".dylib")
+    name.ends_with(".so") || name.contains(".so.") || name.ends_with(".dylib") || name.ends_with(".dll")
 }
 
 pub fn find_program(root: &Path, names: &[&str]) -> Option<PathBuf> {
-    let candidates = names.iter().flat_map(|name| BINARY_DIRS.iter().map(move |dir| root.join(dir).join(name)));
+    let candidates = names
+        .iter()
+        .flat_map(|name| BINARY_DIRS.iter().map(move |dir| root.join(dir).join(name).with_extension(EXE_EXTENSION)));
     candidates.into_iter().find(|path| path.metadata().is_ok_and(|metadata| platform::is_executable(&metadata)))
 }
 
@@ -32,7 +35,8 @@ fn children(folder: &Path) -> Vec<PathBuf> {
 pub fn open(path: &Path, tool: Tool) -> Result<(Build, String)> {
     let root = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
     let names = tool.binary_names();
-    let is_named = |names: &[&str]| names.iter().any(|name| root.ends_with(name));
+    let is_named =
+        |names: &[&str]| names.iter().any(|name| root.ends_with(Path::new(name).with_extension(EXE_EXTENSION)));
     let binary = if root.is_dir() {
         // An archive often holds one folder with everything in it.
         let inner: Vec<PathBuf> = children(&root).into_iter().filter(|child| child.is_dir()).collect();
@@ -53,7 +57,9 @@ pub fn open(path: &Path, tool: Tool) -> Result<(Build, String)> {
     let folder = binary.parent().unwrap_or(&root);
     let is_ours = |file: &PathBuf| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        is_library(&name) && (name.starts_with("libllama") || name.starts_with("libggml")) && file.is_file()
+        is_library(&name)
+            && ["llama", "ggml"].iter().any(|ours| name.trim_start_matches("lib").starts_with(ours))
+            && file.is_file()
     };
     let mut files = vec![binary.clone()];
     let mut library_dirs = Vec::new();

@@ -33,8 +33,8 @@ pub struct Lifeline(Socket);
 
 impl Lifeline {
     pub fn spawn(mut launcher: Command) -> io::Result<(Child, Self)> {
-        let socket = platform::attach_socket(&mut launcher)?;
-        Ok((platform::in_own_group(&mut launcher).spawn()?, Self(socket)))
+        platform::in_own_group(&mut launcher);
+        platform::spawn_with_socket(launcher).map(|(child, socket)| (child, Self(socket)))
     }
 
     /// Stops the job if it still runs, and returns once it is gone.
@@ -71,7 +71,7 @@ fn supervise(command: &[OsString], mut socket: &Socket) -> io::Result<Report> {
     let mut job = Command::new(program);
     platform::by_fork(platform::in_own_group(job.args(args).env_remove(CORES_VARIABLE).stdin(Stdio::null())));
     let started = Instant::now();
-    let child = job.spawn()?;
+    let mut child = job.spawn()?;
     let pid = child.id();
     // If llamatrack is already gone, the listener below sees that too.
     let _ = writeln!(socket, "{pid}");
@@ -80,7 +80,7 @@ fn supervise(command: &[OsString], mut socket: &Socket) -> io::Result<Report> {
         platform::kill_group(pid);
     });
     // Reaping comes last: until then the pid cannot be given to a stranger.
-    platform::wait_without_reaping(pid);
+    platform::wait_without_reaping(&mut child);
     let wall = started.elapsed();
     platform::kill_group(pid);
     let ended = child.wait4()?;

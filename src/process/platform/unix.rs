@@ -1,17 +1,14 @@
-//! Everything that depends on the operating system.
+//! Linux and macOS.
 
-#[cfg(not(unix))]
-compile_error!("llamatrack needs a Unix-like system; on Windows, build it in WSL");
-
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata, OpenOptions};
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
@@ -19,9 +16,8 @@ use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 pub use std::os::unix::fs::symlink;
 pub use std::os::unix::net::UnixStream as Socket;
 
-use super::{Cores, Exit};
-
-pub const IS_LINUX: bool = cfg!(target_os = "linux");
+use super::IS_LINUX;
+use crate::process::{Cores, Exit};
 
 /// How a job ends that we have stopped.
 pub const KILLED: Exit = Exit::Signal(Signal::KILL.as_raw());
@@ -29,7 +25,7 @@ pub const KILLED: Exit = Exit::Signal(Signal::KILL.as_raw());
 pub const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
 /// A path to this program. On Linux it stays valid when the file is replaced during a long sweep.
-pub fn own_path() -> io::Result<PathBuf> {
+fn own_path() -> io::Result<PathBuf> {
     if IS_LINUX {
         Ok(Path::new("/proc").join(fs::read_link("/proc/self")?).join("exe"))
     } else {
@@ -44,6 +40,16 @@ pub fn own_command(name: &str) -> io::Result<Command> {
     Ok(command)
 }
 
+/// The name that this program was started under, and the arguments after it.
+pub fn role(args: &[OsString]) -> Option<(&str, &[OsString])> {
+    Some((Path::new(args.first()?).file_name()?.to_str()?, &args[1..]))
+}
+
+/// Makes this program available as `path`.
+pub fn link_self(path: &Path) -> io::Result<()> {
+    symlink(own_path()?, path)
+}
+
 pub fn in_own_group(command: &mut Command) -> &mut Command {
     command.process_group(0)
 }
@@ -54,11 +60,10 @@ pub fn by_fork(command: &mut Command) -> &mut Command {
     command.gid(process::getegid().as_raw())
 }
 
-/// Makes one end of a new socket the command's standard input, and returns the other.
-pub fn attach_socket(command: &mut Command) -> io::Result<Socket> {
+/// Starts the command with one end of a new socket as its standard input, and returns the other.
+pub fn spawn_with_socket(mut command: Command) -> io::Result<(Child, Socket)> {
     let (ours, theirs) = Socket::pair()?;
-    command.stdin(OwnedFd::from(theirs));
-    Ok(ours)
+    Ok((command.stdin(OwnedFd::from(theirs)).spawn()?, ours))
 }
 
 pub fn inherited_socket() -> io::Result<Socket> {
@@ -77,8 +82,8 @@ pub fn kill_group(pid: u32) {
     }
 }
 
-pub fn wait_without_reaping(pid: u32) {
-    if let Some(pid) = pid_of(pid) {
+pub fn wait_without_reaping(child: &mut Child) {
+    if let Some(pid) = pid_of(child.id()) {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
         while matches!(process::waitid(WaitId::Pid(pid), options), Err(Errno::INTR)) {}
     }
@@ -158,23 +163,7 @@ pub fn is_executable(metadata: &Metadata) -> bool {
     metadata.is_file() && metadata.permissions().mode() & 0o111 != 0
 }
 
-/// Creates a file that must not exist yet, so it never writes through a symbolic link.
-pub fn write_new(path: &Path, bytes: &[u8], executable: bool) -> io::Result<()> {
-    let mode = if executable { 0o777 } else { 0o666 };
-    OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?.write_all(bytes)
+/// The permissions of a new file, before the umask.
+pub(super) fn with_mode(options: &mut OpenOptions, executable: bool) -> &mut OpenOptions {
+    options.mode(if executable { 0o777 } else { 0o666 })
 }
-
-/// Writes `path` under a temporary name and renames it, so that nobody sees half a file.
-pub fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let usual = fs::Permissions::from_mode(0o666);
-    let file = tempfile::Builder::new().prefix(PARTIAL_PREFIX).permissions(usual).tempfile_in(dir)?;
-    let mut buffered = io::BufWriter::with_capacity(1 << 16, file.as_file());
-    write(&mut buffered)?;
-    buffered.into_inner().map_err(io::IntoInnerError::into_error)?.sync_data()?;
-    file.persist(path)?;
-    Ok(())
-}
-
-/// How the name of a file that `replace_file` has not finished begins.
-pub const PARTIAL_PREFIX: &str = ".partial-";
