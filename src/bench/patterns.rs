@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::add_note;
 use crate::process::Finished;
 use crate::record::metric::{Metric, TEXT_COLUMNS};
-use crate::record::{Sample, Status, clipped, read_file};
+use crate::record::{Sample, Status, clipped, read_file, without_nan};
 use crate::stats::{mean, median};
 
 const MOST_FILE_MIB: u64 = 256;
@@ -119,7 +119,7 @@ impl Pattern {
             }
             Finder::Json(key) => {
                 let pointer = format!("/{}", key.replace('~', "~0").replace('/', "~1").replace('.', "/"));
-                for object in objects(text) {
+                for object in objects(&without_nan(text)) {
                     let found = object.get(key).or(object.pointer(&pointer));
                     let items = found
                         .map_or(&[][..], |found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice));
@@ -223,7 +223,7 @@ mod tests {
         for text in [
             "{\n \"time\": {\"step\": [1, 3]}\n}",
             "[{\"time.step\": 1}, {\"time.step\": \"3\"}]",
-            "start {\nINFO {\"time\": {\"step\": 1}} done\n{\"other\": 9}\n{\"time\": {\"step\": 3e0}}\n{\"time\": {\"st",
+            "start {\nINFO {\"time\": {\"step\": 1}} done\n{\"other\": 9}\n{\"loss\": NaN, \"time\": {\"step\": 3e0}}\n{\"time\": {\"st",
         ] {
             assert_eq!(Pattern::json("t", "time.step").unwrap().figure(text), Ok(2.0), "{text}");
         }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::Found;
 use crate::record::metric::TOKENS_PER_S;
-use crate::record::{Metrics, Status, cell, read_file};
+use crate::record::{Metrics, Status, cell, counted, read_file, without_nan};
 use crate::sensors::monitor::{self, number};
 use crate::sensors::series::{Cards, Series};
 
@@ -79,7 +79,7 @@ fn run(
             return Ok(Found { failure: Some(Status::NoTimings), ..found });
         }
     };
-    let results = python_json(path).with_context(|| format!("cannot read {}", name_of(path)))?;
+    let results = read_json(path).with_context(|| format!("cannot read {}", name_of(path)))?;
     let key = format!("{stage}_runtime");
     let seconds = number(&results, &[&key]).with_context(|| format!("{} has no number for {key}", name_of(path)))?;
     let figures = [
@@ -107,11 +107,9 @@ fn run(
     Ok(Found { metrics, ..found })
 }
 
-/// Python writes a loss that has diverged as a bare `NaN`, which is no JSON.
-fn python_json(path: &Path) -> Result<Value> {
-    static NOT_FINITE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r":\s*(?:NaN|-?Infinity)\b").expect("a valid pattern"));
-    Ok(serde_json::from_str(&NOT_FINITE.replace_all(&read_file(path, MOST_MIB)?, ": null"))?)
+fn read_json(path: &Path) -> Result<Value> {
+    serde_json::from_str(&without_nan(&read_file(path, MOST_MIB)?))
+        .context("it must be one JSON object, and nothing else")
 }
 
 fn samples(log: &Path, warn: &mut impl FnMut(String)) -> Result<Series> {
@@ -123,6 +121,15 @@ fn samples(log: &Path, warn: &mut impl FnMut(String)) -> Result<Series> {
         bail!("it holds no sample: each line must be one whole JSON object");
     } else if timed < count {
         warn("samples with no timestamps are taken as evenly spaced".into());
+    }
+    // The last line is often cut, since the monitor is killed.
+    let broken = text
+        .lines()
+        .filter(|line| line.trim_start().starts_with('{') && line.trim_end().ends_with('}'))
+        .count()
+        .saturating_sub(count);
+    if broken > 0 {
+        warn(format!("left out {} of {} that is no JSON or has no figure", counted(broken, "line"), log.display()));
     }
     let mut series = Series::default();
     for (index, line) in lines().enumerate() {

@@ -24,7 +24,7 @@ pub use digest::{digest, fingerprint};
 pub use row::{Row, Sample, Tie};
 pub use setup::{Quirk, Setup};
 pub use shard::{Shard, Swept};
-pub use text::{clipped, counted, did_you_mean, one_line, read_file, read_text};
+pub use text::{clipped, counted, did_you_mean, one_line, read_file, read_text, without_nan};
 
 /// Figures by metric name. An absent figure has no entry; it is never 0.
 pub type Metrics = BTreeMap<String, f64>;

@@ -1,8 +1,12 @@
 //! Text from users' files, and small phrases for them.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 /// UTF-8, or UTF-16 by its byte order mark. More than `most_mib` is refused.
 pub fn read_text(source: impl Read, most_mib: u64) -> io::Result<String> {
@@ -15,6 +19,13 @@ pub fn read_text(source: impl Read, most_mib: u64) -> io::Result<String> {
 
 pub fn read_file(path: &Path, most_mib: u64) -> io::Result<String> {
     read_text(File::open(path)?, most_mib)
+}
+
+/// Python writes a loss that has diverged as a bare `NaN`, which is no JSON. This makes it `null`.
+pub fn without_nan(json: &str) -> Cow<'_, str> {
+    static NOT_FINITE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"("\s*:\s*)(?:NaN|-?Infinity)(?-u:\b)"#).expect("a valid pattern"));
+    NOT_FINITE.replace_all(json, "${1}null")
 }
 
 /// Text from outside as one line that cannot steer a terminal.

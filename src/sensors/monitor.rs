@@ -2,15 +2,17 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
+use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use regex::Regex;
 use serde_json::Value;
 
 use super::{Reading, Sensor};
 use crate::process::{Exit, Job, Running, platform};
-use crate::record::clipped;
+use crate::record::{clipped, without_nan};
 
 const TREE_VARIABLE: &str = "LLAMATRACK_TREE";
 const LONGEST_LINE: u64 = 1 << 20;
@@ -44,20 +46,25 @@ pub fn number(object: &Value, names: &[&str]) -> Option<f64> {
 
 fn time_of(line: &Value) -> Option<f64> {
     const NAMES: &[&str] = &["time", "timestamp"];
-    let date = || {
-        let text = field(line, NAMES)?.as_str()?.trim().replace('/', "-");
-        // Only differences matter, so any zone will do.
-        let time = text.parse::<jiff::Timestamp>().or_else(|_| format!("{text}Z").parse()).ok()?;
-        Some(time.as_microsecond() as f64 / 1e6)
+    // Only differences matter, so the clock will do, however the date is spelled.
+    static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)([0-9]{1,2}):([0-9]{2}):([0-9]{2}(?:[.,][0-9]+)?)\s*(?:([ap])\.?m)?").expect("a valid pattern")
+    });
+    let clock = || {
+        let parts = CLOCK.captures(field(line, NAMES)?.as_str()?)?;
+        let part = |group: usize| parts[group].replace(',', ".").parse::<f64>().ok();
+        let half = parts.get(4).map(|half| if half.as_str().eq_ignore_ascii_case("p") { 12.0 } else { 0.0 });
+        let hour = half.map_or(part(1), |half| Some(part(1)? % 12.0 + half))?;
+        Some(3600.0 * hour + 60.0 * part(2)? + part(3)?)
     };
     // Unix time is far below this in seconds, and above it in any finer unit.
     let in_seconds = |time: f64| std::iter::successors(Some(time), |time| Some(time / 1e3)).find(|time| *time < 1e11);
-    number(line, NAMES).and_then(in_seconds).or_else(date)
+    number(line, NAMES).and_then(in_seconds).or_else(clock)
 }
 
 /// `None` for a line that holds no figure, such as a banner.
 pub fn parse(text: &str) -> Option<Line> {
-    let line: Value = serde_json::from_str(text.trim().trim_end_matches(',')).ok()?;
+    let line: Value = serde_json::from_str(&without_nan(text.trim().trim_end_matches(','))).ok()?;
     let reading = |(place, entry): (usize, &Value)| {
         let id =
             field(entry, &["id", "device", "card", "index"]).map(|id| id.as_str().map_or(id.to_string(), String::from));
@@ -152,16 +159,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_time_reads_alike_in_any_unit_or_spelling() {
-        for time in [
-            "1700000000.5",
-            "1700000000500",
-            "1700000000500000000",
-            r#""2023-11-14T23:13:20.5+01:00""#,
-            r#""2023/11/14 22:13:20.5""#,
+    fn two_times_are_as_far_apart_in_any_unit_or_spelling() {
+        for times in [
+            ["1700000000", "1700000002.5"],
+            ["1700000000000", "1700000002500"],
+            [r#""2023-11-14T23:59:59+01:00""#, r#""2023-11-15T00:00:01.5+01:00""#],
+            [r#""14.11.2023 9:59:59,000""#, r#""14.11.2023 10:00:01,500""#],
+            [r#""Nov 14, 2023 11:59:59 AM""#, r#""Nov 14, 2023 12:00:01.5 PM""#],
         ] {
-            let line = parse(&format!(r#"{{"Timestamp": {time}, "power_w": "75"}}"#)).unwrap();
-            assert_eq!((line.time, line.readings[0].power_w), (Some(1_700_000_000.5), Some(75.0)), "{time}");
+            let mut series = super::super::Series::default();
+            for (time, joules) in times.into_iter().zip([0, 5]) {
+                series.extend(
+                    parse(&format!(r#"{{"Timestamp": {time}, "energy_j": "{joules}", "power_w": NaN}}"#))
+                        .unwrap()
+                        .at(0.0),
+                );
+            }
+            assert_eq!(series.metrics(&Default::default(), None, 0.0)["power_w"], 2.0, "{times:?}");
         }
     }
 

@@ -9,6 +9,7 @@ use crate::record::metric::{DEVICE_MEM_MB, DEVICE_MEM_PERCENT, ENERGY_J, POWER_W
 const LEAST_GROWTH_MB: f64 = 64.0;
 /// Stands in for an unknown size, only to tell which cards are in use.
 const NOMINAL_CARD_MB: f64 = 32_768.0;
+const DAY_S: f64 = 86_400.0;
 const MOST_CARDS: usize = 1024;
 
 /// One card at one moment.
@@ -77,7 +78,9 @@ fn raise(rise: &mut Option<Rise>, value: Option<f64>) {
 fn integrate(sum: &mut Option<Integral>, time: f64, value: Option<f64>, joules: fn(f64, f64, f64) -> Option<f64>) {
     let Some(value) = value else { return };
     let sum = sum.get_or_insert(Integral { last: [time, value], joules: 0.0, seconds: 0.0 });
-    let seconds = (time - sum.last[0]).max(0.0);
+    let elapsed = time - sum.last[0];
+    // A time of day starts again at midnight.
+    let seconds = if elapsed < -DAY_S / 2.0 { elapsed.rem_euclid(DAY_S) } else { elapsed.max(0.0) };
     if let Some(joules) = joules(sum.last[1], value, seconds) {
         (sum.joules, sum.seconds) = (sum.joules + joules, sum.seconds + seconds);
     }
@@ -173,10 +176,9 @@ impl Series {
                 let most = |size: fn(Rise) -> f64| {
                     all.iter().filter_map(|(_, card)| memory(card).map(size)).fold(0.0, f64::max)
                 };
-                let (growth, peak): (fn(Rise) -> f64, fn(Rise) -> f64) =
-                    (|memory| memory.peak - memory.first, |memory| memory.peak);
+                let growth: fn(Rise) -> f64 = |memory| memory.peak - memory.first;
                 // If none grew, the readings began too late to see it.
-                let size = if most(growth) >= LEAST_GROWTH_MB { growth } else { peak };
+                let size = if most(growth) >= LEAST_GROWTH_MB { growth } else { |memory: Rise| memory.peak };
                 let least = most(size) / 10.0;
                 all.retain(|(_, card)| memory(card).is_none_or(|memory| size(memory) >= least));
             }

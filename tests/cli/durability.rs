@@ -111,5 +111,10 @@ fn a_results_folder_of_format_1_opens_whole() {
     let outcome = project.run("sweep --run-cmd true --runs 1").expect(0);
     assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
     assert!(stored.len() > 10);
-    assert_eq!(project.rows().into_iter().filter(|row| row["workload"] == "demo").collect::<Vec<_>>(), stored);
+    project.run("merge llamatrack-results").expect(0).says("shard 1/2");
+    project.run("report --format pivot").expect(0).says("demo-suite,score,points,");
+    assert_eq!(
+        project.rows().into_iter().filter(|row| row["workload"].starts_with("demo")).collect::<Vec<_>>(),
+        stored
+    );
 }

@@ -211,7 +211,7 @@ pub fn wait_until(mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// Goes around the test harness, which would hide the line of a test that passes.
+#[expect(clippy::explicit_write, reason = "the harness would hide `eprintln!` from a test that passes")]
 pub fn skip(why: &str) {
     writeln!(std::io::stderr(), "skipped {}: {why}", std::thread::current().name().unwrap()).unwrap();
 }
