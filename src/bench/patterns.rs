@@ -16,6 +16,9 @@ use crate::stats::{mean, median};
 
 const MOST_FILE_MIB: u64 = 256;
 
+/// With a warning, if a match was no number.
+type Figure = (f64, Option<String>);
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Aggregate {
     #[default]
@@ -106,7 +109,7 @@ impl Pattern {
     }
 
     /// The error says why there is no figure.
-    fn figure(&self, text: &str) -> Result<f64, String> {
+    fn figure(&self, text: &str) -> Result<Figure, String> {
         let (mut values, mut rejected) = (Vec::new(), None);
         let mut take = |found: &str| match found.trim().parse::<f64>().ok().filter(|value| value.is_finite()) {
             Some(value) => values.push(value),
@@ -137,7 +140,8 @@ impl Pattern {
             Aggregate::Last => kept.last().copied(),
             Aggregate::Sum => kept.iter().copied().reduce(|sum, value| sum + value),
         };
-        figure.filter(|figure| figure.is_finite()).ok_or_else(|| match rejected {
+        let warning = rejected.as_ref().map(|text| format!("{name} also caught {text:?}, which is left out"));
+        figure.filter(|figure| figure.is_finite()).map(|figure| (figure, warning)).ok_or_else(|| match rejected {
             _ if kept.is_empty() && !values.is_empty() => {
                 format!("{name} has no match after the {} that are skipped", self.skip)
             }
@@ -147,7 +151,7 @@ impl Pattern {
     }
 
     /// `before` is when its file had been written before the run.
-    fn read(&self, output: &str, dir: &Path, before: Option<SystemTime>) -> Result<f64, String> {
+    fn read(&self, output: &str, dir: &Path, before: Option<SystemTime>) -> Result<Figure, String> {
         let Some(file) = &self.file else { return self.figure(output) };
         // Runs of a commit share its tree, so an earlier one may have left the file.
         if self.written(dir) == before {
@@ -186,7 +190,8 @@ pub fn apply(
     let (mut found, output) = (0, finished.text());
     for (pattern, before) in patterns.iter().zip(written) {
         match pattern.read(&output, dir, *before) {
-            Ok(figure) => {
+            Ok((figure, warning)) => {
+                warning.iter().for_each(|warning| add_note(sample, warning));
                 sample.metrics.insert(pattern.metric.name.clone(), figure);
                 found += 1;
             }
@@ -212,7 +217,7 @@ mod tests {
         let log = "took 9000 ms\ntook 1.5E+03 ms\ntook 100 ms\ntook 200 ms\n";
         let figure = |aggregate, skip| Pattern { aggregate, skip, ..r"t=took (\S+) ms".parse().unwrap() }.figure(log);
         assert_eq!(
-            [Mean, Median, Min, Max, Last, Sum].map(|kind| figure(kind, 1).unwrap()),
+            [Mean, Median, Min, Max, Last, Sum].map(|kind| figure(kind, 1).unwrap().0),
             [600.0, 200.0, 100.0, 1500.0, 200.0, 1800.0]
         );
         assert!(figure(Sum, 4).unwrap_err().contains("4 that are skipped"));
@@ -225,7 +230,7 @@ mod tests {
             "[{\"time.step\": 1}, {\"time.step\": \"3\"}]",
             "start {\nINFO {\"time\": {\"step\": 1}} done\n{\"other\": 9}\n{\"loss\": NaN, \"time\": {\"step\": 3e0}}\n{\"time\": {\"st",
         ] {
-            assert_eq!(Pattern::json("t", "time.step").unwrap().figure(text), Ok(2.0), "{text}");
+            assert_eq!(Pattern::json("t", "time.step").unwrap().figure(text), Ok((2.0, None)), "{text}");
         }
     }
 }

@@ -112,6 +112,7 @@ impl Served {
             *sample = Sample::new(Status::RunFailed, &sample.note);
             return;
         }
+        replies.note_on_silence().into_iter().for_each(|note| add_note(sample, &note));
         let seconds: [fn(&Reply) -> Option<f64>; 3] = [Reply::ttft_s, Reply::tpot_s, |reply| Some(reply.latency_s())];
         let quantiles = seconds.into_iter().flat_map(|figure| {
             let sorted = replies.figures(figure);

@@ -12,7 +12,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 use super::Cli;
 use super::options::Options;
 use super::progress::complain;
-use crate::config::cells::{self, MERGED_BY_NAME};
+use crate::config::cells::{self, Cell, MERGED_BY_NAME};
 use crate::config::file::{self, Entry, File, Value};
 use crate::config::{Plan, UsageError};
 use crate::git;
@@ -71,7 +71,20 @@ impl<'a> Call<'a> {
         };
         let common = options(&[])?;
         let cells = self.file.select(&common.workload, common.run_cmd.is_some())?;
-        cells.iter().map(|cell| options(&cell.flags)?.plan(cell)).collect()
+        let plan = |cell: &Cell| {
+            let mut own = options(&cell.flags)?;
+            let commands = [
+                (&mut own.run_cmd, &common.run_cmd),
+                (&mut own.build_cmd, &common.build_cmd),
+                (&mut own.monitor_cmd, &common.monitor_cmd),
+            ];
+            for (command, given) in commands {
+                *command = given.as_deref().map(|given| cell.fill(given, true)).transpose()?.or(command.take());
+            }
+            own.extra = own.extra.iter().map(|word| cell.fill(word, false)).collect::<Result<_, _>>()?;
+            own.plan(cell)
+        };
+        cells.iter().map(plan).collect()
     }
 
     fn is_given(&self, arg: &Arg) -> bool {

@@ -61,7 +61,7 @@ impl Options {
     fn workload_of(&self, cell: &Cell) -> Result<Workload> {
         let kind_name =
             cell.kind.map_or(if self.run_cmd.is_some() { "custom" } else { Tool::Generator.name() }, Tool::name);
-        let name = cell::name(cell.workload.as_deref().unwrap_or(kind_name), &cell.axes);
+        let name = cell::name(cell.workload.as_deref().unwrap_or(kind_name), cell.axes());
         let (kind, extra) = match (&self.run_cmd, cell.kind) {
             (Some(_), Some(Tool::Generator | Tool::Bench)) => {
                 bail!(UsageError(format!(

@@ -97,7 +97,8 @@ pub fn run(args: Args) -> Result<u8> {
         .or(by_extension)
         .or((!args.json || args.output.is_some()).then_some(Format::Html));
     let Some(format) = format else { return output.show(args.json) };
-    let pivot = || pivot::table(&rows, &args.columns, &store.results);
+    let own = Vec::from_iter(raw.iter().copied().filter(|row| !row.is_reference()));
+    let pivot = || pivot::table(&own, &args.columns, &store.results);
     let beside = || {
         pivot::has_axes(&rows)
             .then(pivot)?

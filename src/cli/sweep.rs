@@ -69,7 +69,7 @@ pub struct Args {
     /// Measure only the working tree, with its uncommitted work
     #[arg(long, conflicts_with_all = ["from", "to", "binaries", "refine", "shard", "slurm", "since_last"])]
     worktree: bool,
-    /// Where --repo is no repository, its files are measured in place, under this name [default: here]
+    /// Where --repo is no repository, its files are measured in place, under this name [default: the time]
     #[arg(long, value_name = "NAME", conflicts_with_all = ["from", "to", "binaries", "refine", "shard", "slurm", "since_last", "worktree"])]
     label: Option<String>,
     /// Start where the last whole sweep in --out ended; with none, at --from, or else at --to
@@ -98,7 +98,7 @@ type Cell = Assignment<Vec<Subject>>;
 
 impl Args {
     /// The name for the files of `--repo`, if they are to be measured in place.
-    fn label(&self, plans: &[Plan]) -> Option<&str> {
+    fn label(&self, plans: &[Plan]) -> Option<String> {
         let (repo, names_commits) = (
             &self.options.repo,
             self.from.is_some() || self.to.is_some() || self.shard.is_some() || self.slurm.is_some(),
@@ -109,7 +109,8 @@ impl Args {
             && !self.since_last
             && self.binaries.is_none()
             && (self.worktree || plans.iter().all(Plan::is_custom));
-        self.label.as_deref().or(is_implied.then_some("here"))
+        // Nothing shows whether the files have changed, so each call is a new measurement.
+        self.label.clone().or(is_implied.then(|| format!("{:.3}", jiff::Timestamp::now())))
     }
 
     fn thinning(&self) -> Thinning {
@@ -132,7 +133,7 @@ pub fn run(args: Args, plans: Vec<Plan>) -> Result<u8> {
     };
     let tip = args.since_last.then(|| args.to.as_deref().unwrap_or("HEAD")).filter(|_| args.binaries.is_none());
     let from = last.as_ref().map(|commit| commit.id.as_str()).or(args.from.as_deref()).or(tip);
-    let cells = suite.assign(|planner| match label {
+    let cells = suite.assign(|planner| match &label {
         Some(label) => Ok(vec![planner.folder(label)?]),
         None if args.worktree => Ok(vec![planner.working_tree()?]),
         None => planner.history(from, args.to.as_deref(), args.binaries.as_deref(), &display),
@@ -147,9 +148,9 @@ pub fn run(args: Args, plans: Vec<Plan>) -> Result<u8> {
     });
     let subjects = &cells[0].1;
     let ends = [&subjects[0], &subjects[subjects.len() - 1]];
-    if label.is_some() {
+    if let Some(label) = &label {
         display.say(&format!(
-            "measuring {} in place; for another measurement, give another --label",
+            "measuring {} in place; --label {label} carries this measurement on",
             args.options.repo.display()
         ));
     } else {
@@ -276,7 +277,11 @@ pub fn summarize(rows: Vec<&Row>, store: &Store, suite: &Suite, min_effect: f64)
         && rows.iter().all(|row| row.failure().is_some());
     let shown = if rows.iter().any(|row| row.setup.shard.is_some()) { &levelled } else { &rows };
     Output {
-        text: report::sweep::summary(shown, &suite.metrics(), &changes),
+        text: report::sweep::summary(
+            shown,
+            &suite.metrics().map(|(_, metric)| metric.name.as_str()).collect(),
+            &changes,
+        ),
         json,
         code: if is_unusable { ERROR } else { DONE },
     }

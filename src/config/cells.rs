@@ -46,7 +46,7 @@ pub const MERGED_BY_NAME: &[&str] = &["env", "regex", "build-option", "metrics",
 pub struct Cell {
     /// `None` where the kind names it.
     pub workload: Option<String>,
-    pub axes: Vec<(String, String)>,
+    combination: Combination,
     pub kind: Option<Tool>,
     pub args: Vec<String>,
     pub patterns: Vec<Pattern>,
@@ -61,8 +61,20 @@ fn kind(entry: &Entry) -> Result<Option<Tool>, UsageError> {
 }
 
 impl Cell {
+    pub fn axes(&self) -> &[(String, String)] {
+        &self.combination.axes
+    }
+
+    /// The text of a flag that the user gave. Without a matrix, braces there mean nothing.
+    pub fn fill(&self, text: &str, is_shell: bool) -> Result<String, UsageError> {
+        let filled =
+            || self.combination.fill_text(text, is_shell).map_err(|problem| UsageError(format!("`{text}` {problem}")));
+        if self.axes().is_empty() { Ok(text.to_owned()) } else { filled() }
+    }
+
     fn new(workload: Option<&str>, entries: &[Entry], combination: &Combination) -> Result<Self, UsageError> {
-        let mut cell = Self { workload: workload.map(String::from), axes: combination.axes.clone(), ..Self::default() };
+        let mut cell =
+            Self { workload: workload.map(String::from), combination: combination.clone(), ..Self::default() };
         for entry in entries.iter().filter(|entry| entry.key != "matrix") {
             let entry = match (entry.key.as_str(), &entry.value) {
                 // Split before it is filled, so that a value stays one word.
@@ -159,7 +171,7 @@ impl File {
             let matches = |each: &Cell| {
                 let workload = each.workload.as_deref().unwrap_or_default();
                 glob.as_ref()
-                    .is_some_and(|glob| glob.is_match(workload) || glob.is_match(&cell::name(workload, &each.axes)))
+                    .is_some_and(|glob| glob.is_match(workload) || glob.is_match(&cell::name(workload, each.axes())))
             };
             is_chosen.iter_mut().zip(&defined).for_each(|(is_chosen, cell)| *is_chosen |= matches(cell));
             if !defined.iter().any(matches) {

@@ -111,7 +111,7 @@ impl Combination {
     }
 
     /// In shell code, a value that a shell would read as more than a word goes through a variable.
-    fn fill_text(&self, text: &str, is_shell: bool) -> Result<String, String> {
+    pub fn fill_text(&self, text: &str, is_shell: bool) -> Result<String, String> {
         let (mut assignments, mut filled, mut copied) = (String::new(), String::new(), 0);
         for found in PLACEHOLDER.captures_iter(text) {
             let (whole, name) = (found.get_match(), found.get(2).map_or("", |name| name.as_str()));

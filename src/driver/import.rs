@@ -29,7 +29,10 @@ pub fn store(store: &mut Store, files: &[(String, Vec<Found>)], repo: Option<&Re
         let mut repeats: HashMap<String, u32> = HashMap::new();
         for (index, found) in found.iter().enumerate() {
             // The file's name and spelling are left out, so a copy or a re-saved one is the same file.
-            let content = serde_json::json!([found.commit, found.workload, found.metrics]).to_string();
+            let content = found
+                .identity
+                .clone()
+                .unwrap_or_else(|| serde_json::json!([found.commit, found.workload, found.metrics]).to_string());
             let repeat = repeats.entry(content.clone()).and_modify(|count| *count += 1).or_default();
             let identity = digest([content, repeat.to_string()]);
             if !stored.insert(identity.clone()) {

@@ -64,14 +64,14 @@ impl Suite {
         self.0.iter().map(|planner| planner.plan.workload.name.clone()).collect()
     }
 
-    /// The metrics that the user has defined or chosen. Of two with one name, the first counts.
-    pub fn metrics(&self) -> Vec<Metric> {
-        let plans = self.0.iter().map(|planner| &planner.plan);
-        let all = plans.flat_map(|plan| {
-            [&plan.metric].into_iter().chain(plan.workload.patterns.iter().map(|pattern| &pattern.metric))
-        });
-        let mut seen = BTreeSet::new();
-        all.filter(|metric| seen.insert(&metric.name)).cloned().collect()
+    /// For each workload, the metric that it is judged by and those that the user has defined.
+    pub fn metrics(&self) -> impl Iterator<Item = (&str, &Metric)> {
+        self.0.iter().flat_map(|planner| {
+            let Plan { workload, metric: main, .. } = &planner.plan;
+            let others =
+                workload.patterns.iter().map(|pattern| &pattern.metric).filter(|metric| metric.name != main.name);
+            [main].into_iter().chain(others).map(|metric| (workload.name.as_str(), metric))
+        })
     }
 
     /// Gives each cell its subjects. They depend only on the program, so `find` is called once for each.

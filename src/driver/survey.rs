@@ -41,7 +41,7 @@ pub fn run(lab: &mut Lab<'_>, cells: &[Cell], brief: &Brief) -> Result<Finding> 
     tried.sort_by_key(|(.., bisection)| rank(bisection.verdict()));
     let ((planner, subjects), own, mut bisection) = tried.remove(0);
     for culprit in &mut bisection.culprits {
-        for other in cells.iter().filter(|(other, _)| !Rc::ptr_eq(other, planner)) {
+        for other in cells.iter().filter(|(other, _)| !Rc::ptr_eq(other, planner) && other.plan.metric.is_figure()) {
             culprit.other_cells.push(at_culprit(lab, other, culprit, &brief.terms)?);
         }
     }

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::history::Filter;
 use super::{Lab, Planner, Subject, Target, Variant};
+use crate::record::counted;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Thinning {
@@ -74,6 +75,12 @@ fn bridge(planner: &Rc<Planner>, between: &[Subject], variants: [Variant; 2]) ->
 pub fn run(lab: &mut Lab<'_>, targets: &[Target], runs: usize) -> Result<()> {
     let unfinished: Vec<&Target> = targets.iter().filter(|target| missing(lab, target, runs) > 0).collect();
     lab.check(&unfinished)?;
+    let has_failed = |target: &&Target| {
+        missing(lab, target, runs) == 0 && lab.row(target).is_some_and(|row| row.failure().is_some())
+    };
+    if let count @ 1.. = targets.iter().filter(has_failed).count() {
+        lab.progress.say(&format!("{} failed earlier; --retry-failed tries again", counted(count, "row")));
+    }
     let mut tally = Tally {
         total: unfinished.iter().map(|target| missing(lab, target, runs)).sum(),
         unbuilt: unfinished.len(),

@@ -82,6 +82,7 @@ fn run(
     let results = read_json(path).with_context(|| format!("cannot read {}", name_of(path)))?;
     let key = format!("{stage}_runtime");
     let seconds = number(&results, &[&key]).with_context(|| format!("{} has no number for {key}", name_of(path)))?;
+    let found = Found { identity: Some(format!("{} {seconds}", &parts[0])), ..found };
     let figures = [
         ("runtime_s", Some(seconds)),
         ("step_s", (steps > 0).then(|| seconds / steps as f64)),

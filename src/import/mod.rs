@@ -25,6 +25,8 @@ pub struct Found {
     /// The model and the settings, where the file gives them.
     pub settings: String,
     pub is_from_sheet: bool,
+    /// Tells it from other runs, where its figures depend on how it was imported.
+    pub identity: Option<String>,
     pub failure: Option<Status>,
     pub quirks: Vec<Quirk>,
     pub metrics: Metrics,

@@ -18,7 +18,7 @@ const FIGURES: [(&str, Figure); 6] = [
         let last = reply.text_span.map_or(0.0, |[_, last]| last.saturating_sub(reply.scheduled).as_secs_f64());
         Some(last / reply.events.max(1) as f64)
     }),
-    ("ttft_s", |reply| Some(reply.ttft_s().unwrap_or_default())),
+    ("ttft_s", Reply::ttft_s),
     ("end_to_end_latency_s", |reply| Some(reply.latency_s())),
     ("request_output_throughput_token_per_s", |reply| Some(reply.output_tokens() as f64 / reply.latency_s())),
     ("number_input_tokens", |reply| Some(reply.input_tokens() as f64)),
@@ -114,6 +114,8 @@ pub fn individual(reply: &Reply) -> Value {
         "error_msg": failure.map_or("", |failure| &failure.message),
     });
     FIGURES.iter().chain(&OWN_FIGURES).for_each(|(name, figure)| entry[name] = figure(reply).into());
+    // llmperf's entries always have a number here.
+    entry["ttft_s"] = reply.ttft_s().unwrap_or_default().into();
     let (input, output) = (reply.input_tokens(), reply.output_tokens());
     for (side, count) in [("input", input), ("output", output), ("total", input.saturating_add(output))] {
         entry[format!("number_{side}_tokens")] = count.into();

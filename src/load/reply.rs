@@ -97,6 +97,12 @@ impl Replies {
         self.good().fold(0.0, |sum, reply| sum + reply.output_tokens() as f64)
     }
 
+    /// Says how many good replies had no text, if any had none.
+    pub fn note_on_silence(&self) -> Option<String> {
+        let count = self.good().filter(|reply| reply.text_span.is_none()).count();
+        (count > 0).then(|| format!("{count} of {} replies had no text, so no TTFT", self.0.len()))
+    }
+
     pub fn error_rate(&self) -> f64 {
         self.failures().count() as f64 / self.0.len().max(1) as f64
     }

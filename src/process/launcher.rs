@@ -85,6 +85,8 @@ fn supervise(command: &[OsString], mut socket: &Socket) -> io::Result<Report> {
     platform::kill_group(pid);
     let ended = child.wait4()?;
     platform::kill_orphans();
-    let usage = Usage { wall, cpu: ended.rusage.utime + ended.rusage.stime, peak_rss_kb: ended.rusage.maxrss / 1024 };
+    // A shell that is killed together with its child never takes over the child's time.
+    let cpu = (ended.rusage.utime + ended.rusage.stime).max(platform::cpu_of_children().unwrap_or_default());
+    let usage = Usage { wall, cpu, peak_rss_kb: ended.rusage.maxrss / 1024 };
     Ok(Report { exit: platform::exit_of(ended.status), usage })
 }

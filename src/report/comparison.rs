@@ -91,7 +91,11 @@ impl<'a> Summary<'a> {
     }
 
     fn notes(&self) -> impl Iterator<Item = String> {
-        self.gravest.notes.iter().map(|note| format!("note: {note}"))
+        let is_undecided =
+            self.is_check && matches!(self.gravest.ruling, Ruling::CannotTell(_)) && self.gravest.size().is_some();
+        let standard =
+            is_undecided.then_some("check decides at odds of 1,000 to 1, which takes more runs than a 95% interval");
+        self.gravest.notes.iter().map(String::as_str).chain(standard).map(|note| format!("note: {note}"))
     }
 
     pub fn text(&self) -> String {

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::privacy::scrub;
 use crate::record::metric::Metric;
-use crate::record::{Row, clipped, counted};
+use crate::record::{Row, clipped, counted, tidy};
 use crate::store::Results;
 
 /// Bencher's limits on the names of a benchmark and of a measure.
@@ -30,8 +30,8 @@ fn newest<'a>(rows: &[&'a Row], results: &Results) -> Vec<Figure<'a>> {
             for (name, median) in row.medians() {
                 let runs = crate::stats::sorted(row.values(&name));
                 let (benchmark, values) =
-                    (scrub(&format!("{}{label}", row.workload)), [runs[0], median, runs[runs.len() - 1]]);
-                figures.push(Figure { row, benchmark, metric: results.metric(&name), values });
+                    (scrub(&format!("{}{label}", row.workload)), [runs[0], median, runs[runs.len() - 1]].map(tidy));
+                figures.push(Figure { row, benchmark, metric: results.metric(&row.workload, &name), values });
             }
         }
     }
@@ -52,13 +52,14 @@ pub fn bencher(rows: &[&Row], results: &Results) -> Value {
 /// For github-action-benchmark, which takes metrics of one direction from each file.
 pub fn github_benchmark(rows: &[&Row], results: &Results, higher_is_better: bool) -> Value {
     let entry = |Figure { row, benchmark, metric, values: [low, median, high] }: Figure<'_>| {
+        let scale = if row.tie.is_some() { ", on the scale of the oldest shard" } else { "" };
         json!({
             "name": format!("{benchmark}: {}", metric.name),
             // The action refuses an empty unit.
             "unit": if metric.unit.is_empty() { &metric.name } else { &metric.unit },
             "value": median,
             "range": format!("± {}", super::figure((high - low) / 2.0)),
-            "extra": format!("median of {} at {}", counted(row.good_runs().count(), "run"), row.commit.short()),
+            "extra": format!("median of {} at {}{scale}", counted(row.good_runs().count(), "run"), row.commit.short()),
         })
     };
     newest(rows, results)

@@ -182,13 +182,11 @@ pub fn overview(rows: &[&Row], changes: &[Change<'_>]) -> String {
             change.certainty(),
         ]
     };
+    let name = super::names(rows);
     let row = |row: &&Row| {
-        let figures: Vec<String> = super::headline_metrics(row)
-            .iter()
-            .filter_map(|metric| Some(format!("{metric} {}", figure(row.median(metric)?))))
-            .collect();
+        let figures = super::headline_figures(row);
         vec![
-            row.commit.short().into(),
+            name(row),
             row.commit.subject.clone(),
             row.status().to_string(),
             figures.into_iter().chain(row.notes()).collect::<Vec<_>>().join("; "),

@@ -31,11 +31,17 @@ fn by_importance(metric: &str) -> (usize, &str) {
     (if is_built_in { 1 + rank } else { 0 }, metric)
 }
 
-/// The few of a row's metrics that say most.
-fn headline_metrics(row: &Row) -> Vec<&str> {
+/// The few of a row's medians that say most, each with its name.
+fn headline_figures(row: &Row) -> Vec<String> {
     let mut names: Vec<(usize, &str)> = row.metric_names().into_iter().map(by_importance).collect();
     names.sort_unstable();
-    names.into_iter().take(3).map(|(_, name)| name).collect()
+    names.into_iter().take(3).filter_map(|(_, name)| Some(format!("{name} {}", figure(row.median(name)?)))).collect()
+}
+
+/// Names a row by its commit and, if `rows` have several, by its cell.
+fn names(rows: &[&Row]) -> impl Fn(&Row) -> String + use<> {
+    let is_suite = rows.iter().any(|row| row.workload != rows[0].workload);
+    move |row| if is_suite { format!("{} {}", row.commit.short(), row.workload) } else { row.commit.short().to_owned() }
 }
 
 /// About four significant digits.

@@ -63,6 +63,7 @@ pub fn table(rows: &[&Row], columns: &[String], results: &Results) -> Result<Tab
                         place.clone(),
                         cell::name(workload, &down) + &setup,
                         by_importance(metric),
+                        results.metric(&row.workload, metric).unit,
                     );
                     lines.entry(line).or_default().insert(group.clone(), runs);
                 }
@@ -82,11 +83,9 @@ pub fn table(rows: &[&Row], columns: &[String], results: &Results) -> Result<Tab
         let label: String = group.iter().map(|(axis, (_, value))| format!("{axis}={} ", scrub(value))).collect();
         header.extend((1..=*runs).map(|run| format!("{label}run {run}")).chain([format!("{label}mean")]));
     }
-    let lines = lines.into_iter().map(|((_, commit, _, _, name, (_, metric)), groups)| {
-        let mut cells = [commit.to_owned(), scrub(&name), metric.to_owned(), results.metric(metric).unit]
-            .map(Cell::Text)
-            .into_iter()
-            .collect::<Vec<_>>();
+    let lines = lines.into_iter().map(|((_, commit, _, _, name, (_, metric), unit), groups)| {
+        let mut cells =
+            [commit.to_owned(), scrub(&name), metric.to_owned(), unit].map(Cell::Text).into_iter().collect::<Vec<_>>();
         for (group, shown) in &runs_shown {
             let runs = groups.get(group).map_or(&[][..], Vec::as_slice);
             cells.extend(

@@ -1,10 +1,12 @@
 //! The closing summary of a sweep.
 
+use std::collections::{BTreeSet, HashMap};
+
 use serde_json::{Value, json};
 
 use super::changes::{self, Change, Chart};
-use super::{HEADLINES, columns, figure, percent};
-use crate::record::metric::{Metric, PROMPT_TOKEN_MS, TOKEN_MS};
+use super::{HEADLINES, columns, figure, headline_figures, names, percent};
+use crate::record::metric::{PROMPT_TOKEN_MS, TOKEN_MS};
 use crate::record::{Container, Row, counted, seam};
 
 const SPARKLINE_WIDTH: usize = 60;
@@ -23,29 +25,50 @@ pub fn row_json(row: &Row) -> Value {
         "setup": row.setup.label(&row.quirks),
         "note": row.notes().join("; "),
         "reference": row.is_reference(),
+        "output": row.good_runs().find_map(|run| run.output.as_ref()),
     })
 }
 
 /// `rows` are oldest first.
-pub fn summary(rows: &[&Row], main_metrics: &[Metric], changes: &[Change<'_>]) -> String {
+pub fn summary(rows: &[&Row], main_metrics: &BTreeSet<&str>, changes: &[Change<'_>]) -> String {
     let failed: Vec<&&Row> = rows.iter().filter(|row| row.failure().is_some()).collect();
     let mut parts =
         vec![format!("{}: {} ok, {} failed", counted(rows.len(), "row"), rows.len() - failed.len(), failed.len())];
-    let is_main = |chart: &Chart<'_>| main_metrics.iter().any(|metric| metric.name == chart.metric);
+    let is_main = |chart: &Chart<'_>| main_metrics.contains(chart.metric);
     let mut charts: Vec<Chart<'_>> =
         changes::charts(rows).filter(|chart| is_main(chart) || HEADLINES.contains(&chart.metric)).collect();
     charts.sort_by_key(|chart| !is_main(chart));
-    parts.extend(section("", charts.iter().filter_map(trend).collect(), &[]));
+    let (name, is_history) = (names(rows), rows.iter().any(|row| row.commit.id != rows[0].commit.id));
+    let figures =
+        rows.iter().filter(|row| row.failure().is_none()).map(|row| vec![name(row), headline_figures(row).join(", ")]);
+    parts.extend(section(
+        "",
+        if is_history { charts.iter().filter_map(trend).collect() } else { figures.collect() },
+        &[],
+    ));
+    let new_outputs = new_outputs(rows).map(|row| vec![name(row), row.commit.subject.clone()]);
+    parts.extend(section("The output changes at:\n", new_outputs.collect(), &[]));
     parts.extend(section("Largest steps:\n", changes.iter().map(change_cells).collect(), &[0, 2, 4]));
-    if changes.is_empty() && rows.len() > failed.len() + 1 {
+    if changes.is_empty() && is_history && rows.len() > failed.len() + 1 {
         parts.push("No step stands out from the noise; `bisect` can find smaller ones.".into());
     }
     let seams = rows.iter().zip(seam::find(rows)).filter(|(row, _)| row.failure().is_none());
-    let seams = seams.filter_map(|(row, seam)| Some(vec![row.commit.short().to_owned(), seam?]));
+    let seams = seams.filter_map(|(row, seam)| Some(vec![name(row), seam?]));
     parts.extend(section("Seams (the setup changes, so a step here is no finding):\n", seams.collect(), &[]));
-    let failure = |row: &&Row| vec![row.commit.short().to_owned(), row.status().to_string(), row.notes().join("; ")];
+    let failure = |row: &&Row| vec![name(row), row.status().to_string(), row.notes().join("; ")];
     parts.extend(section("Failures:\n", failed.into_iter().map(failure).collect(), &[]));
     parts.join("\n\n")
+}
+
+/// The rows whose stored text is not that of the row before them, with the same model.
+fn new_outputs<'r>(rows: &[&'r Row]) -> impl Iterator<Item = &'r Row> {
+    let mut last = HashMap::new();
+    rows.iter().copied().filter(move |row| {
+        let output = row.good_runs().find_map(|run| run.output.as_ref());
+        output.is_some_and(|output| {
+            last.insert((&row.workload, &row.setup.model), output).is_some_and(|before| before != output)
+        })
+    })
 }
 
 fn section(title: &str, lines: Vec<Vec<String>>, numeric: &[usize]) -> Option<String> {

@@ -25,6 +25,11 @@ fn byline(commit: &Commit) -> String {
 
 /// What the culprit did, in a few words.
 pub fn effect(culprit: &Culprit) -> String {
+    let own = culprit.differences.iter().find(|difference| difference.metric == culprit.metric);
+    // No percentage leads from 0, or to it.
+    if let Some([from, to]) = own.map(|own| own.medians).filter(|medians| medians.contains(&0.0)) {
+        return format!("{} goes from {} to {}", culprit.metric, figure(from), figure(to));
+    }
     let unsized_effect =
         if culprit.metric == OUTPUT { "the output changes" } else { "whether it builds and runs changes" };
     culprit.size.map_or(unsized_effect.into(), |change| format!("{} {}", culprit.metric, size(change)))

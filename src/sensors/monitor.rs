@@ -11,7 +11,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{Reading, Sensor};
-use crate::process::{Exit, Job, Running, platform};
+use crate::process::{Job, Running, platform};
 use crate::record::{clipped, without_nan};
 
 const TREE_VARIABLE: &str = "LLAMATRACK_TREE";
@@ -123,7 +123,9 @@ impl Monitor {
                 Ok(Self { job, lines, has_counter: first.iter().any(|reading| reading.energy_j.is_some()), first })
             }
             Err(RecvTimeoutError::Timeout) => {
-                bail!("--monitor-cmd printed no sample in {WAIT_FOR_FIRST:?}; it must flush each line")
+                bail!(
+                    "--monitor-cmd printed no sample in {WAIT_FOR_FIRST:?}; it must flush each line, and use the keys mem_mb, power_w or energy_j"
+                )
             }
             Err(RecvTimeoutError::Disconnected) => bail!(
                 "--monitor-cmd ended without a sample such as {{\"power_w\": 75}}: {}",
@@ -146,8 +148,10 @@ impl Sensor for Monitor {
         }
         drop(self.lines);
         match self.job.finish()?.exit {
-            exit if exit == platform::KILLED || exit == Exit::Code(0) => Ok(readings),
-            exit => bail!("--monitor-cmd died during a run ({exit}), so its samples are left out; try it by hand"),
+            exit if exit == platform::KILLED => Ok(readings),
+            exit => bail!(
+                "--monitor-cmd died during a run ({exit}), so its samples are left out; it must go on until it is stopped"
+            ),
         }
     }
 }

@@ -26,7 +26,10 @@ pub enum Line {
     /// The repository's web address.
     Origin(String),
     /// A metric with a unit or a direction that its name does not show.
-    Metric(Metric),
+    Metric {
+        workload: String,
+        metric: Metric,
+    },
     Swept(Box<Swept>),
 }
 

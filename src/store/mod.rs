@@ -131,9 +131,13 @@ impl Store {
         self.write(address.filter(is_new).map(Line::Origin).into_iter().collect())
     }
 
-    pub fn define(&mut self, metrics: &[Metric]) -> Result<()> {
-        let new = metrics.iter().filter(|metric| self.results.metric(&metric.name) != **metric);
-        self.write(new.cloned().map(Line::Metric).collect())
+    /// Each with its workload.
+    pub fn define<'m>(&mut self, metrics: impl Iterator<Item = (&'m str, &'m Metric)>) -> Result<()> {
+        let new = metrics.filter(|(workload, metric)| self.results.metric(workload, &metric.name) != **metric);
+        self.write(
+            new.map(|(workload, metric)| Line::Metric { workload: workload.to_owned(), metric: metric.clone() })
+                .collect(),
+        )
     }
 
     pub fn add_swept(&mut self, swept: Swept) -> Result<()> {

@@ -19,7 +19,7 @@ pub struct Results {
     setups: HashSet<Arc<Setup>>,
     findings: Vec<Finding>,
     origin: Option<String>,
-    metrics: HashMap<String, Metric>,
+    metrics: HashMap<(String, String), Metric>,
     pub swept: Vec<Swept>,
 }
 
@@ -33,7 +33,7 @@ impl Results {
             Line::Run(run) => self.add_run(*run),
             Line::Finding(finding) => self.findings.push(*finding),
             Line::Origin(address) => self.origin = Some(address),
-            Line::Metric(metric) => _ = self.metrics.insert(metric.name.clone(), metric),
+            Line::Metric { workload, metric } => _ = self.metrics.insert((workload, metric.name.clone()), metric),
             Line::Swept(swept) => self.swept.push(*swept),
             Line::LlamatrackJournal(_) => {}
         }
@@ -85,8 +85,8 @@ impl Results {
         }
     }
 
-    pub fn metric(&self, name: &str) -> Metric {
-        self.metrics.get(name).cloned().unwrap_or_else(|| Metric::named(name))
+    pub fn metric(&self, workload: &str, name: &str) -> Metric {
+        self.metrics.get(&(workload.to_owned(), name.to_owned())).cloned().unwrap_or_else(|| Metric::named(name))
     }
 
     pub fn run_count(&self) -> usize {

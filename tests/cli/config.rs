@@ -62,13 +62,14 @@ fn a_file_as_people_save_it_plans_the_same() {
 fn metrics_come_from_a_file_that_this_run_wrote_and_keep_their_unit_and_direction() {
     let mut project = Project::empty();
     let config = "[workload.w]\nrun-cmd = 'sh run.sh {word}'\nmatrix = { word = ['a; touch \"$0\"'] }\n\
-                  metrics.score = { json = 'eval.score', file = 'out.json', aggregate = 'max', unit = 'points', higher-is-better = true }";
+                  metrics.score = { json = 'eval.score', file = 'out.json', aggregate = 'max', unit = 'points', higher-is-better = true }\n\
+                  [workload.a]\nrun-cmd = 'echo 5'\nregex = { score = '(5)' }";
     let script = "[ -e out.json ] || echo \"{\\\"eval\\\": {\\\"score\\\": [1, ${#1}]}}\" > out.json; echo the end";
     project.commit("start", &[("llamatrack.toml", config), ("run.sh", script)]);
     project.run("sweep --runs 2").expect(0);
     assert_eq!(
         (project.column("score"), project.column("note")),
-        (vec!["13".into()], vec!["1 more run: no-timings".to_owned()])
+        (vec!["5".into(), "13".into()], vec![String::new(), "1 more run: no-timings".to_owned()])
     );
     let rates = project.run("report --format github-benchmark --rates").expect(0).json();
     assert_eq!(

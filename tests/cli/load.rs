@@ -192,3 +192,25 @@ fn an_accuracy_run_stores_each_samples_greedy_output_and_scores_it() {
     assert!(fs::read_to_string(project.repo().join("out/outputs.jsonl")).unwrap().contains("two; too"));
     assert!(mock.seen.lock().unwrap().iter().all(|(_, body)| body["temperature"] == 0));
 }
+
+#[test]
+fn a_reply_with_no_text_has_no_ttft_and_does_not_meet_its_limit() {
+    let silent = mock(|_, client| write!(client, "{OK}data: {{\"choices\":[{{\"finish_reason\":\"stop\"}}]}}\n\n"));
+    let line =
+        format!("load --url {} --scenario server --rate 900 --requests 459 --ttft-limit 0.001 --json", silent.url);
+    let summary = Project::empty().run(&line).expect(0).json();
+    assert_eq!((&summary["result"], &summary["results_ttft_s_mean"]), (&json!("INVALID"), &Value::Null));
+}
+
+#[test]
+fn the_peak_is_below_the_rate_at_which_requests_fail() {
+    // The first two trials pass, and then one request in each fails.
+    let tiring = mock(
+        |number, client| if number > 2 * 459 && number % 459 == 7 { Ok(()) } else { three_tokens(number, client) },
+    );
+    let line = format!(
+        "load --url {} --scenario server --rate 1000 --requests 459 --latency-limit 60000 --find-peak --json",
+        tiring.url
+    );
+    assert_eq!(Project::empty().run(&line).expect(0).json()["peak_rate"], 2000.0);
+}

@@ -28,9 +28,11 @@ fn nvml_is_loaded_at_run_time_and_only_the_card_in_use_counts() {
 fn a_monitor_that_dies_leaves_empty_cells_and_one_hint() {
     let project = Project::shell(&[1.0, 2.0]);
     let dies_in_the_run = r#"'echo $$ > ../pid; echo {\"power_w\":5}; exec sleep 99' --run-cmd 'p=$(cat "$PID"); kill $p; while kill -0 $p; do sleep 0.01; done'"#;
-    for (monitor, hint) in
-        [("'echo no such card >&2' --run-cmd true", "no such card"), (dies_in_the_run, "died during a run")]
-    {
+    for (monitor, hint) in [
+        ("'echo no such card >&2' --run-cmd true", "no such card"),
+        (dies_in_the_run, "died during a run"),
+        (&dies_in_the_run.replace("exec sleep 99", "exit 0"), "died during a run"),
+    ] {
         let outcome = Outcome::from(
             project.command(&format!("sweep --json --monitor-cmd {monitor}")).env("PID", project.path("pid")),
         );
@@ -114,12 +116,11 @@ fn run_folders_are_imported_and_pivoted_however_they_were_saved() {
         .says("model=llama_7b cards=1 mean,model=llama_7b cards=8 run 1,model=llama_7b cards=8 run 2,model=llama_7b cards=8 mean")
         .says("train[steps=500],runtime_s,s,,,10,20,15")
         .says("train[steps=5000],runtime_s,s,,,10,,10");
+    assert_eq!(project.run("import clean --out llamatrack-results --json").expect(0).json()["stored"], 0);
+    let resaved = project.run("import Train_Llama_7B_8_GPU_500 --card-memory 32GiB --json").expect(0).json();
     assert_eq!(
-        project
-            .run("import Train_Llama_7B_8_GPU_500 --card-memory 32GiB --out llamatrack-results --json")
-            .expect(0)
-            .json()["stored"],
-        0
+        (&resaved["runs"][0]["metrics"], &resaved["runs"][0]["workload"]),
+        (&runs[0]["metrics"], &runs[0]["workload"])
     );
     assert!(
         project.run("import clean --json").expect(0).json()["runs"][0]["metrics"]["device_mem_mb"].is_null(),

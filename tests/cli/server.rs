@@ -53,6 +53,10 @@ fn the_users_own_server_is_given_its_port() {
         .run(&format!("sweep {FEW} --runs 1 --build-cmd make --run-cmd './server $LLAMATRACK_PORT'"))
         .expect(0)
         .says("tpot_ms");
+
+    let busy = servers(&["ALSO while (clock() < CLOCKS_PER_SEC / 5) {}"]);
+    busy.run(&format!("sweep {FEW} --build-cmd make --run-cmd './server $LLAMATRACK_PORT; true'")).expect(0);
+    assert!(busy.column("cpu_s")[0].parse::<f64>().unwrap() >= 0.18, "the time of the shell's child counts");
 }
 
 #[test]
@@ -61,6 +65,10 @@ fn the_generators_output_is_bisected_only_if_it_repeats() {
         Project::llama(&["", "", "", "ALSO puts(\"other\")", "ALSO puts(\"third\")", "ALSO printf(\"%d\", getpid())"]);
     assert_eq!(culprit(&project, "--bad @4 --synth tiny --metric output"), 3);
     assert!(project.logs().contains("[--top_k][1]"));
+    project
+        .run("sweep --to @3 --synth tiny --metric output")
+        .expect(0)
+        .says(&format!("output changes at:\n  {:.9}", project.commits[3]));
     project.run("bisect --good @0 --synth tiny --metric output").expect(4).says("does not repeat its own output");
 }
 

@@ -70,6 +70,7 @@ fn one_slow_cell_fails_the_check_and_is_bisected() {
     assert!(checked["workload"] == cell && regressed.map(|each| &each["workload"]).eq([cell]), "{checked}");
     let summary = fs::read_to_string(project.path("summary.md")).unwrap();
     assert!(summary.contains("### llamatrack: regressed") && summary.contains("| worse |"), "{summary}");
+    run(&project, "check --baseline @2 --workload train --run-cmd 'sh run.sh {batch} 2 3'").expect(1);
     run(&project, "check --baseline @3").expect(0).says("in any of 8 cells");
     run(&project, "compare @3 @2").expect(0).says(&format!("is better than {:.9} in {cell}", project.commits[3]));
     run(&project, "check --baseline @2 --workload 'train[batch=32*'").expect(0).says("in any of 4 cells");
@@ -91,13 +92,15 @@ fn one_slow_cell_fails_the_check_and_is_bisected() {
 fn a_suite_runs_on_the_working_tree_and_on_a_plain_folder() {
     let project = suite(1, 9);
     project.write(&[("run.sh", "echo cost 7")]);
-    run(&project, "sweep --worktree --workload '*size=1]'").expect(0);
+    run(&project, "sweep --worktree --workload '*size=1]'")
+        .expect(0)
+        .says("train[batch=8,cards=2,size=1]   cost 7.000");
     assert!(project.column("cost") == ["7"; 4] && project.column("commit")[0].starts_with("worktree-"));
 
     [project.repo().join(".git"), project.out()].iter().for_each(|folder| fs::remove_dir_all(folder).unwrap());
     assert_eq!(run(&project, "sweep --json").expect(0).json()["builds"], 1);
     project.write(&[("run.sh", "echo cost 9")]);
-    run(&project, "sweep --label new-driver --runs 1").expect(0);
+    run(&project, "sweep --runs 1").expect(0);
     assert_eq!(project.column("cost"), [["7"; 8], ["9"; 8]].concat());
     run(&project, "sweep --from v1").expect(1).says("not a git repository");
 }

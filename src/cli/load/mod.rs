@@ -3,6 +3,7 @@
 mod args;
 mod files;
 
+use std::fs::File;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -42,6 +43,13 @@ pub fn run(args: Args) -> Result<u8> {
         std::fs::create_dir_all(out)
             .with_context(|| format!("cannot create {}; choose another --out", out.display()))?;
     }
+    if let Some(path) = &args.trace {
+        File::options()
+            .append(true)
+            .create(true)
+            .open(path)
+            .with_context(|| format!("cannot write {}; choose another --trace", path.display()))?;
+    }
     interrupt::install()?;
     platform::allow_many_files();
     test.wait_for_model()?;
@@ -70,6 +78,9 @@ pub fn run(args: Args) -> Result<u8> {
         test.display.say(&format!("warning: --timeout ended the test after {}", counted(replies.0.len(), "request")));
     }
     if finds_peak == Some(true) {
+        parts.extend(
+            interrupt::check().is_err().then(|| "the search was interrupted, so a higher rate may be valid".to_owned()),
+        );
         parts.push(
             peak.map_or("no rate was valid".into(), |rate| {
                 format!("the highest valid rate is {} a second", figure(rate))
@@ -139,8 +150,15 @@ impl Test {
         base.min_queries = base.min_queries.max(needed);
         let (peak, (settings, replies)) = mlperf::find_peak(base.rate, |rate| {
             let settings = Settings { rate, ..base.clone() };
-            let replies = if settings.fits() { self.send(&settings.schedule())? } else { Replies::default() };
-            interrupt::check()?;
+            let replies = if settings.fits() && interrupt::check().is_ok() {
+                self.send(&settings.schedule())?
+            } else {
+                Replies::default()
+            };
+            if interrupt::check().is_err() {
+                // No rate is valid from here on, which ends the search with the best so far.
+                return Ok((false, (settings, replies)));
+            }
             if let (None, Some(failure)) = (replies.good().next(), replies.failures().next()) {
                 bail!(
                     "every request failed at {} a second: {}\nhint: check --url and the server",
@@ -180,6 +198,7 @@ fn describe(summary: &Map<String, Value>, replies: &Replies) -> Vec<String> {
         parts.push(columns([header].into_iter().chain(ROWS.into_iter().filter_map(row)), &[1, 2, 3, 4]));
         totals += &format!("; {} tokens/s", figure(replies.output_tokens() / wall));
     }
+    parts.extend(replies.note_on_silence());
     let failures = replies.commonest_failures(MOST_FAILURES_LISTED);
     parts.push(failures.iter().fold(totals, |text, (message, count)| format!("{text}\n  {count} × {message}")));
     parts

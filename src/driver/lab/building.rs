@@ -57,7 +57,9 @@ impl Lab<'_> {
     /// What must be compiled for `targets`. Those that need no compiler are settled here.
     fn orders(&mut self, targets: &[&Target]) -> Result<Vec<(BuildKey, Order)>> {
         self.store.set_origin(self.origin.clone())?;
-        self.store.define(&self.suite.metrics())?;
+        if self.programs.is_empty() {
+            self.store.define(self.suite.metrics())?;
+        }
         let mut orders: Vec<(BuildKey, Order)> = Vec::new();
         for target in targets.iter().filter(|target| !matches!(target.model, Choice::Missing(_))) {
             let key = build_key(target);

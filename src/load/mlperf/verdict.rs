@@ -34,6 +34,11 @@ pub fn at_percentile(sorted: &[f64], share: f64) -> Option<f64> {
     sorted.get((sorted.len() as f64 * share) as usize).copied()
 }
 
+/// A reply with no text kept its user waiting to its end.
+fn ttft_s(reply: &Reply) -> Option<f64> {
+    reply.ttft_s().or(Some(reply.latency_s()))
+}
+
 /// LoadGen's time per token runs to the end of the reply.
 pub fn tpot_s(reply: &Reply) -> Option<f64> {
     let later_tokens = reply.output_tokens().checked_sub(1).filter(|count| *count > 0)?;
@@ -63,7 +68,7 @@ impl Verdict {
         let (mut reasons, queries) = (Vec::new(), replies.0.len());
         let latencies = if settings.judges_tokens {
             vec![
-                ("TTFT", replies.figures(Reply::ttft_s), settings.ttft_limit_s),
+                ("TTFT", replies.figures(ttft_s), settings.ttft_limit_s),
                 ("TPOT", replies.figures(tpot_s), settings.tpot_limit_s),
             ]
         } else {

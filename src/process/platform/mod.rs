@@ -8,6 +8,7 @@ mod windows;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Duration;
 
 #[cfg(unix)]
 pub use unix::*;
@@ -17,6 +18,15 @@ pub use windows::*;
 pub const IS_LINUX: bool = cfg!(target_os = "linux");
 /// How the name of a file that `replace_file` has not finished begins.
 pub const PARTIAL_PREFIX: &str = ".partial-";
+
+/// The CPU time of all children that this process has reaped, in Linux's hundredths of a second.
+pub fn cpu_of_children() -> Option<Duration> {
+    let stat = std::fs::read_to_string("/proc/self/stat").ok().filter(|_| IS_LINUX)?;
+    // `cutime` and `cstime` are fields 16 and 17, and the name before field 3 may hold spaces.
+    let ticks: Option<u64> =
+        stat.rsplit_once(") ")?.1.split(' ').skip(13).take(2).map(|field| field.parse::<u64>().ok()).sum();
+    Some(Duration::from_millis(10 * ticks?))
+}
 
 /// The file must not exist yet, so this never writes through a symbolic link.
 fn create_new(path: &Path, executable: bool) -> io::Result<File> {
