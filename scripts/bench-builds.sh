@@ -4,8 +4,9 @@
 #   scripts/bench-builds.sh sweep --repo PATH --from A --to B --runs 1 -- -n 2
 #   scripts/bench-builds.sh bisect --repo PATH --good A --bad B
 #
-# The floor is the clean builds' cost if each distinct preprocessed source were
-# compiled once and all else were free. Needs jq, ccache and llamatrack on the PATH.
+# The floor is the cost if each distinct preprocessed source were compiled once and all else
+# were free. Each half has its own, since the machine's speed drifts between them.
+# Needs jq, ccache and llamatrack on the PATH.
 set -euo pipefail
 job=${1:?usage: bench-builds.sh sweep|bisect ARGS...}
 shift
@@ -14,9 +15,11 @@ trap 'rm -rf "$work"' EXIT
 
 # Stands in for a compiler: logs each source's CPU time and a digest of its
 # preprocessed text, then the CPU time that taking the digest cost.
-cat >"$work/shim" <<'SHIM'
+cat >"$work/shim-cc" <<'SHIM'
 #!/usr/bin/env bash
 TIMEFORMAT='%U %S'
+set -- "${0##*/shim-}" "$@"
+[[ " $* " == *" -E "* ]] && exec "$@"
 exec 3>&1 4>&2
 cpu=$({ time "$@" >&3 2>&4; } 2>&1) || exit 1
 words=() sources=0 skip=
@@ -33,22 +36,23 @@ done
 digest=$({ time { echo "${words[@]}"; "${words[@]}" -E 2>/dev/null; } | cksum; } 2>&1)
 echo "$cpu" "${digest//$'\n'/ }" >>"$UNITS"
 SHIM
-chmod +x "$work/shim"
+chmod +x "$work/shim-cc"
+cp "$work/shim-cc" "$work/shim-c++"
+export CC=$work/shim-cc CXX=$work/shim-c++
 
 measure() {
     local name=$1
     shift
     # A bisect's exit code is its verdict.
-    llamatrack "$job" --json --out "$work/$name" --cache-dir "$work/$name-cache" "$@" >"$work/$name.json" || (($? > 2))
+    UNITS=$work/$name.units llamatrack "$job" --json --out "$work/$name" --cache-dir "$work/$name-cache" "$@" >"$work/$name.json" || (($? > 2))
+    awk -v name="$name" -v cpu="$(jq .build_cpu_s "$work/$name.json")" -v builds="$(jq .builds "$work/$name.json")" '
+        { cpu -= $5 + $6; if (!seen[$3 " " $4]++) { floor += $1 + $2; units++ } }
+        END {
+            printf "%s: %.1f s of CPU for %d builds and %d compiles; ", name, cpu, builds, NR
+            printf "%.2f times its floor of %.1f s for %d\n", cpu / floor, floor, units
+        }' "$work/$name.units"
 }
-UNITS=$work/units CC="$work/shim ${CC:-cc}" CXX="$work/shim ${CXX:-c++}" measure clean --no-cache "$@"
-measure cached "$@"
-
-awk -v clean="$(jq .build_cpu_s "$work/clean.json")" -v cached="$(jq .build_cpu_s "$work/cached.json")" \
-    -v clean_builds="$(jq .builds "$work/clean.json")" -v cached_builds="$(jq .builds "$work/cached.json")" '
-    { clean -= $5 + $6; if (!seen[$3 " " $4]++) { floor += $1 + $2; units++ } }
-    END {
-        printf "clean builds  %7.1f s of CPU for %d builds and %d compiles\n", clean, clean_builds, NR
-        printf "empty cache   %7.1f s of CPU for %d builds: %.2f times less\n", cached, cached_builds, clean / cached
-        printf "floor         %7.1f s of CPU for %d distinct compiles: %.2f times less\n", floor, units, clean / floor
-    }' "$work/units"
+{
+    measure clean --no-cache "$@"
+    measure cached "$@"
+} | awk '{ print; cpu[NR] = $2 } END { if (NR == 2) printf "%.2f times less\n", cpu[1] / cpu[2] }'

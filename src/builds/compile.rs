@@ -148,6 +148,7 @@ impl Builder {
             return Ok(());
         };
         job.set(wrapper::CCACHE_VARIABLE, ccache);
+        job.set(wrapper::TURNS_VARIABLE, self.cache.scratch());
         // ccache hashes `-march=native` as text, so each processor gets its own folder.
         job.set("CCACHE_DIR", self.cache.lease(cache::OBJECTS, &digest([&self.machine.processor_key]))?);
         job.set("CCACHE_MAXSIZE", format!("{}k", (self.cache.limit / 2000).max(1)));

@@ -5,14 +5,19 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
+
+use crate::record::digest;
 
 /// The name under which this program is the wrapper.
 pub const NAME: &str = "llamatrack-cc";
 pub const TREE_VARIABLE: &str = "LLAMATRACK_TREE";
 pub const CCACHE_VARIABLE: &str = "LLAMATRACK_CCACHE";
+/// A folder for lock files, shared by the builds that run at once.
+pub const TURNS_VARIABLE: &str = "LLAMATRACK_TURNS";
 /// Asks for another layout: a source file to put first in a link, to move all code that follows.
 pub const PADDING_VARIABLE: &str = "LLAMATRACK_PADDING";
 
@@ -46,6 +51,7 @@ fn compile(command: &[OsString]) -> io::Result<bool> {
     }
     let has = |flags: &[&str]| command.iter().any(|word| flags.iter().any(|flag| word == flag));
     if has(NO_LINK) || !has(&["-o"]) {
+        let _turn = command.iter().find(|word| is_source(word)).and_then(|source| await_turn(source, &command));
         return run(ccache.iter().chain(&command));
     }
     let objects = tempfile::tempdir_in(&here)?;
@@ -53,6 +59,7 @@ fn compile(command: &[OsString]) -> io::Result<bool> {
     if let Some(ccache) = ccache.filter(|_| !has(TOO_SUBTLE)) {
         let flags = compile_flags(&command);
         for (index, word) in command.iter_mut().enumerate().filter(|(_, word)| is_source(word)) {
+            let _turn = await_turn(word, &flags);
             let object = objects.path().join(format!("{index}.o")).into_os_string();
             let job = ["-c".into(), std::mem::replace(word, object.clone()), "-o".into(), object];
             if !run([&ccache].into_iter().chain(&flags).chain(&job))? {
@@ -65,6 +72,15 @@ fn compile(command: &[OsString]) -> io::Result<bool> {
         command.insert(at, padding);
     }
     run(command.iter())
+}
+
+/// Neighbouring commits are built at once and share most files. Without turns, both would miss in ccache.
+/// A turn that cannot be had costs only time.
+fn await_turn(source: &OsString, flags: &[OsString]) -> Option<File> {
+    let (folder, text) = (PathBuf::from(env::var_os(TURNS_VARIABLE)?), fs::read(source).ok()?);
+    let name = digest(flags.iter().map(|flag| flag.as_encoded_bytes()).chain([text.as_slice()]));
+    let turn = File::create(folder.join(name)).ok()?;
+    turn.lock().ok().map(|()| turn)
 }
 
 fn run<'a>(mut words: impl Iterator<Item = &'a OsString>) -> io::Result<bool> {

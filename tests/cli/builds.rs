@@ -66,6 +66,18 @@ fn an_unchanged_file_is_compiled_once_and_the_binary_equals_a_clean_builds() {
 }
 
 #[test]
+fn builds_that_run_at_once_compile_a_shared_file_once() {
+    if which::which("ccache").is_err() {
+        return skip("ccache is not installed");
+    }
+    let mut project = Project::llama(&[""]);
+    project.commit("another input", &[("llama.cpp", "// unused")]);
+    project.run("sweep --synth tiny --runs 1").expect(0);
+    let cache = project.run("cache --json").expect(0).json();
+    assert_eq!((&cache["objects"]["hits"], &cache["objects"]["misses"]), (&1.into(), &1.into()));
+}
+
+#[test]
 fn trimming_takes_the_least_recently_used_and_spares_what_is_in_use() {
     let mut project = Project::empty();
     ["a", "b"].iter().for_each(|name| project.commit(name, &[("data", &name.repeat(100_000))]));
