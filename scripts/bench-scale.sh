@@ -23,7 +23,7 @@ for commits in 5000 50000; do
     # One real run, copied to every commit with some noise, stands for a finished sweep.
     llamatrack "${sweep[@]}" --from HEAD >/dev/null 2>&1
     journal=$(echo "$out"/journal/*.jsonl)
-    run=$(tail -n 1 "$journal")
+    run=$(jq --compact-output 'select(.run)' "$journal")
     git -C "$repo" rev-list --reverse HEAD~1 | jq --raw-input --compact-output --argjson line "$run" '
         . as $id | input_line_number as $n | $line | .run.commit += {id: $id, position: ($n - 1)} | .run.code = $id
         | .run.metrics |= map_values(. * (1 + ($n * $n | sin) / 50) * (if $n > 3000 then 1.2 else 1 end))' >>"$journal"

@@ -93,7 +93,7 @@ pub fn run(args: Args, plans: Vec<Plan>) -> Result<u8> {
             let wanted = planner.preferred([good, bad]);
             subjects.iter().map(move |subject| planner.target(subject, wanted))
         });
-        sweep::dry_run(&targets.collect::<Vec<_>>())
+        sweep::dry_run(&targets.collect::<Vec<_>>())?
     } else {
         Lab::with(&suite, &display, |lab| Ok(search(lab, &cells, &brief)?.with_work(lab.work, &lab.store)))?
     };
@@ -114,5 +114,5 @@ pub fn search(lab: &mut Lab<'_>, cells: &[Assignment<Vec<Subject>>], brief: &Bri
         Verdict::NoChange => NO_CHANGE,
         Verdict::Inconclusive => INCONCLUSIVE,
     };
-    Ok(Output { text: verdict::bisection(bisection), json: verdict::finding_json(&finding), code })
+    Ok(Output::new(verdict::bisection(bisection), verdict::finding_json(&finding), code))
 }

@@ -62,5 +62,5 @@ pub fn run(args: Args) -> Result<u8> {
     let [total, limit] = [total, cache.limit].map(|bytes| ByteSize(bytes).display().si());
     let freed = freed.map(|bytes| format!("; {} freed", ByteSize(bytes).display().si())).unwrap_or_default();
     let text = format!("{}: {total} of {limit}{freed}\n{}", cache.root().display(), columns(lines, &[1]));
-    Output { text, json, code: DONE }.show(args.json)
+    Output::new(text, json, DONE).show(args.json)
 }

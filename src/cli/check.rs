@@ -66,7 +66,7 @@ pub fn run(args: Args, plans: Vec<Plan>) -> Result<u8> {
             if let Err(error) = add_to_step_summary(&summary) {
                 lab.progress.say(&format!("warning: cannot write to ${STEP_SUMMARY}: {error}"));
             }
-            Ok(Output { text: summary.text(), json: summary.json(), code }.with_work(lab.work, &lab.store))
+            Ok(Output::new(summary.text(), summary.json(), code).with_work(lab.work, &lab.store))
         })?
     };
     drop(display);

@@ -70,7 +70,7 @@ pub fn run(args: Args, plans: Vec<Plan>) -> Result<u8> {
                 Ruling::NoChange | Ruling::Identical => NO_CHANGE,
                 Ruling::CannotTell(_) => INCONCLUSIVE,
             };
-            Ok(Output { text: summary.text(), json: summary.json(), code }.with_work(lab.work, &lab.store))
+            Ok(Output::new(summary.text(), summary.json(), code).with_work(lab.work, &lab.store))
         })?
     };
     drop(display);
@@ -80,5 +80,5 @@ pub fn run(args: Args, plans: Vec<Plan>) -> Result<u8> {
 pub fn dry_run(cells: &[Assignment<[Subject; 2]>]) -> Result<Output> {
     let targets =
         cells.iter().map(|(planner, sides)| Ok(compare::targets(planner, sides.each_ref(), &planner.plan.metric)?.0));
-    Ok(sweep::dry_run(&targets.collect::<Result<Vec<_>>>()?.concat()))
+    sweep::dry_run(&targets.collect::<Result<Vec<_>>>()?.concat())
 }

@@ -65,11 +65,11 @@ pub fn run(mut args: Args) -> Result<u8> {
         vec![run.commit.as_deref().map_or(name.as_str(), short).to_owned(), run.workload.clone(), figures.join(", ")]
     };
     let count = runs().count();
-    let mut output = Output {
-        text: format!("{}\n{} read", columns(runs().take(MOST_LISTED).map(line), &[]), counted(count, "run")),
-        json: json!({ "runs": runs().map(describe).collect::<Vec<_>>() }),
-        code: DONE,
-    };
+    let mut output = Output::new(
+        format!("{}\n{} read", columns(runs().take(MOST_LISTED).map(line), &[]), counted(count, "run")),
+        json!({ "runs": runs().map(describe).collect::<Vec<_>>() }),
+        DONE,
+    );
     if let Some(out) = &args.out {
         let repo = args.repo.as_deref().map(Repo::open).transpose()?.or_else(|| Repo::open(Path::new(".")).ok());
         let mut store = Store::open(out)?;

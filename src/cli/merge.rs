@@ -41,6 +41,6 @@ pub fn run(args: Args) -> Result<u8> {
         text += &format!("\nmissing or unfinished in {range}: shard {}", names.join(", "));
         missing.extend(names.iter().map(|name| json!({ "range": range, "shard": name })));
     }
-    Output { text, json: json!({ "runs": added, "missing_shards": missing, "csv": csv.to_string_lossy() }), code: DONE }
+    Output::new(text, json!({ "runs": added, "missing_shards": missing, "csv": csv.to_string_lossy() }), DONE)
         .show(args.json)
 }

@@ -12,6 +12,7 @@ mod load;
 mod merge;
 mod model;
 mod options;
+mod output;
 mod plan;
 mod progress;
 mod report;
@@ -19,18 +20,15 @@ mod sweep;
 mod values;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::call::Call;
+use self::output::{Output, print};
 use crate::config::UsageError;
-use crate::driver::Work;
 use crate::process::interrupt::{self, Interrupted};
-use crate::record::counted;
-use crate::store::Store;
 
 const DONE: u8 = 0;
 const ERROR: u8 = 1;
@@ -103,6 +101,7 @@ fn choose_tls_provider() {
 
 fn dispatch(call: &Call<'_>) -> Result<u8> {
     choose_tls_provider();
+    crate::git::limit_object_cache()?;
     match call.cli()?.command {
         Command::Sweep(args) => sweep::run(args, call.plans()?),
         Command::Bisect(args) => bisect::run(args, call.plans()?),
@@ -141,43 +140,4 @@ fn report_error(error: &anyhow::Error) -> u8 {
     }
     progress::complain(&format!("error: {error:#}"));
     if error.is::<UsageError>() { USAGE } else { ERROR }
-}
-
-/// Writes a result to standard output. A reader that has gone, such as `head`, is no error.
-fn print(text: &str) -> Result<()> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(anyhow::Error::new(error).context("cannot write the result"))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// A result, in the two forms that `--json` chooses between.
-struct Output {
-    text: String,
-    json: serde_json::Value,
-    code: u8,
-}
-
-impl Output {
-    /// Adds what this call did, and where the results are.
-    fn with_work(mut self, work: Work, store: &Store) -> Self {
-        let csv = store.csv_path();
-        self.text += &format!("\n\n{} and {} made", counted(work.builds, "build"), counted(work.runs, "run"));
-        if !store.results.is_empty() {
-            self.text += &format!("; results are in {}", csv.display());
-        }
-        self.json["builds"] = work.builds.into();
-        self.json["runs"] = work.runs.into();
-        self.json["build_s"] = work.build_time.as_secs_f64().into();
-        self.json["build_cpu_s"] = work.build_cpu.as_secs_f64().into();
-        self.json["csv"] = csv.to_string_lossy().into();
-        self
-    }
-
-    fn show(self, as_json: bool) -> Result<u8> {
-        print(&if as_json { serde_json::to_string_pretty(&self.json)? } else { self.text })?;
-        Ok(if interrupt::check().is_ok() { self.code } else { interrupt::EXIT_CODE })
-    }
 }

@@ -130,5 +130,5 @@ fn inspect(path: &Path) -> Result<Output> {
         other => vec![key.clone(), other.to_string()],
     };
     let lines = json.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()).map(line);
-    Ok(Output { text: columns(lines, &[]), json, code: DONE })
+    Ok(Output::new(columns(lines, &[]), json, DONE))
 }

@@ -82,11 +82,11 @@ pub fn run(args: Args) -> Result<u8> {
     let levelled = calibration::level(&raw);
     let rows: Vec<&Row> = levelled.iter().map(AsRef::as_ref).collect();
     let changes = changes::find(&rows, &findings, args.min_effect);
-    let mut output = Output {
-        text: counted(changes.len(), "change"),
-        json: json!({ "change_points": changes.iter().map(changes::Change::json).collect::<Vec<_>>() }),
-        code: DONE,
-    };
+    let mut output = Output::new(
+        counted(changes.len(), "change"),
+        json!({ "change_points": changes.iter().map(changes::Change::json).collect::<Vec<_>>() }),
+        DONE,
+    );
     let by_extension =
         args.output.as_ref().and_then(|path| clap::ValueEnum::from_str(path.extension()?.to_str()?, true).ok());
     // A pivot is one of the page's and the workbook's parts.

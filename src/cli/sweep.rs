@@ -138,9 +138,10 @@ pub fn run(args: Args, plans: Vec<Plan>) -> Result<u8> {
         None if args.worktree => Ok(vec![planner.working_tree()?]),
         None => planner.history(from, args.to.as_deref(), args.binaries.as_deref(), &display),
     })?;
-    let selected =
-        cells.iter().map(|(planner, subjects)| sweep::select(planner, subjects, &args.filter(), args.thinning()));
-    let mut targets = selected.collect::<Result<Vec<_>>>()?.concat();
+    let mut targets = Vec::new();
+    for (planner, subjects) in &cells {
+        targets.extend(sweep::select(planner, subjects, &args.filter(), args.thinning())?);
+    }
     let part = args.shard.or(args.since_last.then_some([0, 1])).map(|part| shard::cut(&targets, part, last.is_some()));
     let shard = part.map(|(shard, own)| {
         targets = own;
@@ -163,7 +164,7 @@ pub fn run(args: Args, plans: Vec<Plan>) -> Result<u8> {
     }
     let output = match args.slurm {
         Some(count) => on_cluster(&args, count, &suite, &targets, ends, &display)?,
-        None if args.options.dry_run => dry_run(&targets),
+        None if args.options.dry_run => dry_run(&targets)?,
         None => Lab::with(&suite, &display, |lab| {
             sweep::run(lab, &targets, args.runs as usize)?;
             if label.is_none() && !args.worktree {
@@ -181,7 +182,7 @@ fn finish(lab: &mut Lab<'_>, args: &Args, cells: &[Cell], targets: &[Target]) ->
     for cell in cells.iter().filter(|_| args.refine) {
         findings.extend(refine(lab, args, cell, targets)?);
     }
-    let mut output = summarize(rows_of(lab, targets), &lab.store, lab.suite, args.min_effect);
+    let mut output = summarize(rows_of(lab, targets), &lab.store, lab.suite, args.min_effect)?;
     for finding in findings.iter().filter(|finding| finding.bisection.verdict() != Verdict::NoChange) {
         let cell = if lab.suite.is_one_cell() { String::new() } else { format!("{}:\n", finding.workload) };
         output.text += &format!("\n\n{cell}{}", report::verdict::bisection(&finding.bisection));
@@ -208,7 +209,7 @@ fn on_cluster(
     let array =
         Array::new(&args.options.out, count, [&flags, &extra], &format!("{work:?} {}", args.runs), &args.sbatch)?;
     if args.options.dry_run {
-        let mut output = dry_run(targets);
+        let mut output = dry_run(targets)?;
         output.json["script"] = array.script.as_str().into();
         return Ok(Output { text: array.script.trim_end().to_owned(), ..output });
     }
@@ -220,7 +221,7 @@ fn on_cluster(
         let is_ours = row.setup.shard.as_ref().is_some_and(|shard| shard.range == range && shard.count == count);
         is_ours && names.contains(&row.workload) && !row.is_reference()
     });
-    Ok(summarize(rows, &store, suite, args.min_effect).with_work(Work { runs, ..Work::default() }, &store))
+    Ok(summarize(rows, &store, suite, args.min_effect)?.with_work(Work { runs, ..Work::default() }, &store))
 }
 
 pub fn rows_of<'l>(lab: &'l Lab<'_>, targets: &[Target]) -> Vec<&'l Row> {
@@ -258,7 +259,7 @@ fn refine(lab: &mut Lab<'_>, args: &Args, (planner, subjects): &Cell, targets: &
 }
 
 /// `rows` are those of this sweep.
-pub fn summarize(rows: Vec<&Row>, store: &Store, suite: &Suite, min_effect: f64) -> Output {
+pub fn summarize(rows: Vec<&Row>, store: &Store, suite: &Suite, min_effect: f64) -> Result<Output> {
     // A bisect's culprit may be a commit that the sweep left out.
     let setups: HashSet<_> = rows.iter().map(|row| (&row.workload, &row.setup)).collect();
     let span = rows.first().map_or(0, |row| row.commit.position)..=rows.last().map_or(0, |row| row.commit.position);
@@ -268,7 +269,7 @@ pub fn summarize(rows: Vec<&Row>, store: &Store, suite: &Suite, min_effect: f64)
     let levelled: Vec<&Row> = levelled.iter().map(AsRef::as_ref).collect();
     let changes = changes::find(&levelled, &store.results.findings(), min_effect);
     let json = json!({
-        "rows": rows.iter().map(|row| report::sweep::row_json(row)).collect::<Vec<_>>(),
+
         "change_points": changes.iter().map(changes::Change::json).collect::<Vec<_>>(),
     });
     // A back end that works at no commit is the machine's fault or the flag's, not history's.
@@ -276,18 +277,13 @@ pub fn summarize(rows: Vec<&Row>, store: &Store, suite: &Suite, min_effect: f64)
         && !rows.is_empty()
         && rows.iter().all(|row| row.failure().is_some());
     let shown = if rows.iter().any(|row| row.setup.shard.is_some()) { &levelled } else { &rows };
-    Output {
-        text: report::sweep::summary(
-            shown,
-            &suite.metrics().map(|(_, metric)| metric.name.as_str()).collect(),
-            &changes,
-        ),
-        json,
-        code: if is_unusable { ERROR } else { DONE },
-    }
+    let text =
+        report::sweep::summary(shown, &suite.metrics().map(|(_, metric)| metric.name.as_str()).collect(), &changes);
+    Output::new(text, json, if is_unusable { ERROR } else { DONE })
+        .with_rows(rows.iter().map(|row| report::sweep::row_json(row)))
 }
 
-pub fn dry_run(targets: &[Target]) -> Output {
+pub fn dry_run(targets: &[Target]) -> Result<Output> {
     let is_one_cell = targets.iter().all(|target| target.workload().name == targets[0].workload().name);
     let model = |target: &Target| Some(target.setup.model.clone()).filter(|model| !model.is_empty());
     let line = |target: &Target| {
@@ -308,6 +304,6 @@ pub fn dry_run(targets: &[Target]) -> Output {
             "subject": target.commit().subject,
         })
     };
-    let json = json!({ "rows": targets.iter().map(row).collect::<Vec<_>>(), "builds": 0, "runs": 0 });
-    Output { text: targets.iter().map(line).collect::<Vec<_>>().join("\n"), json, code: DONE }
+    let text = targets.iter().map(line).collect::<Vec<_>>().join("\n");
+    Output::new(text, json!({ "builds": 0, "runs": 0 }), DONE).with_rows(targets.iter().map(row))
 }

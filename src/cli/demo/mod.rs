@@ -51,11 +51,11 @@ pub fn run(Args { mut options }: Args) -> Result<u8> {
     let cells = suite.assign(|planner| planner.history(None, None, None, &display))?;
     let targets = select(suite.first(), &cells[0].1, &Filter::default(), Thinning::Every(1))?;
     let output = if options.dry_run {
-        sweep::dry_run(&targets)
+        sweep::dry_run(&targets)?
     } else {
         Lab::with(&suite, &display, |lab| {
             run_sweep(lab, &targets, RUNS)?;
-            let swept = sweep::summarize(sweep::rows_of(lab, &targets), &lab.store, &suite, MIN_EFFECT);
+            let swept = sweep::summarize(sweep::rows_of(lab, &targets), &lab.store, &suite, MIN_EFFECT)?;
             display.say(&format!("bisecting {} from the first commit to the last", metric.name));
             let terms = Terms {
                 planner: suite.first().clone(),
@@ -75,7 +75,7 @@ pub fn run(Args { mut options }: Args) -> Result<u8> {
                     command: super::call::command_line(),
                 },
             )?;
-            found.json["rows"] = swept.json["rows"].clone();
+            found.rows = swept.rows;
             found.json["change_points"] = swept.json["change_points"].clone();
             Ok(Output { text: format!("{}\n\n{}", swept.text, found.text), ..found }.with_work(lab.work, &lab.store))
         })?

@@ -93,7 +93,7 @@ pub fn run(args: Args) -> Result<u8> {
     parts.extend(files::write(&args, &test, &replies, verdict.as_ref().map(|(_, verdict)| verdict), &mut summary)?);
     drop(test);
     let code = if replies.good().next().is_some() { DONE } else { ERROR };
-    Output { text: parts.join("\n\n"), json: summary.into(), code }.show(args.json)
+    Output::new(parts.join("\n\n"), summary.into(), code).show(args.json)
 }
 
 impl Test {

@@ -1,0 +1,67 @@
+//! What a command prints when it ends.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::driver::Work;
+use crate::process::interrupt;
+use crate::record::counted;
+use crate::store::Store;
+
+/// Writes a result to standard output. A reader that has gone, such as `head`, is no error.
+pub fn print(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(anyhow::Error::new(error).context("cannot write the result"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A result, in the two forms that `--json` chooses between.
+#[derive(Serialize)]
+pub struct Output {
+    #[serde(skip)]
+    pub text: String,
+    /// Already JSON text: a long history's rows take ten times the memory as values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<Vec<Box<RawValue>>>,
+    #[serde(flatten)]
+    pub json: Value,
+    #[serde(skip)]
+    pub code: u8,
+}
+
+impl Output {
+    pub fn new(text: String, json: Value, code: u8) -> Self {
+        Self { text, rows: None, json, code }
+    }
+
+    pub fn with_rows(self, rows: impl Iterator<Item = Value>) -> Result<Self> {
+        Ok(Self { rows: Some(rows.map(|row| to_raw_value(&row)).collect::<Result<_, _>>()?), ..self })
+    }
+
+    /// Adds what this call did, and where the results are.
+    pub fn with_work(mut self, work: Work, store: &Store) -> Self {
+        let csv = store.csv_path();
+        self.text += &format!("\n\n{} and {} made", counted(work.builds, "build"), counted(work.runs, "run"));
+        if !store.results.is_empty() {
+            self.text += &format!("; results are in {}", csv.display());
+        }
+        self.json["builds"] = work.builds.into();
+        self.json["runs"] = work.runs.into();
+        self.json["build_s"] = work.build_time.as_secs_f64().into();
+        self.json["build_cpu_s"] = work.build_cpu.as_secs_f64().into();
+        self.json["csv"] = csv.to_string_lossy().into();
+        self
+    }
+
+    pub fn show(self, as_json: bool) -> Result<u8> {
+        print(&if as_json { serde_json::to_string_pretty(&self)? } else { self.text })?;
+        Ok(if interrupt::check().is_ok() { self.code } else { interrupt::EXIT_CODE })
+    }
+}
