@@ -120,9 +120,9 @@ impl Planner {
         };
         let (for_make, for_cmake) = (for_system(BuildSystem::Make)?, for_system(BuildSystem::Cmake)?);
         let matters = |pair: &[Subject]| match (&pair[0].source, &pair[1].source) {
-            (Source::Tree(Some(older), _), Source::Tree(Some(newer), _)) => {
+            (Source::Tree(Some(_), older), Source::Tree(Some(_), newer)) => {
                 let uses_make = system == BuildSystem::Make && self.builds_with(&pair[1], system);
-                self.repo()?.touches(*older, *newer, if uses_make { &for_make } else { &for_cmake })
+                self.repo()?.touches(older, newer, if uses_make { &for_make } else { &for_cmake })
             }
             _ => Ok(true),
         };

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use git2::{ObjectType, Oid};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use super::Repo;
+use super::{Repo, Snapshot};
 use crate::process::platform::path_from_bytes;
 
 /// Globs from the tree's root. `*` stops at `/`; a folder stands for all that is in it.
@@ -36,9 +36,9 @@ type Side = Option<(Oid, i32, bool)>;
 
 impl Repo {
     /// Whether any path that differs between the two commits matches.
-    pub fn touches(&self, older: Oid, newer: Oid, filter: &PathFilter) -> Result<bool> {
+    pub fn touches(&self, older: &Snapshot, newer: &Snapshot, filter: &PathFilter) -> Result<bool> {
         // libgit2's diff visits every file; skipping equal folders is many times faster.
-        let roots = [Some(self.find(older)?.tree_id()), Some(self.find(newer)?.tree_id())];
+        let roots = [Some(older.tree), Some(newer.tree)];
         let mut pending = vec![(PathBuf::new(), roots)];
         while let Some((folder, ids)) = pending.pop() {
             let [old, new] = ids.map(|id| id.map(|id| self.inner.find_tree(id)).transpose());

@@ -21,11 +21,12 @@ pub use snapshot::Snapshot;
 
 use crate::record::{Commit, one_line};
 
-/// libgit2 keeps 256 MB of objects, which take several times that once parsed. We walk a history in order and need few.
+/// libgit2 keeps 256 MB of objects, which take several times that once parsed, and it evicts
+/// slowly from a large cache. We walk a history in order and need few.
 #[expect(unsafe_code, reason = "libgit2 has no setting for one repository")]
 pub fn limit_object_cache() -> Result<()> {
     // SAFETY: called before this program starts a thread that reads a repository.
-    Ok(unsafe { git2::opts::set_cache_max_size(8 << 20) }?)
+    Ok(unsafe { git2::opts::set_cache_max_size(1 << 20) }?)
 }
 
 pub struct Repo {

@@ -33,7 +33,7 @@ pub(super) enum Content {
 /// A tree, and the paths at which it has been edited (`None`: deleted).
 #[derive(Clone, Debug)]
 pub struct Snapshot {
-    tree: Oid,
+    pub(super) tree: Oid,
     edits: BTreeMap<PathBuf, Option<Entry>>,
 }
 
