@@ -101,7 +101,7 @@ fn choose_tls_provider() {
 
 fn dispatch(call: &Call<'_>) -> Result<u8> {
     choose_tls_provider();
-    crate::git::limit_object_cache()?;
+    crate::git::tune_for_long_walks()?;
     match call.cli()?.command {
         Command::Sweep(args) => sweep::run(args, call.plans()?),
         Command::Bisect(args) => bisect::run(args, call.plans()?),

@@ -21,12 +21,15 @@ pub use snapshot::Snapshot;
 
 use crate::record::{Commit, one_line};
 
-/// libgit2 keeps 256 MB of objects, which take several times that once parsed, and it evicts
-/// slowly from a large cache. We walk a history in order and need few.
-#[expect(unsafe_code, reason = "libgit2 has no setting for one repository")]
-pub fn limit_object_cache() -> Result<()> {
+#[expect(unsafe_code, reason = "libgit2 has these settings only for the whole process")]
+pub fn tune_for_long_walks() -> Result<()> {
     // SAFETY: called before this program starts a thread that reads a repository.
-    Ok(unsafe { git2::opts::set_cache_max_size(1 << 20) }?)
+    unsafe {
+        // zlib's checksum still catches a damaged object, at a fraction of SHA-1's cost.
+        git2::opts::strict_hash_verification(false);
+        // The default of 256 MB takes several times that once parsed, and evicting from it is slow.
+        Ok(git2::opts::set_cache_max_size(1 << 20)?)
+    }
 }
 
 pub struct Repo {
