@@ -78,8 +78,9 @@ fn marked_row(shape: Shape, container: Container, column: u64) -> Vec<u8> {
 fn describe(shape: Shape) -> Result<Model> {
     let feed_forward = legacy::feed_forward(shape.width, 256).context("the model is too wide")?;
     let head_size = if shape.width >= 2048 && shape.width.is_multiple_of(128) { 128 } else { 64 };
-    let dimensions =
-        Dimensions { width: shape.width, layers: shape.layers, heads: shape.width / head_size, feed_forward };
+    // With one head, ggml of 2023 and 2024 takes the heads' merge for a copy by rows, and writes past its buffer.
+    let heads = (shape.width / head_size).max(2);
+    let dimensions = Dimensions { width: shape.width, layers: shape.layers, heads, feed_forward };
     let special = [b"<unk>".to_vec(), Vec::new(), Vec::new()];
     let fillers = (SMALLEST_VOCAB..shape.vocab).map(|id| format!("<filler-{id}>").into_bytes());
     let pieces = special.into_iter().chain((0..=u8::MAX).map(|byte| vec![byte])).chain(fillers);
@@ -108,4 +109,17 @@ fn describe(shape: Shape) -> Result<Model> {
         metadata,
         tensors: outer.map(|(name, dims)| tensor(name.into(), dims)).into_iter().chain(layers).collect(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_width_has_two_or_more_heads_of_whole_blocks() {
+        for width in (64..=16_384).step_by(64) {
+            let heads = describe(Shape { width, ..Shape::WIDE }).unwrap().metadata.dimensions().unwrap().heads;
+            assert!(heads >= 2 && width.is_multiple_of(heads * BLOCK as u32), "{width}: {heads} heads");
+        }
+    }
 }
