@@ -206,10 +206,11 @@ fn abridged(text: &str) -> String {
     if start == text { text.to_owned() } else { format!("{start}… [digest {}]", digest([text])) }
 }
 
-/// The last line of output, to follow a note.
+/// The last line of output, to follow a note. ggml prints a backtrace after a failed assertion, which says less.
 fn last_words(finished: &Finished) -> String {
     let text = format!("{}\n{}", finished.stdout.excerpt(), finished.stderr.excerpt());
-    let line = text.lines().rev().map(one_line).find(|line| !line.is_empty());
+    let assertion = text.lines().rfind(|line| line.contains("GGML_ASSERT"));
+    let line = assertion.into_iter().chain(text.lines().rev()).map(one_line).find(|line| !line.is_empty());
     line.map(|line| format!("; last output: {}", line.chars().take(160).collect::<String>())).unwrap_or_default()
 }
 

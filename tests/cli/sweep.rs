@@ -105,6 +105,13 @@ fn subjects_stay_text_in_a_spreadsheet() {
 }
 
 #[test]
+fn a_crash_is_noted_by_its_assertion_and_not_by_the_backtrace_after_it() {
+    Project::shell(&[1.0])
+        .run("sweep --runs 1 --run-cmd 'printf \"GGML_%s: a == b\\n0x7f in wait4\\n\" ASSERT >&2; exit 1'")
+        .says("last output: GGML_ASSERT: a == b");
+}
+
+#[test]
 fn a_regex_is_the_mean_of_its_matches_and_says_when_it_has_none() {
     let project = Project::shell(&[1.0]);
     let run = "sweep --runs 1 --build-cmd 'echo t 1.5E+03 > built' --run-cmd 'cat built; echo t 500 >&2; echo'";
