@@ -21,7 +21,9 @@ import requests
 
 TTFT_MS, TOKEN_MS = 100, 20
 MOCK = Path(__file__).parent.parent / "fixtures/fake-llama/server.c"
-QUERY_TOKENS, QUERY_STREAMS = 4, 64
+QUERY_TOKENS = 4
+# Offline keeps every stream busy, and with many the Python client's own CPU time would set the pace.
+STREAMS = {"SingleStream": 1, "Offline": 8, "Server": 64}
 
 
 @contextmanager
@@ -81,7 +83,7 @@ def run_loadgen(url: str, scenario: str, conf: Path, out: Path) -> None:
     settings.scenario, settings.mode = getattr(loadgen.TestScenario, scenario), loadgen.TestMode.PerformanceOnly
     settings.FromConfig(str(conf), "mock", scenario, 1)
     logs.log_output.outdir, logs.enable_trace = str(out), False
-    with ThreadPoolExecutor(QUERY_STREAMS) as pool:
+    with ThreadPoolExecutor(STREAMS[scenario]) as pool:
         system = loadgen.ConstructSUT(lambda queries: [pool.submit(answer, each.id) for each in queries], lambda: None)
         samples = loadgen.ConstructQSL(64, 64, lambda _: None, lambda _: None)
         loadgen.StartTestWithLogSettings(system, samples, settings, logs)
@@ -100,7 +102,7 @@ def report_agreement(url: str, work: Path) -> None:
     for scenario, queries, limit_ms in [
         ("SingleStream", 63, 0),
         ("SingleStream", 64, 0),
-        ("Offline", 640, 0),
+        ("Offline", 160, 0),
         ("Server", 458, 300),
         ("Server", 459, 300),
         ("Server", 459, 150),
@@ -110,7 +112,8 @@ def report_agreement(url: str, work: Path) -> None:
         conf.write_text("".join(f"*.{scenario}.{key} = {value}\n" for key, value in keys.items()))
         run_loadgen(url, scenario, conf, work)
         theirs = verdict(work)
-        ours(url, QUERY_TOKENS, f"--scenario {scenario} --user-conf {conf} --concurrency {QUERY_STREAMS} --out {work}")
+        flags = f"--scenario {scenario} --user-conf {conf} --concurrency {STREAMS[scenario]} --out {work}"
+        ours(url, QUERY_TOKENS, flags)
         print(f"{scenario}, {queries} queries, limit {limit_ms} ms: LoadGen {theirs}; ours {verdict(work)}")
 
 
