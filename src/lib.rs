@@ -26,7 +26,7 @@ use std::process::ExitCode;
 ///
 /// To launch jobs and to wrap the compiler, the running executable starts
 /// itself again under other names, so its `main` must pass its own arguments here.
-/// It sets one of libgit2's global options, so no other thread may be using that library.
+/// It sets global options of libgit2, so no other thread may be using that library.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
     match process::platform::role(&args) {

@@ -268,10 +268,7 @@ pub fn summarize(rows: Vec<&Row>, store: &Store, suite: &Suite, min_effect: f64)
     let levelled = calibration::level(&measured);
     let levelled: Vec<&Row> = levelled.iter().map(AsRef::as_ref).collect();
     let changes = changes::find(&levelled, &store.results.findings(), min_effect);
-    let json = json!({
-
-        "change_points": changes.iter().map(changes::Change::json).collect::<Vec<_>>(),
-    });
+    let json = json!({ "change_points": changes.iter().map(changes::Change::json).collect::<Vec<_>>() });
     // A back end that works at no commit is the machine's fault or the flag's, not history's.
     let is_unusable = suite.first().plan.workload.backend.is_some()
         && !rows.is_empty()

@@ -35,7 +35,7 @@ impl PathFilter {
 type Side = Option<(Oid, i32, bool)>;
 
 impl Repo {
-    /// Whether any path that differs between the two commits matches.
+    /// Whether any path that differs between the two trees matches. Edits to them do not count.
     pub fn touches(&self, older: &Snapshot, newer: &Snapshot, filter: &PathFilter) -> Result<bool> {
         // libgit2's diff visits every file; skipping equal folders is many times faster.
         let roots = [Some(older.tree), Some(newer.tree)];
