@@ -228,9 +228,9 @@ pub fn rows_of<'l>(lab: &'l Lab<'_>, targets: &[Target]) -> Vec<&'l Row> {
     store::oldest_first(targets.iter().filter_map(|target| lab.row(target)).collect())
 }
 
-/// Bisects a cell's metric and memory.
+/// Bisects a cell's memory and then its metric. Memory has little noise, so its culprits are cheap leads.
 fn refine(lab: &mut Lab<'_>, args: &Args, (planner, subjects): &Cell, targets: &[Target]) -> Result<Vec<Finding>> {
-    let mut metrics = vec![planner.plan.metric.clone(), Metric::named(PEAK_RSS_KB)];
+    let mut metrics = vec![Metric::named(PEAK_RSS_KB), planner.plan.metric.clone()];
     metrics.dedup();
     let mut findings = Vec::new();
     for metric in metrics {
@@ -253,7 +253,7 @@ fn refine(lab: &mut Lab<'_>, args: &Args, (planner, subjects): &Cell, targets: &
             verify_revert: false,
             command: command_line(),
         };
-        findings.extend(refine::run(lab, subjects, steps, &brief)?);
+        findings.splice(..0, refine::run(lab, subjects, steps, &findings, &brief)?);
     }
     Ok(findings)
 }

@@ -14,13 +14,25 @@ use crate::record::verdict::Finding;
 ///
 /// Noise blurs where a step lies, so the range is cut midway between steps and
 /// not at them. The pieces cover all of it, so a step that the sweep missed is looked for too.
-pub fn run(lab: &mut Lab<'_>, subjects: &[Subject], mut steps: Vec<[u64; 2]>, brief: &Brief) -> Result<Vec<Finding>> {
+///
+/// The range is also cut on both sides of each culprit of `earlier` findings. A commit that moved one
+/// metric often moves another, and two steps that cancel do not show at the ends of a piece that holds both.
+pub fn run(
+    lab: &mut Lab<'_>,
+    subjects: &[Subject],
+    mut steps: Vec<[u64; 2]>,
+    earlier: &[Finding],
+    brief: &Brief,
+) -> Result<Vec<Finding>> {
     steps.sort_unstable();
+    let culprits = earlier.iter().flat_map(|finding| &finding.bisection.culprits);
+    let sides = culprits.flat_map(|culprit| culprit.commits.last().into_iter().chain([&culprit.parent]));
     let index_at = |position: u64| subjects.partition_point(|subject| subject.commit.position < position);
     let between = steps.windows(2).map(|pair| index_at(pair[0][1].midpoint(pair[1][0])));
     let mut cuts: Vec<usize> = [0]
         .into_iter()
         .chain(between.map(|cut| nearest_that_ran(lab, &brief.terms.planner, subjects, cut)))
+        .chain(sides.filter_map(|side| subjects.iter().position(|subject| subject.commit == *side)))
         .chain([subjects.len() - 1])
         .collect();
     cuts.sort_unstable();

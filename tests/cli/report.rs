@@ -160,12 +160,25 @@ fn refine_names_the_commits_between_those_that_were_swept() {
         }
     };
     let project = Project::llama(&(0..22).map(cost).collect::<Vec<_>>());
-    project.run("sweep --synth tiny --steps 5 --runs 2 --refine --min-effect 20").expect(0).says("found: ");
+    assert_eq!(refined(&project, 5), ["07 token_ms", "16 token_ms", "19 peak_rss_kb"]);
+}
+
+#[test]
+fn refine_finds_a_slowdown_that_a_change_in_memory_undid() {
+    let (before, slow, after) = ("MEMORY_MB 30", "TOKEN_MS 15.0 ; MEMORY_MB 30", "MEMORY_MB 60");
+    let project = Project::llama(&[before, before, slow, slow, after, after]);
+    assert_eq!(refined(&project, 2), ["02 token_ms", "04 peak_rss_kb", "04 token_ms"]);
+}
+
+fn refined(project: &Project, steps: usize) -> Vec<String> {
+    let sweep = format!("sweep --synth tiny --steps {steps} --runs 2 --refine --min-effect 20");
+    project.run(&sweep).expect(0).says("found: ");
     let json = project.run("report --json").expect(0).json();
     let bisected = json["change_points"].as_array().unwrap().iter().filter(|change| change["bisected"] == true);
     let mut found: Vec<_> = bisected
         .map(|change| (project.index_of(change["commit"].as_str().unwrap()), change["metric"].as_str().unwrap()))
+        .map(|(index, metric)| format!("{index:02} {metric}"))
         .collect();
     found.sort_unstable();
-    assert_eq!(found, [(7, "token_ms"), (16, "token_ms"), (19, "peak_rss_kb")]);
+    found
 }
