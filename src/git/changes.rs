@@ -45,8 +45,12 @@ impl Repo {
             let trees = [old?, new?];
             let mut differing: BTreeMap<PathBuf, [Side; 2]> = BTreeMap::new();
             for side in 0..2 {
-                for entry in trees[side].iter().flatten() {
-                    let twin = trees[1 - side].as_ref().and_then(|other| other.get_name_bytes(entry.name_bytes()));
+                for (index, entry) in trees[side].iter().flatten().enumerate() {
+                    let twin = trees[1 - side].as_ref().and_then(|other| {
+                        // Most commits add and remove nothing, so a name keeps its place.
+                        let opposite = other.get(index).filter(|twin| twin.name_bytes() == entry.name_bytes());
+                        opposite.or_else(|| other.get_name_bytes(entry.name_bytes()))
+                    });
                     if twin.is_none_or(|twin| (twin.id(), twin.filemode()) != (entry.id(), entry.filemode())) {
                         let path = folder.join(path_from_bytes(entry.name_bytes()));
                         let is_folder = entry.kind() == Some(ObjectType::Tree);
