@@ -1,14 +1,16 @@
 //! Finds the places along a history where the setup changes.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
 
 use super::{Quirk, Row};
 
 /// For each of `rows`, which are oldest first: what makes it the start of a new setup, if anything.
 pub fn find(rows: &[&Row]) -> Vec<Option<String>> {
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     // For each series, its first commit and its latest good row.
-    let mut series: HashMap<_, (&str, &Row)> = HashMap::new();
+    let mut series: HashMap<_, (&str, &Row)> = HashMap::default();
     let mut seams = Vec::new();
     for row in rows {
         let key = (&row.workload, &row.setup.arguments, &row.setup.machine, &row.setup.host);

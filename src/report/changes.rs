@@ -1,7 +1,8 @@
 //! Where each metric stepped, within stretches of history that share a setup.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::by_importance;
@@ -85,7 +86,7 @@ impl Change<'_> {
 
 /// A chart for each workload and metric of `rows`, which are oldest first. The most telling come first.
 pub fn charts<'a>(rows: &[&'a Row]) -> impl Iterator<Item = Chart<'a>> + use<'a> {
-    let mut setups = HashMap::new();
+    let mut setups = HashMap::default();
     let mut groups: BTreeMap<_, BTreeMap<_, Vec<&Row>>> = BTreeMap::new();
     // A working tree or a revert is no part of history.
     for row in rows.iter().filter(|row| !row.commit.is_edited) {

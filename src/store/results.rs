@@ -1,7 +1,9 @@
 //! The journal's runs in memory, pooled into rows.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 use super::journal::Line;
 use crate::record::metric::Metric;
@@ -43,7 +45,7 @@ impl Results {
     pub fn findings(&self) -> Vec<&Finding> {
         let mut findings: Vec<&Finding> = self.findings.iter().collect();
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.time));
-        let mut asked = HashSet::new();
+        let mut asked = HashSet::default();
         findings.retain(|finding| {
             let Bisection { good, bad, metric, .. } = &finding.bisection;
             asked.insert((good, bad, metric, &finding.workload, &finding.setup.arguments, &finding.command))
@@ -128,7 +130,7 @@ impl Results {
 
 /// Where a commit has two rows, the setup that began or ends earlier comes first.
 pub fn oldest_first(mut rows: Vec<&Row>) -> Vec<&Row> {
-    let mut spans: HashMap<&Setup, (u64, u64)> = HashMap::new();
+    let mut spans: HashMap<&Setup, (u64, u64)> = HashMap::default();
     for row in &rows {
         let position = row.commit.position;
         let (first, last) = spans.entry(&row.setup).or_insert((position, position));

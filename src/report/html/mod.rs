@@ -1,8 +1,7 @@
 //! One self-contained page. It holds the data as JSON, and its script only ever sets text.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::changes::{self, Change};
@@ -123,7 +122,7 @@ pub fn page(
 }
 
 fn describe<'a>(rows: &[&'a Row]) -> (Vec<String>, Vec<PageRow<'a>>) {
-    let (mut setups, mut setup_numbers, mut places) = (Vec::new(), HashMap::new(), HashMap::new());
+    let (mut setups, mut setup_numbers, mut places) = (Vec::new(), HashMap::default(), HashMap::default());
     let mut describe = |(row, seam): (&&'a Row, Option<String>)| {
         let (commit, setup) = (&row.commit, &row.setup);
         let next = places.len();

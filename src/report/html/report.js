@@ -274,10 +274,20 @@ class ChartView {
     const size = shown.length > width / 4 ? 2 : 5;
     pen.fillStyle = colour("point");
     pen.globalAlpha = 0.4;
-    for (const [row, , least, most] of shown) if (most > least) pen.fillRect(x(row) - 0.5, y(most), 1, y(least) - y(most));
+    // In a long history most marks fall on one that is already there, and drawing is the slow part.
+    const isNew = (/** @type {Set<number>} */ drawn, /** @type {number[]} */ ...pixels) => {
+      const key = pixels.reduce((sum, pixel) => sum * 16384 + Math.round(pixel), 0);
+      return !drawn.has(key) && drawn.add(key);
+    };
+    const [spreads, dots] = [new Set(), new Set()];
+    for (const [row, , least, most] of shown) {
+      if (most > least && isNew(spreads, x(row), y(most), y(least))) pen.fillRect(x(row) - 0.5, y(most), 1, y(least) - y(most));
+    }
     if (dragged) pen.fillRect(dragged[0], MARGIN.top, dragged[1] - dragged[0], bottom - MARGIN.top);
     pen.globalAlpha = 1;
-    for (const [row, median] of shown) pen.fillRect(x(row) - size / 2, y(median) - size / 2, size, size);
+    for (const [row, median] of shown) {
+      if (isNew(dots, x(row), y(median))) pen.fillRect(x(row) - size / 2, y(median) - size / 2, size, size);
+    }
     pen.fillStyle = colour("failed");
     pen.textAlign = "center";
     pen.font = "bold 16px system-ui, sans-serif";
