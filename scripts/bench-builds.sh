@@ -6,6 +6,7 @@
 #
 # The floor is the cost if each distinct preprocessed source were compiled once and all else
 # were free. Each half has its own, since the machine's speed drifts between them.
+# Fails if a commit that both halves built has another program, by even one byte, in one of them.
 # Needs jq, ccache and llamatrack on the PATH.
 set -euo pipefail
 job=${1:?usage: bench-builds.sh sweep|bisect ARGS...}
@@ -56,3 +57,11 @@ measure() {
     measure clean --no-cache "$@"
     measure cached "$@"
 } | awk '{ print; cpu[NR] = $2 } END { if (NR == 2) printf "%.2f times less\n", cpu[1] / cpu[2] }'
+
+# A commit's first program: a bisect may make more, with other layouts.
+programs() {
+    jq --raw-output '.run | select(.code) | "\(.commit.id) \(.code)"' "$work/$1"/journal/*.jsonl | awk '!seen[$1]++' | sort
+}
+join <(programs clean) <(programs cached) | awk '
+    { if ($2 == $3) same++; else print "differs: " $1 }
+    END { printf "%d of %d commits have the same program in both halves\n", same, NR; exit !NR || same != NR }'
