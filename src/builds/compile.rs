@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use walkdir::WalkDir;
 
+use super::toolchain::Compiler;
 use super::{Build, Builder, Failure, Method, Order, Outcome, cache, prebuilt, wrapper};
 use crate::git::Repo;
 use crate::llama::Tool;
@@ -117,7 +118,7 @@ impl Builder {
         let mut recipe: Recipe = recipe.clone();
         match recipe.system {
             BuildSystem::Make => self.toolchain.compilers.iter().for_each(|compiler| {
-                template.set(compiler.variable, format!("{} {}", wrapper::NAME, compiler.command));
+                template.set(compiler.variable, script_name(compiler));
             }),
             BuildSystem::Cmake => {
                 let launchers =
@@ -138,6 +139,10 @@ impl Builder {
             fs::create_dir(&dir)?;
             platform::link_self(&dir.join(wrapper::NAME))?;
             platform::write_new(&dir.join("git"), GIT_STAND_IN.as_bytes(), true)?;
+            for compiler in &self.toolchain.compilers {
+                let script = format!("#!/bin/sh\nexec {} {} \"$@\"\n", wrapper::NAME, compiler.command);
+                platform::write_new(&dir.join(script_name(compiler)), script.as_bytes(), true)?;
+            }
         }
         Ok(dir)
     }
@@ -159,6 +164,11 @@ impl Builder {
         job.set("CCACHE_SLOPPINESS", "include_file_mtime,include_file_ctime");
         Ok(())
     }
+}
+
+/// The wrapper and its compiler as one word: autumn 2023's Makefile hands `$(CC)` to a script without quotes.
+fn script_name(compiler: &Compiler) -> String {
+    format!("llamatrack-as-{}", compiler.variable)
 }
 
 /// A source file that holds a few kilobytes of code that never runs.

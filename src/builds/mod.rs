@@ -28,7 +28,7 @@ use crate::sensors::Machine;
 /// Written last, so an entry without it is unfinished.
 const MANIFEST: &str = "build.json";
 /// Part of every key. Raise it when the same order would give another build.
-const CACHE_VERSION: &str = "1";
+const CACHE_VERSION: &str = "2";
 
 #[derive(Clone, Debug)]
 pub enum Method {

@@ -66,6 +66,18 @@ fn an_unchanged_file_is_compiled_once_and_the_binary_equals_a_clean_builds() {
 }
 
 #[test]
+fn a_script_that_gets_the_compiler_without_quotes_reaches_the_real_one() {
+    let mut project = Project::llama(&[]);
+    let makefile = "main: main.c\n\tsh ask.sh $(CC) > c; sh ask.sh $(CXX) > c++\n\t$(CC) main.c -o main\n";
+    project.commit("ask", &[("ggml.h", ""), ("Makefile", makefile), ("ask.sh", "$1 --version")]);
+    let check = "--run-cmd 'cc --version | cmp c && c++ --version | cmp c++'";
+    for (out, cache) in [("a", ""), ("b", "--no-cache")] {
+        let json = project.run(&format!("sweep --runs 1 --json --out ../{out} {cache} {check}")).expect(0).json();
+        assert_eq!(json["rows"][0]["status"], "ok", "{json}");
+    }
+}
+
+#[test]
 fn builds_that_run_at_once_compile_a_shared_file_once() {
     if which::which("ccache").is_err() {
         return skip("ccache is not installed");
