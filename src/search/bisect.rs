@@ -102,8 +102,13 @@ struct Hunt {
 
 enum Lead {
     Split(usize),
-    Culprit { gap: [usize; 2], across: Pair },
+    Culprit {
+        gap: [usize; 2],
+        across: Pair,
+    },
     Cold(Doubt),
+    /// The range holds one change of code, and its step is smaller than was asked for.
+    TooSmall,
 }
 
 fn pair_of(range: [usize; 2]) -> Pair {
@@ -245,6 +250,7 @@ impl Bisection {
                 self.examine([across[1].commit, range[1]], false).await;
             }
             Lead::Split(cut) => self.explain_in_parts(range, cut, sign).await,
+            Lead::TooSmall => {}
             Lead::Cold(doubt) => {
                 // Once a suspect has been cleared, the belief has been wrong and narrows nothing.
                 let belief = Belief::new(&self.arena, &self.field, range, sign);
@@ -309,7 +315,7 @@ impl Bisection {
             );
         }
         Ok(Some(if self.arena.is_too_small(across) {
-            Lead::Cold(Doubt::Slope)
+            if self.field.nodes(hunt.range).len() == 2 { Lead::TooSmall } else { Lead::Cold(Doubt::Slope) }
         } else if chance < 0.99 && !self.arena.noise.is_flat() {
             Lead::Cold(Doubt::Unconfirmed)
         } else if self.outlasts_layout(hunt, &belief).await? {

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::world::{Scenario, World};
-use super::{BUSY, EXACT, min_effect, question, true_gaps};
+use super::{BUSY, CALM, EXACT, min_effect, question, true_gaps};
 use crate::search::{Answer, Direction, Doubt, Question, Step, bisect, interval};
 
 proptest! {
@@ -29,6 +29,16 @@ proptest! {
         let findings = World::new(scenario, seed).play(bisect(question(scenario)));
         prop_assert!(findings.culprits.is_empty());
         prop_assert_eq!(findings.open.iter().map(|open| open.doubt).collect::<Vec<_>>(), [Doubt::Slope]);
+    }
+
+    #[test]
+    fn one_commit_is_no_slope_however_small_its_step(
+        steps in prop::sample::select(vec![&[0.025][..], &[0.03], &[0.035], &[0.04]]),
+        seed: u64,
+    ) {
+        let scenario = Scenario { commits: 2, steps, ..CALM };
+        let findings = World::new(scenario, seed).play(bisect(question(scenario)));
+        prop_assert!(findings.open.iter().all(|open| open.doubt != Doubt::Slope));
     }
 
     #[test]
