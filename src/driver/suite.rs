@@ -12,6 +12,7 @@ use crate::builds::cache;
 use crate::builds::toolchain::Toolchain;
 use crate::config::Plan;
 use crate::git::{self, Repo};
+use crate::record::cell;
 use crate::record::metric::Metric;
 use crate::sensors::Machine;
 
@@ -25,6 +26,11 @@ impl Suite {
     /// Prebuilt binaries and plain folders need no repository.
     pub fn new(plans: Vec<Plan>, needs_repo: bool, progress: &dyn Progress) -> Result<Self> {
         ensure!(!plans.is_empty(), "there is no workload to measure");
+        if let Some([first, second]) = twins(&plans) {
+            progress.say(&format!(
+                "warning: {first} and {second} measure the same thing; put the name of the axis, in braces, in a command or an argument"
+            ));
+        }
         let repo = match needs_repo {
             false => None,
             true if git::is_url(&plans[0].repo) => {
@@ -85,4 +91,14 @@ impl Suite {
         }
         Ok(assigned)
     }
+}
+
+/// Two cells of a workload that differ only in name, because nothing uses an axis.
+fn twins(plans: &[Plan]) -> Option<[&str; 2]> {
+    let mut seen = HashMap::new();
+    plans.iter().find_map(|plan| {
+        let (name, mut unnamed) = (plan.workload.name.as_str(), plan.clone());
+        unnamed.workload.name = cell::parse(name).0.to_owned();
+        seen.insert(format!("{unnamed:?}"), name).map(|earlier| [earlier, name])
+    })
 }

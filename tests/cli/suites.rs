@@ -34,6 +34,16 @@ fn run(project: &Project, line: &str) -> Outcome {
 }
 
 #[test]
+fn an_axis_that_nothing_uses_gets_a_warning() {
+    let project = suite(1, 9);
+    assert!(!run(&project, "sweep --dry-run").expect(0).stderr.contains("warning"));
+    project.write(&[("llamatrack.toml", &MATRIX.replace(" {cards}", ""))]);
+    run(&project, "sweep --dry-run")
+        .expect(0)
+        .says("train[batch=32,cards=1,size=1] and train[batch=32,cards=2,size=1] measure the same thing");
+}
+
+#[test]
 fn a_matrix_shares_its_builds_resumes_after_a_kill_and_pivots() {
     let project = suite(5, 9);
     let mut first = project
