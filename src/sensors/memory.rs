@@ -1,11 +1,13 @@
 //! Samples the resident memory of a tree of processes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
-/// Finding the tree reads every process of the machine, so once a job has
+use crate::process::platform;
+
+/// Finding the tree lists every process of the machine, so once a job has
 /// settled only one sample in this many does it.
 const SAMPLES_PER_SEARCH: u32 = 20;
 
@@ -14,6 +16,8 @@ const MOST_POINTS: usize = 48;
 
 pub struct TreeMemory {
     system: Option<System>,
+    /// Older than the job, so no part of it. Reading them too would cost a short run 1% of its time.
+    elders: HashSet<u32>,
     members: Vec<Pid>,
     samples: u32,
     peak_kb: u64,
@@ -23,9 +27,11 @@ pub struct TreeMemory {
 }
 
 impl TreeMemory {
+    /// To be made before the job starts.
     pub fn new() -> Self {
         Self {
             system: System::new().ok(),
+            elders: platform::process_ids().unwrap_or_default(),
             members: Vec::new(),
             samples: 0,
             peak_kb: 0,
@@ -42,7 +48,14 @@ impl TreeMemory {
         let nothing = ProcessRefreshKind::nothing().without_tasks();
         self.samples += 1;
         if self.samples.is_power_of_two() || self.samples.is_multiple_of(SAMPLES_PER_SEARCH) {
-            system.refresh_processes_specifics(ProcessesToUpdate::All, true, nothing);
+            let young: Option<Vec<Pid>> = platform::process_ids().map(|alive| {
+                // A dead elder's pid may be given to the job.
+                self.elders.retain(|pid| alive.contains(pid));
+                let known = system.processes().keys().copied();
+                alive.difference(&self.elders).copied().map(Pid::from_u32).chain(known).collect()
+            });
+            let chosen = young.as_deref().map_or(ProcessesToUpdate::All, ProcessesToUpdate::Some);
+            system.refresh_processes_specifics(chosen, true, nothing);
             self.members = descendants(system, Pid::from_u32(root));
         }
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&self.members), true, nothing.with_memory());
@@ -82,4 +95,26 @@ fn descendants(system: &System, root: Pid) -> Vec<Pid> {
         next += 1;
     }
     found
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn processes_older_than_the_job_are_never_read() {
+        let sleeper = || Command::new("sleep").arg("60").spawn().unwrap();
+        let elder = sleeper();
+        let mut memory = TreeMemory::new();
+        let job = sleeper();
+        memory.sample(std::process::id());
+        let were_read = [elder, job].map(|mut child| {
+            child.kill().unwrap();
+            child.wait().unwrap();
+            memory.system.as_ref().unwrap().process(Pid::from_u32(child.id())).is_some()
+        });
+        assert_eq!(were_read, [false, true]);
+    }
 }

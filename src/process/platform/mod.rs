@@ -5,6 +5,7 @@ mod unix;
 #[cfg(windows)]
 mod windows;
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
@@ -26,6 +27,12 @@ pub fn cpu_of_children() -> Option<Duration> {
     let ticks: Option<u64> =
         stat.rsplit_once(") ")?.1.split(' ').skip(13).take(2).map(|field| field.parse::<u64>().ok()).sum();
     Some(Duration::from_millis(10 * ticks?))
+}
+
+/// Every process of the machine, where they can be listed without reading each one.
+pub fn process_ids() -> Option<HashSet<u32>> {
+    let entries = std::fs::read_dir("/proc").ok().filter(|_| IS_LINUX)?;
+    Some(entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
 }
 
 /// The file must not exist yet, so this never writes through a symbolic link.
