@@ -5,7 +5,8 @@ set -euo pipefail
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
-echo 'int main(void) { unsigned long x = 1; for (long i = 0; i < 400000000; i++) x = x * 3 + (x >> 7); return x == 0; }' >spin.c
+# A chain of divisions waits on itself, so a neighbour on the same core barely slows it.
+echo 'int main(void) { double x = 2; for (long i = 0; i < 150000000; i++) x = 1 + 3 / x; return x == 0; }' >spin.c
 cc -O1 spin.c -o spin
 git init --quiet repo
 git -C repo -c user.name=a -c user.email=a@example.invalid commit --quiet --allow-empty --message start
