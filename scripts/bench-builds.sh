@@ -16,13 +16,14 @@ trap 'rm -rf "$work"' EXIT
 
 # Stands in for a compiler: logs each source's CPU time and a digest of its
 # preprocessed text, then the CPU time that taking the digest cost.
+# A link or a failed compile logs its CPU time alone.
 cat >"$work/shim-cc" <<'SHIM'
 #!/usr/bin/env bash
 TIMEFORMAT='%U %S'
 set -- "${0##*/shim-}" "$@"
 [[ " $* " == *" -E "* ]] && exec "$@"
 exec 3>&1 4>&2
-cpu=$({ time "$@" >&3 2>&4; } 2>&1) || exit 1
+cpu=$({ time "$@" >&3 2>&4; } 2>&1) || { echo "$cpu" >>"$UNITS"; exit 1; }
 words=() sources=0 skip=
 for word in "$@"; do
     [[ $skip ]] && { skip=; continue; }
@@ -33,7 +34,7 @@ for word in "$@"; do
         *) words+=("$word") ;;
     esac
 done
-((sources)) || exit 0
+((sources)) || { echo "$cpu" >>"$UNITS"; exit 0; }
 digest=$({ time { echo "${words[@]}"; "${words[@]}" -E 2>/dev/null; } | cksum; } 2>&1)
 echo "$cpu" "${digest//$'\n'/ }" >>"$UNITS"
 SHIM
@@ -47,10 +48,12 @@ measure() {
     # A bisect's exit code is its verdict.
     UNITS=$work/$name.units llamatrack "$job" --json --out "$work/$name" --cache-dir "$work/$name-cache" "$@" >"$work/$name.json" || (($? > 2))
     awk -v name="$name" -v cpu="$(jq .build_cpu_s "$work/$name.json")" -v builds="$(jq .builds "$work/$name.json")" '
-        { cpu -= $5 + $6; if (!seen[$3 " " $4]++) { floor += $1 + $2; units++ } }
+        NF == 2 { rest += $1 + $2; next }
+        { cpu -= $5 + $6; compiles++; if (!seen[$3 " " $4]++) { floor += $1 + $2; units++ } }
         END {
-            printf "%s: %.1f s of CPU for %d builds and %d compiles; ", name, cpu, builds, NR
-            printf "%.2f times its floor of %.1f s for %d\n", cpu / floor, floor, units
+            printf "%s: %.1f s of CPU for %d builds and %d compiles; ", name, cpu, builds, compiles
+            printf "%.2f times its floor of %.1f s for %d; ", cpu / floor, floor, units
+            printf "%.1f s in links and failed compiles\n", rest
         }' "$work/$name.units"
 }
 {
