@@ -19,8 +19,8 @@ use crate::llama::Tool;
 use crate::llama::backend::Backend;
 use crate::llama::era::Era;
 use crate::llama::flags::{self, Help};
-use crate::process::{Cores, Exit, Finished, Job, quoted};
-use crate::record::metric::{CPU_S, ENERGY_J, ENERGY_J_PER_TOKEN, PEAK_RSS_KB, TOKENS, WALL_S};
+use crate::process::{Cores, Exit, Finished, Job, interrupt, quoted};
+use crate::record::metric::{CPU_S, ENERGY_J, ENERGY_J_PER_TOKEN, ERROR_RATE, PEAK_RSS_KB, TOKENS, WALL_S};
 use crate::record::{Quirk, Sample, Status, digest, one_line};
 use crate::sensors::{Sensors, TreeMemory};
 
@@ -128,6 +128,10 @@ impl Workload {
             Kind::Llama(tool) => llama::measure(self, *tool, request),
             Kind::Command(command) => command::measure(self, command, request),
         }?;
+        let lost_requests = measured.sample.metrics.get(ERROR_RATE).is_some_and(|rate| *rate > 0.0);
+        if lost_requests || matches!(measured.sample.status, Status::RunFailed | Status::NoTimings) {
+            interrupt::check_after_failure()?;
+        }
         let metrics = &mut measured.sample.metrics;
         let tokens = metrics.get(TOKENS).copied().or(measured.tokens).filter(|tokens| *tokens > 0.0);
         let per_token = metrics.get(ENERGY_J).zip(tokens).map(|(joules, tokens)| joules / tokens);

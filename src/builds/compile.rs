@@ -12,7 +12,7 @@ use super::{Build, Builder, Failure, Method, Order, Outcome, cache, prebuilt, wr
 use crate::git::Repo;
 use crate::llama::Tool;
 use crate::llama::recipe::{BuildSystem, Recipe};
-use crate::process::{Exit, Job, platform};
+use crate::process::{Exit, Job, interrupt, platform};
 use crate::record::{digest, one_line};
 
 /// An exported tree has no history to put in its build info, and some commits do not
@@ -79,6 +79,7 @@ impl Builder {
                     build.root.display()
                 );
             } else if !finished.succeeded() {
+                interrupt::check_after_failure()?;
                 return failed(
                     first_error(&finished.text()).unwrap_or(finished.exit.to_string()),
                     build.log,

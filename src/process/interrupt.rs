@@ -3,10 +3,13 @@
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 pub const EXIT_CODE: u8 = 130;
+/// How much later than our job we may get a signal that was meant for both.
+const SIGNAL_LAG: Duration = Duration::from_secs(1);
 
 static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
@@ -32,4 +35,11 @@ pub fn install() -> std::io::Result<()> {
 
 pub fn check() -> Result<(), Interrupted> {
     if REQUESTED.load(Ordering::Relaxed) { Err(Interrupted) } else { Ok(()) }
+}
+
+/// To be called before a job's failure is believed. Slurm, for one, signals a task's processes
+/// one by one, children first, and a job that died of that says nothing about its commit.
+pub fn check_after_failure() -> Result<(), Interrupted> {
+    std::thread::sleep(SIGNAL_LAG);
+    check()
 }

@@ -1,3 +1,6 @@
+use std::fs;
+use std::process::Stdio;
+
 use wait4::Wait4;
 
 use crate::project::*;
@@ -12,8 +15,7 @@ fn a_flood_a_fork_and_a_hang_neither_stop_the_sweep_nor_outlive_it() {
     let daemon = "ALSO if (!fork()) { setsid(); if (!fork()) pause(); return 0; }";
     let project = Project::llama(&[flood, "ALSO if (!fork()) pause()", daemon, "ALSO fork(); fork(); pause()", ""]);
     let mut sweep = project.command("sweep --synth tiny --runs 1 --timeout 2");
-    let ended =
-        sweep.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null()).spawn().unwrap().wait4().unwrap();
+    let ended = sweep.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap().wait4().unwrap();
     assert_eq!(project.column("status"), ["timeout", "ok", "ok", "timeout", "ok"]);
     assert!(ended.rusage.maxrss < 100_000_000, "{} bytes", ended.rusage.maxrss);
     assert_eq!(project.processes(), [""; 0]);
@@ -30,6 +32,28 @@ fn ctrl_c_and_kill_9_both_take_the_job_with_them() {
         assert_eq!(sweep.wait().unwrap().code(), code);
         wait_until(|| project.processes().is_empty());
         assert_eq!(project.journal_lines(), 1, "a run that was cut off is no result");
+    }
+}
+
+#[test]
+fn a_kill_that_reaches_the_job_first_is_not_the_commits_failure() {
+    let waits_once = r#"[ -e "$TRAP" ] || { echo $$ > "$TRAP"; exec sleep 99; }; echo cost 7"#;
+    // In a pipe, its death leaves an exit code of 0 and no figure.
+    let commands =
+        ["--build-cmd 'sh run.sh' --run-cmd 'sh run.sh'", "--run-cmd 'sh run.sh'", "--run-cmd 'sh run.sh | cat'"];
+    for (commands, signal) in commands.iter().flat_map(|commands| [(commands, "TERM"), (commands, "KILL")]) {
+        let mut project = Project::empty();
+        project.commit("first", &[("run.sh", waits_once)]);
+        let trap = project.path("trap");
+        let mut sweep = project.command(&format!("sweep --runs 2 {commands} --regex 'cost=cost (\\S+)'"));
+        let mut first = sweep.env("TRAP", &trap).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        wait_until(|| fs::read_to_string(&trap).is_ok_and(|pid| pid.ends_with('\n')));
+        let kill = format!("kill -{signal} $(cat ../trap); sleep 0.1; kill -{signal} {}", first.id());
+        Outcome::from(project.program("sh").args(["-c", &kill])).expect(0);
+        first.wait().unwrap();
+        Outcome::from(&mut sweep).expect(0);
+        let row = ["status", "runs", "note"].map(|column| project.column(column).concat());
+        assert_eq!(row, ["ok", "2", ""], "{signal} with {commands}");
     }
 }
 
