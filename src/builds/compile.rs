@@ -62,6 +62,9 @@ impl Builder {
     fn run_jobs(&self, jobs: Vec<Job>, mut build: Build, names: &[&str]) -> Result<Outcome> {
         let mut cpu = Duration::ZERO;
         let failed = |reason: String, log: String, limit: Option<Duration>, cpu: Duration| {
+            if limit.is_none() {
+                interrupt::check_after_failure()?;
+            }
             Ok(Outcome { result: Err(Failure { reason, log, limit }), cpu: Some(cpu) })
         };
         for mut job in jobs {
@@ -79,7 +82,6 @@ impl Builder {
                     build.root.display()
                 );
             } else if !finished.succeeded() {
-                interrupt::check_after_failure()?;
                 return failed(
                     first_error(&finished.text()).unwrap_or(finished.exit.to_string()),
                     build.log,

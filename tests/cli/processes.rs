@@ -38,14 +38,20 @@ fn ctrl_c_and_kill_9_both_take_the_job_with_them() {
 #[test]
 fn a_kill_that_reaches_the_job_first_is_not_the_commits_failure() {
     let waits_once = r#"[ -e "$TRAP" ] || { echo $$ > "$TRAP"; exec sleep 99; }; echo cost 7"#;
-    // In a pipe, its death leaves an exit code of 0 and no figure.
-    let commands =
-        ["--build-cmd 'sh run.sh' --run-cmd 'sh run.sh'", "--run-cmd 'sh run.sh'", "--run-cmd 'sh run.sh | cat'"];
+    let regex = r"--regex 'cost=cost (\S+)'";
+    // In a pipe, its death leaves an exit code of 0, and no figure or no program.
+    let commands = [
+        format!("--build-cmd 'sh run.sh' --run-cmd 'sh run.sh' {regex}"),
+        format!("--run-cmd 'sh run.sh' {regex}"),
+        format!("--run-cmd 'sh run.sh | cat' {regex}"),
+        "--build-cmd '(sh run.sh && make) | cat' --synth tiny".to_owned(),
+    ];
     for (commands, signal) in commands.iter().flat_map(|commands| [(commands, "TERM"), (commands, "KILL")]) {
-        let mut project = Project::empty();
-        project.commit("first", &[("run.sh", waits_once)]);
+        let mut project = Project::llama(&[]);
+        project.write(&[("run.sh", waits_once)]);
+        project.turn("");
         let trap = project.path("trap");
-        let mut sweep = project.command(&format!("sweep --runs 2 {commands} --regex 'cost=cost (\\S+)'"));
+        let mut sweep = project.command(&format!("sweep --runs 2 {commands}"));
         let mut first = sweep.env("TRAP", &trap).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         wait_until(|| fs::read_to_string(&trap).is_ok_and(|pid| pid.ends_with('\n')));
         let kill = format!("kill -{signal} $(cat ../trap); sleep 0.1; kill -{signal} {}", first.id());
