@@ -133,11 +133,7 @@ impl Array {
                 Err(_) => progress.doing("waiting for Slurm to answer"),
             }
             // A cluster's controller is shared, so a long job is asked about seldom.
-            let next = Instant::now() + (started.elapsed() / 20).clamp(POLL[0], POLL[1]);
-            while Instant::now() < next {
-                interrupt::check()?;
-                std::thread::sleep(Duration::from_millis(50));
-            }
+            interrupt::sleep((started.elapsed() / 20).clamp(POLL[0], POLL[1]))?;
         }
     }
 

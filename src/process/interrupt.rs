@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -37,9 +37,18 @@ pub fn check() -> Result<(), Interrupted> {
     if REQUESTED.load(Ordering::Relaxed) { Err(Interrupted) } else { Ok(()) }
 }
 
+/// Waits for `time`, unless it is interrupted.
+pub fn sleep(time: Duration) -> Result<(), Interrupted> {
+    let started = Instant::now();
+    while started.elapsed() < time {
+        check()?;
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    check()
+}
+
 /// To be called before a job's failure is believed. Slurm, for one, signals a task's processes
 /// one by one, children first, and a job that died of that says nothing about its commit.
 pub fn check_after_failure() -> Result<(), Interrupted> {
-    std::thread::sleep(SIGNAL_LAG);
-    check()
+    sleep(SIGNAL_LAG)
 }
