@@ -20,4 +20,5 @@ mod sensors;
 mod server;
 mod shards;
 mod suites;
+mod surface;
 mod sweep;

@@ -148,10 +148,14 @@ impl Project {
 
     /// `line` is split as a shell would, and `@3` stands for the fourth commit.
     pub fn command(&self, line: &str) -> Command {
+        self.command_of(Path::new(env!("CARGO_BIN_EXE_llamatrack")), line)
+    }
+
+    pub fn command_of(&self, binary: &Path, line: &str) -> Command {
         let commit = |word: String| {
             word.strip_prefix('@').map_or(word.clone(), |index| self.commits[index.parse::<usize>().unwrap()].clone())
         };
-        let mut command = self.program(env!("CARGO_BIN_EXE_llamatrack"));
+        let mut command = self.program(binary);
         command.args(shlex::split(line).unwrap().into_iter().map(commit));
         command
     }
@@ -197,6 +201,10 @@ impl Project {
     }
 }
 
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
+}
+
 pub fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let entries = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
     entries.filter_map(|entry| Some((entry.path().to_owned(), fs::read(entry.path()).ok()?))).collect()
@@ -211,7 +219,10 @@ pub fn wait_until(mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// Says that a test cannot run on this machine. CI must run every test, so there it fails.
+#[track_caller]
 #[expect(clippy::explicit_write, reason = "the harness would hide `eprintln!` from a test that passes")]
 pub fn skip(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "no test may be skipped in CI, but {why}");
     writeln!(std::io::stderr(), "skipped {}: {why}", std::thread::current().name().unwrap()).unwrap();
 }
