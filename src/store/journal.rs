@@ -1,21 +1,18 @@
 //! The append-only files that hold every run: one JSON object a line, one file a writer.
 
 use std::collections::HashMap;
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::record::metric::Metric;
 use crate::record::verdict::Finding;
 use crate::record::{Run, Swept};
 
-const FORMAT: u64 = 1;
-
-/// Disk space held back, so that the run that finds the disk full is still stored.
-const RESERVE_BYTES: usize = 256 << 10;
+pub const FORMAT: u64 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,53 +30,18 @@ pub enum Line {
     Swept(Box<Swept>),
 }
 
-pub struct Writer {
-    pub path: PathBuf,
-    file: File,
-    length: u64,
-    reserve: Option<File>,
-}
-
-impl Writer {
-    pub fn create(folder: &Path) -> Result<Self> {
-        let started = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ");
-        let path = folder.join(format!("{started}-{:08x}.jsonl", fastrand::u32(..)));
-        let create = || {
-            // Nameless, so the space comes back even after `kill -9`. Random, so it does not compress.
-            let mut reserve = tempfile::tempfile_in(folder)?;
-            reserve.write_all(&std::iter::repeat_with(|| fastrand::u8(..)).take(RESERVE_BYTES).collect::<Vec<_>>())?;
-            let file = OpenOptions::new().append(true).create_new(true).open(&path)?;
-            let mut writer = Self { path: path.clone(), file, length: 0, reserve: Some(reserve) };
-            writer.write(&serde_json::to_string(&Line::LlamatrackJournal(FORMAT))?)?;
-            io::Result::Ok(writer)
-        };
-        create().map_err(|error| {
-            anyhow!("cannot write {}: {error}\nhint: free some space, or choose another --out", path.display())
-        })
-    }
-
-    /// Returns once the lines are on the disk.
-    pub fn append(&mut self, lines: &[Line]) -> Result<()> {
-        let lines: Vec<String> = lines.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
-        let text = lines.join("\n");
-        let Err(error) = self.write(&text) else { return Ok(()) };
-        self.reserve = None;
-        let saved = match self.file.set_len(self.length).and_then(|()| self.write(&text)) {
-            Ok(()) => "every run so far is stored".to_owned(),
-            Err(_) => format!("earlier runs are stored; to keep the last, add this to the file:\n{text}"),
-        };
-        bail!(
-            "cannot write {}: {error}\nhint: free some space, then run the same command again; {saved}",
-            self.path.display()
-        )
-    }
-
-    fn write(&mut self, line: &str) -> io::Result<()> {
-        self.file.write_all(format!("{line}\n").as_bytes())?;
-        self.file.sync_data()?;
-        self.length += line.len() as u64 + 1;
-        Ok(())
-    }
+/// The journal's files in `folder` by name, apart from `except`. A folder that is not there has none.
+pub fn files(folder: &Path, except: Option<&Path>) -> Result<Vec<PathBuf>> {
+    let entries = match fs::read_dir(folder) {
+        Ok(entries) => entries,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        Err(error) => return Err(error).with_context(|| format!("cannot read {}", folder.display())),
+    };
+    let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
+    paths.retain(|path| Some(path.as_path()) != except);
+    paths.sort();
+    Ok(paths)
 }
 
 /// Follows all files of a journal, each from where it last stopped.
@@ -98,15 +60,10 @@ struct Place {
 
 impl Reader {
     pub fn read_new(&mut self, folder: &Path, except: Option<&Path>, mut add: impl FnMut(Line)) -> Result<()> {
-        let entries = fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
-        let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
-        paths.retain(|path| {
-            path.extension().is_some_and(|extension| extension == "jsonl") && Some(path.as_path()) != except
-        });
-        paths.sort();
-        paths.iter().try_for_each(|path| {
-            self.read_file(path, &mut add).with_context(|| format!("cannot read {}", path.display()))
-        })
+        for path in files(folder, except)? {
+            self.read_file(&path, &mut add).with_context(|| format!("cannot read {}", path.display()))?;
+        }
+        Ok(())
     }
 
     fn read_file(&mut self, path: &Path, add: &mut impl FnMut(Line)) -> Result<()> {
@@ -151,6 +108,7 @@ mod tests {
 
     use super::*;
     use crate::record::{Commit, Sample, Status};
+    use crate::store::writer::Writer;
 
     fn run(subject: &str, value: f64) -> Line {
         let commit = Commit { id: "c".into(), subject: subject.into(), ..Commit::default() };

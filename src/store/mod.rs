@@ -1,9 +1,11 @@
 //! The results folder: the journal, the logs, and `results.csv`, which is derived from the journal.
 
+mod backup;
 mod journal;
 mod merge;
 mod results;
 pub mod table;
+mod writer;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -11,9 +13,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
+use backup::Backup;
 use journal::Line;
 pub use results::{Results, duels, oldest_first};
 use table::Table;
+use writer::Writer;
 
 use crate::process::platform::replace_file;
 use crate::record::metric::Metric;
@@ -31,11 +35,16 @@ const CSV_LOCK: &str = ".results.lock";
 const CSV_TIME_SHARE: u32 = 20;
 const CHEAP_CSV: Duration = Duration::from_millis(30);
 
+/// A deletion that is still under way can take away a folder that was just made again.
+const RESTORE_TRIES: u32 = 5;
+const RESTORE_PAUSE: Duration = Duration::from_millis(100);
+
 pub struct Store {
     dir: PathBuf,
     pub results: Results,
     reader: journal::Reader,
-    writer: Option<journal::Writer>,
+    writer: Option<Writer>,
+    backup: Backup,
     warnings: Vec<String>,
     next_csv: Instant,
 }
@@ -51,6 +60,7 @@ impl Store {
             results: Results::default(),
             reader: journal::Reader::default(),
             writer: None,
+            backup: Backup::default(),
             warnings: Vec::new(),
             next_csv: Instant::now(),
         };
@@ -70,7 +80,7 @@ impl Store {
     pub fn refresh(&mut self) -> Result<()> {
         let folder = self.dir.join(JOURNAL);
         let own = self.writer.as_ref().map(|writer| writer.path.as_path());
-        if folder.exists() { self.reader.read_new(&folder, own, |line| self.results.add(line)) } else { Ok(()) }
+        self.reader.read_new(&folder, own, |line| self.results.add(line))
     }
 
     pub fn take_warnings(&mut self) -> Vec<String> {
@@ -92,9 +102,46 @@ impl Store {
     pub fn prepare(&mut self) -> Result<()> {
         if self.writer.is_none() {
             self.make_folders()?;
-            self.writer = Some(journal::Writer::create(&self.dir.join(JOURNAL))?);
+            self.writer = Some(Writer::create(&self.dir.join(JOURNAL))?);
+        }
+        self.keep_journal()
+    }
+
+    /// Puts back whatever has been deleted of the journal since the last call.
+    fn keep_journal(&mut self) -> Result<()> {
+        let mut tries = 1;
+        while let Err(error) = self.restore_journal() {
+            if tries == RESTORE_TRIES {
+                bail!(
+                    "cannot keep the journal in {}: {error:#}\n\
+                     hint: runs that were deleted from it are lost; choose an --out that nothing else removes",
+                    self.dir.display()
+                );
+            }
+            tries += 1;
+            std::thread::sleep(RESTORE_PAUSE);
         }
         Ok(())
+    }
+
+    fn restore_journal(&mut self) -> Result<()> {
+        let folder = self.dir.join(JOURNAL);
+        if !folder.exists() || !self.dir.join(LOGS).exists() {
+            self.make_folders()?;
+        }
+        let mut was_deleted = self.backup.restore(&folder)?;
+        if let Some(writer) = &mut self.writer {
+            was_deleted |= writer.restore()?;
+        }
+        if was_deleted {
+            self.warnings.push(format!(
+                "the journal in {} was deleted while this command ran; all its runs were written again, \
+                 but deleted logs and reports are gone",
+                self.dir.display()
+            ));
+        }
+        let own = self.writer.as_ref().map(|writer| writer.path.as_path());
+        self.backup.update(&folder, own)
     }
 
     /// Stores a run, and its log if it failed or is the first of its row to succeed.
@@ -155,13 +202,17 @@ impl Store {
 
     pub fn write_csv(&mut self) -> Result<()> {
         let started = Instant::now();
-        self.replace_csv().map_err(|error| {
-            let path = self.csv_path();
-            anyhow::anyhow!(
-                "cannot write {}: {error:#}\nhint: the runs are safe in the journal; the same command writes it again",
-                path.display()
-            )
-        })?;
+        self.keep_journal()?;
+        if self.replace_csv().is_err() {
+            // The folder may have been deleted just now.
+            self.keep_journal()?;
+            if let Err(error) = self.replace_csv() {
+                bail!(
+                    "cannot write {}: {error:#}\nhint: the runs are safe in the journal; the same command writes it again",
+                    self.csv_path().display()
+                );
+            }
+        }
         self.next_csv = Instant::now() + started.elapsed().saturating_sub(CHEAP_CSV) * CSV_TIME_SHARE;
         Ok(())
     }

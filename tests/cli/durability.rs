@@ -42,6 +42,55 @@ fn two_writers_lose_nothing() {
     assert!(!files(&project.out()).keys().any(|path| path.to_string_lossy().contains("edited")));
 }
 
+/// A command that runs `removal` in its third run.
+fn deleting(project: &Project, removal: &str) -> String {
+    let script =
+        format!("cd '{}'; echo >> ../count; [ $(wc -l < ../count) != 3 ] || {removal}", project.repo().display());
+    format!("--run-cmd {}", shlex::try_quote(&script).unwrap())
+}
+
+/// The `runs` column of what the journal on the disk holds.
+fn runs_on_disk(project: &Project) -> Vec<String> {
+    fs::rename(project.out(), project.path("kept")).unwrap();
+    project.run("merge ../kept").expect(0);
+    project.column("runs")
+}
+
+#[test]
+fn a_results_folder_or_journal_that_is_deleted_under_a_sweep_comes_back_with_earlier_runs_too() {
+    for removal in ["rm -r llamatrack-results", "rm -r llamatrack-results/journal", "rm llamatrack-results/journal/*"] {
+        let project = Project::shell(&[1.0; 4]);
+        project.run("sweep --run-cmd true --runs 2").expect(0);
+        project.run(&format!("sweep --runs 2 {}", deleting(&project, removal))).expect(0).says("was deleted while");
+        assert_eq!(project.column("runs"), ["2"; 8], "{removal}");
+        assert_eq!(project.git(&["status", "--porcelain"]), "");
+        assert_eq!(runs_on_disk(&project), ["2"; 8], "{removal}");
+    }
+}
+
+#[test]
+fn more_journal_files_than_may_be_open_at_once_all_come_back() {
+    let project = Project::shell(&[1.0]);
+    for number in 0..300 {
+        let text = format!("{{\"llamatrack_journal\":1}}\n{{\"origin\":\"https://example.invalid/{number}\"}}\n");
+        project.write(&[(&format!("llamatrack-results/journal/{number}.jsonl"), &text)]);
+    }
+    let before = files(&project.out().join("journal"));
+    let sweep = format!("ulimit -n 200; \"$0\" sweep {}", deleting(&project, "rm -r llamatrack-results"));
+    let mut shell = project.program("sh");
+    Outcome::from(shell.args(["-c", &sweep, env!("CARGO_BIN_EXE_llamatrack")])).expect(0).says("was deleted while");
+    let after = files(&project.out().join("journal"));
+    assert!(before.iter().all(|(path, bytes)| after.get(path) == Some(bytes)));
+}
+
+#[test]
+fn a_results_folder_that_cannot_be_made_again_is_not_called_safe() {
+    let project = Project::shell(&[1.0; 4]);
+    let removal = "{ rm -r llamatrack-results; touch llamatrack-results; }";
+    let outcome = project.run(&format!("sweep {}", deleting(&project, removal))).expect(1).says("are lost");
+    assert!(!outcome.stderr.contains("safe"), "{}", outcome.stderr);
+}
+
 #[test]
 fn a_torn_last_line_is_skipped_and_its_run_made_again() {
     let project = Project::shell(&[1.0, 2.0]);
@@ -104,8 +153,7 @@ fn the_run_that_finds_the_disk_full_is_still_stored() {
 #[test]
 fn a_results_folder_of_format_1_opens_whole() {
     let project = Project::shell(&[1.0]);
-    let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/results-v1");
-    Outcome::from(project.program("cp").arg("-R").arg(&fixture).arg(project.out())).expect(0);
+    Outcome::from(project.program("cp").arg("-R").arg(fixture("results-v1")).arg(project.out())).expect(0);
     let stored = project.rows();
     fs::remove_file(project.out().join("results.csv")).unwrap();
     let outcome = project.run("sweep --run-cmd true --runs 1").expect(0);
