@@ -1,23 +1,42 @@
-//! Where each metric stepped, within stretches of history that share a setup.
+//! Where each metric stepped or sloped, within stretches of history that share a setup.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::by_importance;
 use crate::record::verdict::Finding;
-use crate::record::{Quirk, Row, counted};
-use crate::stats::median;
-use crate::stats::steps::{self, Repeats};
+use crate::record::{Quirk, Row, counted, tidy};
+use crate::stats::series::{BLUR, Border, Move, Series, is_large_enough};
 
-/// Noise moves a step that a sweep sees by up to this many rows from where a bisect finds it.
-const BLUR: usize = 5;
-/// Lower than elsewhere, since a step at a border is one place to test and not hundreds.
-const LEAST_SCORE_AT_BORDER: f64 = 4.0;
-/// For normal noise, from the median of absolute values.
-const MEDIAN_TO_DEVIATION: f64 = 1.4826;
+/// The steps and slopes of a set of rows, each kind largest first. As a slice, it is its steps.
+pub struct Changes<'a> {
+    pub steps: Vec<Change<'a>>,
+    pub slopes: Vec<Slope<'a>>,
+}
 
+impl<'a> Deref for Changes<'a> {
+    type Target = [Change<'a>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.steps
+    }
+}
+
+/// A metric's move over a range of commits in which no one step stands out.
+pub struct Slope<'a> {
+    pub metric: &'a str,
+    /// The last row at the old level.
+    pub from: &'a Row,
+    /// The first row at the new level.
+    pub to: &'a Row,
+    /// The levels, the size and how sure it is.
+    pub size: Move,
+}
+
+/// A step of one metric between two rows.
 pub struct Change<'a> {
     pub metric: &'a str,
     /// The last row at the old level, and the first at the new one.
@@ -27,7 +46,7 @@ pub struct Change<'a> {
     pub change: f64,
     /// About 95%.
     pub interval: [f64; 2],
-    /// The step in standard errors, or `None` if a bisect found it.
+    /// The step in sigmas, or `None` if a bisect found it.
     pub score: Option<f64>,
 }
 
@@ -84,6 +103,35 @@ impl Change<'_> {
     }
 }
 
+impl Slope<'_> {
+    /// The title of its chart.
+    pub fn label(&self) -> String {
+        title(&self.to.workload, self.metric)
+    }
+
+    #[expect(dead_code, reason = "no command has `slopes` in its JSON yet")]
+    pub fn json(&self) -> Value {
+        json!({
+            "from": self.from.commit.id,
+            "to": self.to.commit.id,
+            "metric": self.metric,
+            "change": self.size.change,
+            "interval": self.size.interval,
+            "score": self.size.sigmas,
+            "before": tidy(self.size.before),
+            "after": tidy(self.size.after),
+            "workload": self.to.workload,
+        })
+    }
+
+    /// Whether a bisect has shown that one commit in its range makes most of it.
+    fn is_explained_by(&self, culprit: &Change<'_>) -> bool {
+        let position = culprit.rows[1].commit.position;
+        let is_inside = self.from.commit.position < position && position <= self.to.commit.position;
+        is_inside && culprit.label() == self.label() && culprit.change / self.size.change > 0.5
+    }
+}
+
 /// A chart for each workload and metric of `rows`, which are oldest first. The most telling come first.
 pub fn charts<'a>(rows: &[&'a Row]) -> impl Iterator<Item = Chart<'a>> + use<'a> {
     let mut setups = HashMap::default();
@@ -104,18 +152,24 @@ pub fn charts<'a>(rows: &[&'a Row]) -> impl Iterator<Item = Chart<'a>> + use<'a>
     })
 }
 
-/// Steps of at least `min_effect` in every metric of `rows`, largest first.
+/// Steps and slopes of at least `min_effect` in every metric of `rows`.
 /// A culprit of `findings` replaces the nearest step like it that the rows alone show.
-pub fn find<'a>(rows: &[&'a Row], findings: &[&'a Finding], min_effect: f64) -> Vec<Change<'a>> {
+pub fn find<'a>(rows: &[&'a Row], findings: &[&'a Finding], min_effect: f64) -> Changes<'a> {
     let mut changes = Vec::new();
+    let mut slopes = Vec::new();
     for chart in charts(rows) {
-        changes.extend(chart.stretches.into_iter().flat_map(|stretch| in_stretch(stretch, chart.metric)));
+        for stretch in &chart.stretches {
+            let found = in_stretch(stretch, chart.metric, min_effect);
+            changes.extend(found.steps);
+            slopes.extend(found.slopes);
+        }
     }
     let mut seen = BTreeSet::new();
     for culprit in findings.iter().rev().flat_map(|finding| bisected(rows, finding)) {
         if !seen.insert((&culprit.rows[1].commit.id, culprit.label())) {
             continue;
         }
+        slopes.retain(|slope| !slope.is_explained_by(&culprit));
         let place = |row: &Row| rows.partition_point(|other| other.commit.position < row.commit.position);
         let distance = |change: &Change<'_>| place(change.rows[1]).abs_diff(place(culprit.rows[1]));
         let is_alike = |change: &Change<'_>| {
@@ -127,9 +181,15 @@ pub fn find<'a>(rows: &[&'a Row], findings: &[&'a Finding], min_effect: f64) -> 
             None => changes.push(culprit),
         }
     }
-    changes.retain(|change| change.change.abs() >= min_effect * (1.0 - 1e-9));
-    changes.sort_by(|a, b| b.change.ln_1p().abs().total_cmp(&a.change.ln_1p().abs()));
-    changes
+    changes.retain(|change| is_large_enough(change.change, min_effect));
+    changes.sort_by(|a, b| weight(b.change).total_cmp(&weight(a.change)));
+    slopes.sort_by(|a, b| weight(b.size.change).total_cmp(&weight(a.size.change)));
+    Changes { steps: changes, slopes }
+}
+
+/// Orders changes so that a halving weighs as much as a doubling. A fall to 0 or beyond weighs most.
+fn weight(change: f64) -> f64 {
+    change.max(-1.0).ln_1p().abs()
 }
 
 fn bisected<'a>(rows: &[&'a Row], finding: &'a Finding) -> Vec<Change<'a>> {
@@ -156,47 +216,39 @@ fn bisected<'a>(rows: &[&'a Row], finding: &'a Finding) -> Vec<Change<'a>> {
     finding.bisection.culprits.iter().filter_map(change).collect()
 }
 
-fn in_stretch<'a>(mut rows: Vec<&'a Row>, metric: &'a str) -> Vec<Change<'a>> {
-    // Neighbours with the same code share their runs, so they are one point.
-    let shares_runs = |next: &Row, kept: &Row| {
-        let runs = next.good_runs().next().zip(kept.good_runs().next());
-        runs.is_some_and(|(a, b)| a.code == b.code && (a.same_as.is_some() || b.same_as.is_some()))
-    };
-    let groups: Vec<[&Row; 2]> =
-        rows.chunk_by(|kept, next| shares_runs(next, kept)).map(|group| [group[0], group[group.len() - 1]]).collect();
-    rows = groups.iter().map(|[first, _]| *first).collect();
-    let mut runs: Vec<Vec<f64>> = rows.iter().map(|row| row.values(metric)).collect();
-    let Some(smallest) = runs.iter().flatten().copied().filter(|value| *value > 0.0).min_by(f64::total_cmp) else {
-        return Vec::new();
-    };
-    // A figure of 0 has no logarithm.
-    runs.iter_mut().flatten().for_each(|value| *value = if *value > 0.0 { value.ln() } else { (smallest / 2.0).ln() });
-    let points: Vec<f64> = runs.iter().filter_map(|runs| median(runs)).collect();
-    let change = |step: steps::Step| {
-        let size = step.after - step.before;
-        Change {
-            metric,
-            rows: [groups[step.index - 1][1], groups[step.index][0]],
-            levels: [step.before.exp(), step.after.exp()],
-            change: size.exp_m1(),
-            interval: [-2.0, 2.0].map(|errors| (size + errors * step.standard_error).exp_m1()),
-            score: Some(step.score),
-        }
-    };
-    let found = steps::find(&points, Repeats::of(&runs)).into_iter();
-    found.filter_map(|step| across_border(step, &rows, &points)).map(change).collect()
+fn shares_runs(older: &Row, newer: &Row) -> bool {
+    let (Some(older), Some(newer)) = (older.good_runs().next(), newer.good_runs().next()) else { return false };
+    older.code == newer.code && (older.same_as.is_some() || newer.same_as.is_some())
 }
 
-/// A shard's scale has an error of its own, which moves all its points at once.
-/// `None` if that can explain the step.
-fn across_border(step: steps::Step, rows: &[&Row], points: &[f64]) -> Option<steps::Step> {
-    let near = &rows[step.index.saturating_sub(BLUR)..rows.len().min(step.index + BLUR)];
-    let borders = near.windows(2).filter_map(|pair| pair[0].tie.zip(pair[1].tie)).filter(|(a, b)| a.batch != b.batch);
-    let Some(references) = borders.map(|(a, b)| a.references.min(b.references)).min() else { return Some(step) };
-    let gaps: Vec<f64> = points.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
-    // A reference's two measurements differ as two neighbours do.
-    let scale_error = MEDIAN_TO_DEVIATION * median(&gaps)? / (references as f64).sqrt();
-    let standard_error = step.standard_error.hypot(scale_error);
-    let score = if scale_error > 0.0 { (step.after - step.before).abs() / standard_error } else { step.score };
-    (score >= LEAST_SCORE_AT_BORDER).then_some(steps::Step { standard_error, score, ..step })
+fn in_stretch<'a>(rows: &[&'a Row], metric: &'a str, min_effect: f64) -> Changes<'a> {
+    // Neighbours with the same code share their runs, so they are one point.
+    let points: Vec<&[&Row]> = rows.chunk_by(|older, newer| shares_runs(older, newer)).collect();
+    let first_row = |point: usize| points[point][0];
+    let last_row = |point: usize| points[point][points[point].len() - 1];
+
+    let mut borders = Vec::new();
+    for index in 1..points.len() {
+        if let (Some(older), Some(newer)) = (first_row(index - 1).tie, first_row(index).tie)
+            && older.batch != newer.batch
+        {
+            borders.push(Border { index, references: older.references.min(newer.references) });
+        }
+    }
+    let runs = points.iter().map(|rows| rows[0].values(metric)).collect();
+    let shape = Series { runs, borders }.shape(min_effect);
+
+    let step = |size: Move| Change {
+        metric,
+        rows: [last_row(size.from), first_row(size.to)],
+        levels: [tidy(size.before), tidy(size.after)],
+        change: size.change,
+        interval: size.interval,
+        score: Some(size.sigmas),
+    };
+    let slope = |size: Move| Slope { metric, from: last_row(size.from), to: first_row(size.to), size };
+    Changes {
+        steps: shape.steps.into_iter().map(step).collect(),
+        slopes: shape.slopes.into_iter().map(slope).collect(),
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
-use super::changes::{self, Change, Chart};
+use super::changes::{self, Change, Changes, Chart, Slope};
 use super::{HEADLINES, columns, figure, headline_figures, names, percent};
 use crate::record::metric::{PROMPT_TOKEN_MS, TOKEN_MS};
 use crate::record::{Container, Row, counted, seam};
@@ -30,7 +30,7 @@ pub fn row_json(row: &Row) -> Value {
 }
 
 /// `rows` are oldest first.
-pub fn summary(rows: &[&Row], main_metrics: &BTreeSet<&str>, changes: &[Change<'_>]) -> String {
+pub fn summary(rows: &[&Row], main_metrics: &BTreeSet<&str>, changes: &Changes<'_>) -> String {
     let failed: Vec<&&Row> = rows.iter().filter(|row| row.failure().is_some()).collect();
     let mut parts =
         vec![format!("{}: {} ok, {} failed", counted(rows.len(), "row"), rows.len() - failed.len(), failed.len())];
@@ -48,8 +48,13 @@ pub fn summary(rows: &[&Row], main_metrics: &BTreeSet<&str>, changes: &[Change<'
     ));
     let new_outputs = new_outputs(rows).map(|row| vec![name(row), row.commit.subject.clone()]);
     parts.extend(section("The output changes at:\n", new_outputs.collect(), &[]));
-    parts.extend(section("Largest steps:\n", changes.iter().map(change_cells).collect(), &[0, 2, 4]));
-    if changes.is_empty() && is_history && rows.len() > failed.len() + 1 {
+    parts.extend(section("Largest steps:\n", changes.steps.iter().map(change_cells).collect(), &[0, 2, 4]));
+    parts.extend(section(
+        "Slopes (spread over many commits, unless the machine drifted; `compare` the ends to tell):\n",
+        changes.slopes.iter().map(slope_cells).collect(),
+        &[0, 2, 4],
+    ));
+    if changes.steps.is_empty() && changes.slopes.is_empty() && is_history && rows.len() > failed.len() + 1 {
         parts.push("No step stands out from the noise; `bisect` can find smaller ones.".into());
     }
     let seams = rows.iter().zip(seam::find(rows)).filter(|(row, _)| row.failure().is_none());
@@ -78,10 +83,32 @@ fn section(title: &str, lines: Vec<Vec<String>>, numeric: &[usize]) -> Option<St
     })
 }
 
+/// No percentage describes a move from 0.
+fn size(before: f64, change: f64) -> String {
+    if before == 0.0 { "from 0".to_owned() } else { percent(change) }
+}
+
+fn slope_cells(slope: &Slope<'_>) -> Vec<String> {
+    let commits = slope.to.commit.position.saturating_sub(slope.from.commit.position) as usize;
+    vec![
+        size(slope.size.before, slope.size.change),
+        slope.label(),
+        figure(slope.size.before),
+        "to".into(),
+        figure(slope.size.after),
+        format!(
+            "a slope over {}, {}..{}",
+            counted(commits, "commit"),
+            slope.from.commit.short(),
+            slope.to.commit.short()
+        ),
+    ]
+}
+
 fn change_cells(change: &Change<'_>) -> Vec<String> {
     let [old, new] = change.levels.map(figure);
     vec![
-        percent(change.change),
+        size(change.levels[0], change.change),
         change.label(),
         old,
         "to".into(),

@@ -4,7 +4,8 @@
 //! for far points, so spikes cost little. Each step of the fit must then stand
 //! out from the scatter and the wander of the pieces beside it.
 
-use super::median;
+use super::estimate::{Estimate, LEAST_NOISE, MAD_TO_SD, wander};
+use super::summary::{gaps, median};
 
 /// Candidate levels for a piece, taken from the series' own quantiles.
 const LEVELS: usize = 200;
@@ -16,22 +17,23 @@ const BEYOND_DOUBT: f64 = 25.0;
 const PENALTY: f64 = 1.5;
 /// How many standard errors a step must measure.
 const MIN_SCORE: f64 = 5.5;
+/// How many sigmas that must be worth. This asks for more only where few points show the noise.
+const MIN_SIGMAS: f64 = 3.5;
 /// Points on each side that judge a step.
 const WINDOW: usize = 100;
 /// How many standard deviations beyond its two levels a step looks.
 const REACH: f64 = 2.0;
-/// Turns a median absolute deviation into a standard deviation.
-const MAD_TO_SD: f64 = 1.4826;
+/// The most correlation between neighbours that counts as wander.
+const MOST_CORRELATION: f64 = 0.9;
+/// In a series shorter than this, most gaps may be steps.
+const SHORT: usize = 8;
 
+/// A move of the series between two neighbouring points.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
     /// The first point at the new level.
     pub index: usize,
-    pub before: f64,
-    pub after: f64,
-    pub standard_error: f64,
-    /// The step in standard errors.
-    pub score: f64,
+    pub estimate: Estimate,
 }
 
 /// What repeated runs of the same commit show of the noise.
@@ -41,36 +43,47 @@ pub struct Repeats {
     noise: f64,
     /// The most that two runs of one commit differed.
     widest: f64,
+    /// How many differences between runs these rest on.
+    freedom: usize,
 }
 
 impl Repeats {
     /// `None` unless most commits were run more than once.
     pub fn of(runs: &[Vec<f64>]) -> Option<Self> {
-        let gaps: Vec<f64> =
-            runs.iter().flat_map(|runs| runs.windows(2).map(|pair| (pair[1] - pair[0]).abs())).collect();
-        let count =
-            median(&runs.iter().map(|runs| runs.len() as f64).collect::<Vec<_>>()).filter(|count| *count >= 2.0)?;
+        let counts: Vec<f64> = runs.iter().map(|runs| runs.len() as f64).collect();
+        let count = median(&counts)?;
+        if count < 2.0 {
+            return None;
+        }
+        let gaps: Vec<f64> = runs.iter().flat_map(|runs| gaps(runs)).collect();
         // A median is up to 25% noisier than a mean.
         let noise = 1.25 * median(&gaps)? * MAD_TO_SD / (2.0 * count).sqrt();
-        Some(Self { noise, widest: gaps.into_iter().fold(0.0, f64::max) })
+        Some(Self { noise, freedom: gaps.len(), widest: gaps.into_iter().fold(0.0, f64::max) })
     }
 }
 
-pub fn find(values: &[f64], repeats: Option<Repeats>) -> Vec<Step> {
-    let gaps: Vec<f64> = values.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
-    let Some(typical_gap) = median(&gaps) else { return Vec::new() };
-    let from_gaps = typical_gap * MAD_TO_SD / 2f64.sqrt();
-    // In a short series most gaps may be steps.
-    let known = repeats.map(|repeats| repeats.noise);
-    let noise = known.map_or(from_gaps, |known| if values.len() < 8 { known } else { known.max(from_gaps) }).max(1e-4);
+/// The steps in `values`, whose noise is taken to be `least_noise` or more.
+pub fn find(values: &[f64], repeats: Option<Repeats>, least_noise: f64) -> Vec<Step> {
+    let Some(typical_gap) = median(&gaps(values)) else { return Vec::new() };
+    let from_gaps = (typical_gap * MAD_TO_SD / 2f64.sqrt()).max(least_noise);
+    let noise = match repeats {
+        None => from_gaps,
+        Some(repeats) if values.len() < SHORT => repeats.noise,
+        Some(repeats) => repeats.noise.max(from_gaps),
+    };
+    let noise = noise.max(LEAST_NOISE);
     let beyond_doubt = repeats.map_or(f64::INFINITY, |repeats| (3.0 * repeats.widest).max(BEYOND_DOUBT * noise));
     let mut starts = fit(values, noise, beyond_doubt);
     loop {
-        let steps: Vec<Step> = starts.windows(3).map(|piece| judge(values, piece, noise)).collect();
+        // Each piece's level uses up one point.
+        let freedom = values.len() - (starts.len() - 1) + repeats.map_or(0, |repeats| repeats.freedom);
+        let steps: Vec<Step> = starts.windows(3).map(|piece| judge(values, piece, noise, freedom)).collect();
         let is_weakest = |at: usize| {
-            let score = |at: Option<usize>| at.and_then(|at| steps.get(at)).map_or(f64::INFINITY, |step| step.score);
-            let own = steps[at].score;
-            own < MIN_SCORE && own < score(at.checked_sub(1)) && own <= score(Some(at + 1))
+            let own = steps[at].estimate;
+            let is_weak = own.score < MIN_SCORE || own.sigmas() < MIN_SIGMAS;
+            let is_below_previous = at == 0 || own.score < steps[at - 1].estimate.score;
+            let is_below_next = steps.get(at + 1).is_none_or(|next| own.score <= next.estimate.score);
+            is_weak && is_below_previous && is_below_next
         };
         let weak: Vec<usize> = (0..steps.len()).filter(|at| is_weakest(*at)).map(|at| steps[at].index).collect();
         if weak.is_empty() {
@@ -116,7 +129,7 @@ fn fit(values: &[f64], noise: f64, beyond_doubt: f64) -> Vec<usize> {
 /// Compares the means of the two sides, with far points pulled in to just beyond
 /// the two levels. Spikes then weigh little, while a series that flips between
 /// two modes shows as wide scatter and not as a step.
-fn judge(values: &[f64], piece: &[usize], noise: f64) -> Step {
+fn judge(values: &[f64], piece: &[usize], noise: f64, freedom: usize) -> Step {
     let index = piece[1];
     let sides =
         [&values[piece[0].max(index.saturating_sub(WINDOW))..index], &values[index..piece[2].min(index + WINDOW)]];
@@ -128,11 +141,10 @@ fn judge(values: &[f64], piece: &[usize], noise: f64) -> Step {
     let squares: f64 = residuals.iter().map(|residual| residual * residual).sum();
     let variance = (squares / residuals.len() as f64).max(noise * noise);
     // Where neighbours stray together, the series wanders, and its points count for less.
-    let together =
-        residuals.windows(2).map(|pair| pair[0] * pair[1]).sum::<f64>() / (variance * residuals.len() as f64);
-    let wander = (1.0 + together.max(0.0)) / (1.0 - together.clamp(0.0, 0.9));
+    let wander = wander(&residuals, variance, MOST_CORRELATION);
     let standard_error = (variance * wander * sides.iter().map(|side| 1.0 / side.len() as f64).sum::<f64>()).sqrt();
-    Step { index, before, after, standard_error, score: (means[1] - means[0]).abs() / standard_error }
+    let score = (means[1] - means[0]).abs() / standard_error;
+    Step { index, estimate: Estimate { before, after, standard_error, score, freedom } }
 }
 
 #[cfg(test)]
@@ -147,7 +159,7 @@ mod tests {
     }
 
     fn places(values: &[f64], repeats: Option<Repeats>) -> Vec<usize> {
-        find(values, repeats).iter().map(|step| step.index).collect()
+        find(values, repeats, 0.0).iter().map(|step| step.index).collect()
     }
 
     #[test]

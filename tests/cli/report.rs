@@ -76,6 +76,28 @@ fn the_page_hovers_sorts_and_zooms_with_no_error_and_no_request() {
 }
 
 #[test]
+fn a_sweep_gives_the_true_levels_of_a_step_below_or_from_0() {
+    for (before, after, size) in [(-10.0, -20.0, "-100.0%"), (-10.0, 10.0, "+200.0%"), (0.0, 40.0, "from 0")] {
+        let project = Project::shell(&[[before; 4], [after; 4]].concat());
+        let summary = project.run(&format!("sweep {SHELL} --runs 1")).expect(0).says(size).stdout;
+        assert!(!summary.contains("No step"), "{summary}");
+        let report = project.run("report --json").expect(0).json();
+        let step = report["change_points"].as_array().unwrap().iter().find(|step| step["metric"] == "cost").unwrap();
+        assert_eq!((step["before"].as_f64(), step["after"].as_f64()), (Some(before), Some(after)));
+        assert_eq!(step["commit"], project.commits[4]);
+    }
+}
+
+#[test]
+fn a_sweep_calls_a_slope_a_slope_with_its_size_and_range() {
+    let project = Project::shell(&Vec::from_iter((0..12).map(|index| 10.0 * 1.02f64.powi(index))));
+    let summary = project.run(&format!("sweep {SHELL} --runs 1")).expect(0).stdout;
+    let range = format!("a slope over 11 commits, {:.9}..{:.9}", project.commits[0], project.commits[11]);
+    let is_the_slope = |line: &str| line.contains("+24.3%  cost") && line.contains(&range);
+    assert!(summary.lines().any(is_the_slope) && !summary.contains("No step"), "{summary}");
+}
+
+#[test]
 fn subjects_stay_text_in_markdown_and_in_the_workbook() {
     let project = swept();
     let markdown = project.run("report --format markdown").expect(0).stdout;
