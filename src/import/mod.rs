@@ -1,6 +1,7 @@
 //! Reads the files that people already have: pasted logs, `llama-bench` output, older CSVs and run folders.
 
 pub mod folder;
+mod found;
 mod sheet;
 
 use std::sync::LazyLock;
@@ -8,31 +9,11 @@ use std::sync::LazyLock;
 use anyhow::{Result, bail};
 use regex::Regex;
 
-use crate::llama::{bench_output, timings};
-use crate::record::metric::TOKEN_MS;
-use crate::record::{Container, Metrics, Quirk, Status};
+pub use found::Found;
 
-/// One run, with whatever its file says about it.
-#[derive(Clone, Debug, Default)]
-pub struct Found {
-    /// Where in the text it stands.
-    offset: usize,
-    pub commit: Option<String>,
-    pub subject: String,
-    pub container: Option<Container>,
-    /// `main`, or `llama-bench` and its test.
-    pub workload: String,
-    /// The model and the settings, where the file gives them.
-    pub settings: String,
-    pub is_from_sheet: bool,
-    /// Tells it from other runs, where its figures depend on how it was imported.
-    pub identity: Option<String>,
-    pub failure: Option<Status>,
-    pub quirks: Vec<Quirk>,
-    pub metrics: Metrics,
-    /// A `llama-bench` test's name and its tokens per second.
-    pub test: Option<(String, f64)>,
-}
+use crate::llama::{bench_output, timings};
+use crate::record::Quirk;
+use crate::record::metric::TOKEN_MS;
 
 /// The runs of a file, in its order.
 pub fn parse(text: &str) -> Result<Vec<Found>> {

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::{Reading, Sensor, numbered, read_number};
+use super::sensor::Sensor;
+use super::series::Reading;
+use super::sysfs::{numbered, read_number};
 
 const MEMORY: &str = "mem_info_vram_used";
 /// In microwatts. A card has one or the other.
@@ -47,7 +49,7 @@ mod tests {
     fn either_power_file_is_read_and_connectors_and_other_makes_are_no_cards() {
         let drm = tempfile::tempdir().unwrap();
         assert!(Amd::open(drm.path()).is_err());
-        crate::sensors::write_files(
+        crate::sensors::sysfs::write_files(
             drm.path(),
             &[
                 ("card0/device/vendor", "0x8086"),

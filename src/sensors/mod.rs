@@ -6,7 +6,9 @@ mod memory;
 pub mod monitor;
 mod nvml;
 mod rapl;
+mod sensor;
 pub mod series;
+mod sysfs;
 
 use std::path::Path;
 use std::time::Instant;
@@ -14,21 +16,11 @@ use std::time::Instant;
 use anyhow::Result;
 pub use machine::Machine;
 pub use memory::TreeMemory;
-use series::{Cards, Reading, Series};
+use sensor::Sensor;
+use series::{Cards, Series};
 
 use crate::process::quoted;
 use crate::record::Metrics;
-
-/// Something that tells the memory or the power of devices.
-trait Sensor {
-    /// What is new since the last call. `now` is in seconds since the first.
-    fn read(&mut self, now: f64) -> Vec<Reading>;
-
-    /// The last readings. The error says why none of them can be trusted.
-    fn finish(mut self: Box<Self>, now: f64) -> Result<Vec<Reading>> {
-        Ok(self.read(now))
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Driver {
@@ -124,28 +116,5 @@ impl Watch<'_> {
             self.hints.push("the sensors gave no figure for the cards in use; check --devices".into());
         }
         (metrics, self.hints)
-    }
-}
-
-/// A file of sysfs that holds one number.
-fn read_number(path: &Path) -> std::io::Result<f64> {
-    std::fs::read_to_string(path)?.trim().parse::<u64>().map(|number| number as f64).map_err(std::io::Error::other)
-}
-
-/// The entries of `folder` that are named `prefix` and a number, in the order of their numbers.
-fn numbered(folder: &Path, prefix: &str) -> Vec<(u32, std::path::PathBuf)> {
-    let entry = |entry: std::fs::DirEntry| {
-        Some((entry.file_name().to_str()?.strip_prefix(prefix)?.parse().ok()?, entry.path()))
-    };
-    let mut entries: Vec<_> = std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(entry).collect();
-    entries.sort();
-    entries
-}
-
-#[cfg(test)]
-fn write_files(root: &Path, files: &[(&str, &str)]) {
-    for (name, text) in files {
-        std::fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
-        std::fs::write(root.join(name), format!("{text}\n")).unwrap();
     }
 }

@@ -10,7 +10,8 @@ use anyhow::{Result, bail};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Reading, Sensor};
+use super::sensor::Sensor;
+use super::series::Reading;
 use crate::process::{Job, Running, platform};
 use crate::record::{clipped, without_nan};
 

@@ -6,7 +6,8 @@ use anyhow::{Result, anyhow, ensure};
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 
-use super::{Reading, Sensor};
+use super::sensor::Sensor;
+use super::series::Reading;
 
 static LIBRARY: LazyLock<Result<Nvml, NvmlError>> = LazyLock::new(Nvml::init);
 

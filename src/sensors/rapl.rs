@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Reading, Sensor, numbered, read_number};
+use super::sensor::Sensor;
+use super::series::Reading;
+use super::sysfs::{numbered, read_number};
 
 /// In microjoules.
 struct Package {
@@ -57,7 +59,8 @@ impl Sensor for Rapl {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sensors::{Cards, Series, write_files};
+    use crate::sensors::series::{Cards, Series};
+    use crate::sensors::sysfs::write_files;
 
     #[test]
     fn only_packages_count_and_a_counter_may_wrap() {

@@ -6,7 +6,9 @@ use anyhow::{Result, bail, ensure};
 
 use super::input::{Input, MAX_TENSORS};
 use super::metadata::{ARRAY, STRING, Value};
-use super::{ALIGNMENT, Fill, Model, Output, Tensor, signature, weights};
+use super::output::{ALIGNMENT, Fill, Output};
+use super::signature::signature;
+use super::{Model, Tensor, weights};
 use crate::record::Container;
 
 const ALIGNMENT_KEY: &str = "general.alignment";

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::SIGNATURES;
+use super::signature::SIGNATURES;
 use crate::record::Container;
 
 /// The largest vocabularies take about 15 MB and 1.5 million values.

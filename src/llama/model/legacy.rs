@@ -6,7 +6,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::input::{Input, MAX_TENSORS};
 use super::metadata::{self as keys, Dimensions, Metadata, Value};
-use super::{ALIGNMENT, Fill, Model, Output, Tensor, signature, weights};
+use super::output::{ALIGNMENT, Fill, Output};
+use super::signature::signature;
+use super::{Model, Tensor, weights};
 use crate::record::Container;
 
 /// A tensor's name before GGUF, and in it.
