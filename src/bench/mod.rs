@@ -14,12 +14,12 @@ use anyhow::Result;
 pub use patterns::Pattern;
 pub use server::Traffic;
 
-use crate::builds::Build;
+use crate::builds::Artifact;
 use crate::llama::Tool;
 use crate::llama::backend::Backend;
 use crate::llama::era::Era;
 use crate::llama::flags::{self, Help};
-use crate::process::{Cores, Exit, Finished, Job, interrupt, quoted};
+use crate::process::{Cores, Exit, Finished, Job, Pause, interrupt, quoted};
 use crate::record::metric::{CPU_S, ENERGY_J, ENERGY_J_PER_TOKEN, ERROR_RATE, PEAK_RSS_KB, TOKENS, WALL_S};
 use crate::record::{Quirk, Sample, Status, digest, one_line};
 use crate::sensors::{Sensors, TreeMemory};
@@ -55,7 +55,7 @@ pub struct Workload {
 
 /// A build, and what has been learnt by asking it.
 pub struct Program {
-    pub build: Build,
+    pub build: Artifact,
     help: OnceCell<Help>,
 }
 
@@ -73,12 +73,13 @@ pub struct Measured {
     pub transcript: String,
     /// Why a sensor gave nothing.
     pub hints: Vec<String>,
+    pub pause: Option<Pause>,
     /// How many were generated.
     tokens: Option<f64>,
 }
 
 impl Program {
-    pub fn new(build: Build) -> Self {
+    pub fn new(build: Artifact) -> Self {
         Self { build, help: OnceCell::new() }
     }
 }
@@ -147,7 +148,7 @@ impl Workload {
 
 impl Measured {
     fn new(sample: Sample, era: &Era, transcript: String) -> Self {
-        Self { sample, quirks: era.quirks.clone(), transcript, hints: Vec::new(), tokens: None }
+        Self { sample, quirks: era.quirks.clone(), transcript, hints: Vec::new(), pause: None, tokens: None }
     }
 }
 
@@ -197,7 +198,8 @@ fn execute(workload: &Workload, job: &Job, request: &Request<'_>) -> Result<(Fin
         (exit, Some(_)) => Sample::new(Status::RunFailed, format!("the server died: {exit}{}", last_words(&finished))),
         (exit, None) => Sample::new(Status::RunFailed, format!("{exit}{}", last_words(&finished))),
     };
-    let mut measured = Measured { hints, ..Measured::new(sample, request.era, finished.transcript(&job)) };
+    let mut measured =
+        Measured { hints, pause: finished.pause, ..Measured::new(sample, request.era, finished.transcript(&job)) };
     if let Some(served) = served.filter(|_| measured.sample.is_ok()) {
         served.record(&mut measured);
     }

@@ -7,12 +7,14 @@ use std::collections::HashSet;
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use tempfile::TempDir;
 
-use crate::process::interrupt;
+use super::pristine;
+use crate::process::interrupt::{self, Interrupted};
 use crate::process::platform::PARTIAL_PREFIX;
 
 pub const BUILDS: &str = "commit-builds";
@@ -20,7 +22,8 @@ pub const MODELS: &str = "model-files";
 pub const OBJECTS: &str = "ccache-objects";
 pub const CLONES: &str = "remote-clones";
 const SCRATCH: &str = "running-commands";
-const LOCKS: &str = "locks";
+pub(super) const LOCKS: &str = "locks";
+const FOLDERS: &[&str] = &[BUILDS, MODELS, OBJECTS, SCRATCH, LOCKS];
 /// In a command's scratch folder: a file that is locked while it lives, and one that lists its
 /// leases. They are two because a locked file cannot be read on Windows.
 const ALIVE: &str = "alive";
@@ -28,38 +31,91 @@ const LEASES: &str = "leases";
 /// One byte for each build that was asked for: `+` if it was there, `-` if not.
 const TALLY: &str = "tally";
 
+/// One command's handle on the cache. If the folder is deleted, the handle makes it again.
 pub struct Cache {
     root: PathBuf,
     pub limit: u64,
-    leases: File,
-    _alive: File,
+    presence: Mutex<Presence>,
     scratch: TempDir,
 }
 
+/// What shows other commands that this one lives, and what it uses.
+struct Presence {
+    leases: File,
+    _alive: File,
+    /// All that has been written to `leases`, for writing it again.
+    leased: String,
+    /// How often the cache, or a build in use, was found deleted.
+    losses: usize,
+}
+
+/// A build, a model or a folder of objects in the cache.
 pub struct Entry {
     pub path: PathBuf,
     pub bytes: u64,
     used: SystemTime,
 }
 
+impl Presence {
+    fn announce(root: &Path, scratch: &Path, leased: String, losses: usize) -> io::Result<Self> {
+        create_folders(root)?;
+        let no_trimming = lock_file(root, "trim")?;
+        no_trimming.lock_shared()?;
+        fs::create_dir_all(scratch)?;
+        let mut leases = File::create(scratch.join(LEASES))?;
+        leases.write_all(leased.as_bytes())?;
+        let alive = File::create(scratch.join(ALIVE))?;
+        alive.lock()?;
+        Ok(Self { leases, _alive: alive, leased, losses })
+    }
+}
+
 impl Cache {
     pub fn open(root: &Path, limit: u64) -> Result<Self> {
         let open = || {
-            for folder in [BUILDS, MODELS, OBJECTS, SCRATCH, LOCKS] {
-                fs::create_dir_all(root.join(folder))?;
-            }
+            create_folders(root)?;
             let root = root.canonicalize()?;
-            let no_trimming = lock_file(&root, "trim")?;
-            no_trimming.lock_shared()?;
             let scratch = TempDir::with_prefix_in("", root.join(SCRATCH))?;
-            let leases = File::create(scratch.path().join(LEASES))?;
-            let alive = File::create(scratch.path().join(ALIVE))?;
-            alive.lock()?;
-            io::Result::Ok(Self { root, limit, leases, _alive: alive, scratch })
+            let presence = Presence::announce(&root, scratch.path(), String::new(), 0)?;
+            io::Result::Ok(Self { root, limit, presence: Mutex::new(presence), scratch })
         };
         open().with_context(|| {
             format!("cannot use {} as the cache; choose another folder with --cache-dir", root.display())
         })
+    }
+
+    fn presence(&self) -> MutexGuard<'_, Presence> {
+        self.presence.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes the cache again if it was deleted, and returns the number of losses so far.
+    pub(super) fn repair(&self) -> Result<usize> {
+        let mut presence = self.presence();
+        let cannot = || format!("cannot make the cache {} again", self.root.display());
+        if !self.scratch().join(ALIVE).exists() {
+            presence.losses += 1;
+            *presence = Presence::announce(&self.root, self.scratch(), presence.leased.clone(), presence.losses)
+                .with_context(cannot)?;
+        } else if FOLDERS.iter().any(|folder| !self.root.join(folder).exists()) {
+            presence.losses += 1;
+            create_folders(&self.root).with_context(cannot)?;
+        }
+        Ok(presence.losses)
+    }
+
+    pub(super) fn note_loss(&self) {
+        self.presence().losses += 1;
+    }
+
+    /// Adds to an error that the cache was deleted, if it was: that is then the likely cause.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        if error.is::<Interrupted>() || self.repair().is_ok_and(|losses| losses == 0) {
+            return error;
+        }
+        anyhow!(
+            "the cache {} was deleted while this command ran: {error:#}\nhint: the same command carries on from here",
+            self.root.display()
+        )
     }
 
     pub fn root(&self) -> &Path {
@@ -74,7 +130,10 @@ impl Cache {
     /// The path of an entry, which may not exist yet, and will not be trimmed while we live.
     pub fn lease(&self, folder: &str, name: &str) -> Result<PathBuf> {
         let _no_trimming = self.lock("trim", false)?;
-        (&self.leases).write_all(format!("{folder}/{name}\n").as_bytes())?;
+        let line = format!("{folder}/{name}\n");
+        let mut presence = self.presence();
+        presence.leases.write_all(line.as_bytes())?;
+        presence.leased += &line;
         let path = self.root.join(folder).join(name);
         // Only the order of eviction depends on this.
         let _ = File::open(&path).and_then(|entry| entry.set_modified(SystemTime::now()));
@@ -87,6 +146,7 @@ impl Cache {
     }
 
     pub fn lock_or_say(&self, name: &str, exclusive: bool, on_wait: impl Fn()) -> Result<File> {
+        self.repair()?;
         let file = lock_file(&self.root, name)?;
         // Polling, unlike a blocking lock, lets Ctrl-C through.
         loop {
@@ -158,11 +218,15 @@ impl Cache {
                 leased.extend(fs::read_to_string(leases).unwrap_or_default().lines().map(|line| self.root.join(line)));
             } else {
                 // What cannot be deleted now is tried again next time.
-                let _ = fs::remove_dir_all(folder);
+                let _ = pristine::remove(&folder);
             }
         }
         leased
     }
+}
+
+fn create_folders(root: &Path) -> io::Result<()> {
+    FOLDERS.iter().try_for_each(|folder| fs::create_dir_all(root.join(folder)))
 }
 
 fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -7,13 +7,19 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use walkdir::WalkDir;
 
+use super::artifact::{Artifact, BuildFailure, BuildOutcome};
+use super::request::{BuildRequest, Method};
+use super::site::BuildSite;
 use super::toolchain::Compiler;
-use super::{Build, Builder, Failure, Method, Order, Outcome, cache, prebuilt, wrapper};
-use crate::git::Repo;
+use super::{cache, prebuilt, pristine, wrapper};
+use crate::git::Listing;
 use crate::llama::Tool;
 use crate::llama::recipe::{BuildSystem, Recipe};
-use crate::process::{Exit, Job, interrupt, platform};
+use crate::process::{Exit, Finished, Job, interrupt, platform};
 use crate::record::{digest, one_line};
+
+/// The exit code with which a command tells `git bisect run`, and us, to skip a commit.
+const SKIP: Exit = Exit::Code(125);
 
 /// An exported tree has no history to put in its build info, and some commits do not
 /// compile when git says so. The same answer for every commit also keeps equal code equal.
@@ -25,104 +31,120 @@ case "$*" in
 esac
 "#;
 
-impl Builder {
-    pub(super) fn compile(&self, repo: &Repo, order: &Order, key: &str, entry: &Path, jobs: usize) -> Result<Outcome> {
-        let root = entry.join("tree");
-        let absent = repo.export(&order.snapshot, &root, |path| order.reads(path));
-        let absent = absent.with_context(|| format!("cannot export a tree to {}", root.display()))?;
-        let log: String = absent.iter().map(|line| format!("note: {line}\n")).collect();
-        let names = match &order.method {
-            Method::Recipe(recipe) if order.tool.is_some() => &[recipe.target],
-            _ => order.tool.map_or(&[][..], Tool::binary_names),
-        };
-        let jobs = self.jobs(order, key, &root, jobs)?;
-        let mut outcome = self.run_jobs(
-            jobs,
-            Build { root, binary: None, code: key.to_owned(), log, library_dirs: Vec::new() },
-            names,
-        )?;
-        if let (Ok(build), Method::Recipe(_), true) = (&mut outcome.result, &order.method, order.is_known)
-            && let Some(binary) = &build.binary
+impl BuildSite {
+    /// Exports `listing` to `root` and builds it there.
+    pub(super) fn compile(
+        &self,
+        request: &BuildRequest,
+        listing: &Listing<'_>,
+        key: &str,
+        root: &Path,
+        jobs: usize,
+    ) -> Result<BuildOutcome> {
+        request.environment.ensure_same_tools()?;
+        let mut outcome = with_second_try(|is_second_try| {
+            pristine::remove(root)?;
+            let absent = listing.export(root).with_context(|| format!("cannot export a tree to {}", root.display()))?;
+            let mut artifact = Artifact::new(root.to_owned(), key.to_owned());
+            artifact.log = absent.iter().map(|line| format!("note: {line}\n")).collect();
+            // A build that works only sometimes has most often run out of memory.
+            let jobs = self.jobs(request, key, root, if is_second_try { jobs.div_ceil(2) } else { jobs })?;
+            let run = || self.run_jobs(jobs, artifact, request.program_names());
+            request.environment.noting_outputs(self.cache.root(), run)
+        })?;
+        request.environment.ensure_same_tools()?;
+        if request.keeps_only_program()
+            && let Ok(artifact) = &mut outcome.result
+            && let Some(binary) = &artifact.binary
         {
-            build.code = keep_only_program(&build.root, binary)?;
+            artifact.digest = keep_only_program(&artifact.root, binary)?;
         }
         Ok(outcome)
     }
 
     /// For a folder that is in no repository. Nothing shows what it holds, so it is like no other build.
-    pub fn build_in_place(&self, root: &Path, command: Option<&str>, tool: Option<Tool>) -> Result<Outcome> {
-        let jobs = Vec::from_iter(command.map(|command| Job::shell(command, root, self.timeout)));
-        let code = digest([fastrand::u128(..).to_le_bytes()]);
-        let build = Build { root: root.to_owned(), binary: None, code, log: String::new(), library_dirs: Vec::new() };
-        let outcome = self.run_jobs(jobs, build, tool.map_or(&[], Tool::binary_names))?;
-        Ok(Outcome { cpu: outcome.cpu.filter(|_| command.is_some()), ..outcome })
+    pub fn build_in_place(&self, root: &Path, command: Option<&str>, tool: Option<Tool>) -> Result<BuildOutcome> {
+        let mut outcome = with_second_try(|_| {
+            let jobs = Vec::from_iter(command.map(|command| Job::shell(command, root, self.timeout)));
+            let artifact = Artifact::new(root.to_owned(), digest([fastrand::u128(..).to_le_bytes()]));
+            self.run_jobs(jobs, artifact, tool.map_or(&[], Tool::binary_names))
+        })?;
+        if command.is_none() {
+            outcome.cpu = None;
+        }
+        Ok(outcome)
     }
 
     /// If there are `names`, the jobs must leave a program with one of them.
-    fn run_jobs(&self, jobs: Vec<Job>, mut build: Build, names: &[&str]) -> Result<Outcome> {
+    fn run_jobs(&self, jobs: Vec<Job>, mut artifact: Artifact, names: &[&str]) -> Result<BuildOutcome> {
         let mut cpu = Duration::ZERO;
-        let failed = |reason: String, log: String, limit: Option<Duration>, cpu: Duration| {
-            if limit.is_none() {
-                interrupt::check_after_failure()?;
-            }
-            Ok(Outcome { result: Err(Failure { reason, log, limit }), cpu: Some(cpu) })
-        };
+        let outcome = |result, cpu| Ok(BuildOutcome { result, cpu: Some(cpu), warnings: Vec::new() });
         for mut job in jobs {
             job.pin(self.cores.as_ref());
             let finished = job.run()?;
             cpu += finished.usage.cpu;
-            build.log += &finished.transcript(&job);
-            if finished.exit == Exit::TimedOut {
-                let reason =
-                    format!("the build did not finish in {} s; raise --build-timeout", self.timeout.as_secs_f64());
-                return failed(reason, build.log, Some(self.timeout), cpu);
-            } else if !finished.succeeded() && build.log.contains("No space left on device") {
-                bail!(
-                    "the disk that holds {} is full\nhint: free some space, then run the same command again",
-                    build.root.display()
-                );
-            } else if !finished.succeeded() {
-                return failed(
-                    first_error(&finished.text()).unwrap_or(finished.exit.to_string()),
-                    build.log,
-                    None,
-                    cpu,
-                );
+            artifact.log += &finished.transcript(&job);
+            if !finished.succeeded() {
+                return outcome(Err(self.failure(&finished, artifact)?), cpu);
             }
         }
-        build.binary = prebuilt::find_program(&build.root, names);
-        if build.binary.is_none() && !names.is_empty() {
-            return failed(
-                format!("the build left no program named {}; give --run-cmd", names.join(" or ")),
-                build.log,
-                None,
-                cpu,
-            );
+        artifact.binary = prebuilt::find_program(&artifact.root, names);
+        if artifact.binary.is_none() && !names.is_empty() {
+            let reason = format!("the build left no program named {}; give --run-cmd", names.join(" or "));
+            return outcome(Err(BuildFailure::new(reason, artifact.log)), cpu);
         }
-        Ok(Outcome { result: Ok(build), cpu: Some(cpu) })
+        outcome(Ok(artifact), cpu)
     }
 
-    fn jobs(&self, order: &Order, key: &str, root: &Path, jobs: usize) -> Result<Vec<Job>> {
-        let recipe = match &order.method {
+    /// Says why a job failed. A full disk is an error, because it says nothing about the commit.
+    fn failure(&self, finished: &Finished, artifact: Artifact) -> Result<BuildFailure> {
+        if finished.exit == Exit::TimedOut {
+            let reason = format!("the build did not finish in {} s; raise --build-timeout", self.timeout.as_secs_f64());
+            return Ok(BuildFailure { limit: Some(self.timeout), ..BuildFailure::new(reason, artifact.log) });
+        }
+        if artifact.log.contains("No space left on device") {
+            bail!(
+                "the disk that holds {} is full\nhint: free some space, then run the same command again",
+                artifact.root.display()
+            );
+        }
+        if finished.exit == SKIP {
+            let reason = format!("the build command skipped this commit with {SKIP}");
+            return Ok(BuildFailure { is_skip: true, ..BuildFailure::new(reason, artifact.log) });
+        }
+        let reason = first_error(&finished.text()).unwrap_or(finished.exit.to_string());
+        Ok(BuildFailure::new(reason, artifact.log))
+    }
+
+    fn jobs(&self, request: &BuildRequest, key: &str, root: &Path, jobs: usize) -> Result<Vec<Job>> {
+        let recipe = match &request.method {
             Method::ExportOnly => return Ok(Vec::new()),
             Method::Command(command) => return Ok(vec![Job::shell(command, root, self.timeout)]),
             Method::Recipe(recipe) => recipe,
         };
         let mut template = Job::new(["make"], root, self.timeout);
         // An outer make's flags, such as -n or -i, are not meant for this one.
-        ["MAKEFLAGS", "MFLAGS", "MAKELEVEL"].into_iter().for_each(|name| template.unset(name));
+        for name in ["MAKEFLAGS", "MFLAGS", "MAKELEVEL"] {
+            template.unset(name);
+        }
         template.set("LC_ALL", "C");
         template.prepend("PATH", &[self.tools_dir()?])?;
         template.set(wrapper::TREE_VARIABLE, root);
-        self.configure_ccache(&mut template)?;
-        if order.layout != 0 {
+        if self.reuse {
+            self.configure_ccache(&mut template, request)?;
+        } else {
+            template.set("CCACHE_DISABLE", "1");
+        }
+        if request.layout != 0 {
             template.set(wrapper::PADDING_VARIABLE, write_padding(root, key)?);
         }
         let mut recipe: Recipe = recipe.clone();
         match recipe.system {
-            BuildSystem::Make => self.toolchain.compilers.iter().for_each(|compiler| {
-                template.set(compiler.variable, script_name(compiler));
-            }),
+            BuildSystem::Make => {
+                for compiler in &self.toolchain.compilers {
+                    template.set(compiler.variable, script_name(compiler));
+                }
+            }
             BuildSystem::Cmake => {
                 let launchers =
                     ["C_COMPILER", "CXX_COMPILER", "CUDA_COMPILER", "HIP_COMPILER", "C_LINKER", "CXX_LINKER"];
@@ -150,23 +172,40 @@ impl Builder {
         Ok(dir)
     }
 
-    fn configure_ccache(&self, job: &mut Job) -> Result<()> {
-        let Some(ccache) = self.toolchain.ccache.as_ref().filter(|_| self.reuse) else {
-            job.set("CCACHE_DISABLE", "1");
-            return Ok(());
-        };
+    fn configure_ccache(&self, job: &mut Job, request: &BuildRequest) -> Result<()> {
+        let Some(ccache) = &self.toolchain.ccache else { return Ok(()) };
         job.set(wrapper::CCACHE_VARIABLE, ccache);
         job.set(wrapper::TURNS_VARIABLE, self.cache.scratch());
         // ccache hashes `-march=native` as text, so each processor gets its own folder.
         job.set("CCACHE_DIR", self.cache.lease(cache::OBJECTS, &digest([&self.machine.processor_key]))?);
         job.set("CCACHE_MAXSIZE", format!("{}k", (self.cache.limit / 2000).max(1)));
         // ccache knows a compiler by its file, which may be a script that calls another.
-        job.set("CCACHE_NAMESPACE", digest([self.toolchain.description()]));
+        job.set("CCACHE_NAMESPACE", digest([self.toolchain.description(), request.environment.ccache_namespace()]));
         job.set("CCACHE_NOHASHDIR", "1");
         // Every exported file is new, and none changes during the build.
         job.set("CCACHE_SLOPPINESS", "include_file_mtime,include_file_ctime");
         Ok(())
     }
+}
+
+/// A compiler can be killed and a download can break off, so a failure is believed only if it comes twice.
+fn with_second_try(attempt: impl Fn(bool) -> Result<BuildOutcome>) -> Result<BuildOutcome> {
+    let first = attempt(false)?;
+    let first_log = match &first.result {
+        Err(failure) if failure.limit.is_none() && !failure.is_skip => &failure.log,
+        _ => return Ok(first),
+    };
+    let mut second = attempt(true)?;
+    second.cpu = Some(first.cpu.unwrap_or_default() + second.cpu.unwrap_or_default());
+    let log = match &mut second.result {
+        Ok(artifact) => &mut artifact.log,
+        Err(failure) => {
+            interrupt::check_after_failure()?;
+            &mut failure.log
+        }
+    };
+    log.insert_str(0, &format!("{first_log}note: the build failed, so it was tried once more\n"));
+    Ok(second)
 }
 
 /// The wrapper and its compiler as one word: autumn 2023's Makefile hands `$(CC)` to a script without quotes.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 
-use super::Build;
+use super::artifact::Artifact;
 use crate::llama::Tool;
 use crate::llama::recipe::BINARY_DIRS;
 use crate::process::platform;
@@ -32,7 +32,7 @@ fn children(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// The build at `path`, and a fingerprint of its program and llama.cpp's libraries.
-pub fn open(path: &Path, tool: Tool) -> Result<(Build, String)> {
+pub fn open(path: &Path, tool: Tool) -> Result<(Artifact, String)> {
     let root = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
     let names = tool.binary_names();
     let is_named =
@@ -40,7 +40,10 @@ pub fn open(path: &Path, tool: Tool) -> Result<(Build, String)> {
     let binary = if root.is_dir() {
         // An archive often holds one folder with everything in it.
         let inner: Vec<PathBuf> = children(&root).into_iter().filter(|child| child.is_dir()).collect();
-        find_program(&root, names).or_else(|| find_program(inner.first().filter(|_| inner.len() == 1)?, names))
+        match inner.as_slice() {
+            [only] => find_program(&root, names).or_else(|| find_program(only, names)),
+            _ => find_program(&root, names),
+        }
     } else if Tool::value_variants().iter().any(|tool| is_named(tool.binary_names())) {
         // The one that was named may be the wrong one of a set, such as a `llama-cli` that only chats.
         root.parent().and_then(|folder| find_program(folder, names))
@@ -65,12 +68,14 @@ pub fn open(path: &Path, tool: Tool) -> Result<(Build, String)> {
     let mut library_dirs = Vec::new();
     for dir in [folder.to_owned(), folder.with_file_name("lib"), folder.with_file_name("lib64")] {
         let libraries: Vec<PathBuf> = children(&dir).into_iter().filter(is_ours).collect();
-        library_dirs.extend((!libraries.is_empty()).then_some(dir));
+        if !libraries.is_empty() {
+            library_dirs.push(dir);
+        }
         files.extend(libraries);
     }
     let prints = files.iter().map(|file| fingerprint(file).with_context(|| format!("cannot read {}", file.display())));
     let print = digest(prints.collect::<Result<Vec<_>>>()?);
     // A fingerprint only samples a large file, so it cannot prove two copies equal.
-    let code = digest([print.as_bytes(), binary.as_os_str().as_encoded_bytes()]);
-    Ok((Build { root, binary: Some(binary), code, log: String::new(), library_dirs }, print))
+    let identity = digest([print.as_bytes(), binary.as_os_str().as_encoded_bytes()]);
+    Ok((Artifact { binary: Some(binary), library_dirs, ..Artifact::new(root, identity) }, print))
 }

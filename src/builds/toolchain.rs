@@ -1,4 +1,4 @@
-//! The compilers and the environment that a build depends on.
+//! The compilers that llama.cpp's recipe calls.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use crate::llama::flags::VARIABLE_PREFIXES;
 use crate::llama::recipe::BuildSystem;
 use crate::process::{output_of, quoted};
 
+/// The compiler for C or for C++ that llama.cpp's recipe uses.
 #[derive(Clone, Debug)]
 pub struct Compiler {
     /// `CC` or `CXX`.
@@ -17,6 +18,7 @@ pub struct Compiler {
     version: Option<String>,
 }
 
+/// The compilers that llama.cpp's recipe uses, and ccache if it is installed.
 #[derive(Clone, Debug)]
 pub struct Toolchain {
     pub compilers: [Compiler; 2],

@@ -56,7 +56,9 @@ fn compile(command: &[OsString]) -> io::Result<bool> {
     }
     let objects = tempfile::tempdir_in(&here)?;
     // ccache ignores a command that both compiles and links, as old Makefiles do for `main.cpp`.
-    if let Some(ccache) = ccache.filter(|_| !has(TOO_SUBTLE)) {
+    if let Some(ccache) = ccache
+        && !has(TOO_SUBTLE)
+    {
         let flags = compile_flags(&command);
         for (index, word) in command.iter_mut().enumerate().filter(|(_, word)| is_source(word)) {
             let _turn = await_turn(word, &flags);

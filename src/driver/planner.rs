@@ -1,6 +1,6 @@
 //! Decides, without building anything, how each subject is to be built and run.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use super::models::{Choice, Models};
 use crate::bench::Workload;
 use crate::builds::toolchain::{self, Toolchain};
-use crate::builds::{Build, Method, Order, prebuilt};
+use crate::builds::{Artifact, BuildEnvironment, BuildRequest, Environments, Method, prebuilt};
 use crate::config::{Plan, UsageError};
 use crate::git::{Oid, Repo, Snapshot};
 use crate::llama::Tool;
@@ -20,14 +20,14 @@ use crate::llama::model::Shape;
 use crate::llama::probe::{Files, Memo, Tree};
 use crate::llama::recipe::{BuildSystem, Recipe};
 use crate::process::quoted;
-use crate::record::{Commit, Setup, one_line};
+use crate::record::{Commit, Setup, digest, one_line};
 use crate::sensors::Machine;
 
 #[derive(Clone, Debug)]
 pub enum Source {
     /// With the commit, unless it has uncommitted edits.
     Tree(Option<Oid>, Snapshot),
-    Prebuilt(Rc<Build>),
+    Prebuilt(Rc<Artifact>),
     /// A folder that is in no repository, and is built and run in place.
     Folder(PathBuf),
 }
@@ -66,6 +66,7 @@ pub(super) struct Shared {
     pub machine: Machine,
     pub toolchain: Toolchain,
     pub memo: Rc<Memo>,
+    pub environments: Rc<Environments>,
 }
 
 /// For one cell.
@@ -79,6 +80,8 @@ pub struct Planner {
     /// The parts of a setup that all targets share.
     common: Setup,
     setups: RefCell<HashSet<Arc<Setup>>>,
+    environments: Rc<Environments>,
+    environment: OnceCell<Arc<BuildEnvironment>>,
 }
 
 pub struct SnapshotFiles<'a>(pub &'a Repo, pub &'a Snapshot);
@@ -95,7 +98,7 @@ impl Files for SnapshotFiles<'_> {
 
 impl Planner {
     pub(super) fn new(plan: Plan, shared: &Shared, models: Rc<Models>) -> Self {
-        let Shared { repo, machine, toolchain, memo } = shared.clone();
+        let Shared { repo, machine, toolchain, memo, environments } = shared.clone();
         let backend = plan.workload.backend.map(|backend| backend.to_string());
         let options = [backend.unwrap_or_default(), quoted(&plan.build.options), toolchain::environment()];
         let common = Setup {
@@ -106,7 +109,26 @@ impl Planner {
             host: machine.host.clone(),
             ..Setup::default()
         };
-        Self { plan, machine, toolchain, repo, models, memo, common, setups: RefCell::default() }
+        Self {
+            plan,
+            machine,
+            toolchain,
+            repo,
+            models,
+            memo,
+            common,
+            setups: RefCell::default(),
+            environments,
+            environment: OnceCell::new(),
+        }
+    }
+
+    /// Found when it is first needed, so that a command with no build step never waits for it.
+    fn environment(&self) -> &Arc<BuildEnvironment> {
+        let Plan { build, workload, cache_dir, .. } = &self.plan;
+        self.environment.get_or_init(|| {
+            self.environments.get(build.command.as_deref(), workload.backend, &build.options, cache_dir)
+        })
     }
 
     pub fn repo(&self) -> Result<&Repo> {
@@ -208,6 +230,11 @@ impl Planner {
             None if self.plan.is_custom() && system.is_none() => "unbuilt".to_owned(),
             None => variant.system.to_string(),
         };
+        let mut compiler = if is_prebuilt { String::new() } else { self.common.compiler.clone() };
+        if !is_prebuilt && builder != "unbuilt" {
+            let BuildEnvironment { tools, variables, .. } = &**self.environment();
+            compiler += &format!("; tools #{}", &digest([format!("{tools:?} {variables:?}")])[..8]);
+        }
         let setup = Setup {
             container: era
                 .container
@@ -215,7 +242,7 @@ impl Planner {
                 .map(|wanted| model.container().unwrap_or(wanted)),
             model: model.label(),
             build: builder + &self.common.build,
-            compiler: if is_prebuilt { String::new() } else { self.common.compiler.clone() },
+            compiler,
             ..self.common.clone()
         };
         let shared = self.setups.borrow().get(&setup).cloned();
@@ -225,7 +252,7 @@ impl Planner {
     }
 
     /// `None` for a prebuilt binary. The error is the row's note.
-    pub fn order(&self, target: &Target) -> Option<Result<Order, String>> {
+    pub fn order(&self, target: &Target) -> Option<Result<BuildRequest, String>> {
         let Source::Tree(_, snapshot) = &target.subject.source else { return None };
         let (plan, system) = (&self.plan, target.variant.system);
         let method = match &plan.build.command {
@@ -238,7 +265,18 @@ impl Planner {
                 .map(Method::Recipe),
         };
         let (tool, is_known) = (plan.workload.tool(), target.era.container.is_some());
-        Some(method.map(|method| Order { snapshot: snapshot.clone(), method, tool, is_known, layout: target.layout }))
+        let environment = match method {
+            Ok(Method::ExportOnly) => Arc::default(),
+            _ => self.environment().clone(),
+        };
+        Some(method.map(|method| BuildRequest {
+            snapshot: snapshot.clone(),
+            method,
+            environment,
+            tool,
+            is_known,
+            layout: target.layout,
+        }))
     }
 }
 

@@ -44,6 +44,7 @@ impl Suite {
             machine: Machine::detect(),
             toolchain: Toolchain::detect(),
             memo: Rc::default(),
+            environments: Rc::default(),
         };
         let (mut opened, mut planners) = (HashMap::new(), Vec::new());
         for plan in plans {

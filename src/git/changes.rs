@@ -1,73 +1,123 @@
 //! Which paths a commit touches.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use git2::{ObjectType, Oid};
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use git2::{ObjectType, Oid, Tree, TreeEntry};
+use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 
-use super::{Repo, Snapshot};
+use super::repo::Repo;
+use super::snapshot::Snapshot;
 use crate::process::platform::path_from_bytes;
 
 /// Globs from the tree's root. `*` stops at `/`; a folder stands for all that is in it.
-pub struct PathFilter(GlobSet);
+pub struct PathFilter {
+    paths: GlobSet,
+    /// The folders that the globs lead through.
+    folders: GlobSet,
+}
 
 impl PathFilter {
     pub fn new(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let mut set = GlobSetBuilder::new();
+        let mut paths = GlobSetBuilder::new();
+        let mut folders = GlobSetBuilder::new();
         for glob in globs {
             let glob = glob.as_ref().trim_start_matches("./").trim_end_matches('/');
             for pattern in [glob.to_owned(), format!("{glob}/**")] {
-                let built = GlobBuilder::new(&pattern).literal_separator(true).build();
-                set.add(built.with_context(|| format!("`{glob}` is not a glob; try one such as 'src/**/*.c'"))?);
+                paths.add(
+                    parse(&pattern).with_context(|| format!("`{glob}` is not a glob; try one such as 'src/**/*.c'"))?,
+                );
+            }
+            for (slash, _) in glob.match_indices('/') {
+                // A cut between braces leaves no glob, and then any folder may be meant.
+                folders.add(parse(&glob[..slash]).or_else(|_| parse("**"))?);
             }
         }
-        Ok(Self(set.build()?))
+        Ok(Self { paths: paths.build()?, folders: folders.build()? })
     }
 
     pub fn matches(&self, path: &Path) -> bool {
-        self.0.is_match(path)
+        self.paths.is_match(path)
+    }
+
+    /// Whether a change to `entry` counts. A submodule's does if any file in it could match.
+    fn counts(&self, path: &Path, entry: &TreeEntry<'_>) -> bool {
+        match entry.kind() {
+            Some(ObjectType::Tree) => false,
+            Some(ObjectType::Commit) => self.matches(path) || self.folders.is_match(path),
+            _ => self.matches(path),
+        }
     }
 }
 
-/// An entry's id, its mode, and whether it is a folder.
-type Side = Option<(Oid, i32, bool)>;
+fn parse(pattern: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(pattern).literal_separator(true).build()
+}
+
+/// A folder that differs between two trees, with its id in each that has it.
+struct ChangedFolder {
+    path: PathBuf,
+    older: Option<Oid>,
+    newer: Option<Oid>,
+}
 
 impl Repo {
     /// Whether any path that differs between the two trees matches. Edits to them do not count.
     pub fn touches(&self, older: &Snapshot, newer: &Snapshot, filter: &PathFilter) -> Result<bool> {
         // libgit2's diff visits every file; skipping equal folders is many times faster.
-        let roots = [Some(older.tree), Some(newer.tree)];
-        let mut pending = vec![(PathBuf::new(), roots)];
-        while let Some((folder, ids)) = pending.pop() {
-            let [old, new] = ids.map(|id| id.map(|id| self.inner.find_tree(id)).transpose());
-            let trees = [old?, new?];
-            let mut differing: BTreeMap<PathBuf, [Side; 2]> = BTreeMap::new();
-            for side in 0..2 {
-                for (index, entry) in trees[side].iter().flatten().enumerate() {
-                    let twin = trees[1 - side].as_ref().and_then(|other| {
-                        // Most commits add and remove nothing, so a name keeps its place.
-                        let opposite = other.get(index).filter(|twin| twin.name_bytes() == entry.name_bytes());
-                        opposite.or_else(|| other.get_name_bytes(entry.name_bytes()))
-                    });
-                    if twin.is_none_or(|twin| (twin.id(), twin.filemode()) != (entry.id(), entry.filemode())) {
-                        let path = folder.join(path_from_bytes(entry.name_bytes()));
-                        let is_folder = entry.kind() == Some(ObjectType::Tree);
-                        differing.entry(path).or_default()[side] = Some((entry.id(), entry.filemode(), is_folder));
-                    }
-                }
-            }
-            for (path, sides) in differing {
-                if sides.iter().flatten().any(|(_, _, is_folder)| !is_folder) && filter.matches(&path) {
+        let mut pending =
+            vec![ChangedFolder { path: PathBuf::new(), older: Some(older.tree), newer: Some(newer.tree) }];
+        while let Some(folder) = pending.pop() {
+            let older = folder.older.map(|id| self.inner.find_tree(id)).transpose()?;
+            let newer = folder.newer.map(|id| self.inner.find_tree(id)).transpose()?;
+            for (entry, counterpart) in differing(older.as_ref(), newer.as_ref()) {
+                let path = folder.path.join(path_from_bytes(entry.name_bytes()));
+                if filter.counts(&path, &entry) {
                     return Ok(true);
                 }
-                let folders = sides.map(|side| side.filter(|(_, _, is_folder)| *is_folder).map(|(id, ..)| id));
-                if folders != [None, None] {
-                    pending.push((path, folders));
+                if let Some(id) = folder_id(&entry) {
+                    pending.push(ChangedFolder {
+                        path,
+                        older: Some(id),
+                        newer: counterpart.as_ref().and_then(folder_id),
+                    });
+                }
+            }
+            for (entry, counterpart) in differing(newer.as_ref(), older.as_ref()) {
+                let path = folder.path.join(path_from_bytes(entry.name_bytes()));
+                if filter.counts(&path, &entry) {
+                    return Ok(true);
+                }
+                let was_folder = counterpart.as_ref().and_then(folder_id).is_some();
+                if !was_folder && let Some(id) = folder_id(&entry) {
+                    pending.push(ChangedFolder { path, older: None, newer: Some(id) });
                 }
             }
         }
         Ok(false)
     }
+}
+
+fn folder_id(entry: &TreeEntry<'_>) -> Option<Oid> {
+    (entry.kind() == Some(ObjectType::Tree)).then(|| entry.id())
+}
+
+/// The entries of `tree` that are not the same in `other`, each with what has its name there.
+fn differing<'a>(
+    tree: Option<&'a Tree<'_>>,
+    other: Option<&'a Tree<'_>>,
+) -> Vec<(TreeEntry<'a>, Option<TreeEntry<'a>>)> {
+    let mut differing = Vec::new();
+    for (index, entry) in tree.into_iter().flatten().enumerate() {
+        let counterpart = other.and_then(|other| {
+            // Most commits add and remove nothing, so a name keeps its place.
+            let opposite = other.get(index).filter(|opposite| opposite.name_bytes() == entry.name_bytes());
+            opposite.or_else(|| other.get_name_bytes(entry.name_bytes()))
+        });
+        let is_same = counterpart.as_ref().is_some_and(|it| it.id() == entry.id() && it.filemode() == entry.filemode());
+        if !is_same {
+            differing.push((entry, counterpart));
+        }
+    }
+    differing
 }

@@ -7,8 +7,9 @@ use git2::{ErrorCode, Oid};
 use jiff::civil::Date;
 use regex::Regex;
 
-use super::Repo;
+use super::repo::Repo;
 
+/// One of the ways in which people name a commit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Endpoint {
     Hash(String),

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, bail};
 use git2::Oid;
 
-use super::Repo;
+use super::repo::Repo;
 
 /// Consecutive commits, oldest first.
 #[derive(Clone, Debug)]

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use git2::{Diff, DiffOptions, MergeFileInput, ObjectType, Oid, Patch};
 
-use super::snapshot::{Content, Entry};
-use super::{Repo, Snapshot};
+use super::repo::Repo;
+use super::snapshot::{Content, Entry, Snapshot};
 use crate::record::one_line;
 
 /// A vendored library's update is no more telling for listing all its files.
@@ -59,7 +59,8 @@ impl Repo {
 
     /// A three-way merge of an ancestor and two versions, if it is clean.
     fn merge(&self, entries: [Entry; 3]) -> Result<Option<Entry>> {
-        let [Some(base), Some(ours), Some(theirs)] = entries.each_ref().map(|entry| self.content(entry).ok().flatten())
+        let [Some(base), Some(ours), Some(theirs)] =
+            entries.each_ref().map(|entry| entry.read(&self.inner).ok().flatten())
         else {
             return Ok(None);
         };
@@ -73,7 +74,7 @@ impl Repo {
             return Ok(None);
         }
         let id = Oid::hash_object(ObjectType::Blob, merged.content())?;
-        Ok(Some(Entry { id, mode: entries[1].mode, content: Content::Merged(merged.content().to_vec()) }))
+        Ok(Some(Entry { id, mode: entries[1].mode, content: Content::InMemory(merged.content().into()) }))
     }
 }
 

@@ -45,6 +45,23 @@ impl Backend {
         }
     }
 
+    /// The compilers that it needs besides those for C and C++.
+    pub fn compilers(self) -> &'static [&'static str] {
+        match self {
+            Self::Cpu | Self::Blas => &[],
+            Self::Cuda => &["nvcc"],
+            Self::Metal => &["xcodebuild"],
+            Self::Vulkan => &["glslc"],
+            Self::Hip => &["hipcc"],
+            Self::Sycl => &["icx", "icpx"],
+        }
+    }
+
+    /// Whether a build option or a variable, such as `-DGGML_CUDA=ON`, names one of its switches.
+    pub fn is_named_in(self, text: &str) -> bool {
+        self.switches().iter().any(|switch| text.contains(switch))
+    }
+
     /// What the generator or `llama-bench` prints only when the back end is there.
     fn evidence(self) -> Option<&'static str> {
         Some(match self {

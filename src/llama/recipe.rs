@@ -1,6 +1,7 @@
 //! How to build one program of a tree, and nothing else.
 
 use std::fmt;
+use std::path::Path;
 
 use super::Tool;
 use super::backend::Backend;
@@ -139,6 +140,11 @@ impl Recipe {
         let means_unset = |option: &&String| system == BuildSystem::Make && option.to_uppercase().ends_with("=OFF");
         options.extend(user_options.iter().filter(|option| !means_unset(option)).cloned());
         Ok(Self { system, target, options: options.iter().map(|option| system.spell(option)).collect() })
+    }
+
+    /// llama.cpp's only submodule serves a back end that is off unless an option names it.
+    pub fn needs_submodule(&self, path: &Path) -> bool {
+        !path.ends_with("kompute") || self.options.iter().any(|option| option.contains("KOMPUTE"))
     }
 
     /// To be run in order, in the tree's root.

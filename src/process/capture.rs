@@ -8,6 +8,7 @@ const KEPT: usize = 2 << 20;
 /// Bytes from each end that go into a log.
 const LOGGED: usize = 128 << 10;
 
+/// The output of one stream, without its middle if it is very long.
 #[derive(Debug, Default)]
 pub struct Capture {
     head: Vec<u8>,

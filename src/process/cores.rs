@@ -7,6 +7,7 @@ use std::str::FromStr;
 /// Linux's own limit for an affinity mask.
 const MOST_CORES: usize = 1024;
 
+/// The numbers of some processor cores.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cores(pub BTreeSet<usize>);
 

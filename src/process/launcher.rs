@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use wait4::Wait4;
 
 use super::platform::{self, Socket};
-use super::{Exit, Usage};
+use super::usage::{Exit, Usage};
 
 /// The launcher's `argv[0]`. It avoids our own name, so that `pkill llamatrack` spares it.
 pub const NAME: &str = "lt-launcher";
@@ -22,6 +22,7 @@ pub const NAME: &str = "lt-launcher";
 /// The cores to keep the job on.
 pub const CORES_VARIABLE: &str = "LLAMATRACK_CORES";
 
+/// What the launcher tells llamatrack when the job has ended.
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub exit: Exit,

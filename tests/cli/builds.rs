@@ -99,8 +99,9 @@ fn trimming_takes_the_least_recently_used_and_spares_what_is_in_use() {
             .json()["builds"]
             .clone()
     };
+    // A tree is kept twice: once to run in, and once as it was built.
     assert_eq!([builds("1", "@0"), builds("2", "@1"), builds("3", "@0")], [1, 1, 0]);
-    project.run("cache --trim 150KB").expect(0).says("freed").says("33% hits");
+    project.run("cache --trim 300KB").expect(0).says("freed").says("33% hits");
     assert_eq!([builds("4", "@0"), builds("5", "@1")], [0, 1]);
 
     let mut sweep = project.spawn("sweep --from @1 --run-cmd 'touch started; sleep 600'");
@@ -108,7 +109,7 @@ fn trimming_takes_the_least_recently_used_and_spares_what_is_in_use() {
     let left = project.run("cache --clear --json").expect(0).json()["builds"]["bytes"].as_u64().unwrap();
     sweep.kill().unwrap();
     sweep.wait().unwrap();
-    assert!((100_000..150_000).contains(&left), "{left}");
+    assert!((200_000..300_000).contains(&left), "{left}");
     assert_eq!(project.run("cache --clear --json").json()["bytes"], 0);
 }
 
@@ -151,4 +152,51 @@ fn pinned_runs_and_builds_keep_to_their_own_cores() {
     project.run(&format!("{line} --pin 0")).expect(0);
     assert_eq!([project.column("run"), project.column("build")], [["0"; 5], ["1"; 5]]);
     project.run(&format!("{line} --pin 0-1000")).expect(2).says("some, but not all");
+}
+
+#[test]
+fn a_failed_build_is_tried_once_more_in_a_fresh_tree_unless_it_asks_to_be_skipped() {
+    let second_works = "test ! -e debris && touch debris && test $(wc -l < \"$TRIES\") -eq 2";
+    for (ending, status, tries) in [(second_works, "ok", 2), ("exit 1", "build-failed", 2), ("exit 125", "", 1)] {
+        let project = Project::shell(&[1.0]);
+        let line = format!("sweep --runs 1 --json --run-cmd true --build-cmd 'echo >> \"$TRIES\"; {ending}'");
+        let outcome = Outcome::from(project.command(&line).env("TRIES", project.path("tries")));
+        assert_eq!(fs::read(project.path("tries")).unwrap().len(), tries, "{ending}");
+        assert_eq!(outcome.json()["builds"], 1);
+        if status.is_empty() {
+            outcome.says("skipped this commit");
+        } else {
+            assert_eq!(project.column("status"), [status]);
+        }
+    }
+}
+
+#[test]
+fn a_sweep_outlives_a_cache_that_is_deleted_during_a_build_or_a_run() {
+    let once = |folder: &str| format!(r#"if mkdir "$ONCE"; then rm -rf "$LLAMATRACK_CACHE_DIR/{folder}"; fi"#);
+    let cases = [
+        (once(""), "true".to_owned(), ""),
+        ("true".to_owned(), once(""), ""),
+        ("true".to_owned(), once(""), "--no-cache"),
+        ("true".to_owned(), once("commit-builds"), ""),
+    ];
+    for (in_build, in_run, flag) in cases {
+        let mut project = Project::empty();
+        for cost in 1..=3 {
+            project.commit("step", &[GGJT, ("run.sh", &format!("echo cost {cost}"))]);
+        }
+        let line = format!(
+            r#"sweep --runs 2 {flag} --synth tiny --build-cmd '{in_build}; cp run.sh built' --run-cmd '{in_run}; test -e "$LLAMATRACK_MODEL" && sh built' --regex 'cost=cost (\S+)'"#
+        );
+        Outcome::from(project.command(&line).env("ONCE", project.path("once"))).expect(0);
+        assert_eq!(project.column("cost"), ["1", "2", "3"], "{line}");
+        assert_eq!([project.column("runs"), project.column("note")], [["2"; 3], [""; 3]], "{line}");
+    }
+}
+
+#[test]
+fn a_cache_that_keeps_being_deleted_is_named() {
+    let project = Project::shell(&[1.0]);
+    let outcome = project.run(r#"sweep --run-cmd 'rm -rf "$LLAMATRACK_CACHE_DIR"'"#).expect(1);
+    outcome.says("cache was deleted").says("the same command carries on");
 }

@@ -64,8 +64,9 @@ fn metrics_come_from_a_file_that_this_run_wrote_and_keep_their_unit_and_directio
     let config = "[workload.w]\nrun-cmd = 'sh run.sh {word}'\nmatrix = { word = ['a; touch \"$0\"'] }\n\
                   metrics.score = { json = 'eval.score', file = 'out.json', aggregate = 'max', unit = 'points', higher-is-better = true }\n\
                   [workload.a]\nrun-cmd = 'echo 5'\nregex = { score = '(5)' }";
-    let script = "[ -e out.json ] || echo \"{\\\"eval\\\": {\\\"score\\\": [1, ${#1}]}}\" > out.json; echo the end";
-    project.commit("start", &[("llamatrack.toml", config), ("run.sh", script)]);
+    let script = "mkdir \"$LLAMATRACK_CACHE_DIR/once\" && echo \"{\\\"eval\\\": {\\\"score\\\": [1, ${#1}]}}\" > out.json; echo the end";
+    let stale = ("out.json", r#"{"eval": {"score": 99}}"#);
+    project.commit("start", &[("llamatrack.toml", config), ("run.sh", script), stale]);
     project.run("sweep --runs 2").expect(0);
     assert_eq!(
         (project.column("score"), project.column("note")),

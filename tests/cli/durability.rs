@@ -142,7 +142,7 @@ fn the_run_that_finds_the_disk_full_is_still_stored() {
     }
     // A long command makes each line of the journal need a new block.
     let sweep = format!(
-        r#""$0" sweep --out ../small/out --json --run-cmd 'test -e ran || {{ touch ran; cat /dev/zero > "$SMALL/hog"; }}; : {}'"#,
+        r#""$0" sweep --out ../small/out --json --run-cmd 'test -e "$SMALL/../ran" || {{ touch "$SMALL/../ran"; cat /dev/zero > "$SMALL/hog"; }}; : {}'"#,
         "x".repeat(5000)
     );
     let outcome =

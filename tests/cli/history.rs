@@ -104,3 +104,80 @@ fn an_export_keeps_modes_and_links_and_hides_the_outer_repository() {
         .expect(0);
     assert_eq!(project.column("x"), ["7"]);
 }
+
+const READS_SUBMODULES: &str =
+    r"--run-cmd 'cat vendor/lib/cost vendor/lib/inner/cost; echo cost 1' --regex 'cost=cost (\S+)'";
+
+fn shell(project: &Project, script: &str) {
+    let mut command = project.program("sh");
+    command.env("GIT_ALLOW_PROTOCOL", "file");
+    Outcome::from(command.args(["-ec", script])).expect(0);
+}
+
+/// A project with the submodule `vendor/lib`, which has the submodule `inner`. The second commit bumps both.
+fn with_submodules() -> Project {
+    let mut project = Project::empty();
+    shell(
+        &project,
+        r#"cd ..; top=$PWD
+        for name in inner lib; do git init -q $name; echo cost 1 > $name/cost; git -C $name add cost; done
+        git -C inner commit -qm one
+        git -C lib submodule -q add "$top/inner" inner; git -C lib commit -qm one
+        cd repo; git submodule -q add "$top/lib" vendor/lib; git submodule -q update --init --recursive"#,
+    );
+    project.commit("add", &[]);
+    shell(&project, "cd vendor/lib/inner; echo cost 4 > cost; git commit -qam two; cd ..; git commit -qam two");
+    project.commit("bump", &[]);
+    project
+}
+
+#[test]
+fn nested_submodules_are_exported_at_their_recorded_commits_even_when_not_checked_out() {
+    let project = with_submodules();
+    project.git(&["submodule", "deinit", "--all", "--force"]);
+    let outcome = project.run(&format!("sweep --runs 1 {READS_SUBMODULES}")).expect(0);
+    assert_eq!(project.column("cost"), ["1", "2"]);
+    assert!(!outcome.stderr.contains("submodule"), "{}", outcome.stderr);
+}
+
+#[test]
+fn a_path_inside_a_submodule_chooses_the_commits_that_bump_it() {
+    let mut project = with_submodules();
+    project.commit("other", &[("a", "")]);
+    project.commit("last", &[("b", "")]);
+    assert_eq!(project.planned("sweep --run-cmd true --paths 'vendor/lib/src/*.c'"), [0, 1, 3]);
+    assert_eq!(project.planned("sweep --run-cmd true --paths 'vendor/other/*.c'"), [0, 3]);
+}
+
+#[test]
+fn check_sees_a_submodules_moved_head_and_its_uncommitted_work() {
+    let project = with_submodules();
+    let verdict = || project.run(&format!("check --baseline HEAD --json {READS_SUBMODULES}")).json()["verdict"].clone();
+    assert_eq!(verdict(), "good");
+    project.write(&[("vendor/lib/inner/cost", "cost 10\n")]);
+    assert_eq!(verdict(), "regressed");
+    shell(&project, "git -C vendor/lib/inner commit -qam three");
+    assert_eq!(verdict(), "regressed");
+}
+
+#[test]
+fn a_submodule_that_the_clone_lacks_is_warned_of_once_with_the_cure() {
+    let project = with_submodules();
+    project.git(&["clone", "--quiet", ".", "../plain"]);
+    // The second sweep finds its builds in the cache.
+    for out in ["a", "b"] {
+        let outcome = project.run(&format!("sweep --runs 1 --repo ../plain --out ../{out} {READS_SUBMODULES}"));
+        assert_eq!(outcome.stderr.matches("the submodule vendor/lib").count(), 1, "{}", outcome.stderr);
+        outcome.expect(0).says("git submodule update --init --recursive");
+    }
+}
+
+#[test]
+fn llama_cpps_recipe_does_without_kompute_in_silence() {
+    let project = Project::llama(&[""]);
+    project.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{},kompute", "1".repeat(40))]);
+    project.git(&["commit", "--quiet", "--message", "kompute"]);
+    let sweep = "sweep --synth tiny --runs 1 --from HEAD";
+    assert!(!project.run(sweep).expect(0).stderr.contains("submodule"));
+    project.run(&format!("{sweep} --build-option LLAMA_KOMPUTE")).says("the submodule kompute");
+}

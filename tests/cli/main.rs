@@ -8,6 +8,7 @@ mod config;
 mod durability;
 mod eras;
 mod history;
+mod identity;
 mod import;
 mod load;
 mod models;

@@ -78,3 +78,32 @@ fn the_memory_of_a_tree_of_processes_is_added_up() {
     project.run("sweep --synth tiny --runs 1").expect(0);
     assert!((61_440.0..70_000.0).contains(&kilobytes(&project)[0]), "{:?}", kilobytes(&project));
 }
+
+/// Starts a sweep, and suspends it for `seconds` once its job has made the file `$BEGAN`.
+fn sweep_with_a_pause(project: &Project, commands: &str, seconds: f64) {
+    let mut sweep = project.command(&format!(r"sweep --runs 1 {commands} --regex 'cost=cost (\S+)'"));
+    sweep.env("BEGAN", project.path("began")).env("RESUMED", project.path("resumed"));
+    let mut sweep = sweep.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    wait_until(|| project.path("began").exists());
+    let pause = format!("kill -STOP {0}; sleep {seconds}; kill -CONT {0}; sleep 0.2; touch ../resumed", sweep.id());
+    Outcome::from(project.program("sh").args(["-c", &pause])).expect(0);
+    assert!(sweep.wait().unwrap().success());
+}
+
+const AWAITS_RESUMING: &str = r#"touch "$BEGAN"; until [ -e "$RESUMED" ]; do sleep 0.05; done"#;
+
+#[test]
+fn a_run_during_which_llamatrack_was_suspended_is_made_again() {
+    let project = Project::shell(&[1.0]);
+    let run = format!(r#"[ -e "$BEGAN" ] && echo cost 1 && exit; {AWAITS_RESUMING}; echo cost 99"#);
+    sweep_with_a_pause(&project, &format!("--run-cmd '{run}'"), 0.1);
+    assert_eq!([project.column("cost"), project.column("runs")], [["1"], ["1"]]);
+}
+
+#[test]
+fn a_pause_does_not_count_towards_a_builds_limit() {
+    let project = Project::shell(&[1.0]);
+    let commands = format!("--build-timeout 4 --build-cmd '{AWAITS_RESUMING}' --run-cmd 'sh run.sh'");
+    sweep_with_a_pause(&project, &commands, 4.1);
+    assert_eq!(project.column("status"), ["ok"]);
+}

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail};
 
 use super::{BuildKey, Lab, build_key};
 use crate::bench::Program;
-use crate::builds::{Build, Failure, Order, Outcome};
+use crate::builds::{Artifact, BuildFailure, BuildOutcome, BuildRequest};
 use crate::driver::models::Choice;
 use crate::driver::{Source, Target};
 use crate::llama::backend::{BLAS_SYMBOL, Backend};
@@ -23,7 +23,7 @@ impl Lab<'_> {
 
     /// Builds `targets` and does `work`: at the same time if builds have cores of their own, or else `work` first.
     pub fn build_during(&mut self, targets: &[&Target], work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let (keys, orders): (Vec<BuildKey>, Vec<Order>) = self.orders(targets)?.into_iter().unzip();
+        let (keys, orders): (Vec<BuildKey>, Vec<BuildRequest>) = self.orders(targets)?.into_iter().unzip();
         if orders.is_empty() {
             return work(self);
         }
@@ -37,7 +37,7 @@ impl Lab<'_> {
             lab.progress.log(&doing);
             lab.progress.doing(&doing);
         };
-        let (outcomes, time) = if builder.cores.is_some() {
+        let (outcomes, time) = if builder.site.cores.is_some() {
             std::thread::scope(|scope| {
                 let compiling = scope.spawn(compile);
                 work(self)?;
@@ -55,12 +55,12 @@ impl Lab<'_> {
     }
 
     /// What must be compiled for `targets`. Those that need no compiler are settled here.
-    fn orders(&mut self, targets: &[&Target]) -> Result<Vec<(BuildKey, Order)>> {
+    fn orders(&mut self, targets: &[&Target]) -> Result<Vec<(BuildKey, BuildRequest)>> {
         self.store.set_origin(self.origin.clone())?;
         if self.programs.is_empty() {
             self.store.define(self.suite.metrics())?;
         }
-        let mut orders: Vec<(BuildKey, Order)> = Vec::new();
+        let mut orders: Vec<(BuildKey, BuildRequest)> = Vec::new();
         for target in targets.iter().filter(|target| !matches!(target.model, Choice::Missing(_))) {
             let key = build_key(target);
             if self.programs.contains_key(&key) || orders.iter().any(|(ordered, _)| *ordered == key) {
@@ -71,10 +71,10 @@ impl Lab<'_> {
                     orders.push((key, order));
                     continue;
                 }
-                (Some(Err(reason)), _) => Err(Failure { log: format!("{reason}\n"), reason, limit: None }),
-                (None, Source::Prebuilt(build)) => Ok(Rc::new(Program::new(Build::clone(build)))),
+                (Some(Err(reason)), _) => Err(BuildFailure::new(reason.clone(), format!("{reason}\n"))),
+                (None, Source::Prebuilt(build)) => Ok(Rc::new(Program::new(Artifact::clone(build)))),
                 (None, Source::Folder(root)) => {
-                    let outcome = self.builder.build_in_place(
+                    let outcome = self.builder.site.build_in_place(
                         root,
                         target.planner.plan.build.command.as_deref(),
                         target.workload().tool(),
@@ -89,12 +89,15 @@ impl Lab<'_> {
         Ok(orders)
     }
 
-    fn keep(&mut self, keys: Vec<BuildKey>, outcomes: Vec<Outcome>, time: Duration) {
+    fn keep(&mut self, keys: Vec<BuildKey>, outcomes: Vec<BuildOutcome>, time: Duration) {
         let builds_before = self.work.builds;
         self.work.build_time += time;
         for (key, outcome) in keys.into_iter().zip(outcomes) {
             self.work.builds += usize::from(outcome.cpu.is_some());
             self.work.build_cpu += outcome.cpu.unwrap_or_default();
+            for warning in outcome.warnings {
+                self.say_once(format!("warning: {warning}"));
+            }
             let wants_blas = key.backend == Some(Backend::Blas);
             let program = outcome
                 .result
@@ -108,12 +111,12 @@ impl Lab<'_> {
     }
 
     /// CMake only warns when it finds no BLAS, and no run shows whether it has one.
-    fn with_backend(build: Build, wants_blas: bool) -> Result<Build, Failure> {
+    fn with_backend(build: Artifact, wants_blas: bool) -> Result<Artifact, BuildFailure> {
         let program = build.binary.as_ref().filter(|_| wants_blas).and_then(|binary| std::fs::read(binary).ok());
         if program.is_some_and(|bytes| !bytes.windows(BLAS_SYMBOL.len()).any(|window| window == BLAS_SYMBOL.as_bytes()))
         {
             let reason = "the build found no BLAS library, so it would run on the plain CPU back end".into();
-            return Err(Failure { reason, log: build.log, limit: None });
+            return Err(BuildFailure::new(reason, build.log));
         }
         Ok(build)
     }

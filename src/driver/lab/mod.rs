@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use crate::bench::{Program, Request};
+use crate::bench::{Measured, Program, Request};
 use crate::builds::cache::Cache;
-use crate::builds::{Builder, Failure, Method, Order};
+use crate::builds::{BuildFailure, BuildRequest, BuildSite, Builder, Method};
 use crate::driver::models::Choice;
 use crate::driver::{Progress, Suite, Target};
 use crate::git::Repo;
@@ -54,7 +54,7 @@ pub struct Lab<'a> {
     pub work: Work,
     pub random: fastrand::Rng,
     builder: Arc<Builder>,
-    programs: HashMap<BuildKey, Result<Rc<Program>, Failure>>,
+    programs: HashMap<BuildKey, Result<Rc<Program>, BuildFailure>>,
     model_files: HashMap<(String, Option<crate::record::Container>), Option<PathBuf>>,
     said: HashSet<String>,
     started: jiff::Timestamp,
@@ -80,7 +80,7 @@ impl<'a> Lab<'a> {
     ) -> Result<T> {
         interrupt::install()?;
         let (planner, plan) = (suite.first(), &suite.first().plan);
-        let builder = Builder {
+        let site = BuildSite {
             cache: Cache::open(&plan.cache_dir, plan.cache_limit)?,
             toolchain: planner.toolchain.clone(),
             machine: planner.machine.clone(),
@@ -94,7 +94,7 @@ impl<'a> Lab<'a> {
             store: Store::open(&plan.out)?,
             work: Work::default(),
             random: plan.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed),
-            builder: Arc::new(builder),
+            builder: Arc::new(Builder { site }),
             programs: HashMap::new(),
             model_files: HashMap::new(),
             said: HashSet::new(),
@@ -102,7 +102,7 @@ impl<'a> Lab<'a> {
             origin: planner.repo().ok().and_then(Repo::web_address),
         };
         lab.pass_on_warnings();
-        let outcome = job(&mut lab);
+        let outcome = job(&mut lab).map_err(|error| lab.builder.site.cache.explain(error));
         let written = if lab.store.results.is_empty() { Ok(()) } else { lab.store.write_csv() };
         lab.pass_on_warnings();
         lab.trim_cache();
@@ -110,7 +110,7 @@ impl<'a> Lab<'a> {
     }
 
     fn trim_cache(&mut self) {
-        if let Err(error) = self.builder.cache.trim(self.builder.cache.limit) {
+        if let Err(error) = self.builder.site.cache.trim(self.builder.site.cache.limit) {
             self.say_once(format!("warning: cannot trim the cache: {error:#}"));
         }
     }
@@ -142,7 +142,7 @@ impl<'a> Lab<'a> {
         for system in [BuildSystem::Make, BuildSystem::Cmake] {
             let uses_recipe = |target: &&&Target| {
                 target.variant.system == system
-                    && matches!(planner.order(target), Some(Ok(Order { method: Method::Recipe(_), .. })))
+                    && matches!(planner.order(target), Some(Ok(BuildRequest { method: Method::Recipe(_), .. })))
             };
             let Some(newest) = targets.iter().rev().find(uses_recipe) else { continue };
             let needs_cxx =
@@ -183,15 +183,16 @@ impl<'a> Lab<'a> {
 
     /// Builds share the machine with each other; a measured run has it alone, also among other llamatracks.
     pub fn claim_machine(&self, alone: bool) -> Result<File> {
-        let name = format!("machine-{}", digest([&self.builder.machine.host]));
+        let name = format!("machine-{}", digest([&self.builder.site.machine.host]));
         self.builder
+            .site
             .cache
             .lock_or_say(&name, alone, || self.progress.doing("waiting for another llamatrack to be quiet"))
     }
 
     /// The code of a target that `build` has made.
     pub fn code(&self, target: &Target) -> Option<&str> {
-        Some(&self.programs.get(&build_key(target))?.as_ref().ok()?.build.code)
+        Some(&self.programs.get(&build_key(target))?.as_ref().ok()?.build.digest)
     }
 
     /// Runs a target that `build` has seen, or records why it cannot run. The caller has claimed the machine.
@@ -201,7 +202,7 @@ impl<'a> Lab<'a> {
                 return self.record(target, Sample::new(Status::NoModel, why), None, || format!("{why}\n"));
             }
             (_, Some(Ok(program))) => program,
-            (_, Some(Err(Failure { reason, log, limit }))) => {
+            (_, Some(Err(BuildFailure { reason, log, limit, .. }))) => {
                 let sample = Sample {
                     limit_s: limit.map(|limit| limit.as_secs_f64()),
                     ..Sample::new(Status::BuildFailed, reason)
@@ -210,24 +211,43 @@ impl<'a> Lab<'a> {
             }
             (_, None) => bail!("{} was to run before it was built", target.commit()),
         };
-        let model = self.model_file(&target.model)?;
-        self.progress.doing(&format!("running {}", target.commit().short()));
-        let request = Request {
-            program: &program,
-            era: &target.era,
-            model: model.as_deref(),
-            scratch: self.builder.cache.scratch(),
-        };
         let started = Instant::now();
-        let measured = target.workload().measure(&request)?;
+        let measured = self.run_undisturbed(target, &program)?;
         measured.hints.iter().for_each(|hint| self.say_once(format!("hint: {hint}")));
         self.work.runs += 1;
         self.work.run_time += started.elapsed();
-        let sample = Sample { code: Some(program.build.code.clone()), duel: duel.map(String::from), ..measured.sample };
+        let sample =
+            Sample { code: Some(program.build.digest.clone()), duel: duel.map(String::from), ..measured.sample };
         if sample.is_ok() && !sample.note.is_empty() {
             self.say_once(format!("warning: {}: {}", target.commit().short(), sample.note));
         }
         self.record(target, sample, Some(measured.quirks), || format!("{}{}", program.build.log, measured.transcript))
+    }
+
+    /// Runs `program` in its tree as built, and again if llamatrack was suspended meanwhile.
+    fn run_undisturbed(&mut self, target: &Target, program: &Program) -> Result<Measured> {
+        let builder = self.builder.clone();
+        let mut tries = 0;
+        loop {
+            let used = builder.with_pristine(&program.build, || {
+                let model = self.model_file(&target.model)?;
+                self.progress.doing(&format!("running {}", target.commit().short()));
+                let scratch = builder.site.cache.scratch();
+                target.workload().measure(&Request { program, era: &target.era, model: model.as_deref(), scratch })
+            })?;
+            if let Some(hint) = used.hint()
+                && self.said.insert("a run changed its build".into())
+            {
+                self.progress.say(&hint);
+            }
+            tries += 1;
+            match used.value.pause {
+                Some(pause) if pause.calls_for_another_run(tries)? => {
+                    self.say_once("llamatrack was paused during a run, so that run is made again".into());
+                }
+                _ => return Ok(used.value),
+            }
+        }
     }
 
     /// Records for `target` a run, not yet among its own, of another commit with the same code.
@@ -250,10 +270,12 @@ impl<'a> Lab<'a> {
 
     fn model_file(&mut self, model: &Choice) -> Result<Option<PathBuf>> {
         let key = (model.label(), model.container());
-        if let Some(file) = self.model_files.get(&key) {
+        if let Some(file) = self.model_files.get(&key)
+            && file.as_ref().is_none_or(|file| file.exists())
+        {
             return Ok(file.clone());
         }
-        let file = model.file(&self.builder.cache, self.progress)?;
+        let file = model.file(&self.builder.site.cache, self.progress)?;
         self.model_files.insert(key, file.clone());
         Ok(file)
     }

@@ -5,10 +5,11 @@ use std::fs::{self, Metadata, OpenOptions};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
+use std::time::SystemTime;
 
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
@@ -16,11 +17,14 @@ use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 pub use std::os::unix::fs::symlink;
 pub use std::os::unix::net::UnixStream as Socket;
 
-use super::IS_LINUX;
-use crate::process::{Cores, Exit};
+use super::procfs::IS_LINUX;
+use crate::process::cores::Cores;
+use crate::process::usage::Exit;
 
 /// How a job ends that we have stopped.
 pub const KILLED: Exit = Exit::Signal(Signal::KILL.as_raw());
+/// The signal that a stopped process gets when it may go on.
+pub const CONTINUE_SIGNAL: Option<i32> = Some(Signal::CONT.as_raw());
 /// Where the loader looks first for shared libraries.
 pub const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
@@ -161,6 +165,25 @@ pub fn path_from_bytes(bytes: &[u8]) -> &Path {
 
 pub fn is_executable(metadata: &Metadata) -> bool {
     metadata.is_file() && metadata.permissions().mode() & 0o111 != 0
+}
+
+/// When a file last changed in any way. Unlike the time of its content, no program can set this back.
+pub fn change_time(metadata: &Metadata) -> impl Ord + use<> {
+    (metadata.ctime(), metadata.ctime_nsec())
+}
+
+/// Sets the time of a file or a folder, even a read-only one.
+pub fn set_modified(path: &Path, time: SystemTime) -> io::Result<()> {
+    fs::File::open(path)?.set_modified(time)
+}
+
+/// Lets the owner list a folder and change what is in it.
+pub fn make_writable(folder: &Path) -> io::Result<()> {
+    let mode = folder.metadata()?.permissions().mode();
+    if mode & 0o700 == 0o700 {
+        return Ok(());
+    }
+    fs::set_permissions(folder, fs::Permissions::from_mode(mode | 0o700))
 }
 
 /// The permissions of a new file, before the umask.

@@ -2,20 +2,24 @@
 
 use std::ffi::OsString;
 use std::fs::{self, Metadata, OpenOptions};
-use std::io;
+use std::io::{self, Write};
 pub use std::net::TcpStream as Socket;
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::windows::fs::{MetadataExt, OpenOptionsExt};
 use std::os::windows::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use win32job::{ExtendedLimitInfo, Job};
 
-use crate::process::{Cores, Exit};
+use crate::process::cores::Cores;
+use crate::process::usage::Exit;
 
 /// How a job ends that we have stopped: this is the code that `taskkill /F` gives it.
 pub const KILLED: Exit = Exit::Code(1);
+/// No signal tells a process here that it was suspended.
+pub const CONTINUE_SIGNAL: Option<i32> = None;
 /// Where the loader looks for shared libraries that are not beside the program.
 pub const LIBRARY_PATH: &str = "PATH";
 /// Also keeps the console's Ctrl-C from the process.
@@ -43,7 +47,7 @@ pub fn link_self(path: &Path) -> io::Result<()> {
 
 /// As git does here: a plain file that holds the target's name.
 pub fn symlink(target: &Path, link: impl AsRef<Path>) -> io::Result<()> {
-    super::write_new(link.as_ref(), target.as_os_str().as_encoded_bytes(), false)
+    fs::File::create_new(link)?.write_all(target.as_os_str().as_encoded_bytes())
 }
 
 pub fn in_own_group(command: &mut Command) -> &mut Command {
@@ -123,6 +127,26 @@ pub fn path_from_bytes(bytes: &[u8]) -> &Path {
 /// A file's name says whether it can be run, and callers have chosen that.
 pub fn is_executable(metadata: &Metadata) -> bool {
     metadata.is_file()
+}
+
+/// When a file was last written, which is the nearest that stable Rust tells here.
+pub fn change_time(metadata: &Metadata) -> impl Ord + use<> {
+    metadata.last_write_time()
+}
+
+/// Sets the time of a file or a folder, even a read-only one.
+pub fn set_modified(path: &Path, time: SystemTime) -> io::Result<()> {
+    const FILE_WRITE_ATTRIBUTES: u32 = 0x100;
+    /// Without this, a folder cannot be opened.
+    const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
+    let mut options = OpenOptions::new();
+    options.access_mode(FILE_WRITE_ATTRIBUTES).custom_flags(FILE_FLAG_BACKUP_SEMANTICS);
+    options.open(path)?.set_modified(time)
+}
+
+/// A folder's read-only mark protects nothing in it here.
+pub fn make_writable(_folder: &Path) -> io::Result<()> {
+    Ok(())
 }
 
 pub(super) fn with_mode(options: &mut OpenOptions, _executable: bool) -> &mut OpenOptions {

@@ -1,0 +1,34 @@
+//! All that is known of a job once it has ended.
+
+use std::fmt::Display;
+
+use super::capture::Capture;
+use super::pause::Pause;
+use super::usage::{Exit, Usage};
+
+/// A job that has ended, with its output.
+#[derive(Debug)]
+pub struct Finished {
+    pub exit: Exit,
+    pub usage: Usage,
+    /// Set if llamatrack stood still while the job ran, so that its figures may be inflated.
+    pub pause: Option<Pause>,
+    pub stdout: Capture,
+    pub stderr: Capture,
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.exit == Exit::Code(0)
+    }
+
+    /// Standard output, then standard error.
+    pub fn text(&self) -> String {
+        format!("{}\n{}", self.stdout.text(), self.stderr.text())
+    }
+
+    pub fn transcript(&self, job: &impl Display) -> String {
+        let (stdout, stderr) = (self.stdout.excerpt(), self.stderr.excerpt());
+        format!("$ {job}\n--- stdout\n{stdout}\n--- stderr\n{stderr}\n--- {}\n", self.exit)
+    }
+}

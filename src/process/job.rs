@@ -1,0 +1,152 @@
+//! A program to run, and the watch that is kept over it.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Stdio};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use wait_timeout::ChildExt;
+
+use super::capture::Capture;
+use super::cores::Cores;
+use super::finished::Finished;
+use super::launcher::{self, Lifeline, Report};
+use super::pause::Stopwatch;
+use super::shell::quoted;
+use super::usage::Exit;
+use super::{interrupt, platform};
+
+/// How often a running job is checked for its limit and shown to the watcher.
+const TICK: Duration = Duration::from_millis(50);
+
+/// A command with its folder, its variables and its time limit.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub command: Vec<OsString>,
+    pub dir: PathBuf,
+    /// `None` removes the variable.
+    pub env: Vec<(OsString, Option<OsString>)>,
+    pub timeout: Duration,
+}
+
+impl Job {
+    pub fn new(command: impl IntoIterator<Item = impl Into<OsString>>, dir: &Path, timeout: Duration) -> Self {
+        // A caller such as a git hook points these at the user's repository.
+        let git = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"].map(|name| (name.into(), None));
+        let command = command.into_iter().map(Into::into).collect();
+        let mut job = Self { command, dir: dir.to_owned(), env: git.into(), timeout };
+        // An exported tree has no `.git`; without this git would find a repository above it.
+        job.set("GIT_CEILING_DIRECTORIES", dir.parent().unwrap_or(dir));
+        job
+    }
+
+    /// The user's own command line.
+    pub fn shell(script: &str, dir: &Path, timeout: Duration) -> Self {
+        Self::new(["sh", "-c", script, "sh"], dir, timeout)
+    }
+
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.env.push((name.into(), Some(value.as_ref().to_owned())));
+    }
+
+    /// Keeps the job on these cores.
+    pub fn pin(&mut self, cores: Option<&Cores>) {
+        if let Some(cores) = cores {
+            self.set(launcher::CORES_VARIABLE, cores.to_string());
+        }
+    }
+
+    pub fn unset(&mut self, name: impl Into<OsString>) {
+        self.env.push((name.into(), None));
+    }
+
+    /// Puts `dirs` in front of a search path such as `PATH`.
+    pub fn prepend(&mut self, name: &str, dirs: &[PathBuf]) -> Result<()> {
+        let inherited = std::env::var_os(name);
+        let all = dirs.iter().cloned().chain(inherited.iter().flat_map(std::env::split_paths));
+        let joined = std::env::join_paths(all)
+            .with_context(|| format!("cannot put {dirs:?} on {name}; use a folder without `:` in its path"))?;
+        self.set(name, joined);
+        Ok(())
+    }
+
+    pub fn run(&self) -> Result<Finished> {
+        self.run_watched(|_| true)
+    }
+
+    /// Runs to the end, or until `watch` answers false. That is called now and then with the
+    /// pid of which the job's processes are descendants. Fails with `Interrupted` on Ctrl-C.
+    /// Time for which llamatrack is suspended does not count towards the limit.
+    pub fn run_watched(&self, mut watch: impl FnMut(u32) -> bool) -> Result<Finished> {
+        let mut stopwatch = Stopwatch::start().context("cannot watch for signals")?;
+        let mut running = self.start(|_| {})?;
+        let mut why_stopped = None;
+        while interrupt::check().is_ok() && matches!(running.child.wait_timeout(TICK), Ok(None)) {
+            if !watch(running.child.id()) {
+                why_stopped = Some(Exit::Stopped);
+                break;
+            }
+            if stopwatch.tick() >= self.timeout {
+                why_stopped = Some(Exit::TimedOut);
+                break;
+            }
+        }
+        // The job may have ended during a pause.
+        stopwatch.tick();
+        let mut finished = running.finish()?;
+        interrupt::check()?;
+        finished.pause = stopwatch.pause();
+        if let Some(exit) = why_stopped
+            && finished.exit == platform::KILLED
+        {
+            finished.exit = exit;
+        }
+        Ok(finished)
+    }
+
+    /// Starts the job, with no time limit. `read` gets its output first; what that leaves is captured.
+    pub fn start(&self, read: impl FnOnce(&mut ChildStdout) + Send + 'static) -> Result<Running> {
+        interrupt::check()?;
+        let mut command = platform::own_command(launcher::NAME)?;
+        command.args(&self.command).current_dir(&self.dir).stdout(Stdio::piped()).stderr(Stdio::piped());
+        for (name, value) in &self.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        let (mut child, lifeline) = Lifeline::spawn(command).with_context(|| format!("cannot start `{self}`"))?;
+        let (mut stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("a job has no pipes")?;
+        let stdout = std::thread::spawn(move || {
+            read(&mut stdout);
+            Capture::drain(stdout)
+        });
+        Ok(Running { child, lifeline, drains: [stdout, std::thread::spawn(|| Capture::drain(stderr))] })
+    }
+}
+
+/// A job that has been started. Dropping this ends it.
+pub struct Running {
+    child: Child,
+    lifeline: Lifeline,
+    drains: [JoinHandle<Capture>; 2],
+}
+
+impl Running {
+    /// Stops the job if it still runs, and returns once it is gone.
+    pub fn finish(mut self) -> Result<Finished> {
+        let Report { exit, usage } = self.lifeline.finish();
+        self.child.wait()?;
+        let [stdout, stderr] = self.drains.map(|drain| drain.join().unwrap_or_default());
+        Ok(Finished { exit, usage, pause: None, stdout, stderr })
+    }
+}
+
+impl fmt::Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&quoted(self.command.iter().map(|word| word.to_string_lossy())))
+    }
+}
