@@ -23,7 +23,7 @@ impl MissingSubmodule {
             Some(checkout) if checkout.is_shallow() => format!("`{fetch} --unshallow`"),
             Some(_) => format!("`{fetch}`"),
             None if top.is_bare() => "`git clone --recurse-submodules`, and give that clone as --repo".to_owned(),
-            None => "`git submodule update --init --recursive`".to_owned(),
+            None => "`git submodule update --init --recursive`, on a commit that has it".to_owned(),
         };
         Self { path: path.to_owned(), remedy }
     }
