@@ -10,7 +10,9 @@ use super::{Lab, Source, Subject, Target};
 use crate::record::counted;
 use crate::record::metric::{FAILURE, Metric, OUTPUT, WALL_S};
 use crate::record::verdict::{Bisection, Culprit, Finding, Reason, Size, Unresolved};
-use crate::search::{self, Direction, Doubt, Estimate, Findings, Open, Question};
+use crate::search::{
+    self, BisectInput, Direction, Estimate, Interval, OpenRange, OpenReason, Pair, SearchResult, Span, Tally,
+};
 
 /// A commit that the path filter would skip is this much less likely to be a culprit.
 const UNLIKELY: f64 = 0.02;
@@ -120,7 +122,7 @@ pub(super) struct Case<'b> {
 }
 
 impl Case<'_> {
-    pub fn question(&self, lab: &Lab<'_>, targets: &[Target], first: usize) -> Result<Question> {
+    pub fn question(&self, lab: &Lab<'_>, targets: &[Target], first: usize) -> Result<BisectInput> {
         // Commits that a bisect has used come first, in that order, so that a resumed search retraces its steps.
         let readiness = |target: &Target| {
             let used = lab
@@ -132,13 +134,14 @@ impl Case<'_> {
         };
         let is_our_link =
             |target: &Target| matches!(target.subject.source, Source::Tree(..)) && target.era.container.is_some();
-        Ok(Question {
+        Ok(BisectInput {
             weights: self.weights[first..][..targets.len()].to_vec(),
             ready: targets.iter().map(readiness).collect::<Result<_>>()?,
             min_effect: self.brief.terms.min_effect.ln_1p(),
             direction: self.brief.direction,
             has_layouts: !self.brief.terms.planner.plan.is_custom() && targets.iter().all(is_our_link),
             is_follow_up: !self.found.culprits.is_empty(),
+            seed: self.brief.terms.seed(targets),
         })
     }
 
@@ -156,7 +159,7 @@ impl Case<'_> {
         let name = |commit: usize| leg.targets[commit].commit().short().to_owned();
         self.found
             .evidence
-            .extend(findings.pairs.iter().map(|(ends, estimate)| (ends.map(name), size(*estimate, metric))));
+            .extend(findings.pairs.iter().map(|(ends, estimate)| (both(*ends).map(name), size(*estimate, metric))));
         findings.culprits.iter().try_for_each(|culprit| referee.fill_rows(culprit.gap))?;
         // A fork may change a wording that no probe of its tree foresaw.
         let (named, at_seams): (Vec<_>, Vec<_>) =
@@ -176,7 +179,7 @@ impl Case<'_> {
                 self.found.metric, metric.name
             ));
         }
-        for search::Culprit { gap: [good, bad], .. } in at_seams {
+        for &search::Culprit { gap: Span { good, bad }, .. } in at_seams {
             let span = leg.span.start() + good..=leg.span.start() + bad;
             self.search(
                 lab,
@@ -186,12 +189,12 @@ impl Case<'_> {
         Ok(())
     }
 
-    fn note_ends(&mut self, findings: &Findings, metric: &Metric) {
+    fn note_ends(&mut self, findings: &SearchResult, metric: &Metric) {
         self.found.ends = findings.ends.map(|estimate| size(estimate, metric));
         let half = self.brief.terms.min_effect.ln_1p() / 2.0;
         let other_way = match (self.brief.direction, findings.ends.map(|ends| ends.interval())) {
-            (Direction::Worse, Some([_, high])) if high < -half => Some(("better", "improvement")),
-            (Direction::Better, Some([low, _])) if low > half => Some(("worse", "regression")),
+            (Direction::Worse, Some(Interval { high, .. })) if high < -half => Some(("better", "improvement")),
+            (Direction::Better, Some(Interval { low, .. })) if low > half => Some(("worse", "regression")),
             _ => None,
         };
         let note = other_way.map(|(way, find)| {
@@ -207,10 +210,18 @@ impl Case<'_> {
         culprit: &search::Culprit,
         metric: &Metric,
     ) -> Culprit {
-        let [good, bad] = culprit.gap;
+        let Span { good, bad } = culprit.gap;
         let trouble = |(commit, why): (&usize, &String)| format!("{}: {why}", targets[*commit].commit().short());
         let mut notes: Vec<String> = referee.troubles.range(good + 1..=bad).map(trouble).collect();
-        if let [Some(old), Some(new)] = culprit.gap.map(|commit| targets[commit].setup.container)
+        if let Some(Pair { older, newer }) = culprit.trials {
+            let count = |trials: Tally| format!("{} of {} runs", trials.failures, trials.runs);
+            notes.push(format!("it failed in {}, and its parent in {}", count(newer), count(older)));
+        }
+        if !culprit.untried.is_empty() {
+            let untried: Vec<&str> = culprit.untried.iter().map(|commit| targets[*commit].commit().short()).collect();
+            notes.push(format!("the budget left these untried: {}", untried.join(", ")));
+        }
+        if let [Some(old), Some(new)] = both(culprit.gap).map(|commit| targets[commit].setup.container)
             && old != new
         {
             notes.push(format!("it also changes the model's container from {old} to {new}"));
@@ -221,8 +232,8 @@ impl Case<'_> {
             metric: metric.name.clone(),
             size: culprit.estimate.map(|estimate| size(estimate, metric)),
             differences: referee.differences(culprit.duelled),
-            touched: explain::touched(&self.brief.terms.planner, culprit.gap.map(|commit| &targets[commit])),
-            log_lines: explain::log_differences(referee.lab, culprit.duelled.map(|commit| &targets[commit])),
+            touched: explain::touched(&self.brief.terms.planner, both(culprit.gap).map(|commit| &targets[commit])),
+            log_lines: explain::log_differences(referee.lab, both(culprit.duelled).map(|commit| &targets[commit])),
             revert: None,
             other_cells: Vec::new(),
             notes,
@@ -230,8 +241,13 @@ impl Case<'_> {
     }
 }
 
+fn both(span: Span) -> [usize; 2] {
+    [span.good, span.bad]
+}
+
 fn size(estimate: Estimate, metric: &Metric) -> Size {
-    Size::from_logs(estimate.size, estimate.interval(), estimate.duels, metric.sign())
+    let Interval { low, high } = estimate.interval();
+    Size::from_logs(estimate.size, [low, high], estimate.duels, metric.sign())
 }
 
 pub(super) fn unresolved(targets: &[Target], reason: Reason, [why, remedy]: [&str; 2]) -> Unresolved {
@@ -250,31 +266,43 @@ pub(super) fn unresolved(targets: &[Target], reason: Reason, [why, remedy]: [&st
 pub(super) fn describe_doubt(
     referee: &Referee<'_, '_>,
     targets: &[Target],
-    open: &Open,
-    findings: &Findings,
+    open: &OpenRange,
+    findings: &SearchResult,
     metric: &Metric,
 ) -> Unresolved {
     let name = |commit: usize| targets[commit].commit().short().to_owned();
     let [stop, carry_on] = stop_reason();
-    let (reason, why, remedy) = match open.doubt {
-        Doubt::Stopped => (Reason::Stopped, stop.to_owned(), carry_on),
-        Doubt::Unchecked => (Reason::Stopped, format!("{stop} before it was known whether these two differ"), carry_on),
-        Doubt::BrokenEnd(end) => (
+    let (reason, why, remedy) = match open.reason {
+        OpenReason::Stopped => (Reason::Stopped, stop.to_owned(), carry_on),
+        OpenReason::Unchecked => {
+            (Reason::Stopped, format!("{stop} before it was known whether these two differ"), carry_on)
+        }
+        OpenReason::BrokenEnd(end) => (
             Reason::BrokenEnd,
             format!("{} cannot be measured: {}", name(end), referee.troubles.get(&end).map_or("", String::as_str)),
             "choose an end that works, or find where it broke with --metric failure",
         ),
-        Doubt::Slope => (
+        OpenReason::BothEndsFail => (
+            Reason::BrokenEnd,
+            format!("both ends fail; the older one with {}", referee.troubles.get(&0).map_or("", String::as_str)),
+            "give a --good that works",
+        ),
+        OpenReason::Unexplained => (
+            Reason::Unconfirmed,
+            "the ends differ by more than the culprits add up to, and no part shows the rest".to_owned(),
+            "lower --min-effect to name smaller steps",
+        ),
+        OpenReason::Slope => (
             Reason::Slope,
             "the change is a slope: it is spread over several commits, and none makes a step of its own".to_owned(),
             "see its shape with `sweep`, or lower --min-effect to name the small steps",
         ),
-        Doubt::Unconfirmed => (
+        OpenReason::Unconfirmed => (
             Reason::Unconfirmed,
             "the ends differ, but no one commit's step held up when it was measured again".to_owned(),
             "try on a quieter machine or with longer runs, or lower --min-effect if it may be several small steps",
         ),
-        Doubt::Layout([older, newer]) => (
+        OpenReason::Layout(Span { good: older, bad: newer }) => (
             Reason::Layout,
             format!(
                 "{} differs a little from {}, but other builds of the two did not, so it may only be where the code lies in memory",
@@ -284,11 +312,9 @@ pub(super) fn describe_doubt(
             "use a workload on which the change is larger, or `compare` the two under another compiler",
         ),
     };
-    let [from, to] = open.range;
-    let inside = findings
-        .pairs
-        .iter()
-        .filter(|([older, newer], estimate)| from <= *older && *newer <= to && estimate.duels >= 2);
-    let parts = inside.map(|(ends, estimate)| (ends.map(name), size(*estimate, metric))).collect();
+    let Span { good: from, bad: to } = open.range;
+    let inside =
+        findings.pairs.iter().filter(|(span, estimate)| from <= span.good && span.bad <= to && estimate.duels >= 2);
+    let parts = inside.map(|(ends, estimate)| (both(*ends).map(name), size(*estimate, metric))).collect();
     Unresolved { parts, ..unresolved(&targets[from..=to], reason, [&why, remedy]) }
 }

@@ -11,7 +11,7 @@ use super::{Lab, Planner, Subject, Target, exact, legs};
 use crate::config::UsageError;
 use crate::record::metric::{FAILURE, Metric, OUTPUT, WALL_S};
 use crate::record::verdict::{Comparison, Ruling};
-use crate::search::{Judgement, Search};
+use crate::search::{PairInput, PairResult, PairVerdict, Search, Side, Span};
 
 /// The two in one setup, as far as they allow it, and the metric that means the same for both.
 pub fn targets(planner: &Rc<Planner>, sides: [&Subject; 2], metric: &Metric) -> Result<(Vec<Target>, Metric)> {
@@ -36,12 +36,13 @@ pub fn targets(planner: &Rc<Planner>, sides: [&Subject; 2], metric: &Metric) -> 
     }
 }
 
-/// `judge` makes the search from the smallest effect.
+/// `judge` makes the search. The chance of a false alarm is shared among so many `cells`.
 pub fn run(
     lab: &mut Lab<'_>,
     sides: [&Subject; 2],
     asked: &Terms,
-    judge: &dyn Fn(f64) -> Search<Judgement>,
+    cells: usize,
+    judge: &dyn Fn(PairInput) -> Search<PairResult>,
 ) -> Result<Comparison> {
     let (targets, metric) = targets(&asked.planner, sides, &asked.metric)?;
     lab.check(&targets.iter().collect::<Vec<_>>())?;
@@ -53,20 +54,25 @@ pub fn run(
         let (sides, metric) = (sides.map(|side| side.commit.clone()), OUTPUT.to_owned());
         return Ok(Comparison { workload, sides, metric, min_effect: 0.0, ruling, differences: Vec::new(), notes });
     }
-    let judgement = referee.run(judge(terms.min_effect.ln_1p()))?;
-    let mut comparison = if referee.means_the_same([0, 1], &terms.metric.name) {
-        let ruling = match judgement {
-            Judgement::Worse => Ruling::Worse,
-            Judgement::Better => Ruling::Better,
-            Judgement::NoChange => Ruling::NoChange,
-            Judgement::Identical => Ruling::Identical,
-            Judgement::Stopped => Ruling::CannotTell(stop_reason()[0].into()),
-            Judgement::Broken(side) => {
-                let why = referee.troubles.get(&side).map_or("", String::as_str);
-                Ruling::CannotTell(format!("{} cannot be measured: {why}", sides[side].commit.short()))
+    let PairResult { verdict, runs } = referee.run(judge(terms.pair_input(&targets, cells)))?;
+    let both = Span { good: 0, bad: 1 };
+    let name = |side: Side| sides[both.ends()[side].commit].commit.short();
+    let crashes = |side: Side| format!("{} crashed in {} of {} runs", name(side), runs[side].failures, runs[side].runs);
+    let has_crashed = runs.older.failures + runs.newer.failures > 0;
+    let notes = Vec::from_iter(has_crashed.then(|| Side::BOTH.map(crashes).join(", and ")));
+    let mut comparison = if referee.means_the_same(both, &terms.metric.name) {
+        let ruling = match verdict {
+            PairVerdict::Worse | PairVerdict::CrashesMore(Side::Newer) => Ruling::Worse,
+            PairVerdict::Better | PairVerdict::CrashesMore(Side::Older) => Ruling::Better,
+            PairVerdict::NoChange => Ruling::NoChange,
+            PairVerdict::Identical => Ruling::Identical,
+            PairVerdict::Stopped => Ruling::CannotTell(stop_reason()[0].into()),
+            PairVerdict::Broken(side) => {
+                let why = referee.troubles.get(&both.ends()[side].commit).map_or("", String::as_str);
+                Ruling::CannotTell(format!("{} cannot be measured: {why}", name(side)))
             }
         };
-        let (sides, differences) = (sides.map(|side| side.commit.clone()), referee.differences([0, 1]));
+        let (sides, differences) = (sides.map(|side| side.commit.clone()), referee.differences(both));
         Comparison {
             workload,
             sides,
@@ -74,10 +80,10 @@ pub fn run(
             min_effect: terms.min_effect,
             ruling,
             differences,
-            notes: Vec::new(),
+            notes,
         }
     } else {
-        run(lab, sides, &Terms { metric: Metric::named(WALL_S), ..terms }, judge)?
+        run(lab, sides, &Terms { metric: Metric::named(WALL_S), ..terms }, cells, judge)?
     };
     if comparison.metric != asked.metric.name {
         comparison.notes.push(format!(
@@ -93,12 +99,12 @@ pub fn run_suite(
     lab: &mut Lab<'_>,
     cells: &[Assignment<[Subject; 2]>],
     terms: &Terms,
-    judge: fn(f64, usize) -> Search<Judgement>,
+    judge: fn(PairInput) -> Search<PairResult>,
 ) -> Result<Vec<Comparison>> {
     let mut comparisons = Vec::new();
     for (done, (planner, sides)) in cells.iter().enumerate() {
         let own = Terms { budget: terms.budget.share(lab.work, cells.len() - done), ..terms.for_cell(planner) };
-        comparisons.push(run(lab, sides.each_ref(), &own, &|effect| judge(effect, cells.len()))?);
+        comparisons.push(run(lab, sides.each_ref(), &own, cells.len(), &judge)?);
     }
     Ok(comparisons)
 }

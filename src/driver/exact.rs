@@ -8,7 +8,7 @@ use super::referee::{Referee, or_stopped, stop_reason};
 use super::{Lab, Target, legs};
 use crate::record::verdict::{Reason, Ruling};
 use crate::record::{Status, one_line};
-use crate::search::{self, Answer, Direction, Findings, Step};
+use crate::search::{self, Answer, Pair, SearchResult, Step};
 
 /// Runs that must agree before a commit's output counts as its own.
 const REPEATS: usize = 3;
@@ -18,45 +18,18 @@ impl Case<'_> {
     pub fn search_failure(&mut self, lab: &mut Lab<'_>, targets: &[Target]) -> Result<()> {
         let question = self.question(lab, targets, 0)?;
         let mut referee = Referee::new(lab, targets, &self.brief.terms);
-        let mut status = |commit: usize| or_stopped(referee.status(commit)).map(Option::flatten);
-        let (Some(good), Some(bad)) = (status(0)?, status(targets.len() - 1)?) else {
-            self.found.unresolved.push(unresolved(targets, Reason::Stopped, stop_reason()));
-            return Ok(());
-        };
-        match (good, bad, self.brief.direction) {
-            (Status::Ok, Status::Ok, _) => self.found.notes.push("both ends build and run".into()),
-            (Status::NoModel, ..) | (_, Status::NoModel, _) => self.found.unresolved.push(unresolved(
-                targets,
-                Reason::BrokenEnd,
-                ["an end has no model", "give a --model that it reads"],
-            )),
-            (Status::Ok, _, Direction::Better) => self.found.notes.push(
-                "the ends differ the other way: only the newer one fails; `--find regression` looks for that".into(),
-            ),
-            (_, Status::Ok, Direction::Worse) => self.found.notes.push(
-                "the ends differ the other way: only the older one fails; `--find improvement` looks for the fix"
-                    .into(),
-            ),
-            (Status::Ok, ..) | (_, Status::Ok, _) => {
-                // A commit that fails in a third way says nothing about this failure.
-                let findings = referee.run_with(search::first_failure(question), |referee, step| {
-                    let Step::Build(binary) = step else { return Ok(Answer::Stop) };
-                    Ok(referee.status(binary.commit)?.map_or(Answer::Stop, |status| {
-                        [good, bad]
-                            .iter()
-                            .position(|end| *end == status)
-                            .map_or(Answer::Broken(binary), |side| Answer::Built(side as u64))
-                    }))
-                })?;
-                self.take(&referee, &findings);
-            }
-            _ => {
-                let why = format!(
-                    "both ends fail; the older one with {}",
-                    referee.troubles.get(&0).map_or("", String::as_str)
-                );
-                self.found.unresolved.push(unresolved(targets, Reason::BrokenEnd, [&why, "give a --good that works"]));
-            }
+        let result = referee.run(search::bisect_failure(question))?;
+        self.take(&referee, &result);
+        if let (true, true, Some(Pair { older, newer })) =
+            (result.culprits.is_empty(), result.open.is_empty(), result.end_trials)
+        {
+            self.found.notes.push(if older.failures + newer.failures == 0 {
+                format!("both ends build and run, {} times each", newer.runs)
+            } else if newer.rate() > older.rate() {
+                "the ends differ the other way: the newer one fails; `--find regression` looks for that".into()
+            } else {
+                "the ends differ the other way: the older one fails; `--find improvement` looks for the fix".into()
+            });
         }
         Ok(())
     }
@@ -86,7 +59,7 @@ impl Case<'_> {
             self.found.notes.push(format!("both ends give the same output{caveat}"));
             return Ok(());
         }
-        let findings = referee.run_with(search::first_failure(question), |referee, step| {
+        let findings = referee.run_with(search::bisect_exact(question), |referee, step| {
             let Step::Build(binary) = step else { return Ok(Answer::Stop) };
             Ok(match output(referee, binary.commit)? {
                 Ok(text) => Answer::Built(u64::from(text != good)),
@@ -99,7 +72,7 @@ impl Case<'_> {
         })?;
         self.take(&referee, &findings);
         for (named, found) in self.found.culprits.iter_mut().zip(&findings.culprits) {
-            if let Ok(text) = output(&mut referee, found.gap[1])? {
+            if let Ok(text) = output(&mut referee, found.gap.bad)? {
                 named.log_lines = parting([&good, &text]).map(|text| vec![text]);
                 named.notes.extend((text != bad).then(|| "the output changes again later".to_owned()));
             }
@@ -107,7 +80,7 @@ impl Case<'_> {
         Ok(())
     }
 
-    fn take(&mut self, referee: &Referee<'_, '_>, findings: &Findings) {
+    fn take(&mut self, referee: &Referee<'_, '_>, findings: &SearchResult) {
         let (targets, metric) = (referee.targets, &self.brief.terms.metric);
         self.found.culprits =
             findings.culprits.iter().map(|culprit| self.culprit(referee, targets, culprit, metric)).collect();

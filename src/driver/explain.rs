@@ -110,7 +110,8 @@ pub fn verify_revert(lab: &mut Lab<'_>, culprit: &Culprit, bad: &Subject, terms:
         lab,
         [bad, &reverted],
         &Terms { metric, min_effect: half, budget, resume: true, planner: terms.planner.clone() },
-        &|effect| search::compare(effect, 1),
+        1,
+        &search::compare,
     ))?
     else {
         return Ok(Revert::Unknown { why: "it was interrupted".into() });

@@ -1,6 +1,6 @@
 //! Answers a search's steps with real builds and runs, or from the journal.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -10,8 +10,8 @@ use super::{Lab, Planner, Target, Work};
 use crate::process::interrupt::{self, Interrupted};
 use crate::record::metric::{Metric, log_ratio};
 use crate::record::verdict::{Difference, Size};
-use crate::record::{Quirk, Sample, Status, counted};
-use crate::search::{self, Answer, Binary, Outlook, Search, Step};
+use crate::record::{Quirk, Sample, Status, counted, digest};
+use crate::search::{self, Answer, Binary, Failure, Pair, PairInput, Search, SearchStatus, Side, Span, Step};
 use crate::stats::median;
 use crate::store;
 
@@ -46,7 +46,7 @@ impl Budget {
         match (self, step) {
             (Self::Until(deadline), _) => Instant::now() < deadline,
             (Self::Work { builds, .. }, Step::Build(_)) => work.builds < builds,
-            (Self::Work { runs, .. }, Step::Duel(_)) => work.runs < runs,
+            (Self::Work { runs, .. }, _) => work.runs < runs,
         }
     }
 }
@@ -68,6 +68,20 @@ impl Terms {
     pub fn for_cell(&self, planner: &Rc<Planner>) -> Self {
         Self { planner: planner.clone(), metric: planner.plan.metric.clone(), ..self.clone() }
     }
+
+    /// Without `--seed`, a search that can be resumed takes its seed from its ends, so that it repeats its steps.
+    pub fn seed(&self, targets: &[Target]) -> u64 {
+        let ends = digest([&targets[0].commit().id, &targets[targets.len() - 1].commit().id]);
+        match self.planner.plan.seed {
+            Some(seed) => seed,
+            None if self.resume => u64::from_str_radix(&ends[..16], 16).unwrap_or_default(),
+            None => fastrand::u64(..),
+        }
+    }
+
+    pub fn pair_input(&self, targets: &[Target], cells: usize) -> PairInput {
+        PairInput { min_effect: self.min_effect.ln_1p(), cells, seed: self.seed(targets) }
+    }
 }
 
 pub struct Referee<'r, 'a> {
@@ -76,9 +90,13 @@ pub struct Referee<'r, 'a> {
     pub terms: &'r Terms,
     codes: HashMap<String, u64>,
     /// The journal's duels that this search has not seen yet.
-    stored: HashMap<[Binary; 2], VecDeque<[Sample; 2]>>,
-    fought: BTreeMap<[Binary; 2], Vec<[Sample; 2]>>,
-    /// Why each broken commit is.
+    stored: HashMap<(Pair, Side), VecDeque<[Sample; 2]>>,
+    /// The same for each commit's single runs.
+    stored_trials: HashMap<usize, VecDeque<Sample>>,
+    /// The binaries whose warm-up waits for their first real run.
+    cold: HashSet<Binary>,
+    fought: BTreeMap<Pair, Vec<[Sample; 2]>>,
+    /// The latest failure of each commit that has had one.
     pub troubles: BTreeMap<usize, String>,
 }
 
@@ -90,6 +108,8 @@ impl<'r, 'a> Referee<'r, 'a> {
             terms,
             codes: HashMap::new(),
             stored: HashMap::new(),
+            stored_trials: HashMap::new(),
+            cold: HashSet::new(),
             fought: BTreeMap::new(),
             troubles: BTreeMap::new(),
         }
@@ -98,7 +118,12 @@ impl<'r, 'a> Referee<'r, 'a> {
     pub fn run<T>(&mut self, search: Search<T>) -> Result<T> {
         self.run_with(search, |referee, step| match step {
             Step::Build(binary) => referee.build(binary),
-            Step::Duel(pair) => referee.duel(pair),
+            Step::WarmUp(binary) => {
+                referee.cold.insert(binary);
+                Ok(Answer::Passed)
+            }
+            Step::Duel { pair, first } => referee.duel(pair, first),
+            Step::Trial(binary) => referee.trial(binary),
         })
     }
 
@@ -181,70 +206,107 @@ impl<'r, 'a> Referee<'r, 'a> {
         Ok(failure.map(|sample| sample.status))
     }
 
-    fn duel(&mut self, pair: [Binary; 2]) -> Result<Answer> {
-        let targets = pair.map(|binary| self.target(binary));
-        if !self.stored.contains_key(&pair) {
-            self.stored.insert(pair, self.stored_duels(&targets));
+    fn trial(&mut self, binary: Binary) -> Result<Answer> {
+        let target = self.target(binary);
+        let stored = self.stored_trials.entry(binary.commit).or_insert_with(|| {
+            let samples = if self.terms.resume { self.lab.standing_samples(&target) } else { Vec::new() };
+            samples.into_iter().cloned().collect()
+        });
+        let sample = match stored.pop_front() {
+            Some(sample) => sample,
+            None => {
+                let allows = |step: Step| self.terms.budget.allows(self.lab.work, step);
+                if !allows(Step::Trial(binary)) || !(allows(Step::Build(binary)) || self.lab.is_cached(&target)?) {
+                    return Ok(Answer::Stop);
+                }
+                self.lab.build(&[&target])?;
+                let _machine = self.lab.claim_machine(true)?;
+                self.lab.measure(&target, None)?
+            }
+        };
+        let failure = match sample.status {
+            Status::Ok => return Ok(Answer::Passed),
+            Status::NoModel => return Ok(self.broken(binary, self.describe(&sample))),
+            Status::BuildFailed => Failure::Build,
+            Status::RunFailed => Failure::Crash,
+            Status::Timeout => Failure::Timeout,
+            Status::NoTimings => Failure::NoFigures,
+        };
+        self.troubles.insert(binary.commit, self.describe(&sample));
+        Ok(Answer::Failed(failure))
+    }
+
+    fn duel(&mut self, pair: Pair, first: Side) -> Result<Answer> {
+        let targets = [self.target(pair.older), self.target(pair.newer)];
+        for side in Side::BOTH {
+            if !self.stored.contains_key(&(pair, side)) {
+                self.stored.insert((pair, side), self.stored_duels(&targets, side));
+            }
         }
-        let samples = match self.stored.get_mut(&pair).and_then(VecDeque::pop_front) {
+        let samples = match self.stored.get_mut(&(pair, first)).and_then(VecDeque::pop_front) {
             Some(samples) => samples,
-            None if !self.terms.budget.allows(self.lab.work, Step::Duel(pair)) => return Ok(Answer::Stop),
-            None => match self.fight(&targets)? {
+            None if !self.terms.budget.allows(self.lab.work, Step::Duel { pair, first }) => return Ok(Answer::Stop),
+            None => match self.fight(pair, first)? {
                 Ok(samples) => samples,
-                Err((side, failure)) => return Ok(self.broken(pair[side], self.describe(&failure))),
+                Err(answer) => return Ok(answer),
             },
         };
         let metric = &self.terms.metric;
         let figures =
             samples.each_ref().map(|sample| sample.metrics.get(&metric.name).copied().filter(|figure| *figure >= 0.0));
         let [Some(older), Some(newer)] = figures else {
-            let side = usize::from(figures[0].is_some());
+            let side = if figures[0].is_some() { Side::Newer } else { Side::Older };
             return Ok(self.broken(pair[side], format!("its run gives no {} of 0 or more", metric.name)));
         };
         self.fought.entry(pair).or_default().push(samples);
         Ok(Answer::Worse(metric.sign() * log_ratio(older, newer)))
     }
 
-    fn stored_duels(&self, targets: &[Target; 2]) -> VecDeque<[Sample; 2]> {
+    fn stored_duels(&self, targets: &[Target; 2], first: Side) -> VecDeque<[Sample; 2]> {
         let (Some(older), Some(newer)) = (self.lab.row(&targets[0]), self.lab.row(&targets[1])) else {
             return VecDeque::new();
         };
         let usable = |duel: &[&Sample; 2]| {
             let is_this_build = (0..2).all(|side| duel[side].code.as_deref() == self.lab.code(&targets[side]));
-            is_this_build && self.terms.resume && older.commit != newer.commit
+            let is_this_order = (duel[0].time < duel[1].time) == (first == Side::Older);
+            is_this_build && is_this_order && self.terms.resume && older.commit != newer.commit
         };
         store::duels(older, newer).into_iter().filter(usable).map(|duel| duel.map(Sample::clone)).collect()
     }
 
-    /// Two good runs back to back, or the side that keeps failing.
-    fn fight(&mut self, targets: &[Target; 2]) -> Result<Result<[Sample; 2], (usize, Sample)>> {
+    /// Two good runs back to back, or the answer for the side that failed.
+    fn fight(&mut self, pair: Pair, first: Side) -> Result<Result<[Sample; 2], Answer>> {
         let _machine = self.lab.claim_machine(true)?;
-        let mut failures = [0, 0];
-        'again: loop {
-            let duel = format!("{:016x}", fastrand::u64(..));
-            let order = if self.lab.random.bool() { [0, 1] } else { [1, 0] };
-            let mut samples = [None, None];
-            for side in order {
-                let sample = self.lab.measure(&targets[side], Some(&duel))?;
-                if !sample.is_ok() {
-                    failures[side] += 1;
-                    let never_ran = self.lab.row(&targets[side]).is_none_or(|row| row.failure().is_some());
-                    if failures[side] == TRIES || (never_ran && sample.status.is_final()) {
-                        return Ok(Err((side, sample)));
-                    }
-                    continue 'again;
+        for side in Side::BOTH {
+            if self.cold.remove(&pair[side]) {
+                let sample = self.lab.measure(&self.target(pair[side]), None)?;
+                if self.is_hopeless(pair[side], &sample) {
+                    return Ok(Err(self.broken(pair[side], self.describe(&sample))));
                 }
-                samples[side] = Some(sample);
-            }
-            if let [Some(older), Some(newer)] = samples {
-                return Ok(Ok([older, newer]));
             }
         }
+        let duel = format!("{:016x}", fastrand::u64(..));
+        let mut samples = Pair::<Option<Sample>>::default();
+        for side in [first, first.other()] {
+            let sample = self.lab.measure(&self.target(pair[side]), Some(&duel))?;
+            if self.is_hopeless(pair[side], &sample) {
+                return Ok(Err(self.broken(pair[side], self.describe(&sample))));
+            } else if !sample.is_ok() {
+                self.troubles.insert(pair[side].commit, self.describe(&sample));
+                return Ok(Err(Answer::Crashed(side)));
+            }
+            samples[side] = Some(sample);
+        }
+        Ok(samples.older.zip(samples.newer).map(Into::into).ok_or(Answer::Stop))
     }
 
-    /// Gives a row to those of `commits` for which another with the same code did the running.
-    pub fn fill_rows(&mut self, commits: [usize; 2]) -> Result<()> {
-        for commit in commits {
+    fn is_hopeless(&self, binary: Binary, sample: &Sample) -> bool {
+        sample.status.is_final() && self.lab.row(&self.target(binary)).is_none_or(|row| row.failure().is_some())
+    }
+
+    /// Gives a row to those ends of `gap` for which another with the same code did the running.
+    pub fn fill_rows(&mut self, gap: Span) -> Result<()> {
+        for commit in [gap.good, gap.bad] {
             if self.lab.row(&self.targets[commit]).is_none() {
                 self.lab.copy_twin(&self.targets[commit])?;
             }
@@ -253,8 +315,8 @@ impl<'r, 'a> Referee<'r, 'a> {
     }
 
     /// Every metric of the pair's duels, side by side.
-    pub fn differences(&self, commits: [usize; 2]) -> Vec<Difference> {
-        let duels = self.fought.get(&commits.map(Binary::from)).map_or(&[][..], Vec::as_slice);
+    pub fn differences(&self, commits: Span) -> Vec<Difference> {
+        let duels = self.fought.get(&commits.ends()).map_or(&[][..], Vec::as_slice);
         let names: BTreeSet<&String> = duels.iter().flat_map(|[older, _]| older.metrics.keys()).collect();
         let difference = |name: &String| {
             let both = |duel: &[Sample; 2]| Some([*duel[0].metrics.get(name)?, *duel[1].metrics.get(name)?]);
@@ -262,7 +324,7 @@ impl<'r, 'a> Referee<'r, 'a> {
             let side = |side: usize| median(&figures.iter().map(|pair| pair[side]).collect::<Vec<_>>());
             let results: Vec<f64> = figures.iter().map(|[older, newer]| log_ratio(*older, *newer)).collect();
             let (estimate, interval) = search::interval(&results, self.terms.min_effect.ln_1p(), 1)?;
-            let size = Size::from_logs(estimate.size, interval, results.len(), 1.0);
+            let size = Size::from_logs(estimate.size, [interval.low, interval.high], results.len(), 1.0);
             Some(Difference {
                 metric: name.clone(),
                 medians: [side(0)?, side(1)?],
@@ -273,19 +335,19 @@ impl<'r, 'a> Referee<'r, 'a> {
     }
 
     /// By the wording of their runs, where they have run.
-    pub fn means_the_same(&self, commits: [usize; 2], metric: &str) -> bool {
-        let [older, newer] = commits.map(|commit| {
+    pub fn means_the_same(&self, commits: Span, metric: &str) -> bool {
+        let [older, newer] = [commits.good, commits.bad].map(|commit| {
             let target = &self.targets[commit];
             Quirk::affecting(self.lab.row(target).map_or(&target.era.quirks, |row| &row.quirks), metric)
         });
         older == newer
     }
 
-    fn show(&mut self, step: Step, outlook: Outlook) {
-        let (work, [good, bad]) = (self.lab.work, outlook.suspects);
+    fn show(&mut self, step: Step, outlook: SearchStatus) {
+        let (work, Span { good, bad }) = (self.lab.work, outlook.suspects);
         let to_go = (bad - good).next_power_of_two().ilog2() as usize;
         let chance = outlook.chance.map(|chance| format!(" at {:.0}%", 100.0 * chance)).unwrap_or_default();
-        let [from, to] = outlook.suspects.map(|commit| self.targets[commit].commit().short());
+        let [from, to] = [good, bad].map(|commit| self.targets[commit].commit().short());
         let status = format!(
             "{} {from}..{to} ({}{chance}), {} and {} done, {to_go} to build",
             outlook.phase,

@@ -60,7 +60,7 @@ fn most_moved_first<'c>(lab: &mut Lab<'_>, cells: &'c [Cell], brief: &Brief) -> 
     for (leaders, duels) in ROUNDS.into_iter().filter(|_| cells.len() > 1) {
         let leaders = &mut moved[..leaders.min(cells.len())];
         for ((planner, subjects), amount) in leaders.iter_mut() {
-            let change = glance(lab, planner, [&subjects[0], &subjects[subjects.len() - 1]], &brief.terms, duels)?;
+            let change = sample_pair(lab, planner, [&subjects[0], &subjects[subjects.len() - 1]], &brief.terms, duels)?;
             let worse = change.size.map_or(0.0, |size| size.change.ln_1p()) * planner.plan.metric.sign();
             *amount = match brief.direction {
                 Direction::Worse => worse,
@@ -79,10 +79,10 @@ fn at_culprit(lab: &mut Lab<'_>, (planner, subjects): &Cell, culprit: &Culprit, 
         subjects.iter().find(|subject| subject.commit.id == id).cloned().map_or_else(|| planner.revision(id), Ok)
     };
     let last = culprit.commits.last().unwrap_or(&culprit.parent);
-    glance(lab, planner, [&subject(&culprit.parent.id)?, &subject(&last.id)?], terms, DUELS_AT_CULPRIT)
+    sample_pair(lab, planner, [&subject(&culprit.parent.id)?, &subject(&last.id)?], terms, DUELS_AT_CULPRIT)
 }
 
-fn glance(
+fn sample_pair(
     lab: &mut Lab<'_>,
     planner: &Rc<Planner>,
     sides: [&Subject; 2],
@@ -94,7 +94,8 @@ fn glance(
         CellChange { workload: planner.plan.workload.name.clone(), metric: terms.metric.name.clone(), size: None };
     if terms.metric.is_figure()
         && compare::targets(planner, sides, &terms.metric).is_ok()
-        && let Some(comparison) = or_stopped(compare::run(lab, sides, &terms, &|effect| search::glance(effect, duels)))?
+        && let Some(comparison) =
+            or_stopped(compare::run(lab, sides, &terms, 1, &|input| search::sample_pair(input, duels)))?
     {
         (change.size, change.metric) = (comparison.size(), comparison.metric);
     }

@@ -66,7 +66,7 @@ fn culprit(culprit: &Culprit) -> String {
     let mut lines = match &culprit.commits[..] {
         [commit] => vec![format!("found: {commit}"), byline(commit)],
         commits => {
-            let title = format!("found: one of {} commits, of which only the last can be measured", commits.len());
+            let title = format!("found: one of {} commits, of which only the last was measured", commits.len());
             [title].into_iter().chain(commits.iter().map(|commit| format!("{commit} ({})", byline(commit)))).collect()
         }
     };

@@ -1,133 +1,138 @@
-//! Where in a range the step lies, given every duel fought inside it.
+//! Where in a range the step lies, given every duel inside it.
 
-use super::arena::{Arena, Pair};
+use super::candidates::{Candidates, GapChances};
 use super::duels::Estimate;
-use super::field::{Field, Node};
+use super::pair::{Binary, Pair, Span};
+use super::tester::PairTester;
 
 /// Code layout alone is allowed to move a binary by this share of the smallest effect.
 const LAYOUT_SHARE: f64 = 0.2;
+/// A pair needs more duels while spikes could have made its estimate this often.
+const SETTLED_CHANCE: f64 = 1e-4;
+/// A pair is evidence of a slope only if spikes could have made its estimate less often than this.
+const SPREAD_CHANCE: f64 = 0.02;
 
-/// A pair, by its places in the list of nodes.
+/// What the duels of one pair say.
 struct Evidence {
-    ends: [usize; 2],
+    /// The pair's places in the list of nodes.
+    places: Pair<usize>,
     estimate: Estimate,
 }
 
 impl Evidence {
-    /// Gap `g` lies between nodes `g` and `g + 1`.
     fn spans(&self, gap: usize) -> bool {
-        self.ends[0] <= gap && gap < self.ends[1]
+        self.places.older <= gap && gap < self.places.newer
     }
 }
 
+/// A pair that seems to differ although it misses the best gap.
+pub struct SecondStep {
+    pub pair: Pair,
+    pub size: f64,
+    /// The pair's end that is nearest the best gap.
+    pub cut: usize,
+}
+
+/// The chances of each gap in a range, with the evidence behind them.
 pub struct Belief {
-    nodes: Vec<Node>,
+    pub chances: GapChances,
+    /// The size of the step if it lies in the best gap.
+    pub size: f64,
     evidence: Vec<Evidence>,
     /// The variance that layout may add to a pair.
     allowance: f64,
-    /// For each node, the chance that the step lies before it.
-    before: Vec<f64>,
-    best: usize,
-    /// The size of the step if it lies in the best gap.
-    pub size: f64,
+    /// The chance that one duel is off by enough to put the step on its wrong side.
+    chance_of_error: f64,
 }
 
 impl Belief {
     /// `None` if fewer than two nodes of `range` are left. `sign` is the step's direction.
-    pub fn new(arena: &Arena, field: &Field, range: [usize; 2], sign: f64) -> Option<Self> {
-        let nodes = field.nodes(range).to_vec();
-        let place = |binary: &super::Binary| {
-            nodes.binary_search_by_key(&binary.commit, |node| node.champion).ok().filter(|_| binary.layout == 0)
-        };
-        let evidence: Vec<Evidence> = arena
-            .pairs
-            .iter()
-            .filter_map(|([older, newer], duels)| {
-                Some(Evidence { ends: [place(older)?, place(newer)?], estimate: duels.estimate().signed(sign) })
-            })
-            .collect();
-        let allowance = 2.0 * (LAYOUT_SHARE * arena.min_effect).powi(2);
-        let fit_of_nothing: Vec<f64> = evidence.iter().map(|pair| pair.estimate.fit(0.0, allowance)).collect();
-        let judge = |gap: usize| {
-            let spanning = || evidence.iter().zip(&fit_of_nothing).filter(|(pair, _)| pair.spans(gap));
-            let (sum, total) = spanning().fold((0.0, 0.0), |(sum, total), (pair, _)| {
-                let weight = 1.0 / (pair.estimate.variance + allowance);
-                (sum + weight * pair.estimate.size, total + weight)
-            });
-            let size = (sum / total).max(arena.min_effect);
-            let fit: f64 = spanning().map(|(pair, nothing)| pair.estimate.fit(size, allowance) - nothing).sum();
-            (fit + field.weight([nodes[gap].last, nodes[gap + 1].first]).ln(), size)
-        };
-        let gaps: Vec<(f64, f64)> = (0..nodes.len().checked_sub(1)?).map(judge).collect();
-        let best = (0..gaps.len()).max_by(|a, b| gaps[*a].0.total_cmp(&gaps[*b].0))?;
-        let mut before = vec![0.0];
-        for (score, _) in &gaps {
-            before.push(before[before.len() - 1] + (score - gaps[best].0).exp());
+    pub fn new(tester: &PairTester, candidates: &Candidates, range: Span, sign: f64) -> Option<Self> {
+        let nodes = candidates.nodes(range);
+        let place = |binary: Binary| nodes.binary_search_by_key(&binary.commit, |node| node.representative).ok();
+        let mut evidence = Vec::new();
+        for (pair, duels) in tester.pairs.iter().filter(|(pair, _)| pair.older.layout == 0) {
+            if let (Some(older), Some(newer)) = (place(pair.older), place(pair.newer)) {
+                let mut estimate = duels.estimate().signed(sign);
+                estimate.variance += tester.noise.spike_variance(estimate.duels);
+                evidence.push(Evidence { places: Pair { older, newer }, estimate });
+            }
         }
-        let total = before[gaps.len()];
-        before.iter_mut().for_each(|chance| *chance /= total);
-        Some(Self { size: gaps[best].1, nodes, evidence, allowance, before, best })
-    }
-
-    pub fn chance(&self) -> f64 {
-        self.before[self.best + 1] - self.before[self.best]
-    }
-
-    /// The commits on each side of the best gap.
-    pub fn gap(&self) -> [usize; 2] {
-        [self.nodes[self.best].last, self.nodes[self.best + 1].first]
+        let allowance = 2.0 * (LAYOUT_SHARE * tester.min_effect).powi(2);
+        let spanning = |gap: usize| evidence.iter().filter(move |pair| pair.spans(gap));
+        let size_in = |gap: usize| {
+            let weight = |pair: &Evidence| 1.0 / (pair.estimate.variance + allowance);
+            let sum: f64 = spanning(gap).map(|pair| weight(pair) * pair.estimate.size).sum();
+            (sum / spanning(gap).map(weight).sum::<f64>()).max(tester.min_effect)
+        };
+        let fit = |gap: usize| {
+            let size = size_in(gap);
+            // However well a duel fits, it may have been a spike, so it can only say so much.
+            let most_per_duel = -tester.noise.chance_of_error(size / 2.0).ln();
+            let support = |Evidence { estimate, .. }: &Evidence| {
+                let most = most_per_duel * estimate.duels as f64;
+                (estimate.fit(size, allowance) - estimate.fit(0.0, allowance)).clamp(-most, most)
+            };
+            spanning(gap).map(support).sum()
+        };
+        let chances = GapChances::new(candidates, nodes, fit)?;
+        let size = size_in(chances.best);
+        let chance_of_error = tester.noise.chance_of_error(size / 2.0);
+        Some(Self { chances, size, evidence, allowance, chance_of_error })
     }
 
     /// The duel across the best gap.
     pub fn across(&self) -> Pair {
-        self.pair([self.best, self.best + 1])
+        self.pair(Pair { older: self.chances.best, newer: self.chances.best + 1 })
     }
 
-    fn pair(&self, places: [usize; 2]) -> Pair {
-        places.map(|place| self.nodes[place].champion.into())
+    fn pair(&self, places: Pair<usize>) -> Pair {
+        places.map(|place| self.chances.nodes[place].representative.into())
     }
 
-    /// The commits between which the step lies, but for 1 time in 500.
-    pub fn bounds(&self) -> [usize; 2] {
-        let from = self.before.iter().rposition(|chance| *chance <= 0.001).unwrap_or_default();
-        let to = self.before.iter().position(|chance| *chance >= 0.999).unwrap_or(self.nodes.len() - 1);
-        [self.nodes[from].last, self.nodes[to].first]
+    fn estimate(&self, places: Pair<usize>) -> Option<Estimate> {
+        self.evidence.iter().find(|pair| pair.places == places).map(|pair| pair.estimate)
     }
 
-    /// Pairs that differ although they miss the best gap, each with its size and its end nearest that gap.
-    pub fn second_steps(&self) -> impl Iterator<Item = (Pair, f64, usize)> {
-        let differs = |pair: &&Evidence| {
+    pub fn second_steps(&self) -> impl Iterator<Item = SecondStep> {
+        let best = self.chances.best;
+        let differs = move |pair: &&Evidence| {
             let Estimate { size, variance, duels } = pair.estimate;
-            !pair.spans(self.best) && duels >= 2 && size > 3.0 * (variance + self.allowance).sqrt()
+            !pair.spans(best) && duels >= 2 && size > 3.0 * (variance + self.allowance).sqrt()
         };
-        self.evidence.iter().filter(differs).map(|pair| {
-            let nearest = pair.ends[usize::from(pair.ends[1] <= self.best)];
+        self.evidence.iter().filter(differs).map(move |&Evidence { places, estimate }| {
+            let nearest = if places.newer <= best { places.newer } else { places.older };
             // It was picked for looking large, so it is likely smaller.
-            (self.pair(pair.ends), pair.estimate.size - pair.estimate.variance.sqrt(), self.nodes[nearest].champion)
+            let size = estimate.size - estimate.error();
+            SecondStep { pair: self.pair(places), size, cut: self.chances.nodes[nearest].representative }
         })
     }
 
     /// The duel that best tells which side of the most doubtful node the step
     /// is on, unless that pair is known well enough already.
     pub fn next_duel(&self) -> Option<Pair> {
-        let doubt = |place: &usize| (self.before[*place] - 0.5).abs();
-        let middle = (1..self.nodes.len() - 1).min_by(|a, b| doubt(a).total_cmp(&doubt(b)))?;
-        let chance = self.before[middle];
-        let below = (0..middle).rev().find(|place| self.before[*place] <= chance / 10.0)?;
-        let above = (middle + 1..self.nodes.len()).find(|place| 1.0 - self.before[*place] <= (1.0 - chance) / 10.0)?;
-        let known = |ends: &[usize; 2]| self.evidence.iter().find(|pair| pair.ends == *ends).map(|pair| pair.estimate);
-        let ends = [[below, middle], [middle, above]]
+        let before = &self.chances.before;
+        let middle = self.chances.most_doubtful()?;
+        let below = (0..middle).rev().find(|place| before[*place] <= before[middle] / 10.0)?;
+        let above = (middle + 1..before.len()).find(|place| 1.0 - before[*place] <= (1.0 - before[middle]) / 10.0)?;
+        let places = [Pair { older: below, newer: middle }, Pair { older: middle, newer: above }]
             .into_iter()
-            .min_by_key(|ends| known(ends).map_or(0, |known| known.duels))?;
-        let is_settled = known(&ends).is_some_and(|known| known.duels >= 2 && known.variance.sqrt() < self.size / 5.0);
-        (!is_settled).then(|| self.pair(ends))
+            .min_by_key(|places| self.estimate(*places).map_or(0, |known| known.duels))?;
+        if self.estimate(places).is_some_and(|known| self.is_settled(known)) { None } else { Some(self.pair(places)) }
+    }
+
+    fn is_settled(&self, estimate: Estimate) -> bool {
+        estimate.error() < self.size / 5.0 && self.chance_of_error.powf(estimate.duels as f64) <= SETTLED_CHANCE
     }
 
     /// Whether every gap is shown to hold less than half of the difference between the ends.
     pub fn is_spread(&self) -> bool {
-        let gaps = self.nodes.len() - 1;
-        let Some(whole) = self.evidence.iter().find(|pair| pair.ends == [0, gaps]) else { return false };
-        let is_small = |pair: &Evidence| pair.estimate.size + pair.estimate.variance.sqrt() < whole.estimate.size / 2.0;
-        (0..gaps).all(|gap| self.evidence.iter().any(|pair| pair.spans(gap) && is_small(pair)))
+        let gaps = self.chances.nodes.len() - 1;
+        let Some(whole) = self.estimate(Pair { older: 0, newer: gaps }) else { return false };
+        let is_small = |estimate: Estimate| {
+            let could_be_spikes = self.chance_of_error.powf(estimate.duels as f64) > SPREAD_CHANCE;
+            !could_be_spikes && estimate.size + estimate.error() < whole.size / 2.0
+        };
+        (0..gaps).all(|gap| self.evidence.iter().any(|pair| pair.spans(gap) && is_small(pair.estimate)))
     }
 }

@@ -1,46 +1,71 @@
 //! A 95% interval for a pair's difference that holds whenever one stops duelling.
 
-use super::duels::{Duels, Estimate, Noise, payoff};
+use super::bet::Round;
+use super::duels::{Duels, Estimate, Interval};
+use super::noise::Noise;
+use super::tails::Tails;
 
-/// These only teach the noise: a bet must be sized before its duel.
-const WARM_UP: usize = 4;
 /// Each end is wrong 1 time in this many.
 const ODDS: f64 = 40.0;
 
-/// The estimate from `results`, and the differences that betting has not ruled
-/// out. An end is infinite until there are enough duels to place it.
-/// The intervals of so many `cells` all hold together.
-pub fn interval(results: &[f64], min_effect: f64, cells: usize) -> Option<(Estimate, [f64; 2])> {
-    let (mut noise, mut duels) = (Noise::new(min_effect), Duels::default());
-    let mut bets = Vec::new();
-    for (index, result) in results.iter().enumerate() {
-        bets.extend((index >= WARM_UP).then_some((*result, noise.scale())));
-        duels.add(*result, &mut noise);
-        if index < WARM_UP {
-            duels.rescale(&noise);
+/// The estimate from `results`, and the differences that betting has not ruled out.
+///
+/// `results` are a pair's duels in the order in which a search asked for them, without the crashed ones.
+/// An end is infinite until there are enough to place it. The intervals of so many `cells` all hold together.
+pub fn interval(results: &[f64], min_effect: f64, cells: usize) -> Option<(Estimate, Interval)> {
+    if results.is_empty() {
+        return None;
+    }
+    let (mut estimate, mut rounds) = replay(results, Noise::new(min_effect));
+    let slow_runs = |sign: f64| Tails::new(results, estimate.size, sign, min_effect).slow_runs();
+    if let Some(size) = slow_runs(1.0).or_else(|| slow_runs(-1.0)) {
+        let mut noise = Noise::new(min_effect);
+        noise.widen(size);
+        (estimate, rounds) = replay(results, noise);
+    }
+    let odds = ODDS * cells as f64;
+    let low = highest_exceeded(&rounds, 1.0, min_effect, odds).min(estimate.size);
+    let high = (-highest_exceeded(&rounds, -1.0, min_effect, odds)).max(estimate.size);
+    Some((estimate, Interval { low, high }))
+}
+
+/// The estimate, and the rounds to bet on. The first round only teaches the noise.
+fn replay(results: &[f64], mut noise: Noise) -> (Estimate, Vec<Round>) {
+    let mut duels = Duels::default();
+    let mut rounds = Vec::new();
+    for (index, chunk) in results.chunks(2).enumerate() {
+        if let (1.., &[first, second]) = (index, chunk) {
+            rounds.push(Round { results: [first, second], noise: noise.scale() });
+        }
+        for result in chunk {
+            duels.add(*result, &mut noise);
         }
     }
-    let reach = results.iter().map(|result| result.abs()).max_by(f64::total_cmp)?
-        + 2.0 * bets.iter().map(|bet| bet.1).fold(0.0, f64::max);
-    // The highest value that the results, times `sign`, are shown to exceed.
-    let floor = |sign: f64| {
-        let is_exceeded = |value: f64| {
-            let mut stake = 1.0;
-            bets.iter().any(|(result, noise)| {
-                stake *= payoff(sign * result - value, min_effect.max(noise / 3.0), *noise);
-                stake >= ODDS * cells as f64
-            })
-        };
-        let [mut low, mut high] = [-reach, reach];
-        if !is_exceeded(low) {
-            return f64::NEG_INFINITY;
-        }
-        for _ in 0..24 {
-            let middle = low.midpoint(high);
-            *if is_exceeded(middle) { &mut low } else { &mut high } = middle;
-        }
-        low
+    (duels.estimate(), rounds)
+}
+
+/// The highest value that the difference, times `sign`, is shown to exceed.
+fn highest_exceeded(rounds: &[Round], sign: f64, min_effect: f64, odds: f64) -> f64 {
+    let is_exceeded = |level: f64| {
+        let mut stake = 1.0;
+        rounds.iter().any(|round| {
+            stake *= round.payoff(sign, level, min_effect.max(round.noise / 3.0));
+            stake >= odds
+        })
     };
-    let estimate = duels.estimate();
-    Some((estimate, [floor(1.0).min(estimate.size), (-floor(-1.0)).max(estimate.size)]))
+    let reach = |round: &Round| round.results[0].abs().max(round.results[1].abs()) + 2.0 * round.noise;
+    let mut high = rounds.iter().map(reach).fold(0.0, f64::max);
+    let mut low = -high;
+    if !is_exceeded(low) {
+        return f64::NEG_INFINITY;
+    }
+    for _ in 0..24 {
+        let middle = low.midpoint(high);
+        if is_exceeded(middle) {
+            low = middle;
+        } else {
+            high = middle;
+        }
+    }
+    low
 }

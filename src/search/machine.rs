@@ -8,64 +8,124 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Binary {
-    pub commit: usize,
-    /// Anything but 0 is the same code at other addresses.
-    pub layout: u32,
-}
+use super::pair::{Binary, Pair, Side, Span};
 
-impl From<usize> for Binary {
-    fn from(commit: usize) -> Self {
-        Self { commit, layout: 0 }
-    }
-}
-
+/// What a search wants done next. Any step may also be answered [`Answer::Broken`] or [`Answer::Stop`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
+    /// Build it, and answer [`Answer::Built`].
     Build(Binary),
-    /// Run the older and the newer back to back, in an order drawn by a coin.
-    Duel([Binary; 2]),
+    /// Run it once, throw the result away, and answer [`Answer::Passed`] even if the run fails.
+    /// The run may be put off until just before the binary's next real one, so a replay needs none.
+    WarmUp(Binary),
+    /// Run both back to back, `first` first. Answer [`Answer::Worse`], or [`Answer::Crashed`] as soon
+    /// as a run fails. Do not retry. A replay goes by pair and order, and includes the crashes.
+    Duel { pair: Pair, first: Side },
+    /// Build it if need be and run it once. Answer [`Answer::Passed`] or [`Answer::Failed`].
+    /// A build that fails is a failure here, and the next trial of that commit may build it again.
+    Trial(Binary),
 }
 
+/// What came of a [`Step`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Answer {
-    /// Equal numbers mean identical code.
+    /// It is built. Equal numbers mean identical code.
     Built(u64),
-    /// How much worse the newer did.
+    /// The newer did so much worse than the older. The number is finite.
     Worse(f64),
-    /// It does not build, or does not run.
+    /// This side's run failed, but its next one may not.
+    Crashed(Side),
+    /// The trial succeeded, or the warm-up is seen to.
+    Passed,
+    /// The trial failed.
+    Failed(Failure),
+    /// Another try is pointless: it has no model, or asks to be skipped with exit code 125.
+    /// Outside trials, also: it does not build, gives no usable figure, or hangs and has never run.
     Broken(Binary),
-    /// Conclude from what is known.
+    /// The budget does not allow this step, or the user has interrupted. After a refused build a
+    /// search may still ask for runs. After a refused run it concludes from what is known.
     Stop,
+}
+
+/// The way in which a trial failed. A commit that fails in another way than the failing end is stepped around.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Failure {
+    Build,
+    Crash,
+    Timeout,
+    NoFigures,
 }
 
 /// Where a search stands, for a progress display.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Outlook {
+pub struct SearchStatus {
+    /// What it is doing, in a few words.
     pub phase: &'static str,
-    /// The last commit taken as good, and the first taken as bad.
-    pub suspects: [usize; 2],
-    /// The chance that the step lies between them.
+    /// The stretch that it suspects.
+    pub suspects: Span,
+    /// The chance that the step lies in that stretch.
     pub chance: Option<f64>,
-    /// The spread of a duel, once the warm-up has shown it.
+    /// The spread of a duel, once enough of them have shown it.
     pub noise: Option<f64>,
 }
 
+/// Why a step gave no result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Halt {
+    Broken(Binary),
+    Stopped,
+}
+
+/// Carries steps from a search to its caller, and answers back.
 #[derive(Default)]
 pub struct Mailbox {
     step: Cell<Option<Step>>,
     answer: Cell<Option<Answer>>,
-    pub outlook: Cell<Outlook>,
+    status: Cell<SearchStatus>,
+    are_builds_stopped: Cell<bool>,
+    are_runs_stopped: Cell<bool>,
 }
 
 impl Mailbox {
-    pub async fn ask(&self, step: Step) -> Answer {
+    pub async fn ask(&self, step: Step) -> Result<Answer, Halt> {
+        let is_build = matches!(step, Step::Build(_));
+        if self.are_runs_stopped.get() || (is_build && self.are_builds_stopped.get()) {
+            return Err(Halt::Stopped);
+        }
         self.step.set(Some(step));
-        poll_fn(|_| self.answer.take().map_or(Poll::Pending, Poll::Ready)).await
+        match poll_fn(|_| self.answer.take().map_or(Poll::Pending, Poll::Ready)).await {
+            Answer::Broken(binary) => Err(Halt::Broken(binary)),
+            Answer::Stop => {
+                self.are_builds_stopped.set(true);
+                self.are_runs_stopped.set(!is_build);
+                Err(Halt::Stopped)
+            }
+            answer => Ok(answer),
+        }
+    }
+
+    /// Builds the binary, and returns the number of its code.
+    pub async fn build(&self, binary: Binary) -> Result<u64, Halt> {
+        match self.ask(Step::Build(binary)).await? {
+            Answer::Built(code) => Ok(code),
+            _ => Err(Halt::Stopped),
+        }
+    }
+
+    pub fn show(&self, phase: &'static str, suspects: Span, chance: Option<f64>) {
+        self.status.set(SearchStatus { phase, suspects, chance, ..self.status.get() });
+    }
+
+    pub fn show_phase(&self, phase: &'static str) {
+        self.status.set(SearchStatus { phase, ..self.status.get() });
+    }
+
+    pub fn show_noise(&self, noise: f64) {
+        self.status.set(SearchStatus { noise: Some(noise), ..self.status.get() });
     }
 }
 
+/// A search that has not started. It concludes with a `T`.
 pub struct Search<T> {
     mailbox: Rc<Mailbox>,
     task: Pin<Box<dyn Future<Output = T>>>,
@@ -78,13 +138,13 @@ impl<T> Search<T> {
     }
 
     /// Puts each step to `answer` until the search concludes.
-    pub fn run<E>(mut self, mut answer: impl FnMut(Step, Outlook) -> Result<Answer, E>) -> Result<T, E> {
+    pub fn run<E>(mut self, mut answer: impl FnMut(Step, SearchStatus) -> Result<Answer, E>) -> Result<T, E> {
         loop {
             if let Poll::Ready(conclusion) = self.task.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
                 return Ok(conclusion);
             }
             let step = self.mailbox.step.take().expect("a search waits only for the answer to its step");
-            self.mailbox.answer.set(Some(answer(step, self.mailbox.outlook.get())?));
+            self.mailbox.answer.set(Some(answer(step, self.mailbox.status.get())?));
         }
     }
 }

@@ -3,41 +3,39 @@
 //! simulator share them. `docs/method.md` explains the statistics.
 //!
 //! Commits are indices into a range, oldest first. Sizes are natural logarithms
-//! of ratios, signed so that more is worse.
+//! of ratios, signed so that more is worse. A search that is given the same
+//! input and the same answers asks for the same steps.
 
-mod arena;
 mod belief;
+mod bet;
 mod bisect;
+mod candidates;
+mod compare;
 mod duels;
-mod field;
-mod findings;
+mod exact;
+mod failure;
+mod input;
 mod interval;
+mod layout;
 mod machine;
+mod noise;
 mod pair;
+mod range;
+mod result;
 #[cfg(test)]
 mod simulator;
+mod tails;
+mod tally;
+mod tester;
 
-pub use bisect::{Question, bisect, first_failure};
-pub use duels::Estimate;
-pub use findings::{Culprit, Doubt, Findings, Open};
+pub use bisect::bisect;
+pub use compare::{check, compare, sample_pair};
+pub use duels::{Estimate, Interval};
+pub use exact::bisect_exact;
+pub use failure::bisect_failure;
+pub use input::{BisectInput, Direction, PairInput};
 pub use interval::interval;
-pub use machine::{Answer, Binary, Outlook, Search, Step};
-pub use pair::{Judgement, check, compare, glance};
-
-/// Which way a change must go to be looked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    Worse,
-    Better,
-    Either,
-}
-
-impl Direction {
-    fn signs(self) -> &'static [f64] {
-        match self {
-            Self::Worse => &[1.0],
-            Self::Better => &[-1.0],
-            Self::Either => &[1.0, -1.0],
-        }
-    }
-}
+pub use machine::{Answer, Failure, Search, SearchStatus, Step};
+pub use pair::{Binary, Pair, Side, Span};
+pub use result::{Culprit, OpenRange, OpenReason, PairResult, PairVerdict, SearchResult};
+pub use tally::Tally;

@@ -1,96 +1,101 @@
-//! Judges two binaries, 0 and 1, against each other.
+//! The names for builds, pairs and stretches of history that all searches share.
 
-use super::arena::{Arena, Halt, Odds, Pair};
-use super::interval::interval;
-use super::machine::{Binary, Search};
+use std::ops::{Index, IndexMut};
 
-const PAIR: Pair = [Binary { commit: 0, layout: 0 }, Binary { commit: 1, layout: 0 }];
-/// `git bisect` cannot take an answer back, so each must be far surer than one of our own.
-const CHECK: Odds = Odds { to_pass: 1000.0, to_fail: 1000.0, may_guess: false };
-/// Identical code needs no test, only figures to show.
-const DUELS_TO_SHOW: usize = 3;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Judgement {
-    Worse,
-    Better,
-    /// Not worse by the smallest effect; from `compare`, not better by it either.
-    NoChange,
-    Identical,
-    Broken(usize),
-    Stopped,
+/// One build of one commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Binary {
+    pub commit: usize,
+    /// Anything but 0 is the same code at other addresses.
+    pub layout: u32,
 }
 
-impl From<Halt> for Judgement {
-    fn from(halt: Halt) -> Self {
-        if let Halt::Broken(binary) = halt { Self::Broken(binary.commit) } else { Self::Stopped }
+impl From<usize> for Binary {
+    fn from(commit: usize) -> Self {
+        Self { commit, layout: 0 }
     }
 }
 
-async fn are_identical(arena: &mut Arena) -> Result<bool, Halt> {
-    arena.show(|outlook| (outlook.phase, outlook.suspects) = ("comparing", [0, 1]));
-    arena.build_both(PAIR).await
+/// One of the two members of a [`Pair`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Side {
+    Older,
+    Newer,
 }
 
-/// Makes so many duels, and judges nothing: it ends as `Stopped`, unless a side is broken.
-pub fn glance(min_effect: f64, duels: usize) -> Search<Judgement> {
-    let judge = async move |arena: &mut Arena| {
-        are_identical(arena).await?;
-        while arena.results(PAIR).len() < duels && !arena.noise.is_flat() {
-            arena.duel(PAIR).await?;
+impl Side {
+    pub const BOTH: [Self; 2] = [Self::Older, Self::Newer];
+
+    pub fn other(self) -> Self {
+        match self {
+            Self::Older => Self::Newer,
+            Self::Newer => Self::Older,
         }
-        Ok(Judgement::Stopped)
-    };
-    start(min_effect, judge)
+    }
 }
 
-fn start(
-    min_effect: f64,
-    judge: impl AsyncFnOnce(&mut Arena) -> Result<Judgement, Halt> + 'static,
-) -> Search<Judgement> {
-    Search::new(
-        |mailbox| async move { judge(&mut Arena::new(mailbox, min_effect)).await.unwrap_or_else(Judgement::from) },
-    )
+/// Two things that are compared, by default two binaries. A [`Side`] indexes it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Pair<T = Binary> {
+    pub older: T,
+    pub newer: T,
 }
 
-/// Duels until the interval shows a change or rules one out. The chance of a false
-/// alarm is shared among so many `cells`.
-pub fn compare(min_effect: f64, cells: usize) -> Search<Judgement> {
-    let judge = async move |arena: &mut Arena| {
-        if are_identical(arena).await? {
-            while arena.results(PAIR).len() < DUELS_TO_SHOW {
-                arena.duel(PAIR).await?;
-            }
-            return Ok(Judgement::Identical);
-        }
-        arena.warm_up(PAIR).await?;
-        loop {
-            arena.duel(PAIR).await?;
-            let Some((estimate, [low, high])) = interval(arena.results(PAIR), min_effect, cells) else { continue };
-            // A small difference that is certain may still be layout, or too small to matter.
-            let is_beyond = |end: f64, size: f64| end > min_effect / 5.0 && size >= min_effect / 2.0;
-            if -min_effect * 0.99 < low && high < min_effect * 0.99 {
-                return Ok(Judgement::NoChange);
-            } else if is_beyond(low, estimate.size) {
-                return Ok(Judgement::Worse);
-            } else if is_beyond(-high, -estimate.size) {
-                return Ok(Judgement::Better);
-            }
-        }
-    };
-    start(min_effect, judge)
+impl<T> Pair<T> {
+    pub fn map<U>(self, mut change: impl FnMut(T) -> U) -> Pair<U> {
+        Pair { older: change(self.older), newer: change(self.newer) }
+    }
 }
 
-/// Asks only whether 1 is worse than 0.
-pub fn check(min_effect: f64, cells: usize) -> Search<Judgement> {
-    let odds = Odds { to_pass: CHECK.to_pass * cells as f64, ..CHECK };
-    let judge = async move |arena: &mut Arena| {
-        if are_identical(arena).await? {
-            return Ok(Judgement::Identical);
+impl<T> Index<Side> for Pair<T> {
+    type Output = T;
+
+    fn index(&self, side: Side) -> &T {
+        match side {
+            Side::Older => &self.older,
+            Side::Newer => &self.newer,
         }
-        arena.warm_up(PAIR).await?;
-        let is_worse = arena.test(PAIR, min_effect, &[1.0], odds).await?.is_some() && !arena.is_too_small(PAIR);
-        Ok(if is_worse { Judgement::Worse } else { Judgement::NoChange })
-    };
-    start(min_effect, judge)
+    }
+}
+
+impl<T> IndexMut<Side> for Pair<T> {
+    fn index_mut(&mut self, side: Side) -> &mut T {
+        match side {
+            Side::Older => &mut self.older,
+            Side::Newer => &mut self.newer,
+        }
+    }
+}
+
+/// A stretch of history. Its suspects are the commits after `good`, up to and including `bad`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span {
+    pub good: usize,
+    pub bad: usize,
+}
+
+impl Span {
+    /// The stretch between the commits of two binaries.
+    pub fn between(pair: Pair) -> Self {
+        Self { good: pair.older.commit, bad: pair.newer.commit }
+    }
+
+    /// The ordinary builds of its two ends.
+    pub fn ends(self) -> Pair {
+        Pair { older: self.good.into(), newer: self.bad.into() }
+    }
+
+    /// How many commits in it could be the cause.
+    pub fn suspects(self) -> usize {
+        self.bad - self.good
+    }
+
+    /// The commits that lie strictly between its ends.
+    pub fn inside(self) -> std::ops::Range<usize> {
+        (self.good + 1).min(self.bad)..self.bad
+    }
+
+    pub fn has_end(self, commit: usize) -> bool {
+        commit == self.good || commit == self.bad
+    }
 }

@@ -149,7 +149,7 @@ fn a_stopped_bisect_says_what_is_left_and_carries_on() {
     let line = r"bisect --good @0 --run-cmd 'sleep 0.1; sh run.sh' --regex 'cost=cost (\S+)' --json";
     project.run(&format!("{line} --budget 0.01")).expect(4).says("the budget ran out");
     let bisect = project.spawn(line);
-    wait_until(|| project.journal_lines() >= 14);
+    wait_until(|| project.journal_lines() >= 24);
     Outcome::from(project.program("kill").args(["-INT", &bisect.id().to_string()])).expect(0);
     let output = bisect.wait_with_output().unwrap();
     let known: Value = serde_json::from_slice(&output.stdout).unwrap();

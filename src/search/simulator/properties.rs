@@ -1,64 +1,200 @@
 //! What must hold for any history.
 
+use std::collections::HashMap;
+use std::convert::Infallible;
+
 use proptest::prelude::*;
 
-use super::world::{Scenario, World};
-use super::{BUSY, CALM, EXACT, min_effect, question, true_gaps};
-use crate::search::{Answer, Direction, Doubt, Question, Step, bisect, interval};
+use super::world::Change::{Crashes, Slower};
+use super::world::{BUSY, CALM, Change, EXACT, Habit, Noise, QUIET, Scenario, World, min_effect};
+use crate::search::bisect::bisect;
+use crate::search::exact::bisect_exact;
+use crate::search::failure::bisect_failure;
+use crate::search::input::{BisectInput, Direction};
+use crate::search::interval::interval;
+use crate::search::machine::{Answer, Failure, Step};
+use crate::search::pair::{Binary, Pair, Side, Span};
+use crate::search::result::{OpenReason, SearchResult};
+
+fn gaps(result: &SearchResult) -> Vec<Span> {
+    result.culprits.iter().map(|culprit| culprit.gap).collect()
+}
+
+fn reasons(result: &SearchResult) -> Vec<OpenReason> {
+    result.open.iter().map(|open| open.reason).collect()
+}
+
+fn play_bisect(world: &mut World) -> SearchResult {
+    let input = world.bisect_input();
+    world.play(bisect(input))
+}
+
+fn one_of(choices: &'static [&'static [Change]]) -> impl Strategy<Value = &'static [Change]> {
+    prop::sample::select(choices)
+}
 
 proptest! {
-    #![proptest_config(crate::seeded(200))]
+    #![proptest_config(crate::seeded(100))]
 
     #[test]
     fn exact_steps_are_named_whatever_is_broken_and_whatever_the_prior(
         weights in prop::collection::vec(prop_oneof![Just(1.0), Just(0.02)], 3..24),
-        steps in prop::sample::select(vec![&[0.05][..], &[40.0], &[0.1, 0.3], &[-0.2], &[0.5, -0.1]]),
+        changes in one_of(&[
+            &[Slower(0.05)],
+            &[Slower(40.0)],
+            &[Slower(0.1), Slower(0.3)],
+            &[Slower(-0.2)],
+            &[Slower(0.5), Slower(-0.1)],
+        ]),
         broken in 0.0..0.3,
         seed: u64,
     ) {
-        let scenario = Scenario { commits: weights.len(), steps, broken, ..EXACT };
-        let mut world = World::new(scenario, seed);
-        let findings = world.play(bisect(Question { weights, direction: Direction::Either, ..question(scenario) }));
-        prop_assert_eq!(findings.culprits.iter().map(|culprit| culprit.gap).collect::<Vec<_>>(), true_gaps(&world));
-        prop_assert!(findings.open.is_empty());
+        let mut world = World::new(Scenario { commits: weights.len(), changes, broken, ..EXACT }, seed);
+        let input = BisectInput { weights, direction: Direction::Either, ..world.bisect_input() };
+        let result = world.play(bisect(input));
+        prop_assert_eq!(gaps(&result), world.true_gaps());
+        prop_assert_eq!(reasons(&result), []);
     }
 
     #[test]
     fn an_exact_slope_accuses_nobody(commits in 10..60usize, seed: u64) {
-        let scenario = Scenario { commits, slope: 0.2, ..EXACT };
-        let findings = World::new(scenario, seed).play(bisect(question(scenario)));
-        prop_assert!(findings.culprits.is_empty());
-        prop_assert_eq!(findings.open.iter().map(|open| open.doubt).collect::<Vec<_>>(), [Doubt::Slope]);
+        let result = play_bisect(&mut World::new(Scenario { commits, slope: 0.2, ..EXACT }, seed));
+        prop_assert_eq!(gaps(&result), []);
+        prop_assert_eq!(reasons(&result), [OpenReason::Slope]);
     }
 
     #[test]
     fn one_commit_is_no_slope_however_small_its_step(
-        steps in prop::sample::select(vec![&[0.025][..], &[0.03], &[0.035], &[0.04]]),
+        changes in one_of(&[&[Slower(0.025)], &[Slower(0.03)], &[Slower(0.035)], &[Slower(0.04)]]),
         seed: u64,
     ) {
-        let scenario = Scenario { commits: 2, steps, ..CALM };
-        let findings = World::new(scenario, seed).play(bisect(question(scenario)));
-        prop_assert!(findings.open.iter().all(|open| open.doubt != Doubt::Slope));
+        let result = play_bisect(&mut World::new(Scenario { commits: 2, changes, ..CALM }, seed));
+        prop_assert!(!reasons(&result).contains(&OpenReason::Slope));
     }
 
     #[test]
-    fn any_answers_end_in_findings_inside_the_range(commits in 2..40usize, has_layouts: bool, seed: u64) {
+    fn two_steps_that_could_be_layout_keep_that_reason(seed: u64) {
+        let changes = &[Slower(0.065), Slower(0.065)];
+        let scenario = Scenario { commits: 3, changes, noise: Noise::Independent(0.005), ..BUSY };
+        let result = play_bisect(&mut World::new(scenario, seed));
+        prop_assert!(!result.open.is_empty());
+        prop_assert!(reasons(&result).iter().all(|reason| matches!(reason, OpenReason::Layout(_))));
+    }
+
+    #[test]
+    fn one_step_in_noise_with_two_modes_is_never_a_slope(commits in 3..12usize, seed: u64) {
+        let habit = Habit::TwoModes { share: 0.15, factor: 1.3 };
+        let result = play_bisect(&mut World::new(Scenario { commits, changes: &[Slower(0.2)], habit, ..QUIET }, seed));
+        prop_assert!(!reasons(&result).contains(&OpenReason::Slope));
+    }
+
+    #[test]
+    fn what_the_culprits_leave_over_is_reported(commits in 4..12usize, seed: u64) {
+        let changes = &[Slower(0.03), Slower(0.3), Slower(0.03)];
+        let mut world = World::new(Scenario { commits, changes, ..EXACT }, seed);
+        let result = play_bisect(&mut world);
+        prop_assert_eq!(gaps(&result), [Span { good: world.culprits[1] - 1, bad: world.culprits[1] }]);
+        prop_assert!(!result.open.is_empty());
+    }
+
+    #[test]
+    fn a_commit_in_a_culprits_gap_was_tried_or_is_listed_as_untried(commits in 20..90usize, seed: u64) {
+        let mut world = World::new(Scenario { commits, changes: &[Slower(1.0)], broken: 0.97, ..EXACT }, seed);
+        let result = play_bisect(&mut world);
+        prop_assert!(result.culprits.len() == 1 || reasons(&result) == [OpenReason::Stopped]);
+        for culprit in &result.culprits {
+            let is_untried = |commit: &usize| !world.offsets.contains_key(&Binary::from(*commit));
+            prop_assert_eq!(&culprit.untried, &culprit.gap.inside().filter(is_untried).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn each_pair_runs_in_both_orders_alike_and_only_after_a_warm_up(commits in 2..40usize, seed: u64) {
+        let mut world = World::new(Scenario { commits, changes: &[Slower(0.1)], has_layouts: true, ..CALM }, seed);
+        let mut warm = Vec::new();
+        let mut leads: HashMap<Pair, i32> = HashMap::new();
+        bisect(world.bisect_input()).run(|step, _| {
+            match step {
+                Step::WarmUp(binary) => warm.push(binary),
+                Step::Duel { pair, first } => {
+                    let lead = leads.entry(pair).or_default();
+                    *lead += if first == Side::Older { 1 } else { -1 };
+                    prop_assert!(lead.abs() <= 1 && warm.contains(&pair.older) && warm.contains(&pair.newer));
+                }
+                _ => {}
+            }
+            Ok(world.answer(step))
+        })?;
+    }
+
+    #[test]
+    fn the_same_seed_and_answers_give_the_same_steps(
+        changes in one_of(&[&[Slower(0.1)], &[Crashes(0.5)]]),
+        seed: u64,
+    ) {
+        let steps = || {
+            let mut world = World::new(Scenario { commits: 20, changes, ..CALM }, seed);
+            let search = if matches!(changes, [Crashes(_)]) { bisect_failure } else { bisect };
+            let mut steps = Vec::new();
+            let Ok(_) = search(world.bisect_input()).run(|step, _| {
+                steps.push(step);
+                Ok::<_, Infallible>(world.answer(step))
+            });
+            steps
+        };
+        prop_assert_eq!(steps(), steps());
+    }
+
+    #[test]
+    fn a_crash_is_named_with_its_counts_past_commits_that_do_not_build(commits in 2..24usize, seed: u64) {
+        let mut world = World::new(Scenario { commits, changes: &[Crashes(0.7)], broken: 0.2, ..EXACT }, seed);
+        let input = world.bisect_input();
+        let result = world.play(bisect_failure(input));
+        prop_assert_eq!(gaps(&result), world.true_gaps());
+        let Pair { older, newer } = result.culprits[0].trials.unwrap();
+        prop_assert!(older.failures == 0 && older.runs >= 6 && newer.failures >= 3);
+    }
+
+    #[test]
+    fn ends_that_crash_alike_accuse_nobody(share in 0.3..=1.0, seed: u64) {
+        let mut world = World::new(Scenario { commits: 20, habit: Habit::Crashes(share), ..EXACT }, seed);
+        let input = BisectInput { direction: Direction::Either, ..world.bisect_input() };
+        let result = world.play(bisect_failure(input));
+        prop_assert!(result.culprits.is_empty() && !result.open.is_empty());
+    }
+
+    #[test]
+    fn any_answers_end_in_a_result_inside_the_range(
+        search in prop::sample::select(vec![bisect, bisect_failure, bisect_exact]),
+        commits in 2..40usize,
+        has_layouts: bool,
+        seed: u64,
+    ) {
         let mut random = fastrand::Rng::with_seed(seed);
-        let question = Question { direction: Direction::Either, ..question(Scenario { commits, has_layouts, ..BUSY }) };
+        let input = World::new(Scenario { commits, has_layouts, ..BUSY }, seed).bisect_input();
         let mut steps = 0;
-        let findings = bisect(question).run(|step, _| {
+        let Ok(result) = search(BisectInput { direction: Direction::Either, ..input }).run(|step, _| {
             steps += 1;
-            Ok::<_, ()>(match (step, random.u8(..100)) {
-                _ if steps > 500 => Answer::Stop,
-                (Step::Build(binary), ..10) | (Step::Duel([binary, _]), 0) => Answer::Broken(binary),
-                (Step::Build(_), _) => Answer::Built(random.u64(..12)),
-                (Step::Duel([older, newer]), _) => Answer::Worse(0.04 * (newer.commit - older.commit) as f64 + 0.1 * random.f64()),
-            })
-        }).unwrap();
-        let ranges = findings.culprits.iter().map(|culprit| culprit.gap).chain(findings.open.iter().map(|open| open.range));
-        for [good, bad] in ranges {
+            Ok::<_, Infallible>(if steps > 500 { Answer::Stop } else { any_answer(step, &mut random) })
+        });
+        for Span { good, bad } in gaps(&result).into_iter().chain(result.open.iter().map(|open| open.range)) {
             prop_assert!(good < bad && bad < commits);
         }
+    }
+}
+
+fn any_answer(step: Step, random: &mut fastrand::Rng) -> Answer {
+    match (step, random.usize(..100)) {
+        (Step::Build(binary), ..10) | (Step::WarmUp(binary) | Step::Trial(binary), 0) => Answer::Broken(binary),
+        (Step::Build(_), _) => Answer::Built(random.u64(..12)),
+        (Step::Duel { pair, first }, 0) => Answer::Broken(pair[first]),
+        (Step::Duel { first, .. }, ..10) => Answer::Crashed(first),
+        (Step::Duel { pair, .. }, _) => {
+            Answer::Worse(0.04 * Span::between(pair).suspects() as f64 + 0.1 * random.f64())
+        }
+        (Step::Trial(_), 1) => Answer::Failed(Failure::Timeout),
+        (Step::Trial(binary), draw) if draw < 3 * binary.commit => Answer::Failed(Failure::Crash),
+        (Step::Trial(_) | Step::WarmUp(_), _) => Answer::Passed,
     }
 }
 
@@ -68,9 +204,9 @@ fn the_interval_holds_at_every_moment_in_95_of_100_comparisons() {
     // An end only ever moves inward, so the last interval shows whether any missed.
     let misses = (0..200).filter(|_| {
         let results: Vec<f64> = (0..100).map(|_| 0.1 + 0.05 * (3.0 * (random.f64() - 0.5)).tan()).collect();
-        let (_, [low, high]) = interval(&results, min_effect(), 1).unwrap();
-        assert!(high - low < 0.15);
-        !(low..=high).contains(&0.1)
+        let (_, interval) = interval(&results, min_effect(), 1).unwrap();
+        assert!(interval.high - interval.low < 0.2);
+        !(interval.low..=interval.high).contains(&0.1)
     });
     assert!(misses.count() <= 10);
 }

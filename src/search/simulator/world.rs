@@ -1,13 +1,16 @@
-//! A made-up history, measured on a recording of a real noisy machine.
+//! A made-up history, measured on a made-up machine or on a recording of a real one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
 use std::sync::LazyLock;
 
-use crate::search::{Answer, Binary, Search, Step};
+use crate::search::input::{BisectInput, Direction, PairInput};
+use crate::search::machine::{Answer, Failure, Search, Step};
+use crate::search::pair::{Binary, Pair, Side, Span};
 use crate::stats::normal;
 
-const MOST_BUILDS: usize = 30;
-const MOST_RUNS: usize = 6000;
+pub const MOST_BUILDS: usize = 30;
+pub const MOST_RUNS: usize = 6000;
 const TRACE_ROWS_PER_BUILD: usize = 10;
 
 /// The logarithm of `token_ms` in 600 runs of one binary.
@@ -16,6 +19,7 @@ static TRACE: LazyLock<Vec<f64>> = LazyLock::new(|| {
     rows.map(|row| row.split(',').nth(1).unwrap().parse::<f64>().unwrap().ln()).collect()
 });
 
+/// The noise that every run has.
 #[derive(Clone, Copy, Debug)]
 pub enum Noise {
     /// The trace, to this power.
@@ -24,12 +28,48 @@ pub enum Noise {
     Independent(f64),
 }
 
+/// What a machine does to its runs besides.
+#[derive(Clone, Copy, Debug)]
+pub enum Habit {
+    None,
+    /// Each build's first run takes so many times as long.
+    ColdFirstRun(f64),
+    /// The second run of a duel takes so many times as long.
+    SlowSecondRun(f64),
+    /// This share of the runs takes `factor` times as long.
+    TwoModes {
+        share: f64,
+        factor: f64,
+    },
+    /// Two runs in every four take so many times as long, which is in step with a round of duels.
+    SlowSpells(f64),
+    /// Figures are rounded to multiples of this share of the good end's.
+    Rounding(f64),
+    /// This share of the runs crashes.
+    Crashes(f64),
+}
+
+/// What a commit does to itself and to all later ones.
+#[derive(Clone, Copy, Debug)]
+pub enum Change {
+    /// Every run takes longer by this share.
+    Slower(f64),
+    /// This share of the runs takes twice as long.
+    SlowRuns(f64),
+    /// This share of the runs crashes.
+    Crashes(f64),
+}
+
+/// A kind of history, and the machine that it is measured on.
 #[derive(Clone, Copy, Debug)]
 pub struct Scenario {
     pub commits: usize,
-    pub steps: &'static [f64],
+    /// Each comes with a commit of its own, drawn at random.
+    pub changes: &'static [Change],
+    /// A slowdown that is spread evenly over all commits.
     pub slope: f64,
     pub noise: Noise,
+    pub habit: Habit,
     /// The deviation of each binary's own fixed offset.
     pub layout: f64,
     /// The share of commits that do not build.
@@ -37,60 +77,167 @@ pub struct Scenario {
     pub has_layouts: bool,
 }
 
+pub const BUSY: Scenario = Scenario {
+    commits: 1001,
+    changes: &[],
+    slope: 0.0,
+    noise: Noise::Trace(1.0),
+    habit: Habit::None,
+    layout: 0.0,
+    broken: 0.0,
+    has_layouts: false,
+};
+pub const HALF: Scenario = Scenario { noise: Noise::Trace(0.5), ..BUSY };
+pub const CALM: Scenario = Scenario { noise: Noise::Independent(0.03), ..BUSY };
+/// So little noise makes a few like results look exact.
+pub const QUIET: Scenario = Scenario { noise: Noise::Independent(0.001), ..BUSY };
+pub const EXACT: Scenario = Scenario { noise: Noise::Independent(0.0), ..BUSY };
+
+/// One history, which answers a search's steps and counts what they cost.
 pub struct World {
     scenario: Scenario,
-    /// The first commit at each new level.
-    pub steps: Vec<usize>,
+    /// The commit that brings each of the scenario's changes.
+    pub culprits: Vec<usize>,
     pub broken: Vec<bool>,
-    offsets: HashMap<Binary, f64>,
-    row: usize,
+    /// The layout offset of each binary that was built.
+    pub offsets: HashMap<Binary, f64>,
+    warm: HashSet<Binary>,
+    clock: usize,
     random: fastrand::Rng,
-    pub builds: usize,
+    /// Runs in duels and trials, which leaves out warm-ups.
     pub runs: usize,
+    pub crashes: usize,
 }
 
 impl World {
     pub fn new(scenario: Scenario, seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let last = scenario.commits - 1;
-        let mut steps: Vec<usize> = Vec::new();
-        while steps.len() < scenario.steps.len() {
-            steps.extend(Some(random.usize(1..=last)).filter(|step| !steps.contains(step)));
+        let mut culprits = Vec::new();
+        while culprits.len() < scenario.changes.len() {
+            let commit = random.usize(1..=last);
+            if !culprits.contains(&commit) {
+                culprits.push(commit);
+            }
         }
         let broken = (0..=last).map(|commit| commit != 0 && commit != last && random.f64() < scenario.broken).collect();
-        let row = random.usize(..TRACE.len());
-        Self { scenario, steps, broken, offsets: HashMap::new(), row, random, builds: 0, runs: 0 }
+        let clock = random.usize(..TRACE.len());
+        let (offsets, warm) = (HashMap::new(), HashSet::new());
+        Self { scenario, culprits, broken, offsets, warm, clock, random, runs: 0, crashes: 0 }
     }
 
-    fn run(&mut self, binary: Binary) -> f64 {
-        (self.runs, self.row) = (self.runs + 1, self.row + 1);
-        let steps = self.steps.iter().zip(self.scenario.steps).filter(|(at, _)| **at <= binary.commit);
-        let slope = self.scenario.slope.ln_1p() * binary.commit as f64 / (self.scenario.commits - 1) as f64;
-        let level = steps.map(|(_, size)| size.ln_1p()).sum::<f64>() + slope + self.offsets[&binary];
-        level
-            + match self.scenario.noise {
-                Noise::Trace(power) => power * TRACE[self.row % TRACE.len()],
-                Noise::Independent(deviation) => deviation * normal(&mut self.random),
+    pub fn bisect_input(&mut self) -> BisectInput {
+        BisectInput {
+            weights: vec![1.0; self.scenario.commits],
+            ready: Vec::new(),
+            min_effect: min_effect(),
+            direction: Direction::Worse,
+            has_layouts: self.scenario.has_layouts,
+            is_follow_up: false,
+            seed: self.random.u64(..),
+        }
+    }
+
+    pub fn pair_input(&mut self, cells: usize) -> PairInput {
+        PairInput { min_effect: min_effect(), cells, seed: self.random.u64(..) }
+    }
+
+    /// The smallest gap around each culprit whose ends both build.
+    pub fn true_gaps(&self) -> Vec<Span> {
+        let builds = |commit: &usize| !self.broken[*commit];
+        let around = |culprit: &usize| Span {
+            good: (0..*culprit).rfind(builds).unwrap(),
+            bad: (*culprit..).find(builds).unwrap(),
+        };
+        let mut gaps: Vec<Span> = self.culprits.iter().map(around).collect();
+        gaps.sort_unstable();
+        gaps.dedup();
+        gaps
+    }
+
+    /// The logarithm of one run's figure, or `None` if it crashes.
+    fn run(&mut self, binary: Binary, is_second: bool) -> Option<f64> {
+        self.clock += 1;
+        let Scenario { commits, changes, slope, noise, habit, .. } = self.scenario;
+        let mut level = self.offsets[&binary] + slope.ln_1p() * binary.commit as f64 / (commits - 1) as f64;
+        let mut has_crashed = false;
+        for (change, _) in changes.iter().zip(&self.culprits).filter(|(_, at)| **at <= binary.commit) {
+            match *change {
+                Change::Slower(share) => level += share.ln_1p(),
+                Change::SlowRuns(share) if self.random.f64() < share => level += 2f64.ln(),
+                Change::SlowRuns(_) => {}
+                Change::Crashes(share) => has_crashed |= self.random.f64() < share,
             }
+        }
+        level += match noise {
+            Noise::Trace(power) => power * TRACE[self.clock % TRACE.len()],
+            Noise::Independent(deviation) => deviation * normal(&mut self.random),
+        };
+        match habit {
+            Habit::ColdFirstRun(factor) if self.warm.insert(binary) => level += factor.ln(),
+            Habit::SlowSecondRun(factor) if is_second => level += factor.ln(),
+            Habit::TwoModes { share, factor } if self.random.f64() < share => level += factor.ln(),
+            Habit::SlowSpells(factor) if self.clock % 4 < 2 => level += factor.ln(),
+            Habit::Rounding(unit) => level = ((level.exp() / unit).round() * unit).ln(),
+            Habit::Crashes(share) => has_crashed |= self.random.f64() < share,
+            _ => {}
+        }
+        self.crashes += usize::from(has_crashed);
+        if has_crashed { None } else { Some(level) }
     }
 
-    fn answer(&mut self, step: Step) -> Answer {
+    fn build(&mut self, binary: Binary) -> Answer {
+        if self.offsets.len() == MOST_BUILDS {
+            return Answer::Stop;
+        }
+        self.clock += TRACE_ROWS_PER_BUILD;
+        let offset = self.scenario.layout * normal(&mut self.random);
+        assert!(self.offsets.insert(binary, offset).is_none(), "{binary:?} was built twice");
+        if self.broken[binary.commit] { Answer::Broken(binary) } else { Answer::Built(self.offsets.len() as u64) }
+    }
+
+    fn duel(&mut self, pair: Pair, first: Side) -> Answer {
+        let mut levels = Pair::default();
+        for side in [first, first.other()] {
+            self.runs += 1;
+            match self.run(pair[side], side != first) {
+                Some(level) => levels[side] = level,
+                None => return Answer::Crashed(side),
+            }
+        }
+        Answer::Worse(levels.newer - levels.older)
+    }
+
+    fn trial(&mut self, binary: Binary) -> Answer {
+        if !self.offsets.contains_key(&binary) && self.build(binary) == Answer::Stop {
+            return Answer::Stop;
+        }
+        if self.broken[binary.commit] {
+            return Answer::Failed(Failure::Build);
+        }
+        self.runs += 1;
+        if self.run(binary, false).is_some() { Answer::Passed } else { Answer::Failed(Failure::Crash) }
+    }
+
+    pub fn answer(&mut self, step: Step) -> Answer {
         match step {
-            Step::Build(_) if self.builds == MOST_BUILDS => Answer::Stop,
-            Step::Duel(_) if self.runs == MOST_RUNS => Answer::Stop,
-            Step::Build(binary) => {
-                (self.builds, self.row) = (self.builds + 1, self.row + TRACE_ROWS_PER_BUILD);
-                let offset = self.scenario.layout * normal(&mut self.random);
-                assert!(self.offsets.insert(binary, offset).is_none(), "{binary:?} was built twice");
-                if self.broken[binary.commit] { Answer::Broken(binary) } else { Answer::Built(self.builds as u64) }
+            Step::Build(binary) => self.build(binary),
+            _ if self.runs >= MOST_RUNS => Answer::Stop,
+            Step::WarmUp(binary) => {
+                self.run(binary, false);
+                Answer::Passed
             }
-            Step::Duel([older, newer]) if self.random.bool() => Answer::Worse(-self.run(older) + self.run(newer)),
-            Step::Duel([older, newer]) => Answer::Worse(self.run(newer) - self.run(older)),
+            Step::Duel { pair, first } => self.duel(pair, first),
+            Step::Trial(binary) => self.trial(binary),
         }
     }
 
     pub fn play<T>(&mut self, search: Search<T>) -> T {
-        let Ok(conclusion) = search.run(|step, _| Ok::<_, std::convert::Infallible>(self.answer(step)));
+        let Ok(conclusion) = search.run(|step, _| Ok::<_, Infallible>(self.answer(step)));
         conclusion
     }
+}
+
+pub fn min_effect() -> f64 {
+    0.05f64.ln_1p()
 }

@@ -1,0 +1,101 @@
+//! What a search concludes.
+
+use super::duels::Estimate;
+use super::machine::Halt;
+use super::pair::{Pair, Side, Span};
+use super::tally::Tally;
+
+/// A step that held up when it was measured again.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Culprit {
+    /// The last commit at the old level and the first at the new one.
+    pub gap: Span,
+    /// The commits inside the gap that the budget left untried. All others inside it are broken.
+    pub untried: Vec<usize>,
+    /// The commits that stood for the gap's ends in duels: they have the same code.
+    pub duelled: Span,
+    /// The size of the step, where the metric is a figure.
+    pub estimate: Option<Estimate>,
+    /// All trials of the gap's two ends, where the change is in how often they fail.
+    pub trials: Option<Pair<Tally>>,
+}
+
+/// Why a range has no culprit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OpenReason {
+    /// The budget ran out, or the user interrupted, while a step was being narrowed down.
+    Stopped,
+    /// The same happened before it was known whether the ends differ at all.
+    Unchecked,
+    /// This end of the range does not build or run.
+    BrokenEnd(usize),
+    /// Both ends fail, and neither was shown to fail more often.
+    BothEndsFail,
+    /// The change is spread over many commits.
+    Slope,
+    /// No one commit's step held up when it was measured again.
+    Unconfirmed,
+    /// The step across this span went away, or could not be tried, with the code at other addresses.
+    Layout(Span),
+    /// The ends differ by more than the culprits explain, and no part of the range shows the rest.
+    Unexplained,
+}
+
+/// A range that may hold a change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct OpenRange {
+    pub range: Span,
+    pub reason: OpenReason,
+}
+
+impl OpenRange {
+    /// A range whose ends could not be compared.
+    pub(super) fn unchecked(range: Span, halt: Halt) -> Self {
+        match halt {
+            Halt::Broken(end) => Self { range, reason: OpenReason::BrokenEnd(end.commit) },
+            Halt::Stopped => Self { range, reason: OpenReason::Unchecked },
+        }
+    }
+}
+
+/// What a bisection found. With no culprit and no open range, the ends do not differ in the way asked for.
+#[derive(Clone, Debug, Default)]
+pub struct SearchResult {
+    /// The steps that were found, oldest first.
+    pub culprits: Vec<Culprit>,
+    /// The ranges that are left open, oldest first.
+    pub open: Vec<OpenRange>,
+    /// The difference between the given ends, if they were duelled.
+    pub ends: Option<Estimate>,
+    /// All trials of the given ends, in a search for a failure.
+    pub end_trials: Option<Pair<Tally>>,
+    /// The given ends build to the same code.
+    pub identical: bool,
+    /// Every pair of ordinary builds that was duelled.
+    pub pairs: Vec<(Span, Estimate)>,
+}
+
+/// How the newer of two binaries stands to the older.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PairVerdict {
+    Worse,
+    Better,
+    /// It is not worse by the smallest effect; from `compare`, it is not better by it either.
+    NoChange,
+    /// The two are the same code.
+    Identical,
+    /// This side crashes more often than the other, which makes it the worse one whatever its figures are.
+    CrashesMore(Side),
+    /// This side cannot be measured.
+    Broken(Side),
+    /// The search ended before it could tell.
+    Stopped,
+}
+
+/// What a comparison of two binaries found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PairResult {
+    pub verdict: PairVerdict,
+    /// Each side's runs in duels, and how many of them crashed.
+    pub runs: Pair<Tally>,
+}

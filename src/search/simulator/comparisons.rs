@@ -1,0 +1,138 @@
+//! How often `check` and `compare` give each verdict.
+
+use super::settings;
+use super::world::Change::{Crashes, SlowRuns, Slower};
+use super::world::{BUSY, CALM, Change, EXACT, HALF, Habit, Noise, QUIET, Scenario, World};
+use crate::search::compare::{check, compare};
+use crate::search::input::PairInput;
+use crate::search::machine::Search;
+use crate::search::pair::Side;
+use crate::search::result::{PairResult, PairVerdict};
+
+type Judge = fn(PairInput) -> Search<PairResult>;
+
+const MACHINES: &[(&str, Scenario)] = &[
+    ("recorded noise", BUSY),
+    ("half noise", HALF),
+    ("independent 3% noise", CALM),
+    ("exact metric", EXACT),
+    ("quiet, first run 1.3 times", Scenario { habit: Habit::ColdFirstRun(1.3), ..QUIET }),
+    ("quiet, first run 3 times", Scenario { habit: Habit::ColdFirstRun(3.0), ..QUIET }),
+    ("quiet, second run 8% slower", Scenario { habit: Habit::SlowSecondRun(1.08), ..QUIET }),
+    ("quiet, two modes", Scenario { habit: Habit::TwoModes { share: 0.15, factor: 1.3 }, ..QUIET }),
+    ("quiet, two runs in four 8% slower", Scenario { habit: Habit::SlowSpells(1.08), ..QUIET }),
+    ("independent 3% noise, rounded to 10%", Scenario { habit: Habit::Rounding(0.1), ..CALM }),
+    ("quiet, 30% of runs crash", Scenario { habit: Habit::Crashes(0.3), ..QUIET }),
+    ("quiet, 70% of runs crash", Scenario { habit: Habit::Crashes(0.7), ..QUIET }),
+];
+
+/// How many trials ended in each way, and their mean cost.
+#[derive(Debug, Default)]
+struct Verdicts {
+    worse: u64,
+    no_change: u64,
+    other: u64,
+    runs: f64,
+}
+
+fn play(judge: Judge, machine: Scenario, changes: &'static [Change], cells: usize, seed: u64) -> (PairResult, usize) {
+    let mut world = World::new(Scenario { commits: 2, changes, ..machine }, seed);
+    let input = world.pair_input(cells);
+    (world.play(judge(input)), world.runs)
+}
+
+fn verdicts(judge: Judge, machine: Scenario, changes: &'static [Change], trials: u64) -> Verdicts {
+    let mut verdicts = Verdicts::default();
+    for seed in 0..trials {
+        let (result, runs) = play(judge, machine, changes, 1, seed);
+        match result.verdict {
+            PairVerdict::Worse | PairVerdict::CrashesMore(Side::Newer) => verdicts.worse += 1,
+            PairVerdict::NoChange => verdicts.no_change += 1,
+            _ => verdicts.other += 1,
+        }
+        verdicts.runs += runs as f64 / trials as f64;
+    }
+    verdicts
+}
+
+#[test]
+#[ignore = "the full benchmark: run scripts/bench-search.sh"]
+fn benchmark_of_check_errs_at_most_twice_in_1000() {
+    println!(
+        "\n| Machine | Equal builds: `regressed` | Equal builds: `cannot-tell` | Runs | 5% slower: `good` | 30% of runs twice as slow: `good` |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|");
+    let trials = settings::trials(5000);
+    let mut missed = Vec::new();
+    for (name, machine) in MACHINES.iter().filter(|(name, _)| settings::is_wanted(name)) {
+        let Verdicts { worse, other, runs, .. } = verdicts(check, *machine, &[], trials);
+        let missed_steps = verdicts(check, *machine, &[Slower(0.05)], trials).no_change;
+        let missed_slow_runs = verdicts(check, *machine, &[SlowRuns(0.3)], trials).no_change;
+        println!("| {name} | {worse} | {other} | {runs:.0} | {missed_steps} | {missed_slow_runs} |");
+        if worse.max(missed_steps).max(missed_slow_runs) > trials.div_ceil(500) {
+            missed.push(name);
+        }
+    }
+    assert!(missed.is_empty(), "missed: {missed:?}");
+}
+
+#[test]
+fn check_passes_equal_builds_and_fails_slow_runs_on_every_machine() {
+    for (name, machine) in MACHINES {
+        let trials = if matches!(machine.noise, Noise::Trace(_)) { 10 } else { 60 };
+        let equal = verdicts(check, *machine, &[], trials);
+        assert!(equal.worse <= 1 && equal.no_change >= trials / 2, "{name}: {equal:?}");
+        let slow = verdicts(check, *machine, &[SlowRuns(0.3)], trials);
+        assert!(slow.no_change <= 1 && slow.worse >= trials / 2, "{name}: {slow:?}");
+    }
+}
+
+#[test]
+fn compare_and_check_tell_a_step_from_none_on_a_busy_machine() {
+    for judge in [compare, check] {
+        assert_eq!(verdicts(judge, HALF, &[Slower(0.1)], 10).worse, 10);
+        assert_eq!(verdicts(judge, HALF, &[], 10).no_change, 10);
+    }
+}
+
+#[test]
+fn compare_sees_a_change_in_how_often_runs_are_slow() {
+    for machine in [EXACT, QUIET, CALM] {
+        assert_eq!(verdicts(compare, machine, &[SlowRuns(0.3)], 30).worse, 30);
+    }
+}
+
+#[test]
+fn a_side_that_crashes_more_is_worse_and_one_that_never_runs_is_broken() {
+    for judge in [compare, check] {
+        for seed in 0..20 {
+            let (flaky, _) = play(judge, QUIET, &[Crashes(0.3)], 1, seed);
+            assert_eq!(flaky.verdict, PairVerdict::CrashesMore(Side::Newer), "seed {seed}");
+            assert!(flaky.runs.older.failures == 0 && flaky.runs.newer.failures >= 4);
+            assert_eq!(play(judge, QUIET, &[Crashes(1.0)], 1, seed).0.verdict, PairVerdict::Broken(Side::Newer));
+        }
+    }
+}
+
+/// Of `trials` suites of 20 unchanged cells, how many `check` fails.
+fn false_alarms_in_suites(machine: Scenario, trials: u64) -> usize {
+    let is_alarm = |seed: u64| play(check, machine, &[], 20, seed).0.verdict == PairVerdict::Worse;
+    (0..trials).filter(|trial| (0..20).any(|cell| is_alarm(20 * trial + cell))).count()
+}
+
+#[test]
+fn check_on_a_suite_of_20_unchanged_cells_fails_at_most_once_in_100() {
+    assert!(false_alarms_in_suites(CALM, 100) <= 1);
+}
+
+#[test]
+#[ignore = "the full benchmark: run scripts/bench-search.sh"]
+fn benchmark_of_false_alarms_in_a_suite() {
+    let trials = settings::trials(1000);
+    println!();
+    for (name, machine) in MACHINES[..3].iter().filter(|(name, _)| settings::is_wanted(name)) {
+        let count = false_alarms_in_suites(*machine, trials);
+        println!("check on 20 unchanged cells, {name}: {count} false alarms in {trials} trials");
+        assert!(count as u64 <= trials.div_ceil(100));
+    }
+}
