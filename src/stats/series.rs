@@ -260,6 +260,12 @@ mod tests {
     }
 
     #[test]
+    fn exact_steps_close_together_stay_steps() {
+        let shape = shape_of([10.0, 10.0, 20.0, 20.0, 60.0, 60.0, 90.0, 90.0], 2);
+        assert_eq!(Vec::from_iter(shape.steps.iter().map(|step| step.to)), [2, 4, 6]);
+    }
+
+    #[test]
     fn a_step_on_a_slope_is_not_counted_twice() {
         let level = |index: i32| 1.01f64.powi(index) * if index < 20 { 10.0 } else { 20.0 };
         let shape = shape_of((0..40).map(level), 1);

@@ -54,7 +54,6 @@ pub fn explains_step(points: &[f64], stairs: &[usize], index: usize) -> bool {
     let sums = Sums::of(&points);
     let ramp = sums.best_ramp();
     let passes_through = ramp.first < index && index <= ramp.last && ramp.last - ramp.first >= FEWEST_POINTS;
-    let variance = ramp.residuals(&points).iter().map(|residual| residual.powi(2)).sum::<f64>() / points.len() as f64;
 
     // A slope may have a true step in it, which shows as one gap far wider than the others.
     let gaps = gaps(&points);
@@ -65,6 +64,9 @@ pub fn explains_step(points: &[f64], stairs: &[usize], index: usize) -> bool {
     let stairs_on_ramp = stairs.iter().filter(|stair| ramp.first < **stair && **stair <= ramp.last).count();
     let is_enough = stairs_on_ramp == 1 && by_stairs > ENOUGH_FOR_A_STEP * ramp.explained;
 
+    // The noise is judged around the stairs, so that those which fit exactly are never dropped.
+    let squares: f64 = points.iter().map(|point| (point - sums.mean).powi(2)).sum();
+    let variance = (squares - by_stairs) / points.len() as f64;
     // A ramp has more freedom than one stair, but less than several.
     let handicap = BETTER_FIT * (2.0 - stairs.len() as f64) * variance;
     passes_through && !is_a_jump && !is_enough && ramp.explained > by_stairs + handicap
@@ -114,7 +116,9 @@ fn without_spikes(points: &[f64]) -> Vec<f64> {
     let typical_gap = median(&gaps(points)).unwrap_or(0.0);
     let reach = SPIKE * typical_gap * MAD_TO_SD / 2f64.sqrt();
     let pulled_in = |(index, point): (usize, &f64)| {
-        let around = &points[index.saturating_sub(2)..points.len().min(index + 3)];
+        // A window with more points on one side would bend the ends of a slope.
+        let radius = index.min(points.len() - 1 - index).min(2);
+        let around = &points[index - radius..=index + radius];
         let centre = median(around).unwrap_or(*point);
         point.max(centre - reach).min(centre + reach)
     };
