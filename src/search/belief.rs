@@ -9,8 +9,6 @@ use super::tester::PairTester;
 const LAYOUT_SHARE: f64 = 0.2;
 /// A pair needs more duels while spikes could have made its estimate this often.
 const SETTLED_CHANCE: f64 = 1e-4;
-/// A pair is evidence of a slope only if spikes could have made its estimate less often than this.
-const SPREAD_CHANCE: f64 = 0.02;
 
 /// What the duels of one pair say.
 struct Evidence {
@@ -129,10 +127,7 @@ impl Belief {
     pub fn is_spread(&self) -> bool {
         let gaps = self.chances.nodes.len() - 1;
         let Some(whole) = self.estimate(Pair { older: 0, newer: gaps }) else { return false };
-        let is_small = |estimate: Estimate| {
-            let could_be_spikes = self.chance_of_error.powf(estimate.duels as f64) > SPREAD_CHANCE;
-            !could_be_spikes && estimate.size + estimate.error() < whole.size / 2.0
-        };
+        let is_small = |estimate: Estimate| estimate.size + estimate.error() < whole.size / 2.0;
         (0..gaps).all(|gap| self.evidence.iter().any(|pair| pair.spans(gap) && is_small(pair.estimate)))
     }
 }

@@ -9,6 +9,7 @@ use super::pair::Span;
 use super::range::{RangeOutcome, RangeSearch};
 use super::result::{OpenRange, OpenReason, SearchResult};
 use super::tester::{FailsBy, Odds, PairTester};
+use crate::stats::sorted;
 
 /// Do the given ends really differ?
 const FIRST_GATE: Odds = Odds { to_pass: 100.0, to_fail: 100.0, fails_by: FailsBy::BetAndTails };
@@ -83,7 +84,9 @@ impl Bisection {
         let Some(sign) = sign else { return Ok(()) };
         self.explain(range, sign).await;
         // Without a culprit, the verdict rests on the ends' difference, which must then pass its test after all.
-        if plain.is_some() && self.result.culprits.is_empty() && self.gate(range, FIRST_GATE).await == Ok(None) {
+        let has_broken_end = self.result.open.iter().any(|open| matches!(open.reason, OpenReason::BrokenEnd(_)));
+        let needs_test = plain.is_some() && self.result.culprits.is_empty() && !has_broken_end;
+        if needs_test && self.gate(range, FIRST_GATE).await == Ok(None) {
             self.result.open.clear();
         } else {
             self.report_remainder(range, sign);
@@ -97,7 +100,7 @@ impl Bisection {
         while self.tester.results(range.ends()).len() < PLAIN_DUELS {
             self.tester.duel(range.ends()).await?;
         }
-        let results = crate::stats::sorted(self.tester.results(range.ends()).iter().copied());
+        let results = sorted(self.tester.results(range.ends()).iter().copied());
         let (lowest, highest) = (results[0], results[results.len() - 1]);
         let towers = |sign: &f64| {
             let least = (sign * lowest).min(sign * highest);
@@ -168,9 +171,10 @@ impl Bisection {
         };
         let count = |reason: OpenReason| open.iter().filter(|open| open.reason == reason).count();
         let is_finished = count(OpenReason::Slope) + count(OpenReason::Unconfirmed) == open.len();
-        let has_only_small_steps = open.is_empty() || (is_finished && count(OpenReason::Slope) > 0);
-        // Two parts may be two steps, but three are taken for a slope.
-        let is_slope = self.splits >= splits_before + 2
+        let has_slope = count(OpenReason::Slope) > 0;
+        let has_only_small_steps = open.is_empty() || (is_finished && has_slope);
+        // Two parts may be two steps. Three are taken for a slope, unless the search stopped before it knew any.
+        let is_slope = (self.splits >= splits_before + 2 && (is_finished || has_slope))
             || (has_only_small_steps && parts.iter().all(rises))
             || Belief::new(&self.tester, &self.candidates, range, sign).is_some_and(|belief| belief.is_spread());
         if is_slope {

@@ -32,13 +32,16 @@ pub fn compare(input: PairInput) -> Search<PairResult> {
         let odds = COMPARE_ODDS * input.cells as f64;
         loop {
             tester.round(PAIR).await?;
-            if let Some(side) = Side::BOTH.into_iter().find(|side| crashes_more(tester, *side, odds)) {
-                return Ok(PairVerdict::CrashesMore(side));
+            if crashes_more(tester, Side::Newer, odds) {
+                return Ok(PairVerdict::CrashesMore(Side::Newer));
             }
-            if !Side::BOTH.into_iter().any(|side| may_crash_more(tester, side))
-                && let Some(verdict) = judge_figures(tester.results(PAIR), input)
-            {
-                return Ok(verdict);
+            // Either kind of regression outweighs an improvement of the other kind.
+            match judge_figures(tester.results(PAIR), input) {
+                None => {}
+                Some(PairVerdict::Worse) => return Ok(PairVerdict::Worse),
+                Some(_) if crashes_more(tester, Side::Older, odds) => return Ok(PairVerdict::CrashesMore(Side::Older)),
+                Some(_) if may_crash_more(tester, Side::Older) || may_crash_more(tester, Side::Newer) => {}
+                Some(verdict) => return Ok(verdict),
             }
         }
     })
@@ -76,8 +79,8 @@ pub fn check(input: PairInput) -> Search<PairResult> {
                 return Ok(PairVerdict::CrashesMore(Side::Newer));
             }
             match tester.settle(PAIR, &mut test, round) {
-                Some(true) if !tester.is_too_small(PAIR) => return Ok(PairVerdict::Worse),
-                Some(_) => are_figures_good = true,
+                Some(true) => return Ok(PairVerdict::Worse),
+                Some(false) => are_figures_good = true,
                 None => {}
             }
         }

@@ -166,7 +166,7 @@ impl FailureSearch {
                 && !is_confirmed
                 && let Some(place) = chances.most_doubtful()
             {
-                self.trial(chances.nodes[place].representative).await
+                self.clarify(chances.nodes[place].representative).await
             } else if may_build && let Some(commit) = self.candidates.next_to_build(gap) {
                 self.trial(commit).await
             } else if is_confirmed {
@@ -191,6 +191,19 @@ impl FailureSearch {
             }
         }
         self.leave_open(self.range, OpenReason::Unconfirmed);
+    }
+
+    /// Tries a commit that could lie on either side of the step. Once its own rate
+    /// is known, the doubt is about the rates of the others, so one of them is tried too.
+    async fn clarify(&mut self, commit: usize) -> Result<(), Halt> {
+        self.trial(commit).await?;
+        let others = self.candidates.nodes(self.range).iter().map(|node| node.representative);
+        if self.tally(commit).runs >= PASSES_TO_CLEAR
+            && let Some(least_tried) = others.min_by_key(|other| self.tally(*other).runs)
+        {
+            self.trial(least_tried).await?;
+        }
+        Ok(())
     }
 
     fn name(&mut self, gap: Span) {

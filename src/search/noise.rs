@@ -80,7 +80,8 @@ impl Noise {
             return 0.0;
         }
         let of_one_duel = self.sorted.iter().map(|gap| gap * gap).sum::<f64>() / (2 * self.sorted.len().max(1)) as f64;
-        (of_one_duel - self.scale().powi(2)).max(0.0) * 0.6f64.powi(duels as i32 - 1)
+        // Noise without spikes has a deviation of up to about 1.3 times the scale.
+        (of_one_duel - (1.3 * self.scale()).powi(2)).max(0.0) * 0.6f64.powi(duels as i32 - 1)
     }
 
     /// Whether no noise as large as `size` has been seen, in enough duels to say so.

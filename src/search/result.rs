@@ -84,7 +84,8 @@ pub enum PairVerdict {
     NoChange,
     /// The two are the same code.
     Identical,
-    /// This side crashes more often than the other, which makes it the worse one whatever its figures are.
+    /// This side crashes more often than the other, which makes it the worse one.
+    /// The older side is named only if the newer one's figures are not worse.
     CrashesMore(Side),
     /// This side cannot be measured.
     Broken(Side),

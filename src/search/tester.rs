@@ -15,6 +15,8 @@ use super::tally::Tally;
 const CRASHES_AT_FIRST: usize = 3;
 /// The same for the first pair. Those two were given, so no other can stand in for them.
 const CRASHES_AT_FIRST_IF_GIVEN: usize = 5;
+/// The same once any binary has both run and crashed, which shows that crashes come and go.
+const CRASHES_AT_FIRST_IF_FLAKY: usize = 10;
 /// A binary that has run is broken after so many crashes in a row.
 const CRASHES_IN_A_ROW: usize = 25;
 /// Duels after which an estimate can be trusted although the noise has spikes.
@@ -131,11 +133,14 @@ impl PairTester {
     }
 
     fn count_crash(&mut self, binary: Binary) -> Result<(), Halt> {
+        let is_any_flaky = self.runs.values().any(|runs| runs.tally.passes() > 0 && runs.tally.failures > 0);
         let runs = self.runs.entry(binary).or_default();
         runs.tally.count(true);
         runs.crashes_in_a_row += 1;
         let limit = if runs.tally.passes() > 0 {
             CRASHES_IN_A_ROW
+        } else if is_any_flaky {
+            CRASHES_AT_FIRST_IF_FLAKY
         } else if self.pairs.is_empty() {
             CRASHES_AT_FIRST_IF_GIVEN
         } else {
@@ -197,39 +202,44 @@ impl PairTester {
         test.stake_on_less *= round.payoff(-sign, -effect, effect);
         let estimate = self.estimate(pair)?.signed(sign);
         let is_large = estimate.size >= effect / 2.0;
-        let has_passed = is_large && test.stake_on_some >= odds.to_pass;
-        let mut has_failed = !is_large && test.stake_on_less >= odds.to_fail;
-        match odds.fails_by {
-            FailsBy::Estimate => has_failed = !is_large && self.looks_smaller(estimate, test),
-            FailsBy::Bet => {}
-            FailsBy::BetAndTails if has_passed && !self.is_too_small(pair) => {}
+        let is_shown = is_large && test.stake_on_some >= odds.to_pass;
+        let is_less = test.stake_on_less >= odds.to_fail;
+        let (has_passed, has_failed) = match odds.fails_by {
+            FailsBy::Estimate => (is_shown, !is_large && self.looks_smaller(estimate, test)),
+            FailsBy::Bet => (is_shown, !is_large && is_less),
             FailsBy::BetAndTails => {
-                if !self.are_tails_clear(pair, test, has_passed || has_failed) {
-                    return None;
+                // A difference that looks too small to matter is dismissed only at the test's own odds.
+                let matters = is_large && !self.is_too_small(pair);
+                if is_shown && matters {
+                    return Some(true);
                 }
+                self.count_slow_runs(pair, test);
+                (false, !matters && is_less && self.are_slow_runs_ruled_out(pair, test))
             }
-        }
+        };
         (has_passed || has_failed).then_some(has_passed)
     }
 
-    /// Whether the pair's far results hide no change. If they show one, they count in full from now on.
-    fn are_tails_clear(&mut self, pair: Pair, test: &mut Test, is_decided: bool) -> bool {
-        let results = self.results(pair);
-        // Looking after every round of a long test would be quadratic.
-        if !is_decided && !results.len().is_multiple_of(8) {
-            return false;
-        }
+    fn tails(&self, pair: Pair, sign: f64) -> Tails {
         let typical = self.estimate(pair).map_or(0.0, |estimate| estimate.size);
-        let tails = Tails::new(results, typical, test.sign, self.min_effect);
-        if let Some(size) = tails.slow_runs()
+        Tails::new(self.results(pair), typical, sign, self.min_effect)
+    }
+
+    fn are_slow_runs_ruled_out(&self, pair: Pair, test: &Test) -> bool {
+        self.tails(pair, test.sign).rule_out_slow_runs(test.odds.to_fail)
+    }
+
+    /// If the pair's far results lie on one side, they are no spikes, and count in full from now on.
+    fn count_slow_runs(&mut self, pair: Pair, test: &mut Test) {
+        // Looking after every round of a long test would be quadratic.
+        if self.results(pair).len().is_multiple_of(8)
+            && let Some(size) = self.tails(pair, test.sign).slow_runs()
             && size > 4.0 * self.noise.scale()
         {
             self.noise.widen(size);
             self.pairs.values_mut().for_each(|duels| duels.rescale(&self.noise));
             test.stake_on_less = 1.0;
-            return false;
         }
-        tails.rule_out_slow_runs(test.odds.to_fail)
     }
 
     /// Whether the estimate or the bet makes the test's effect unlikely.

@@ -20,6 +20,7 @@ mod report;
 mod sensors;
 mod server;
 mod shards;
+mod statistics;
 mod suites;
 mod surface;
 mod sweep;

@@ -2,7 +2,7 @@
 
 use super::settings;
 use super::world::Change::{Crashes, SlowRuns, Slower};
-use super::world::{BUSY, CALM, Change, EXACT, HALF, Habit, QUIET, Scenario, World};
+use super::world::{BUSY, CALM, Change, EXACT, HALF, Habit, MOST_BUILDS, MOST_RUNS, QUIET, Scenario, World};
 use crate::search::bisect::bisect;
 use crate::search::failure::bisect_failure;
 use crate::search::pair::Span;
@@ -51,7 +51,8 @@ const TABLE: &[Row] = &[
     row("10%, a tenth broken", Scenario { changes: TEN, broken: 0.1, ..BUSY }, 98.0, 1.0, 14.5, 1530.0),
     row("two 10% steps", with(&[Slower(0.1), Slower(0.1)], BUSY), 93.0, 1.0, 22.5, 2750.0),
     row("no step", BUSY, 97.0, 0.5, 2.6, 520.0),
-    row("even 20% slope", Scenario { slope: 0.2, ..BUSY }, 75.0, 0.5, 22.0, 5850.0),
+    row("even 20% slope", Scenario { slope: 0.2, ..BUSY }, 80.0, 0.5, 21.5, 5930.0),
+    row("even 20% slope, independent 3% noise", Scenario { slope: 0.2, ..CALM }, 80.0, 0.5, 21.5, 3000.0),
     row("10%, layout 1%", with(TEN, LAYOUT_1), 95.0, 1.0, 14.3, 2055.0),
     row("no step, layout 1%", LAYOUT_1, 89.0, 0.5, 3.7, 950.0),
     row("5%, layout 1%", with(FIVE, LAYOUT_1), 35.0, 2.5, 16.5, 5000.0),
@@ -157,6 +158,14 @@ fn a_sample_of_each_scenario_is_near_its_targets() {
             && score.wrong <= row.most_wrong + slack(row.most_wrong);
         let is_cheap = score.builds <= row.most_builds * 1.25 && score.runs <= row.most_runs * 1.5;
         assert!(is_right && is_cheap, "{}: {score:?}", row.name);
+    }
+}
+
+#[test]
+fn every_target_can_be_missed() {
+    for row in TABLE {
+        let is_within_budget = row.most_builds < MOST_BUILDS as f64 && row.most_runs < MOST_RUNS as f64;
+        assert!(row.least_exact > 0.0 && is_within_budget, "{}", row.name);
     }
 }
 

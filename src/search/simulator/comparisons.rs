@@ -1,11 +1,13 @@
 //! How often `check` and `compare` give each verdict.
 
+use std::convert::Infallible;
+
 use super::settings;
 use super::world::Change::{Crashes, SlowRuns, Slower};
-use super::world::{BUSY, CALM, Change, EXACT, HALF, Habit, Noise, QUIET, Scenario, World};
+use super::world::{BUSY, CALM, Change, EXACT, HALF, Habit, Noise, QUIET, Scenario, World, min_effect};
 use crate::search::compare::{check, compare};
 use crate::search::input::PairInput;
-use crate::search::machine::Search;
+use crate::search::machine::{Answer, Search, Step};
 use crate::search::pair::Side;
 use crate::search::result::{PairResult, PairVerdict};
 
@@ -111,6 +113,23 @@ fn a_side_that_crashes_more_is_worse_and_one_that_never_runs_is_broken() {
             assert!(flaky.runs.older.failures == 0 && flaky.runs.newer.failures >= 4);
             assert_eq!(play(judge, QUIET, &[Crashes(1.0)], 1, seed).0.verdict, PairVerdict::Broken(Side::Newer));
         }
+    }
+}
+
+#[test]
+fn compare_calls_a_crash_fix_better_unless_it_is_slower() {
+    for (slowdown, expected) in [(0.0, PairVerdict::CrashesMore(Side::Older)), (0.2, PairVerdict::Worse)] {
+        let mut duels = 0;
+        let Ok(result) = compare(PairInput { min_effect: min_effect(), cells: 1, seed: 1 }).run(|step, _| {
+            duels += usize::from(matches!(step, Step::Duel { .. }));
+            Ok::<_, Infallible>(match step {
+                Step::Build(binary) => Answer::Built(binary.commit as u64),
+                Step::Duel { .. } if duels % 3 != 0 => Answer::Crashed(Side::Older),
+                Step::Duel { .. } => Answer::Worse(slowdown),
+                _ => Answer::Passed,
+            })
+        });
+        assert_eq!(result.verdict, expected);
     }
 }
 

@@ -89,6 +89,33 @@ proptest! {
     }
 
     #[test]
+    fn one_wild_duel_does_not_change_the_culprit(wild in 0..24usize, error in -1.0..1.0, seed: u64) {
+        let mut world = World::new(Scenario { commits: 100, changes: &[Slower(0.1)], ..QUIET }, seed);
+        let mut duels = 0;
+        let Ok(result) = bisect(world.bisect_input()).run(|step, _| {
+            let mut answer = world.answer(step);
+            if let Answer::Worse(size) = &mut answer {
+                if duels == wild {
+                    *size += error;
+                }
+                duels += 1;
+            }
+            Ok::<_, Infallible>(answer)
+        });
+        prop_assert_eq!(gaps(&result), world.true_gaps());
+    }
+
+    #[test]
+    fn one_stray_crash_does_not_change_the_culprit(stray in 0..30usize, seed: u64) {
+        let mut world = World::new(Scenario { commits: 100, changes: &[Crashes(1.0)], ..EXACT }, seed);
+        let Ok(result) = bisect_failure(world.bisect_input()).run(|step, _| {
+            let answer = world.answer(step);
+            Ok::<_, Infallible>(if world.runs == stray { Answer::Failed(Failure::Crash) } else { answer })
+        });
+        prop_assert_eq!(gaps(&result), world.true_gaps());
+    }
+
+    #[test]
     fn what_the_culprits_leave_over_is_reported(commits in 4..12usize, seed: u64) {
         let changes = &[Slower(0.03), Slower(0.3), Slower(0.03)];
         let mut world = World::new(Scenario { commits, changes, ..EXACT }, seed);
