@@ -9,6 +9,8 @@ use super::tester::PairTester;
 const LAYOUT_SHARE: f64 = 0.2;
 /// A pair needs more duels while spikes could have made its estimate this often.
 const SETTLED_CHANCE: f64 = 1e-4;
+/// Among so many duels, one spike is outvoted.
+const DUELS_TO_OUTVOTE_ONE: usize = 3;
 
 /// What the duels of one pair say.
 struct Evidence {
@@ -90,6 +92,26 @@ impl Belief {
 
     fn estimate(&self, places: Pair<usize>) -> Option<Estimate> {
         self.evidence.iter().find(|pair| pair.places == places).map(|pair| pair.estimate)
+    }
+
+    /// The pairs with so few duels that one spike could have made their estimates.
+    fn thin(&self) -> impl Iterator<Item = &Evidence> {
+        self.evidence.iter().filter(|pair| pair.estimate.duels < DUELS_TO_OUTVOTE_ONE)
+    }
+
+    /// A pair that rests on one or two duels.
+    pub fn thin_pair(&self) -> Option<Pair> {
+        self.thin().next().map(|pair| self.pair(pair.places))
+    }
+
+    /// A pair that rests on one or two duels, and that no single step between the ends could explain.
+    pub fn surprising_pair(&self) -> Option<Pair> {
+        let whole = self.estimate(Pair { older: 0, newer: self.chances.nodes.len() - 1 })?;
+        let is_surprising = |Evidence { estimate, .. }: &&Evidence| {
+            let margin = 4.0 * (estimate.variance + whole.variance + self.allowance).sqrt();
+            estimate.size < -margin || estimate.size > whole.size + margin
+        };
+        self.thin().find(is_surprising).map(|pair| self.pair(pair.places))
     }
 
     pub fn second_steps(&self) -> impl Iterator<Item = SecondStep> {

@@ -51,7 +51,7 @@ fn judge_figures(results: &[f64], PairInput { min_effect, cells, .. }: PairInput
     let (estimate, interval) = interval(results, min_effect, cells)?;
     // A small difference that is certain may still be layout, or too small to matter.
     let is_beyond = |end: f64, size: f64| end > min_effect / 5.0 && size >= min_effect / 2.0;
-    let is_clear = |sign: f64| Tails::new(results, estimate.size, sign, min_effect).rule_out_slow_runs(CHECK_ODDS);
+    let is_clear = |sign: f64| Tails::new(results, sign, min_effect).rule_out_slow_runs(CHECK_ODDS);
     if interval.is_within(0.99 * min_effect) {
         (is_clear(1.0) && is_clear(-1.0)).then_some(PairVerdict::NoChange)
     } else if is_beyond(interval.low, estimate.size) {

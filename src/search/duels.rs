@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::noise::Noise;
-use crate::stats::median;
+use crate::stats::{mean, median};
 
 /// Stopping when a test passes makes an estimate look surer than it is.
 const WIDENING: f64 = 1.2;
@@ -96,12 +96,14 @@ impl Duels {
             return known;
         }
         let mut size = median(&self.results).unwrap_or_default();
+        // A few like results make the noise look tiny for a while, and must not outweigh all that follow.
+        let least_scale = mean(&self.scales).unwrap_or_default() / 2.0;
         let mut total_weight = 0.0;
         for _ in 0..5 {
             let mut sum = 0.0;
             total_weight = 0.0;
             for (result, scale) in self.results.iter().zip(&self.scales) {
-                let weight = 5.0 / (4.0 * scale * scale + (result - size).powi(2));
+                let weight = 5.0 / (4.0 * scale.max(least_scale).powi(2) + (result - size).powi(2));
                 sum += weight * result;
                 total_weight += weight;
             }

@@ -16,13 +16,13 @@ pub fn interval(results: &[f64], min_effect: f64, cells: usize) -> Option<(Estim
     if results.is_empty() {
         return None;
     }
-    let (mut estimate, mut rounds) = replay(results, Noise::new(min_effect));
-    let slow_runs = |sign: f64| Tails::new(results, estimate.size, sign, min_effect).slow_runs();
-    if let Some(size) = slow_runs(1.0).or_else(|| slow_runs(-1.0)) {
-        let mut noise = Noise::new(min_effect);
-        noise.widen(size);
-        (estimate, rounds) = replay(results, noise);
+    let mut noise = Noise::new(min_effect);
+    for sign in [1.0, -1.0] {
+        if let Some(size) = Tails::new(results, sign, min_effect).slow_runs() {
+            noise.widen(size);
+        }
     }
+    let (estimate, rounds) = replay(results, noise);
     let odds = ODDS * cells as f64;
     let low = highest_exceeded(&rounds, 1.0, min_effect, odds).min(estimate.size);
     let high = (-highest_exceeded(&rounds, -1.0, min_effect, odds)).max(estimate.size);

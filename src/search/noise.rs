@@ -59,8 +59,13 @@ impl Noise {
     }
 
     /// From now on, results that lie `size` from the rest count in full, and not as spikes.
-    pub fn widen(&mut self, size: f64) {
-        self.least_scale = self.least_scale.max(size / 2.0);
+    /// Returns whether they did not already.
+    pub fn widen(&mut self, size: f64) -> bool {
+        let is_news = size > 3.0 * self.least_scale;
+        if is_news {
+            self.least_scale = size / 2.0;
+        }
+        is_news
     }
 
     pub fn is_known(&self) -> bool {

@@ -91,6 +91,12 @@ impl<'a> RangeSearch<'a> {
         let chance = belief.chances.chance();
         self.tester.mailbox.show("narrowing", gap, Some(chance));
 
+        // Once a suspect has been cleared, any early duel may be what led to it.
+        let doubted = if self.failed_confirmations > 0 { belief.thin_pair() } else { belief.surprising_pair() };
+        if let Some(pair) = doubted {
+            self.tester.duel(pair).await?;
+            return Ok(None);
+        }
         if let Some(second) = belief.second_steps().find(|second| !self.tried_splits.contains(&second.pair)) {
             self.tried_splits.insert(second.pair);
             let effect = second.size.max(self.tester.min_effect);

@@ -16,6 +16,8 @@ pub struct Tails {
     /// How far out each of those in the direction asked for lies.
     with: Vec<f64>,
     against: usize,
+    /// How far from the typical result half of them lie.
+    spread: f64,
     duels: usize,
     /// The plain mean of all results, in the direction asked for.
     mean: f64,
@@ -23,14 +25,17 @@ pub struct Tails {
 }
 
 impl Tails {
-    /// `typical` is the pair's estimate, and `sign` the direction.
-    pub fn new(results: &[f64], typical: f64, sign: f64, min_effect: f64) -> Self {
+    /// `sign` is the direction asked for.
+    pub fn new(results: &[f64], sign: f64, min_effect: f64) -> Self {
+        let typical = median(results).unwrap_or_default();
         let distances: Vec<f64> = results.iter().map(|result| (result - typical).abs()).collect();
-        let far = (3.0 * median(&distances).unwrap_or_default()).max(1.5 * min_effect);
+        let spread = median(&distances).unwrap_or_default();
+        let far = (3.0 * spread).max(1.5 * min_effect);
         let offsets = || results.iter().map(|result| sign * (result - typical));
         Self {
             with: offsets().filter(|offset| *offset > far).collect(),
             against: offsets().filter(|offset| *offset < -far).count(),
+            spread,
             duels: results.len(),
             mean: sign * mean(results).unwrap_or_default(),
             min_effect,
@@ -51,11 +56,12 @@ impl Tails {
         stake >= odds && self.mean < self.min_effect
     }
 
-    /// How far out the far results lie, if they are on one side and add up to a change that matters.
+    /// How far out the far results lie, if they are on one side, stand apart from the rest and add up to a change that matters.
     pub fn slow_runs(&self) -> Option<f64> {
         let size = median(&self.with)?;
         let excess = self.with.len().saturating_sub(self.against);
-        if size * excess as f64 / (self.duels as f64) < self.min_effect / 2.0 {
+        let effect = size * excess as f64 / self.duels as f64;
+        if size < 6.0 * self.spread || effect < self.min_effect / 2.0 {
             return None;
         }
         let tosses = Binomial::new(0.5, (self.with.len() + self.against) as u64).ok()?;

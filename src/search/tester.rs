@@ -46,13 +46,15 @@ pub struct Test {
     sign: f64,
     effect: f64,
     odds: Odds,
+    /// The difference that the bet on there being one is sized for.
+    expected: f64,
     stake_on_some: f64,
     stake_on_less: f64,
 }
 
 impl Test {
     pub fn new(sign: f64, effect: f64, odds: Odds) -> Self {
-        Self { sign, effect, odds, stake_on_some: 1.0, stake_on_less: 1.0 }
+        Self { sign, effect, odds, expected: effect, stake_on_some: 1.0, stake_on_less: 1.0 }
     }
 }
 
@@ -198,9 +200,10 @@ impl PairTester {
     /// Settles a test's bets on the pair's latest round. Returns whether it passed, once that is decided.
     pub fn settle(&mut self, pair: Pair, test: &mut Test, round: Round) -> Option<bool> {
         let Test { sign, effect, odds, .. } = *test;
-        test.stake_on_some *= round.payoff(sign, 0.0, effect);
+        test.stake_on_some *= round.payoff(sign, 0.0, test.expected);
         test.stake_on_less *= round.payoff(-sign, -effect, effect);
         let estimate = self.estimate(pair)?.signed(sign);
+        test.expected = effect.max(estimate.size - 2.0 * estimate.error());
         let is_large = estimate.size >= effect / 2.0;
         let is_shown = is_large && test.stake_on_some >= odds.to_pass;
         let is_less = test.stake_on_less >= odds.to_fail;
@@ -210,19 +213,20 @@ impl PairTester {
             FailsBy::BetAndTails => {
                 // A difference that looks too small to matter is dismissed only at the test's own odds.
                 let matters = is_large && !self.is_too_small(pair);
-                if is_shown && matters {
-                    return Some(true);
+                // Looking after every round of a long test would be quadratic.
+                let is_time_to_look = is_shown || self.results(pair).len().is_multiple_of(8);
+                if is_time_to_look && self.count_slow_runs(pair, sign) {
+                    test.stake_on_less = 1.0;
+                    return None;
                 }
-                self.count_slow_runs(pair, test);
-                (false, !matters && is_less && self.are_slow_runs_ruled_out(pair, test))
+                (is_shown && matters, !matters && is_less && self.are_slow_runs_ruled_out(pair, test))
             }
         };
         (has_passed || has_failed).then_some(has_passed)
     }
 
     fn tails(&self, pair: Pair, sign: f64) -> Tails {
-        let typical = self.estimate(pair).map_or(0.0, |estimate| estimate.size);
-        Tails::new(self.results(pair), typical, sign, self.min_effect)
+        Tails::new(self.results(pair), sign, self.min_effect)
     }
 
     fn are_slow_runs_ruled_out(&self, pair: Pair, test: &Test) -> bool {
@@ -230,16 +234,13 @@ impl PairTester {
     }
 
     /// If the pair's far results lie on one side, they are no spikes, and count in full from now on.
-    fn count_slow_runs(&mut self, pair: Pair, test: &mut Test) {
-        // Looking after every round of a long test would be quadratic.
-        if self.results(pair).len().is_multiple_of(8)
-            && let Some(size) = self.tails(pair, test.sign).slow_runs()
-            && size > 4.0 * self.noise.scale()
-        {
-            self.noise.widen(size);
+    /// Returns whether that changes the estimates.
+    fn count_slow_runs(&mut self, pair: Pair, sign: f64) -> bool {
+        let is_widened = self.tails(pair, sign).slow_runs().is_some_and(|size| self.noise.widen(size));
+        if is_widened {
             self.pairs.values_mut().for_each(|duels| duels.rescale(&self.noise));
-            test.stake_on_less = 1.0;
         }
+        is_widened
     }
 
     /// Whether the estimate or the bet makes the test's effect unlikely.

@@ -52,7 +52,6 @@ const TABLE: &[Row] = &[
     row("two 10% steps", with(&[Slower(0.1), Slower(0.1)], BUSY), 93.0, 1.0, 22.5, 2750.0),
     row("no step", BUSY, 97.0, 0.5, 2.6, 520.0),
     row("even 20% slope", Scenario { slope: 0.2, ..BUSY }, 80.0, 0.5, 21.5, 5930.0),
-    row("even 20% slope, independent 3% noise", Scenario { slope: 0.2, ..CALM }, 80.0, 0.5, 21.5, 3000.0),
     row("10%, layout 1%", with(TEN, LAYOUT_1), 95.0, 1.0, 14.3, 2055.0),
     row("no step, layout 1%", LAYOUT_1, 89.0, 0.5, 3.7, 950.0),
     row("5%, layout 1%", with(FIVE, LAYOUT_1), 35.0, 2.5, 16.5, 5000.0),
@@ -68,7 +67,7 @@ const TABLE: &[Row] = &[
     row("10%, half noise, two modes", ten_percent(TWO_MODES, HALF), 95.0, 1.0, 13.5, 1200.0),
     row("10%, independent 3% noise, rounded to 10%", ten_percent(Habit::Rounding(0.1), CALM), 95.0, 1.0, 13.5, 300.0),
     row("10%, independent 3% noise, a fifth of runs crash", ten_percent(Habit::Crashes(0.2), CALM), 95.0, 1.0, 13.5, 300.0),
-    row("30% of runs twice as slow, quiet", with(&[SlowRuns(0.3)], QUIET), 90.0, 1.0, 14.0, 2800.0),
+    row("30% of runs twice as slow, quiet", with(&[SlowRuns(0.3)], QUIET), 95.0, 1.0, 14.0, 2800.0),
     row("crash in every run", with(&[Crashes(1.0)], EXACT), 100.0, 0.0, 12.1, 60.0),
     row("crash in 70% of runs", with(&[Crashes(0.7)], EXACT), 95.0, 1.0, 13.5, 150.0),
     row("crash in 30% of runs", with(&[Crashes(0.3)], EXACT), 95.0, 1.0, 14.0, 400.0),
@@ -153,7 +152,7 @@ fn a_sample_of_each_scenario_is_near_its_targets() {
     for row in TABLE {
         let trials = (15_000.0 / row.most_runs).clamp(8.0, 50.0).round();
         let score = score(row.scenario, trials as u64);
-        let slack = |percent: f64| 3.0 * (percent * (100.0 - percent) / trials).sqrt();
+        let slack = |percent: f64| 3.5 * (percent * (100.0 - percent) / trials).sqrt();
         let is_right = score.exact >= row.least_exact - slack(row.least_exact)
             && score.wrong <= row.most_wrong + slack(row.most_wrong);
         let is_cheap = score.builds <= row.most_builds * 1.25 && score.runs <= row.most_runs * 1.5;

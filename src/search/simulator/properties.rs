@@ -82,7 +82,7 @@ proptest! {
     }
 
     #[test]
-    fn one_step_in_noise_with_two_modes_is_never_a_slope(commits in 3..12usize, seed: u64) {
+    fn one_step_in_noise_with_two_modes_is_no_slope(commits in 3..12usize, seed: u64) {
         let habit = Habit::TwoModes { share: 0.15, factor: 1.3 };
         let result = play_bisect(&mut World::new(Scenario { commits, changes: &[Slower(0.2)], habit, ..QUIET }, seed));
         prop_assert!(!reasons(&result).contains(&OpenReason::Slope));
