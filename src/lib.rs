@@ -1,26 +1,60 @@
 //! Sweeps llama.cpp's git history for speed and memory, and bisects regressions.
 //!
-//! The command line and the files that it writes are the whole public interface.
+//! [`sweep`], [`bisect`], [`compare`] and [`check`] do what the commands of those names do, and share their
+//! results folders. Each takes a request, a listener for [`Event`]s and a [`Cancel`], and prints nothing.
+//!
+//! Builds and runs are launched through the `llamatrack` program, so that must be on the `PATH`
+//! or be named with [`Settings::launcher`].
+//!
+//! ```no_run
+//! use llamatrack::{BisectRequest, Cancel, Settings};
+//!
+//! let settings = Settings::new("llama.cpp").model("my.gguf");
+//! let request = BisectRequest::new(settings, "b4300");
+//! let report = llamatrack::bisect(&request, &|_event| {}, &Cancel::default())?;
+//! for culprit in report.culprits() {
+//!     println!("{} {:?}", culprit.commits[0], culprit.change);
+//! }
+//! # Ok::<(), llamatrack::Error>(())
+//! ```
 
-mod bench;
-mod builds;
+#![deny(missing_docs)]
+
+mod analysis;
+mod artifact;
 mod cli;
 mod config;
-mod driver;
+mod engine;
+mod files;
 mod git;
+mod history;
 mod import;
 mod llama;
 mod load;
+mod ops;
+mod plan;
 mod process;
 mod record;
 mod report;
+mod runner;
 mod search;
 mod sensors;
 mod stats;
 mod store;
+mod workload;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
+
+pub use analysis::ChangePoint;
+pub use engine::{Event, Work};
+pub use ops::bisect::{BisectReport, BisectRequest, Find, bisect};
+pub use ops::compare::{CheckRequest, CompareReport, CompareRequest, check, compare};
+pub use ops::sweep::{SweepReport, SweepRequest, SweepRow, sweep};
+pub use ops::{Error, Settings};
+pub use process::Cancel;
+pub use record::verdict::{Change, Comparison, Culprit, PairVerdict, Unresolved, Verdict};
+pub use record::{RevisionInfo, Side, Status};
 
 /// Runs the command line `args`, which start with the program's name.
 ///
@@ -31,7 +65,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
     match process::platform::role(&args) {
         Some((process::launcher::NAME, command)) => process::launcher::main(command),
-        Some((builds::wrapper::NAME, command)) => builds::wrapper::main(command),
+        Some((artifact::wrapper::NAME, command)) => artifact::wrapper::main(command),
         _ => cli::main(&args),
     }
 }

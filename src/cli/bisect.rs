@@ -2,23 +2,20 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
+use super::exit::{DONE, INCONCLUSIVE, NO_CHANGE};
+use super::interrupt::CANCEL;
 use super::options::{Judging, Options};
+use super::output::Output;
 use super::progress::Display;
-use super::{DONE, INCONCLUSIVE, NO_CHANGE, Output, sweep};
-use crate::config::Plan;
-use crate::driver::bisect::Brief;
-use crate::driver::history::Filter;
-use crate::driver::suite::Assignment;
-use crate::driver::{Lab, Subject, Suite, survey};
+use super::words::command_line;
+use crate::history::Filter;
+use crate::ops::Settings;
+use crate::ops::bisect::{self, BisectReport, BisectRequest};
 use crate::process::platform::replace_file;
 use crate::record::verdict::Verdict;
 use crate::report::{markdown, verdict};
-use crate::search::Direction;
-
-pub const MOST_BUILDS: usize = 30;
-pub const MOST_RUNS: usize = 6000;
 
 const BUG_REPORT: &str = "bisect.md";
 
@@ -66,46 +63,37 @@ pub struct Args {
     options: Options,
 }
 
-pub fn run(args: Args, plans: Vec<Plan>) -> Result<u8> {
+pub fn run(args: Args, settings: Settings) -> Result<u8> {
+    let mut request = BisectRequest::new(settings, &args.good);
+    request.bad = args.bad;
+    request.find = match args.find {
+        Find::Regression => bisect::Find::Regression,
+        Find::Improvement => bisect::Find::Improvement,
+        Find::Any => bisect::Find::Any,
+    };
+    request.min_effect = args.judging.min_effect;
+    request.budget = args.judging.budget;
+    request.binaries = args.binaries;
+    request.filter = Filter { all_commits: false, paths: args.paths };
+    request.verify_revert = args.verify_revert;
+    request.command = command_line();
+
     let display = Display::new();
-    let suite = Suite::new(plans, args.binaries.is_none(), &display)?;
-    let terms = args.judging.terms(&suite, MOST_BUILDS, MOST_RUNS)?;
-    let cells = suite
-        .assign(|planner| planner.history(Some(&args.good), args.bad.as_deref(), args.binaries.as_deref(), &display))?;
-    let [good, .., bad] = &cells[0].1[..] else {
-        bail!("--good and --bad are the same commit\nhint: give an older commit as --good, and a newer one as --bad");
-    };
-    display.name(&[("good", good), ("bad", bad)]);
-    let direction = match args.find {
-        Find::Regression => Direction::Worse,
-        Find::Improvement => Direction::Better,
-        Find::Any => Direction::Either,
-    };
-    let brief = Brief {
-        terms,
-        direction,
-        filter: Filter { all_commits: false, paths: args.paths },
-        verify_revert: args.verify_revert,
-        command: super::call::command_line(),
-    };
     let output = if args.options.dry_run {
-        let targets = cells.iter().flat_map(|(planner, subjects)| {
-            let wanted = planner.preferred([good, bad]);
-            subjects.iter().map(move |subject| planner.target(subject, wanted))
-        });
-        sweep::dry_run(&targets.collect::<Vec<_>>())?
+        Output::of_plan(&request.dry_run(&|event| display.on(event))?)?
     } else {
-        Lab::with(&suite, &display, |lab| Ok(search(lab, &cells, &brief)?.with_work(lab.work, &lab.store)))?
+        let report = bisect::bisect(&request, &|event| display.on(event), &CANCEL)?;
+        summarize(&report, &display).with_receipt(&report.receipt)
     };
     drop(display);
     output.show(args.options.json)
 }
 
-pub fn search(lab: &mut Lab<'_>, cells: &[Assignment<Vec<Subject>>], brief: &Brief) -> Result<Output> {
-    let finding = survey::run(lab, cells, brief)?;
-    let (bisection, path) = (&finding.bisection, lab.store.dir().join(BUG_REPORT));
-    let written = replace_file(&path, |out| Ok(out.write_all(markdown::bug_report(&finding).as_bytes())?));
-    lab.progress.say(&match written {
+/// It also leaves the bug report in the results folder.
+pub fn summarize(BisectReport { finding, receipt }: &BisectReport, display: &Display) -> Output {
+    let (bisection, path) = (&finding.bisection, receipt.out.join(BUG_REPORT));
+    let written = replace_file(&path, |out| Ok(out.write_all(markdown::bug_report(finding).as_bytes())?));
+    display.say(&match written {
         Ok(()) => format!("a report to paste is in {}", path.display()),
         Err(error) => format!("warning: cannot write {}: {error:#}", path.display()),
     });
@@ -114,5 +102,5 @@ pub fn search(lab: &mut Lab<'_>, cells: &[Assignment<Vec<Subject>>], brief: &Bri
         Verdict::NoChange => NO_CHANGE,
         Verdict::Inconclusive => INCONCLUSIVE,
     };
-    Ok(Output::new(verdict::bisection(bisection), verdict::finding_json(&finding), code))
+    Output::new(verdict::bisection(bisection), verdict::finding_json(finding), code)
 }

@@ -4,10 +4,12 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use serde_json::json;
 
+use super::exit::DONE;
 use super::options::CacheOptions;
-use super::{DONE, Output};
-use crate::builds::cache::{BUILDS, CLONES, Cache, MODELS, OBJECTS};
-use crate::builds::toolchain::Toolchain;
+use super::output::Output;
+use crate::artifact::cache::{BUILDS, CLONES, Cache, MODELS, OBJECTS};
+use crate::artifact::toolchain::Toolchain;
+use crate::process::Cancel;
 use crate::report::columns;
 
 /// Show the cache's size and hit rate, or trim it
@@ -30,7 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let cache = Cache::open(&args.cache.dir()?, args.cache.cache_limit.as_u64())?;
+    let cache = Cache::open(&args.cache.dir()?, args.cache.cache_limit.as_u64(), Cancel::default())?;
     let goal = args.trim.map(|size| size.map_or(cache.limit, |size| size.as_u64())).or(args.clear.then_some(0));
     let freed = goal.map(|goal| cache.trim(goal)).transpose()?;
     let toolchain = Toolchain::detect();

@@ -9,13 +9,14 @@ use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 
-use super::Cli;
+use super::commands::Cli;
 use super::options::Options;
 use super::progress::complain;
 use crate::config::cells::{self, Cell, MERGED_BY_NAME};
 use crate::config::file::{self, Entry, File, Value};
-use crate::config::{Plan, UsageError};
 use crate::git;
+use crate::ops::Settings;
+use crate::plan::UsageError;
 
 pub struct Call<'a> {
     args: &'a [OsString],
@@ -62,8 +63,8 @@ impl<'a> Call<'a> {
         Ok(Cli::from_arg_matches(&Cli::command().try_get_matches_from(args)?)?)
     }
 
-    /// One for each cell that is chosen.
-    pub fn plans(&self) -> Result<Vec<Plan>> {
+    /// The settings, with each cell that is chosen.
+    pub fn settings(&self) -> Result<Settings> {
         let options = |entries: &[Entry]| {
             let args =
                 self.args.iter().take(1).cloned().chain(self.flags(entries)?).chain(self.args.iter().skip(2).cloned());
@@ -82,9 +83,9 @@ impl<'a> Call<'a> {
                 *command = given.as_deref().map(|given| cell.fill(given, true)).transpose()?.or(command.take());
             }
             own.extra = own.extra.iter().map(|word| cell.fill(word, false)).collect::<Result<_, _>>()?;
-            own.plan(cell)
+            own.cell_plan(cell)
         };
-        cells.iter().map(plan).collect()
+        common.settings(cells.iter().map(plan).collect::<Result<_>>()?)
     }
 
     fn is_given(&self, arg: &Arg) -> bool {
@@ -168,25 +169,4 @@ fn refusal(entry: &Entry, value: &str, error: &clap::Error) -> UsageError {
     let why = std::error::Error::source(error).map(ToString::to_string).or(choices).unwrap_or_default();
     let why = why.replace("invalid digit found in string", "write a whole number");
     entry.error(format!("cannot be {value:?}\nhint: {why}"))
-}
-
-/// This call's flags without those in `dropped`, and without their values; then `--` and all after it.
-pub fn words_without(dropped: &[&str]) -> [Vec<String>; 2] {
-    let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    let mut kept = Vec::new();
-    while let Some(word) = words.next() {
-        match word.split_once('=').map_or(word.as_str(), |(name, _)| name) {
-            "--" => return [kept, [word].into_iter().chain(words).collect()],
-            name if !dropped.contains(&name) => kept.push(word),
-            name if name == word && !["--json", "--dry-run"].contains(&name) => _ = words.next(),
-            _ => {}
-        }
-    }
-    [kept, Vec::new()]
-}
-
-/// This call, as a line that someone else can paste: without the flags that name this machine's folders.
-pub fn command_line() -> String {
-    let words = words_without(&["--out", "--cache-dir", "--repo", "--json"]).concat();
-    format!("llamatrack {}", crate::process::quoted(words))
 }

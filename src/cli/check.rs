@@ -5,16 +5,13 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use super::Output;
-use super::compare::{MOST_RUNS, dry_run};
+use super::interrupt::CANCEL;
 use super::options::{Judging, Options};
+use super::output::Output;
 use super::progress::Display;
-use crate::config::Plan;
-use crate::driver::referee::Terms;
-use crate::driver::{Lab, Suite, compare};
-use crate::record::verdict::Ruling;
+use crate::ops::Settings;
+use crate::ops::compare::{CheckRequest, check};
 use crate::report::comparison::Summary;
-use crate::search;
 
 // What `git bisect run` understands. It takes 1 to 127 as "bad", so no error may use them.
 const GOOD: u8 = 0;
@@ -45,29 +42,26 @@ pub struct Args {
     options: Options,
 }
 
-pub fn run(args: Args, plans: Vec<Plan>) -> Result<u8> {
+pub fn run(args: Args, settings: Settings) -> Result<u8> {
+    let mut request = CheckRequest::new(settings, &args.baseline);
+    request.min_effect = args.judging.min_effect;
+    request.budget = args.judging.budget;
+
     let display = Display::new();
-    let suite = Suite::new(plans, true, &display)?;
-    // A gate must judge this machine as it is now.
-    let terms = Terms { resume: false, ..args.judging.terms(&suite, usize::MAX, MOST_RUNS)? };
-    let cells = suite.assign(|planner| Ok([planner.revision(&args.baseline)?, planner.working_tree()?]))?;
-    display.name(&[("baseline", &cells[0].1[0]), ("judged", &cells[0].1[1])]);
     let output = if args.options.dry_run {
-        dry_run(&cells)?
+        Output::of_plan(&request.dry_run(&|event| display.on(event))?)?
     } else {
-        Lab::with(&suite, &display, |lab| {
-            let all = compare::run_suite(lab, &cells, &terms, search::check)?;
-            let summary = Summary::new(&all, true)?;
-            let code = match summary.gravest.ruling {
-                Ruling::Worse => REGRESSED,
-                Ruling::Better | Ruling::NoChange | Ruling::Identical => GOOD,
-                Ruling::CannotTell(_) => CANNOT_TELL,
-            };
-            if let Err(error) = add_to_step_summary(&summary) {
-                lab.progress.say(&format!("warning: cannot write to ${STEP_SUMMARY}: {error}"));
-            }
-            Ok(Output::new(summary.text(), summary.json(), code).with_work(lab.work, &lab.store))
-        })?
+        let report = check(&request, &|event| display.on(event), &CANCEL)?;
+        let summary = Summary::new(report.cells(), true)?;
+        let code = match report.verdict() {
+            verdict if verdict.is_undecided() => CANNOT_TELL,
+            verdict if verdict.is_worse() => REGRESSED,
+            _ => GOOD,
+        };
+        if let Err(error) = add_to_step_summary(&summary) {
+            display.say(&format!("warning: cannot write to ${STEP_SUMMARY}: {error}"));
+        }
+        Output::new(summary.text(), summary.json(), code).with_receipt(&report.receipt)
     };
     drop(display);
     output.show(args.options.json)

@@ -1,21 +1,15 @@
 //! `llamatrack compare`.
 
-use std::path::Path;
-
 use anyhow::Result;
 
+use super::exit::{DONE, INCONCLUSIVE, NO_CHANGE};
+use super::interrupt::CANCEL;
 use super::options::{Judging, Options};
+use super::output::Output;
 use super::progress::Display;
-use super::{DONE, INCONCLUSIVE, NO_CHANGE, Output, sweep};
-use crate::config::Plan;
-use crate::driver::suite::Assignment;
-use crate::driver::{Lab, Planner, Subject, Suite, compare};
-use crate::git::Repo;
-use crate::record::verdict::Ruling;
+use crate::ops::Settings;
+use crate::ops::compare::{CompareRequest, compare};
 use crate::report::comparison::Summary;
-use crate::search;
-
-pub const MOST_RUNS: usize = 2000;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,46 +33,24 @@ pub struct Args {
     options: Options,
 }
 
-pub fn run(args: Args, plans: Vec<Plan>) -> Result<u8> {
-    let texts = [&args.a, &args.b];
-    // A clone often holds a binary and a branch that are both called `main`.
-    let is_branch = |text: &str| Repo::open(&args.options.repo).is_ok_and(|repo| repo.has_reference(text));
-    let is_path = texts.map(|text| (Path::new(text).exists() || text.starts_with(['/', '.'])) && !is_branch(text));
+pub fn run(args: Args, settings: Settings) -> Result<u8> {
+    let mut request = CompareRequest::new(settings, &args.a, &args.b);
+    request.min_effect = args.judging.min_effect;
+    request.budget = args.judging.budget;
+
     let display = Display::new();
-    let suite = Suite::new(plans, is_path != [true, true], &display)?;
-    let terms = args.judging.terms(&suite, usize::MAX, MOST_RUNS)?;
-    let file_names = texts.map(|text| Path::new(text).file_name().map(|name| name.to_string_lossy()));
-    let subject = |planner: &Planner, side: usize| -> Result<Subject> {
-        let name = file_names[side].as_deref().filter(|_| file_names[0] != file_names[1]).unwrap_or(texts[side]);
-        let position = crate::git::build_number_in(name).unwrap_or(side as u64);
-        if is_path[side] {
-            planner.prebuilt(Path::new(texts[side]), name, position)
-        } else {
-            planner.revision(texts[side])
-        }
-    };
-    let cells = suite.assign(|planner| Ok([subject(planner, 0)?, subject(planner, 1)?]))?;
-    display.name(&[("A", &cells[0].1[0]), ("B", &cells[0].1[1])]);
     let output = if args.options.dry_run {
-        dry_run(&cells)?
+        Output::of_plan(&request.dry_run(&|event| display.on(event))?)?
     } else {
-        Lab::with(&suite, &display, |lab| {
-            let all = compare::run_suite(lab, &cells, &terms, search::compare)?;
-            let summary = Summary::new(&all, false)?;
-            let code = match summary.gravest.ruling {
-                Ruling::Worse | Ruling::Better => DONE,
-                Ruling::NoChange | Ruling::Identical => NO_CHANGE,
-                Ruling::CannotTell(_) => INCONCLUSIVE,
-            };
-            Ok(Output::new(summary.text(), summary.json(), code).with_work(lab.work, &lab.store))
-        })?
+        let report = compare(&request, &|event| display.on(event), &CANCEL)?;
+        let summary = Summary::new(report.cells(), false)?;
+        let code = match report.verdict() {
+            verdict if verdict.is_undecided() => INCONCLUSIVE,
+            verdict if verdict.is_worse() || verdict.is_better() => DONE,
+            _ => NO_CHANGE,
+        };
+        Output::new(summary.text(), summary.json(), code).with_receipt(&report.receipt)
     };
     drop(display);
     output.show(args.options.json)
-}
-
-pub fn dry_run(cells: &[Assignment<[Subject; 2]>]) -> Result<Output> {
-    let targets =
-        cells.iter().map(|(planner, sides)| Ok(compare::targets(planner, sides.each_ref(), &planner.plan.metric)?.0));
-    sweep::dry_run(&targets.collect::<Result<Vec<_>>>()?.concat())
 }

@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::json;
 
+use super::exit::DONE;
+use super::output::Output;
 use super::progress::complain;
-use super::{DONE, Output};
-use crate::config::UsageError;
-use crate::driver;
+use crate::artifact::ProbedRepo;
+use crate::files::{read_file, read_text};
 use crate::git::Repo;
 use crate::import::{self, Found};
-use crate::record::{counted, one_line, read_file, read_text, short};
+use crate::ops::import::ImportedFile;
+use crate::plan::UsageError;
+use crate::record::{counted, one_line, short};
 use crate::report::{columns, figure};
 use crate::store::Store;
 
@@ -54,7 +57,7 @@ pub fn run(mut args: Args) -> Result<u8> {
         args.files.push("-".into());
     }
     let files = read_all(&args)?;
-    let runs = || files.iter().flat_map(|(name, runs)| runs.iter().map(move |run| (name, run)));
+    let runs = || files.iter().flat_map(|ImportedFile { name, runs }| runs.iter().map(move |run| (name, run)));
     let describe = |(name, run): (&String, &Found)| {
         let (test, rate) = run.test.clone().unzip();
         json!({ "metrics": run.metrics, "commit": run.commit, "file": name, "workload": run.workload, "test": test, "tokens_per_s": rate })
@@ -73,7 +76,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     if let Some(out) = &args.out {
         let repo = args.repo.as_deref().map(Repo::open).transpose()?.or_else(|| Repo::open(Path::new(".")).ok());
         let mut store = Store::open(out)?;
-        let stored = driver::import::store(&mut store, &files, repo.as_ref())?;
+        let stored = crate::ops::import::store(&mut store, &files, repo.map(ProbedRepo::new).as_ref())?;
         store.take_warnings().iter().for_each(|warning| complain(&format!("warning: {warning}")));
         output.text += &format!("; {stored} new, now in {}", store.csv_path().display());
         output.json["stored"] = stored.into();
@@ -81,7 +84,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     output.show(args.json)
 }
 
-fn read_all(args: &Args) -> Result<Vec<(String, Vec<Found>)>> {
+fn read_all(args: &Args) -> Result<Vec<ImportedFile>> {
     let (folders, files): (Vec<&PathBuf>, _) = args.files.iter().partition(|path| path.is_dir());
     let mut files: Vec<_> = files.into_iter().map(|path| read(path)).collect::<Result<_>>()?;
     // As one file, so that two runs with the same figures stay two.
@@ -97,11 +100,11 @@ fn read_all(args: &Args) -> Result<Vec<(String, Vec<Found>)>> {
                 .with_context(|| format!("cannot import {}", folder.display()))?,
         );
     }
-    files.extend((!runs.is_empty()).then(|| ("run folders".to_owned(), runs)));
+    files.extend((!runs.is_empty()).then(|| ImportedFile { name: "run folders".to_owned(), runs }));
     Ok(files)
 }
 
-fn read(path: &Path) -> Result<(String, Vec<Found>)> {
+fn read(path: &Path) -> Result<ImportedFile> {
     let is_stdin = path == Path::new("-");
     let parse = || {
         let text = if is_stdin { read_text(io::stdin(), MOST_MIB) } else { read_file(path, MOST_MIB) };
@@ -112,5 +115,5 @@ fn read(path: &Path) -> Result<(String, Vec<Found>)> {
     };
     let shown = if is_stdin { Path::new("standard input") } else { path };
     let runs = parse().with_context(|| format!("cannot import {}", shown.display()))?;
-    Ok((one_line(&shown.file_name().unwrap_or_default().to_string_lossy()), runs))
+    Ok(ImportedFile { name: one_line(&shown.file_name().unwrap_or_default().to_string_lossy()), runs })
 }

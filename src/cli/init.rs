@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
-use super::{DONE, print};
+use super::exit::DONE;
+use super::output::print;
 use crate::config::file::NAME;
 use crate::process::platform;
 

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use super::options::DEFAULT_OUT;
+use super::exit::DONE;
+use super::output::Output;
 use super::progress::complain;
-use super::{DONE, Output};
+use crate::plan::DEFAULT_OUT;
 use crate::record::counted;
 use crate::store::Store;
 

@@ -4,14 +4,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
+use clap::builder::PossibleValue;
 use serde_json::{Value, json};
 
+use super::exit::DONE;
 use super::options::CacheOptions;
+use super::output::Output;
 use super::progress::complain;
-use super::{DONE, Output};
-use crate::builds::cache::{Cache, MODELS};
-use crate::config::UsageError;
+use crate::artifact::cache::{Cache, MODELS};
 use crate::llama::model::{self, Model, Shape, WeightType, hub};
+use crate::plan::UsageError;
+use crate::process::Cancel;
 use crate::process::platform::replace_file;
 use crate::record::{Container, one_line};
 use crate::report::columns;
@@ -95,7 +98,7 @@ fn convert(source: &Path, weights: Option<WeightType>, destination: &Destination
         return from_safetensors(&|file| Ok(Some(folder.join(file)).filter(|path| path.is_file())));
     }
     if let Some(name) = source.to_str().filter(|name| !source.exists() && hub::is_name(name)) {
-        let cache = Cache::open(&cache.dir()?, cache.cache_limit.as_u64())?;
+        let cache = Cache::open(&cache.dir()?, cache.cache_limit.as_u64(), Cancel::default())?;
         let folder = cache.lease(MODELS, &name.replace('/', "--"))?;
         complain(&format!("fetching {name} from Hugging Face"));
         return from_safetensors(&|file| hub::download(name, file, &folder));
@@ -131,4 +134,26 @@ fn inspect(path: &Path) -> Result<Output> {
     };
     let lines = json.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()).map(line);
     Ok(Output::new(columns(lines, &[]), json, DONE))
+}
+
+impl clap::ValueEnum for Container {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[
+            Self::Unversioned,
+            Self::Ggmf,
+            Self::GgjtV1,
+            Self::GgjtV2,
+            Self::GgjtV3,
+            Self::GgufV1,
+            Self::GgufV2,
+            Self::GgufV3,
+        ]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Self::GgufV3 => PossibleValue::new("gguf").alias("gguf-v3").help("GGUF version 3"),
+            _ => PossibleValue::new(self.to_string()),
+        })
+    }
 }

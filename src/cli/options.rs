@@ -3,22 +3,17 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use bytesize::ByteSize;
 
 use super::values::{MOST_TOKENS, assignment, between, duration, mebibytes, percentage};
-use crate::bench::Pattern;
-use crate::config::UsageError;
-use crate::driver::Suite;
-use crate::driver::referee::{Budget, Terms};
+use crate::llama::BuildSystem;
 use crate::llama::backend::Backend;
 use crate::llama::model::Shape;
-use crate::llama::recipe::BuildSystem;
 use crate::load::{MOST_REQUESTS, MOST_STREAMS};
+use crate::plan::{DEFAULT_OUT, Pattern, Traffic, default_cache_dir};
 use crate::process::Cores;
 use crate::sensors::Driver;
-
-pub const DEFAULT_OUT: &str = "llamatrack-results";
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct CacheOptions {
@@ -32,8 +27,7 @@ pub struct CacheOptions {
 
 impl CacheOptions {
     pub fn dir(&self) -> Result<PathBuf> {
-        let default = || Some(dirs::cache_dir()?.join("llamatrack"));
-        self.cache_dir.clone().or_else(default).context("there is no home folder for the cache\nhint: pass --cache-dir")
+        self.cache_dir.clone().map_or_else(default_cache_dir, Ok)
     }
 }
 
@@ -55,6 +49,9 @@ pub struct Options {
     /// Try again the commits that failed in this results folder
     #[arg(long)]
     pub retry_failed: bool,
+    /// Use no stored run: measure everything again
+    #[arg(long)]
+    pub fresh: bool,
     /// Makes the order of runs repeatable
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
@@ -129,16 +126,16 @@ pub struct Options {
     pub higher_is_better: bool,
 
     /// Requests in each run of a server
-    #[arg(long, value_name = "N", default_value_t = 8, value_parser = between(1, MOST_REQUESTS), help_heading = "Server")]
+    #[arg(long, value_name = "N", default_value_t = Traffic::DEFAULT.requests, value_parser = between(1, MOST_REQUESTS), help_heading = "Server")]
     pub requests: u32,
     /// How many are open at once
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = between(1, MOST_STREAMS), help_heading = "Server")]
+    #[arg(long, value_name = "N", default_value_t = Traffic::DEFAULT.streams, value_parser = between(1, MOST_STREAMS), help_heading = "Server")]
     pub concurrency: u32,
     /// The length of each prompt
-    #[arg(long, value_name = "N", default_value_t = 32, value_parser = between(1, MOST_TOKENS), help_heading = "Server")]
+    #[arg(long, value_name = "N", default_value_t = Traffic::DEFAULT.prompt_words, value_parser = between(1, MOST_TOKENS), help_heading = "Server")]
     pub prompt_words: u32,
     /// The length of each reply
-    #[arg(long, value_name = "N", default_value_t = 64, value_parser = between(1, MOST_TOKENS), help_heading = "Server")]
+    #[arg(long, value_name = "N", default_value_t = Traffic::DEFAULT.tokens, value_parser = between(1, MOST_TOKENS), help_heading = "Server")]
     pub max_tokens: u32,
 
     /// Read device memory and power; may be repeated [default: nvml with --backend cuda, amd with hip]
@@ -159,27 +156,8 @@ pub struct Options {
 pub struct Judging {
     /// The smallest change that is sure to be found
     #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = percentage)]
-    min_effect: f64,
+    pub min_effect: f64,
     /// Stop after this long, such as 90s, 20m or 2h
     #[arg(long, value_name = "DURATION", value_parser = duration)]
-    budget: Option<Duration>,
-}
-
-impl Judging {
-    /// `builds` and `runs` are the limits where there is no `--budget`.
-    pub fn terms(&self, suite: &Suite, builds: usize, runs: usize) -> Result<Terms> {
-        if self.min_effect < 1e-5 {
-            bail!(UsageError(
-                "--min-effect must be at least 0.001: no number of runs can rule out every change".into()
-            ));
-        }
-        let planner = suite.first().clone();
-        Ok(Terms {
-            metric: planner.plan.metric.clone(),
-            planner,
-            min_effect: self.min_effect,
-            budget: Budget::new(self.budget, builds, runs),
-            resume: true,
-        })
-    }
+    pub budget: Option<Duration>,
 }

@@ -4,13 +4,14 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use serde::Serialize;
-use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
 
-use crate::driver::Work;
-use crate::process::interrupt;
-use crate::record::counted;
-use crate::store::Store;
+use super::exit::{DONE, INTERRUPTED};
+use super::interrupt::CANCEL;
+use crate::ops::Receipt;
+use crate::record::{Row, counted};
+use crate::report::sweep::{plan_text, planned_row_json};
 
 /// Writes a result to standard output. A reader that has gone, such as `head`, is no error.
 pub fn print(text: &str) -> Result<()> {
@@ -45,13 +46,26 @@ impl Output {
         Ok(Self { rows: Some(rows.map(|row| to_raw_value(&row)).collect::<Result<_, _>>()?), ..self })
     }
 
+    /// What a dry run prints.
+    pub fn of_plan(rows: &[Row]) -> Result<Self> {
+        Self::new(plan_text(rows), json!({ "builds": 0, "runs": 0 }), DONE).with_rows(rows.iter().map(planned_row_json))
+    }
+
     /// Adds what this call did, and where the results are.
-    pub fn with_work(mut self, work: Work, store: &Store) -> Self {
-        let csv = store.csv_path();
+    pub fn with_receipt(mut self, Receipt { work, csv, has_results, .. }: &Receipt) -> Self {
         self.text += &format!("\n\n{} and {} made", counted(work.builds, "build"), counted(work.runs, "run"));
-        if !store.results.is_empty() {
+        if *has_results {
             self.text += &format!("; results are in {}", csv.display());
         }
+        if let Some(oldest) = work.oldest_stored_run {
+            let age = jiff::Timestamp::now().duration_since(oldest).unsigned_abs();
+            self.text += &format!(
+                "\nit rests on {}, the oldest from {} ago; --fresh measures everything again",
+                counted(work.stored_runs, "stored run"),
+                indicatif::HumanDuration(age)
+            );
+        }
+        self.json["stored_runs"] = json!({ "count": work.stored_runs, "oldest": work.oldest_stored_run });
         self.json["builds"] = work.builds.into();
         self.json["runs"] = work.runs.into();
         self.json["build_s"] = work.build_time.as_secs_f64().into();
@@ -62,6 +76,6 @@ impl Output {
 
     pub fn show(self, as_json: bool) -> Result<u8> {
         print(&if as_json { serde_json::to_string_pretty(&self)? } else { self.text })?;
-        Ok(if interrupt::check().is_ok() { self.code } else { interrupt::EXIT_CODE })
+        Ok(if CANCEL.is_cancelled() { INTERRUPTED } else { self.code })
     }
 }

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::driver::{Progress, Subject};
+use crate::engine::Event;
+use crate::record::{RevisionInfo, counted};
 
 /// With no terminal, what is being done is logged after this long a silence.
 const HEARTBEAT: Duration = Duration::from_secs(30);
@@ -31,15 +32,42 @@ impl Display {
         }
     }
 
-    /// Says which commit each of the user's words was taken to mean.
-    pub fn name(&self, roles: &[(&str, &Subject)]) {
-        let width = roles.iter().map(|(role, _)| role.len()).max().unwrap_or_default();
-        roles.iter().for_each(|(role, subject)| self.say(&format!("{role:>width$}: {}", subject.commit)));
+    pub fn on(&self, event: &Event) {
+        match event {
+            Event::Resolved { role, revision } => self.say(&format!("{role}: {revision}")),
+            Event::Note(sentence) => self.say(sentence),
+            Event::Warning(sentence) => self.say(&format!("warning: {sentence}")),
+            Event::Hint(sentence) => self.say(&format!("hint: {sentence}")),
+            Event::Building(revisions) => {
+                let names: Vec<&str> = revisions.iter().map(RevisionInfo::short).collect();
+                self.doing(&format!("building {}", names.join(", ")));
+            }
+            Event::Running(revision) => self.doing(&format!("running {revision}")),
+            Event::Waiting(what) => self.doing(&format!("waiting for {what}")),
+            Event::Swept { revision, cell, status, done, total, left } => {
+                let cell = cell.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
+                self.advance(*done, *total, &format!("{done}/{total}"), *left);
+                self.log(&format!("[{done}/{total}] {}{cell} {status}", revision.short()));
+            }
+            Event::Searching { phase, good, bad, suspects, chance, builds, runs, tried, left } => {
+                let chance = chance.map(|chance| format!(" ({:.0}%)", 100.0 * chance)).unwrap_or_default();
+                let status = format!(
+                    "{phase}: {} in {}..{}{chance}, {}, {}",
+                    counted(*suspects, "suspect"),
+                    good.short(),
+                    bad.short(),
+                    counted(*builds, "build"),
+                    counted(*runs, "run")
+                );
+                self.advance(*tried, tried + suspects.next_power_of_two().ilog2() as usize + 1, &status, *left);
+            }
+            Event::Shards { done, total, runs } => {
+                self.advance(*done, *total, &format!("{done}/{total} shards, {}", counted(*runs, "run")), None);
+            }
+        }
     }
-}
 
-impl Progress for Display {
-    fn say(&self, line: &str) {
+    pub fn say(&self, line: &str) {
         self.last_line.set(Instant::now());
         self.bar.suspend(|| complain(line));
     }
@@ -50,7 +78,7 @@ impl Progress for Display {
         }
     }
 
-    fn doing(&self, what: &str) {
+    pub fn doing(&self, what: &str) {
         if self.bar.message().is_empty() && !self.bar.is_hidden() {
             self.bar.enable_steady_tick(Duration::from_secs(1));
         }
@@ -60,7 +88,7 @@ impl Progress for Display {
         }
     }
 
-    fn advance(&self, done: usize, total: usize, status: &str, left: Option<Duration>) {
+    pub fn advance(&self, done: usize, total: usize, status: &str, left: Option<Duration>) {
         self.bar.set_length(total as u64);
         self.bar.set_position(done as u64);
         let left = left.map(|left| format!(", about {:#} left", HumanDuration(left))).unwrap_or_default();

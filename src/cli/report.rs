@@ -1,19 +1,21 @@
 //! `llamatrack report`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use serde_json::json;
 
-use super::options::DEFAULT_OUT;
+use super::exit::DONE;
+use super::output::Output;
 use super::progress::complain;
 use super::values::percentage;
-use super::{DONE, Output};
+use crate::analysis::{self, Trends};
 use crate::git;
+use crate::plan::DEFAULT_OUT;
 use crate::process::platform::replace_file;
 use crate::record::{Row, counted};
-use crate::report::{calibration, changes, export, html, markdown, pivot, xlsx};
-use crate::store::Store;
+use crate::report::{export, html, markdown, pivot, trends, xlsx};
+use crate::store::{self, Store};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -69,6 +71,10 @@ pub struct Args {
     json: bool,
 }
 
+fn borrowed(rows: &[Arc<Row>]) -> Vec<&Row> {
+    rows.iter().map(AsRef::as_ref).collect()
+}
+
 pub fn run(args: Args) -> Result<u8> {
     let mut store = Store::open(&args.out)?;
     store.take_warnings().iter().for_each(|warning| complain(&format!("warning: {warning}")));
@@ -78,15 +84,14 @@ pub fn run(args: Args) -> Result<u8> {
             args.out.display()
         );
     }
-    let (raw, findings) = (store.results.oldest_first(), store.results.findings());
-    let levelled = calibration::level(&raw);
-    let rows: Vec<&Row> = levelled.iter().map(AsRef::as_ref).collect();
-    let changes = changes::find(&rows, &findings, args.min_effect);
-    let mut output = Output::new(
-        counted(changes.len(), "change"),
-        json!({ "change_points": changes.iter().map(changes::Change::json).collect::<Vec<_>>() }),
-        DONE,
-    );
+    let (stored, findings) = (store.results.oldest_first(), store.results.findings());
+    let line = analysis::swept_line(&stored);
+    let changes = Trends::of(&line, &findings, args.min_effect);
+    let listed = store::oldest_first(line.iter().cloned().chain(analysis::off_the_line(&stored)).collect());
+    let (raw, line, rows) = (borrowed(&stored), borrowed(&line), borrowed(&listed));
+    let exported = if line.is_empty() { &rows } else { &line };
+    let count = changes.steps.len() + changes.slopes.len();
+    let mut output = Output::new(counted(count, "change"), trends::json(&changes), DONE);
     let by_extension =
         args.output.as_ref().and_then(|path| clap::ValueEnum::from_str(path.extension()?.to_str()?, true).ok());
     // A pivot is one of the page's and the workbook's parts.
@@ -108,9 +113,12 @@ pub fn run(args: Args) -> Result<u8> {
     let (bytes, default_name) = match format {
         Format::Html => {
             let origin = args.link.as_deref().or(store.results.origin());
-            (html::page(&rows, &changes, &findings, beside().as_ref(), origin)?.into_bytes(), "report.html")
+            (
+                html::page(&rows, &line, &changes.steps, &findings, beside().as_ref(), origin)?.into_bytes(),
+                "report.html",
+            )
         }
-        Format::Xlsx => (xlsx::workbook([&raw, &rows], &changes, beside().as_ref())?, "report.xlsx"),
+        Format::Xlsx => (xlsx::workbook(&raw, &line, &changes.steps, beside().as_ref())?, "report.xlsx"),
         Format::Markdown => {
             let with_culprit = findings.iter().rfind(|finding| !finding.bisection.culprits.is_empty());
             let bug_report = with_culprit.or(findings.last()).map(|finding| markdown::bug_report(finding) + "\n");
@@ -130,10 +138,11 @@ pub fn run(args: Args) -> Result<u8> {
             pivot()?.write_csv(&mut csv)?;
             (csv, "pivot.csv")
         }
-        Format::Bencher => (serde_json::to_vec_pretty(&export::bencher(&rows, &store.results))?, "bencher.json"),
-        Format::GithubBenchmark => {
-            (serde_json::to_vec_pretty(&export::github_benchmark(&rows, &store.results, args.rates))?, "benchmark.json")
-        }
+        Format::Bencher => (serde_json::to_vec_pretty(&export::bencher(exported, &store.results))?, "bencher.json"),
+        Format::GithubBenchmark => (
+            serde_json::to_vec_pretty(&export::github_benchmark(exported, &store.results, args.rates))?,
+            "benchmark.json",
+        ),
     };
     if args.output.is_none() && !args.json && ![Format::Html, Format::Xlsx].contains(&format) {
         return Output { text: String::from_utf8_lossy(&bytes).trim_end().to_owned(), ..output }.show(false);

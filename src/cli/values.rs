@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::builder::RangedI64ValueParser;
 
+use crate::ops::sweep::ShardChoice;
 use crate::record::Shard;
 
 pub const MOST_TOKENS: u32 = 2_000_000;
@@ -45,9 +46,10 @@ pub fn mebibytes(text: &str) -> Result<f64, &'static str> {
 }
 
 /// `I/N`.
-pub fn shard(text: &str) -> Result<[u32; 2], String> {
-    let numbers =
-        text.split_once('/').and_then(|(index, count)| Some([index.trim().parse().ok()?, count.trim().parse().ok()?]));
+pub fn shard(text: &str) -> Result<ShardChoice, String> {
+    let numbers = text.split_once('/').and_then(|(index, count)| {
+        Some(ShardChoice { index: index.trim().parse().ok()?, count: count.trim().parse().ok()? })
+    });
     let usage = format!("expected I/N, with I from 0 to N-1 and N up to {}", Shard::MOST);
-    numbers.filter(|[index, count]| index < count && *count <= Shard::MOST).ok_or(usage)
+    numbers.filter(|ShardChoice { index, count }| index < count && *count <= Shard::MOST).ok_or(usage)
 }

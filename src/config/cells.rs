@@ -1,14 +1,13 @@
 //! Turns the config file's workloads into cells: one for each combination of a matrix.
 
-use clap::ValueEnum;
 use regex::Regex;
 
 use super::file::{Entry, File, Value, checked, spelled};
 use super::matrix::{self, Combination, MOST_CELLS};
-use super::{UsageError, metrics};
-use crate::bench::Pattern;
-use crate::llama::Tool;
+use super::metrics;
+use crate::plan::{Pattern, UsageError};
 use crate::record::{cell, did_you_mean};
+use crate::workload::{kind_named, kind_names};
 
 /// What a workload may set. At the top of the file, these are defaults for all workloads.
 /// All but the first four are flags.
@@ -47,17 +46,20 @@ pub struct Cell {
     /// `None` where the kind names it.
     pub workload: Option<String>,
     combination: Combination,
-    pub kind: Option<Tool>,
+    pub kind: Option<&'static str>,
     pub args: Vec<String>,
     pub patterns: Vec<Pattern>,
     /// The entries that stand for flags.
     pub flags: Vec<Entry>,
 }
 
-/// A workload's `kind`: one of llama.cpp's programs, or `None` for the user's own.
-fn kind(entry: &Entry) -> Result<Option<Tool>, UsageError> {
-    let is_own = ["custom", "command"].contains(&entry.text()?.to_lowercase().as_str());
-    if is_own { Ok(None) } else { metrics::choice(entry).map(Some) }
+/// A workload's `kind`: a built-in workload's name, or `None` for the user's own.
+fn kind(entry: &Entry) -> Result<Option<&'static str>, UsageError> {
+    let text = entry.text()?;
+    if ["custom", "command"].contains(&text.to_lowercase().as_str()) {
+        return Ok(None);
+    }
+    kind_named(text).map(Some).ok_or_else(|| entry.none_of(text, kind_names()))
 }
 
 impl Cell {
@@ -147,7 +149,7 @@ impl File {
         entry.map_or(error, |entry| entry.error("holds for all workloads\nhint: move it above the first [heading]"))
     }
 
-    /// The cells that `wanted` names: the file's by name or glob, or else llama.cpp's programs.
+    /// The cells that `wanted` names: the file's by name or glob, or else built-in workloads.
     /// With none wanted, all of the file's, unless the user `has_own_command`.
     pub fn select(&self, wanted: &[String], has_own_command: bool) -> Result<Vec<Cell>, UsageError> {
         let mut defined = Vec::new();
@@ -175,21 +177,18 @@ impl File {
             };
             is_chosen.iter_mut().zip(&defined).for_each(|(is_chosen, cell)| *is_chosen |= matches(cell));
             if !defined.iter().any(matches) {
-                let known = self
-                    .workloads
-                    .iter()
-                    .map(|workload| workload.key.as_str())
-                    .chain(Tool::value_variants().iter().map(|tool| tool.name()));
+                let mut known = Vec::from_iter(self.workloads.iter().map(|workload| workload.key.as_str()));
+                known.extend(kind_names());
                 let unknown =
-                    |_| UsageError(format!("there is no workload `{text}`\nhint: {}", did_you_mean(text, known)));
-                let tool = Tool::from_str(text, true).map_err(unknown)?;
-                built_in.extend(Some(tool).filter(|tool| !built_in.contains(tool)));
+                    || UsageError(format!("there is no workload `{text}`\nhint: {}", did_you_mean(text, known)));
+                let kind = kind_named(text).ok_or_else(unknown)?;
+                built_in.extend(Some(kind).filter(|kind| !built_in.contains(kind)));
             }
         }
         let mut cells: Vec<Cell> =
             defined.into_iter().zip(is_chosen).filter_map(|(cell, is_chosen)| is_chosen.then_some(cell)).collect();
-        for tool in built_in {
-            cells.extend(self.cells(None)?.into_iter().map(|cell| Cell { kind: Some(tool), ..cell }));
+        for kind in built_in {
+            cells.extend(self.cells(None)?.into_iter().map(|cell| Cell { kind: Some(kind), ..cell }));
         }
         Ok(cells)
     }

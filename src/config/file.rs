@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use toml::de::{DeTable, DeValue};
 
-use super::UsageError;
-use crate::record::{did_you_mean, read_file};
+use crate::files::read_file;
+use crate::plan::UsageError;
+use crate::record::did_you_mean;
 
 pub const NAME: &str = "llamatrack.toml";
 const MOST_MIB: u64 = 1;
@@ -58,6 +59,11 @@ impl Value {
 impl Entry {
     pub fn error(&self, problem: impl std::fmt::Display) -> UsageError {
         UsageError(format!("{}: `{}` {problem}", self.place, self.key.escape_debug()))
+    }
+
+    /// The error for a value that is not among `choices`.
+    pub fn none_of<'a>(&self, value: &str, choices: impl IntoIterator<Item = &'a str>) -> UsageError {
+        self.error(format!("cannot be {value:?}\nhint: {}", did_you_mean(value, choices)))
     }
 
     pub fn with(&self, key: &str, value: Value) -> Self {

@@ -4,10 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::UsageError;
 use super::file::{Entry, Value};
-use crate::process::quoted;
-use crate::record::{cell, did_you_mean};
+use crate::plan::UsageError;
+use crate::record::{cell, did_you_mean, quoted};
 
 pub const MOST_CELLS: usize = 1000;
 

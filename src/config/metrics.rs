@@ -1,24 +1,28 @@
 //! The config file's `metrics` tables.
 
-use clap::ValueEnum;
-
-use super::UsageError;
 use super::file::{Entry, checked};
-use crate::bench::Pattern;
-use crate::record::{clipped, did_you_mean};
+use crate::plan::{Aggregate, Pattern, UsageError};
+use crate::record::clipped;
 
 const KEYS: &[&str] = &["regex", "json", "file", "aggregate", "skip", "unit", "higher-is-better"];
 
-/// One of the values that a flag of this type would take.
-pub fn choice<T: ValueEnum>(entry: &Entry) -> Result<T, UsageError> {
+const AGGREGATES: &[(&str, Aggregate)] = &[
+    ("mean", Aggregate::Mean),
+    ("median", Aggregate::Median),
+    ("min", Aggregate::Min),
+    ("max", Aggregate::Max),
+    ("last", Aggregate::Last),
+    ("sum", Aggregate::Sum),
+    ("average", Aggregate::Mean),
+    ("avg", Aggregate::Mean),
+];
+
+fn aggregate(entry: &Entry) -> Result<Aggregate, UsageError> {
     let text = entry.text()?;
-    T::from_str(text.trim(), true).map_err(|_| {
-        let values: Vec<_> = T::value_variants().iter().filter_map(T::to_possible_value).collect();
-        entry.error(format!(
-            "cannot be {text:?}\nhint: {}",
-            did_you_mean(text, values.iter().map(|value| value.get_name()))
-        ))
-    })
+    match AGGREGATES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim())) {
+        Some((_, aggregate)) => Ok(*aggregate),
+        None => Err(entry.none_of(text, AGGREGATES.iter().map(|(name, _)| *name))),
+    }
 }
 
 pub fn pattern(metric: &Entry) -> Result<Pattern, UsageError> {
@@ -33,7 +37,7 @@ pub fn pattern(metric: &Entry) -> Result<Pattern, UsageError> {
     for entry in &entries {
         match entry.key.as_str() {
             "file" => pattern.file = Some(entry.text()?.into()),
-            "aggregate" => pattern.aggregate = choice(entry)?,
+            "aggregate" => pattern.aggregate = aggregate(entry)?,
             "skip" => {
                 let count = entry.value.word().and_then(|word| word.parse().ok());
                 pattern.skip = count.ok_or_else(|| entry.error("must be a whole number, 0 or more"))?;

@@ -172,7 +172,7 @@ impl Repo {
         Ok(walk.count() as u64)
     }
 
-    fn newest_on_main(&self, wanted: impl Fn(&crate::record::Commit) -> bool) -> Result<Option<Oid>> {
+    fn newest_on_main(&self, wanted: impl Fn(&crate::record::RevisionInfo) -> bool) -> Result<Option<Oid>> {
         for id in self.first_parents(self.main_branch()?)?.into_iter().rev() {
             if wanted(&self.describe(id, 0)?) {
                 return Ok(Some(id));

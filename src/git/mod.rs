@@ -7,6 +7,7 @@ mod history;
 mod patch;
 mod remote;
 mod repo;
+mod reverts;
 mod snapshot;
 mod submodule;
 mod worktree;

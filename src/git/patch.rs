@@ -8,19 +8,19 @@ use git2::{Diff, DiffOptions, MergeFileInput, ObjectType, Oid, Patch};
 
 use super::repo::Repo;
 use super::snapshot::{Content, Entry, Snapshot};
-use crate::record::one_line;
+use crate::record::{Pair, one_line};
 
 /// A vendored library's update is no more telling for listing all its files.
 const MOST_FILES: usize = 200;
 
 impl Repo {
-    fn diff(&self, [older, newer]: [Oid; 2]) -> Result<Diff<'_>> {
+    fn diff(&self, Pair { older, newer }: Pair<Oid>) -> Result<Diff<'_>> {
         let (older, newer) = (self.find(older)?.tree()?, self.find(newer)?.tree()?);
         Ok(self.inner.diff_tree_to_tree(Some(&older), Some(&newer), Some(DiffOptions::new().context_lines(0)))?)
     }
 
     /// The files that differ, each with the functions that git sees the changes in.
-    pub fn touched(&self, commits: [Oid; 2]) -> Result<BTreeMap<String, BTreeSet<String>>> {
+    pub fn touched(&self, commits: Pair<Oid>) -> Result<BTreeMap<String, BTreeSet<String>>> {
         let diff = self.diff(commits)?;
         let mut files = BTreeMap::new();
         for (index, delta) in diff.deltas().enumerate().take(MOST_FILES) {
@@ -38,9 +38,9 @@ impl Repo {
     }
 
     /// `onto` without the change between `commits`, or else the files that conflict. Nothing is written.
-    pub fn revert(&self, commits: [Oid; 2], onto: Oid) -> Result<Result<Snapshot, Vec<PathBuf>>> {
+    pub fn revert(&self, commits: Pair<Oid>, onto: Oid) -> Result<Result<Snapshot, Vec<PathBuf>>> {
         let (before, after, mut reverted) =
-            (self.snapshot(commits[0])?, self.snapshot(commits[1])?, self.snapshot(onto)?);
+            (self.snapshot(commits.older)?, self.snapshot(commits.newer)?, self.snapshot(onto)?);
         let mut conflicts = Vec::new();
         for path in self.diff(commits)?.deltas().filter_map(|delta| delta.new_file().path()) {
             let [wanted, base, current] = [&before, &after, &reverted].map(|snapshot| self.entry(snapshot, path));

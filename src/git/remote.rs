@@ -28,7 +28,7 @@ pub fn web_address(url: &str) -> Option<String> {
 
 /// Clones `url` under `folder`, or updates the clone that is there. This goes
 /// through `git`, which knows the user's credentials and proxies.
-pub fn mirror(url: &str, folder: &Path, say: impl Fn(&str)) -> Result<PathBuf> {
+pub fn mirror(url: &str, folder: &Path, warn: impl Fn(&str)) -> Result<PathBuf> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let clone = folder.join(digest([url]));
     let lock = File::create(clone.with_extension("lock"))?;
@@ -36,7 +36,7 @@ pub fn mirror(url: &str, folder: &Path, say: impl Fn(&str)) -> Result<PathBuf> {
     if clone.exists() {
         let refspecs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
         if !succeeds(git().arg("--git-dir").arg(&clone).args(["fetch", "--prune", "origin"]).args(refspecs))? {
-            say("warning: could not update the cached clone; using it as it is");
+            warn("could not update the cached clone; using it as it is");
         }
         return Ok(clone);
     }

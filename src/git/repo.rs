@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use git2::{Oid, Repository};
 
 use super::remote::web_address;
-use crate::record::{Commit, one_line};
+use crate::record::{RevisionInfo, one_line};
 
 #[expect(unsafe_code, reason = "libgit2 has these settings only for the whole process")]
 pub fn tune_for_long_walks() -> Result<()> {
@@ -77,15 +77,15 @@ impl Repo {
         self.inner.workdir()
     }
 
-    pub fn describe(&self, id: Oid, position: u64) -> Result<Commit> {
+    pub fn describe(&self, id: Oid, position: u64) -> Result<RevisionInfo> {
         let commit = self.find(id)?;
-        Ok(Commit {
+        Ok(RevisionInfo {
             id: id.to_string(),
             position,
             date: jiff::Timestamp::from_second(commit.time().seconds()).ok(),
             subject: one_line(&String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default())),
             author: one_line(&String::from_utf8_lossy(commit.author().name_bytes())),
-            ..Commit::default()
+            ..RevisionInfo::default()
         })
     }
 

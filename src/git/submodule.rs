@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use git2::{Oid, Repository};
 
-use crate::process::quoted;
+use crate::record::quoted;
 
 /// A submodule whose recorded commit the clone lacks.
 #[derive(Clone, Debug)]

@@ -9,8 +9,9 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::Found;
+use crate::files::read_file;
 use crate::record::metric::TOKENS_PER_S;
-use crate::record::{Metrics, Status, cell, counted, read_file, without_nan};
+use crate::record::{Metrics, Status, cell, counted, without_nan};
 use crate::sensors::monitor::{self, number};
 use crate::sensors::series::{Cards, Series};
 

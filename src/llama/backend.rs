@@ -5,8 +5,8 @@ use std::fmt;
 use clap::ValueEnum;
 use regex::Regex;
 
+use super::build_system::BuildSystem;
 use super::probe::Tree;
-use super::recipe::BuildSystem;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ValueEnum)]
 pub enum Backend {
@@ -29,7 +29,7 @@ impl fmt::Display for Backend {
 const FELL_BACK: &str = r#"offloaded 0/\d+ layers|failed to initialize (CUDA|ROCm)|no usable GPU found|not compiled with GPU offload|[Ff]ound 0 \w+ devices|No devices found"#;
 
 /// A BLAS build says nothing of it when it runs, but it must call this.
-pub const BLAS_SYMBOL: &str = "cblas_sgemm";
+const BLAS_SYMBOL: &str = "cblas_sgemm";
 
 impl Backend {
     /// Newest first. An old name that a tree still mentions may be ignored or fatal there.
@@ -114,6 +114,11 @@ impl Backend {
         let found = |pattern: &str| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(output));
         self.evidence().is_none_or(|evidence| found(evidence) && !found(FELL_BACK))
     }
+}
+
+/// Whether the bytes of a program show that it calls a BLAS library.
+pub fn calls_blas(program: &[u8]) -> bool {
+    program.windows(BLAS_SYMBOL.len()).any(|window| window == BLAS_SYMBOL.as_bytes())
 }
 
 #[cfg(test)]

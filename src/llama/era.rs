@@ -1,5 +1,7 @@
 //! What a commit needs of a model, and what its timing lines mean.
 
+use std::path::Path;
+
 use super::model::Shape;
 use super::probe::Probe::{All, Has, Not, Says};
 use super::probe::{Probe, Tree};
@@ -86,6 +88,12 @@ impl Era {
     /// was given, or else today's container.
     pub fn of_binary(only_model: Option<Option<Container>>) -> Self {
         Self { container: only_model.unwrap_or(Some(Container::GgufV2)), ..Self::default() }
+    }
+
+    /// What the commit must be told in order to load `model`, which may come in several files.
+    pub fn arguments_for(&self, model: &Path) -> &'static [&'static str] {
+        let has_second_part = model.with_added_extension("1").exists();
+        if self.needs_parts_flag && !has_second_part { &["--n_parts", "1"] } else { &[] }
     }
 
     pub fn loads(&self, shape: Shape) -> bool {

@@ -1,26 +1,9 @@
-//! The fixed arguments, and how the user's own are respelled for a binary.
+//! How arguments are put together, and respelled for a binary.
 
 use std::collections::HashSet;
 
-use super::Tool;
 use super::backend::Backend;
-
-const PROMPT: &str = "Here is a long story about how programming came to be:";
-
-/// Every commit since `-c` takes these, spelled just so. A seed of 0 once meant "use the clock".
-const GENERATOR: &[(&str, &str)] = &[
-    ("-p", PROMPT),
-    ("-n", "256"),
-    ("-c", "1024"),
-    ("--top_k", "40"),
-    ("--top_p", "0.95"),
-    ("--repeat_last_n", "64"),
-    ("--repeat_penalty", "1.1"),
-    ("-s", "1"),
-];
-
-/// One repetition: llamatrack repeats runs itself, interleaved with other commits.
-const BENCH: &[(&str, &str)] = &[("-p", "512"), ("-n", "128"), ("-r", "1"), ("-o", "json")];
+use super::tool::Tool;
 
 /// Flags that mean the same, with `-` for `_`.
 const SYNONYMS: &[&[&str]] = &[
@@ -59,14 +42,9 @@ pub fn value_of<'a>(arguments: &'a [String], flag: &str) -> Option<&'a str> {
     arguments.windows(2).rev().find(|pair| names.contains(&pair[0])).map(|pair| pair[1].as_str())
 }
 
-/// The fixed arguments, less those that `extra` overrides, then `extra`.
-pub fn arguments(tool: Tool, threads: usize, backend: Option<Backend>, extra: &[String]) -> Vec<String> {
+/// The `fixed` arguments, less those that `extra` overrides, then `extra`.
+pub fn arguments(fixed: &[(&str, &str)], threads: usize, backend: Option<Backend>, extra: &[String]) -> Vec<String> {
     let threads = threads.to_string();
-    let fixed = match tool {
-        Tool::Generator => GENERATOR,
-        Tool::Bench => BENCH,
-        Tool::Server => &[],
-    };
     let layers = backend.map(|backend| ("-ngl", backend.layers()));
     let defaults = [("-t", threads.as_str())].into_iter().chain(fixed.iter().copied()).chain(layers);
     overridden(&defaults.flat_map(|(flag, value)| [flag.to_owned(), value.to_owned()]).collect::<Vec<_>>(), extra)
@@ -117,7 +95,7 @@ impl Help {
                 translated.extend(self.flash_attention(tool, value));
             } else if known.is_none() && (is("-no-cnv") || (is("-ngl") && words.next_if_eq(&"0").is_some())) {
                 // A commit with no chat, or no GPU, already does what these ask.
-            } else if is("-p") && tool == Tool::Generator {
+            } else if is("-p") && tool == Tool::GENERATOR {
                 // A prompt is text, even if it looks like a flag.
                 translated.extend([known.unwrap_or(word.clone())].into_iter().chain(words.next().cloned()));
             } else {
@@ -126,7 +104,7 @@ impl Help {
         }
         // A model with a chat template would otherwise start a conversation.
         let chose_chat_mode = translated.iter().any(|word| word.ends_with("-cnv") || word.ends_with("-conversation"));
-        translated.extend(self.spelling("-no-cnv").filter(|_| tool == Tool::Generator && !chose_chat_mode));
+        translated.extend(self.spelling("-no-cnv").filter(|_| tool == Tool::GENERATOR && !chose_chat_mode));
         translated
     }
 
@@ -136,11 +114,11 @@ impl Help {
             "off" | "0" | "false" | "disabled" => Some(false),
             _ => None,
         };
-        let words: &[&str] = match (on, self.flash_attention_takes_value, tool) {
+        let words: &[&str] = match (on, self.flash_attention_takes_value, tool == Tool::BENCH) {
             (Some(false), false, _) => &[],
             (Some(true), false, _) => &["-fa"],
-            (Some(on), true, Tool::Bench) => &["-fa", if on { "1" } else { "0" }],
-            (Some(on), true, _) => &["-fa", if on { "on" } else { "off" }],
+            (Some(on), true, true) => &["-fa", if on { "1" } else { "0" }],
+            (Some(on), true, false) => &["-fa", if on { "on" } else { "off" }],
             (None, ..) => &["-fa", value],
         };
         words.iter().map(ToString::to_string).collect()
@@ -163,8 +141,9 @@ mod tests {
 
     #[test]
     fn an_overridden_default_is_not_passed_twice() {
-        let merged = arguments(Tool::Bench, 2, Some(Backend::Cuda), &words("--n-prompt 64 --gpu-layers 7"));
-        assert_eq!(merged.join(" "), "-t 2 -n 128 -r 1 -o json --n-prompt 64 --gpu-layers 7");
+        let merged =
+            arguments(&[("-p", "512"), ("-n", "128")], 2, Some(Backend::Cuda), &words("--n-prompt 64 --gpu-layers 7"));
+        assert_eq!(merged.join(" "), "-t 2 -n 128 --n-prompt 64 --gpu-layers 7");
     }
 
     #[test]
@@ -182,9 +161,9 @@ mod tests {
             (valued, "--flash-attn 0 -cnv", "-fa off -cnv"),
         ];
         for (help, given, expected) in cases {
-            assert_eq!(Help::parse(help).translate(Tool::Generator, &words(given)).join(" "), expected);
+            assert_eq!(Help::parse(help).translate(Tool::GENERATOR, &words(given)).join(" "), expected);
         }
         let bench = Help::parse("-fa, --flash-attn <0|1>  (default: 0)");
-        assert_eq!(bench.translate(Tool::Bench, &words("-fa -n 4")).join(" "), "-fa 1 -n 4");
+        assert_eq!(bench.translate(Tool::BENCH, &words("-fa -n 4")).join(" "), "-fa 1 -n 4");
     }
 }

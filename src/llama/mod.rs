@@ -4,8 +4,10 @@
 
 pub mod backend;
 pub mod bench_output;
+mod build_system;
 pub mod era;
 pub mod flags;
+pub mod log;
 pub mod model;
 pub mod paths;
 pub mod probe;
@@ -13,6 +15,7 @@ pub mod probe;
 mod real_logs;
 pub mod recipe;
 pub mod timings;
-mod tool;
+pub mod tool;
 
+pub use build_system::BuildSystem;
 pub use tool::Tool;

@@ -2,9 +2,16 @@
 
 use std::path::Path;
 
-use super::Tool;
 use super::backend::Backend;
-use super::recipe::BuildSystem;
+use super::build_system::BuildSystem;
+use super::tool::Tool;
+
+/// Where the 2023 script kept one model in each container of its time.
+pub const SCRIPT_MODELS: [&str; 3] = [
+    "models/7B/ggml-model-q4_0.unversioned.bin",
+    "models/7B/ggml-model-q4_0.ggmf.bin",
+    "models/7B/ggml-model-q4_0.bin",
+];
 
 /// One union serves every era, so a file is followed through its renames.
 const LIBRARY: &[&str] = &[
@@ -32,27 +39,12 @@ const LIBRARY: &[&str] = &[
     "ggml/src/iqk",
 ];
 
-const GENERATOR: &[&str] = &[
-    "main.{c,cpp}",
-    "utils.{cpp,h}",
-    "common/{sampling,arg}.*",
-    "{examples,tools}/main/*.cpp",
-    "tools/completion/*.cpp",
-];
-const BENCH: &[&str] = &["{examples,tools}/llama-bench/*.cpp"];
-
-const SERVER: &[&str] = &["common/{sampling,arg,chat}*", "{examples,tools}/server/*.{cpp,h,hpp}", "vendor/cpp-httplib"];
 const MAKE: &[&str] = &["Makefile"];
 const CMAKE: &[&str] = &["CMakeLists.txt", "ggml/CMakeLists.txt", "ggml/src/CMakeLists.txt"];
 
 pub fn that_matter(tool: Tool, system: BuildSystem, backend: Option<Backend>) -> Vec<String> {
-    let program = match tool {
-        Tool::Generator => GENERATOR,
-        Tool::Bench => BENCH,
-        Tool::Server => SERVER,
-    };
     let build = if system == BuildSystem::Make { MAKE } else { CMAKE };
-    let globs = [LIBRARY, program, build].into_iter().flatten().map(ToString::to_string);
+    let globs = [LIBRARY, tool.sources, build].into_iter().flatten().map(ToString::to_string);
     globs.chain(backend.map(Backend::paths).unwrap_or_default()).collect()
 }
 

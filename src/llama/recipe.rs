@@ -1,62 +1,11 @@
 //! How to build one program of a tree, and nothing else.
 
-use std::fmt;
 use std::path::Path;
 
-use super::Tool;
 use super::backend::Backend;
-use super::probe::Probe::{All, Has, Not, Says};
-use super::probe::{Probe, Tree};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
-pub enum BuildSystem {
-    Make,
-    Cmake,
-}
-
-impl fmt::Display for BuildSystem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Make { "make" } else { "cmake" })
-    }
-}
-
-const MAKEFILE: &[&str] = &["Makefile", "makefile", "GNUmakefile"];
-const MAKE_IS_ALIVE: Probe = Not(&Says(MAKEFILE, r"\$\(error The Makefile|\$\(error Build system changed"));
-const ROOT_LIST: &[&str] = &["CMakeLists.txt"];
-
-/// The target, which is also the binary's name. The first row that holds wins:
-/// after a rename the old target lingers as a stub that only prints a notice.
-fn targets(tool: Tool, system: BuildSystem) -> &'static [(Probe, &'static str)] {
-    match (tool, system) {
-        (Tool::Generator, BuildSystem::Make) => &[
-            (All(&[Says(MAKEFILE, r"^llama-cli *:"), MAKE_IS_ALIVE]), "llama-cli"),
-            (All(&[Says(MAKEFILE, r"^(?:[\w.-]+ +)*main(?: +[\w.-]+)* *:"), MAKE_IS_ALIVE]), "main"),
-        ],
-        (Tool::Generator, BuildSystem::Cmake) => &[
-            (Has("tools/completion"), "llama-completion"),
-            (Has("tools/main"), "llama-cli"),
-            (Says(&["examples/main/CMakeLists.txt"], "llama-cli"), "llama-cli"),
-            (Has("examples/main/CMakeLists.txt"), "main"),
-            (Says(ROOT_LIST, r"add_executable\(main\b"), "main"),
-            (Says(ROOT_LIST, r"add_executable\(llama\s"), "llama"),
-        ],
-        (Tool::Bench, BuildSystem::Make) => {
-            &[(All(&[Says(MAKEFILE, r"^llama-bench *:"), MAKE_IS_ALIVE]), "llama-bench")]
-        }
-        (Tool::Bench, BuildSystem::Cmake) => {
-            &[(Has("tools/llama-bench"), "llama-bench"), (Has("examples/llama-bench/CMakeLists.txt"), "llama-bench")]
-        }
-        (Tool::Server, BuildSystem::Make) => &[
-            (All(&[Says(MAKEFILE, r"^llama-server *:"), MAKE_IS_ALIVE]), "llama-server"),
-            (All(&[Says(MAKEFILE, r"^server *:"), MAKE_IS_ALIVE]), "server"),
-        ],
-        (Tool::Server, BuildSystem::Cmake) => &[
-            (Has("tools/server"), "llama-server"),
-            (Says(&["examples/server/CMakeLists.txt"], "llama-server"), "llama-server"),
-            (Has("examples/server/CMakeLists.txt"), "server"),
-        ],
-    }
-}
+use super::build_system::BuildSystem;
+use super::probe::Tree;
+use super::tool::Tool;
 
 /// Turned off wherever a tree declares them: no network, nothing that we do not
 /// run, and no second layer of ccache under ours.
@@ -75,33 +24,6 @@ const MAKE_ON: &[&str] = &["LLAMA_NO_CCACHE", "GGML_NO_CCACHE"];
 /// The folder, inside the exported tree, that CMake builds in.
 const CMAKE_DIR: &str = "build";
 
-impl BuildSystem {
-    pub fn target(self, tree: &Tree<'_>, tool: Tool) -> Option<&'static str> {
-        tree.first(targets(tool, self))
-    }
-
-    /// Whether the tree's own build file knows the option. One that it does not know is ignored in silence.
-    pub fn declares(self, tree: &Tree<'_>, option: &str) -> bool {
-        match self {
-            Self::Make => tree.says(MAKEFILE, &format!(r"^\s*ifn?def +{option}\b")),
-            Self::Cmake => {
-                tree.says(&["CMakeLists.txt", "ggml/CMakeLists.txt"], &format!(r"^\s*option *\( *{option}\s"))
-            }
-        }
-    }
-
-    fn spell(self, option: &str) -> String {
-        let assignment = option.strip_prefix("-D").unwrap_or(option);
-        match (self, assignment.split_once('=')) {
-            _ if assignment.starts_with('-') => option.to_owned(),
-            (Self::Make, Some(_)) => assignment.to_owned(),
-            (Self::Make, None) => format!("{assignment}=1"),
-            (Self::Cmake, Some(_)) => format!("-D{assignment}"),
-            (Self::Cmake, None) => format!("-D{assignment}=ON"),
-        }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Recipe {
     pub system: BuildSystem,
@@ -119,7 +41,7 @@ impl Recipe {
         user_options: &[String],
     ) -> Result<Self, String> {
         let target =
-            system.target(tree, tool).ok_or(format!("this commit has no {system} target for {}", tool.name()))?;
+            system.target(tree, tool).ok_or(format!("this commit has no {system} target for {}", tool.name))?;
         let declared = |names: &'static [&'static str]| names.iter().filter(move |name| system.declares(tree, name));
         let mut options: Vec<String> = match system {
             BuildSystem::Make => declared(MAKE_ON).map(|name| format!("{name}=1")).collect(),
@@ -129,7 +51,7 @@ impl Recipe {
                 .chain(declared(CMAKE_OFF).map(|name| format!("{name}=OFF")))
                 .chain(
                     declared(SERVER_SWITCH)
-                        .map(|name| format!("{name}={}", if tool == Tool::Server { "ON" } else { "OFF" })),
+                        .map(|name| format!("{name}={}", if tool == Tool::SERVER { "ON" } else { "OFF" })),
                 )
                 .collect(),
         };
@@ -173,7 +95,7 @@ mod tests {
 
     fn recipe(files: &[(&str, &str)], system: BuildSystem, options: &[&str]) -> Result<Recipe, String> {
         let options: Vec<String> = options.iter().map(ToString::to_string).collect();
-        Recipe::new(&Tree::new(&files.to_vec(), &Memo::default()), system, Tool::Generator, None, &options)
+        Recipe::new(&Tree::new(&files.to_vec(), &Memo::default()), system, Tool::GENERATOR, None, &options)
     }
 
     #[test]

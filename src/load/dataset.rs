@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use crate::record::read_file;
+use crate::files::read_file;
 
 const MOST_MIB: u64 = 256;
 /// Where the prompt is looked for, best first.

@@ -8,9 +8,11 @@ pub mod mlperf;
 mod prompts;
 mod reply;
 mod stream;
+mod tls;
 pub mod trace;
 
 pub use arrivals::{Arrival, MOST_REQUESTS, MOST_STREAMS, Schedule};
 pub use client::{Client, Endpoint, Route};
 pub use prompts::{Length, Prompts};
 pub use reply::{Replies, Reply};
+pub use tls::choose_tls_provider;

@@ -15,9 +15,10 @@ use super::cores::Cores;
 use super::finished::Finished;
 use super::launcher::{self, Lifeline, Report};
 use super::pause::Stopwatch;
-use super::shell::quoted;
+use super::platform;
+use super::supervisor::Supervisor;
 use super::usage::Exit;
-use super::{interrupt, platform};
+use crate::record::quoted;
 
 /// How often a running job is checked for its limit and shown to the watcher.
 const TICK: Duration = Duration::from_millis(50);
@@ -73,18 +74,18 @@ impl Job {
         Ok(())
     }
 
-    pub fn run(&self) -> Result<Finished> {
-        self.run_watched(|_| true)
+    pub fn run(&self, supervisor: &Supervisor) -> Result<Finished> {
+        self.run_watched(supervisor, |_| true)
     }
 
     /// Runs to the end, or until `watch` answers false. That is called now and then with the
-    /// pid of which the job's processes are descendants. Fails with `Interrupted` on Ctrl-C.
+    /// pid of which the job's processes are descendants. Fails with `Cancelled` if that is asked for.
     /// Time for which llamatrack is suspended does not count towards the limit.
-    pub fn run_watched(&self, mut watch: impl FnMut(u32) -> bool) -> Result<Finished> {
+    pub fn run_watched(&self, supervisor: &Supervisor, mut watch: impl FnMut(u32) -> bool) -> Result<Finished> {
         let mut stopwatch = Stopwatch::start().context("cannot watch for signals")?;
-        let mut running = self.start(|_| {})?;
+        let mut running = self.start(supervisor, |_| {})?;
         let mut why_stopped = None;
-        while interrupt::check().is_ok() && matches!(running.child.wait_timeout(TICK), Ok(None)) {
+        while !supervisor.cancel.is_cancelled() && matches!(running.child.wait_timeout(TICK), Ok(None)) {
             if !watch(running.child.id()) {
                 why_stopped = Some(Exit::Stopped);
                 break;
@@ -97,7 +98,7 @@ impl Job {
         // The job may have ended during a pause.
         stopwatch.tick();
         let mut finished = running.finish()?;
-        interrupt::check()?;
+        supervisor.cancel.check()?;
         finished.pause = stopwatch.pause();
         if let Some(exit) = why_stopped
             && finished.exit == platform::KILLED
@@ -108,9 +109,13 @@ impl Job {
     }
 
     /// Starts the job, with no time limit. `read` gets its output first; what that leaves is captured.
-    pub fn start(&self, read: impl FnOnce(&mut ChildStdout) + Send + 'static) -> Result<Running> {
-        interrupt::check()?;
-        let mut command = platform::own_command(launcher::NAME)?;
+    pub fn start(
+        &self,
+        supervisor: &Supervisor,
+        read: impl FnOnce(&mut ChildStdout) + Send + 'static,
+    ) -> Result<Running> {
+        supervisor.cancel.check()?;
+        let mut command = platform::command_as(&supervisor.program, launcher::NAME);
         command.args(&self.command).current_dir(&self.dir).stdout(Stdio::piped()).stderr(Stdio::piped());
         for (name, value) in &self.env {
             match value {

@@ -3,17 +3,18 @@
 mod capture;
 mod cores;
 mod finished;
-pub mod interrupt;
 mod job;
 pub mod launcher;
 mod pause;
 pub mod platform;
 mod shell;
+mod supervisor;
 mod usage;
 
 pub use cores::Cores;
 pub use finished::Finished;
 pub use job::{Job, Running};
 pub use pause::Pause;
-pub use shell::{output_of, quoted};
+pub use shell::output_of;
+pub use supervisor::{Cancel, Cancelled, Supervisor};
 pub use usage::Exit;

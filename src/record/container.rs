@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-/// Oldest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ValueEnum)]
+/// The file formats, oldest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Container {
     Unversioned,
@@ -18,7 +17,6 @@ pub enum Container {
     GgufV2,
     /// GGUF version 3.
     #[serde(rename = "gguf-v3")]
-    #[value(name = "gguf", alias = "gguf-v3")]
     GgufV3,
 }
 

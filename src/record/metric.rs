@@ -1,6 +1,11 @@
 //! The names of the built-in metrics, and how each is judged.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+
+/// Figures by metric name. An absent figure has no entry; it is never 0.
+pub type Metrics = BTreeMap<String, f64>;
 
 pub const LOAD_MS: &str = "load_ms";
 pub const SAMPLE_MS: &str = "sample_ms";
@@ -45,6 +50,8 @@ pub const OF_LOAD: [&str; 11] = [
     ERROR_RATE,
 ];
 pub const OF_SENSORS: [&str; 5] = [DEVICE_MEM_MB, DEVICE_MEM_PERCENT, POWER_W, ENERGY_J, ENERGY_J_PER_TOKEN];
+/// The built-in metrics that say most, in that order.
+pub const HEADLINES: [&str; 5] = [TPOT_MS, TTFT_MS, TOKEN_MS, PROMPT_TOKEN_MS, PEAK_RSS_KB];
 /// The units that the ends of names stand for.
 const UNITS: [(&str, &str); 9] = [
     ("tokens_per_s", "tokens/s"),
@@ -95,7 +102,7 @@ impl Metric {
         Self { name: name.to_owned(), higher_is_better: name.ends_with(TOKENS_PER_S), unit: unit.to_owned() }
     }
 
-    /// False for `failure` and `output`, which one run settles.
+    /// False for `failure` and `output`, which have no size.
     pub fn is_figure(&self) -> bool {
         ![FAILURE, OUTPUT].contains(&self.name.as_str())
     }
@@ -111,4 +118,36 @@ impl Metric {
 pub fn log_ratio(older: f64, newer: f64) -> f64 {
     let floor = if older > 0.0 && newer > 0.0 { 0.0 } else { (older.max(newer) / 100.0).max(f64::MIN_POSITIVE) };
     newer.max(floor).ln() - older.max(floor).ln()
+}
+
+/// A way in which an old timing line means something other than it does today.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Quirk {
+    EvalIncludesPrompt,
+    LoadExcludesWarmUp,
+    LoadIncludesFirstBatch,
+    LoadIncludesPrompt,
+    TotalIncludesLoad,
+}
+
+impl Quirk {
+    /// The metrics whose meaning it changes.
+    pub fn metrics(self) -> &'static [&'static str] {
+        match self {
+            Self::EvalIncludesPrompt => &[TOKEN_MS, EVAL_MS],
+            Self::LoadExcludesWarmUp | Self::LoadIncludesFirstBatch | Self::LoadIncludesPrompt => &[LOAD_MS],
+            Self::TotalIncludesLoad => &[TOTAL_MS],
+        }
+    }
+}
+
+/// Sorts the user's own metrics first, then the headline ones, then the rest.
+pub fn by_importance(metric: &str) -> (usize, &str) {
+    let is_built_in =
+        [&OF_TIMING_LINES[..], &OF_ANY_PROCESS, &OF_LOAD, &OF_SENSORS].iter().any(|names| names.contains(&metric))
+            || metric.ends_with("_mem_mb")
+            || metric.ends_with("tokens_per_s");
+    let rank = HEADLINES.iter().position(|headline| *headline == metric).unwrap_or(HEADLINES.len());
+    (if is_built_in { 1 + rank } else { 0 }, metric)
 }

@@ -46,6 +46,11 @@ pub fn is_summary(label: &str) -> bool {
         .contains(&label.as_str())
 }
 
+/// Rounds off what arithmetic adds, so that the mean of 0.1 and 0.2 is not shown as 0.15000000000000002.
+pub fn tidy(value: f64) -> f64 {
+    format!("{value:.13e}").parse().unwrap_or(value)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

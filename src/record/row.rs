@@ -1,95 +1,60 @@
-//! All runs of one commit, workload and setup.
+//! All runs of one revision, workload and setup.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
-use super::{Commit, Metrics, Quirk, Setup, Status, counted, short, tidy};
+use super::comparable::Conditions;
+use super::metric::{Metrics, Quirk};
+use super::number::tidy;
+use super::revision::{RevisionInfo, short};
+use super::run::{Sample, Status};
+use super::setup::Setup;
+use super::text::counted;
 use crate::stats::median;
 
-/// The outcome of one attempt to build and run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sample {
-    pub time: Timestamp,
-    pub status: Status,
-    #[serde(default, skip_serializing_if = "Metrics::is_empty")]
-    pub metrics: Metrics,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub note: String,
-    /// Relative to the results folder.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub log: Option<String>,
-    /// A digest of the program that ran.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub code: Option<String>,
-    /// The limit that was hit, in seconds. A longer one earns another try.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub limit_s: Option<f64>,
-    /// Shared by the two runs of a duel.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub duel: Option<String>,
-    /// The commit with identical code whose run this repeats.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub same_as: Option<String>,
-    /// Names a run that came from a file, so that it is stored once.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub imported: Option<String>,
-    /// The text that it made, for `--metric output`; of a long one, its start and a digest.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output: Option<String>,
-    /// Milliseconds from the start, and RSS in KB. Kept for one run of each row.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub rss_trace: Vec<[u64; 2]>,
-}
-
-impl Sample {
-    pub fn new(status: Status, note: impl Into<String>) -> Self {
-        Self {
-            time: Timestamp::now(),
-            status,
-            metrics: Metrics::new(),
-            note: note.into(),
-            log: None,
-            code: None,
-            limit_s: None,
-            duel: None,
-            same_as: None,
-            imported: None,
-            output: None,
-            rss_trace: Vec::new(),
-        }
-    }
-
-    pub fn is_ok(&self) -> bool {
-        self.status == Status::Ok
-    }
-}
-
+/// The runs of one revision in one cell and setup, each list oldest first.
 #[derive(Clone, Debug)]
 pub struct Row {
-    pub commit: Commit,
+    pub revision: RevisionInfo,
     pub workload: String,
-    pub setup: Arc<Setup>,
+    pub setup: Setup,
     pub quirks: Vec<Quirk>,
+    /// The runs that make its figures and its status.
     pub samples: Vec<Sample>,
-    /// Set where a report has put the figures on another shard's scale.
-    pub tie: Option<Tie>,
+    /// Its warm-ups, references, runs in other layouts, and the runs that `--fresh` has replaced.
+    pub side_runs: Vec<Sample>,
+    /// Set where analysis has put its figures on one scale with those of other shards or invocations.
+    pub scale: Option<Scale>,
 }
 
+/// How a row's figures were tied to those of other shards or invocations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tie {
+pub struct Scale {
+    /// Equal for rows that are tied to each other. No step may be read between two groups.
+    pub group: usize,
     /// Equal for rows that were scaled alike.
     pub batch: usize,
-    /// How many commits the scale rests on.
-    pub references: usize,
+    /// How many revisions the factor rests on, or `None` in the batch that sets the scale.
+    pub references: Option<usize>,
 }
 
 impl Row {
-    /// It was measured only to tie its shard to others.
+    pub fn new(revision: RevisionInfo, workload: String, setup: Setup, quirks: Vec<Quirk>) -> Self {
+        Self { revision, workload, setup, quirks, samples: Vec::new(), side_runs: Vec::new(), scale: None }
+    }
+
+    /// Its runs may be from several invocations, so none is named.
+    pub fn conditions(&self) -> Conditions<'_> {
+        Conditions { setup: &self.setup, quirks: &self.quirks, invocation: None }
+    }
+
+    /// Whether it was measured only to tie its shard to others.
     pub fn is_reference(&self) -> bool {
-        self.tie.is_none() && self.setup.shard.as_ref().is_some_and(|shard| !shard.owns(&self.commit))
+        self.scale.is_none() && self.setup.shard.as_ref().is_some_and(|shard| !shard.owns(&self.revision))
+    }
+
+    /// All but the runs that `--fresh` has replaced.
+    pub fn all_runs(&self) -> impl Iterator<Item = &Sample> {
+        self.samples.iter().chain(self.side_runs.iter().filter(|run| !run.counts_in_row()))
     }
 
     pub fn good_runs(&self) -> impl Iterator<Item = &Sample> {
@@ -98,7 +63,7 @@ impl Row {
 
     /// The latest failure, if no run has succeeded.
     pub fn failure(&self) -> Option<&Sample> {
-        self.samples.last().filter(|_| self.good_runs().next().is_none())
+        if self.good_runs().next().is_some() { None } else { self.samples.last() }
     }
 
     pub fn status(&self) -> Status {
@@ -122,26 +87,28 @@ impl Row {
         self.metric_names().into_iter().filter_map(entry).collect()
     }
 
-    /// The `note` column, where `seam` says what changes at this row.
-    pub fn notes_with(&self, seam: Option<String>) -> String {
-        seam.map(|seam| format!("seam: {seam}")).into_iter().chain(self.notes()).collect::<Vec<_>>().join("; ")
-    }
-
     /// Warnings, and what became of the runs that were not `ok`.
     pub fn notes(&self) -> Vec<String> {
         if let Some(failure) = self.failure() {
-            let log = failure.log.iter().map(|log| format!("see {log}"));
-            return [failure.note.clone()].into_iter().chain(log).collect();
+            let mut notes = vec![failure.note.clone()];
+            notes.extend(failure.log.as_ref().map(|log| format!("see {log}")));
+            return notes;
         }
-        let mut notes =
-            BTreeSet::from_iter(self.is_reference().then(|| "a reference, which ties this shard to others".to_owned()));
+        let mut notes = BTreeSet::new();
+        if self.is_reference() {
+            notes.insert("a reference, which ties this shard to others".to_owned());
+        }
         let mut failures: BTreeMap<Status, usize> = BTreeMap::new();
         for sample in &self.samples {
-            if sample.is_ok() {
-                notes.extend((!sample.note.is_empty()).then(|| sample.note.clone()));
-                notes.extend(sample.same_as.iter().map(|twin| format!("same code as {}, measured once", short(twin))));
-            } else {
+            if !sample.is_ok() {
                 *failures.entry(sample.status).or_default() += 1;
+                continue;
+            }
+            if !sample.note.is_empty() {
+                notes.insert(sample.note.clone());
+            }
+            if let Some(twin) = &sample.same_as {
+                notes.insert(format!("same code as {}, measured once", short(twin)));
             }
         }
         let failures = failures.into_iter().map(|(status, count)| format!("{}: {status}", counted(count, "more run")));

@@ -1,50 +1,99 @@
-//! Finds the places along a history where the setup changes.
+//! Finds the places along a history across which figures do not compare.
 
-use std::collections::BTreeSet;
+use foldhash::HashMap;
 
-use foldhash::{HashMap, HashSet};
+use super::comparable::{Difference, comparable};
+use super::metric::Quirk;
+use super::row::Row;
+use super::setup::Setup;
 
-use super::{Quirk, Row};
+const UNTIED: &str = "measured at another time, with no commit in common to level it by";
 
-/// For each of `rows`, which are oldest first: what makes it the start of a new setup, if anything.
-pub fn find(rows: &[&Row]) -> Vec<Option<String>> {
-    let mut seen = HashSet::default();
-    // For each series, its first commit and its latest good row.
-    let mut series: HashMap<_, (&str, &Row)> = HashMap::default();
-    let mut seams = Vec::new();
-    for row in rows {
-        let key = (&row.workload, &row.setup.arguments, &row.setup.machine, &row.setup.host);
-        let setup = (&row.workload, &row.setup, &row.quirks);
-        let before = series.get(&key).filter(|(first, _)| *first != row.commit.id && !seen.contains(&setup));
-        seams.push(before.map(|(_, before)| describe(before, row)).filter(|changes| !changes.is_empty()));
-        if row.failure().is_none() {
-            seen.insert(setup);
-            series.entry(key).or_insert((&row.commit.id, row)).1 = row;
+/// A row at which a history starts anew.
+pub struct Seam<'a> {
+    /// The last good row before it.
+    pub before: &'a Row,
+    /// What changes here, in words.
+    pub why: String,
+}
+
+/// Equal for rows whose figures all compare.
+type Series<'a> = (&'a Setup, &'a [Quirk], Option<usize>);
+
+fn series(row: &Row) -> Series<'_> {
+    (&row.setup, &row.quirks, row.scale.map(|scale| scale.group))
+}
+
+/// For each of `rows`, which are oldest first, the seam that lies at it, if any.
+pub fn find<'a>(rows: &[&'a Row]) -> Vec<Option<Seam<'a>>> {
+    let mut by_cell: HashMap<&str, Vec<usize>> = HashMap::default();
+    for (index, row) in rows.iter().enumerate() {
+        by_cell.entry(&row.workload).or_default().push(index);
+    }
+    let mut seams: Vec<Option<Seam<'a>>> = rows.iter().map(|_| None).collect();
+    for indices in by_cell.into_values() {
+        let cell: Vec<&Row> = indices.iter().map(|index| rows[*index]).collect();
+        for (index, seam) in indices.into_iter().zip(in_cell(&cell)) {
+            seams[index] = seam;
         }
     }
     seams
 }
 
-fn describe(before: &Row, after: &Row) -> String {
-    let (old, new) = (&before.setup, &after.setup);
-    let mut changes = Vec::new();
-    if let (Some(old), Some(new)) = (old.container, new.container)
-        && old != new
-    {
-        changes.push(format!("container {old} to {new}"));
+/// The `note` column of a row at which `seam` lies.
+pub fn notes(row: &Row, seam: Option<&Seam<'_>>) -> String {
+    let mut notes = Vec::from_iter(seam.map(|seam| format!("seam: {}", seam.why)));
+    notes.extend(row.notes());
+    notes.join("; ")
+}
+
+fn in_cell<'a>(rows: &[&'a Row]) -> Vec<Option<Seam<'a>>> {
+    let mut spans: HashMap<Series<'_>, Span> = HashMap::default();
+    for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.failure().is_none()) {
+        spans.entry(series(row)).or_insert(Span { first: index, last: index }).last = index;
     }
-    for (part, old, new) in [
-        ("model", &old.model, &new.model),
-        ("build", &old.build, &new.build),
-        ("compiler", &old.compiler, &new.compiler),
-    ] {
-        changes.extend((old != new && !new.is_empty()).then(|| format!("{part} {old} to {new}")));
+    let mut latest_of_series: HashMap<Series<'_>, usize> = HashMap::default();
+    let mut first_and_latest: Option<(&Row, &'a Row)> = None;
+    let mut seams = Vec::new();
+    for (index, row) in rows.iter().copied().enumerate() {
+        seams.push(first_and_latest.and_then(|(first, before)| {
+            let starts_anew = match latest_of_series.get(&series(row)) {
+                None => first.revision.id != row.revision.id,
+                Some(own) => is_return(rows, &spans[&series(before)], before, *own, index),
+            };
+            if starts_anew { between(before, row) } else { None }
+        }));
+        if row.failure().is_none() {
+            latest_of_series.insert(series(row), index);
+            first_and_latest = Some((first_and_latest.map_or(row, |(first, _)| first), row));
+        }
     }
-    let differs = |quirk: &&Quirk| before.quirks.contains(quirk) != after.quirks.contains(quirk);
-    let quirks = before.quirks.iter().chain(&after.quirks).filter(differs);
-    let metrics: BTreeSet<&str> = quirks.flat_map(|quirk| quirk.metrics()).copied().collect();
-    if !metrics.is_empty() {
-        changes.push(format!("new meaning of {}", Vec::from_iter(metrics).join(" and ")));
+    seams
+}
+
+/// The places of a series' first and last good row.
+struct Span {
+    first: usize,
+    last: usize,
+}
+
+/// Whether the series of `rows[index]`, last seen at `own`, had given way to that of `before`.
+/// Two sweeps with different settings may also alternate, and neither interrupts the other.
+fn is_return(rows: &[&Row], other: &Span, before: &Row, own: usize, index: usize) -> bool {
+    let (previous, row) = (rows[own], rows[index]);
+    if before.revision.id == previous.revision.id || before.revision.id == row.revision.id {
+        return false;
     }
-    changes.join(", ")
+    let lies_in_the_gap = own < other.first && other.last < index;
+    let invocation = |row: &Row| row.samples.first().map(|sample| sample.invocation);
+    lies_in_the_gap || invocation(before) == invocation(row)
+}
+
+fn between<'a>(before: &'a Row, row: &Row) -> Option<Seam<'a>> {
+    let verdict = comparable(before.conditions(), row.conditions(), None);
+    let mut reasons: Vec<String> = verdict.differences().iter().map(Difference::to_string).collect();
+    if reasons.is_empty() && before.scale.zip(row.scale).is_some_and(|(old, new)| old.group != new.group) {
+        reasons.push(UNTIED.to_owned());
+    }
+    if reasons.is_empty() { None } else { Some(Seam { before, why: reasons.join(", ") }) }
 }

@@ -1,17 +1,127 @@
-//! What must be equal for two runs to be pooled or compared.
+//! All that shapes a run apart from its revision, as values. Labels are made from these and never read back.
 
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
 
-use super::metric::{EVAL_MS, LOAD_MS, TOKEN_MS, TOTAL_MS};
-use super::{Container, Shard, digest};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::container::Container;
+use super::digest::digest;
+use super::metric::Quirk;
+use super::shard::Shard;
+use super::text::quoted;
+
+/// What turns objects into a program, besides the compilers. They are in a setup, but too dull for its text.
+pub const BUILD_TOOLS: &[&str] = &["make", "cmake", "ninja", "ld", "as"];
+
+/// How a revision became a program.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BuildMethod {
+    Make,
+    Cmake,
+    /// The user's own command.
+    Command(String),
+    Prebuilt,
+    /// Its files were run as they are.
+    #[default]
+    Unbuilt,
+}
+
+/// All that shapes a build apart from its source.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BuildSetup {
+    pub method: BuildMethod,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backend: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, String>,
+    /// Each compiler and other tool, with its version.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tools: BTreeMap<String, String>,
+}
+
+/// What a run does, and what is read from it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunSetup {
+    /// The user's own command, where it is not one of llama.cpp's programs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// As the user chose them, before any revision's respelling.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<String>,
+    /// The variables that were given for the program.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, String>,
+    /// The cores, the requests, the sensors and the user's own metrics.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<String>,
+    /// Each file outside the tree that the command names, with a digest of it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub inputs: BTreeMap<String, String>,
+}
+
+/// Which model was run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ModelId {
+    pub name: String,
+    /// A digest of a file that the user gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    /// Its dimensions and type, where they can be read. Equal shapes are the same work in any container.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<String>,
+}
+
+/// Where a run took place.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MachineId {
+    pub host: String,
+    pub processor: String,
+    pub cores: usize,
+    pub memory_gib: u64,
+    /// The operating system and the architecture.
+    pub system: String,
+    /// The inherited variables that choose devices and libraries, or that the command mentions.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, String>,
+    /// Each program on the PATH that the command names, with a digest of it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub programs: BTreeMap<String, String>,
+}
+
+/// The parts of a setup.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SetupValues {
+    /// The model file's container or, with no model, the one that the revision wants.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<Container>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<ModelId>,
+    pub build: BuildSetup,
+    pub run: RunSetup,
+    pub machine: MachineId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    /// Stands for the model, build, run and machine where only words for them are known:
+    /// in an imported file, and in journal format 1. Such words equal only themselves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text_only: Option<SetupText>,
+}
+
+/// A setup in words, for people.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Setup {
-    /// The model file's container or, with no model, the one that the commit wants.
-    pub container: Option<Container>,
+pub struct SetupText {
     pub model: String,
-    /// The arguments as the user chose them, before any commit's respelling.
     pub arguments: String,
     /// The build system, back end and options.
     pub build: String,
@@ -19,59 +129,167 @@ pub struct Setup {
     /// Processor, cores, memory and system.
     pub machine: String,
     pub host: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub shard: Option<Shard>,
+    /// The inherited variables.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub environment: String,
+}
+
+/// A setup that many rows share. Cloning, hashing and comparing it are cheap.
+#[derive(Clone, Debug)]
+pub struct Setup(Arc<Described>);
+
+#[derive(Debug)]
+struct Described {
+    values: SetupValues,
+    text: SetupText,
+    digest: String,
+}
+
+/// Variables as a shell would take them.
+fn assignments(variables: &BTreeMap<String, String>) -> Vec<String> {
+    variables.iter().map(|(name, value)| format!("{name}={}", quoted([value]))).collect()
+}
+
+/// The parts that are not empty, with spaces between.
+fn joined(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+impl BuildSetup {
+    fn text(&self) -> String {
+        let mut words = vec![match &self.method {
+            BuildMethod::Make => "make".to_owned(),
+            BuildMethod::Cmake => "cmake".to_owned(),
+            BuildMethod::Command(command) => format!("custom {}", quoted([command])),
+            BuildMethod::Prebuilt => "prebuilt".to_owned(),
+            BuildMethod::Unbuilt => "unbuilt".to_owned(),
+        }];
+        words.extend(self.backend.clone());
+        words.push(quoted(&self.options));
+        words.extend(assignments(&self.variables));
+        joined(words)
+    }
+
+    fn tools_text(&self) -> String {
+        let describe = |(name, version): (&String, &String)| {
+            if version.starts_with(name.as_str()) { version.clone() } else { format!("{name}: {version}") }
+        };
+        let telling = self.tools.iter().filter(|(name, _)| !BUILD_TOOLS.contains(&name.as_str()));
+        telling.map(describe).collect::<Vec<_>>().join("; ")
+    }
+}
+
+impl RunSetup {
+    fn text(&self) -> String {
+        let mut words = assignments(&self.variables);
+        words.extend(self.command.clone());
+        words.push(quoted(&self.arguments));
+        words.extend(self.conditions.iter().map(|condition| format!("[{condition}]")));
+        joined(words)
+    }
+}
+
+impl ModelId {
+    pub fn text(&self) -> String {
+        match &self.fingerprint {
+            Some(fingerprint) => format!("{} ({fingerprint})", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
+impl SetupValues {
+    fn text(&self) -> SetupText {
+        if let Some(text) = &self.text_only {
+            return text.clone();
+        }
+        let MachineId { host, processor, cores, memory_gib, system, variables, .. } = &self.machine;
+        SetupText {
+            model: self.model.as_ref().map(ModelId::text).unwrap_or_default(),
+            arguments: self.run.text(),
+            build: self.build.text(),
+            compiler: self.build.tools_text(),
+            machine: format!("{processor}, {cores} cores, {memory_gib} GiB, {system}"),
+            host: host.clone(),
+            environment: joined(assignments(variables)),
+        }
+    }
 }
 
 impl Setup {
-    /// A few words for people, and a digest that differs when any part does.
+    pub fn new(values: SetupValues) -> Self {
+        let digest = digest([serde_json::json!(values).to_string()]);
+        Self(Arc::new(Described { text: values.text(), digest, values }))
+    }
+
+    pub fn text(&self) -> &SetupText {
+        &self.0.text
+    }
+
+    /// Equal only for equal setups.
+    pub fn digest(&self) -> &str {
+        &self.0.digest
+    }
+
+    pub fn with_shard(&self, shard: Shard) -> Self {
+        Self::new(SetupValues { shard: Some(shard), ..SetupValues::clone(self) })
+    }
+
+    /// A few words for people, and a tag that differs when any part does.
     pub fn label(&self, quirks: &[Quirk]) -> String {
+        let text = self.text();
         let container = self.container.map(|container| container.to_string()).unwrap_or_default();
         let meaning = serde_json::json!(quirks).to_string();
-        let parts = [
-            &container,
-            &self.model,
-            &self.arguments,
-            &self.build,
-            &self.compiler,
-            &self.machine,
-            &self.host,
-            &meaning,
-        ];
-        let (shard, exactly) =
-            self.shard.as_ref().map(|shard| (shard.to_string(), serde_json::json!(shard).to_string())).unzip();
-        let (shard, tag) = (shard.unwrap_or_default(), format!("#{}", &digest(parts.into_iter().chain(&exactly))[..6]));
-        let words = [&container, first_word(&self.model), first_word(&self.build), &shard, &tag];
-        words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+        let tag = if self.text_only.is_some() {
+            // These are the parts that format 1 took, so that its rows keep their labels.
+            let shard = self.shard.as_ref().map(|shard| serde_json::json!(shard).to_string());
+            let SetupText { model, arguments, build, compiler, machine, host, .. } = text;
+            digest([&container, model, arguments, build, compiler, machine, host, &meaning].into_iter().chain(&shard))
+        } else {
+            digest([self.digest(), &meaning])
+        };
+        let first_word = |text: &str| text.split(' ').next().unwrap_or_default().to_owned();
+        let shard = self.shard.as_ref().map(Shard::to_string).unwrap_or_default();
+        joined([container, first_word(&text.model), first_word(&text.build), shard, format!("#{tag:.6}")])
     }
 }
 
-fn first_word(text: &str) -> &str {
-    text.split(' ').next().unwrap_or_default()
-}
-
-/// A way in which an old timing line means something other than it does today.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Quirk {
-    EvalIncludesPrompt,
-    LoadExcludesWarmUp,
-    LoadIncludesFirstBatch,
-    LoadIncludesPrompt,
-    TotalIncludesLoad,
-}
-
-impl Quirk {
-    pub fn metrics(self) -> &'static [&'static str] {
-        match self {
-            Self::EvalIncludesPrompt => &[TOKEN_MS, EVAL_MS],
-            Self::LoadExcludesWarmUp | Self::LoadIncludesFirstBatch | Self::LoadIncludesPrompt => &[LOAD_MS],
-            Self::TotalIncludesLoad => &[TOTAL_MS],
-        }
+impl Default for Setup {
+    fn default() -> Self {
+        Self::new(SetupValues::default())
     }
+}
 
-    /// Those of `quirks` that change what `metric` means.
-    pub fn affecting(quirks: &[Self], metric: &str) -> Vec<Self> {
-        quirks.iter().copied().filter(|quirk| quirk.metrics().contains(&metric)).collect()
+impl Deref for Setup {
+    type Target = SetupValues;
+
+    fn deref(&self) -> &SetupValues {
+        &self.0.values
+    }
+}
+
+impl PartialEq for Setup {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest() == other.digest()
+    }
+}
+
+impl Eq for Setup {}
+
+impl Hash for Setup {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digest().hash(state);
+    }
+}
+
+impl Serialize for Setup {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.values.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Setup {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        SetupValues::deserialize(deserializer).map(Self::new)
     }
 }

@@ -5,8 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Commit;
+use super::revision::RevisionInfo;
 
+/// One contiguous part of a sweep.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Shard {
     /// From 0.
@@ -22,8 +23,11 @@ impl Shard {
     /// Keeps within Slurm's default limit on an array.
     pub const MOST: u32 = 1000;
 
-    pub fn owns(&self, commit: &Commit) -> bool {
-        (self.own[0]..=self.own[1]).contains(&commit.position)
+    /// The `own` of a shard that has no revision of its own.
+    pub const NOTHING: [u64; 2] = [1, 0];
+
+    pub fn owns(&self, revision: &RevisionInfo) -> bool {
+        (self.own[0]..=self.own[1]).contains(&revision.position)
     }
 
     /// For each sweep among `begun`, its range and count, and the indices that are not among `finished`.
@@ -59,7 +63,7 @@ impl fmt::Display for Shard {
 /// A sweep, or a shard of one, that has made all its runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Swept {
-    pub to: Commit,
+    pub to: RevisionInfo,
     pub workloads: BTreeSet<String>,
     pub shard: Option<Shard>,
 }

@@ -1,25 +1,9 @@
-//! Text from users' files, and small phrases for them.
+//! Makes text from outside safe to show, and words small phrases.
 
 use std::borrow::Cow;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
-
-/// UTF-8, or UTF-16 by its byte order mark. More than `most_mib` is refused.
-pub fn read_text(source: impl Read, most_mib: u64) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    if source.take((most_mib << 20) + 1).read_to_end(&mut bytes)? as u64 > most_mib << 20 {
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {most_mib} MiB")));
-    }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-pub fn read_file(path: &Path, most_mib: u64) -> io::Result<String> {
-    read_text(File::open(path)?, most_mib)
-}
 
 /// Python writes a loss that has diverged as a bare `NaN`, which is no JSON. This makes it `null`.
 pub fn without_nan(json: &str) -> Cow<'_, str> {
@@ -52,4 +36,16 @@ pub fn did_you_mean<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -
         None if known.is_empty() => "there are none to choose from".into(),
         None => format!("use one of {}", known.join(", ")),
     }
+}
+
+/// Words as one line that a shell reads back as the same words.
+pub fn quoted(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    let quote = |word: &str| quoter.quote(word).map(String::from).unwrap_or_default();
+    words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
+/// A relative change, such as 0.12, as `+12.0%`.
+pub fn percent(change: f64) -> String {
+    format!("{:+.1}%", change * 100.0)
 }

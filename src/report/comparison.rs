@@ -3,15 +3,16 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::layout::columns;
+use super::markdown;
 use super::verdict::{difference_cells, differences_json, size};
-use super::{columns, markdown};
 use crate::record::metric::OUTPUT;
-use crate::record::verdict::{Comparison, Ruling};
-use crate::record::{Commit, tidy};
+use crate::record::verdict::{Comparison, PairVerdict};
+use crate::record::{Pair, RevisionInfo, Side, tidy};
 
 pub struct Summary<'a> {
     all: &'a [Comparison],
-    /// The cell whose ruling is the suite's.
+    /// The cell whose verdict is the suite's.
     pub gravest: &'a Comparison,
     /// `check` asks only whether the newer side is worse.
     is_check: bool,
@@ -22,40 +23,53 @@ impl<'a> Summary<'a> {
         Ok(Self { all, gravest: Comparison::gravest(all, !is_check).context("nothing was compared")?, is_check })
     }
 
-    fn names(&self) -> [&str; 2] {
-        self.gravest.sides.each_ref().map(Commit::short)
+    fn names(&self) -> Pair<&str> {
+        self.gravest.sides.as_ref().map(RevisionInfo::short)
     }
 
-    fn word(&self, ruling: &Ruling) -> &'static str {
-        match (ruling, self.is_check) {
-            (Ruling::Worse, true) => "regressed",
-            (Ruling::CannotTell(_), true) => "cannot-tell",
-            (_, true) => "good",
-            (Ruling::Worse | Ruling::Better, false) => "found",
-            (Ruling::NoChange | Ruling::Identical, false) => "no-change",
-            (Ruling::CannotTell(_), false) => "inconclusive",
+    fn word(&self, verdict: PairVerdict) -> &'static str {
+        if verdict.is_undecided() {
+            if self.is_check { "cannot-tell" } else { "inconclusive" }
+        } else if self.is_check {
+            if verdict.is_worse() { "regressed" } else { "good" }
+        } else if verdict.is_worse() || verdict.is_better() {
+            "found"
+        } else {
+            "no-change"
         }
     }
 
     fn headline(&self) -> String {
-        let (comparison, [a, b]) = (self.gravest, self.names());
+        let (comparison, Pair { older: a, newer: b }) = (self.gravest, self.names());
         let measured =
-            comparison.size().map(|change| format!(": {} {}", comparison.metric, size(change))).unwrap_or_default();
+            comparison.change().map(|change| format!(": {} {}", comparison.metric, size(change))).unwrap_or_default();
         let limit = tidy(100.0 * comparison.min_effect);
         let place = if self.all.len() > 1 { format!(" in {}", comparison.workload) } else { String::new() };
         let anywhere =
             if self.all.len() > 1 { format!(" in any of {} cells", self.all.len()) } else { measured.clone() };
-        match &comparison.ruling {
-            Ruling::Worse if comparison.metric == OUTPUT => {
+        match comparison.verdict {
+            PairVerdict::Worse if comparison.metric == OUTPUT => {
                 format!("the output of {b} differs from that of {a}{place}")
             }
-            Ruling::NoChange if comparison.metric == OUTPUT => format!("no change of output from {a} to {b}{anywhere}"),
-            Ruling::Worse => format!("{b} is worse than {a}{place}{measured}"),
-            Ruling::Better => format!("{b} is better than {a}{place}{measured}"),
-            Ruling::NoChange if self.is_check => format!("{b} is not {limit}% worse than {a}{anywhere}"),
-            Ruling::NoChange => format!("no change of {limit}% or more{anywhere}"),
-            Ruling::Identical => format!("no change: {a} and {b} are identical code"),
-            Ruling::CannotTell(why) => format!("cannot tell{place}, as {why}{measured}"),
+            PairVerdict::NoChange if comparison.metric == OUTPUT => {
+                format!("no change of output from {a} to {b}{anywhere}")
+            }
+            PairVerdict::Worse => format!("{b} is worse than {a}{place}{measured}"),
+            PairVerdict::Better => format!("{b} is better than {a}{place}{measured}"),
+            PairVerdict::NoChange if self.is_check => format!("{b} is not {limit}% worse than {a}{anywhere}"),
+            PairVerdict::NoChange => format!("no change of {limit}% or more{anywhere}"),
+            PairVerdict::Identical => format!("no change: {a} and {b} are identical code"),
+            PairVerdict::CrashesMore(side) => {
+                let word = if side == Side::Newer { "worse" } else { "better" };
+                let Pair { older, newer } = comparison.crashes;
+                format!(
+                    "{b} is {word} than {a}{place}: it crashed in {} of {} runs, against {} of {}",
+                    newer.crashes, newer.runs, older.crashes, older.runs
+                )
+            }
+            PairVerdict::Broken(_) | PairVerdict::Stopped => {
+                format!("cannot tell{place}, as {}{measured}", comparison.why.as_deref().unwrap_or_default())
+            }
         }
     }
 
@@ -77,10 +91,10 @@ impl<'a> Summary<'a> {
             let mut cells =
                 difference_cells(self.names(), &own).into_iter().nth(1).unwrap_or(vec![each.metric.clone()]);
             cells.resize(5, String::new());
-            let word = match each.ruling {
-                Ruling::Worse => "worse",
-                Ruling::Better => "better",
-                _ => self.word(&each.ruling),
+            let word = match each.verdict {
+                verdict if verdict.is_worse() => "worse",
+                verdict if verdict.is_better() => "better",
+                verdict => self.word(verdict),
             };
             line(&each.workload, cells, word)
         };
@@ -91,8 +105,7 @@ impl<'a> Summary<'a> {
     }
 
     fn notes(&self) -> impl Iterator<Item = String> {
-        let is_undecided =
-            self.is_check && matches!(self.gravest.ruling, Ruling::CannotTell(_)) && self.gravest.size().is_some();
+        let is_undecided = self.is_check && self.gravest.verdict.is_undecided() && self.gravest.change().is_some();
         let standard =
             is_undecided.then_some("check decides at odds of 1,000 to 1, which takes more runs than a 95% interval");
         self.gravest.notes.iter().map(String::as_str).chain(standard).map(|note| format!("note: {note}"))
@@ -105,31 +118,31 @@ impl<'a> Summary<'a> {
     }
 
     pub fn markdown(&self) -> String {
-        let title = format!("### llamatrack: {}", self.word(&self.gravest.ruling));
+        let title = format!("### llamatrack: {}", self.word(self.gravest.verdict));
         let prose = [self.headline()].into_iter().chain(self.notes()).map(|line| markdown::text(&line));
         [title].into_iter().chain(prose).chain([markdown::table(self.table())]).collect::<Vec<_>>().join("\n\n")
     }
 
     pub fn json(&self) -> Value {
         let cell = |comparison: &Comparison| {
-            let (direction, why) = match &comparison.ruling {
-                Ruling::Worse => (Some("regression"), None),
-                Ruling::Better => (Some("improvement"), None),
-                Ruling::NoChange | Ruling::Identical => (None, None),
-                Ruling::CannotTell(why) => (None, Some(why.clone())),
+            let direction = match comparison.verdict {
+                verdict if verdict.is_worse() => Some("regression"),
+                verdict if verdict.is_better() => Some("improvement"),
+                _ => None,
             };
             json!({
-                "verdict": self.word(&comparison.ruling),
+                "verdict": self.word(comparison.verdict),
                 "direction": direction,
-                "a": comparison.sides[0].id,
-                "b": comparison.sides[1].id,
+                "a": comparison.sides.older.id,
+                "b": comparison.sides.newer.id,
                 "workload": comparison.workload,
                 "metric": comparison.metric,
                 "min_effect": comparison.min_effect,
-                "change": comparison.size().map(|size| size.change),
-                "interval": comparison.size().and_then(|size| size.interval),
-                "identical": comparison.ruling == Ruling::Identical,
-                "why": why,
+                "change": comparison.change().map(|size| size.size),
+                "interval": comparison.change().and_then(|size| size.interval),
+                "identical": comparison.verdict == PairVerdict::Identical,
+                "why": comparison.why,
+                "crashes": { "a": comparison.crashes.older, "b": comparison.crashes.newer },
                 "metrics": differences_json(&comparison.differences),
                 "notes": comparison.notes,
             })

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::privacy::scrub;
 use crate::record::metric::Metric;
-use crate::record::{Row, clipped, counted, tidy};
+use crate::record::{Edit, RevisionKind, Row, clipped, counted, tidy};
 use crate::store::Results;
 
 /// Bencher's limits on the names of a benchmark and of a measure.
@@ -20,9 +20,13 @@ struct Figure<'a> {
 
 /// Of the newest commit that ran. A cell with several setups there has their labels in its names.
 fn newest<'a>(rows: &[&'a Row], results: &Results) -> Vec<Figure<'a>> {
-    let good = || rows.iter().filter(|row| row.failure().is_none() && !row.commit.id.starts_with("revert-"));
-    let newest = good().next_back().map(|row| &row.commit.id);
-    let rows: Vec<&Row> = good().copied().filter(|row| Some(&row.commit.id) == newest).collect();
+    let good = || {
+        rows.iter().filter(|row| {
+            row.failure().is_none() && !matches!(row.revision.kind, RevisionKind::Edited { why: Edit::Revert, .. })
+        })
+    };
+    let newest = good().next_back().map(|row| &row.revision.id);
+    let rows: Vec<&Row> = good().copied().filter(|row| Some(&row.revision.id) == newest).collect();
     let mut figures = Vec::new();
     for cell in rows.chunk_by(|a, b| a.workload == b.workload) {
         for row in cell {
@@ -52,14 +56,15 @@ pub fn bencher(rows: &[&Row], results: &Results) -> Value {
 /// For github-action-benchmark, which takes metrics of one direction from each file.
 pub fn github_benchmark(rows: &[&Row], results: &Results, higher_is_better: bool) -> Value {
     let entry = |Figure { row, benchmark, metric, values: [low, median, high] }: Figure<'_>| {
-        let scale = if row.tie.is_some() { ", on the scale of the oldest shard" } else { "" };
+        let is_rescaled = row.scale.is_some_and(|scale| scale.references.is_some());
+        let scale = if is_rescaled { ", on the scale of the oldest runs" } else { "" };
         json!({
             "name": format!("{benchmark}: {}", metric.name),
             // The action refuses an empty unit.
             "unit": if metric.unit.is_empty() { &metric.name } else { &metric.unit },
             "value": median,
-            "range": format!("± {}", super::figure((high - low) / 2.0)),
-            "extra": format!("median of {} at {}{scale}", counted(row.good_runs().count(), "run"), row.commit.short()),
+            "range": format!("± {}", super::layout::figure((high - low) / 2.0)),
+            "extra": format!("median of {} at {}{scale}", counted(row.good_runs().count(), "run"), row.revision.short()),
         })
     };
     newest(rows, results)

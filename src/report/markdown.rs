@@ -1,10 +1,11 @@
 //! Markdown to paste: a bisect in the form of llama.cpp's bug template, and a sweep's changes.
 
-use super::changes::Change;
+use super::layout::{figure, headline_figures, names};
 use super::privacy::scrub;
-use super::{figure, percent, verdict};
-use crate::record::verdict::{Culprit, Finding};
-use crate::record::{Commit, Row, counted, one_line};
+use super::{trends, verdict};
+use crate::analysis::{ChangePoint, Slope, Trends};
+use crate::record::verdict::{Culprit, Finding, PairChange};
+use crate::record::{Pair, RevisionInfo, Row, counted, one_line, percent};
 
 const MOST_LISTED: usize = 100;
 
@@ -49,7 +50,7 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
 }
 
 /// `b4365 (36319dec5)`, or only the hash.
-fn version(finding: &Finding, commit: &Commit) -> String {
+fn version(finding: &Finding, commit: &RevisionInfo) -> String {
     finding
         .build_numbers
         .get(&commit.id)
@@ -57,7 +58,7 @@ fn version(finding: &Finding, commit: &Commit) -> String {
 }
 
 pub fn bug_report(finding: &Finding) -> String {
-    let (bisection, setup) = (&finding.bisection, &finding.setup);
+    let (bisection, setup) = (&finding.bisection, finding.setup.text());
     let title = bisection.culprits.first().and_then(|culprit| Some((culprit, culprit.commits.last()?))).map_or(
         format!(
             "{} from {} to {}",
@@ -69,7 +70,7 @@ pub fn bug_report(finding: &Finding) -> String {
             format!(
                 "{} {} since {}",
                 culprit.metric,
-                culprit.size.map_or("changes".into(), |size| percent(size.change)),
+                culprit.change.map_or("changes".into(), |change| percent(change.size)),
                 version(finding, commit)
             )
         },
@@ -83,8 +84,11 @@ pub fn bug_report(finding: &Finding) -> String {
     problem.extend([
         format!("Both sides: {}; {}.", text(&setup.build), or(&setup.compiler, "compiler unknown")),
         format!("The arguments of each run ({}):\n\n{}", text(&finding.workload), block("sh", &setup.arguments)),
-        format!("To repeat the search with llamatrack:\n\n{}", block("sh", &finding.command)),
     ]);
+    if !setup.environment.is_empty() {
+        problem.push(format!("Inherited by each run:\n\n{}", block("sh", &setup.environment)));
+    }
+    problem.push(format!("To repeat the search with llamatrack:\n\n{}", block("sh", &finding.command)));
     let range = format!(
         "Bisected {} to {}.",
         text(&version(finding, &bisection.good)),
@@ -115,14 +119,11 @@ pub fn bug_report(finding: &Finding) -> String {
 }
 
 fn measurements(finding: &Finding, culprit: &Culprit) -> String {
-    let names = [Some(&culprit.parent), culprit.commits.last()]
-        .map(|commit| commit.map(|commit| version(finding, commit)).unwrap_or_default());
-    let mut parts = vec![format!("At {}: {}.", text(&names[1]), text(&verdict::effect(culprit)))];
+    let names = Pair { older: &culprit.parent, newer: culprit.last() }.map(|commit| version(finding, commit));
+    let mut parts = vec![format!("At {}: {}.", text(&names.newer), text(&verdict::effect(culprit)))];
     if !culprit.differences.is_empty() {
-        parts.push(table(verdict::difference_cells(
-            [&format!("before: {}", names[0]), &format!("after: {}", names[1])],
-            &culprit.differences,
-        )));
+        let headings = Pair { older: format!("before: {}", names.older), newer: format!("after: {}", names.newer) };
+        parts.push(table(verdict::difference_cells(headings.as_ref().map(String::as_str), &culprit.differences)));
         parts.push("Medians of runs made in pairs, back to back and in random order.".into());
     }
     parts.join("\n\n")
@@ -131,7 +132,7 @@ fn measurements(finding: &Finding, culprit: &Culprit) -> String {
 fn accusation(finding: &Finding, culprit: &Culprit) -> String {
     let named = culprit.commits.iter().map(|commit| format!("{} \"{}\"", version(finding, commit), commit.subject));
     let several = (culprit.commits.len() > 1)
-        .then(|| format!("It is one of these {}; only the last can be measured", culprit.commits.len()));
+        .then(|| format!("It is one of these {}; only the last was measured", culprit.commits.len()));
     several
         .into_iter()
         .chain(named)
@@ -149,13 +150,13 @@ fn evidence(finding: &Finding) -> String {
     let pairs = bisection
         .evidence
         .iter()
-        .map(|([older, newer], size)| vec![older.clone(), newer.clone(), verdict::size(*size)]);
+        .map(|PairChange { ends, change }| vec![ends.older.clone(), ends.newer.clone(), verdict::size(*change)]);
     parts.push(table([["older", "newer", "change"].map(String::from).to_vec()].into_iter().chain(pairs)));
     format!("<details><summary>Logs, and each pair that was measured</summary>\n\n{}\n\n</details>", parts.join("\n\n"))
 }
 
 /// The changes and failures among `rows`.
-pub fn overview(rows: &[&Row], changes: &[Change<'_>]) -> String {
+pub fn overview(rows: &[&Row], found: &Trends) -> String {
     let listing = |header: &[&str], lines: Vec<Vec<String>>| {
         let more = if lines.len() > MOST_LISTED {
             format!("\n\nand {} more", lines.len() - MOST_LISTED)
@@ -169,25 +170,35 @@ pub fn overview(rows: &[&Row], changes: &[Change<'_>]) -> String {
             table([header].into_iter().chain(lines.into_iter().take(MOST_LISTED))) + &more
         }
     };
-    let change = |change: &Change<'_>| {
-        let (commit, [low, high]) = (&change.rows[1].commit, change.interval.map(percent));
-        let levels = change.levels.map(figure).join(" to ");
+    let interval = |[low, high]: [f64; 2]| format!("{} to {}", percent(low), percent(high));
+    let step = |step: &ChangePoint| {
         vec![
-            commit.short().into(),
-            commit.subject.clone(),
-            change.label(),
-            percent(change.change),
-            format!("{low} to {high}"),
-            levels,
-            change.certainty(),
+            step.revision.short().into(),
+            step.revision.subject.clone(),
+            step.label(),
+            percent(step.change),
+            interval(step.interval),
+            trends::levels(step),
+            trends::certainty(step),
         ]
     };
-    let name = super::names(rows);
+    let slope = |slope: &Slope| {
+        vec![
+            format!("{}..{}", slope.from.short(), slope.to.short()),
+            String::new(),
+            slope.label(),
+            percent(slope.size.change),
+            interval(slope.size.interval),
+            format!("{} to {}", figure(slope.size.before), figure(slope.size.after)),
+            format!("sweep: {}", trends::extent(slope)),
+        ]
+    };
+    let name = names(rows);
     let row = |row: &&Row| {
-        let figures = super::headline_figures(row);
+        let figures = headline_figures(row);
         vec![
             name(row),
-            row.commit.subject.clone(),
+            row.revision.subject.clone(),
             row.status().to_string(),
             figures.into_iter().chain(row.notes()).collect::<Vec<_>>().join("; "),
         ]
@@ -199,7 +210,7 @@ pub fn overview(rows: &[&Row], changes: &[Change<'_>]) -> String {
         counted(rows.len(), "row"),
         listing(
             &["commit", "subject", "metric", "change", "95% interval", "level", "found by"],
-            changes.iter().map(change).collect()
+            found.steps.iter().map(step).chain(found.slopes.iter().map(slope)).collect()
         ),
         if rows.len() <= MOST_LISTED { "Rows" } else { "Failures" },
         listing(&["commit", "subject", "status", "result"], listed.map(row).collect())

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
 
+use super::layout::figure;
 use super::privacy::scrub;
-use super::{by_importance, figure};
+use crate::record::metric::by_importance;
 use crate::record::{Row, cell, did_you_mean, tidy};
 use crate::stats::mean;
 use crate::store::Results;
@@ -41,7 +42,7 @@ pub fn table(rows: &[&Row], columns: &[String], results: &Results) -> Result<Tab
     }
     let mut runs_shown: BTreeMap<Group, usize> = BTreeMap::new();
     let mut lines: BTreeMap<_, BTreeMap<Group, Vec<f64>>> = BTreeMap::new();
-    for (order, of_commit) in rows.chunk_by(|a, b| a.commit.id == b.commit.id).enumerate() {
+    for (order, of_commit) in rows.chunk_by(|a, b| a.revision.id == b.revision.id).enumerate() {
         for of_cell in of_commit.chunk_by(|a, b| a.workload == b.workload) {
             let (workload, axes) = &axes[of_cell[0].workload.as_str()];
             let (mut across, down): (Vec<_>, Vec<_>) =
@@ -58,7 +59,7 @@ pub fn table(rows: &[&Row], columns: &[String], results: &Results) -> Result<Tab
                     *shown = runs.len().clamp(*shown, MOST_RUNS_SHOWN);
                     let line = (
                         order,
-                        row.commit.short(),
+                        row.revision.short(),
                         *workload,
                         place.clone(),
                         cell::name(workload, &down) + &setup,

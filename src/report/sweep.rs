@@ -1,12 +1,14 @@
-//! The closing summary of a sweep.
+//! The plan of a sweep, and its closing summary.
 
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
-use super::changes::{self, Change, Changes, Chart, Slope};
-use super::{HEADLINES, columns, figure, headline_figures, names, percent};
-use crate::record::metric::{PROMPT_TOKEN_MS, TOKEN_MS};
+use super::layout::{columns, figure, headline_figures, names};
+use super::trends::{certainty, extent, size};
+use crate::analysis::charts::{Chart, charts};
+use crate::analysis::{ChangePoint, Slope, Trends};
+use crate::record::metric::{HEADLINES, PROMPT_TOKEN_MS, TOKEN_MS};
 use crate::record::{Container, Row, counted, seam};
 
 const SPARKLINE_WIDTH: usize = 60;
@@ -14,14 +16,14 @@ const MOST_LISTED: usize = 12;
 
 pub fn row_json(row: &Row) -> Value {
     json!({
-        "commit": row.commit.id,
+        "commit": row.revision.id,
         "status": row.status(),
         "metrics": row.medians(),
         "format": Container::family(row.setup.container),
         "workload": row.workload,
         "runs": row.good_runs().count(),
-        "date": row.commit.date,
-        "subject": row.commit.subject,
+        "date": row.revision.date,
+        "subject": row.revision.subject,
         "setup": row.setup.label(&row.quirks),
         "note": row.notes().join("; "),
         "reference": row.is_reference(),
@@ -30,15 +32,15 @@ pub fn row_json(row: &Row) -> Value {
 }
 
 /// `rows` are oldest first.
-pub fn summary(rows: &[&Row], main_metrics: &BTreeSet<&str>, changes: &Changes<'_>) -> String {
+pub fn summary(rows: &[&Row], main_metrics: &BTreeSet<String>, changes: &Trends) -> String {
     let failed: Vec<&&Row> = rows.iter().filter(|row| row.failure().is_some()).collect();
     let mut parts =
         vec![format!("{}: {} ok, {} failed", counted(rows.len(), "row"), rows.len() - failed.len(), failed.len())];
     let is_main = |chart: &Chart<'_>| main_metrics.contains(chart.metric);
     let mut charts: Vec<Chart<'_>> =
-        changes::charts(rows).filter(|chart| is_main(chart) || HEADLINES.contains(&chart.metric)).collect();
+        charts(rows).into_iter().filter(|chart| is_main(chart) || HEADLINES.contains(&chart.metric)).collect();
     charts.sort_by_key(|chart| !is_main(chart));
-    let (name, is_history) = (names(rows), rows.iter().any(|row| row.commit.id != rows[0].commit.id));
+    let (name, is_history) = (names(rows), rows.iter().any(|row| row.revision.id != rows[0].revision.id));
     let figures =
         rows.iter().filter(|row| row.failure().is_none()).map(|row| vec![name(row), headline_figures(row).join(", ")]);
     parts.extend(section(
@@ -46,7 +48,7 @@ pub fn summary(rows: &[&Row], main_metrics: &BTreeSet<&str>, changes: &Changes<'
         if is_history { charts.iter().filter_map(trend).collect() } else { figures.collect() },
         &[],
     ));
-    let new_outputs = new_outputs(rows).map(|row| vec![name(row), row.commit.subject.clone()]);
+    let new_outputs = new_outputs(rows).map(|row| vec![name(row), row.revision.subject.clone()]);
     parts.extend(section("The output changes at:\n", new_outputs.collect(), &[]));
     parts.extend(section("Largest steps:\n", changes.steps.iter().map(change_cells).collect(), &[0, 2, 4]));
     parts.extend(section(
@@ -58,7 +60,7 @@ pub fn summary(rows: &[&Row], main_metrics: &BTreeSet<&str>, changes: &Changes<'
         parts.push("No step stands out from the noise; `bisect` can find smaller ones.".into());
     }
     let seams = rows.iter().zip(seam::find(rows)).filter(|(row, _)| row.failure().is_none());
-    let seams = seams.filter_map(|(row, seam)| Some(vec![name(row), seam?]));
+    let seams = seams.filter_map(|(row, seam)| Some(vec![name(row), seam?.why]));
     parts.extend(section("Seams (the setup changes, so a step here is no finding):\n", seams.collect(), &[]));
     let failure = |row: &&Row| vec![name(row), row.status().to_string(), row.notes().join("; ")];
     parts.extend(section("Failures:\n", failed.into_iter().map(failure).collect(), &[]));
@@ -71,7 +73,7 @@ fn new_outputs<'r>(rows: &[&'r Row]) -> impl Iterator<Item = &'r Row> {
     rows.iter().copied().filter(move |row| {
         let output = row.good_runs().find_map(|run| run.output.as_ref());
         output.is_some_and(|output| {
-            last.insert((&row.workload, &row.setup.model), output).is_some_and(|before| before != output)
+            last.insert((&row.workload, &row.setup.text().model), output).is_some_and(|before| before != output)
         })
     })
 }
@@ -83,38 +85,15 @@ fn section(title: &str, lines: Vec<Vec<String>>, numeric: &[usize]) -> Option<St
     })
 }
 
-/// No percentage describes a move from 0.
-fn size(before: f64, change: f64) -> String {
-    if before == 0.0 { "from 0".to_owned() } else { percent(change) }
+fn slope_cells(slope: &Slope) -> Vec<String> {
+    let (before, after) = (slope.size.before, slope.size.after);
+    vec![size(before, slope.size.change), slope.label(), figure(before), "to".into(), figure(after), extent(slope)]
 }
 
-fn slope_cells(slope: &Slope<'_>) -> Vec<String> {
-    let commits = slope.to.commit.position.saturating_sub(slope.from.commit.position) as usize;
-    vec![
-        size(slope.size.before, slope.size.change),
-        slope.label(),
-        figure(slope.size.before),
-        "to".into(),
-        figure(slope.size.after),
-        format!(
-            "a slope over {}, {}..{}",
-            counted(commits, "commit"),
-            slope.from.commit.short(),
-            slope.to.commit.short()
-        ),
-    ]
-}
-
-fn change_cells(change: &Change<'_>) -> Vec<String> {
-    let [old, new] = change.levels.map(figure);
-    vec![
-        size(change.levels[0], change.change),
-        change.label(),
-        old,
-        "to".into(),
-        new,
-        format!("{} [{}]", change.rows[1].commit, change.certainty()),
-    ]
+fn change_cells(step: &ChangePoint) -> Vec<String> {
+    let levels = step.levels.map(figure);
+    let place = format!("{} [{}]", step.revision, certainty(step));
+    vec![size(step.levels.older, step.change), step.label(), levels.older, "to".into(), levels.newer, place]
 }
 
 /// A metric's name, its sparkline with `|` at each seam, and its range.
@@ -137,4 +116,33 @@ fn trend(chart: &Chart<'_>) -> Option<Vec<String>> {
         String::new()
     };
     Some(vec![chart.title(), line.join("|"), format!("{} to {}{rates}", figure(low), figure(high))])
+}
+
+fn planned_model(row: &Row) -> Option<&str> {
+    Some(row.setup.text().model.as_str()).filter(|model| !model.is_empty())
+}
+
+/// The rows that a dry run would fill, one on each line.
+pub fn plan_text(rows: &[Row]) -> String {
+    let is_one_cell = rows.iter().all(|row| row.workload == rows[0].workload);
+    let line = |row: &Row| {
+        let container = row.setup.container.map_or("unknown".into(), |container| container.to_string());
+        let (model, build) = (planned_model(row).unwrap_or("no model"), &row.setup.text().build);
+        let cell = if is_one_cell { String::new() } else { format!("{}  ", row.workload) };
+        format!("{}  {cell}{container:11}  {model:28}  {build:5}  {}", row.revision.short(), row.revision.subject)
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn planned_row_json(row: &Row) -> Value {
+    json!({
+        "commit": row.revision.id,
+        "status": "planned",
+        "metrics": {},
+        "format": Container::family(row.setup.container),
+        "model": planned_model(row),
+        "workload": row.workload,
+        "setup": row.setup.label(&row.quirks),
+        "subject": row.revision.subject,
+    })
 }

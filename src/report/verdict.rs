@@ -4,20 +4,22 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{figure, percent};
+use super::layout::figure;
 use crate::record::metric::{Metric, OUTPUT, PROMPT_TOKEN_MS, TOKEN_MS};
-use crate::record::verdict::{Bisection, CellChange, Culprit, Difference, Finding, Revert, Size, Unresolved, Verdict};
-use crate::record::{Commit, counted, tidy};
+use crate::record::verdict::{
+    Bisection, CellChange, Change, Culprit, Finding, MetricChange, PairChange, Revert, Unresolved, Verdict,
+};
+use crate::record::{Pair, RevisionInfo, counted, percent, tidy};
 
 const MOST_PARTS_LISTED: usize = 20;
 const MOST_ITEMS_LISTED: usize = 6;
 
-pub fn size(size: Size) -> String {
+pub fn size(size: Change) -> String {
     let interval = size.interval.map(|[low, high]| format!("95% interval {} to {}, ", percent(low), percent(high)));
-    format!("{} ({}{} each)", percent(size.change), interval.unwrap_or_default(), counted(size.duels, "run"))
+    format!("{} ({}{} each)", percent(size.size), interval.unwrap_or_default(), counted(size.duels, "run"))
 }
 
-fn byline(commit: &Commit) -> String {
+fn byline(commit: &RevisionInfo) -> String {
     let date = commit.date.map(|date| date.strftime("%Y-%m-%d").to_string());
     let parts = [Some(commit.author.clone()), date, commit.pull_request().map(|number| format!("PR #{number}"))];
     parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
@@ -25,14 +27,13 @@ fn byline(commit: &Commit) -> String {
 
 /// What the culprit did, in a few words.
 pub fn effect(culprit: &Culprit) -> String {
-    let own = culprit.differences.iter().find(|difference| difference.metric == culprit.metric);
     // No percentage leads from 0, or to it.
-    if let Some([from, to]) = own.map(|own| own.medians).filter(|medians| medians.contains(&0.0)) {
-        return format!("{} goes from {} to {}", culprit.metric, figure(from), figure(to));
+    if let Some(levels) = culprit.levels().filter(|levels| levels.older == 0.0 || levels.newer == 0.0) {
+        return format!("{} goes from {} to {}", culprit.metric, figure(levels.older), figure(levels.newer));
     }
     let unsized_effect =
         if culprit.metric == OUTPUT { "the output changes" } else { "whether it builds and runs changes" };
-    culprit.size.map_or(unsized_effect.into(), |change| format!("{} {}", culprit.metric, size(change)))
+    culprit.change.map_or(unsized_effect.into(), |change| format!("{} {}", culprit.metric, size(change)))
 }
 
 pub fn bisection(bisection: &Bisection) -> String {
@@ -45,21 +46,32 @@ pub fn open_questions(bisection: &Bisection) -> String {
     let title = if bisection.culprits.is_empty() { "inconclusive" } else { "still open" };
     let mut parts: Vec<String> = bisection.unresolved.iter().map(|open| unresolved(title, open)).collect();
     if bisection.verdict() == Verdict::NoChange {
-        let (good, bad) = (bisection.good.short(), bisection.bad.short());
-        let mut text = format!("no change found in {} from {good} to {bad}", bisection.metric);
-        if let Some(ends) = bisection.ends {
-            text += &format!(": {}", size(ends));
-        }
-        if Metric::named(&bisection.metric).is_figure() {
-            text += &format!(
-                "\n  a net change of {}% or more in the direction asked for is ruled out",
-                tidy(100.0 * bisection.min_effect)
-            );
-        }
-        parts.push(text);
+        parts.push(nothing_found(bisection));
     }
     parts.extend(bisection.notes.iter().map(|note| format!("note: {note}")));
     parts.join("\n\n")
+}
+
+/// What a bisect with no culprit and no open range has shown.
+fn nothing_found(bisection: &Bisection) -> String {
+    let (good, bad) = (bisection.good.short(), bisection.bad.short());
+    let opening =
+        if bisection.differs_the_other_way { "nothing in the direction asked for" } else { "no change found" };
+    let mut text = format!("{opening} in {} from {good} to {bad}", bisection.metric);
+    if let Some(ends) = bisection.ends {
+        text += &format!(": {}", size(ends));
+    }
+    if Metric::named(&bisection.metric).is_figure() {
+        let scope = if bisection.has_seams { " in each part between seams" } else { "" };
+        let least = tidy(100.0 * bisection.min_effect);
+        text += &format!("\n  a net change of {least}% or more in the direction asked for is ruled out{scope}");
+    }
+    text
+}
+
+/// Names the cell, where that is not the one that the bisect began with.
+fn in_cell(workload: Option<&String>) -> String {
+    workload.map(|name| format!(" in {name}")).unwrap_or_default()
 }
 
 fn culprit(culprit: &Culprit) -> String {
@@ -70,7 +82,12 @@ fn culprit(culprit: &Culprit) -> String {
             [title].into_iter().chain(commits.iter().map(|commit| format!("{commit} ({})", byline(commit)))).collect()
         }
     };
-    lines.push(format!("{}, against {}", effect(culprit), culprit.parent.short()));
+    lines.push(format!(
+        "{}{}, against {}",
+        effect(culprit),
+        in_cell(culprit.workload.as_ref()),
+        culprit.parent.short()
+    ));
     lines.extend(explanation(culprit));
     lines.extend(log_diff(culprit).into_iter().map(|line| format!("log: {line}")));
     lines.retain(|line| !line.is_empty());
@@ -81,15 +98,15 @@ fn culprit(culprit: &Culprit) -> String {
 pub fn explanation(culprit: &Culprit) -> Vec<String> {
     let moved = culprit.differences.iter().filter(|other| other.metric != culprit.metric).filter_map(|other| {
         let size = other
-            .size
-            .filter(|size| size.interval.is_some_and(|[low, high]| low * high > 0.0) && size.change.abs() >= 0.01)?;
-        Some(format!("{} {}", other.metric, percent(size.change)))
+            .change
+            .filter(|size| size.interval.is_some_and(|[low, high]| low * high > 0.0) && size.size.abs() >= 0.01)?;
+        Some(format!("{} {}", other.metric, percent(size.size)))
     });
     let file = |(path, functions): (&String, &BTreeSet<String>)| match listed(functions.iter().cloned()) {
         Some(functions) => format!("{path} ({functions})"),
         None => path.clone(),
     };
-    let measured = |change: &Option<Size>| {
+    let measured = |change: &Option<Change>| {
         change.map(|change| format!(": {} {}", culprit.metric, size(change))).unwrap_or_default()
     };
     let revert = culprit.revert.as_ref().map(|revert| match revert {
@@ -108,7 +125,7 @@ pub fn explanation(culprit: &Culprit) -> Vec<String> {
         revert,
     ];
     let cell = |cell: &CellChange| {
-        format!("in {}: {} {}", cell.workload, cell.metric, cell.size.map_or("was not measured".into(), size))
+        format!("in {}: {} {}", cell.workload, cell.metric, cell.change.map_or("was not measured".into(), size))
     };
     lines
         .into_iter()
@@ -129,39 +146,39 @@ fn listed(items: impl Iterator<Item = String>) -> Option<String> {
 }
 
 pub fn log_diff(culprit: &Culprit) -> Vec<String> {
-    culprit
-        .log_lines
-        .iter()
-        .zip(['-', '+'])
-        .flat_map(|(lines, sign)| lines.iter().map(move |line| format!("{sign} {line}")))
-        .collect()
+    let removed = culprit.log_lines.older.iter().map(|line| format!("- {line}"));
+    removed.chain(culprit.log_lines.newer.iter().map(|line| format!("+ {line}"))).collect()
 }
 
 fn unresolved(title: &str, open: &Unresolved) -> String {
     let (good, bad) = (open.good.short(), open.bad.short());
     let text = format!(
-        "{title}: {} after {good}, up to {bad}\n  why: {}\n  next: {}",
+        "{title}: {} after {good}, up to {bad}{}\n  why: {}\n  next: {}",
         counted(open.suspects, "commit"),
+        in_cell(open.workload.as_ref()),
         open.why,
         open.remedy
     );
-    let part = |([from, to], change): &([String; 2], Size)| format!("\n  {from}..{to} {}", size(*change));
+    let part =
+        |PairChange { ends, change }: &PairChange| format!("\n  {}..{} {}", ends.older, ends.newer, size(*change));
     open.parts.iter().take(MOST_PARTS_LISTED).map(part).fold(text, |text, line| text + &line)
 }
 
 pub fn finding_json(finding: &Finding) -> Value {
     let bisection = &finding.bisection;
     let cell = |cell: &CellChange| {
-        let (change, interval) = (cell.size.map(|size| size.change), cell.size.and_then(|size| size.interval));
+        let (change, interval) = (cell.change.map(|size| size.size), cell.change.and_then(|size| size.interval));
         json!({ "workload": cell.workload, "metric": cell.metric, "change": change, "interval": interval })
     };
     let culprit = |culprit: &Culprit| {
-        let last = culprit.commits.last().cloned().unwrap_or_default();
+        let last = culprit.last();
         json!({
             "commits": culprit.commits.iter().map(|commit| &commit.id).collect::<Vec<_>>(),
-            "change": culprit.size.map(|size| size.change),
-            "interval": culprit.size.and_then(|size| size.interval),
+            "change": culprit.change.map(|size| size.size),
+            "interval": culprit.change.and_then(|size| size.interval),
             "metric": culprit.metric,
+            "workload": culprit.workload.as_ref().unwrap_or(&finding.workload),
+            "untried": culprit.untried,
             "parent": culprit.parent.id,
             "subject": last.subject,
             "author": last.author,
@@ -175,7 +192,17 @@ pub fn finding_json(finding: &Finding) -> Value {
             "notes": culprit.notes,
         })
     };
-    let unresolved = |open: &Unresolved| json!({ "good": open.good.id, "bad": open.bad.id, "commits": open.suspects, "reason": open.reason, "why": open.why, "next": open.remedy });
+    let unresolved = |open: &Unresolved| {
+        json!({
+            "good": open.good.id,
+            "bad": open.bad.id,
+            "commits": open.suspects,
+            "reason": open.reason,
+            "why": open.why,
+            "next": open.remedy,
+            "workload": open.workload.as_ref().unwrap_or(&finding.workload),
+        })
+    };
     json!({
         "verdict": bisection.verdict(),
         "culprits": bisection.culprits.iter().map(culprit).collect::<Vec<_>>(),
@@ -185,38 +212,38 @@ pub fn finding_json(finding: &Finding) -> Value {
         "workload": finding.workload,
         "metric": bisection.metric,
         "min_effect": bisection.min_effect,
-        "change": bisection.ends.map(|size| size.change),
+        "change": bisection.ends.map(|size| size.size),
         "interval": bisection.ends.and_then(|size| size.interval),
         "notes": bisection.notes,
     })
 }
 
-pub fn differences_json(differences: &[Difference]) -> Value {
-    let entry = |difference: &Difference| {
-        let ([a, b], size) = (difference.medians, difference.size);
-        let figures = json!({ "a": a, "b": b, "change": size.map(|size| size.change), "interval": size.and_then(|size| size.interval) });
+pub fn differences_json(differences: &[MetricChange]) -> Value {
+    let entry = |difference: &MetricChange| {
+        let (Pair { older: a, newer: b }, size) = (difference.medians, difference.change);
+        let figures = json!({ "a": a, "b": b, "change": size.map(|size| size.size), "interval": size.and_then(|size| size.interval) });
         (difference.metric.clone(), figures)
     };
     Value::Object(differences.iter().map(entry).collect())
 }
 
 /// A header and a row for each metric.
-pub fn difference_cells(names: [&str; 2], differences: &[Difference]) -> Vec<Vec<String>> {
-    let row = |difference: &Difference| {
+pub fn difference_cells(names: Pair<&str>, differences: &[MetricChange]) -> Vec<Vec<String>> {
+    let row = |difference: &MetricChange| {
         let is_per_token = [TOKEN_MS, PROMPT_TOKEN_MS].contains(&difference.metric.as_str());
-        let [a, b] = difference.medians.map(|value| match is_per_token && value > 0.0 {
+        let medians = difference.medians.map(|value| match is_per_token && value > 0.0 {
             true => format!("{} ({} t/s)", figure(value), figure(1000.0 / value)),
             false => figure(value),
         });
-        let (change, interval) = match difference.size {
+        let (change, interval) = match difference.change {
             None => (String::new(), "not the same meaning".into()),
-            Some(Size { change, interval: None, .. }) => (percent(change), "too few runs".into()),
-            Some(Size { change, interval: Some([low, high]), .. }) => {
-                (percent(change), format!("{} to {}", percent(low), percent(high)))
+            Some(Change { size, interval: None, .. }) => (percent(size), "too few runs".into()),
+            Some(Change { size, interval: Some([low, high]), .. }) => {
+                (percent(size), format!("{} to {}", percent(low), percent(high)))
             }
         };
-        vec![difference.metric.clone(), a, b, change, interval]
+        vec![difference.metric.clone(), medians.older, medians.newer, change, interval]
     };
-    let header = ["metric", names[0], names[1], "change", "95% interval"].map(String::from).to_vec();
+    let header = ["metric", names.older, names.newer, "change", "95% interval"].map(String::from).to_vec();
     [header].into_iter().chain(differences.iter().map(row)).collect()
 }

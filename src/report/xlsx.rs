@@ -5,8 +5,10 @@ use rust_xlsxwriter::{
     Chart, ChartMarker, ChartMarkerType, ChartType, ExcelDateTime, Format, Workbook, Worksheet, XlsxError,
 };
 
-use super::changes::{self, Change};
 use super::privacy::scrub;
+use super::trends::certainty;
+use crate::analysis::ChangePoint;
+use crate::analysis::charts::charts;
 use crate::record::Row;
 use crate::store::table::{Cell, Table};
 
@@ -15,8 +17,8 @@ const MOST_CHARTS: usize = 12;
 const LONGEST_TEXT: usize = 32_767;
 const CHART_DATA: &str = "Chart data";
 
-/// `levelled` are the `raw` rows with their shards on one scale.
-pub fn workbook([raw, levelled]: [&[&Row]; 2], changes: &[Change<'_>], pivot: Option<&Table>) -> Result<Vec<u8>> {
+/// It lists all the `raw` rows, and charts the swept `line`.
+pub fn workbook(raw: &[&Row], line: &[&Row], changes: &[ChangePoint], pivot: Option<&Table>) -> Result<Vec<u8>> {
     let mut book = Workbook::new();
     write_table(book.add_worksheet().set_name("Results")?, &Table::new(raw))?;
     write_table(book.add_worksheet().set_name("Changes")?, &changes_table(changes))?;
@@ -25,7 +27,7 @@ pub fn workbook([raw, levelled]: [&[&Row]; 2], changes: &[Change<'_>], pivot: Op
     }
     let (mut charts, mut data) = (Worksheet::new(), Worksheet::new());
     data.set_name(CHART_DATA)?;
-    for (index, (title, series)) in (0u16..).zip(series(levelled).take(MOST_CHARTS)) {
+    for (index, (title, series)) in (0u16..).zip(series(line).take(MOST_CHARTS)) {
         let column = 2 * index;
         data.write_row(0, column, ["commit", &title])?;
         let mut line = 0;
@@ -60,22 +62,27 @@ type Points<'a> = Vec<(&'a str, f64)>;
 
 /// For each chart, its title and its points between seams.
 fn series<'a>(rows: &[&'a Row]) -> impl Iterator<Item = (String, Vec<Points<'a>>)> {
-    changes::charts(rows).map(|chart| {
+    charts(rows).into_iter().map(|chart| {
         let points = |stretch: &Vec<&'a Row>| {
-            stretch.iter().filter_map(|row| Some((row.commit.short(), row.median(chart.metric)?))).collect()
+            stretch.iter().filter_map(|row| Some((row.revision.short(), row.median(chart.metric)?))).collect()
         };
         (chart.title(), chart.stretches.iter().map(points).collect())
     })
 }
 
-fn changes_table(changes: &[Change<'_>]) -> Table {
-    let row = |change: &Change<'_>| {
-        let commit = &change.rows[1].commit;
-        let texts = [commit.id.clone(), commit.subject.clone(), change.label(), change.certainty()].map(Cell::Text);
+fn changes_table(changes: &[ChangePoint]) -> Table {
+    let row = |change: &ChangePoint| {
+        let commit = &change.revision;
+        let texts = [commit.id.clone(), commit.subject.clone(), change.label(), certainty(change)].map(Cell::Text);
         let percents = [change.change, change.interval[0], change.interval[1]].map(|share| 100.0 * share);
         texts
             .into_iter()
-            .chain(percents.into_iter().chain(change.levels).map(|number| Cell::Number(Some(number))))
+            .chain(
+                percents
+                    .into_iter()
+                    .chain([change.levels.older, change.levels.newer])
+                    .map(|number| Cell::Number(Some(number))),
+            )
             .collect()
     };
     let header = ["commit", "subject", "metric", "found by", "change %", "low %", "high %", "before", "after"];

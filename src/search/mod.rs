@@ -30,12 +30,11 @@ mod tester;
 
 pub use bisect::bisect;
 pub use compare::{check, compare, sample_pair};
-pub use duels::{Estimate, Interval};
+pub use duels::Estimate;
 pub use exact::bisect_exact;
 pub use failure::bisect_failure;
 pub use input::{BisectInput, Direction, PairInput};
 pub use interval::interval;
 pub use machine::{Answer, Failure, Search, SearchStatus, Step};
-pub use pair::{Binary, Pair, Side, Span};
-pub use result::{Culprit, OpenRange, OpenReason, PairResult, PairVerdict, SearchResult};
-pub use tally::Tally;
+pub use pair::{Binary, Span};
+pub use result::{Culprit, OpenRange, OpenReason, PairResult, SearchResult};

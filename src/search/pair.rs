@@ -1,6 +1,6 @@
 //! The names for builds, pairs and stretches of history that all searches share.
 
-use std::ops::{Index, IndexMut};
+pub use crate::record::Side;
 
 /// One build of one commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,56 +16,8 @@ impl From<usize> for Binary {
     }
 }
 
-/// One of the two members of a [`Pair`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Side {
-    Older,
-    Newer,
-}
-
-impl Side {
-    pub const BOTH: [Self; 2] = [Self::Older, Self::Newer];
-
-    pub fn other(self) -> Self {
-        match self {
-            Self::Older => Self::Newer,
-            Self::Newer => Self::Older,
-        }
-    }
-}
-
-/// Two things that are compared, by default two binaries. A [`Side`] indexes it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Pair<T = Binary> {
-    pub older: T,
-    pub newer: T,
-}
-
-impl<T> Pair<T> {
-    pub fn map<U>(self, mut change: impl FnMut(T) -> U) -> Pair<U> {
-        Pair { older: change(self.older), newer: change(self.newer) }
-    }
-}
-
-impl<T> Index<Side> for Pair<T> {
-    type Output = T;
-
-    fn index(&self, side: Side) -> &T {
-        match side {
-            Side::Older => &self.older,
-            Side::Newer => &self.newer,
-        }
-    }
-}
-
-impl<T> IndexMut<Side> for Pair<T> {
-    fn index_mut(&mut self, side: Side) -> &mut T {
-        match side {
-            Side::Older => &mut self.older,
-            Side::Newer => &mut self.newer,
-        }
-    }
-}
+/// Two things that are compared, by default two binaries.
+pub type Pair<T = Binary> = crate::record::Pair<T>;
 
 /// A stretch of history. Its suspects are the commits after `good`, up to and including `bad`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

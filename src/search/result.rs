@@ -2,8 +2,9 @@
 
 use super::duels::Estimate;
 use super::machine::Halt;
-use super::pair::{Pair, Side, Span};
+use super::pair::{Pair, Span};
 use super::tally::Tally;
+pub use crate::record::verdict::PairVerdict;
 
 /// A step that held up when it was measured again.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,24 +74,6 @@ pub struct SearchResult {
     pub identical: bool,
     /// Every pair of ordinary builds that was duelled.
     pub pairs: Vec<(Span, Estimate)>,
-}
-
-/// How the newer of two binaries stands to the older.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PairVerdict {
-    Worse,
-    Better,
-    /// It is not worse by the smallest effect; from `compare`, it is not better by it either.
-    NoChange,
-    /// The two are the same code.
-    Identical,
-    /// This side crashes more often than the other, which makes it the worse one.
-    /// The older side is named only if the newer one's figures are not worse.
-    CrashesMore(Side),
-    /// This side cannot be measured.
-    Broken(Side),
-    /// The search ended before it could tell.
-    Stopped,
 }
 
 /// What a comparison of two binaries found.

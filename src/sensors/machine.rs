@@ -2,13 +2,14 @@
 
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
+use crate::record::MachineId;
+
+/// This machine, as runs and builds are told apart by it.
 #[derive(Clone, Debug)]
 pub struct Machine {
-    pub host: String,
+    pub id: MachineId,
     /// The processor's name and instruction sets: what `-march=native` depends on.
     pub processor_key: String,
-    /// Processor, cores, memory and system, for people.
-    pub description: String,
     /// The cores that this process may use.
     pub cores: usize,
 }
@@ -26,11 +27,14 @@ impl Machine {
         let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
         let features = cpuinfo.lines().find(|line| line.starts_with("flags") || line.starts_with("Features"));
         let (os, arch) = (std::env::consts::OS, std::env::consts::ARCH);
-        Self {
+        let id = MachineId {
             host: System::host_name().unwrap_or_default(),
-            processor_key: format!("{arch} {brand} {}", features.unwrap_or_default()),
-            description: format!("{brand}, {cores} cores, {memory_gib:.0} GiB, {os} {arch}"),
+            processor: brand.to_owned(),
             cores,
-        }
+            memory_gib: memory_gib.round() as u64,
+            system: format!("{os} {arch}"),
+            ..MachineId::default()
+        };
+        Self { id, processor_key: format!("{arch} {brand} {}", features.unwrap_or_default()), cores }
     }
 }

@@ -19,8 +19,8 @@ pub use memory::TreeMemory;
 use sensor::Sensor;
 use series::{Cards, Series};
 
-use crate::process::quoted;
-use crate::record::Metrics;
+use crate::process::Supervisor;
+use crate::record::{Metrics, quoted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Driver {
@@ -77,9 +77,10 @@ impl Sensors {
     }
 
     /// Takes the first readings, before the job starts. `tree` is the folder of its build.
-    pub fn watch(&self, tree: &Path) -> Watch<'_> {
-        let monitor =
-            |command: &String| anyhow::Ok(Box::new(monitor::Monitor::start(command, tree)?) as Box<dyn Sensor>);
+    pub fn watch(&self, tree: &Path, supervisor: &Supervisor) -> Watch<'_> {
+        let monitor = |command: &String| {
+            anyhow::Ok(Box::new(monitor::Monitor::start(command, tree, supervisor)?) as Box<dyn Sensor>)
+        };
         let (mut open, mut hints) = (Vec::new(), Vec::new());
         for sensor in self.drivers.iter().map(|driver| driver.open()).chain(self.monitor.iter().map(monitor)) {
             match sensor {

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::sensor::Sensor;
 use super::series::Reading;
-use crate::process::{Job, Running, platform};
+use crate::process::{Job, Running, Supervisor, platform};
 use crate::record::{clipped, without_nan};
 
 const TREE_VARIABLE: &str = "LLAMATRACK_TREE";
@@ -104,11 +104,11 @@ pub struct Monitor {
 
 impl Monitor {
     /// Returns once the first sample has come.
-    pub fn start(command: &str, tree: &Path) -> Result<Self> {
+    pub fn start(command: &str, tree: &Path, supervisor: &Supervisor) -> Result<Self> {
         let mut job = Job::shell(command, &std::env::current_dir()?, Duration::MAX);
         job.set(TREE_VARIABLE, tree);
         let ((sender, lines), started) = (mpsc::sync_channel(MOST_WAITING), Instant::now());
-        let job = job.start(move |pipe| {
+        let job = job.start(supervisor, move |pipe| {
             let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
             while pipe.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
                 let readings =

@@ -6,29 +6,9 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use serde::{Deserialize, Serialize};
 
-use crate::record::metric::Metric;
-use crate::record::verdict::Finding;
-use crate::record::{Run, Swept};
-
-pub const FORMAT: u64 = 1;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Line {
-    LlamatrackJournal(u64),
-    Run(Box<Run>),
-    Finding(Box<Finding>),
-    /// The repository's web address.
-    Origin(String),
-    /// A metric with a unit or a direction that its name does not show.
-    Metric {
-        workload: String,
-        metric: Metric,
-    },
-    Swept(Box<Swept>),
-}
+use super::format_1::Upgrader;
+use super::line::{Decoder, FORMAT, Line};
 
 /// The journal's files in `folder` by name, apart from `except`. A folder that is not there has none.
 pub fn files(folder: &Path, except: Option<&Path>) -> Result<Vec<PathBuf>> {
@@ -48,11 +28,15 @@ pub fn files(folder: &Path, except: Option<&Path>) -> Result<Vec<PathBuf>> {
 #[derive(Default)]
 pub struct Reader {
     places: HashMap<PathBuf, Place>,
+    decoder: Decoder,
     pub warnings: Vec<String>,
 }
 
+/// How far one file has been read.
 #[derive(Default)]
 struct Place {
+    /// Set if the file has format 1.
+    upgrader: Option<Upgrader>,
     offset: u64,
     lines: u64,
     warned_of_tear: bool,
@@ -76,11 +60,15 @@ impl Reader {
         let mut line = Vec::new();
         while file.read_until(b'\n', &mut line)? > 0 {
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-            match serde_json::from_slice::<Line>(text) {
+            let decoded = match &mut place.upgrader {
+                Some(upgrader) => upgrader.decode(text, &mut self.decoder),
+                None => self.decoder.decode(text),
+            };
+            match decoded {
                 Ok(Line::LlamatrackJournal(format)) if format > FORMAT => {
                     bail!("it has format {format}, and this llamatrack reads up to {FORMAT}\nhint: upgrade llamatrack")
                 }
-                Ok(Line::LlamatrackJournal(_)) => {}
+                Ok(Line::LlamatrackJournal(format)) => place.upgrader = (format == 1).then(Upgrader::default),
                 Ok(line) => add(line),
                 Err(_) if text.is_empty() => {}
                 // Its writer may still be at it, so the place stays where the line starts.
@@ -107,14 +95,14 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::record::{Commit, Sample, Status};
+    use crate::record::{RevisionInfo, Run, Sample, Status};
     use crate::store::writer::Writer;
 
     fn run(subject: &str, value: f64) -> Line {
-        let commit = Commit { id: "c".into(), subject: subject.into(), ..Commit::default() };
+        let revision = RevisionInfo { id: "c".into(), subject: subject.into(), ..RevisionInfo::default() };
         let sample = Sample { metrics: [("x".to_owned(), value)].into(), ..Sample::new(Status::Ok, subject) };
         Line::Run(Box::new(Run {
-            commit,
+            revision,
             workload: "main".into(),
             setup: Default::default(),
             quirks: Vec::new(),

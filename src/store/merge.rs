@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::{JOURNAL, LOGS, Store};
+use super::folder::{JOURNAL, LOGS, Store};
 use crate::process::platform::replace_file;
 use crate::record::digest;
 
@@ -29,7 +29,7 @@ impl Store {
             for file in
                 fs::read_dir(source.join(folder)).into_iter().flatten().flatten().filter(|file| file.path().is_file())
             {
-                let copy = self.dir.join(folder).join(file.file_name());
+                let copy = self.dir().join(folder).join(file.file_name());
                 copy_if_longer(&file.path(), &copy)
                     .with_context(|| format!("cannot copy {} to {}", file.path().display(), copy.display()))?;
             }

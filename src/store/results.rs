@@ -5,28 +5,69 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::journal::Line;
+use super::line::Line;
 use crate::record::metric::Metric;
 use crate::record::verdict::{Bisection, Finding};
-use crate::record::{Commit, Row, Run, Sample, Setup, Shard, Swept};
+use crate::record::{Purpose, RevisionInfo, RevisionKind, Row, Run, Sample, Setup, Shard, Swept};
 
-type RowKey = (String, String, String, Arc<Setup>);
+/// The revision's id, a prebuilt program's fingerprint, the cell's name and the setup.
+type RowKey = (String, String, String, Setup);
 
+/// All that a journal holds.
 #[derive(Default)]
 pub struct Results {
-    rows: Vec<Row>,
+    rows: Vec<Arc<Row>>,
     by_key: HashMap<RowKey, usize>,
     /// The rows in which each program was really run.
-    by_code: HashMap<String, Vec<usize>>,
-    setups: HashSet<Arc<Setup>>,
+    by_artifact: HashMap<String, Vec<usize>>,
+    /// The revisions and cells that were measured under format 1.
+    of_format_1: HashSet<(String, String)>,
+    shards: BTreeSet<Shard>,
+    run_count: usize,
     findings: Vec<Finding>,
     origin: Option<String>,
     metrics: HashMap<(String, String), Metric>,
     pub swept: Vec<Swept>,
 }
 
-fn key(commit: &Commit, workload: &str, setup: &Arc<Setup>) -> RowKey {
-    (commit.id.clone(), commit.fingerprint.clone(), workload.to_owned(), setup.clone())
+fn key(revision: &RevisionInfo, workload: &str, setup: &Setup) -> RowKey {
+    let fingerprint = match &revision.kind {
+        RevisionKind::Prebuilt { fingerprint } => fingerprint.clone(),
+        _ => String::new(),
+    };
+    (revision.id.clone(), fingerprint, workload.to_owned(), setup.clone())
+}
+
+/// Adds `sample` to `row`, and says whether it was new. A journal file that was copied repeats its runs.
+fn add_to_row(row: &mut Row, sample: Sample) -> bool {
+    let holds = |runs: &[Sample]| {
+        let same_time = &runs[runs.partition_point(|run| run.time < sample.time)..];
+        same_time.iter().take_while(|run| run.time == sample.time).any(|run| *run == sample)
+    };
+    if holds(&row.samples) || holds(&row.side_runs) {
+        return false;
+    }
+    // Files are read in any order, so a run may come after the fresh one that supersedes it.
+    let later_runs = &row.samples[row.samples.partition_point(|run| run.time <= sample.time)..];
+    if !sample.counts_in_row() || later_runs.iter().any(|later| later.supersedes(&sample)) {
+        insert_by_time(&mut row.side_runs, sample);
+        return true;
+    }
+    if sample.is_fresh {
+        for superseded in row.samples.extract_if(.., |earlier| sample.supersedes(earlier)) {
+            insert_by_time(&mut row.side_runs, superseded);
+        }
+    }
+    insert_by_time(&mut row.samples, sample);
+    true
+}
+
+fn insert_by_time(runs: &mut Vec<Sample>, sample: Sample) {
+    // Most rows of a long history hold a single run.
+    if runs.is_empty() {
+        runs.reserve_exact(1);
+    }
+    runs.insert(runs.partition_point(|earlier| earlier.time <= sample.time), sample);
 }
 
 impl Results {
@@ -48,7 +89,7 @@ impl Results {
         let mut asked = HashSet::default();
         findings.retain(|finding| {
             let Bisection { good, bad, metric, .. } = &finding.bisection;
-            asked.insert((good, bad, metric, &finding.workload, &finding.setup.arguments, &finding.command))
+            asked.insert((good, bad, metric, &finding.workload, &finding.setup.text().arguments, &finding.command))
         });
         findings.reverse();
         findings
@@ -60,31 +101,24 @@ impl Results {
     }
 
     fn add_run(&mut self, run: Run) {
-        let Run { commit, workload, setup, quirks, sample } = run;
-        // Thousands of rows share a few setups.
-        let setup = self.setups.get(&setup).cloned().unwrap_or(setup);
-        self.setups.insert(setup.clone());
-        let index = *self.by_key.entry(key(&commit, &workload, &setup)).or_insert(self.rows.len());
+        let Run { revision, workload, setup, quirks, sample } = run;
+        let index = *self.by_key.entry(key(&revision, &workload, &setup)).or_insert(self.rows.len());
         if index == self.rows.len() {
-            self.rows.push(Row { commit, workload, setup, quirks, samples: Vec::with_capacity(1), tie: None });
+            self.shards.extend(setup.shard.clone());
+            if setup.text_only.is_some() && sample.purpose != Purpose::Imported {
+                self.of_format_1.insert((revision.id.clone(), workload.clone()));
+            }
+            self.rows.push(Arc::new(Row::new(revision, workload, setup, quirks)));
         } else if sample.is_ok() {
-            self.rows[index].quirks = quirks;
+            Arc::make_mut(&mut self.rows[index]).quirks = quirks;
         }
-        if let (Some(code), None) = (&sample.code, &sample.same_as) {
-            let rows = self.by_code.entry(code.clone()).or_default();
-            rows.extend((!rows.contains(&index)).then_some(index));
+        if let (Some(artifact), None) = (&sample.artifact, &sample.same_as) {
+            let rows = self.by_artifact.entry(artifact.clone()).or_default();
+            if rows.last() != Some(&index) && !rows.contains(&index) {
+                rows.push(index);
+            }
         }
-        let samples = &mut self.rows[index].samples;
-        let place = samples.partition_point(|earlier| earlier.time <= sample.time);
-        // A journal file that was copied under another name repeats its runs.
-        if !samples[..place]
-            .iter()
-            .rev()
-            .take_while(|earlier| earlier.time == sample.time)
-            .any(|earlier| *earlier == sample)
-        {
-            samples.insert(place, sample);
-        }
+        self.run_count += usize::from(add_to_row(Arc::make_mut(&mut self.rows[index]), sample));
     }
 
     pub fn metric(&self, workload: &str, name: &str) -> Metric {
@@ -92,16 +126,16 @@ impl Results {
     }
 
     pub fn run_count(&self) -> usize {
-        self.rows.iter().map(|row| row.samples.len()).sum()
+        self.run_count
     }
 
     /// For each sharded sweep, its range and count, and the shards that are absent or unfinished.
     pub fn missing_shards(&self) -> BTreeMap<(&str, u32), BTreeSet<u32>> {
-        Shard::missing(self.setups.iter().filter_map(|setup| setup.shard.as_ref()), &self.swept)
+        Shard::missing(self.shards.iter(), &self.swept)
     }
 
     /// The newest commit up to which a sweep of any of `workloads` is whole.
-    pub fn last_swept(&self, workloads: &BTreeSet<String>) -> Option<&Commit> {
+    pub fn last_swept(&self, workloads: &BTreeSet<String>) -> Option<&RevisionInfo> {
         let missing = self.missing_shards();
         let is_whole = |swept: &&Swept| {
             swept.shard.as_ref().is_none_or(|shard| !missing.contains_key(&(&shard.range, shard.count)))
@@ -114,37 +148,44 @@ impl Results {
         self.rows.is_empty()
     }
 
-    pub fn row(&self, commit: &Commit, workload: &str, setup: &Arc<Setup>) -> Option<&Row> {
-        self.by_key.get(&key(commit, workload, setup)).map(|index| &self.rows[*index])
+    /// The row, if it has a run that counts.
+    pub fn row(&self, revision: &RevisionInfo, workload: &str, setup: &Setup) -> Option<&Arc<Row>> {
+        self.row_with_side_runs(revision, workload, setup).filter(|row| !row.samples.is_empty())
     }
 
-    /// The rows in which a program with this code was run.
-    pub fn rows_with_code(&self, code: &str) -> impl Iterator<Item = &Row> {
-        self.by_code.get(code).into_iter().flatten().map(|index| &self.rows[*index])
+    /// The row, even if it holds only warm-ups or runs in other layouts.
+    pub fn row_with_side_runs(&self, revision: &RevisionInfo, workload: &str, setup: &Setup) -> Option<&Arc<Row>> {
+        self.by_key.get(&key(revision, workload, setup)).map(|index| &self.rows[*index])
     }
 
-    pub fn oldest_first(&self) -> Vec<&Row> {
-        oldest_first(self.rows.iter().collect())
+    /// The rows in which the program with this digest was run.
+    pub fn rows_with_artifact(&self, artifact: &str) -> impl Iterator<Item = &Row> {
+        self.by_artifact.get(artifact).into_iter().flatten().map(|index| &*self.rows[*index])
+    }
+
+    pub fn has_format_1_run(&self, revision: &RevisionInfo, workload: &str) -> bool {
+        !self.of_format_1.is_empty() && self.of_format_1.contains(&(revision.id.clone(), workload.to_owned()))
+    }
+
+    /// The rows that have a run that counts.
+    pub fn oldest_first(&self) -> Vec<Arc<Row>> {
+        oldest_first(self.rows.iter().filter(|row| !row.samples.is_empty()).cloned().collect())
     }
 }
 
-/// Where a commit has two rows, the setup that began or ends earlier comes first.
-pub fn oldest_first(mut rows: Vec<&Row>) -> Vec<&Row> {
+/// Where a revision has two rows, the setup that began or ends earlier comes first.
+pub fn oldest_first(rows: Vec<Arc<Row>>) -> Vec<Arc<Row>> {
     let mut spans: HashMap<&Setup, (u64, u64)> = HashMap::default();
     for row in &rows {
-        let position = row.commit.position;
+        let position = row.revision.position;
         let (first, last) = spans.entry(&row.setup).or_insert((position, position));
         (*first, *last) = (position.min(*first), position.max(*last));
     }
-    rows.sort_by_cached_key(|row| {
-        (row.commit.position, row.commit.date, &row.commit.id, &row.workload, spans[&*row.setup], &row.setup)
+    let mut sorted = Vec::from_iter(&rows);
+    sorted.sort_by_cached_key(|row| {
+        let Row { revision, workload, setup, .. } = &***row;
+        let settings = (spans[setup], setup.container, setup.text(), &setup.shard, setup.digest());
+        (revision.position, revision.date, &revision.id, workload, settings)
     });
-    rows
-}
-
-/// The duels that two rows fought and both finished, in order.
-pub fn duels<'a>(older: &'a Row, newer: &'a Row) -> Vec<[&'a Sample; 2]> {
-    let of_newer: HashMap<&str, &Sample> =
-        newer.good_runs().filter_map(|run| Some((run.duel.as_deref()?, run))).collect();
-    older.good_runs().filter_map(|run| Some([run, *of_newer.get(run.duel.as_deref()?)?])).collect()
+    sorted.into_iter().cloned().collect()
 }

@@ -29,19 +29,19 @@ impl Table {
             .chain(SCRIPT_COLUMNS.map(|(column, _)| column))
             .chain(later.iter().copied())
             .chain(further.iter().copied());
-        let cells = |(row, seam): (&&Row, Option<String>)| {
+        let cells = |(row, seam): (&&Row, Option<seam::Seam<'_>>)| {
             let figure = |metric: &str| Cell::Number(row.median(metric));
             let mut cells =
-                vec![Cell::Text(row.commit.id.clone()), Cell::Text(Container::family(row.setup.container).into())];
+                vec![Cell::Text(row.revision.id.clone()), Cell::Text(Container::family(row.setup.container).into())];
             cells.extend(SCRIPT_COLUMNS.map(|(_, metric)| figure(metric)));
             cells.extend([
                 Cell::Text(row.status().to_string()),
                 Cell::Text(row.workload.clone()),
                 Cell::Number(Some(row.good_runs().count() as f64)),
-                Cell::Date(row.commit.date),
-                Cell::Text(row.commit.subject.clone()),
+                Cell::Date(row.revision.date),
+                Cell::Text(row.revision.subject.clone()),
                 Cell::Text(row.setup.label(&row.quirks)),
-                Cell::Text(row.notes_with(seam)),
+                Cell::Text(seam::notes(row, seam.as_ref())),
             ]);
             cells.extend(further.iter().map(|metric| figure(metric)));
             cells

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail};
 
 use super::backup::copy_whole;
-use super::journal::{FORMAT, Line};
+use super::line::{FORMAT, Line};
 use crate::process::platform::replace_file;
 
 /// Disk space held back, so that the run that finds the disk full is still stored.

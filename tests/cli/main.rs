@@ -1,5 +1,6 @@
 //! Drives the real binary, with real git and a real compiler.
 
+mod account;
 mod bisect;
 mod browser;
 mod builds;
@@ -21,6 +22,8 @@ mod sensors;
 mod server;
 mod shards;
 mod statistics;
+mod stored_runs;
 mod suites;
 mod surface;
 mod sweep;
+mod swept_line;

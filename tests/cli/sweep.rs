@@ -55,7 +55,7 @@ fn the_same_command_does_only_what_is_missing() {
     };
     assert_eq!(work("--to @2 --runs 2"), (3, 4));
     assert_eq!(work("--to @2 --runs 2"), (0, 0));
-    assert_eq!(work("--runs 3"), (1, 5));
+    assert_eq!(work("--runs 3"), (1, 5 + 4), "two stored commits are references in two passes");
     assert_eq!(work("--retry-failed"), (1, 0));
     assert_eq!(project.column("runs"), ["3", "0", "3", "3"]);
     assert_eq!(work("--from @3 -- -n 8"), (0, 3));

@@ -7,11 +7,13 @@ use anyhow::{Context, Result, bail};
 use serde::Serializer;
 use serde_json::{Map, Value, json};
 
-use super::{Args, Test};
+use super::args::Args;
+use super::test::Test;
+use crate::cli::interrupt::CANCEL;
 use crate::load::mlperf::{Verdict, logs};
 use crate::load::{Replies, Reply, llmperf, trace};
-use crate::process::platform::replace_file;
-use crate::process::{Job, interrupt};
+use crate::process::platform::{own_path, replace_file};
+use crate::process::{Job, Supervisor};
 use crate::record::clipped;
 
 const OUTPUTS: &str = "outputs.jsonl";
@@ -45,7 +47,7 @@ pub fn write(
         if test.settings.is_some() || endpoint.keeps_text {
             write_outputs(out, test, replies)?;
         }
-        let command = args.score_cmd.as_ref().filter(|_| endpoint.keeps_text && interrupt::check().is_ok());
+        let command = args.score_cmd.as_ref().filter(|_| endpoint.keeps_text && !CANCEL.is_cancelled());
         // A scorer that fails must not cost the summary.
         let score = command.map(|command| score(command, &out.join(OUTPUTS))).transpose();
         if let Ok(Some(score)) = score {
@@ -91,7 +93,7 @@ fn write_outputs(out: &Path, test: &Test, replies: &Replies) -> Result<()> {
 fn score(command: &str, outputs: &Path) -> Result<f64> {
     let mut job = Job::shell(command, &std::env::current_dir()?, SCORE_TIMEOUT);
     job.set(OUTPUTS_VARIABLE, std::path::absolute(outputs)?);
-    let finished = job.run()?;
+    let finished = job.run(&Supervisor { program: own_path()?, cancel: CANCEL.clone() })?;
     let printed = finished.stdout.text();
     let words = printed.rsplit(|c: char| c.is_whitespace() || ",:={}%".contains(c));
     match words.filter_map(|word| word.parse::<f64>().ok()).find(|score| score.is_finite()) {

@@ -29,7 +29,7 @@ pub const CONTINUE_SIGNAL: Option<i32> = Some(Signal::CONT.as_raw());
 pub const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
 /// A path to this program. On Linux it stays valid when the file is replaced during a long sweep.
-fn own_path() -> io::Result<PathBuf> {
+pub fn own_path() -> io::Result<PathBuf> {
     if IS_LINUX {
         Ok(Path::new("/proc").join(fs::read_link("/proc/self")?).join("exe"))
     } else {
@@ -37,11 +37,11 @@ fn own_path() -> io::Result<PathBuf> {
     }
 }
 
-/// This program, started under another name.
-pub fn own_command(name: &str) -> io::Result<Command> {
-    let mut command = Command::new(own_path()?);
+/// The llamatrack `program`, started under another name.
+pub fn command_as(program: &Path, name: &str) -> Command {
+    let mut command = Command::new(program);
     command.arg0(name);
-    Ok(command)
+    command
 }
 
 /// The name that this program was started under, and the arguments after it.
@@ -49,9 +49,9 @@ pub fn role(args: &[OsString]) -> Option<(&str, &[OsString])> {
     Some((Path::new(args.first()?).file_name()?.to_str()?, &args[1..]))
 }
 
-/// Makes this program available as `path`.
-pub fn link_self(path: &Path) -> io::Result<()> {
-    symlink(own_path()?, path)
+/// Makes `program` available as `path`.
+pub fn link_program(program: &Path, path: &Path) -> io::Result<()> {
+    symlink(program, path)
 }
 
 pub fn in_own_group(command: &mut Command) -> &mut Command {

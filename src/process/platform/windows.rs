@@ -28,10 +28,14 @@ const ROLE_FLAG: &str = "--started-as=";
 const PORT_VARIABLE: &str = "LLAMATRACK_LIFELINE";
 
 /// This program under another name. A process cannot be given one, so it is told in a flag.
-pub fn own_command(name: &str) -> io::Result<Command> {
-    let mut command = Command::new(std::env::current_exe()?);
+pub fn command_as(program: &Path, name: &str) -> Command {
+    let mut command = Command::new(program);
     command.arg(format!("{ROLE_FLAG}{name}"));
-    Ok(command)
+    command
+}
+
+pub fn own_path() -> io::Result<std::path::PathBuf> {
+    std::env::current_exe()
 }
 
 /// The name that this program was started under, and the arguments after it.
@@ -40,9 +44,9 @@ pub fn role(args: &[OsString]) -> Option<(&str, &[OsString])> {
     told.or_else(|| Some((Path::new(args.first()?).file_stem()?.to_str()?, &args[1..])))
 }
 
-/// Makes this program available as `path`. A symbolic link would need a privilege.
-pub fn link_self(path: &Path) -> io::Result<()> {
-    fs::copy(std::env::current_exe()?, path.with_extension("exe")).map(drop)
+/// Makes `program` available as `path`. A symbolic link would need a privilege.
+pub fn link_program(program: &Path, path: &Path) -> io::Result<()> {
+    fs::copy(program, path.with_extension("exe")).map(drop)
 }
 
 /// As git does here: a plain file that holds the target's name.

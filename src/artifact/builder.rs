@@ -1,0 +1,209 @@
+//! Finds builds in the cache or makes them, and hands each to a run as it was when it was made.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::built::{Artifact, BuildOutcome, Origin};
+use super::request::{BuildRequest, Method};
+use super::site::BuildSite;
+use super::{cache, key, pristine};
+use crate::git::{Listing, Repo};
+use crate::process::platform;
+use crate::record::{digest, one_line};
+
+/// Written last, so an entry without it is unfinished.
+const MANIFEST: &str = "build.json";
+/// How often one piece of work is begun, if the cache is deleted under it each time.
+const TRIES_WITHOUT_CACHE: usize = 3;
+
+/// Turns requests into artifacts.
+pub struct Builder {
+    pub site: BuildSite,
+}
+
+/// The paths in a build's tree that an earlier run had changed, added or removed.
+#[derive(Default)]
+pub struct Restored(Vec<PathBuf>);
+
+impl Restored {
+    /// What to tell the user, once, if anything was put back.
+    pub fn hint(&self) -> Option<String> {
+        let first = one_line(&self.0.first()?.to_string_lossy());
+        let others = match self.0.len() - 1 {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        Some(format!(
+            "a run changed its build's folder ({first}{others}), which is put back before each run; \
+             make lasting files with --build-cmd, or keep them elsewhere"
+        ))
+    }
+}
+
+impl Builder {
+    /// A build of an old commit has three or four files to compile, so it cannot fill a machine alone.
+    pub fn builds_at_once(&self) -> usize {
+        let cores = self.site.core_count();
+        (cores / 4).max(2).min(cores)
+    }
+
+    pub fn has(&self, repo: &Repo, request: &BuildRequest) -> Result<bool> {
+        if !self.site.reuse {
+            return Ok(false);
+        }
+        let listing = repo.list(&request.snapshot, |path| request.reads(path))?;
+        let key = key::of(&self.site, request, &listing);
+        Ok(self.site.cache.root().join(cache::BUILDS).join(key).join(MANIFEST).exists())
+    }
+
+    /// One outcome for each request, in their order.
+    pub fn build_all(&self, git_dir: &Path, requests: &[BuildRequest]) -> Result<Vec<BuildOutcome>> {
+        // The user's own command may not be safe to run twice at once.
+        let is_ours = requests.iter().all(|request| matches!(request.method, Method::Recipe(_)));
+        let workers = if is_ours { self.builds_at_once().min(requests.len()) } else { 1 };
+        let cores = self.site.core_count();
+        let jobs = (2 * cores / workers.max(1)).clamp(1, cores);
+        let queue = Mutex::new(requests.iter().enumerate());
+        let next = || queue.lock().ok()?.next();
+        let work = || -> Result<Vec<(usize, BuildOutcome)>> {
+            let repo = Repo::open(git_dir)?;
+            let mut done = Vec::new();
+            while let Some((index, request)) = next() {
+                done.push((index, self.with_whole_cache(|| self.build(&repo, request, jobs))?));
+            }
+            Ok(done)
+        };
+        let mut outcomes = Vec::new();
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
+            for thread in threads {
+                outcomes.extend(thread.join().map_err(|_| anyhow!("a build thread panicked"))??);
+            }
+            anyhow::Ok(())
+        })?;
+        outcomes.sort_by_key(|(index, _)| *index);
+        Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
+    }
+
+    /// Calls `run` with the artifact's files as its build left them, while no other run can use them.
+    ///
+    /// If the cache is deleted meanwhile, the artifact is built again and `run` is called again.
+    /// Calls must not be nested for two artifacts with the same root.
+    pub fn with_pristine(&self, artifact: &Artifact, mut run: impl FnMut() -> Result<()>) -> Result<Restored> {
+        self.with_whole_cache(|| {
+            let Some(origin) = &artifact.origin else { return run().map(|()| Restored::default()) };
+            self.rebuild_if_gone(origin)?;
+            let mut restored = Vec::new();
+            let mut _sole_user = None;
+            if !origin.request.keeps_only_program() {
+                _sole_user = Some(self.lock_tree(origin)?);
+                restored = pristine::restore(&origin.entry).with_context(|| {
+                    format!("cannot put back the build in {}; remove it with `cache --clear`", origin.entry.display())
+                })?;
+            }
+            let outcome = run();
+            if !origin.entry.join(MANIFEST).exists() {
+                self.site.cache.note_loss();
+            }
+            outcome.map(|()| Restored(restored))
+        })
+    }
+
+    /// The lock's name comes from the path, because with `--no-cache` equal keys have different trees.
+    fn lock_tree(&self, origin: &Origin) -> Result<File> {
+        let name = digest([origin.entry.as_os_str().as_encoded_bytes()]);
+        self.site.cache.lock(&format!("run-{name}"), true)
+    }
+
+    /// Whatever came of `work` while the cache was being deleted is not believed.
+    fn with_whole_cache<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+        let cache = &self.site.cache;
+        for _ in 0..TRIES_WITHOUT_CACHE {
+            let losses = cache.repair()?;
+            let result = work();
+            if cache.repair()? == losses {
+                return result;
+            }
+        }
+        Err(anyhow!("it was made again {TRIES_WITHOUT_CACHE} times, and went each time"))
+    }
+
+    fn rebuild_if_gone(&self, origin: &Origin) -> Result<()> {
+        if origin.entry.join(MANIFEST).exists() {
+            return Ok(());
+        }
+        self.rebuild(origin).with_context(|| {
+            format!("a build was deleted from the cache {}, and cannot be made again", self.site.cache.root().display())
+        })
+    }
+
+    fn rebuild(&self, origin: &Origin) -> Result<()> {
+        let repo = Repo::open(&origin.git_dir)?;
+        let listing = repo.list(&origin.request.snapshot, |path| origin.request.reads(path))?;
+        ensure!(key::of(&self.site, &origin.request, &listing) == origin.key, "a build's inputs have changed since");
+        match self.fill(origin, &listing, self.site.core_count())?.result {
+            Ok(_) => Ok(()),
+            Err(failure) => Err(anyhow!("a build that had worked failed when it was made again: {}", failure.reason)),
+        }
+    }
+
+    fn build(&self, repo: &Repo, request: &BuildRequest, jobs: usize) -> Result<BuildOutcome> {
+        let listing = repo.list(&request.snapshot, |path| request.reads(path))?;
+        let key = key::of(&self.site, request, &listing);
+        let entry = if self.site.reuse {
+            self.site.cache.lease(cache::BUILDS, &key)?
+        } else {
+            tempfile::tempdir_in(self.site.cache.scratch())?.keep()
+        };
+        let origin = Origin { git_dir: repo.git_dir().to_owned(), request: request.clone(), key, entry };
+        let mut outcome = self.fill(&origin, &listing, jobs)?;
+        if let Ok(artifact) = &mut outcome.result {
+            artifact.origin = Some(Arc::new(origin));
+        }
+        for submodule in listing.missing_submodules() {
+            if request.needs_submodule(&submodule.path) {
+                outcome.warnings.push(submodule.to_string());
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// Builds into the origin's entry, unless that holds a finished build.
+    fn fill(&self, origin: &Origin, listing: &Listing<'_>, jobs: usize) -> Result<BuildOutcome> {
+        let Origin { request, key, entry, .. } = origin;
+        let _sole_builder = self.site.cache.lock(key, true)?;
+        let cached = finished_build(origin);
+        if self.site.reuse {
+            self.site.cache.count_request(cached.is_some());
+        }
+        if let Some(artifact) = cached {
+            return Ok(BuildOutcome { result: Ok(artifact), cpu: None, warnings: Vec::new() });
+        }
+        pristine::remove(entry)?;
+        let mut outcome = self.site.compile(request, listing, key, &entry.join(pristine::TREE), jobs)?;
+        let Ok(artifact) = &mut outcome.result else {
+            // A failure is not cached: the cause may be this machine's, and get fixed.
+            pristine::remove(entry)?;
+            return Ok(outcome);
+        };
+        artifact.has_doubtful_key = key::of(&self.site, request, listing) != *key;
+        if !request.keeps_only_program() {
+            pristine::keep(entry).with_context(|| format!("cannot copy the build in {}", entry.display()))?;
+        }
+        platform::replace_file(&entry.join(MANIFEST), |out| Ok(serde_json::to_writer(out, artifact)?))?;
+        Ok(outcome)
+    }
+}
+
+fn finished_build(origin: &Origin) -> Option<Artifact> {
+    let artifact: Artifact = serde_json::from_slice(&fs::read(origin.entry.join(MANIFEST)).ok()?).ok()?;
+    let is_whole = if origin.request.keeps_only_program() {
+        artifact.binary.as_ref()?.exists()
+    } else {
+        pristine::is_kept(&origin.entry)
+    };
+    (is_whole && !artifact.has_doubtful_key).then_some(artifact)
+}

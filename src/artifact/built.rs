@@ -1,0 +1,76 @@
+//! What comes of a build.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::request::BuildRequest;
+
+/// A finished build, which is ready to run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Artifact {
+    pub root: PathBuf,
+    pub binary: Option<PathBuf>,
+    /// Equal for builds that are sure to behave alike.
+    pub digest: String,
+    pub log: String,
+    /// Where a prebuilt program's shared libraries are.
+    #[serde(skip)]
+    pub library_dirs: Vec<PathBuf>,
+    /// A file outside the tree changed during the build, so its key may not tell what it was made from.
+    pub(super) has_doubtful_key: bool,
+    /// `None` for the user's own files: prebuilt binaries, and a folder that is built in place.
+    #[serde(skip)]
+    pub(super) origin: Option<Arc<Origin>>,
+}
+
+/// Where a build is kept, and all that it takes to make it again.
+#[derive(Debug)]
+pub(super) struct Origin {
+    pub git_dir: PathBuf,
+    pub request: BuildRequest,
+    pub key: String,
+    pub entry: PathBuf,
+}
+
+/// A build that gave nothing to run. This is a result, not an error.
+#[derive(Clone, Debug)]
+pub struct BuildFailure {
+    pub reason: String,
+    pub log: String,
+    /// The time limit, if that is what stopped it.
+    pub limit: Option<Duration>,
+    /// The build command exited with 125: as in `git bisect run`, the commit is neither good nor bad.
+    pub is_skip: bool,
+}
+
+/// The answer to one request for a build.
+pub struct BuildOutcome {
+    pub result: Result<Artifact, BuildFailure>,
+    /// The CPU time of compiling, or `None` if the cache had the build.
+    pub cpu: Option<Duration>,
+    /// What the user should be told once, whether the build worked or not.
+    pub warnings: Vec<String>,
+}
+
+impl Artifact {
+    pub fn new(root: PathBuf, digest: String) -> Self {
+        Self {
+            root,
+            binary: None,
+            digest,
+            log: String::new(),
+            library_dirs: Vec::new(),
+            has_doubtful_key: false,
+            origin: None,
+        }
+    }
+}
+
+impl BuildFailure {
+    pub fn new(reason: String, log: String) -> Self {
+        Self { reason, log, limit: None, is_skip: false }
+    }
+}

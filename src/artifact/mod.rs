@@ -1,0 +1,31 @@
+//! A revision in, a runnable program out, with the model that it reads. Every build starts from a
+//! fresh export: llama.cpp's Makefiles miss dependencies, so an incremental one can be wrong.
+
+mod builder;
+mod built;
+pub mod cache;
+mod compile;
+mod environment;
+mod key;
+mod local;
+pub mod mentions;
+mod models;
+mod planner;
+pub mod prebuilt;
+mod pristine;
+mod provider;
+mod request;
+mod site;
+mod source;
+pub mod toolchain;
+mod tools;
+pub mod variables;
+pub mod wrapper;
+
+pub use built::{Artifact, BuildFailure, BuildOutcome};
+pub use environment::Environments;
+pub use local::LocalProvider;
+pub use models::{ModelChoice, Models};
+pub use planner::{Blueprint, BuildPlanner, Variant};
+pub use provider::{ArtifactRequest, Provider};
+pub use source::{ProbedRepo, Source};

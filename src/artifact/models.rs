@@ -1,0 +1,172 @@
+//! Chooses each revision's model: one of the user's, or a synthetic one.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail};
+
+use super::cache::{self, Cache};
+use crate::files::fingerprint;
+use crate::llama::era::Era;
+use crate::llama::model::{self, Model, Shape};
+use crate::llama::paths::SCRIPT_MODELS;
+use crate::process::platform::replace_file;
+use crate::record::{Container, ModelId};
+
+/// Part of a synthetic model's file name. Raise it when the same shape would give other bytes.
+const SYNTH_VERSION: u32 = 1;
+
+/// A model file that the user has.
+#[derive(Debug, PartialEq)]
+pub struct UserModel {
+    path: PathBuf,
+    container: Option<Container>,
+    id: ModelId,
+}
+
+/// The model that one revision runs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ModelChoice {
+    NotNeeded,
+    User(Rc<UserModel>),
+    Synthetic(Shape, Container),
+    /// No model fits, for this reason.
+    Missing(String),
+}
+
+/// The user's models for one cell.
+#[derive(Default)]
+pub struct Models {
+    files: Vec<Rc<UserModel>>,
+    /// The user named the models, so a revision that fits none gets no synthetic one.
+    were_given: bool,
+    /// What could not be read of them.
+    pub warnings: Vec<String>,
+}
+
+impl UserModel {
+    fn open(path: &Path, warnings: &mut Vec<String>) -> Result<Self> {
+        let container = model::container_of(path)?;
+        let mut shape = None;
+        if container.is_some() {
+            match Model::read(path) {
+                Ok((_, model)) => shape = shape_of(&model),
+                Err(error) => warnings.push(error.to_string()),
+            }
+        }
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let id = ModelId { name, fingerprint: Some(format!("{:.12}", fingerprint(path)?)), shape };
+        Ok(Self { path: std::path::absolute(path)?, container, id })
+    }
+
+    fn describe(&self) -> String {
+        let container = self.container.map_or("no known container".into(), |container| container.to_string());
+        format!("{} is {container}", self.id.name)
+    }
+
+    fn fits(&self, wanted: Container) -> bool {
+        self.container.is_some_and(|own| wanted.reads(own))
+    }
+}
+
+fn shape_of(model: &Model) -> Option<String> {
+    Some(format!("{:?} {} {:?}", model.metadata.dimensions().ok()?, model.metadata.vocab(), model.main_type()))
+}
+
+impl Models {
+    /// With no `given` file, it looks under `clone` where the 2023 script did.
+    pub fn open(given: &[PathBuf], clone: Option<&Path>) -> Result<Self> {
+        let mut models = Self { were_given: !given.is_empty(), ..Self::default() };
+        let mut paths = given.to_vec();
+        if let (Some(root), false) = (clone, models.were_given) {
+            paths.extend(SCRIPT_MODELS.iter().map(|path| root.join(path)).filter(|path| path.is_file()));
+        }
+        for path in paths {
+            let model = Rc::new(UserModel::open(&path, &mut models.warnings)?);
+            if models.files.contains(&model) {
+                continue;
+            }
+            let rival = models.files.iter().find(|other| model.container.is_some_and(|own| other.fits(own)));
+            if let (Some(rival), true) = (rival, models.were_given) {
+                bail!(
+                    "two models fit the same commits: {}, and {}\n\
+                     hint: give one --model for each container, or run the command once for each model",
+                    rival.describe(),
+                    model.describe()
+                );
+            }
+            models.files.push(model);
+        }
+        Ok(models)
+    }
+
+    /// If the user gave exactly one model, its container.
+    pub fn only_container(&self) -> Option<Option<Container>> {
+        match &self.files[..] {
+            [only] if self.were_given => Some(only.container),
+            _ => None,
+        }
+    }
+
+    pub fn choose(&self, era: &Era, shape: Shape) -> ModelChoice {
+        let Some(wanted) = era.container else {
+            return match &self.files[..] {
+                [only] => ModelChoice::User(only.clone()),
+                _ => ModelChoice::Missing("this tree is no known llama.cpp, so it needs exactly one --model".into()),
+            };
+        };
+        if let Some(model) = self.files.iter().find(|model| model.fits(wanted)) {
+            ModelChoice::User(model.clone())
+        } else if self.were_given {
+            let given: Vec<String> = self.files.iter().map(|model| model.describe()).collect();
+            let given = given.join(", ");
+            ModelChoice::Missing(format!("this commit reads {wanted}, and {given}; `model convert` may help"))
+        } else if shape.weights.exists_in(wanted) {
+            ModelChoice::Synthetic(shape, wanted)
+        } else {
+            ModelChoice::Missing(format!("{wanted} has no {}; choose another type in --synth", shape.weights))
+        }
+    }
+}
+
+impl ModelChoice {
+    pub fn id(&self) -> Option<ModelId> {
+        match self {
+            Self::User(model) => Some(model.id.clone()),
+            Self::Synthetic(shape, _) => Some(ModelId { name: format!("synthetic-{shape}"), ..ModelId::default() }),
+            Self::NotNeeded | Self::Missing(_) => None,
+        }
+    }
+
+    pub fn container(&self) -> Option<Container> {
+        match self {
+            Self::User(model) => model.container,
+            Self::Synthetic(_, container) => Some(*container),
+            Self::NotNeeded | Self::Missing(_) => None,
+        }
+    }
+
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Self::Missing(_))
+    }
+
+    pub fn is_synthetic(&self) -> bool {
+        matches!(self, Self::Synthetic(..))
+    }
+
+    /// The file, which is first written into the cache if it is synthetic and not there.
+    pub fn file(&self, cache: &Cache) -> Result<Option<PathBuf>> {
+        let (shape, container) = match self {
+            Self::NotNeeded | Self::Missing(_) => return Ok(None),
+            Self::User(model) => return Ok(Some(model.path.clone())),
+            Self::Synthetic(shape, container) => (*shape, *container),
+        };
+        let extension = if container.is_gguf() { "gguf" } else { "bin" };
+        let path = cache.lease(cache::MODELS, &format!("synthetic{SYNTH_VERSION}-{shape}-{container}.{extension}"))?;
+        if !path.exists() {
+            replace_file(&path, |out| model::synthesize(shape, container, out))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(Some(path))
+    }
+}

@@ -1,0 +1,55 @@
+//! The interface through which the engine gets programs to run.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::built::{Artifact, BuildOutcome};
+use super::request::BuildRequest;
+use crate::llama::Tool;
+
+/// All that it takes to get one program.
+pub enum ArtifactRequest {
+    /// A tree is exported and built. The two flags say what the build and its program must have.
+    Compile {
+        git_dir: PathBuf,
+        build: BuildRequest,
+        needs_cxx: bool,
+        needs_blas: bool,
+    },
+    /// A plain folder is built where it is.
+    InPlace {
+        root: PathBuf,
+        command: Option<String>,
+        tool: Option<Tool>,
+    },
+    Ready(Artifact),
+    /// The revision lacks something that the build needs, for this reason.
+    Impossible(String),
+}
+
+/// Compiles a program or opens it. An artifact never changes once it is made.
+pub trait Provider: Sync {
+    /// Fails if a tool that `request` needs is missing. It may give a hint on how to be quicker.
+    fn check(&self, request: &ArtifactRequest) -> Result<Option<String>>;
+
+    /// Whether the cache holds the build.
+    fn has(&self, request: &ArtifactRequest) -> Result<bool>;
+
+    /// One outcome for each request, in their order.
+    fn provide(&self, requests: &[ArtifactRequest]) -> Result<Vec<BuildOutcome>>;
+
+    /// How many requests it takes to keep the machine busy.
+    fn at_once(&self) -> Result<usize>;
+
+    /// Whether it has cores of its own, so that it may work during a measured run.
+    fn works_beside_runs(&self) -> bool;
+
+    /// Frees space down to the cache's limit.
+    fn trim(&self) -> Result<()>;
+
+    /// Adds the likely cause to `error`, if the provider knows of one.
+    fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        error
+    }
+}

@@ -1,0 +1,55 @@
+//! Where a revision's program comes from.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use super::built::Artifact;
+use crate::git::{Repo, Snapshot};
+use crate::llama::probe::{Files, Memo, Tree};
+
+/// A repository, with what has been learnt by probing its files.
+pub struct ProbedRepo {
+    pub repo: Repo,
+    memo: Memo,
+}
+
+/// The files of a revision.
+#[derive(Clone)]
+pub enum Source {
+    Tree(Rc<ProbedRepo>, Snapshot),
+    Prebuilt(Rc<Artifact>),
+    /// A folder that is in no repository, and is built and run in place.
+    Folder(PathBuf),
+}
+
+struct SnapshotFiles<'a>(&'a Repo, &'a Snapshot);
+
+impl Files for SnapshotFiles<'_> {
+    fn id(&self, path: &str) -> Option<Vec<u8>> {
+        self.0.file_id(self.1, path).map(|id| id.as_bytes().to_vec())
+    }
+
+    fn read(&self, path: &str) -> Option<Vec<u8>> {
+        self.0.read(self.1, path)
+    }
+}
+
+impl ProbedRepo {
+    pub fn new(repo: Repo) -> Self {
+        Self { repo, memo: Memo::default() }
+    }
+
+    pub fn probe<T>(&self, snapshot: &Snapshot, ask: impl FnOnce(&Tree<'_>) -> T) -> T {
+        ask(&Tree::new(&SnapshotFiles(&self.repo, snapshot), &self.memo))
+    }
+}
+
+impl Source {
+    /// `None` where there is no tree to ask.
+    pub fn probe<T>(&self, ask: impl FnOnce(&Tree<'_>) -> T) -> Option<T> {
+        match self {
+            Self::Tree(repo, snapshot) => Some(repo.probe(snapshot, ask)),
+            Self::Prebuilt(_) | Self::Folder(_) => None,
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The compilers that llama.cpp's recipe calls.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use crate::llama::BuildSystem;
+use crate::process::output_of;
+
+/// The compiler for C or for C++ that llama.cpp's recipe uses.
+#[derive(Clone, Debug)]
+pub struct Compiler {
+    /// `CC` or `CXX`.
+    pub variable: &'static str,
+    pub command: String,
+    version: Option<String>,
+}
+
+/// The compilers that llama.cpp's recipe uses, and ccache if it is installed.
+#[derive(Clone, Debug)]
+pub struct Toolchain {
+    pub compilers: [Compiler; 2],
+    pub ccache: Option<PathBuf>,
+}
+
+impl Compiler {
+    fn find(variable: &'static str, default: &str) -> Self {
+        let command = env::var(variable).ok().filter(|command| !command.trim().is_empty()).unwrap_or(default.into());
+        let words = shlex::split(&command).unwrap_or_default();
+        let version = output_of(words.iter().map(String::as_str).chain(["--version"]));
+        Self { variable, version: version.map(|text| text.lines().next().unwrap_or_default().to_owned()), command }
+    }
+}
+
+impl Toolchain {
+    pub fn detect() -> Self {
+        Self {
+            compilers: [Compiler::find("CC", "cc"), Compiler::find("CXX", "c++")],
+            ccache: which::which("ccache").ok(),
+        }
+    }
+
+    /// Each compiler's version, with the user's own command for it.
+    pub fn description(&self) -> String {
+        let describe = |compiler: &Compiler| {
+            let chosen = env::var(compiler.variable).map(|command| format!(" [{command}]")).unwrap_or_default();
+            Some(format!("{}{chosen}", compiler.version.as_ref()?))
+        };
+        self.compilers.iter().filter_map(describe).collect::<Vec<_>>().join("; ")
+    }
+
+    /// How many compiles the ccache in `folder` has answered, and how many it could not.
+    pub fn ccache_requests(&self, folder: &Path) -> (usize, usize) {
+        let command = self.ccache.iter().map(|ccache| ccache.as_os_str()).chain([
+            "-d".as_ref(),
+            folder.as_os_str(),
+            "--print-stats".as_ref(),
+        ]);
+        let stats = output_of(command).unwrap_or_default();
+        let count = |names: &str| {
+            let counters = stats.lines().filter_map(|line| line.split_once('\t'));
+            counters
+                .filter(|(name, _)| names.split(' ').any(|wanted| wanted == *name))
+                .filter_map(|(_, count)| count.parse::<usize>().ok())
+                .sum()
+        };
+        (count("direct_cache_hit preprocessed_cache_hit"), count("cache_miss"))
+    }
+
+    /// One clear error now, rather than a failed row for every commit.
+    pub fn require(&self, system: BuildSystem, needs_cxx: bool) -> Result<()> {
+        let generator = (system == BuildSystem::Cmake && env::var_os("CMAKE_GENERATOR").is_none()).then_some("make");
+        for program in [system.to_string().as_str()].into_iter().chain(generator) {
+            if which::which(program).is_err() {
+                bail!("`{program}` is not on the PATH, and these commits need it to build\nhint: install {program}");
+            }
+        }
+        let needed = &self.compilers[..1 + usize::from(needs_cxx)];
+        if let Some(Compiler { variable, command, .. }) = needed.iter().find(|compiler| compiler.version.is_none()) {
+            bail!(
+                "the compiler `{command}` does not run\nhint: install gcc and g++ or clang, or name a compiler in {variable}"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! Runs the command that the arguments name, and turns its outcome into an exit code.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+
+use super::call::Call;
+use super::commands::{Cli, Command};
+use super::exit::{DONE, ERROR, INTERRUPTED, USAGE};
+use super::interrupt::{self, CANCEL};
+use super::output::print;
+use super::progress::complain;
+use super::{bisect, cache, check, compare, demo, import, init, load, merge, model, report, sweep};
+use crate::ops;
+use crate::plan::UsageError;
+use crate::process::Cancelled;
+
+pub fn main(args: &[OsString]) -> ExitCode {
+    let run = || Call::new(args).and_then(|call| dispatch(&call));
+    let outcome = std::panic::catch_unwind(|| {
+        run().or_else(|error| match error.downcast::<clap::Error>() {
+            Ok(error) => {
+                let _ = error.print();
+                if error.use_stderr() { Err(USAGE) } else { Ok(DONE) }
+            }
+            Err(error) => Err(report_error(&error)),
+        })
+    });
+    let least_error = if args.get(1).is_some_and(|command| command == "check") { check::ABORT } else { ERROR };
+    ExitCode::from(outcome.unwrap_or(Err(ERROR)).unwrap_or_else(|code| code.max(least_error)))
+}
+
+fn dispatch(call: &Call<'_>) -> Result<u8> {
+    crate::load::choose_tls_provider();
+    crate::git::tune_for_long_walks()?;
+    let settings = || {
+        let settings = call.settings()?;
+        interrupt::install()?;
+        anyhow::Ok(settings)
+    };
+    match call.cli()?.command {
+        Command::Sweep(args) => sweep::run(args, settings()?),
+        Command::Bisect(args) => bisect::run(args, settings()?),
+        Command::Compare(args) => compare::run(args, settings()?),
+        Command::Check(args) => check::run(args, settings()?),
+        Command::Report(args) => report::run(args),
+        Command::Import(args) => import::run(args),
+        Command::Load(args) => load::run(*args),
+        Command::Demo(args) => demo::run(args),
+        Command::Model(command) => model::run(command),
+        Command::Merge(args) => merge::run(args),
+        Command::Init(args) => init::run(args),
+        Command::Man { folder: None } => {
+            let mut page = Vec::new();
+            clap_mangen::Man::new(Cli::command()).render(&mut page)?;
+            print(&String::from_utf8_lossy(&page)).map(|()| DONE)
+        }
+        Command::Man { folder: Some(folder) } => {
+            let written =
+                std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+            written.with_context(|| format!("cannot write in {}", folder.display())).map(|()| DONE)
+        }
+        Command::Cache(args) => cache::run(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "llamatrack", &mut script);
+            print(&String::from_utf8_lossy(&script)).map(|()| DONE)
+        }
+    }
+}
+
+fn report_error(error: &anyhow::Error) -> u8 {
+    // Ctrl-C also reaches a helper such as git, whose failure is then not the cause.
+    if CANCEL.is_cancelled() {
+        complain(&Cancelled.to_string());
+        return INTERRUPTED;
+    }
+    complain(&format!("error: {error:#}"));
+    let is_usage = error.is::<UsageError>() || matches!(error.downcast_ref(), Some(ops::Error::Usage(_)));
+    if is_usage { USAGE } else { ERROR }
+}

@@ -1,0 +1,108 @@
+//! Sends a load test's requests, and shows how far they are.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+use super::args::Args;
+use crate::cli::interrupt::CANCEL;
+use crate::cli::progress::Display;
+use crate::load::mlperf::{self, Settings, Verdict};
+use crate::load::{Client, Prompts, Replies, Schedule};
+use crate::plan::UsageError;
+use crate::report::figure;
+
+// llmperf's defaults.
+const REQUESTS: u32 = 10;
+pub const STREAMS: u32 = 10;
+const TIMEOUT: Duration = Duration::from_secs(90);
+
+/// A server, and the load that it is to be put under.
+pub struct Test {
+    pub client: Client,
+    pub prompts: Prompts,
+    pub schedule: Schedule,
+    pub settings: Option<Settings>,
+    pub display: Display,
+}
+
+impl Test {
+    pub fn new(args: &Args, settings: Option<Settings>) -> Result<Self> {
+        let (mut endpoint, mut prompts) = (args.endpoint()?, args.prompts()?);
+        let requests = args.requests.unwrap_or(REQUESTS) as usize;
+        let mut schedule = Schedule::closed(requests, args.concurrency.unwrap_or(STREAMS) as usize);
+        schedule.most.1 = args.timeout.unwrap_or(TIMEOUT);
+        if let Some(settings) = &settings {
+            schedule = settings.schedule();
+            prompts.samples = Some(settings.samples).filter(|count| *count > 0);
+        }
+        if settings.as_ref().map_or(args.accuracy, |settings| settings.is_accuracy) {
+            if args.out().is_none() {
+                bail!(UsageError("an accuracy run stores its outputs\nhint: name a folder for them with --out".into()));
+            }
+            let samples = args.requests.map(|_| requests).into_iter().chain(prompts.count()).min().unwrap_or(requests);
+            schedule = Schedule { arrival: schedule.arrival, ..Schedule::closed(samples, schedule.streams) };
+            endpoint.keeps_text = true;
+            endpoint.parameters.entry("temperature").or_insert(0.into());
+        }
+        Ok(Self { client: Client::new(endpoint)?, prompts, schedule, settings, display: Display::new() })
+    }
+
+    /// A script may start the server and the test together.
+    pub fn wait_for_model(&self) -> Result<()> {
+        let started = Instant::now();
+        while started.elapsed() < self.client.endpoint.timeout && self.client.is_loading() {
+            CANCEL.check()?;
+            self.display.doing("waiting for the server to load its model");
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        Ok(())
+    }
+
+    pub fn send(&self, schedule: &Schedule) -> Result<Replies> {
+        if schedule.most.0 == 0 {
+            return Ok(Replies::default());
+        }
+        schedule.run(&self.client, &self.prompts, |ended| {
+            self.display.advance(ended, schedule.least.0.max(ended), &format!("{ended} ended"), None);
+            self.display.doing("sending requests");
+            !CANCEL.is_cancelled()
+        })
+    }
+
+    /// Leaves the settings at the rate whose replies it returns.
+    pub fn find_peak(&mut self) -> Result<(Option<f64>, Replies)> {
+        let mut base = self.settings.clone().context("only the server scenario has a peak")?;
+        let needed = mlperf::queries_needed(0, base.percentile);
+        if (1..needed).contains(&base.max_queries) {
+            bail!(UsageError(format!("no rate can be valid with fewer than {needed} queries\nhint: raise --requests")));
+        }
+        base.min_queries = base.min_queries.max(needed);
+        let (peak, (settings, replies)) = mlperf::find_peak(base.rate, |rate| {
+            let settings = Settings { rate, ..base.clone() };
+            let replies = if settings.fits() && !CANCEL.is_cancelled() {
+                self.send(&settings.schedule())?
+            } else {
+                Replies::default()
+            };
+            if CANCEL.is_cancelled() {
+                // No rate is valid from here on, which ends the search with the best so far.
+                return Ok((false, (settings, replies)));
+            }
+            if let (None, Some(failure)) = (replies.good().next(), replies.failures().next()) {
+                bail!(
+                    "every request failed at {} a second: {}\nhint: check --url and the server",
+                    figure(rate),
+                    failure.message
+                );
+            }
+            let verdict = Verdict::new(&settings, &replies);
+            self.display.say(
+                format!("{} a second: {} {}", figure(rate), verdict.word(), verdict.reasons.join("; ")).trim_end(),
+            );
+            Ok((verdict.reasons.is_empty(), (settings, replies)))
+        })?;
+        self.settings = Some(settings);
+        Ok((peak, replies))
+    }
+}

@@ -1,0 +1,109 @@
+//! Takes one workload through one run on a runner.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result, anyhow};
+
+use super::builds::Built;
+use super::cell::Target;
+use super::events::{Event, Reporter};
+use crate::llama::Tool;
+use crate::llama::flags::Help;
+use crate::process::{Job, Pause};
+use crate::record::metric::ERROR_RATE;
+use crate::record::{Sample, Status};
+use crate::runner::{Observed, Runner, Staged};
+use crate::workload::{Attempt, Driven, Measured, Program};
+
+/// On a busy machine, recent builds lose their timing lines more often than not.
+const TRIES_FOR_LOST_LINES: usize = 20;
+const ONLY_CHATS: &str = "this llama-cli only chats; put llama-completion beside it, or use --workload llama-bench";
+
+/// Runs `built` as its build left it, and again if llamatrack was suspended meanwhile.
+pub fn run(runner: &dyn Runner, events: &Reporter<'_>, target: &Target, built: &Built) -> Result<Measured> {
+    let mut tries = 0;
+    let measured = loop {
+        let mut outcome = None;
+        let restored = runner.stage(&built.artifact, &target.blueprint.model, &mut |staged| {
+            outcome = Some(run_staged(runner, events, target, built, staged)?);
+            Ok(())
+        })?;
+        if let Some(hint) = restored {
+            events.once("a run changed its build", Event::Hint(hint));
+        }
+        let (measured, pause) = outcome.context("the runner staged nothing")?;
+        tries += 1;
+        match pause {
+            Some(pause) if pause.calls_for_another_run(tries)? => {
+                events.note("llamatrack was paused during a run, so that run is made again");
+            }
+            _ => break measured,
+        }
+    };
+    let lost_requests = measured.sample.metrics.get(ERROR_RATE).is_some_and(|rate| *rate > 0.0);
+    if lost_requests || matches!(measured.sample.status, Status::RunFailed | Status::NoTimings) {
+        runner.settle_after_failure()?;
+    }
+    Ok(measured)
+}
+
+fn run_staged(
+    runner: &dyn Runner,
+    events: &Reporter<'_>,
+    target: &Target,
+    built: &Built,
+    staged: &Staged,
+) -> Result<(Measured, Option<Pause>)> {
+    let (cell, era) = (&target.cell, &target.blueprint.era);
+    let help = help(runner, target, built, staged)?;
+    if help.is_some_and(|help| help.only_chats) && cell.planner.tool == Some(Tool::GENERATOR) {
+        let sample = Sample::new(Status::RunFailed, ONLY_CHATS);
+        return Ok((Measured { sample, quirks: era.quirks.clone(), transcript: ONLY_CHATS.into() }, None));
+    }
+    let mut tries = 1;
+    loop {
+        let port = if cell.workload.is_server() { Some(runner.free_port()?) } else { None };
+        let mut job = cell.workload.job(&Program { staged, era, help, port })?;
+        for (name, value) in &cell.plan.variables {
+            job.set(name, value);
+        }
+        let attempt = Attempt::begin(cell.workload.as_ref(), &cell.plan, era, &job);
+        let (observed, driven) = match port {
+            Some(port) => serve(runner, target, staged, &job, port)?,
+            None => (runner.measure(staged, &job, &cell.plan.sensors, &|| true)?, None),
+        };
+        observed.hints.iter().for_each(|hint| events.hint(hint));
+        let pause = observed.finished.pause;
+        let measured = attempt.conclude(observed, driven);
+        let lost_lines = measured.sample.status == Status::NoTimings && cell.workload.may_lose_output(era);
+        if !lost_lines || tries == TRIES_FOR_LOST_LINES {
+            return Ok((measured, pause));
+        }
+        tries += 1;
+    }
+}
+
+/// What the program's `--help` says, if the command line depends on it. Each build is asked once.
+fn help<'b>(runner: &dyn Runner, target: &Target, built: &'b Built, staged: &Staged) -> Result<Option<&'b Help>> {
+    let Some(job) = target.cell.workload.command_line().help_job(staged, &target.blueprint.era)? else {
+        return Ok(None);
+    };
+    if let Some(help) = built.help.get() {
+        return Ok(Some(help));
+    }
+    let help = Help::parse(&runner.query(&job)?.text());
+    Ok(Some(built.help.get_or_init(|| help)))
+}
+
+/// Runs a server until the workload, on a thread of its own, has sent all its requests.
+fn serve(runner: &dyn Runner, target: &Target, staged: &Staged, job: &Job, port: u16) -> Result<(Observed, Driven)> {
+    let workload = target.cell.workload.as_ref();
+    let has_ended = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let client = scope.spawn(|| workload.drive(port, &|| !has_ended.load(Ordering::Relaxed)));
+        let observed = runner.measure(staged, job, &target.cell.plan.sensors, &|| !client.is_finished());
+        has_ended.store(true, Ordering::Relaxed);
+        let driven = client.join().map_err(|_| anyhow!("the thread that sends requests panicked"))?;
+        Ok((observed?, driven?))
+    })
+}

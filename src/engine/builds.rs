@@ -1,0 +1,61 @@
+//! The builds that one invocation has got, or has failed to get.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::cell::Target;
+use crate::artifact::{Artifact, BuildFailure};
+use crate::llama::flags::Help;
+use crate::plan::BuildPlan;
+use crate::record::BuildMethod;
+
+/// Cells that agree in all of this share a build.
+#[derive(PartialEq, Eq, Hash)]
+pub struct BuildKey {
+    revision: String,
+    plan: BuildPlan,
+    method: BuildMethod,
+    tool: Option<&'static str>,
+    layout: u32,
+}
+
+impl BuildKey {
+    pub fn of(target: &Target) -> Self {
+        Self {
+            revision: target.info().id.clone(),
+            plan: target.cell.plan.build.clone(),
+            method: target.blueprint.method.clone(),
+            tool: target.cell.planner.tool.map(|tool| tool.name),
+            layout: target.layout,
+        }
+    }
+}
+
+/// An artifact, and what has been learnt by asking it.
+pub struct Built {
+    pub artifact: Artifact,
+    pub help: OnceCell<Help>,
+}
+
+/// What came of each build so far.
+#[derive(Default)]
+pub struct Builds(HashMap<BuildKey, Result<Rc<Built>, BuildFailure>>);
+
+impl Builds {
+    pub fn get(&self, target: &Target) -> Option<&Result<Rc<Built>, BuildFailure>> {
+        self.0.get(&BuildKey::of(target))
+    }
+
+    pub fn insert(&mut self, target: &Target, result: Result<Artifact, BuildFailure>) {
+        let built = result.map(|artifact| Rc::new(Built { artifact, help: OnceCell::new() }));
+        self.0.insert(BuildKey::of(target), built);
+    }
+
+    /// Forgets that the build of `target` failed, so that it is tried again.
+    pub fn forget_failure(&mut self, target: &Target) {
+        if self.get(target).is_some_and(Result::is_err) {
+            self.0.remove(&BuildKey::of(target));
+        }
+    }
+}

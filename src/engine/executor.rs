@@ -1,0 +1,363 @@
+//! Answers a search's steps with real builds and runs, or from the journal.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::budget::Budget;
+use super::cell::{Cell, Target};
+use super::duels::{Duel, DuelOutcome};
+use super::events::Event;
+use super::state::Engine;
+use crate::process::Cancelled;
+use crate::record::metric::{Metric, log_ratio};
+use crate::record::verdict::{Change, MetricChange};
+use crate::record::{Conditions, Pair, Part, Purpose, Sample, Side, Status, comparable, digest, tidy};
+use crate::runner::Access;
+use crate::search::{self, Answer, Binary, Failure, Search, SearchStatus, Span, Step};
+use crate::stats::median;
+
+/// Confirming, and looking for more steps, cost about as much as this many builds.
+const BUILDS_TO_CONFIRM: u32 = 4;
+
+/// What a search is to judge by, and within which limits.
+#[derive(Clone)]
+pub struct Criteria {
+    pub cell: Rc<Cell>,
+    pub metric: Metric,
+    /// Relative: 0.05 is 5%.
+    pub min_effect: f64,
+    pub budget: Budget,
+}
+
+impl Criteria {
+    /// For the cell's own metric.
+    pub fn new(cell: &Rc<Cell>, min_effect: f64, budget: Budget) -> Self {
+        Self { cell: cell.clone(), metric: cell.metric.clone(), min_effect, budget }
+    }
+}
+
+/// Why a search that was stopped has no answer, and what to do.
+pub struct Stop {
+    pub why: &'static str,
+    pub remedy: &'static str,
+}
+
+impl Engine<'_> {
+    pub fn stop(&self) -> Stop {
+        if self.cancel.is_cancelled() {
+            Stop { why: "it was interrupted", remedy: "run the same command again; it carries on from here" }
+        } else {
+            let remedy = "run the same command again to carry on, or give a --budget such as 2h";
+            Stop { why: "the budget ran out", remedy }
+        }
+    }
+
+    /// Turns a cancellation into `None`, so that a search can still say what it knows.
+    pub fn unless_cancelled<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if error.is::<Cancelled>() => Ok(None),
+            _ if self.cancel.is_cancelled() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// The seed for a search over `targets`. Unless all runs are new, it is the same each time, so that it can resume.
+    pub fn seed(&self, targets: &[Target]) -> u64 {
+        if let Some(seed) = self.plan.seed {
+            return seed;
+        }
+        let ends = Pair::ends_of(targets).map(|end| end.info().id.as_str());
+        let invocation = if self.uses_stored_runs { String::new() } else { self.invocation.0.to_string() };
+        u64::from_str_radix(&digest([ends.older, ends.newer, &invocation])[..16], 16).unwrap_or_default()
+    }
+}
+
+/// Carries out the steps of searches over one list of targets.
+pub struct StepExecutor<'e, 'a> {
+    pub engine: &'e mut Engine<'a>,
+    pub targets: &'e [Target],
+    pub criteria: &'e Criteria,
+    /// Why each revision that failed did so, by its index.
+    pub troubles: BTreeMap<usize, String>,
+    /// A number for each distinct program.
+    codes: HashMap<String, u64>,
+    /// The builds whose warm-up is put off until just before their next real run.
+    cold: HashSet<Binary>,
+    duels_asked: HashMap<(Pair<Binary>, Side), usize>,
+    trials_asked: HashMap<usize, usize>,
+    finished_duels: HashMap<Pair<Binary>, Vec<Pair<Sample>>>,
+}
+
+impl<'e, 'a> StepExecutor<'e, 'a> {
+    pub fn new(engine: &'e mut Engine<'a>, targets: &'e [Target], criteria: &'e Criteria) -> Self {
+        Self {
+            engine,
+            targets,
+            criteria,
+            troubles: BTreeMap::new(),
+            codes: HashMap::new(),
+            cold: HashSet::new(),
+            duels_asked: HashMap::new(),
+            trials_asked: HashMap::new(),
+            finished_duels: HashMap::new(),
+        }
+    }
+
+    pub fn run<T>(&mut self, search: Search<T>) -> Result<T> {
+        self.run_with(search, |executor, step| match step {
+            Step::Build(binary) => executor.build(binary),
+            Step::WarmUp(binary) => {
+                executor.cold.insert(binary);
+                Ok(Answer::Passed)
+            }
+            Step::Duel { pair, first } => executor.duel(pair, first),
+            Step::Trial(binary) => Ok(executor.trial(binary.commit)?.map_or(Answer::Stop, |run| judge(binary, &run))),
+        })
+    }
+
+    /// Runs a search whose steps the caller answers.
+    pub fn run_with<T>(
+        &mut self,
+        search: Search<T>,
+        mut answer: impl FnMut(&mut Self, Step) -> Result<Answer>,
+    ) -> Result<T> {
+        search.run(|step, status| {
+            self.show(status);
+            let answer = answer(self, step);
+            Ok(self.engine.unless_cancelled(answer)?.unwrap_or(Answer::Stop))
+        })
+    }
+
+    fn target(&self, binary: Binary) -> Target {
+        Target { layout: binary.layout, ..self.targets[binary.commit].clone() }
+    }
+
+    fn note_trouble(&mut self, index: usize, failure: &Sample) {
+        self.engine.rely_on(failure);
+        let mut why = format!("{}: {}", failure.status, failure.note);
+        if let Some(log) = &failure.log {
+            why += &format!(" (see {})", self.engine.store.dir().join(log).display());
+        }
+        self.troubles.insert(index, why);
+    }
+
+    pub fn trouble(&self, index: usize) -> &str {
+        self.troubles.get(&index).map_or("", String::as_str)
+    }
+
+    fn broken(&mut self, binary: Binary) -> Answer {
+        let name = self.targets[binary.commit].info().short();
+        self.engine.events.note(format!("{name} cannot be measured: {}", self.trouble(binary.commit)));
+        Answer::Broken(binary)
+    }
+
+    fn may_build(&self, target: &Target) -> Result<bool> {
+        let is_built = self.engine.artifact(target).is_some();
+        Ok(is_built || self.criteria.budget.allows_build(self.engine.work) || self.engine.is_cached(target)?)
+    }
+
+    fn build(&mut self, binary: Binary) -> Result<Answer> {
+        let target = self.target(binary);
+        // A failure to run is reported at the duel, where it first came, so that a resumed search retraces its steps.
+        if let Some(failure) = self.engine.lasting_failure(&target).filter(|failure| failure.artifact.is_none()) {
+            self.note_trouble(binary.commit, &failure);
+            return Ok(self.broken(binary));
+        }
+        if !self.may_build(&target)? {
+            return Ok(Answer::Stop);
+        }
+        self.engine.build(&[&target])?;
+        let artifact = self.engine.artifact(&target);
+        // A build that cannot be given another layout is no fault of the revision's.
+        if binary.layout != 0 && (artifact.is_none() || artifact == self.engine.artifact(&self.targets[binary.commit]))
+        {
+            return Ok(Answer::Broken(binary));
+        }
+        let Some(artifact) = artifact else {
+            let failure = self.engine.measure(&target, Purpose::Trial)?;
+            self.note_trouble(binary.commit, &failure);
+            return Ok(self.broken(binary));
+        };
+        let next = self.codes.len() as u64;
+        Ok(Answer::Built(*self.codes.entry(format!("{artifact} {}", target.setup.digest())).or_insert(next)))
+    }
+
+    /// Makes the next trial of a revision its first again, so that those made already are read again.
+    pub fn rewind_trials(&mut self, index: usize) {
+        self.trials_asked.insert(index, 0);
+    }
+
+    /// The next run of a revision on its own, stored or new. It is `None` if the budget is spent.
+    pub fn trial(&mut self, index: usize) -> Result<Option<Sample>> {
+        let target = &self.targets[index];
+        let asked = self.trials_asked.entry(index).or_default();
+        let mut stored = self.engine.usable_samples(target).into_iter().filter(|run| run.purpose == Purpose::Trial);
+        let stored = stored.nth(*asked).cloned();
+        *asked += 1;
+        let run = match stored {
+            Some(run) => run,
+            None if !self.criteria.budget.allows_run(self.engine.work) || !self.may_build(target)? => return Ok(None),
+            None => {
+                self.engine.builds.forget_failure(target);
+                self.engine.build(&[target])?;
+                let _machine = self.engine.reserve(Access::Alone)?;
+                self.engine.measure(target, Purpose::Trial)?
+            }
+        };
+        self.engine.rely_on(&run);
+        if !run.is_ok() {
+            self.note_trouble(index, &run);
+        }
+        Ok(Some(run))
+    }
+
+    fn duel(&mut self, pair: Pair<Binary>, first: Side) -> Result<Answer> {
+        let targets = pair.map(|binary| self.target(binary));
+        let asked = self.duels_asked.entry((pair, first)).or_default();
+        let duel = Duel { targets: targets.as_ref(), first, number: *asked };
+        *asked += 1;
+        let outcome = match self.engine.stored_duel(&duel) {
+            Some(outcome) => outcome,
+            None => match self.prepare(pair, &duel)? {
+                Some(answer) => return Ok(answer),
+                None => self.engine.new_duel(&duel)?,
+            },
+        };
+        match outcome {
+            DuelOutcome::Finished(runs) => Ok(self.read_duel(pair, runs)),
+            DuelOutcome::Failed(side, failure) => {
+                self.note_trouble(pair[side].commit, &failure);
+                let is_broken = failure.is_skip || self.engine.lasting_failure(&targets[side]).is_some();
+                Ok(if is_broken { self.broken(pair[side]) } else { Answer::Crashed(side) })
+            }
+        }
+    }
+
+    /// Warms up the sides of a duel that must be made. It gives an answer if the duel cannot go ahead.
+    fn prepare(&mut self, pair: Pair<Binary>, duel: &Duel<'_>) -> Result<Option<Answer>> {
+        for side in Side::BOTH {
+            if let Some(answer) = self.known_to_be_broken(pair[side], duel.targets[side]) {
+                return Ok(Some(answer));
+            }
+        }
+        if !self.criteria.budget.allows_run(self.engine.work) {
+            return Ok(Some(Answer::Stop));
+        }
+        for side in Side::BOTH {
+            if self.cold.remove(&pair[side]) {
+                let _machine = self.engine.reserve(Access::Alone)?;
+                self.engine.measure(duel.targets[side], Purpose::WarmUp)?;
+                if let Some(answer) = self.known_to_be_broken(pair[side], duel.targets[side]) {
+                    return Ok(Some(answer));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn known_to_be_broken(&mut self, binary: Binary, target: &Target) -> Option<Answer> {
+        let failure = self.engine.lasting_failure(target)?;
+        self.note_trouble(binary.commit, &failure);
+        Some(self.broken(binary))
+    }
+
+    fn read_duel(&mut self, pair: Pair<Binary>, runs: Pair<Sample>) -> Answer {
+        let metric = &self.criteria.metric;
+        let mut figures = Pair::default();
+        for side in Side::BOTH {
+            self.engine.rely_on(&runs[side]);
+            match runs[side].metrics.get(&metric.name) {
+                Some(figure) if *figure >= 0.0 => figures[side] = *figure,
+                _ => {
+                    self.troubles.insert(pair[side].commit, format!("its run gives no {} of 0 or more", metric.name));
+                    return self.broken(pair[side]);
+                }
+            }
+        }
+        self.finished_duels.entry(pair).or_default().push(runs);
+        Answer::Worse(metric.sign() * log_ratio(figures.older, figures.newer))
+    }
+
+    /// Gives a row to each end of `span` for which another revision with the same code did the running.
+    pub fn fill_rows(&mut self, span: Span) -> Result<()> {
+        for target in [&self.targets[span.good], &self.targets[span.bad]] {
+            if self.engine.row(target).is_none() {
+                self.engine.copy_twin(target, Purpose::Trial)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Every metric of the duels between the ends of `span`, side by side.
+    pub fn differences(&self, span: Span) -> Vec<MetricChange> {
+        let Some(duels) = self.finished_duels.get(&span.ends()) else { return Vec::new() };
+        let names: BTreeSet<&String> = duels.iter().flat_map(|runs| runs.older.metrics.keys()).collect();
+        names.into_iter().filter_map(|name| self.difference(span, duels, name)).collect()
+    }
+
+    fn difference(&self, span: Span, duels: &[Pair<Sample>], metric: &str) -> Option<MetricChange> {
+        let figures = |runs: &Pair<Sample>| {
+            Some(Pair { older: *runs.older.metrics.get(metric)?, newer: *runs.newer.metrics.get(metric)? })
+        };
+        let figures: Vec<Pair<f64>> = duels.iter().filter_map(figures).collect();
+        let median_of = |side: Side| median(&figures.iter().map(|pair| pair[side]).collect::<Vec<_>>());
+        let results: Vec<f64> = figures.iter().map(|pair| log_ratio(pair.older, pair.newer)).collect();
+        let (estimate, interval) = search::interval(&results, self.criteria.min_effect.ln_1p(), 1)?;
+        let change = Change::from_logs(estimate.size, [interval.low, interval.high], results.len(), 1.0);
+        Some(MetricChange {
+            metric: metric.to_owned(),
+            medians: Pair { older: median_of(Side::Older)?, newer: median_of(Side::Newer)? },
+            change: self.means_the_same(span, metric).then_some(change),
+        })
+    }
+
+    /// Whether `metric` means the same at both ends of `span`, by the wording of their runs where they have run.
+    pub fn means_the_same(&self, span: Span, metric: &str) -> bool {
+        let conditions = |index: usize| -> Conditions<'_> {
+            let target = &self.targets[index];
+            self.engine.row(target).map_or(target.conditions(), |row| row.conditions())
+        };
+        !comparable(conditions(span.good), conditions(span.bad), Some(metric)).differs_in(Part::Meaning)
+    }
+
+    fn show(&self, status: SearchStatus) {
+        let work = self.engine.work;
+        let suspects = status.suspects.suspects();
+        let tried = self.codes.len().max(self.trials_asked.len());
+        let to_try = suspects.next_power_of_two().ilog2() + BUILDS_TO_CONFIRM;
+        let time_for_each = (work.build_time + work.run_time) / tried.max(1) as u32;
+        self.engine.events.emit(Event::Searching {
+            phase: status.phase,
+            good: self.targets[status.suspects.good].info().clone(),
+            bad: self.targets[status.suspects.bad].info().clone(),
+            suspects,
+            chance: status.chance,
+            builds: work.builds,
+            runs: work.runs,
+            tried,
+            left: (tried > 2).then_some(time_for_each * to_try),
+        });
+        if status.noise.is_some_and(|noise| noise > 2.0 * self.criteria.min_effect) {
+            self.engine.events.warn(format!(
+                "runs differ by more than twice the {}% asked for, so this may take thousands of them; \
+                 stop other programs, make each run longer, or raise --min-effect",
+                tidy(100.0 * self.criteria.min_effect)
+            ));
+        }
+    }
+}
+
+/// What a trial of `binary` says to a search for a failure.
+fn judge(binary: Binary, run: &Sample) -> Answer {
+    match run.status {
+        _ if run.is_skip => Answer::Broken(binary),
+        Status::Ok => Answer::Passed,
+        Status::NoModel => Answer::Broken(binary),
+        Status::BuildFailed => Answer::Failed(Failure::Build),
+        Status::RunFailed => Answer::Failed(Failure::Crash),
+        Status::Timeout => Answer::Failed(Failure::Timeout),
+        Status::NoTimings => Answer::Failed(Failure::NoFigures),
+    }
+}

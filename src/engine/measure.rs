@@ -1,0 +1,233 @@
+//! Gets targets built, runs them, and records the outcome.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+
+use super::attempt;
+use super::builds::BuildKey;
+use super::cell::Target;
+use super::events::Event;
+use super::state::Engine;
+use crate::artifact::{ArtifactRequest, BuildOutcome, ModelChoice};
+use crate::llama::flags;
+use crate::plan::USUAL_THREADS;
+use crate::record::{BuildMethod, Purpose, Quirk, Run, Sample, Status};
+use crate::runner::Access;
+
+/// The cache is trimmed at the end, and after this many builds.
+const BUILDS_PER_TRIM: usize = 25;
+
+impl Engine<'_> {
+    /// Fails now if `targets` lack a tool, and says what the user should know of how they will run.
+    pub fn check(&self, targets: &[&Target]) -> Result<()> {
+        targets.chunk_by(|a, b| Rc::ptr_eq(&a.cell, &b.cell)).try_for_each(|targets| self.check_cell(targets))
+    }
+
+    fn check_cell(&self, targets: &[&Target]) -> Result<()> {
+        let cell = &targets[0].cell;
+        if !cell.planner.is_custom && !targets.iter().any(|target| cell.planner.has_recipe(&target.revision.source)) {
+            bail!(
+                "none of these commits has a make or CMake target for llama.cpp's {}\n\
+                 hint: check --repo and the range; for another project, give --build-cmd and --run-cmd",
+                cell.planner.built_tool().name
+            );
+        }
+        for method in [BuildMethod::Make, BuildMethod::Cmake] {
+            let mut requests =
+                targets.iter().rev().filter(|target| target.blueprint.method == method).map(|target| target.request());
+            if let Some(newest) = requests.find(|request| !matches!(request, ArtifactRequest::Impossible(_)))
+                && let Some(hint) = self.provider.check(&newest)?
+            {
+                self.events.hint(hint);
+            }
+        }
+        let has_chosen_threads = cell.plan.threads.is_some()
+            || self.plan.pin.is_some()
+            || flags::value_of(&cell.plan.arguments, "-t").is_some();
+        if !has_chosen_threads && cell.threads < USUAL_THREADS && cell.planner.tool.is_some() {
+            self.events.note(format!(
+                "using -t {}, not {USUAL_THREADS}: worker threads spin, so one core is left free (--threads)",
+                cell.threads
+            ));
+        }
+        if targets.iter().any(|target| target.blueprint.model.is_synthetic()) {
+            self.events
+                .note("using synthetic models: their speed follows the code's, but is not a real model's (--model)");
+        }
+        let results = &self.store.results;
+        if self.uses_stored_runs && targets.iter().any(|target| results.has_format_1_run(target.info(), &cell.name)) {
+            self.events.note(
+                "this folder holds runs of these commits from an earlier version of llamatrack, which did not record \
+                 all that shaped them; they are kept, but apart from the new runs",
+            );
+        }
+        Ok(())
+    }
+
+    pub fn builds_at_once(&self) -> Result<usize> {
+        self.provider.at_once()
+    }
+
+    pub fn is_cached(&self, target: &Target) -> Result<bool> {
+        self.provider.has(&target.request())
+    }
+
+    /// The digest of the program of a target that `build` has made.
+    pub fn artifact(&self, target: &Target) -> Option<&str> {
+        Some(&self.builds.get(target)?.as_ref().ok()?.artifact.digest)
+    }
+
+    pub fn build(&mut self, targets: &[&Target]) -> Result<()> {
+        self.build_during(targets, |_| Ok(()))
+    }
+
+    /// Builds `targets` and does `work`: at the same time if builds have cores of their own, or else `work` first.
+    pub fn build_during(&mut self, targets: &[&Target], work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.begin()?;
+        let mut keys = HashSet::new();
+        let mut unbuilt = targets.to_vec();
+        unbuilt.retain(|target| {
+            !target.blueprint.model.is_missing()
+                && self.builds.get(target).is_none()
+                && keys.insert(BuildKey::of(target))
+        });
+        if unbuilt.is_empty() {
+            return work(self);
+        }
+        let requests: Vec<ArtifactRequest> = unbuilt.iter().map(|target| target.request()).collect();
+        let shared = self.provider.clone();
+        let provider = shared.as_ref();
+        let provide = || {
+            let started = Instant::now();
+            anyhow::Ok((provider.provide(&requests)?, started.elapsed()))
+        };
+        let events = self.events;
+        let announce = || {
+            if !requests.iter().all(|request| matches!(request, ArtifactRequest::Ready(_))) {
+                events.emit(Event::Building(unbuilt.iter().map(|target| target.info().clone()).collect()));
+            }
+        };
+        let (outcomes, time) = if provider.works_beside_runs() {
+            std::thread::scope(|scope| {
+                let building = scope.spawn(provide);
+                work(self)?;
+                announce();
+                building.join().map_err(|_| anyhow!("a build thread panicked"))?
+            })?
+        } else {
+            work(self)?;
+            let _machine = self.reserve(Access::Shared)?;
+            announce();
+            provide()?
+        };
+        self.keep(&unbuilt, outcomes, time);
+        Ok(())
+    }
+
+    fn keep(&mut self, targets: &[&Target], outcomes: Vec<BuildOutcome>, time: Duration) {
+        let builds_before = self.work.builds;
+        self.work.build_time += time;
+        for (target, outcome) in targets.iter().zip(outcomes) {
+            if let Some(cpu) = outcome.cpu {
+                self.work.builds += 1;
+                self.work.build_cpu += cpu;
+            }
+            outcome.warnings.iter().for_each(|warning| self.events.warn(warning));
+            self.builds.insert(target, outcome.result);
+        }
+        if builds_before / BUILDS_PER_TRIM != self.work.builds / BUILDS_PER_TRIM {
+            self.trim_cache();
+        }
+    }
+
+    /// Runs a target that `build` has seen, or records why it cannot run. The caller has reserved the machine.
+    pub fn measure(&mut self, target: &Target, purpose: Purpose) -> Result<Sample> {
+        let promised = target.blueprint.era.quirks.clone();
+        if let ModelChoice::Missing(why) = &target.blueprint.model {
+            return self.record(target, purpose, Sample::new(Status::NoModel, why), promised, || format!("{why}\n"));
+        }
+        let built = match self.builds.get(target).cloned() {
+            Some(Ok(built)) => built,
+            Some(Err(failure)) => {
+                let sample = Sample {
+                    limit_s: failure.limit.map(|limit| limit.as_secs_f64()),
+                    is_skip: failure.is_skip,
+                    ..Sample::new(Status::BuildFailed, failure.reason)
+                };
+                return self.record(target, purpose, sample, promised, || failure.log);
+            }
+            None => bail!("{} was to run before it was built", target.info()),
+        };
+        self.events.emit(Event::Running(target.info().clone()));
+        let started = Instant::now();
+        let measured = attempt::run(self.runner, self.events, target, &built)?;
+        self.work.runs += 1;
+        self.work.run_time += started.elapsed();
+        for path in target.cell.inputs.borrow_mut().after_run() {
+            self.events.warn(format!(
+                "{} changed while it was in use, so these runs may not be alike; measure again with --fresh",
+                path.display()
+            ));
+        }
+        let sample = Sample { artifact: Some(built.artifact.digest.clone()), ..measured.sample };
+        if sample.is_ok() && !sample.note.is_empty() {
+            self.events.warn(format!("{}: {}", target.info().short(), sample.note));
+        }
+        self.record(target, purpose, sample, measured.quirks, || {
+            format!("{}{}", built.artifact.log, measured.transcript)
+        })
+    }
+
+    /// Records for `target` a run, not yet among its own, of another revision with the same code.
+    /// A sweep takes only a sweep's run, and the copy keeps the invocation in which the run was made.
+    pub fn copy_twin(&mut self, target: &Target, purpose: Purpose) -> Result<Option<Sample>> {
+        let Some(artifact) = self.artifact(target) else { return Ok(None) };
+        let own: HashSet<jiff::Timestamp> =
+            self.row(target).iter().flat_map(|row| &row.samples).map(|sample| sample.time).collect();
+        let can_be_copied = |run: &&Sample| {
+            let is_original = run.artifact.as_deref() == Some(artifact) && run.same_as.is_none();
+            let suits = purpose != Purpose::Sweep || run.purpose == Purpose::Sweep;
+            is_original && suits && !own.contains(&run.time) && self.may_use(target, run)
+        };
+        let mut twins = self.store.results.rows_with_artifact(artifact).filter(|row| {
+            !row.revision.is_same(target.info()) && row.setup == target.setup && row.workload == target.cell.name
+        });
+        let Some((twin, run)) = twins.find_map(|twin| Some((twin, twin.good_runs().find(can_be_copied)?))) else {
+            return Ok(None);
+        };
+        let sample = Sample { same_as: Some(twin.revision.id.clone()), purpose, ..run.clone() };
+        let log = format!("same code as {}\n", twin.revision);
+        let quirks = twin.quirks.clone();
+        drop(twins);
+        self.store_run(target, sample, quirks, || log).map(Some)
+    }
+
+    fn record(
+        &mut self,
+        target: &Target,
+        purpose: Purpose,
+        sample: Sample,
+        quirks: Vec<Quirk>,
+        log: impl FnOnce() -> String,
+    ) -> Result<Sample> {
+        let sample = Sample { invocation: self.invocation, purpose, is_fresh: self.plan.fresh, ..sample };
+        self.store_run(target, sample, quirks, log)
+    }
+
+    fn store_run(
+        &mut self,
+        target: &Target,
+        sample: Sample,
+        quirks: Vec<Quirk>,
+        log: impl FnOnce() -> String,
+    ) -> Result<Sample> {
+        let workload = target.cell.name.clone();
+        let run = Run { revision: target.info().clone(), workload, setup: target.setup.clone(), quirks, sample };
+        let sample = self.store.record(run, log)?;
+        self.pass_on_warnings();
+        Ok(sample)
+    }
+}

@@ -1,0 +1,19 @@
+//! Builds, runs and records for one invocation, and answers a search's steps.
+
+mod attempt;
+mod budget;
+mod builds;
+mod cell;
+mod duels;
+mod events;
+mod executor;
+mod measure;
+mod state;
+mod work;
+
+pub use budget::Budget;
+pub use cell::{Cell, Target};
+pub use events::{Event, Reporter};
+pub use executor::{Criteria, StepExecutor};
+pub use state::Engine;
+pub use work::Work;

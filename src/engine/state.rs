@@ -1,0 +1,153 @@
+//! The state of one invocation, and what it may use of the journal.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::builds::Builds;
+use super::cell::{Cell, Target};
+use super::events::{Event, Reporter};
+use super::work::Work;
+use crate::artifact::Provider;
+use crate::plan::Plan;
+use crate::process::Cancel;
+use crate::record::{InvocationId, Row, Sample, Status};
+use crate::runner::{Access, Runner};
+use crate::store::Store;
+
+/// Builds targets, runs them, and records whatever comes of it.
+pub struct Engine<'a> {
+    pub plan: &'a Plan,
+    pub events: &'a Reporter<'a>,
+    pub cancel: Cancel,
+    pub store: Store,
+    pub work: Work,
+    pub invocation: InvocationId,
+    /// Whether the runs of earlier invocations stand in for new ones.
+    pub uses_stored_runs: bool,
+    pub(super) provider: Arc<dyn Provider>,
+    pub(super) runner: &'a dyn Runner,
+    pub(super) builds: Builds,
+    pub(super) cells: &'a [Rc<Cell>],
+    /// The repository's web address.
+    origin: Option<String>,
+    has_begun: bool,
+    /// The stored runs that have been counted, by their times.
+    relied_on: HashSet<Timestamp>,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        cells: &'a [Rc<Cell>],
+        provider: Arc<dyn Provider>,
+        runner: &'a dyn Runner,
+        events: &'a Reporter<'a>,
+        cancel: Cancel,
+        origin: Option<String>,
+    ) -> Result<Self> {
+        let mut engine = Self {
+            plan,
+            events,
+            cancel,
+            store: Store::open(&plan.out)?,
+            work: Work::default(),
+            invocation: InvocationId::random(),
+            uses_stored_runs: !plan.fresh,
+            provider,
+            runner,
+            builds: Builds::default(),
+            cells,
+            origin,
+            has_begun: false,
+            relied_on: HashSet::new(),
+        };
+        engine.pass_on_warnings();
+        Ok(engine)
+    }
+
+    /// Does `job`, and leaves the CSV and the cache in order however that ends.
+    pub fn carry_out<T>(&mut self, job: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outcome = job(self).map_err(|error| self.provider.explain(error));
+        let written = if self.store.results.is_empty() { Ok(()) } else { self.store.write_csv() };
+        self.pass_on_warnings();
+        self.trim_cache();
+        let value = outcome?;
+        written?;
+        Ok(value)
+    }
+
+    /// Opens the journal before anything is built, so that nothing is measured that cannot be stored.
+    pub(super) fn begin(&mut self) -> Result<()> {
+        if !self.has_begun {
+            self.has_begun = true;
+            self.store.set_origin(self.origin.clone())?;
+            let cells = self.cells;
+            self.store
+                .define(cells.iter().flat_map(|cell| cell.metrics().map(|metric| (cell.name.as_str(), metric))))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn trim_cache(&self) {
+        if let Err(error) = self.provider.trim() {
+            self.events.warn(format!("cannot trim the cache: {error:#}"));
+        }
+    }
+
+    pub(super) fn pass_on_warnings(&mut self) {
+        for warning in self.store.take_warnings() {
+            self.events.emit(Event::Warning(warning));
+        }
+    }
+
+    /// The machine is held until the value is dropped.
+    pub fn reserve(&self, access: Access) -> Result<Box<dyn std::any::Any>> {
+        self.runner.reserve(access, &|| self.events.emit(Event::Waiting("another llamatrack to be quiet")))
+    }
+
+    pub fn row(&self, target: &Target) -> Option<&Arc<Row>> {
+        self.store.results.row(target.info(), &target.cell.name, &target.setup)
+    }
+
+    /// Every stored run of `target` that has not been replaced, whatever it was made for.
+    pub fn all_runs(&self, target: &Target) -> impl Iterator<Item = &Sample> {
+        let row = self.store.results.row_with_side_runs(target.info(), &target.cell.name, &target.setup);
+        row.into_iter().flat_map(|row| row.all_runs())
+    }
+
+    /// Whether a run of `target` may stand in for a new one. `--retry-failed` or a longer limit forgives a failure.
+    pub fn may_use(&self, target: &Target, sample: &Sample) -> bool {
+        if sample.invocation == self.invocation {
+            return true;
+        }
+        let limit = if sample.status == Status::Timeout { target.cell.plan.timeout } else { self.plan.build_timeout };
+        let is_forgiven = self.plan.retry_failed || sample.limit_s.is_some_and(|was| was < limit.as_secs_f64());
+        self.uses_stored_runs && (sample.is_ok() || !is_forgiven)
+    }
+
+    /// The runs in the row of `target` that may be used, oldest first.
+    pub fn usable_samples(&self, target: &Target) -> Vec<&Sample> {
+        let samples = self.row(target).into_iter().flat_map(|row| &row.samples);
+        samples.filter(|sample| self.may_use(target, sample)).collect()
+    }
+
+    /// A failure that another try would only repeat, if `target` has never run.
+    pub fn lasting_failure(&self, target: &Target) -> Option<Sample> {
+        let mut runs = self.all_runs(target);
+        if runs.any(|run| run.is_ok() && self.may_use(target, run)) {
+            return None;
+        }
+        self.usable_samples(target).pop().filter(|last| last.is_lasting_failure()).cloned()
+    }
+
+    /// Notes that the result rests on `sample`, so that the user is told if it is a stored one.
+    pub fn rely_on(&mut self, sample: &Sample) {
+        if sample.invocation != self.invocation && self.relied_on.insert(sample.time) {
+            self.work.add_stored_run(sample.time);
+        }
+    }
+}

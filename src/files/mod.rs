@@ -1,0 +1,7 @@
+//! Reads and identifies the files that users name.
+
+mod fingerprint;
+mod read;
+
+pub use fingerprint::fingerprint;
+pub use read::{read_file, read_text};

@@ -1,0 +1,105 @@
+//! The commits along a repository's first parents.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::interface::{History, Reverted, Revision};
+use crate::artifact::{BuildPlanner, ProbedRepo, Source};
+use crate::git::{Line, Oid, PathFilter};
+use crate::record::{Edit, Pair, RevisionInfo, one_line};
+
+/// Consecutive commits, oldest first.
+pub struct Commits {
+    repo: Rc<ProbedRepo>,
+    ids: Vec<Oid>,
+    revisions: Vec<Revision>,
+}
+
+pub fn commit(repo: &Rc<ProbedRepo>, id: Oid, position: u64) -> Result<Revision> {
+    let info = Rc::new(repo.repo.describe(id, position)?);
+    Ok(Revision { info, source: Source::Tree(repo.clone(), repo.repo.snapshot(id)?) })
+}
+
+impl Commits {
+    fn along(repo: &Rc<ProbedRepo>, line: Line) -> Result<Self> {
+        let revisions = line.ids.iter().enumerate().map(|(index, id)| commit(repo, *id, line.position(index)));
+        Ok(Self { repo: repo.clone(), revisions: revisions.collect::<Result<_>>()?, ids: line.ids })
+    }
+
+    /// With no `from`, it starts at the first commit that `planner`'s program can be measured at.
+    pub fn between(
+        repo: &Rc<ProbedRepo>,
+        from: Option<&str>,
+        to: Option<&str>,
+        planner: &BuildPlanner,
+    ) -> Result<Self> {
+        let start = from.map(|from| repo.repo.resolve_start(from)).transpose()?;
+        let end = repo.repo.resolve_end(from, to)?;
+        if let Some(start) = start {
+            return Self::along(repo, repo.repo.line(start, end)?);
+        }
+        let mut commits = Self::along(repo, repo.repo.whole_line(end)?)?;
+        if !planner.is_custom {
+            let can_run = |revision: &Revision| {
+                let is_too_old = revision.source.probe(|tree| planner.built_tool().is_too_old_in(tree));
+                is_too_old != Some(true) && planner.has_recipe(&revision.source)
+            };
+            let first = commits.revisions.iter().position(can_run).unwrap_or_default();
+            commits.revisions.drain(..first);
+            commits.ids.drain(..first);
+        }
+        Ok(commits)
+    }
+
+    fn ids_of(&self, sides: Pair<&RevisionInfo>) -> Result<Pair<Oid>> {
+        Ok(Pair { older: self.repo.repo.resolve(&sides.older.id)?, newer: self.repo.repo.resolve(&sides.newer.id)? })
+    }
+}
+
+impl History for Commits {
+    fn revisions(&self) -> &[Revision] {
+        &self.revisions
+    }
+
+    fn changes(&self, index: usize, paths: &PathFilter) -> Result<bool> {
+        match (&self.revisions[index - 1].source, &self.revisions[index].source) {
+            (Source::Tree(_, older), Source::Tree(_, newer)) => self.repo.repo.touches(older, newer, paths),
+            _ => Ok(true),
+        }
+    }
+
+    fn inside(&self, index: usize) -> Result<Option<Box<dyn History>>> {
+        match self.repo.repo.merged_branch(self.ids[index], self.ids[index - 1])? {
+            Some(branch) => Ok(Some(Box::new(Self::along(&self.repo, branch)?))),
+            None => Ok(None),
+        }
+    }
+
+    fn reverter(&self, index: usize) -> Result<Option<usize>> {
+        Ok(self.repo.repo.first_revert(&self.ids[index - 1..])?.map(|offset| index - 1 + offset))
+    }
+
+    fn touched(&self, sides: Pair<&RevisionInfo>) -> BTreeMap<String, BTreeSet<String>> {
+        self.ids_of(sides).and_then(|ids| self.repo.repo.touched(ids)).unwrap_or_default()
+    }
+
+    fn without(&self, sides: Pair<&RevisionInfo>) -> Result<Reverted> {
+        let last = self.ids.len() - 1;
+        let snapshot = match self.repo.repo.revert(self.ids_of(sides)?, self.ids[last])? {
+            Ok(snapshot) => snapshot,
+            Err(files) => {
+                return Ok(Reverted::Conflict(files.iter().map(|file| one_line(&file.to_string_lossy())).collect()));
+            }
+        };
+        let edits = snapshot.edits_digest().unwrap_or_default();
+        let what = format!("{} reverted", sides.newer.short());
+        let info = Rc::new(RevisionInfo::edited(&self.revisions[last].info, Edit::Revert, &edits, &what));
+        Ok(Reverted::Clean(Revision { info, source: Source::Tree(self.repo.clone(), snapshot) }))
+    }
+
+    fn build_number(&self, revision: &RevisionInfo) -> Option<u64> {
+        self.repo.repo.build_number(self.repo.repo.resolve(&revision.id).ok()?).ok()
+    }
+}

@@ -1,0 +1,71 @@
+//! What every kind of history must say.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use crate::artifact::Source;
+use crate::git::PathFilter;
+use crate::record::{Pair, RevisionInfo};
+
+/// Something that can be measured. It is known without building or downloading it.
+#[derive(Clone)]
+pub struct Revision {
+    pub info: Rc<RevisionInfo>,
+    pub source: Source,
+}
+
+/// What came of taking a change out of a later revision.
+pub enum Reverted {
+    Clean(Revision),
+    /// These files have been changed again since.
+    Conflict(Vec<String>),
+    /// This kind of history has no changes to take out.
+    Impossible,
+}
+
+/// Revisions in their order. A kind of history that knows no more than that needs only the first method.
+pub trait History {
+    /// Oldest first, and never empty.
+    fn revisions(&self) -> &[Revision];
+
+    /// Whether the revision at `index`, which is not the first, changes a file that `paths` matches.
+    fn changes(&self, _index: usize, _paths: &PathFilter) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// The finer history that the revision at `index` stands for, such as a merge's branch.
+    fn inside(&self, _index: usize) -> Result<Option<Box<dyn History>>> {
+        Ok(None)
+    }
+
+    /// The first later revision that takes back the one at `index`.
+    fn reverter(&self, _index: usize) -> Result<Option<usize>> {
+        Ok(None)
+    }
+
+    /// The files that differ between two revisions, each with the functions that changed in it.
+    fn touched(&self, _sides: Pair<&RevisionInfo>) -> BTreeMap<String, BTreeSet<String>> {
+        BTreeMap::new()
+    }
+
+    /// The last revision without the change between `sides`.
+    fn without(&self, _sides: Pair<&RevisionInfo>) -> Result<Reverted> {
+        Ok(Reverted::Impossible)
+    }
+
+    /// llama.cpp's number for a revision, where its name does not show it.
+    fn build_number(&self, _revision: &RevisionInfo) -> Option<u64> {
+        None
+    }
+}
+
+/// A history of which nothing is known but its order.
+pub struct Listed(pub Vec<Revision>);
+
+impl History for Listed {
+    fn revisions(&self) -> &[Revision] {
+        &self.0
+    }
+}

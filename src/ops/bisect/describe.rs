@@ -1,0 +1,183 @@
+//! Puts what a search found, which is all indices and logarithms, into revisions and words.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::account::{Account, Accused};
+use crate::engine::{Engine, StepExecutor, Target};
+use crate::history::History;
+use crate::record::metric::Metric;
+use crate::record::verdict::{Change, Culprit, PairChange, Reason, Unresolved};
+use crate::record::{Pair, Part, one_line};
+use crate::search::{self, Estimate, OpenRange, OpenReason, SearchResult, Span};
+
+const MOST_LOG_LINES: usize = 12;
+const LONGEST_LOG_LINE: usize = 240;
+
+pub fn change(estimate: Estimate, metric: &Metric) -> Change {
+    let interval = estimate.interval();
+    Change::from_logs(estimate.size, [interval.low, interval.high], estimate.duels, metric.sign())
+}
+
+/// All of `targets`, left open.
+pub fn unresolved(targets: &[Target], reason: Reason, why: &str, remedy: &str) -> Unresolved {
+    let ends = Pair::ends_of(targets);
+    Unresolved {
+        good: ends.older.info().clone(),
+        bad: ends.newer.info().clone(),
+        suspects: targets.len() - 1,
+        reason,
+        why: why.to_owned(),
+        remedy: remedy.to_owned(),
+        parts: Vec::new(),
+        workload: None,
+    }
+}
+
+/// The account of one search that `executor` has carried out.
+pub fn account(executor: &StepExecutor<'_, '_>, history: &dyn History, result: &SearchResult) -> Account {
+    let metric = &executor.criteria.metric;
+    Account {
+        accused: result.culprits.iter().map(|culprit| accused(executor, history, culprit)).collect(),
+        unresolved: result.open.iter().map(|open| open_range(executor, open, result)).collect(),
+        ends: result.ends.map(|estimate| change(estimate, metric)),
+        evidence: result.pairs.iter().map(|(span, estimate)| pair_change(executor, *span, *estimate)).collect(),
+        ..Account::default()
+    }
+}
+
+fn ends_of(targets: &[Target], span: Span) -> Pair<&Target> {
+    Pair { older: &targets[span.good], newer: &targets[span.bad] }
+}
+
+fn pair_change(executor: &StepExecutor<'_, '_>, span: Span, estimate: Estimate) -> PairChange {
+    let ends = ends_of(executor.targets, span).map(|end| end.info().short().to_owned());
+    PairChange { ends, change: change(estimate, &executor.criteria.metric) }
+}
+
+fn accused(executor: &StepExecutor<'_, '_>, history: &dyn History, found: &search::Culprit) -> Accused {
+    let (targets, metric) = (executor.targets, &executor.criteria.metric);
+    let sides = ends_of(targets, found.gap);
+    let suspects = found.gap.good + 1..=found.gap.bad;
+    let mut notes = Vec::new();
+    for (index, why) in executor.troubles.range(suspects.clone()) {
+        notes.push(format!("{}: {why}", targets[*index].info().short()));
+    }
+    if let Some(Pair { older, newer }) = found.trials {
+        notes.push(format!(
+            "it failed in {} of {} runs, and its parent in {} of {}",
+            newer.failures, newer.runs, older.failures, older.runs
+        ));
+    }
+    if !found.untried.is_empty() {
+        let names: Vec<&str> = found.untried.iter().map(|index| targets[*index].info().short()).collect();
+        notes.push(format!("the budget left these untried: {}", names.join(", ")));
+    }
+    for difference in sides.older.comparable_with(sides.newer, &metric.name).differences() {
+        if difference.part == Part::Container {
+            notes.push(format!("it also changes the model's {difference}"));
+        }
+    }
+    let culprit = Culprit {
+        parent: sides.older.info().clone(),
+        commits: targets[suspects].iter().map(|target| target.info().clone()).collect(),
+        metric: metric.name.clone(),
+        change: found.estimate.map(|estimate| change(estimate, metric)),
+        untried: found.untried.iter().map(|index| targets[*index].info().id.clone()).collect(),
+        workload: None,
+        differences: executor.differences(found.duelled),
+        touched: history.touched(sides.map(Target::info)),
+        log_lines: log_differences(executor.engine, ends_of(targets, found.duelled)),
+        revert: None,
+        other_cells: Vec::new(),
+        notes,
+    };
+    Accused { culprit, sides: sides.map(|side| side.revision.clone()) }
+}
+
+fn open_range(executor: &StepExecutor<'_, '_>, open: &OpenRange, result: &SearchResult) -> Unresolved {
+    let name = |index: usize| executor.targets[index].info().short();
+    let left_open = |reason: Reason, why: &str, remedy: &str| {
+        unresolved(&executor.targets[open.range.good..=open.range.bad], reason, why, remedy)
+    };
+    let stop = executor.engine.stop();
+    let mut described = match open.reason {
+        OpenReason::Stopped => left_open(Reason::Stopped, stop.why, stop.remedy),
+        OpenReason::Unchecked => left_open(
+            Reason::Stopped,
+            &format!("{} before it was known whether these two differ", stop.why),
+            stop.remedy,
+        ),
+        OpenReason::BrokenEnd(end) => left_open(
+            Reason::BrokenEnd,
+            &format!("{} cannot be measured: {}", name(end), executor.trouble(end)),
+            "choose an end that works, or find where it broke with --metric failure",
+        ),
+        OpenReason::BothEndsFail => left_open(
+            Reason::BrokenEnd,
+            &format!("both ends fail; the older one with {}", executor.trouble(open.range.good)),
+            "give a --good that works",
+        ),
+        OpenReason::Unexplained => left_open(
+            Reason::Unconfirmed,
+            "the ends differ by more than the culprits add up to, and no part shows the rest",
+            "lower --min-effect to name smaller steps",
+        ),
+        OpenReason::Slope => left_open(
+            Reason::Slope,
+            "the change is a slope: it is spread over several commits, and none makes a step of its own",
+            "see its shape with `sweep`, or lower --min-effect to name the small steps",
+        ),
+        OpenReason::Unconfirmed => left_open(
+            Reason::Unconfirmed,
+            "the ends differ, but no one commit's step held up when it was measured again",
+            "try on a quieter machine or with longer runs, or lower --min-effect if it may be several small steps",
+        ),
+        OpenReason::Layout(gap) => left_open(
+            Reason::Layout,
+            &format!(
+                "{} differs a little from {}, but other builds of the two did not, \
+                 so it may only be where the code lies in memory",
+                name(gap.bad),
+                name(gap.good)
+            ),
+            "use a workload on which the change is larger, or `compare` the two under another compiler",
+        ),
+    };
+    for (span, estimate) in &result.pairs {
+        if open.range.good <= span.good && span.bad <= open.range.bad && estimate.duels >= 2 {
+            described.parts.push(pair_change(executor, *span, *estimate));
+        }
+    }
+    described
+}
+
+/// The lines that only one side's run printed.
+fn log_differences(engine: &Engine<'_>, sides: Pair<&Target>) -> Pair<Vec<String>> {
+    let logs = sides.map(|target| steady_log_lines(engine, target));
+    let only_in = |own: &[String], other: &[String]| {
+        let other: HashSet<&String> = other.iter().collect();
+        own.iter().filter(|line| !other.contains(line)).take(MOST_LOG_LINES).cloned().collect()
+    };
+    Pair { older: only_in(&logs.older, &logs.newer), newer: only_in(&logs.newer, &logs.older) }
+}
+
+/// The lines of a run's log, without those that differ between any two runs.
+fn steady_log_lines(engine: &Engine<'_>, target: &Target) -> Vec<String> {
+    static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^[0-9.]{10,} ").expect("a valid pattern"));
+    let log = engine.row(target).and_then(|row| row.good_runs().find_map(|run| run.log.as_ref()));
+    let text = log.and_then(|log| std::fs::read_to_string(engine.store.dir().join(log)).ok()).unwrap_or_default();
+    // The build's output comes first.
+    let run = text.rsplit_once("\n--- stdout\n").map_or("", |(_, run)| run);
+    let mut lines = Vec::new();
+    for line in run.lines() {
+        let is_ours = line.starts_with("$ ") || line.starts_with("--- ");
+        let plain = one_line(&TIMESTAMP.replace(line, ""));
+        if !is_ours && !plain.is_empty() && !crate::llama::log::differs_between_runs(line) {
+            lines.push(plain.chars().take(LONGEST_LOG_LINE).collect());
+        }
+    }
+    lines
+}

@@ -1,0 +1,157 @@
+//! The public face of a bisect.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::range::Goal;
+use super::suite::bisect_suite;
+use crate::engine::{Budget, Criteria, Event, Reporter, Target, Work};
+use crate::history::{Filter, History, Range};
+use crate::ops::error::Error;
+use crate::ops::session::{self, Assignment, DEFAULT_MIN_EFFECT, Receipt, Session};
+use crate::ops::settings::Settings;
+use crate::process::Cancel;
+use crate::record::Row;
+use crate::record::verdict::{Change, Culprit, Finding, Unresolved, Verdict};
+use crate::search::Direction;
+
+/// The limits for each cell where there is no budget.
+pub const MOST_BUILDS: usize = 30;
+pub const MOST_RUNS: usize = 6000;
+
+/// Which way the change goes that a bisect looks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Find {
+    /// The newer end is worse.
+    Regression,
+    /// The newer end is better.
+    Improvement,
+    /// The ends differ either way.
+    Any,
+}
+
+/// Asks which revisions lie behind a change between two ends.
+#[derive(Clone, Debug)]
+pub struct BisectRequest {
+    /// The newer end. The default is `HEAD`.
+    pub bad: Option<String>,
+    /// Which way the change goes. The default is a regression.
+    pub find: Find,
+    /// The smallest step that is sure to be found: 0.05, the default, is 5%.
+    pub min_effect: f64,
+    /// How long it may take. Without this it stops after 30 builds or 6,000 runs.
+    pub budget: Option<Duration>,
+    /// `None` starts where the history can first be measured.
+    pub(crate) good: Option<String>,
+    pub(crate) binaries: Option<PathBuf>,
+    pub(crate) filter: Filter,
+    pub(crate) verify_revert: bool,
+    /// The command line that repeats it.
+    pub(crate) command: String,
+    settings: Settings,
+}
+
+/// What a bisect found.
+#[derive(Clone, Debug)]
+pub struct BisectReport {
+    pub(crate) finding: Finding,
+    pub(crate) receipt: Receipt,
+}
+
+type Cells = Vec<Assignment<Rc<dyn History>>>;
+
+impl BisectRequest {
+    /// `good` is the older end: a hash, a build such as b4365, a date, a version line or a link.
+    pub fn new(settings: Settings, good: &str) -> Self {
+        Self {
+            bad: None,
+            find: Find::Regression,
+            min_effect: DEFAULT_MIN_EFFECT,
+            budget: None,
+            good: Some(good.to_owned()),
+            binaries: None,
+            filter: Filter::default(),
+            verify_revert: false,
+            command: String::new(),
+            settings,
+        }
+    }
+
+    fn open<'a>(&'a self, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<(Session<'a>, Cells)> {
+        session::check_min_effect(self.min_effect)?;
+        let range = Range { from: self.good.clone(), to: self.bad.clone(), binaries: self.binaries.clone() };
+        let session = Session::open(&self.settings.0, range.needs_repository(), events, cancel)?;
+        let cells = session.assign(|cell| session.project.history(&range, &cell.planner))?;
+        let [good, .., bad] = cells[0].work.revisions() else {
+            bail!(
+                "--good and --bad are the same commit\nhint: give an older commit as --good, and a newer one as --bad"
+            );
+        };
+        events.resolved("good", &good.info);
+        events.resolved("bad", &bad.info);
+        Ok((session, cells))
+    }
+
+    /// The rows that it may fill.
+    pub(crate) fn dry_run(&self, on: &dyn Fn(&Event)) -> Result<Vec<Row>> {
+        let events = Reporter::new(on);
+        let (_, cells) = self.open(&events, &Cancel::default())?;
+        let targets = cells.iter().flat_map(|each| each.cell.targets(each.work.revisions()));
+        Ok(targets.map(|target| Target::empty_row(&target)).collect())
+    }
+
+    fn run(&self, events: &Reporter<'_>, cancel: &Cancel) -> Result<BisectReport> {
+        let (session, cells) = self.open(events, cancel)?;
+        let goal = Goal {
+            criteria: Criteria::new(&cells[0].cell, self.min_effect, Budget::new(self.budget, MOST_BUILDS, MOST_RUNS)),
+            direction: match self.find {
+                Find::Regression => Direction::Worse,
+                Find::Improvement => Direction::Better,
+                Find::Any => Direction::Either,
+            },
+            filter: self.filter.clone(),
+            verify_revert: self.verify_revert,
+            command: self.command.clone(),
+        };
+        let mut engine = session.engine()?;
+        let finding = engine.carry_out(|engine| bisect_suite(engine, &cells, &goal))?;
+        Ok(BisectReport { finding, receipt: Receipt::new(engine.work, &engine.store) })
+    }
+}
+
+impl BisectReport {
+    /// The answer in one word.
+    pub fn verdict(&self) -> Verdict {
+        self.finding.bisection.verdict()
+    }
+
+    /// The steps that were found, oldest first.
+    pub fn culprits(&self) -> &[Culprit] {
+        &self.finding.bisection.culprits
+    }
+
+    /// The stretches that may still hold a change, oldest first.
+    pub fn unresolved(&self) -> &[Unresolved] {
+        &self.finding.bisection.unresolved
+    }
+
+    /// The change between the two ends, if it was measured.
+    pub fn change(&self) -> Option<Change> {
+        self.finding.bisection.ends
+    }
+
+    /// The builds and runs that it took.
+    pub fn work(&self) -> Work {
+        self.receipt.work
+    }
+}
+
+/// Finds the revisions behind a change, and accuses only what holds up on fresh runs.
+///
+/// If it is cancelled while it searches, it reports what it knows, with the rest left open.
+pub fn bisect(request: &BisectRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Result<BisectReport, Error> {
+    request.run(&Reporter::new(on), cancel).map_err(Error::of)
+}

@@ -1,0 +1,41 @@
+//! Why an operation gave no report.
+
+use std::fmt;
+
+use crate::plan::UsageError;
+use crate::process::Cancelled;
+
+/// Why an operation gave no report. A revision that does not build or run is a result, and never one of these.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request cannot be carried out as it stands. The text says what to change.
+    Usage(String),
+    /// It was cancelled. Its runs are stored, and the same request carries on from there.
+    Cancelled,
+    /// Something else went wrong. The text names the cause and what to try.
+    Failed(String),
+}
+
+impl Error {
+    pub(crate) fn of(error: anyhow::Error) -> Self {
+        if error.is::<Cancelled>() {
+            Self::Cancelled
+        } else if error.is::<UsageError>() {
+            Self::Usage(format!("{error:#}"))
+        } else {
+            Self::Failed(format!("{error:#}"))
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Usage(text) | Self::Failed(text) => f.write_str(text),
+            Self::Cancelled => Cancelled.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

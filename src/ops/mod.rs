@@ -1,0 +1,16 @@
+//! The operations: sweep, bisect, compare, check and import. The first four are the library's public interface.
+
+pub mod bisect;
+pub mod compare;
+mod error;
+pub mod import;
+mod output;
+mod pair;
+mod session;
+mod settings;
+mod slurm;
+pub mod sweep;
+
+pub use error::Error;
+pub use session::Receipt;
+pub use settings::Settings;

@@ -1,0 +1,139 @@
+//! What every measuring operation starts with: the project, the cells and the machine.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::artifact::{Environments, LocalProvider, Models, Provider};
+use crate::engine::{Cell, Engine, Reporter, Work};
+use crate::git::Repo;
+use crate::history::Project;
+use crate::plan::{CellPlan, Plan, UsageError};
+use crate::process::{Cancel, Supervisor};
+use crate::runner::{self, Runner};
+use crate::store::Store;
+use crate::{load, workload};
+
+pub const DEFAULT_MIN_EFFECT: f64 = 0.05;
+const LEAST_MIN_EFFECT: f64 = 1e-5;
+
+/// A cell, and what it is to measure.
+pub struct Assignment<T> {
+    pub cell: Rc<Cell>,
+    pub work: T,
+}
+
+/// What an operation did, and where its results are.
+#[derive(Clone, Debug)]
+pub struct Receipt {
+    pub work: Work,
+    pub out: PathBuf,
+    pub csv: PathBuf,
+    pub has_results: bool,
+}
+
+impl Receipt {
+    pub fn new(work: Work, store: &Store) -> Self {
+        Self { work, out: store.dir().to_owned(), csv: store.csv_path(), has_results: !store.results.is_empty() }
+    }
+}
+
+/// One operation's view of the project and the machine. Opening it builds and writes nothing.
+pub struct Session<'a> {
+    pub plan: &'a Plan,
+    pub events: &'a Reporter<'a>,
+    pub project: Project<'a>,
+    /// There is at least one.
+    pub cells: Vec<Rc<Cell>>,
+    pub supervisor: Supervisor,
+    provider: Arc<dyn Provider>,
+    runner: Box<dyn Runner>,
+}
+
+pub fn project<'a>(plan: &'a Plan, events: &'a Reporter<'a>) -> Project<'a> {
+    Project::new(plan, |warning| events.warn(warning))
+}
+
+pub fn check_min_effect(min_effect: f64) -> Result<()> {
+    if min_effect.is_finite() && min_effect >= LEAST_MIN_EFFECT {
+        return Ok(());
+    }
+    bail!(UsageError("--min-effect must be at least 0.001: no number of runs can rule out every change".into()))
+}
+
+impl<'a> Session<'a> {
+    /// Prebuilt programs and plain folders need no repository.
+    pub fn open(plan: &'a Plan, needs_repo: bool, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Self> {
+        check_cells(&plan.cells, events)?;
+        load::choose_tls_provider();
+        let program = match &plan.launcher {
+            Some(program) => std::path::absolute(program)?,
+            None => which::which("llamatrack").ok().context(
+                "the llamatrack program, which launches builds and runs, is not on the PATH\n\
+                 hint: install it, or name it with `Settings::launcher`",
+            )?,
+        };
+        let supervisor = Supervisor { program, cancel: cancel.clone() };
+        let provider = Arc::new(LocalProvider::new(plan, supervisor.clone())?);
+        let runner = runner::open(plan, provider.clone())?;
+        let project = project(plan, events);
+        let clone = if needs_repo { project.repo()?.repo.work_dir() } else { None };
+
+        let mut opened: HashMap<(&[PathBuf], Option<&Path>), Rc<Models>> = HashMap::new();
+        let environments = Rc::new(Environments::new(plan.cache_dir()?));
+        let mut cells = Vec::new();
+        for cell in &plan.cells {
+            // A synthetic shape that was asked for goes before the models that lie in the clone.
+            let key = (&cell.models[..], if cell.synth.is_none() { clone } else { None });
+            let models = match opened.get(&key) {
+                Some(models) => models.clone(),
+                None => Rc::new(Models::open(key.0, key.1)?),
+            };
+            models.warnings.iter().for_each(|warning| events.warn(warning));
+            opened.insert(key, models.clone());
+            cells.push(Rc::new(Cell::new(plan, cell, models, environments.clone(), runner.as_ref())?));
+        }
+        Ok(Self { plan, events, project, cells, supervisor, provider, runner })
+    }
+
+    pub fn engine(&self) -> Result<Engine<'_>> {
+        let origin = self.project.opened_repo().and_then(Repo::web_address);
+        let cancel = self.supervisor.cancel.clone();
+        Engine::new(self.plan, &self.cells, self.provider.clone(), self.runner.as_ref(), self.events, cancel, origin)
+    }
+
+    /// Gives each cell its revisions. They depend only on the program, so `find` is called once for each program.
+    pub fn assign<T: Clone>(&self, find: impl Fn(&Cell) -> Result<T>) -> Result<Vec<Assignment<T>>> {
+        let program = |cell: &Cell| (cell.planner.tool, cell.planner.is_custom);
+        let mut assigned: Vec<Assignment<T>> = Vec::new();
+        for cell in &self.cells {
+            let work = match assigned.iter().find(|earlier| program(&earlier.cell) == program(cell)) {
+                Some(earlier) => earlier.work.clone(),
+                None => find(cell)?,
+            };
+            assigned.push(Assignment { cell: cell.clone(), work });
+        }
+        Ok(assigned)
+    }
+}
+
+/// Refuses a cell that cannot be measured before anything is opened, and warns of two that differ only in name.
+fn check_cells(cells: &[CellPlan], events: &Reporter<'_>) -> Result<()> {
+    ensure!(!cells.is_empty(), "there is no workload to measure");
+    let mut seen = HashMap::new();
+    for cell in cells {
+        let (name, workload) = workload::open(cell, 1)?;
+        workload::judged_metric(&name, cell, workload.as_ref())?;
+        let without_axes = format!("{:?}", CellPlan { axes: Vec::new(), ..cell.clone() });
+        if let Some(twin) = seen.insert(without_axes, name.clone()) {
+            let warning = format!(
+                "{twin} and {name} measure the same thing; put the name of the axis, in braces, in a command or an argument"
+            );
+            events.once("an unused axis", crate::engine::Event::Warning(warning));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! What a program that uses the library can say about how to build and run.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::error::Error;
+use crate::plan::{CellPlan, Pattern, Plan};
+
+/// What to measure and where to keep it. Each method stands for the flag of the command line that it names.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Settings(pub(crate) Plan);
+
+impl Settings {
+    /// Measures llama.cpp's generator on a synthetic model, in the repository at a path or URL.
+    pub fn new(repo: impl Into<PathBuf>) -> Self {
+        Self(Plan::new(repo.into()))
+    }
+
+    fn in_each_cell(mut self, change: impl Fn(&mut CellPlan)) -> Self {
+        self.0.cells.iter_mut().for_each(change);
+        self
+    }
+
+    /// Names the `llamatrack` program, of this version, that launches each build and run.
+    /// By default it is looked for on the `PATH`.
+    pub fn launcher(mut self, program: impl Into<PathBuf>) -> Self {
+        self.0.launcher = Some(program.into());
+        self
+    }
+
+    /// Sets the results folder, as `--out` does.
+    pub fn out(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.0.out = folder.into();
+        self
+    }
+
+    /// Sets the folder for builds and synthetic models, as `--cache-dir` does.
+    pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.0.cache_dir = Some(folder.into());
+        self
+    }
+
+    /// Uses no stored run, as `--fresh` does.
+    pub fn fresh(mut self) -> Self {
+        self.0.fresh = true;
+        self
+    }
+
+    /// Chooses a built-in workload such as `llama-bench`, as `--workload` does.
+    pub fn workload(self, name: &str) -> Self {
+        self.in_each_cell(|cell| cell.kind = Some(name.to_owned()))
+    }
+
+    /// Adds a model file, as `--model` does.
+    pub fn model(self, file: impl Into<PathBuf>) -> Self {
+        let file = file.into();
+        self.in_each_cell(|cell| cell.models.push(file.clone()))
+    }
+
+    /// Adds an argument for the program, as a word after `--` does.
+    pub fn argument(self, word: &str) -> Self {
+        self.in_each_cell(|cell| cell.arguments.push(word.to_owned()))
+    }
+
+    /// Sets a variable for the program, as `--env` does.
+    pub fn env(self, name: &str, value: &str) -> Self {
+        self.in_each_cell(|cell| _ = cell.variables.insert(name.to_owned(), value.to_owned()))
+    }
+
+    /// Sets the limit for one run, as `--timeout` does.
+    pub fn timeout(self, limit: Duration) -> Self {
+        self.in_each_cell(|cell| cell.timeout = limit)
+    }
+
+    /// Builds each revision with a shell command, as `--build-cmd` does.
+    pub fn build_command(self, script: &str) -> Self {
+        self.in_each_cell(|cell| cell.build.command = Some(script.to_owned()))
+    }
+
+    /// Measures a shell command, as `--run-cmd` does.
+    pub fn run_command(self, script: &str) -> Self {
+        self.in_each_cell(|cell| cell.run_command = Some(script.to_owned()))
+    }
+
+    /// Defines a metric as the mean of group 1 over all matches in the output, as `--regex` does.
+    pub fn regex(self, name: &str, pattern: &str) -> Result<Self, Error> {
+        let pattern = Pattern::regex(name, pattern).map_err(Error::Usage)?;
+        Ok(self.in_each_cell(|cell| {
+            cell.patterns.retain(|earlier| earlier.metric.name != name);
+            cell.patterns.push(pattern.clone());
+        }))
+    }
+
+    /// Names the metric to judge by, as `--metric` does.
+    pub fn metric(self, name: &str) -> Self {
+        self.in_each_cell(|cell| cell.metric = Some(name.to_owned()))
+    }
+
+    /// Takes the metric for a rate or a score, as `--higher-is-better` does.
+    pub fn higher_is_better(self) -> Self {
+        self.in_each_cell(|cell| cell.higher_is_better = true)
+    }
+}

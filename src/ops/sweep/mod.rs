@@ -1,0 +1,16 @@
+//! `sweep`: measures a range of revisions, and finds the steps in it.
+
+mod cluster;
+mod passes;
+mod references;
+mod refine;
+mod report;
+mod request;
+mod run;
+mod select;
+mod shard;
+
+pub use cluster::{Cluster, plan_on_cluster, sweep_on_cluster};
+pub use report::{SweepReport, SweepRow};
+pub use request::{ShardChoice, SweepRequest};
+pub use run::{dry_run, sweep};

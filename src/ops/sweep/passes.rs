@@ -1,0 +1,133 @@
+//! Brings each target of a sweep to its number of runs, in shuffled passes.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::references::EarlierWork;
+use crate::engine::{Engine, Event, Target};
+use crate::record::{Purpose, Sample, counted};
+use crate::runner::Access;
+
+/// Every pass is shuffled anew, so that the machine's drift does not look like history.
+pub fn run(engine: &mut Engine<'_>, targets: &[Target], runs: usize) -> Result<()> {
+    let unfinished: Vec<&Target> = targets.iter().filter(|target| missing(engine, target, runs) > 0).collect();
+    engine.check(&unfinished)?;
+    note_earlier_failures(engine, targets, runs);
+    if unfinished.is_empty() {
+        return Ok(());
+    }
+    let earlier = EarlierWork::survey(engine, targets, &unfinished);
+    let mut progress = Progress {
+        runs,
+        done: 0,
+        total: unfinished.iter().map(|target| missing(engine, target, runs)).sum(),
+        built: 0,
+        to_build: unfinished.len(),
+        is_suite: targets.iter().any(|target| target.cell.name != targets[0].cell.name),
+    };
+    let mut random = engine.plan.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
+    for pass in 1..=runs {
+        let mut due = unfinished.clone();
+        due.retain(|target| missing(engine, target, pass) > 0);
+        random.shuffle(&mut due);
+        run_pass(engine, &due, pass, &mut progress)?;
+        measure_references(engine, &earlier.due(engine, pass))?;
+    }
+    Ok(())
+}
+
+fn note_earlier_failures(engine: &Engine<'_>, targets: &[Target], runs: usize) {
+    let has_failed = |target: &&Target| {
+        missing(engine, target, runs) == 0 && engine.row(target).is_some_and(|row| row.failure().is_some())
+    };
+    let count = targets.iter().filter(has_failed).count();
+    if count > 0 {
+        engine.events.note(format!("{} failed earlier; --retry-failed tries again", counted(count, "row")));
+    }
+}
+
+/// Each round runs one batch and builds the next.
+fn run_pass(engine: &mut Engine<'_>, due: &[&Target], pass: usize, progress: &mut Progress) -> Result<()> {
+    let mut built: &[&Target] = &[];
+    for next in due.chunks(2 * engine.builds_at_once()?).chain([&[][..]]) {
+        let unbuilt = next.iter().filter(|target| engine.artifact(target).is_none()).count();
+        engine
+            .build_during(next, |engine| built.iter().try_for_each(|target| visit(engine, target, pass, progress)))?;
+        progress.built += unbuilt;
+        built = next;
+    }
+    Ok(())
+}
+
+fn measure_references(engine: &mut Engine<'_>, references: &[&Target]) -> Result<()> {
+    if references.is_empty() {
+        return Ok(());
+    }
+    engine.events.note("measuring a few commits again, to put the new runs on the scale of the stored ones");
+    engine.build(references)?;
+    for target in references {
+        let _machine = engine.reserve(Access::Alone)?;
+        engine.measure(target, Purpose::Reference)?;
+    }
+    Ok(())
+}
+
+/// Gives `target` its run of this pass.
+fn visit(engine: &mut Engine<'_>, target: &Target, pass: usize, progress: &mut Progress) -> Result<()> {
+    let _machine = engine.reserve(Access::Alone)?;
+    let before = missing(engine, target, progress.runs);
+    // Another writer may have made the run meanwhile.
+    engine.store.refresh()?;
+    let mut made = None;
+    if missing(engine, target, pass) > 0 {
+        let copied = if engine.plan.no_cache { None } else { engine.copy_twin(target, Purpose::Sweep)? };
+        made = Some(copied.map_or_else(|| engine.measure(target, Purpose::Sweep), Ok)?);
+    }
+    progress.done += before.saturating_sub(missing(engine, target, progress.runs));
+    if let Some(run) = made {
+        engine.events.emit(Event::Swept {
+            revision: target.info().clone(),
+            cell: progress.is_suite.then(|| target.cell.name.clone()),
+            status: run.status,
+            done: progress.done,
+            total: progress.total,
+            left: progress.time_left(engine),
+        });
+    }
+    Ok(())
+}
+
+/// The runs of `target` that a sweep counts as its own.
+pub fn own_runs<'e>(engine: &'e Engine<'_>, target: &Target) -> Vec<&'e Sample> {
+    let mut runs = engine.usable_samples(target);
+    runs.retain(|run| run.purpose == Purpose::Sweep);
+    runs
+}
+
+/// How many more runs `target` needs to have `runs`. Only a crash earns another try.
+fn missing(engine: &Engine<'_>, target: &Target, runs: usize) -> usize {
+    let own = own_runs(engine, target);
+    if own.last().is_some_and(|run| run.is_lasting_failure()) { 0 } else { runs.saturating_sub(own.len()) }
+}
+
+/// How far a sweep has come.
+struct Progress {
+    /// How many each target is to have.
+    runs: usize,
+    done: usize,
+    total: usize,
+    built: usize,
+    to_build: usize,
+    is_suite: bool,
+}
+
+impl Progress {
+    /// Builds and runs are priced apart, since the first pass has all the builds.
+    fn time_left(&self, engine: &Engine<'_>) -> Option<Duration> {
+        let share = |all: usize, done: usize| all.saturating_sub(done) as f64 / done.max(1) as f64;
+        let builds = engine.work.build_time.mul_f64(share(self.to_build, self.built));
+        let runs = engine.work.run_time.mul_f64(share(self.total, self.done));
+        (self.done > 0).then_some(builds + runs)
+    }
+}

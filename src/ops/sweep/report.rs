@@ -1,0 +1,105 @@
+//! What a sweep found.
+
+use std::collections::{BTreeSet, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::analysis::{self, ChangePoint, Trends};
+use crate::engine::{Cell, Work};
+use crate::ops::session::Receipt;
+use crate::record::verdict::Finding;
+use crate::record::{RevisionInfo, Row, Status};
+use crate::store::{self, Store};
+
+/// The rows of a sweep, and the steps in them.
+#[derive(Clone, Debug)]
+pub struct SweepReport {
+    /// The sweep's own rows with their raw figures, oldest first.
+    pub(crate) rows: Vec<Arc<Row>>,
+    /// The swept line over the same range, on one scale.
+    pub(crate) line: Vec<Arc<Row>>,
+    pub(crate) trends: Trends,
+    /// What `--refine` found.
+    pub(crate) bisects: Vec<Finding>,
+    /// The metrics that the cells are judged by, and those that the user defined.
+    pub(crate) main_metrics: BTreeSet<String>,
+    pub(crate) is_suite: bool,
+    /// A back end was asked for that works at no revision, which is the machine's fault or the flag's.
+    pub(crate) has_no_working_backend: bool,
+    pub(crate) receipt: Receipt,
+}
+
+/// All runs of one revision in one cell.
+#[derive(Clone, Copy, Debug)]
+pub struct SweepRow<'a>(&'a Row);
+
+impl<'a> SweepRow<'a> {
+    /// What was measured.
+    pub fn revision(self) -> &'a RevisionInfo {
+        &self.0.revision
+    }
+
+    /// The cell's name.
+    pub fn workload(self) -> &'a str {
+        &self.0.workload
+    }
+
+    /// It is `Ok` if any run was, and otherwise how the last one failed.
+    pub fn status(self) -> Status {
+        self.0.status()
+    }
+
+    /// The median of a metric such as `token_ms` over the runs that gave it.
+    pub fn median(self, metric: &str) -> Option<f64> {
+        self.0.median(metric)
+    }
+}
+
+impl SweepReport {
+    pub(super) fn new(rows: Vec<Arc<Row>>, store: &Store, cells: &[Rc<Cell>], min_effect: f64, work: Work) -> Self {
+        let rows = store::oldest_first(rows);
+        let setups: HashSet<_> = rows.iter().map(|row| (&row.workload, &row.setup)).collect();
+        let position = |row: Option<&Arc<Row>>| row.map_or(0, |row| row.revision.position);
+        let span = position(rows.first())..=position(rows.last());
+        // Another sweep may have measured revisions between this one's.
+        let mut related = store.results.oldest_first();
+        related.retain(|row| span.contains(&row.revision.position) && setups.contains(&(&row.workload, &row.setup)));
+        let line = analysis::swept_line(&related);
+
+        let mut findings = store.results.findings();
+        findings.retain(|finding| {
+            let is_inside =
+                span.contains(&finding.bisection.bad.position) || span.contains(&finding.bisection.good.position);
+            is_inside && setups.contains(&(&finding.workload, &finding.setup))
+        });
+        let mut trends = Trends::of(&line, &findings, min_effect);
+        trends.steps.retain(|step| span.contains(&step.revision.position) && span.contains(&step.previous.position));
+
+        let has_backend = cells.iter().any(|cell| cell.plan.build.backend.is_some());
+        Self {
+            has_no_working_backend: has_backend && !rows.is_empty() && rows.iter().all(|row| row.failure().is_some()),
+            main_metrics: cells.iter().flat_map(|cell| cell.metrics()).map(|metric| metric.name.clone()).collect(),
+            is_suite: cells.len() > 1,
+            bisects: Vec::new(),
+            receipt: Receipt::new(work, store),
+            rows,
+            line,
+            trends,
+        }
+    }
+
+    /// One for each revision and cell, oldest first.
+    pub fn rows(&self) -> impl Iterator<Item = SweepRow<'_>> {
+        self.rows.iter().map(|row| SweepRow(row))
+    }
+
+    /// The steps that stand out from the noise, largest first.
+    pub fn change_points(&self) -> &[ChangePoint] {
+        &self.trends.steps
+    }
+
+    /// The builds and runs that it took.
+    pub fn work(&self) -> Work {
+        self.receipt.work
+    }
+}

@@ -1,0 +1,176 @@
+//! Takes a sweep from its request to its report.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+
+use super::report::SweepReport;
+use super::request::{ShardChoice, SweepRequest};
+use super::select::{self, Thinning};
+use super::{passes, refine, shard};
+use crate::engine::{Engine, Event, Reporter, Target};
+use crate::history::{History, Listed, Range, Revision};
+use crate::ops::error::Error;
+use crate::ops::session::{self, Assignment, Session};
+use crate::plan::{CellPlan, UsageError};
+use crate::process::Cancel;
+use crate::record::{Pair, RevisionInfo, Row, Shard, Swept, counted};
+use crate::store::Store;
+
+/// So many revisions are swept before their steps are bisected.
+const STEPS_TO_REFINE: usize = 40;
+
+/// A sweep whose targets have been chosen.
+pub struct Planned<'a> {
+    pub session: Session<'a>,
+    cells: Vec<Assignment<Rc<dyn History>>>,
+    pub targets: Vec<Target>,
+    shard: Option<Shard>,
+    /// It measures revisions of a history, rather than the files as they lie.
+    is_of_history: bool,
+}
+
+/// Measures a range of revisions. The same request again makes only the runs that are missing.
+pub fn sweep(request: &SweepRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Result<SweepReport, Error> {
+    let events = Reporter::new(on);
+    let run = || {
+        let planned = Planned::new(request, &events, cancel)?;
+        planned.session.engine()?.carry_out(|engine| planned.measure(engine, request))
+    };
+    run().map_err(Error::of)
+}
+
+/// The rows that `request` would fill.
+pub fn dry_run(request: &SweepRequest, on: &dyn Fn(&Event)) -> Result<Vec<Row>> {
+    let events = Reporter::new(on);
+    let targets = Planned::new(request, &events, &Cancel::default())?.targets;
+    Ok(targets.into_iter().map(|target| target.empty_row()).collect())
+}
+
+impl<'a> Planned<'a> {
+    pub fn new(request: &'a SweepRequest, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Self> {
+        if request.runs == 0 {
+            bail!(UsageError("a sweep needs at least one run of each revision".into()));
+        }
+        let plan = &request.settings.0;
+        let label = label(request, events);
+        let mut range =
+            Range { from: request.from.clone(), to: request.to.clone(), binaries: request.binaries.clone() };
+        let session = Session::open(plan, range.needs_repository() && label.is_none(), events, cancel)?;
+        let mut last_swept = None;
+        if request.since_last {
+            last_swept = Store::open(&plan.out)?.results.last_swept(&names(&session)).cloned();
+            range.from = start_after(last_swept.as_ref(), &range);
+        }
+        let alone = |revision: Revision| Rc::new(Listed(vec![revision])) as Rc<dyn History>;
+        let cells = session.assign(|cell| match &label {
+            Some(label) => session.project.folder(label, &cell.planner).map(alone),
+            None if request.worktree => session.project.working_tree().map(alone),
+            None => session.project.history(&range, &cell.planner),
+        })?;
+
+        let mut targets = Vec::new();
+        for Assignment { cell, work: history } in &cells {
+            targets.extend(select::select(cell, history.as_ref(), &request.filter, thinning(request))?);
+        }
+        // Each night of a nightly sweep is a shard of its own.
+        let choice = request.shard.or(request.since_last.then_some(ShardChoice { index: 0, count: 1 }));
+        let shard = choice.map(|choice| shard::describe(&targets, choice, last_swept.is_some()));
+        if let Some(shard) = &shard {
+            targets = shard::cut(&targets, shard);
+        }
+
+        let planned = Self { session, cells, targets, shard, is_of_history: label.is_none() && !request.worktree };
+        match label {
+            Some(label) => events.note(format!(
+                "measuring {} in place; --label {label} carries this measurement on",
+                plan.repo.display()
+            )),
+            None => planned.announce(),
+        }
+        Ok(planned)
+    }
+
+    pub fn ends(&self) -> Pair<&RevisionInfo> {
+        Pair::ends_of(self.cells[0].work.revisions()).map(|end| end.info.as_ref())
+    }
+
+    fn announce(&self) {
+        let events = self.session.events;
+        events.resolved("from", self.ends().older);
+        events.resolved("to", self.ends().newer);
+        let commits = counted(self.cells[0].work.revisions().len(), "commit");
+        events.note(format!("{} to measure, out of {commits}", counted(self.targets.len(), "row")));
+    }
+
+    fn measure(&self, engine: &mut Engine<'_>, request: &SweepRequest) -> Result<SweepReport> {
+        passes::run(engine, &self.targets, request.runs)?;
+        if self.is_of_history {
+            let (to, workloads) = (self.ends().newer.clone(), names(&self.session));
+            engine.store.add_swept(Swept { to, workloads, shard: self.shard.clone() })?;
+        }
+        let mut work = engine.work;
+        for run in self.targets.iter().flat_map(|target| passes::own_runs(engine, target)) {
+            if run.invocation != engine.invocation {
+                work.add_stored_run(run.time);
+            }
+        }
+        engine.work = work;
+
+        let mut bisects = Vec::new();
+        if request.refine {
+            let steps = self.report(engine, request).trends.steps;
+            for Assignment { cell, work: history } in &self.cells {
+                bisects.extend(refine::run(engine, cell, history.as_ref(), &steps, request)?);
+            }
+        }
+        Ok(SweepReport { bisects, ..self.report(engine, request) })
+    }
+
+    fn report(&self, engine: &Engine<'_>, request: &SweepRequest) -> SweepReport {
+        let rows = self.targets.iter().filter_map(|target| engine.row(target).cloned()).collect();
+        SweepReport::new(rows, &engine.store, &self.session.cells, request.min_effect, engine.work)
+    }
+}
+
+pub fn names(session: &Session<'_>) -> BTreeSet<String> {
+    session.cells.iter().map(|cell| cell.name.clone()).collect()
+}
+
+/// The name for the project's files, if they are to be measured in place.
+fn label(request: &SweepRequest, events: &Reporter<'_>) -> Option<String> {
+    if request.label.is_some() {
+        return request.label.clone();
+    }
+    let plan = &request.settings.0;
+    let names_a_range = request.from.is_some()
+        || request.to.is_some()
+        || request.shard.is_some()
+        || request.since_last
+        || request.binaries.is_some();
+    let fits_a_folder = request.worktree || plan.cells.iter().all(CellPlan::is_custom);
+    if names_a_range || !fits_a_folder || !session::project(plan, events).is_plain_folder() {
+        return None;
+    }
+    // Nothing shows whether the files have changed, so each call is a new measurement.
+    Some(format!("{:.3}", jiff::Timestamp::now()))
+}
+
+/// Where a nightly sweep starts. The first night starts at `from`, or else measures only the newest commit.
+fn start_after(last_swept: Option<&RevisionInfo>, range: &Range) -> Option<String> {
+    match last_swept {
+        Some(last) => Some(last.id.clone()),
+        None if range.from.is_some() || !range.needs_repository() => range.from.clone(),
+        None => Some(range.to.clone().unwrap_or("HEAD".into())),
+    }
+}
+
+fn thinning(request: &SweepRequest) -> Thinning {
+    match (request.steps, request.every) {
+        (Some(steps), _) => Thinning::Steps(steps),
+        (None, Some(stride)) => Thinning::Every(stride),
+        (None, None) if request.refine => Thinning::Steps(STEPS_TO_REFINE),
+        (None, None) => Thinning::Every(1),
+    }
+}

@@ -1,0 +1,87 @@
+//! The settings of one cell: one workload, with one value of each axis of its matrix.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::pattern::Pattern;
+use super::traffic::Traffic;
+use crate::llama::BuildSystem;
+use crate::llama::backend::Backend;
+use crate::llama::model::Shape;
+use crate::record::metric::OUTPUT;
+use crate::sensors::Sensors;
+
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+/// llama.cpp's default, and the 2023 script's.
+pub const USUAL_THREADS: usize = 4;
+
+/// What one cell builds, runs and reads.
+#[derive(Clone, Debug)]
+pub struct CellPlan {
+    /// The workload's name, or `None` where its kind names it.
+    pub name: Option<String>,
+    pub axes: Vec<(String, String)>,
+    /// The name of a built-in workload, or `None` for the user's command or else the generator.
+    pub kind: Option<String>,
+    pub run_command: Option<String>,
+    /// What the user gave after `--`.
+    pub arguments: Vec<String>,
+    /// `None` leaves the number to the machine's size.
+    pub threads: Option<usize>,
+    pub variables: BTreeMap<String, String>,
+    pub timeout: Duration,
+    pub traffic: Traffic,
+    pub sensors: Sensors,
+    pub patterns: Vec<Pattern>,
+    /// The name of the metric to judge by, or `None` for the workload's usual one.
+    pub metric: Option<String>,
+    pub higher_is_better: bool,
+    pub models: Vec<PathBuf>,
+    pub synth: Option<Shape>,
+    pub build: BuildPlan,
+}
+
+/// How one cell's revisions are built.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct BuildPlan {
+    pub command: Option<String>,
+    pub system: Option<BuildSystem>,
+    pub backend: Option<Backend>,
+    pub options: Vec<String>,
+}
+
+impl Default for CellPlan {
+    fn default() -> Self {
+        Self {
+            name: None,
+            axes: Vec::new(),
+            kind: None,
+            run_command: None,
+            arguments: Vec::new(),
+            threads: None,
+            variables: BTreeMap::new(),
+            timeout: DEFAULT_TIMEOUT,
+            traffic: Traffic::DEFAULT,
+            sensors: Sensors::default(),
+            patterns: Vec::new(),
+            metric: None,
+            higher_is_better: false,
+            models: Vec::new(),
+            synth: None,
+            build: BuildPlan::default(),
+        }
+    }
+}
+
+impl CellPlan {
+    /// Whether the user builds or runs in their own way, so that the project may be anything.
+    pub fn is_custom(&self) -> bool {
+        self.build.command.is_some() || self.run_command.is_some()
+    }
+
+    /// Whether each run's text is stored, for which sampling must be greedy.
+    pub fn keeps_output(&self) -> bool {
+        self.metric.as_deref() == Some(OUTPUT)
+    }
+}

@@ -1,0 +1,13 @@
+//! What a measuring command was asked for, whether by flags, by the config file or by a program.
+
+mod cell;
+mod error;
+mod pattern;
+mod suite;
+mod traffic;
+
+pub use cell::{BuildPlan, CellPlan, DEFAULT_TIMEOUT, USUAL_THREADS};
+pub use error::UsageError;
+pub use pattern::{Aggregate, Pattern};
+pub use suite::{DEFAULT_OUT, Plan, default_cache_dir};
+pub use traffic::Traffic;

@@ -1,0 +1,237 @@
+//! The one rule for whether two figures may be compared, and why not.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use super::metric::Quirk;
+use super::run::InvocationId;
+use super::setup::Setup;
+use super::text::clipped;
+
+/// A value in a difference's words is cut to this many characters.
+const LONGEST_VALUE: usize = 120;
+
+/// What a figure was measured under, or will be.
+#[derive(Clone, Copy)]
+pub struct Conditions<'a> {
+    pub setup: &'a Setup,
+    pub quirks: &'a [Quirk],
+    /// `None` where the time does not matter, as for runs that will be made back to back.
+    pub invocation: Option<InvocationId>,
+}
+
+/// Whether two figures may be compared.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Comparable {
+    Directly,
+    /// They were measured at other times or in other shards, so references must put them on one scale first.
+    AfterLevelling,
+    No(Vec<Difference>),
+}
+
+/// The part of a setup in which two runs differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// One of the two is known only as text, so nothing shows that they agree.
+    Record,
+    /// The same model is in another file format.
+    Container,
+    Model,
+    Build,
+    Compiler,
+    Arguments,
+    Inputs,
+    Machine,
+    /// A timing line means something else.
+    Meaning,
+}
+
+/// One reason why two figures do not compare. Its words are what users see at a seam.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Difference {
+    pub part: Part,
+    words: String,
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.words)
+    }
+}
+
+impl Comparable {
+    pub fn differences(&self) -> &[Difference] {
+        match self {
+            Self::No(differences) => differences,
+            Self::Directly | Self::AfterLevelling => &[],
+        }
+    }
+
+    pub fn differs_in(&self, part: Part) -> bool {
+        self.differences().iter().any(|difference| difference.part == part)
+    }
+
+    /// Whether the two compare, or would but for `parts`.
+    pub fn holds_apart_from(&self, parts: &[Part]) -> bool {
+        self.differences().iter().all(|difference| parts.contains(&difference.part))
+    }
+}
+
+/// Whether figures of `metric`, or of every metric if it is `None`, compare between `older` and `newer`.
+pub fn comparable(older: Conditions<'_>, newer: Conditions<'_>, metric: Option<&str>) -> Comparable {
+    let mut differences = Differences::default();
+    if older.setup != newer.setup {
+        differences.of_work(older.setup, newer.setup);
+        // Shards measure references so that they can run anywhere.
+        if older.setup.shard.is_none() && newer.setup.shard.is_none() {
+            differences.of_machine(older.setup, newer.setup);
+        }
+    }
+    differences.of_meaning(older.quirks, newer.quirks, metric);
+    if !differences.0.is_empty() {
+        Comparable::No(differences.0)
+    } else if older.setup == newer.setup && older.invocation == newer.invocation {
+        Comparable::Directly
+    } else {
+        Comparable::AfterLevelling
+    }
+}
+
+#[derive(Default)]
+struct Differences(Vec<Difference>);
+
+impl Differences {
+    fn add(&mut self, part: Part, words: String) {
+        self.0.push(Difference { part, words });
+    }
+
+    fn of_text(&mut self, part: Part, name: &str, old: &str, new: &str) {
+        let shown = |value: &str| if value.is_empty() { "none".to_owned() } else { clipped(value, LONGEST_VALUE) };
+        if old != new {
+            self.add(part, format!("{name} {} to {}", shown(old), shown(new)));
+        }
+    }
+
+    fn of_entries(&mut self, part: Part, noun: &str, old: &BTreeMap<String, String>, new: &BTreeMap<String, String>) {
+        for name in BTreeSet::from_iter(old.keys().chain(new.keys())) {
+            // A variable that is set to nothing differs from one that is not set.
+            let value = |entries: &BTreeMap<String, String>| match entries.get(name).map(String::as_str) {
+                Some("") => "''".to_owned(),
+                value => value.unwrap_or_default().to_owned(),
+            };
+            self.of_text(part, format!("{noun} {name}").trim_start(), &value(old), &value(new));
+        }
+    }
+
+    fn of_work(&mut self, old: &Setup, new: &Setup) {
+        let container = |setup: &Setup| setup.container.map(|container| container.to_string()).unwrap_or_default();
+        self.of_text(Part::Container, "container", &container(old), &container(new));
+        let (old_text, new_text) = (old.text(), new.text());
+        if old.text_only.is_some() != new.text_only.is_some() {
+            self.add(Part::Record, "one side is imported, or was stored by an earlier version of llamatrack".into());
+            return;
+        }
+        if !is_one_model_in_two_containers(old, new) {
+            self.of_text(Part::Model, "model", &old_text.model, &new_text.model);
+        }
+        self.of_text(Part::Build, "build", &old_text.build, &new_text.build);
+        if old.text_only.is_some() || old.build.method != new.build.method {
+            self.of_text(Part::Compiler, "compiler", &old_text.compiler, &new_text.compiler);
+        } else {
+            self.of_entries(Part::Compiler, "tool", &old.build.tools, &new.build.tools);
+        }
+        self.of_text(Part::Arguments, "arguments", &old_text.arguments, &new_text.arguments);
+        self.of_entries(Part::Inputs, "input", &old.run.inputs, &new.run.inputs);
+    }
+
+    fn of_machine(&mut self, old: &Setup, new: &Setup) {
+        if old.text_only.is_some() != new.text_only.is_some() {
+            return;
+        }
+        self.of_text(Part::Machine, "machine", &old.text().machine, &new.text().machine);
+        self.of_text(Part::Machine, "host", &old.text().host, &new.text().host);
+        self.of_entries(Part::Machine, "", &old.machine.variables, &new.machine.variables);
+        self.of_entries(Part::Machine, "program", &old.machine.programs, &new.machine.programs);
+    }
+
+    fn of_meaning(&mut self, old: &[Quirk], new: &[Quirk], metric: Option<&str>) {
+        let mut changed = BTreeSet::new();
+        for quirk in old.iter().chain(new) {
+            if old.contains(quirk) != new.contains(quirk) {
+                changed.extend(quirk.metrics());
+            }
+        }
+        changed.retain(|name: &&str| metric.is_none_or(|metric| metric == *name));
+        if !changed.is_empty() {
+            self.add(Part::Meaning, format!("new meaning of {}", Vec::from_iter(changed).join(" and ")));
+        }
+    }
+}
+
+fn is_one_model_in_two_containers(old: &Setup, new: &Setup) -> bool {
+    let (Some(old_model), Some(new_model)) = (&old.model, &new.model) else { return false };
+    old.container != new.container && old_model.shape.is_some() && old_model.shape == new_model.shape
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{BuildMethod, Container, ModelId, SetupText, SetupValues, Shard};
+
+    fn setup(change: impl FnOnce(&mut SetupValues)) -> Setup {
+        let model = ModelId { name: "a".into(), fingerprint: Some("1".into()), shape: Some("64x2".into()) };
+        let mut values = SetupValues { container: Some(Container::Ggmf), model: Some(model), ..Default::default() };
+        change(&mut values);
+        Setup::new(values)
+    }
+
+    fn at(setup: &Setup, invocation: u64) -> Conditions<'_> {
+        Conditions { setup, quirks: &[], invocation: Some(InvocationId(invocation)) }
+    }
+
+    fn why(change: impl FnOnce(&mut SetupValues)) -> Vec<String> {
+        let verdict = comparable(at(&setup(|_| {}), 1), at(&setup(change), 1), None);
+        verdict.differences().iter().map(Difference::to_string).collect()
+    }
+
+    #[test]
+    fn every_part_of_a_setup_keeps_figures_apart_and_is_named() {
+        assert_eq!(why(|values| values.build.method = BuildMethod::Make), ["build unbuilt to make"]);
+        assert_eq!(why(|values| _ = values.build.tools.insert("nvcc".into(), "12".into())), ["tool nvcc none to 12"]);
+        assert_eq!(why(|values| values.run.arguments.push("-fa".into())), ["arguments none to -fa"]);
+        assert_eq!(why(|values| _ = values.run.inputs.insert("/p".into(), "9".into())), ["input /p none to 9"]);
+        assert_eq!(why(|values| _ = values.machine.variables.insert("GPU".into(), "".into())), ["GPU none to ''"]);
+        assert_eq!(why(|values| values.machine.host = "b".into()), ["host none to b"]);
+        assert_eq!(why(|values| values.model = None), ["model a (1) to none"]);
+        assert_eq!(why(|values| values.text_only = Some(SetupText::default())).len(), 1);
+    }
+
+    #[test]
+    fn another_file_is_the_same_model_only_in_another_container() {
+        let other_file = |values: &mut SetupValues| values.model.as_mut().unwrap().fingerprint = Some("2".into());
+        assert_eq!(why(other_file), ["model a (1) to a (2)"]);
+        let converted = |values: &mut SetupValues| {
+            other_file(values);
+            values.container = Some(Container::GgjtV1);
+        };
+        assert_eq!(why(converted), ["container ggmf to ggjt-v1"]);
+    }
+
+    #[test]
+    fn another_invocation_or_a_shard_on_another_machine_needs_levelling() {
+        let plain = setup(|_| {});
+        let shard = Shard { index: 0, count: 2, range: String::new(), own: [0, 1] };
+        let elsewhere = setup(|values| values.machine.host = "b".into()).with_shard(shard);
+        assert_eq!(comparable(at(&plain, 1), at(&plain, 1), None), Comparable::Directly);
+        assert_eq!(comparable(at(&plain, 1), at(&plain, 2), None), Comparable::AfterLevelling);
+        assert_eq!(comparable(at(&plain, 1), at(&elsewhere, 1), None), Comparable::AfterLevelling);
+    }
+
+    #[test]
+    fn a_quirk_matters_only_to_the_metrics_that_it_changes() {
+        let plain = setup(|_| {});
+        let old = Conditions { quirks: &[Quirk::EvalIncludesPrompt], ..at(&plain, 1) };
+        assert!(comparable(old, at(&plain, 1), Some("token_ms")).differs_in(Part::Meaning));
+        assert_eq!(comparable(old, at(&plain, 1), Some("wall_s")), Comparable::Directly);
+    }
+}

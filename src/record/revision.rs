@@ -1,0 +1,120 @@
+//! What was measured: a commit, an edited tree, a prebuilt program, a folder, or a name in an imported file.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// All that is known of a revision without building it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RevisionInfo {
+    /// The full hash, or a name where there is no commit.
+    pub id: String,
+    #[serde(default)]
+    pub(crate) kind: RevisionKind,
+    /// Orders rows: the number of first-parent ancestors, or a build number.
+    pub(crate) position: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) date: Option<Timestamp>,
+    /// The first line of the commit's message, or nothing.
+    #[serde(default)]
+    pub subject: String,
+    /// The name of the commit's author, or nothing.
+    #[serde(default)]
+    pub author: String,
+}
+
+/// Where a revision's files came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RevisionKind {
+    #[default]
+    Commit,
+    /// A tree that is in no commit. Its id ends in a digest of the edits.
+    Edited { base: String, why: Edit },
+    /// The fingerprint tells apart two programs that had the same name.
+    Prebuilt { fingerprint: String },
+    /// A folder that is in no repository, under the label that it had at the time.
+    Folder,
+    /// A name in an imported file, which no repository knew.
+    Imported,
+}
+
+/// Why a tree differs from its commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Edit {
+    Worktree,
+    Revert,
+}
+
+impl RevisionInfo {
+    /// `base` with edits, which `digest` names and `what` describes.
+    pub(crate) fn edited(base: &Self, why: Edit, digest: &str, what: &str) -> Self {
+        let prefix = match why {
+            Edit::Worktree => "worktree",
+            Edit::Revert => "revert",
+        };
+        Self {
+            id: format!("{prefix}-{digest:.12}"),
+            kind: RevisionKind::Edited { base: base.id.clone(), why },
+            position: base.position + 1,
+            subject: format!("{} with {what}", base.short()),
+            ..Self::default()
+        }
+    }
+
+    /// The first nine digits of a hash, or any other name whole.
+    pub fn short(&self) -> &str {
+        short(&self.id)
+    }
+
+    pub(crate) fn is_edited(&self) -> bool {
+        matches!(self.kind, RevisionKind::Edited { .. })
+    }
+
+    /// Whether both name the same files. Importing a commit may have left out its date and subject.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        match (&self.kind, &other.kind) {
+            (RevisionKind::Prebuilt { fingerprint: own }, RevisionKind::Prebuilt { fingerprint }) => {
+                self.id == other.id && own == fingerprint
+            }
+            _ => self.id == other.id,
+        }
+    }
+
+    /// The number that a squashed or merged pull request leaves in the subject.
+    pub(crate) fn pull_request(&self) -> Option<u64> {
+        let digits = match self.subject.strip_prefix("Merge pull request #") {
+            Some(rest) => rest.split(' ').next()?,
+            None => self.subject.trim_end().strip_suffix(')')?.rsplit_once("(#")?.1,
+        };
+        digits.parse().ok()
+    }
+}
+
+impl fmt::Display for RevisionInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(format!("{} {}", self.short(), self.subject).trim_end())
+    }
+}
+
+/// Abbreviates a hash and leaves any other name whole.
+pub fn short(id: &str) -> &str {
+    let is_hash = id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_hash { &id[..9] } else { id }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pull_request_is_the_last_number_of_a_squash_or_the_first_of_a_merge() {
+        let number = |subject: &str| RevisionInfo { subject: subject.into(), ..Default::default() }.pull_request();
+        assert_eq!(number("Revert \"x (#12)\" (#454)"), Some(454));
+        assert_eq!(number("Merge pull request #7 from a/b"), Some(7));
+        assert_eq!(number("Fix #12 (again)"), None);
+    }
+}

@@ -1,0 +1,190 @@
+//! One attempt to build and run, with all that produced it.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::metric::{Metrics, Quirk};
+use super::revision::RevisionInfo;
+use super::setup::Setup;
+
+/// How an attempt to build and run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Status {
+    /// It ran and gave figures.
+    Ok,
+    /// The revision does not build.
+    BuildFailed,
+    /// The program crashed, or exited with an error.
+    RunFailed,
+    /// The program was stopped at its time limit.
+    Timeout,
+    /// The program exited with 0 but gave no figures.
+    NoTimings,
+    /// There is no model that the revision reads.
+    NoModel,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Names one call of llamatrack. Only its runs met the machine in one state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct InvocationId(pub u64);
+
+/// Names the two runs of one duel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DuelId(pub u64);
+
+/// Tools such as jq read a number as a double, which holds this many bits.
+const ID_BITS: usize = 52;
+
+fn id_from(digest: &str) -> u64 {
+    digest.get(..ID_BITS / 4).and_then(|digits| u64::from_str_radix(digits, 16).ok()).unwrap_or_default()
+}
+
+impl InvocationId {
+    pub fn random() -> Self {
+        Self(fastrand::u64(..1 << ID_BITS))
+    }
+
+    pub fn from_digest(digest: &str) -> Self {
+        Self(id_from(digest))
+    }
+}
+
+impl DuelId {
+    pub fn from_digest(digest: &str) -> Self {
+        Self(id_from(digest))
+    }
+}
+
+/// Why a run was made, which decides what its figures may be used for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// It fills caches before a build's first duel, and its figures count nowhere.
+    WarmUp,
+    /// It measures a revision of the swept line.
+    #[default]
+    Sweep,
+    /// It measures a swept revision again, to tie this invocation to an earlier one.
+    Reference,
+    /// It is one side of a duel.
+    Duel(DuelId),
+    /// It is one side of a duel between builds whose code was moved in memory.
+    LayoutCheck(DuelId),
+    /// It shows whether a revision works, or what text it makes.
+    Trial,
+    /// It was read from a file that another program wrote.
+    Imported,
+}
+
+/// The outcome of one attempt to build and run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    #[serde(default)]
+    pub invocation: InvocationId,
+    #[serde(default)]
+    pub purpose: Purpose,
+    /// A digest of the program that ran.
+    #[serde(rename = "code", default, skip_serializing_if = "Option::is_none")]
+    pub artifact: Option<String>,
+    pub time: Timestamp,
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "Metrics::is_empty")]
+    pub metrics: Metrics,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub note: String,
+    /// Relative to the results folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
+    /// The limit that was hit, in seconds. A longer one earns another try.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit_s: Option<f64>,
+    /// The user's command exited with 125, which asks to leave this revision out, as in `git bisect run`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_skip: bool,
+    /// It was made with `--fresh`, so the row's runs from earlier invocations no longer count.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_fresh: bool,
+    /// The revision with identical code whose run this repeats.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub same_as: Option<String>,
+    /// Names a run that came from a file, so that it is stored once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported: Option<String>,
+    /// The text that it made, for `--metric output`; of a long one, its start and a digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
+    /// Milliseconds from the start, and RSS in KB. Kept for one run of each row.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rss_trace: Vec<[u64; 2]>,
+}
+
+impl Sample {
+    pub fn new(status: Status, note: impl Into<String>) -> Self {
+        Self {
+            invocation: InvocationId::default(),
+            purpose: Purpose::default(),
+            artifact: None,
+            time: Timestamp::now(),
+            status,
+            metrics: Metrics::new(),
+            note: note.into(),
+            log: None,
+            limit_s: None,
+            is_skip: false,
+            is_fresh: false,
+            same_as: None,
+            imported: None,
+            output: None,
+            rss_trace: Vec::new(),
+        }
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.status == Status::Ok
+    }
+
+    /// Whether another try would fail the same way, or cost another full time limit.
+    pub fn is_lasting_failure(&self) -> bool {
+        self.is_skip || matches!(self.status, Status::BuildFailed | Status::Timeout | Status::NoModel)
+    }
+
+    /// Whether `--fresh` has put this run in the place of an `earlier` one. Only a sweep's runs replace a sweep's.
+    pub fn supersedes(&self, earlier: &Self) -> bool {
+        let keeps_the_line = self.purpose == Purpose::Sweep || earlier.purpose != Purpose::Sweep;
+        self.is_fresh && self.invocation != earlier.invocation && earlier.time < self.time && keeps_the_line
+    }
+
+    /// Whether it is one of its row's runs. The others are stored, but enter no median and no count.
+    pub fn counts_in_row(&self) -> bool {
+        match self.purpose {
+            Purpose::Sweep | Purpose::Duel(_) | Purpose::Trial | Purpose::Imported => true,
+            // A revision whose only run was a failed warm-up must still show as failed.
+            Purpose::WarmUp => !self.is_ok(),
+            Purpose::Reference | Purpose::LayoutCheck(_) => false,
+        }
+    }
+}
+
+/// One line of the journal: a sample, and what was measured in which setup.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Run {
+    #[serde(rename = "commit")]
+    pub revision: RevisionInfo,
+    /// The cell's name.
+    pub workload: String,
+    pub setup: Setup,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub quirks: Vec<Quirk>,
+    #[serde(flatten)]
+    pub sample: Sample,
+}

@@ -1,0 +1,40 @@
+//! How figures, names and columns are written in every kind of report.
+
+use comfy_table::{CellAlignment, Table};
+
+use crate::record::Row;
+use crate::record::metric::by_importance;
+
+/// The few of a row's medians that say most, each with its name.
+pub fn headline_figures(row: &Row) -> Vec<String> {
+    let mut names: Vec<(usize, &str)> = row.metric_names().into_iter().map(by_importance).collect();
+    names.sort_unstable();
+    names.into_iter().take(3).filter_map(|(_, name)| Some(format!("{name} {}", figure(row.median(name)?)))).collect()
+}
+
+/// Names a row by its commit and, if `rows` have several, by its cell.
+pub fn names(rows: &[&Row]) -> impl Fn(&Row) -> String + use<> {
+    let is_suite = rows.iter().any(|row| row.workload != rows[0].workload);
+    move |row| {
+        if is_suite { format!("{} {}", row.revision.short(), row.workload) } else { row.revision.short().to_owned() }
+    }
+}
+
+/// About four significant digits.
+pub fn figure(value: f64) -> String {
+    let decimals = if value == 0.0 { 0.0 } else { (3.0 - value.abs().log10().floor()).clamp(0.0, 9.0) };
+    format!("{value:.*}", decimals as usize)
+}
+
+/// Aligned columns with no rules. Those at `numeric` are aligned right.
+pub fn columns(rows: impl IntoIterator<Item = Vec<String>>, numeric: &[usize]) -> String {
+    let mut table = Table::new();
+    table.load_style(comfy_table::presets::NOTHING).add_rows(rows);
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((2, 0));
+        if numeric.contains(&index) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}

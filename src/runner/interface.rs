@@ -1,0 +1,77 @@
+//! What every kind of runner must do.
+
+use std::any::Any;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::inputs::{Inputs, Mentioned};
+use crate::artifact::{Artifact, ModelChoice};
+use crate::process::{Finished, Job};
+use crate::record::{MachineId, Metrics};
+use crate::sensors::Sensors;
+
+/// How much of the machine is needed. This holds among llamatracks too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// Builds share it with each other.
+    Shared,
+    /// A measured run has it alone.
+    Alone,
+}
+
+/// An artifact as its build left it, in a place where a run may write.
+pub struct Staged {
+    /// The revision's tree.
+    pub root: PathBuf,
+    pub program: Option<PathBuf>,
+    /// Where a prebuilt program's shared libraries are.
+    pub library_dirs: Vec<PathBuf>,
+    pub model: Option<PathBuf>,
+    /// An empty folder that goes after the run.
+    pub scratch: PathBuf,
+}
+
+/// All that was seen of one measured job.
+pub struct Observed {
+    pub finished: Finished,
+    /// The figures of the process and of the sensors.
+    pub metrics: Metrics,
+    /// Milliseconds from the start, and RSS in KB.
+    pub rss_trace: Vec<[u64; 2]>,
+    /// Why a sensor gave nothing.
+    pub hints: Vec<String>,
+}
+
+/// Starts jobs on one machine and watches them.
+pub trait Runner {
+    /// How many cores a run may use if the user has not said.
+    fn free_cores(&self) -> usize;
+
+    /// The machine as a command with these mentions meets it, and the files there that the command reads.
+    fn survey(&self, mentioned: &Mentioned) -> Result<(MachineId, Inputs)>;
+
+    /// Waits for the machine, calling `on_wait` now and then. It is held until the value is dropped.
+    fn reserve(&self, access: Access, on_wait: &dyn Fn()) -> Result<Box<dyn Any>>;
+
+    /// Calls `run` with the artifact staged, and again if its files were lost meanwhile.
+    /// It returns a hint if an earlier run had changed the artifact's files.
+    fn stage(
+        &self,
+        artifact: &Artifact,
+        model: &ModelChoice,
+        run: &mut dyn FnMut(&Staged) -> Result<()>,
+    ) -> Result<Option<String>>;
+
+    /// A loopback port that nothing listens on.
+    fn free_port(&self) -> Result<u16>;
+
+    /// Runs a job that is not measured, such as a call for `--help`.
+    fn query(&self, job: &Job) -> Result<Finished>;
+
+    /// Runs a job to its end, or until `is_wanted` answers false.
+    fn measure(&self, staged: &Staged, job: &Job, sensors: &Sensors, is_wanted: &dyn Fn() -> bool) -> Result<Observed>;
+
+    /// Waits until a failed job can be blamed on its revision rather than on a signal that was meant for us too.
+    fn settle_after_failure(&self) -> Result<()>;
+}

@@ -1,0 +1,105 @@
+//! The runner for this machine.
+
+use std::any::Any;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::inputs::{self, Inputs, Mentioned};
+use super::interface::{Access, Observed, Runner, Staged};
+use super::variables;
+use crate::artifact::{Artifact, LocalProvider, ModelChoice};
+use crate::plan::Plan;
+use crate::process::{Cores, Finished, Job};
+use crate::record::metric::{CPU_S, PEAK_RSS_KB, WALL_S};
+use crate::record::{MachineId, digest};
+use crate::sensors::{Sensors, TreeMemory};
+
+struct LocalRunner {
+    /// It owns the cache, in which artifacts are staged and the machine's lock is kept.
+    provider: Arc<LocalProvider>,
+    cache_dir: PathBuf,
+    pin: Option<Cores>,
+}
+
+/// The runner that `plan` asks for.
+pub fn open(plan: &Plan, provider: Arc<LocalProvider>) -> Result<Box<dyn Runner>> {
+    Ok(Box::new(LocalRunner { provider, cache_dir: plan.cache_dir()?, pin: plan.pin.clone() }))
+}
+
+impl Runner for LocalRunner {
+    /// llama.cpp's worker threads spin, so one core is left for everything else.
+    fn free_cores(&self) -> usize {
+        self.pin.as_ref().map_or(self.provider.machine.cores - 1, |cores| cores.0.len())
+    }
+
+    fn survey(&self, mentioned: &Mentioned) -> Result<(MachineId, Inputs)> {
+        let machine = MachineId {
+            variables: variables::inherited(mentioned),
+            programs: inputs::programs(mentioned),
+            ..self.provider.machine.id.clone()
+        };
+        Ok((machine, Inputs::read(mentioned, &self.cache_dir)))
+    }
+
+    fn reserve(&self, access: Access, on_wait: &dyn Fn()) -> Result<Box<dyn Any>> {
+        let name = format!("machine-{}", digest([&self.provider.machine.id.host]));
+        let cache = &self.provider.builder()?.site.cache;
+        Ok(Box::new(cache.lock_or_say(&name, access == Access::Alone, on_wait)?))
+    }
+
+    fn stage(
+        &self,
+        artifact: &Artifact,
+        model: &ModelChoice,
+        run: &mut dyn FnMut(&Staged) -> Result<()>,
+    ) -> Result<Option<String>> {
+        let builder = self.provider.builder()?;
+        let restored = builder.with_pristine(artifact, || {
+            let scratch = tempfile::tempdir_in(builder.site.cache.scratch())?;
+            run(&Staged {
+                root: artifact.root.clone(),
+                program: artifact.binary.clone(),
+                library_dirs: artifact.library_dirs.clone(),
+                model: model.file(&builder.site.cache)?,
+                scratch: scratch.path().to_owned(),
+            })
+        })?;
+        Ok(restored.hint())
+    }
+
+    fn free_port(&self) -> Result<u16> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("there is no free port on 127.0.0.1")?;
+        Ok(listener.local_addr()?.port())
+    }
+
+    fn query(&self, job: &Job) -> Result<Finished> {
+        job.run(&self.provider.supervisor)
+    }
+
+    fn measure(&self, staged: &Staged, job: &Job, sensors: &Sensors, is_wanted: &dyn Fn() -> bool) -> Result<Observed> {
+        let supervisor = &self.provider.supervisor;
+        let mut job = job.clone();
+        job.pin(self.pin.as_ref());
+        let mut sensors = sensors.watch(&staged.root, supervisor);
+        let mut memory = TreeMemory::new();
+        let finished = job.run_watched(supervisor, |pid| {
+            memory.sample(pid);
+            sensors.sample();
+            is_wanted()
+        })?;
+        let usage = finished.usage;
+        let (mut metrics, hints) = sensors.finish(usage.wall.as_secs_f64());
+        // The kernel's peak is exact but of one process; the samples add processes up.
+        metrics.insert(PEAK_RSS_KB.to_owned(), usage.peak_rss_kb.max(memory.peak_kb()) as f64);
+        metrics.insert(CPU_S.to_owned(), usage.cpu.as_micros() as f64 / 1e6);
+        metrics.insert(WALL_S.to_owned(), usage.wall.as_micros() as f64 / 1e6);
+        Ok(Observed { finished, metrics, rss_trace: memory.into_trace(), hints })
+    }
+
+    fn settle_after_failure(&self) -> Result<()> {
+        Ok(self.provider.supervisor.cancel.check_after_failure()?)
+    }
+}

@@ -1,0 +1,82 @@
+//! The lines of the journal, and how they are read back.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::record::metric::Metric;
+use crate::record::verdict::Finding;
+use crate::record::{Quirk, RevisionInfo, Run, Sample, Setup, Swept};
+
+pub const FORMAT: u64 = 2;
+
+/// One line of a journal file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Line {
+    /// The first line, which gives the format.
+    LlamatrackJournal(u64),
+    /// It is read by a [`Decoder`].
+    #[serde(skip_deserializing)]
+    Run(Box<Run>),
+    Finding(Box<Finding>),
+    /// The repository's web address.
+    Origin(String),
+    /// A metric with a unit or a direction that its name does not show.
+    Metric {
+        workload: String,
+        metric: Metric,
+    },
+    Swept(Box<Swept>),
+}
+
+/// A run's line, with its setup left as text.
+#[derive(Deserialize)]
+struct RunLine<'a> {
+    #[serde(borrow)]
+    run: RawRun<'a>,
+}
+
+#[derive(Deserialize)]
+struct RawRun<'a> {
+    commit: RevisionInfo,
+    workload: String,
+    #[serde(borrow)]
+    setup: &'a RawValue,
+    #[serde(default)]
+    quirks: Vec<Quirk>,
+    #[serde(flatten)]
+    sample: Sample,
+}
+
+/// Reads lines of the current format. Thousands of runs share a few setups, so each is decoded once.
+#[derive(Default)]
+pub struct Decoder {
+    setups: HashMap<String, Setup>,
+}
+
+/// Whether `text` is the line of a run, in any format.
+pub fn is_run(text: &[u8]) -> bool {
+    text.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\"run\""))
+}
+
+impl Decoder {
+    pub fn decode(&mut self, text: &[u8]) -> serde_json::Result<Line> {
+        if !is_run(text) {
+            return serde_json::from_slice(text);
+        }
+        let RawRun { commit, workload, setup, quirks, sample } = serde_json::from_slice::<RunLine<'_>>(text)?.run;
+        let setup = self.setup(setup, |text| serde_json::from_str(text))?;
+        Ok(Line::Run(Box::new(Run { revision: commit, workload, setup, quirks, sample })))
+    }
+
+    /// The setup that `raw` spells, which `read` is asked for the first time.
+    pub fn setup(&mut self, raw: &RawValue, read: fn(&str) -> serde_json::Result<Setup>) -> serde_json::Result<Setup> {
+        if let Some(setup) = self.setups.get(raw.get()) {
+            return Ok(setup.clone());
+        }
+        let setup = read(raw.get())?;
+        self.setups.insert(raw.get().to_owned(), setup.clone());
+        Ok(setup)
+    }
+}

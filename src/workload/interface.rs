@@ -1,0 +1,104 @@
+//! What every workload must say.
+
+use anyhow::Result;
+
+use super::command_line::CommandLine;
+use crate::llama::era::Era;
+use crate::llama::flags::Help;
+use crate::plan::CellPlan;
+use crate::process::Job;
+use crate::record::{Metrics, Quirk, Status};
+use crate::runner::Staged;
+
+/// A command, and how to read what comes of it. It starts nothing itself, so the engine decides how runs are paired.
+pub trait Workload: Sync {
+    fn command_line(&self) -> &CommandLine;
+
+    /// The metric that it is judged by unless the user names another.
+    fn usual_metric(&self) -> &'static str;
+
+    /// The metrics that it adds to those of any process.
+    fn metrics(&self) -> Vec<&'static str>;
+
+    /// Whether a run can give `metric`, for a workload whose metrics cannot all be listed.
+    fn gives(&self, metric: &str) -> bool {
+        self.metrics().contains(&metric)
+    }
+
+    /// What shapes a run besides its command line, in words, for the setup.
+    fn conditions(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn job(&self, program: &Program<'_>) -> Result<Job> {
+        self.command_line().job(program.staged, program.era, program.help)
+    }
+
+    /// Whether the job runs until `drive` is done with it, on a port of its own.
+    fn is_server(&self) -> bool {
+        false
+    }
+
+    /// Sends a server its requests.
+    fn drive(&self, _port: u16, _is_alive: &dyn Fn() -> bool) -> Result<Driven> {
+        Ok(None)
+    }
+
+    /// Reads the output of a run that ended well.
+    fn read(&self, era: &Era, output: &str) -> Reading;
+
+    /// Whether a run with no figures may only have lost its last lines, and should be made again.
+    fn may_lose_output(&self, _era: &Era) -> bool {
+        false
+    }
+}
+
+/// A built-in workload, as the table of kinds lists it.
+pub struct Kind {
+    /// The first is its own name.
+    pub names: &'static [&'static str],
+    /// Whether the user's own command may stand in for llama.cpp's program.
+    pub takes_run_command: bool,
+    /// Makes the workload from a cell's settings and its number of threads.
+    pub open: fn(&CellPlan, usize) -> Box<dyn Workload>,
+}
+
+/// A build that is ready to run, and what is known of it.
+pub struct Program<'a> {
+    pub staged: &'a Staged,
+    pub era: &'a Era,
+    /// What its `--help` says, where the command line has to be respelled.
+    pub help: Option<&'a Help>,
+    /// The loopback port that a server is to listen on.
+    pub port: Option<u16>,
+}
+
+/// What a workload made of a run.
+#[derive(Default)]
+pub struct Reading {
+    pub metrics: Metrics,
+    /// The output lacks the figures that make a run count.
+    pub is_incomplete: bool,
+    pub notes: Vec<String>,
+    /// How many tokens were generated.
+    pub tokens: Option<f64>,
+    /// The text that was made, where that is not the standard output.
+    pub text: Option<String>,
+    /// What the timing lines mean, where their wording shows it.
+    pub quirks: Option<Vec<Quirk>>,
+}
+
+/// What came of a server's requests, or `None` if there is no server or it ended before it was ready.
+pub type Driven = Option<Result<Reading, RunFailure>>;
+
+/// Why a run gave no figures.
+pub struct RunFailure {
+    pub status: Status,
+    pub note: String,
+}
+
+impl RunFailure {
+    pub fn new(status: Status, note: impl Into<String>) -> Self {
+        Self { status, note: note.into() }
+    }
+}

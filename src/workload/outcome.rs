@@ -1,0 +1,160 @@
+//! Turns all that was seen of one run into its sample. The rules here hold for every workload.
+
+use std::time::SystemTime;
+
+use super::interface::{Driven, Reading, RunFailure, Workload};
+use crate::llama::era::Era;
+use crate::llama::{flags, log};
+use crate::plan::CellPlan;
+use crate::process::{Exit, Finished, Job};
+use crate::record::metric::{ENERGY_J, ENERGY_J_PER_TOKEN, TOKENS};
+use crate::record::{Quirk, Sample, Status, clipped, digest, one_line};
+use crate::runner::Observed;
+
+const MOST_OUTPUT_BYTES: usize = 4096;
+/// With this, a user's command asks to leave its revision out, as in `git bisect run`.
+const SKIP: Exit = Exit::Code(125);
+
+/// A run that is about to start.
+pub struct Attempt<'a> {
+    workload: &'a dyn Workload,
+    plan: &'a CellPlan,
+    era: &'a Era,
+    job: &'a Job,
+    /// For each of the user's patterns, when its file was last written before the run.
+    written: Vec<Option<SystemTime>>,
+}
+
+/// A run as it is to be stored.
+pub struct Measured {
+    pub sample: Sample,
+    /// What its timing lines mean.
+    pub quirks: Vec<Quirk>,
+    pub transcript: String,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn begin(workload: &'a dyn Workload, plan: &'a CellPlan, era: &'a Era, job: &'a Job) -> Self {
+        let written = plan.patterns.iter().map(|pattern| pattern.written(&job.dir)).collect();
+        Self { workload, plan, era, job, written }
+    }
+
+    pub fn conclude(self, observed: Observed, driven: Driven) -> Measured {
+        let Observed { finished, metrics, rss_trace, .. } = observed;
+        let transcript = finished.transcript(self.job);
+        let reading = match self.read(&finished, driven) {
+            Ok(reading) => reading,
+            Err(RunFailure { status, note }) => {
+                let sample = Sample {
+                    limit_s: (status == Status::Timeout).then_some(self.job.timeout.as_secs_f64()),
+                    is_skip: finished.exit == SKIP && self.plan.run_command.is_some(),
+                    ..Sample::new(status, note)
+                };
+                return Measured { sample, quirks: self.era.quirks.clone(), transcript };
+            }
+        };
+        let mut sample = Sample { metrics, rss_trace, ..Sample::new(Status::Ok, reading.notes.join("; ")) };
+        sample.metrics.extend(reading.metrics);
+        let tokens = sample.metrics.get(TOKENS).copied().or(reading.tokens).filter(|tokens| *tokens > 0.0);
+        if let (Some(joules), Some(tokens)) = (sample.metrics.get(ENERGY_J), tokens) {
+            sample.metrics.insert(ENERGY_J_PER_TOKEN.to_owned(), joules / tokens);
+        }
+        if self.plan.keeps_output() {
+            sample.output = Some(abridged(reading.text.unwrap_or_else(|| finished.stdout.text()).trim()));
+        }
+        Measured { sample, quirks: reading.quirks.unwrap_or(self.era.quirks.clone()), transcript }
+    }
+
+    fn read(&self, finished: &Finished, driven: Driven) -> Result<Reading, RunFailure> {
+        self.check_exit(finished, driven.is_some())?;
+        let output = finished.text();
+        let mut reading = driven.unwrap_or_else(|| Ok(self.workload.read(self.era, &output)))?;
+        if reading.is_incomplete {
+            // The first commits exit with 0 after refusing a flag.
+            self.check_flags(&output)?;
+            if self.plan.patterns.is_empty() {
+                let note = format!("exited with 0 but printed no timings{}", last_words(finished));
+                return Err(RunFailure::new(Status::NoTimings, note));
+            }
+        }
+        self.check_backend(&output)?;
+        self.apply_patterns(finished, &output, &mut reading)?;
+        Ok(reading)
+    }
+
+    fn check_exit(&self, finished: &Finished, was_ready: bool) -> Result<(), RunFailure> {
+        let is_server = self.workload.is_server();
+        match &finished.exit {
+            Exit::Stopped => Ok(()),
+            Exit::Code(0) if !is_server => Ok(()),
+            Exit::TimedOut => {
+                let what = if is_server && !was_ready { "answer on $LLAMATRACK_PORT" } else { "finish" };
+                let limit = self.job.timeout.as_secs_f64();
+                let note = format!("did not {what} in {limit} s; if it is only slow, raise --timeout");
+                Err(RunFailure::new(Status::Timeout, note))
+            }
+            exit => {
+                self.check_flags(&finished.text())?;
+                let who = if is_server { "the server died: " } else { "" };
+                Err(RunFailure::new(Status::RunFailed, format!("{who}{exit}{}", last_words(finished))))
+            }
+        }
+    }
+
+    fn check_flags(&self, output: &str) -> Result<(), RunFailure> {
+        match flags::refused(output) {
+            Some(flag) if self.plan.run_command.is_none() => {
+                Err(RunFailure::new(Status::RunFailed, format!("this commit does not accept {flag}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_backend(&self, output: &str) -> Result<(), RunFailure> {
+        match self.plan.build.backend {
+            Some(backend) if self.plan.run_command.is_none() && !backend.was_used(output) => {
+                let note = format!("it ran on the CPU: its output shows no use of {backend}");
+                Err(RunFailure::new(Status::RunFailed, note))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Adds the user's own metrics. With patterns but no figure from any, the run has no timings.
+    fn apply_patterns(&self, finished: &Finished, output: &str, reading: &mut Reading) -> Result<(), RunFailure> {
+        let patterns = &self.plan.patterns;
+        let mut found = 0;
+        for (pattern, written) in patterns.iter().zip(&self.written) {
+            match pattern.read(output, &self.job.dir, *written) {
+                Ok(figure) => {
+                    reading.notes.extend(figure.warning);
+                    reading.metrics.insert(pattern.metric.name.clone(), figure.value);
+                    found += 1;
+                }
+                Err(why) => reading.notes.push(why),
+            }
+        }
+        if found == 0 && !patterns.is_empty() {
+            return Err(RunFailure::new(Status::NoTimings, reading.notes.join("; ") + &last_words(finished)));
+        }
+        let was_cut = finished.stdout.was_cut() || finished.stderr.was_cut();
+        if was_cut && patterns.iter().any(|pattern| pattern.file.is_none()) {
+            reading.notes.push("output over 4 MiB: only its first and last 2 MiB were searched".into());
+        }
+        Ok(())
+    }
+}
+
+/// Equal only for equal texts, but never long.
+fn abridged(text: &str) -> String {
+    let start = &text[..text.floor_char_boundary(MOST_OUTPUT_BYTES)];
+    if start == text { text.to_owned() } else { format!("{start}… [digest {}]", digest([text])) }
+}
+
+/// The last line of output, to follow a note. ggml prints a backtrace after a failed assertion, which says less.
+fn last_words(finished: &Finished) -> String {
+    let text = format!("{}\n{}", finished.stdout.excerpt(), finished.stderr.excerpt());
+    let assertion = text.lines().rfind(|line| log::is_failed_assertion(line));
+    let line = assertion.into_iter().chain(text.lines().rev()).map(one_line).find(|line| !line.is_empty());
+    line.map(|line| format!("; last output: {}", clipped(&line, 160))).unwrap_or_default()
+}
