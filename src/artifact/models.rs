@@ -10,8 +10,9 @@ use crate::files::fingerprint;
 use crate::llama::era::Era;
 use crate::llama::model::{self, Model, Shape};
 use crate::llama::paths::SCRIPT_MODELS;
+use crate::llama::split;
 use crate::process::platform::replace_file;
-use crate::record::{Container, ModelId};
+use crate::record::{Container, ModelId, digest};
 
 /// Part of a synthetic model's file name. Raise it when the same shape would give other bytes.
 const SYNTH_VERSION: u32 = 1;
@@ -48,14 +49,22 @@ impl UserModel {
     fn open(path: &Path, warnings: &mut Vec<String>) -> Result<Self> {
         let container = model::container_of(path)?;
         let mut shape = None;
+        let mut further_files = Vec::new();
         if container.is_some() {
             match Model::read(path) {
-                Ok((_, model)) => shape = shape_of(&model),
+                Ok((_, model)) => {
+                    shape = shape_of(&model);
+                    further_files = split::further_files(path, &model)?;
+                }
                 Err(error) => warnings.push(error.to_string()),
             }
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let id = ModelId { name, fingerprint: Some(format!("{:.12}", fingerprint(path)?)), shape };
+        let mut print = fingerprint(path)?;
+        for file in further_files {
+            print = digest([print, fingerprint(&file)?]);
+        }
+        let id = ModelId { name, fingerprint: Some(format!("{print:.12}")), shape };
         Ok(Self { path: std::path::absolute(path)?, container, id })
     }
 

@@ -11,7 +11,7 @@ use crate::llama::Tool;
 use crate::llama::flags::Help;
 use crate::process::{Job, Pause};
 use crate::record::metric::ERROR_RATE;
-use crate::record::{Sample, Status};
+use crate::record::{DeviceUse, Sample, Status};
 use crate::runner::{Observed, Runner, Staged};
 use crate::workload::{Attempt, Driven, Measured, Program};
 
@@ -21,6 +21,9 @@ const ONLY_CHATS: &str = "this llama-cli only chats; put llama-completion beside
 
 /// Runs `built` as its build left it, and again if llamatrack was suspended meanwhile.
 pub fn run(runner: &dyn Runner, events: &Reporter<'_>, target: &Target, built: &Built) -> Result<Measured> {
+    for warning in &target.cell.workload.command_line().warnings {
+        events.warn(warning);
+    }
     let mut tries = 0;
     let measured = loop {
         let mut outcome = None;
@@ -40,11 +43,31 @@ pub fn run(runner: &dyn Runner, events: &Reporter<'_>, target: &Target, built: &
             _ => break measured,
         }
     };
+    if let Some(device) = &measured.sample.device {
+        tell_of_device(events, target, device);
+    }
     let lost_requests = measured.sample.metrics.get(ERROR_RATE).is_some_and(|rate| *rate > 0.0);
     if lost_requests || matches!(measured.sample.status, Status::RunFailed | Status::NoTimings) {
         runner.settle_after_failure()?;
     }
     Ok(measured)
+}
+
+/// Names a device that is in use, and warns if the revisions of one cell do not use the same.
+fn tell_of_device(events: &Reporter<'_>, target: &Target, device: &DeviceUse) {
+    let cell = &target.cell;
+    let (first, first_device) = cell.first_device.get_or_init(|| (target.info().clone(), device.clone()));
+    if !device.is_like(first_device) {
+        let warning = format!(
+            "the revisions do not run on the same back end: {} is on {first_device}, and {} on {device}; \
+             choose one with --backend",
+            first.short(),
+            target.info().short()
+        );
+        events.once(&format!("{} leaves {first_device} for {device}", cell.name), Event::Warning(warning));
+    } else if *device != DeviceUse::cpu() {
+        events.note(format!("{} runs on {first_device}", cell.name));
+    }
 }
 
 fn run_staged(

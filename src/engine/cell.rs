@@ -1,6 +1,6 @@
 //! One cell of a suite, and each revision as that cell will measure it.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -11,8 +11,8 @@ use crate::history::Revision;
 use crate::plan::{CellPlan, Plan, USUAL_THREADS};
 use crate::record::metric::Metric;
 use crate::record::{
-    BuildMethod, Comparable, Conditions, Container, MachineId, ModelId, Pair, RevisionInfo, Row, RunSetup, Setup,
-    SetupValues, comparable,
+    BuildMethod, Comparable, Conditions, Container, DeviceUse, MachineId, ModelId, Pair, RevisionInfo, Row, RunSetup,
+    Setup, SetupValues, comparable,
 };
 use crate::runner::{Inputs, Mentioned, Runner};
 use crate::workload::{self, Workload};
@@ -30,6 +30,8 @@ pub struct Cell {
     pub planner: BuildPlanner,
     pub threads: usize,
     pub(super) inputs: RefCell<Inputs>,
+    /// The first revision whose log showed where it ran.
+    pub(super) first_device: OnceCell<(RevisionInfo, DeviceUse)>,
     run: RunSetup,
     machine: MachineId,
     /// Thousands of revisions share a few setups.
@@ -63,6 +65,7 @@ impl Cell {
             script: plan.run_command.clone(),
             arguments: command_line.arguments_as_passed(),
             variables: plan.variables.clone(),
+            backend: plan.build.backend,
         })?;
 
         let mut conditions = Vec::from_iter(suite.pin.as_ref().map(|cores| format!("on cores {cores}")));
@@ -88,6 +91,7 @@ impl Cell {
             planner,
             threads,
             inputs: RefCell::new(inputs),
+            first_device: OnceCell::new(),
             run,
             machine,
             setups: RefCell::default(),

@@ -1,9 +1,8 @@
-//! How each back end is switched on, and how to see that it was used.
+//! How each back end is switched on.
 
 use std::fmt;
 
 use clap::ValueEnum;
-use regex::Regex;
 
 use super::build_system::BuildSystem;
 use super::probe::Tree;
@@ -24,9 +23,6 @@ impl fmt::Display for Backend {
         f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
-
-/// Printed by a build that has the back end but runs without it.
-const FELL_BACK: &str = r#"offloaded 0/\d+ layers|failed to initialize (CUDA|ROCm)|no usable GPU found|not compiled with GPU offload|[Ff]ound 0 \w+ devices|No devices found"#;
 
 /// A BLAS build says nothing of it when it runs, but it must call this.
 const BLAS_SYMBOL: &str = "cblas_sgemm";
@@ -62,16 +58,9 @@ impl Backend {
         self.switches().iter().any(|switch| text.contains(switch))
     }
 
-    /// What the generator or `llama-bench` prints only when the back end is there.
-    fn evidence(self) -> Option<&'static str> {
-        Some(match self {
-            Self::Cpu | Self::Blas => return None,
-            Self::Cuda => r"found \d+ CUDA devices|using CUDA for GPU|\[cublas\] offloading|\bCUDA0\b|\| CUDA : ",
-            Self::Hip => r"found \d+ ROCm devices|using ROCm for GPU|\bROCm0\b|\| ROCm : ",
-            Self::Metal => r#"ggml_metal_\w*init|\| (Metal|MTL) : |"metal": true|"backends": "[^"]*(Metal|MTL)"#,
-            Self::Vulkan => r"ggml_vulkan: (Using|Found \d)|\bVulkan0\b",
-            Self::Sycl => r"[Ff]ound \d+ SYCL devices|\bSYCL0\b",
-        })
+    /// Whether it computes somewhere else than on the processor.
+    pub fn is_device(self) -> bool {
+        !matches!(self, Self::Cpu | Self::Blas)
     }
 
     /// Its sources, as globs.
@@ -93,7 +82,7 @@ impl Backend {
 
     /// The value for `-ngl`.
     pub fn layers(self) -> &'static str {
-        if self.evidence().is_some() { "99" } else { "0" }
+        if self.is_device() { "99" } else { "0" }
     }
 
     /// Build options as `NAME` or `NAME=VALUE`.
@@ -108,11 +97,6 @@ impl Backend {
         }
         let switch = declared(self.switches()).ok_or(format!("this commit's {system} build has no {self} option"))?;
         Ok(vec![switch.to_owned()])
-    }
-
-    pub fn was_used(self, output: &str) -> bool {
-        let found = |pattern: &str| Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(output));
-        self.evidence().is_none_or(|evidence| found(evidence) && !found(FELL_BACK))
     }
 }
 
@@ -175,19 +159,5 @@ mod tests {
         assert_eq!(make(Blas, "ifdef GGML_OPENBLAS64\nifdef GGML_OPENBLAS\n").unwrap(), "GGML_OPENBLAS");
         assert_eq!(make(Cpu, "\tifndef LLAMA_NO_METAL\n").unwrap(), "LLAMA_NO_METAL");
         assert_eq!(make(Sycl, "ifdef GGML_CUDA\n"), None);
-    }
-
-    #[test]
-    fn a_run_that_fell_back_to_the_cpu_does_not_count() {
-        assert!(
-            Cuda.was_used("ggml_cuda_init: found 2 CUDA devices:\nllm_load_tensors: offloaded 33/33 layers to GPU")
-        );
-        assert!(
-            !Cuda.was_used("ggml_cuda_init: found 2 CUDA devices:\nllm_load_tensors: offloaded 0/33 layers to GPU")
-        );
-        assert!(
-            !Cuda.was_used("ggml_cuda_init: failed to initialize CUDA: no device\nsystem_info: | CUDA : ARCHS = 890")
-        );
-        assert!(!Vulkan.was_used("system_info: n_threads = 1 / 2 | CPU : SSE3 = 1"));
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use super::backend::Backend;
 use super::tool::Tool;
 
 /// Flags that mean the same, with `-` for `_`.
@@ -19,6 +18,27 @@ const SYNONYMS: &[&[&str]] = &[
     &["-np", "--parallel"],
     &["-fa", "--flash-attn"],
     &["-no-cnv", "--no-conversation"],
+    &["-dev", "--device"],
+    &["-ot", "--override-tensor"],
+    &["-lv", "--verbosity", "--log-verbosity"],
+    &["-v", "--verbose", "--log-verbose"],
+    &["-ub", "--ubatch-size"],
+    &["-f", "--file"],
+    &["-d", "--n-depth"],
+    &["-m", "--model"],
+];
+
+/// The variable that stands for each flag that llamatrack may add. A flag would override its variable.
+pub const VARIABLES: &[(&str, &str)] = &[
+    ("-t", "LLAMA_ARG_THREADS"),
+    ("-c", "LLAMA_ARG_CTX_SIZE"),
+    ("-n", "LLAMA_ARG_N_PREDICT"),
+    ("-np", "LLAMA_ARG_N_PARALLEL"),
+    ("-ngl", "LLAMA_ARG_N_GPU_LAYERS"),
+    ("-dev", "LLAMA_ARG_DEVICE"),
+    ("-lv", "LLAMA_ARG_LOG_VERBOSITY"),
+    ("-lv", "LLAMA_LOG_VERBOSITY"),
+    ("--top_k", "LLAMA_ARG_TOP_K"),
 ];
 
 /// Variables through which the environment changes a run.
@@ -42,12 +62,16 @@ pub fn value_of<'a>(arguments: &'a [String], flag: &str) -> Option<&'a str> {
     arguments.windows(2).rev().find(|pair| names.contains(&pair[0])).map(|pair| pair[1].as_str())
 }
 
-/// The `fixed` arguments, less those that `extra` overrides, then `extra`.
-pub fn arguments(fixed: &[(&str, &str)], threads: usize, backend: Option<Backend>, extra: &[String]) -> Vec<String> {
-    let threads = threads.to_string();
-    let layers = backend.map(|backend| ("-ngl", backend.layers()));
-    let defaults = [("-t", threads.as_str())].into_iter().chain(fixed.iter().copied()).chain(layers);
-    overridden(&defaults.flat_map(|(flag, value)| [flag.to_owned(), value.to_owned()]).collect::<Vec<_>>(), extra)
+/// Whether `arguments` hold `flag`, in any spelling.
+pub fn is_given(arguments: &[String], flag: &str) -> bool {
+    spellings(flag).iter().any(|name| arguments.contains(name))
+}
+
+/// `arguments` without `flag` and its values.
+pub fn without(arguments: &[String], flag: &str) -> Vec<String> {
+    let names = spellings(flag);
+    let groups = arguments.chunk_by(|_, next| !is_flag(next));
+    groups.filter(|words| !names.contains(&words[0])).flatten().cloned().collect()
 }
 
 /// `base` without the flags that `extra` gives again, then `extra`. Appending alone would
@@ -61,6 +85,7 @@ pub fn overridden(base: &[String], extra: &[String]) -> Vec<String> {
 /// What a binary's `--help` says that it takes.
 pub struct Help {
     flags: HashSet<String>,
+    variables: HashSet<String>,
     flash_attention_takes_value: bool,
     /// The chat-only `llama-cli`, which never ends on an empty input.
     pub only_chats: bool,
@@ -69,12 +94,38 @@ pub struct Help {
 impl Help {
     pub fn parse(text: &str) -> Self {
         let words = text.split(|c: char| c.is_whitespace() || ",()[]=".contains(c));
+        let variables = words.clone().filter(|word| word.starts_with("LLAMA_")).map(String::from).collect();
         let flags: HashSet<String> = words.filter(|word| is_flag(word)).map(String::from).collect();
         let after_flash = text.split_once("--flash-attn ").map_or("", |(_, rest)| rest);
         Self {
             flash_attention_takes_value: after_flash.starts_with(['[', '(', '<']) || after_flash.starts_with("FA"),
             only_chats: flags.contains("--show-timings"),
             flags,
+            variables,
+        }
+    }
+
+    /// Whether it takes `flag`, in any spelling.
+    pub fn has(&self, flag: &str) -> bool {
+        self.spelling(flag).is_some()
+    }
+
+    pub fn reads(&self, variable: &str) -> bool {
+        self.variables.contains(variable)
+    }
+
+    /// The arguments without which its log would not show where the model is, unless `given` has chosen already.
+    pub fn arguments_for_device_log(&self, tool: Tool, given: &[String]) -> &'static [&'static str] {
+        if is_given(given, "-v") || is_given(given, "-lv") {
+            &[]
+        } else if tool == Tool::BENCH && self.has("-v") {
+            &["-v"]
+        } else if self.has("--no-log-prefix") && self.has("-lv") {
+            // That flag marks the builds with the quiet log. Earlier, level 4 meant a flood of debugging lines,
+            // and for a while afterwards the help still said so.
+            &["-lv", "4"]
+        } else {
+            &[]
         }
     }
 
@@ -141,8 +192,7 @@ mod tests {
 
     #[test]
     fn an_overridden_default_is_not_passed_twice() {
-        let merged =
-            arguments(&[("-p", "512"), ("-n", "128")], 2, Some(Backend::Cuda), &words("--n-prompt 64 --gpu-layers 7"));
+        let merged = overridden(&words("-t 2 -p 512 -n 128 -ngl 99"), &words("--n-prompt 64 --gpu-layers 7"));
         assert_eq!(merged.join(" "), "-t 2 -n 128 --n-prompt 64 --gpu-layers 7");
     }
 

@@ -5,8 +5,10 @@
 pub mod backend;
 pub mod bench_output;
 mod build_system;
+pub mod device;
 pub mod era;
 pub mod flags;
+pub mod load_mode;
 pub mod log;
 pub mod model;
 pub mod paths;
@@ -14,6 +16,7 @@ pub mod probe;
 #[cfg(test)]
 mod real_logs;
 pub mod recipe;
+pub mod split;
 pub mod timings;
 pub mod tool;
 

@@ -148,7 +148,11 @@ impl Differences {
         if old.text_only.is_some() != new.text_only.is_some() {
             return;
         }
-        self.of_text(Part::Machine, "machine", &old.text().machine, &new.text().machine);
+        if old.machine.devices == new.machine.devices {
+            self.of_text(Part::Machine, "machine", &old.text().machine, &new.text().machine);
+        } else {
+            self.of_text(Part::Machine, "device", &old.machine.devices.join("; "), &new.machine.devices.join("; "));
+        }
         self.of_text(Part::Machine, "host", &old.text().host, &new.text().host);
         self.of_entries(Part::Machine, "", &old.machine.variables, &new.machine.variables);
         self.of_entries(Part::Machine, "program", &old.machine.programs, &new.machine.programs);
@@ -202,6 +206,7 @@ mod tests {
         assert_eq!(why(|values| _ = values.run.inputs.insert("/p".into(), "9".into())), ["input /p none to 9"]);
         assert_eq!(why(|values| _ = values.machine.variables.insert("GPU".into(), "".into())), ["GPU none to ''"]);
         assert_eq!(why(|values| values.machine.host = "b".into()), ["host none to b"]);
+        assert_eq!(why(|values| values.machine.devices.push("A (driver 2)".into())), ["device none to A (driver 2)"]);
         assert_eq!(why(|values| values.model = None), ["model a (1) to none"]);
         assert_eq!(why(|values| values.text_only = Some(SetupText::default())).len(), 1);
     }

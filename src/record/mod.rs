@@ -3,6 +3,7 @@
 pub mod cell;
 mod comparable;
 mod container;
+mod device;
 mod digest;
 pub mod metric;
 pub mod number;
@@ -18,6 +19,7 @@ pub mod verdict;
 
 pub use comparable::{Comparable, Conditions, Part, comparable};
 pub use container::Container;
+pub use device::DeviceUse;
 pub use digest::digest;
 pub use metric::{Metrics, Quirk};
 pub use number::tidy;

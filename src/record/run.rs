@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::device::DeviceUse;
 use super::metric::{Metrics, Quirk};
 use super::revision::RevisionInfo;
 use super::setup::Setup;
@@ -123,6 +124,9 @@ pub struct Sample {
     /// The text that it made, for `--metric output`; of a long one, its start and a digest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
+    /// Where the model was computed, if its log showed that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<DeviceUse>,
     /// Milliseconds from the start, and RSS in KB. Kept for one run of each row.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rss_trace: Vec<[u64; 2]>,
@@ -145,6 +149,7 @@ impl Sample {
             same_as: None,
             imported: None,
             output: None,
+            device: None,
             rss_trace: Vec::new(),
         }
     }

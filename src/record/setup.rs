@@ -89,6 +89,9 @@ pub struct MachineId {
     pub memory_gib: u64,
     /// The operating system and the architecture.
     pub system: String,
+    /// Each GPU that a run could use, with its driver.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<String>,
     /// The inherited variables that choose devices and libraries, or that the command mentions.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, String>,
@@ -203,13 +206,14 @@ impl SetupValues {
         if let Some(text) = &self.text_only {
             return text.clone();
         }
-        let MachineId { host, processor, cores, memory_gib, system, variables, .. } = &self.machine;
+        let MachineId { host, processor, cores, memory_gib, system, devices, variables, .. } = &self.machine;
+        let devices: String = devices.iter().map(|device| format!("; {device}")).collect();
         SetupText {
             model: self.model.as_ref().map(ModelId::text).unwrap_or_default(),
             arguments: self.run.text(),
             build: self.build.text(),
             compiler: self.build.tools_text(),
-            machine: format!("{processor}, {cores} cores, {memory_gib} GiB, {system}"),
+            machine: format!("{processor}, {cores} cores, {memory_gib} GiB, {system}{devices}"),
             host: host.clone(),
             environment: joined(assignments(variables)),
         }

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use crate::artifact::cache;
 use crate::artifact::mentions::{self, Mentions};
+use crate::llama::backend::Backend;
 use crate::record::digest;
 
 /// A larger file is known by its size and date.
@@ -22,6 +23,8 @@ pub struct Mentioned {
     pub arguments: Vec<String>,
     /// The variables that were given for the run.
     pub variables: BTreeMap<String, String>,
+    /// The back end that was asked for.
+    pub backend: Option<Backend>,
 }
 
 impl Mentioned {

@@ -11,11 +11,12 @@ use super::inputs::{self, Inputs, Mentioned};
 use super::interface::{Access, Observed, Runner, Staged};
 use super::variables;
 use crate::artifact::{Artifact, LocalProvider, ModelChoice};
+use crate::llama::backend::Backend;
 use crate::plan::Plan;
 use crate::process::{Cores, Finished, Job};
 use crate::record::metric::{CPU_S, PEAK_RSS_KB, WALL_S};
 use crate::record::{MachineId, digest};
-use crate::sensors::{Sensors, TreeMemory};
+use crate::sensors::{Sensors, TreeMemory, devices};
 
 struct LocalRunner {
     /// It owns the cache, in which artifacts are staged and the machine's lock is kept.
@@ -29,6 +30,20 @@ pub fn open(plan: &Plan, provider: Arc<LocalProvider>) -> Result<Box<dyn Runner>
     Ok(Box::new(LocalRunner { provider, cache_dir: plan.cache_dir()?, pin: plan.pin.clone() }))
 }
 
+/// The devices and drivers that could shape a run on the back end that was asked for.
+fn usable_devices(mentioned: &Mentioned) -> Vec<String> {
+    if mentioned.backend.is_some_and(|backend| !backend.is_device()) {
+        return Vec::new();
+    }
+    let value = |name: &&str| mentioned.variables.get(*name).cloned().or_else(|| std::env::var(name).ok());
+    let named_drivers = devices::VULKAN_DRIVER_VARIABLES.iter().find_map(value);
+    let mut found = devices::cards();
+    if mentioned.backend == Some(Backend::Vulkan) || named_drivers.is_some() {
+        found.extend(devices::vulkan_drivers(named_drivers.as_deref()));
+    }
+    found
+}
+
 impl Runner for LocalRunner {
     /// llama.cpp's worker threads spin, so one core is left for everything else.
     fn free_cores(&self) -> usize {
@@ -39,6 +54,7 @@ impl Runner for LocalRunner {
         let machine = MachineId {
             variables: variables::inherited(mentioned),
             programs: inputs::programs(mentioned),
+            devices: usable_devices(mentioned),
             ..self.provider.machine.id.clone()
         };
         Ok((machine, Inputs::read(mentioned, &self.cache_dir)))

@@ -9,6 +9,8 @@ use super::series::Reading;
 use super::sysfs::{numbered, read_number};
 
 const MEMORY: &str = "mem_info_vram_used";
+/// The main memory that is mapped for the card.
+const SHARED_MEMORY: &str = "mem_info_gtt_used";
 /// In microwatts. A card has one or the other.
 const POWER: [&str; 2] = ["power1_average", "power1_input"];
 
@@ -23,6 +25,14 @@ impl Amd {
     }
 }
 
+/// An APU keeps most of a model in main memory. It has no memory chips, and so names no maker of them.
+fn used_bytes(device: &Path) -> Option<f64> {
+    let maker = std::fs::read_to_string(device.join("mem_info_vram_vendor"));
+    let has_own_memory = maker.is_ok_and(|maker| maker.trim() != "unknown");
+    let shared = if has_own_memory { 0.0 } else { read_number(&device.join(SHARED_MEMORY)).unwrap_or_default() };
+    Some(read_number(&device.join(MEMORY)).ok()? + shared)
+}
+
 impl Sensor for Amd {
     fn read(&mut self, time: f64) -> Vec<Reading> {
         let reading = |(number, device): &(u32, PathBuf)| {
@@ -32,7 +42,7 @@ impl Sensor for Amd {
             Reading {
                 time,
                 card: number.to_string(),
-                memory_mb: read_number(&device.join(MEMORY)).ok().map(|bytes| bytes / f64::from(1 << 20)),
+                memory_mb: used_bytes(device).map(|bytes| bytes / f64::from(1 << 20)),
                 power_w: files.find_map(|file| read_number(&file).ok()).map(|microwatts| microwatts / 1e6),
                 ..Reading::default()
             }
@@ -46,7 +56,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn either_power_file_is_read_and_connectors_and_other_makes_are_no_cards() {
+    fn either_power_file_and_an_apus_shared_memory_are_read_and_connectors_are_no_cards() {
         let drm = tempfile::tempdir().unwrap();
         assert!(Amd::open(drm.path()).is_err());
         crate::sensors::sysfs::write_files(
@@ -55,6 +65,9 @@ mod tests {
                 ("card0/device/vendor", "0x8086"),
                 ("card1/device/mem_info_vram_used", "2147483648"),
                 ("card1/device/hwmon/hwmon4/power1_average", "151000000"),
+                ("card1/device/mem_info_vram_vendor", "samsung"),
+                ("card1/device/mem_info_gtt_used", "1048576"),
+                ("card2/device/mem_info_gtt_used", "5242880"),
                 ("card1-DP-1/device/mem_info_vram_used", "1"),
                 ("card2/device/mem_info_vram_used", "1048576"),
                 ("card2/device/hwmon/hwmon5/power1_input", "9500000"),
@@ -64,7 +77,7 @@ mod tests {
         let readings = Amd::open(drm.path()).unwrap().read(0.0);
         assert_eq!(
             readings.iter().map(|each| (each.card.as_str(), each.memory_mb.unwrap(), each.power_w)).collect::<Vec<_>>(),
-            [("1", 2048.0, Some(151.0)), ("2", 1.0, Some(9.5)), ("10", 0.0, None)]
+            [("1", 2048.0, Some(151.0)), ("2", 6.0, Some(9.5)), ("10", 0.0, None)]
         );
     }
 }

@@ -1,6 +1,7 @@
 //! Readings taken from the machine and from a running job.
 
 mod amd;
+pub mod devices;
 mod machine;
 mod memory;
 pub mod monitor;
@@ -20,6 +21,7 @@ use sensor::Sensor;
 use series::{Cards, Series};
 
 use crate::process::Supervisor;
+use crate::record::metric::DEVICE_MEM_MB;
 use crate::record::{Metrics, quoted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -102,6 +104,7 @@ impl Watch<'_> {
 
     /// The figures of a run that took `seconds`, and why any sensor gave none.
     pub fn finish(mut self, seconds: f64) -> (Metrics, Vec<String>) {
+        let has_nvml = self.chosen.drivers.contains(&Driver::Nvml) && self.hints.is_empty();
         let (mut all, now) = (Series::default(), self.started.elapsed().as_secs_f64());
         for (sensor, mut series) in self.open {
             match sensor.finish(now) {
@@ -115,6 +118,9 @@ impl Watch<'_> {
         let metrics = all.metrics(&self.chosen.cards, self.chosen.card_mb, seconds);
         if metrics.is_empty() && self.hints.is_empty() && !self.chosen.is_empty() {
             self.hints.push("the sensors gave no figure for the cards in use; check --devices".into());
+        }
+        if has_nvml && !metrics.is_empty() && !metrics.contains_key(DEVICE_MEM_MB) {
+            self.hints.push("NVML gives no memory figure for this card; --monitor-cmd can supply one".into());
         }
         (metrics, self.hints)
     }

@@ -3,7 +3,9 @@
 use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow, ensure};
+use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 use nvml_wrapper::{Device, Nvml};
 
 use super::sensor::Sensor;
@@ -25,13 +27,32 @@ impl Nvidia {
     }
 }
 
+/// Each card's name and driver, or nothing where there is no NVML.
+pub fn cards() -> Vec<String> {
+    let (Ok(library), Ok(Nvidia(cards))) = (LIBRARY.as_ref(), Nvidia::open()) else { return Vec::new() };
+    let driver = library.sys_driver_version().unwrap_or_default();
+    cards.iter().filter_map(|(.., device)| Some(format!("{} (nvidia {driver})", device.name().ok()?))).collect()
+}
+
+/// A card that shares main memory has no total, but still says what each process holds.
+fn used_bytes(device: &Device<'_>) -> Option<u64> {
+    if let Ok(memory) = device.memory_info() {
+        return Some(memory.used);
+    }
+    let held = |process: &ProcessInfo| match process.used_gpu_memory {
+        UsedGpuMemory::Used(bytes) => Some(bytes),
+        UsedGpuMemory::Unavailable => None,
+    };
+    device.running_compute_processes().ok()?.iter().map(held).sum()
+}
+
 impl Sensor for Nvidia {
     fn read(&mut self, time: f64) -> Vec<Reading> {
         let reading = |(index, uuid, device): &(u32, Option<String>, Device<'_>)| Reading {
             time,
             card: index.to_string(),
             uuid: uuid.clone(),
-            memory_mb: device.memory_info().ok().map(|memory| memory.used as f64 / f64::from(1 << 20)),
+            memory_mb: used_bytes(device).map(|bytes| bytes as f64 / f64::from(1 << 20)),
             memory_share: None,
             power_w: device.power_usage().ok().map(|milliwatts| f64::from(milliwatts) / 1e3),
             energy_j: device.total_energy_consumption().ok().map(|millijoules| millijoules as f64 / 1e3),

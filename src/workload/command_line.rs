@@ -1,13 +1,16 @@
 //! The two ways to start a run: one of llama.cpp's programs, or the user's own command.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::llama::Tool;
+use crate::llama::backend::Backend;
 use crate::llama::era::Era;
 use crate::llama::flags::{self, Help};
+use crate::llama::{Tool, device, load_mode};
 use crate::plan::CellPlan;
 use crate::process::{Job, platform};
 use crate::record::Container;
@@ -15,47 +18,80 @@ use crate::runner::Staged;
 
 const MODEL_VARIABLE: &str = "LLAMATRACK_MODEL";
 const HELP_TIMEOUT: Duration = Duration::from_secs(60);
+/// Names the folder in which today's programs look for `llama.cpp/config.ini`.
+const CONFIG_VARIABLE: &str = if cfg!(windows) { "APPDATA" } else { "XDG_CONFIG_HOME" };
 
 /// What a run starts, before any revision's respelling.
 pub struct CommandLine {
     start: Start,
     pub arguments: Vec<String>,
+    /// What the user should know of settings that do not reach the program.
+    pub warnings: Vec<String>,
+    /// The arguments that the user chose.
+    own_arguments: Vec<String>,
+    variables: BTreeMap<String, String>,
+    backend: Option<Backend>,
     timeout: Duration,
 }
 
 enum Start {
-    /// `has_own_flags` is set if the user chose any of the arguments.
-    Tool { tool: Tool, has_own_flags: bool },
+    Tool(Tool),
     /// It is run by `sh`, in the revision's tree.
     Script(String),
 }
 
 impl CommandLine {
-    /// `tool` with its `fixed` arguments, then those that the cell `implies`, then the user's. Later ones override.
-    pub fn of_tool(tool: Tool, plan: &CellPlan, threads: usize, fixed: &[(&str, &str)], implied: &[String]) -> Self {
-        let chosen = flags::overridden(implied, &plan.arguments);
-        let has_own_flags = !plan.arguments.is_empty() || plan.build.backend.is_some();
+    /// `tool` with its `defaults`, then the arguments that the cell `needs`, then the user's. Later ones override.
+    pub fn of_tool(tool: Tool, plan: &CellPlan, threads: usize, defaults: &[(&str, &str)], needs: &[&str]) -> Self {
+        let variable_for = |flag: &str| {
+            let mut names = flags::VARIABLES.iter().filter(|(known, _)| *known == flag);
+            names.find_map(|(_, name)| plan.variables.get(*name))
+        };
+        let threads = threads.to_string();
+        let mut fixed = vec![("-t", threads.as_str())];
+        fixed.extend(defaults);
+        fixed.extend(plan.build.backend.map(|backend| ("-ngl", backend.layers())));
+
+        let mut arguments = Vec::new();
+        for (flag, value) in fixed {
+            let is_chosen = flag == "-t" && plan.threads.is_some();
+            let value = match variable_for(flag) {
+                Some(users) if !is_chosen => users,
+                _ => value,
+            };
+            arguments.extend([flag.to_owned(), value.to_owned()]);
+        }
+        let needs: Vec<String> = needs.iter().map(ToString::to_string).collect();
+        let arguments = flags::overridden(&flags::overridden(&arguments, &needs), &plan.arguments);
+        Self { warnings: lost_settings(plan, &arguments), ..Self::new(Start::Tool(tool), arguments, plan) }
+    }
+
+    pub fn of_script(script: &str, plan: &CellPlan) -> Self {
+        Self::new(Start::Script(script.to_owned()), plan.arguments.clone(), plan)
+    }
+
+    fn new(start: Start, arguments: Vec<String>, plan: &CellPlan) -> Self {
         Self {
-            start: Start::Tool { tool, has_own_flags },
-            arguments: flags::arguments(fixed, threads, plan.build.backend, &chosen),
+            start,
+            arguments,
+            warnings: Vec::new(),
+            own_arguments: plan.arguments.clone(),
+            variables: plan.variables.clone(),
+            backend: plan.build.backend,
             timeout: plan.timeout,
         }
     }
 
-    pub fn of_script(script: &str, plan: &CellPlan) -> Self {
-        Self { start: Start::Script(script.to_owned()), arguments: plan.arguments.clone(), timeout: plan.timeout }
-    }
-
     pub fn tool(&self) -> Option<Tool> {
         match self.start {
-            Start::Tool { tool, .. } => Some(tool),
+            Start::Tool(tool) => Some(tool),
             Start::Script(_) => None,
         }
     }
 
     pub fn script(&self) -> Option<&str> {
         match &self.start {
-            Start::Tool { .. } => None,
+            Start::Tool(_) => None,
             Start::Script(script) => Some(script),
         }
     }
@@ -66,11 +102,10 @@ impl CommandLine {
 
     /// The job that asks the program which flags it takes, if the arguments may need respelling.
     pub fn help_job(&self, staged: &Staged, era: &Era) -> Result<Option<Job>> {
-        let Start::Tool { tool, has_own_flags } = self.start else { return Ok(None) };
-        // Before GGUF the fixed arguments had one spelling, and a server's few have never changed.
-        let fixed_ones_vary = era.container.is_some_and(Container::is_gguf) && tool != Tool::SERVER;
-        let own_ones_may_vary = era.container.is_some() && has_own_flags;
-        if !fixed_ones_vary && !own_ones_may_vary {
+        let has_own_flags = !self.own_arguments.is_empty() || self.backend.is_some();
+        // Before GGUF the fixed arguments had one spelling.
+        let may_vary = era.container.is_some_and(|container| container.is_gguf() || has_own_flags);
+        if self.tool().is_none() || !may_vary {
             return Ok(None);
         }
         let mut job = program_job(staged, self.timeout.min(HELP_TIMEOUT))?;
@@ -81,7 +116,7 @@ impl CommandLine {
     pub fn job(&self, staged: &Staged, era: &Era, help: Option<&Help>) -> Result<Job> {
         match &self.start {
             Start::Script(script) => Ok(self.script_job(script, staged)),
-            Start::Tool { tool, .. } => self.tool_job(*tool, staged, era, help),
+            Start::Tool(tool) => self.tool_job(*tool, staged, era, help),
         }
     }
 
@@ -104,17 +139,55 @@ impl CommandLine {
             job.command.extend(era.arguments_for(model).iter().map(Into::into));
         }
         let arguments = match help {
-            Some(help) => help.translate(tool, &self.arguments),
+            Some(help) => self.respelled(tool, era, help),
             None => self.arguments.clone(),
         };
         job.command.extend(arguments.iter().map(|word| from_callers_folder(word)));
+        if self.is_for_the_cpu() && !help.is_some_and(|help| help.has("-dev")) {
+            for (name, value) in device::HIDING_VARIABLES {
+                job.set(name, value);
+            }
+        }
         Ok(job)
+    }
+
+    fn is_for_the_cpu(&self) -> bool {
+        self.backend.is_some_and(|backend| !backend.is_device())
+    }
+
+    /// The arguments as one program takes them, with those that choose its device and make it show that.
+    fn respelled(&self, tool: Tool, era: &Era, help: &Help) -> Vec<String> {
+        let mut arguments = self.arguments.clone();
+        let mut chosen = self.arguments.clone();
+        for (flag, variable) in flags::VARIABLES {
+            let Some(value) = self.variables.get(*variable) else { continue };
+            if !help.reads(variable) {
+                continue;
+            }
+            chosen.push((*flag).to_owned());
+            // The program would say that the flag overrides the variable.
+            if flags::value_of(&arguments, flag) == Some(value) {
+                arguments = flags::without(&arguments, flag);
+            }
+        }
+        // The first cuBLAS builds take no layers, and use the card unasked.
+        let is_before_layers = !help.has("-ngl") && !era.container.is_some_and(Container::is_gguf);
+        if is_before_layers && self.backend == Some(Backend::Cuda) && !flags::is_given(&self.own_arguments, "-ngl") {
+            arguments = flags::without(&arguments, "-ngl");
+        }
+        let mut arguments = help.translate(tool, &load_mode::respell(help, tool == Tool::BENCH, &arguments));
+        // With `-ngl 0` alone, a GPU still gets the prompt.
+        if self.is_for_the_cpu() && help.has("-dev") && !flags::is_given(&chosen, "-dev") {
+            arguments.extend(["-dev".into(), "none".into()]);
+        }
+        arguments.extend(help.arguments_for_device_log(tool, &chosen).iter().map(ToString::to_string));
+        arguments
     }
 
     /// The arguments as a run gets them, but for their spelling.
     pub fn arguments_as_passed(&self) -> Vec<String> {
         match self.start {
-            Start::Tool { .. } => {
+            Start::Tool(_) => {
                 self.arguments.iter().map(|word| from_callers_folder(word).to_string_lossy().into_owned()).collect()
             }
             Start::Script(_) => self.arguments.clone(),
@@ -131,15 +204,54 @@ fn from_callers_folder(word: &str) -> OsString {
     }
 }
 
+/// The variables of this process that would change a run.
+fn inherited_settings() -> Vec<String> {
+    let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
+    names.filter(|name| flags::VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))).collect()
+}
+
+/// The user's `config.ini`. Only newer commits read it, so the first of them would be blamed for its effect.
+fn config_file() -> Option<PathBuf> {
+    let named = std::env::var_os(CONFIG_VARIABLE).map(PathBuf::from);
+    let file = named.or_else(|| Some(dirs::home_dir()?.join(".config")))?.join("llama.cpp/config.ini");
+    file.is_file().then_some(file)
+}
+
+/// A sentence for each setting of the user's that a run with `arguments` will not obey.
+fn lost_settings(plan: &CellPlan, arguments: &[String]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (flag, variable) in flags::VARIABLES {
+        if let (Some(passed), Some(value)) = (flags::value_of(arguments, flag), plan.variables.get(*variable))
+            && passed != value
+        {
+            warnings.push(format!("{flag} {passed} overrides {variable}={value}"));
+        }
+    }
+    for name in inherited_settings() {
+        if !plan.variables.contains_key(&name) {
+            warnings.push(format!("{name} is set here, but runs do not inherit it; pass it with --env"));
+        }
+    }
+    if let Some(file) = config_file() {
+        warnings.push(format!(
+            "{} is hidden from the runs, as only newer commits read it; give its settings after `--`",
+            file.display()
+        ));
+    }
+    warnings
+}
+
 fn program_job(staged: &Staged, timeout: Duration) -> Result<Job> {
     let program = staged.program.as_ref().context("the build has no program")?;
     // Some builds write a log file where they run.
     let mut job = Job::new([program], &staged.scratch, timeout);
     job.set("LC_ALL", "C");
-    for (name, _) in std::env::vars_os() {
-        if flags::VARIABLE_PREFIXES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
-            job.unset(name);
-        }
+    for name in inherited_settings() {
+        job.unset(name);
+    }
+    // Drivers read that folder too, so it stays where it holds nothing of llama.cpp's.
+    if config_file().is_some() {
+        job.set(CONFIG_VARIABLE, &staged.scratch);
     }
     if !staged.library_dirs.is_empty() {
         job.prepend(platform::LIBRARY_PATH, &staged.library_dirs)?;

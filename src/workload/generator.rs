@@ -27,8 +27,8 @@ struct Generator(CommandLine);
 
 fn open(plan: &CellPlan, threads: usize) -> Box<dyn Workload> {
     // Unlike a temperature of 0, this is greedy in every era.
-    let implied = if plan.keeps_output() { vec!["--top_k".into(), "1".into()] } else { Vec::new() };
-    Box::new(Generator(CommandLine::of_tool(Tool::GENERATOR, plan, threads, FIXED_ARGUMENTS, &implied)))
+    let needs: &[&str] = if plan.keeps_output() { &["--top_k", "1"] } else { &[] };
+    Box::new(Generator(CommandLine::of_tool(Tool::GENERATOR, plan, threads, FIXED_ARGUMENTS, needs)))
 }
 
 fn is_gguf(era: &Era) -> bool {

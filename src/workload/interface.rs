@@ -7,7 +7,7 @@ use crate::llama::era::Era;
 use crate::llama::flags::Help;
 use crate::plan::CellPlan;
 use crate::process::Job;
-use crate::record::{Metrics, Quirk, Status};
+use crate::record::{DeviceUse, Metrics, Quirk, Status};
 use crate::runner::Staged;
 
 /// A command, and how to read what comes of it. It starts nothing itself, so the engine decides how runs are paired.
@@ -86,6 +86,7 @@ pub struct Reading {
     pub text: Option<String>,
     /// What the timing lines mean, where their wording shows it.
     pub quirks: Option<Vec<Quirk>>,
+    pub device: Option<DeviceUse>,
 }
 
 /// What came of a server's requests, or `None` if there is no server or it ended before it was ready.

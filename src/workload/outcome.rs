@@ -3,12 +3,13 @@
 use std::time::SystemTime;
 
 use super::interface::{Driven, Reading, RunFailure, Workload};
+use crate::llama::device::Placement;
 use crate::llama::era::Era;
 use crate::llama::{flags, log};
 use crate::plan::CellPlan;
 use crate::process::{Exit, Finished, Job};
 use crate::record::metric::{ENERGY_J, ENERGY_J_PER_TOKEN, TOKENS};
-use crate::record::{Quirk, Sample, Status, clipped, digest, one_line};
+use crate::record::{DeviceUse, Quirk, Sample, Status, clipped, digest, one_line};
 use crate::runner::Observed;
 
 const MOST_OUTPUT_BYTES: usize = 4096;
@@ -55,6 +56,7 @@ impl<'a> Attempt<'a> {
         };
         let mut sample = Sample { metrics, rss_trace, ..Sample::new(Status::Ok, reading.notes.join("; ")) };
         sample.metrics.extend(reading.metrics);
+        sample.device = reading.device;
         let tokens = sample.metrics.get(TOKENS).copied().or(reading.tokens).filter(|tokens| *tokens > 0.0);
         if let (Some(joules), Some(tokens)) = (sample.metrics.get(ENERGY_J), tokens) {
             sample.metrics.insert(ENERGY_J_PER_TOKEN.to_owned(), joules / tokens);
@@ -77,7 +79,10 @@ impl<'a> Attempt<'a> {
                 return Err(RunFailure::new(Status::NoTimings, note));
             }
         }
-        self.check_backend(&output)?;
+        reading.device = self.check_device(&output)?;
+        if let Some(file) = log::config_file(&output) {
+            reading.notes.push(format!("it took settings from {file}, which older commits do not read"));
+        }
         self.apply_patterns(finished, &output, &mut reading)?;
         Ok(reading)
     }
@@ -110,13 +115,16 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn check_backend(&self, output: &str) -> Result<(), RunFailure> {
-        match self.plan.build.backend {
-            Some(backend) if self.plan.run_command.is_none() && !backend.was_used(output) => {
-                let note = format!("it ran on the CPU: its output shows no use of {backend}");
-                Err(RunFailure::new(Status::RunFailed, note))
-            }
-            _ => Ok(()),
+    /// Where the model was computed. A run that was not where it was asked to be does not count.
+    fn check_device(&self, output: &str) -> Result<Option<DeviceUse>, RunFailure> {
+        if self.plan.run_command.is_some() {
+            return Ok(None);
+        }
+        let placement = Placement::read(output);
+        let arguments = &self.workload.command_line().arguments;
+        match self.plan.build.backend.and_then(|backend| placement.objection(backend, arguments)) {
+            Some(objection) => Err(RunFailure::new(Status::RunFailed, objection)),
+            None => Ok(placement.device_use()),
         }
     }
 

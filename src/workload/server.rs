@@ -33,20 +33,22 @@ struct Server {
 fn open(plan: &CellPlan, threads: usize) -> Box<dyn Workload> {
     let command_line = match &plan.run_command {
         Some(script) => CommandLine::of_script(script, plan),
-        None => CommandLine::of_tool(Tool::SERVER, plan, threads, &[], &arguments_for(plan.traffic)),
+        None => server_command(plan, threads),
     };
     Box::new(Server { command_line, traffic: plan.traffic, is_greedy: plan.keeps_output(), timeout: plan.timeout })
 }
 
-/// What llama.cpp's server needs to serve `traffic`. Its slots share the context.
-fn arguments_for(traffic: Traffic) -> Vec<String> {
+/// llama.cpp's server, with room for the cell's traffic. Its slots share the context.
+fn server_command(plan: &CellPlan, threads: usize) -> CommandLine {
+    let traffic = &plan.traffic;
     let longest = u64::from(traffic.prompt_words) * MOST_TOKENS_PER_WORD + u64::from(traffic.tokens);
-    let context = longest.max(LEAST_CONTEXT) * u64::from(traffic.streams);
-    let mut arguments = vec!["-c".to_owned(), context.to_string()];
+    let context = (longest.max(LEAST_CONTEXT) * u64::from(traffic.streams)).to_string();
+    let slots = traffic.streams.to_string();
+    let mut defaults = vec![("-c", context.as_str())];
     if traffic.streams > 1 {
-        arguments.extend(["-np".to_owned(), traffic.streams.to_string()]);
+        defaults.push(("-np", &slots));
     }
-    arguments
+    CommandLine::of_tool(Tool::SERVER, plan, threads, &defaults, &[])
 }
 
 impl Workload for Server {

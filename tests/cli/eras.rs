@@ -79,7 +79,7 @@ fn a_silent_cpu_run_is_an_error_and_so_is_a_back_end_that_a_commit_lacks() {
     project.turn(GGUF);
     project.commit(
         "uses it",
-        &[("ggml.h", "#define GGUF_VERSION 3\n#ifdef GPU\n#define ALSO puts(\"found 1 CUDA devices\")\n#endif\n")],
+        &[("ggml.h", "#define GGUF_VERSION 3\n#ifdef GPU\n#define ALSO puts(\"load_tensors: CUDA0 model buffer size = 9.00 MiB\")\n#endif\n")],
     );
     project.run("sweep --synth tiny --runs 1 --backend cuda").says("has no cuda option").says("it ran on the CPU");
     assert_eq!(project.column("status"), ["build-failed", "run-failed", "ok"]);

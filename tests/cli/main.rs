@@ -6,6 +6,7 @@ mod browser;
 mod builds;
 mod compare;
 mod config;
+mod devices;
 mod durability;
 mod eras;
 mod history;

@@ -1,0 +1,236 @@
+//! Reads from a run's log where the model was computed, and holds that against what was asked for.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::backend::Backend;
+use super::flags;
+use crate::record::{DeviceUse, one_line};
+
+/// The start of a device's name in the log, and its back end.
+const DEVICES: &[(&str, &str)] = &[
+    ("CUDA", "cuda"),
+    ("ROCm", "hip"),
+    ("Metal", "metal"),
+    ("MTL", "metal"),
+    ("Vulkan", "vulkan"),
+    ("SYCL", "sycl"),
+    ("OpenCL", "opencl"),
+    ("CANN", "cann"),
+    ("MUSA", "musa"),
+    ("Kompute", "kompute"),
+    ("WebGPU", "webgpu"),
+    ("HTP", "hexagon"),
+    ("RPC", "rpc"),
+];
+
+/// Hides every device from a program that has no `-dev`.
+pub const HIDING_VARIABLES: [(&str, &str); 3] =
+    [("CUDA_VISIBLE_DEVICES", "-1"), ("HIP_VISIBLE_DEVICES", "-1"), ("GGML_VK_VISIBLE_DEVICES", "")];
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+/// From b1843 each buffer is listed with its device. A buffer named `_Host` is main memory.
+static WEIGHTS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"load_tensors: +(\S+) (?:model )?buffer size = +([0-9.,]+)"));
+static COMPUTE: LazyLock<Regex> = LazyLock::new(|| pattern(r": +(\S+) compute buffer size = +([0-9.,]+)"));
+/// Earlier builds say only how many layers went to their one back end.
+static OLD_LAYERS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:offloaded|\[\w+\] offloading) ([0-9]+)[/ ]"));
+static OLD_BACKEND: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"using (\w+) for GPU|found [1-9][0-9]* (\w+) devices|\[(cublas|opencl)\] offloading"));
+static LISTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"[Ff]ound [1-9][0-9]* (\w+) devices|using device (\w+) \("));
+/// `test-backend-ops` has no model. It names each device, and then times operations unless it skips the device.
+static TESTED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)^Backend [0-9]+/[0-9]+:? \(?(\w+)\)?\n  (?:Device description|Backend name)"));
+/// The wordings of a device's description, best first.
+static DESCRIPTIONS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+    [
+        r"using device [A-Za-z]\w* \((.*?)\)(?: \((?:unknown id|[0-9a-f:.]+)\))? - [0-9]+ MiB free",
+        r"Device description: (.+)",
+        r"Device [0-9]+: ([^,\n]+)",
+        r"(?:ggml_vulkan: [0-9]+ =|ggml_vulkan: Using|Vulkan[0-9]+:) ([^|\n]+)\|",
+        r"GPU name: +(.+)",
+    ]
+    .map(pattern)
+});
+
+fn backend_of(device: &str) -> Option<&'static str> {
+    if device.ends_with("_Host") {
+        return None;
+    }
+    let device = if device == "cublas" { "cuda".to_owned() } else { device.to_lowercase() };
+    DEVICES.iter().find(|(start, _)| device.starts_with(&start.to_lowercase())).map(|(_, backend)| *backend)
+}
+
+fn backends_named_by(lines: &Regex, log: &str) -> BTreeSet<&'static str> {
+    let named = |found: regex::Captures<'_>| backend_of(found.iter().skip(1).flatten().next()?.as_str());
+    lines.captures_iter(log).filter_map(named).collect()
+}
+
+/// `--fit` first loads the model on trial, with buffers of size 0.
+fn backends_with_a_buffer(lines: &Regex, log: &str) -> BTreeSet<&'static str> {
+    let is_filled = |found: &regex::Captures<'_>| found[2].contains(|digit| ('1'..='9').contains(&digit));
+    lines.captures_iter(log).filter(is_filled).filter_map(|found| backend_of(&found[1])).collect()
+}
+
+/// What a log shows of the back ends other than the CPU.
+pub struct Placement {
+    /// Those that hold weights.
+    holding: BTreeSet<&'static str>,
+    /// Those that have room to compute in.
+    computing: BTreeSet<&'static str>,
+    /// Those that found a device.
+    listed: BTreeSet<&'static str>,
+    names: Vec<String>,
+    /// The log has the lines that would show a device.
+    is_telling: bool,
+    /// It is from before any layer could be offloaded, and a BLAS library multiplies large matrices.
+    has_only_blas: bool,
+}
+
+impl Placement {
+    pub fn read(log: &str) -> Self {
+        let mut holding = backends_with_a_buffer(&WEIGHTS, log);
+        holding.extend(backends_named_by(&TESTED, log));
+        let mut listed = backends_named_by(&LISTED, log);
+        let has_metal = log.contains("ggml_metal_init");
+        if has_metal {
+            listed.insert("metal");
+        }
+        let old_layers = OLD_LAYERS.captures(log).map(|found| &found[1] != "0");
+        if !WEIGHTS.is_match(log) && !log.contains("failed to initialize") {
+            let old_backends = backends_named_by(&OLD_BACKEND, log);
+            if old_layers == Some(true) {
+                holding.extend(&old_backends);
+            }
+            listed.extend(old_backends);
+            // Metal was then started only to take the whole model.
+            if has_metal && old_layers != Some(false) {
+                holding.insert("metal");
+            }
+        }
+        let described = DESCRIPTIONS.iter().find(|wording| wording.is_match(log));
+        let names: BTreeSet<String> = described
+            .into_iter()
+            .flat_map(|wording| wording.captures_iter(log))
+            .map(|found| one_line(&found[1]))
+            .collect();
+        let has_loaded = log.contains("model_load") || log.contains("load_tensors:") || TESTED.is_match(log);
+        Self {
+            is_telling: has_loaded || !holding.is_empty(),
+            has_only_blas: log.contains("| BLAS = 1") && old_layers.is_none() && !log.contains("load_tensors:"),
+            holding,
+            computing: backends_with_a_buffer(&COMPUTE, log),
+            listed,
+            names: names.into_iter().collect(),
+        }
+    }
+
+    /// Where the model was computed, or `None` if the log does not say.
+    pub fn device_use(&self) -> Option<DeviceUse> {
+        let only_assists = self.holding.is_empty();
+        let backends = if only_assists { &self.computing } else { &self.holding };
+        if backends.is_empty() {
+            return self.is_telling.then(DeviceUse::cpu);
+        }
+        let backend = Vec::from_iter(backends.iter().copied()).join("+");
+        Some(DeviceUse { backend, names: self.names.clone(), only_assists })
+    }
+
+    /// Why a run with these `arguments` does not count as one on `backend`, if it does not.
+    pub fn objection(&self, backend: Backend, arguments: &[String]) -> Option<String> {
+        if !backend.is_device() {
+            let used = self.device_use().filter(|used| *used != DeviceUse::cpu())?;
+            return Some(format!("it was to run on the CPU alone, but its output shows {used}"));
+        }
+        let name = backend.to_string();
+        let is_refused = flags::value_of(arguments, "-dev") == Some("none");
+        let is_at_hand = self.computing.contains(name.as_str()) || self.listed.contains(name.as_str());
+        // Before b542 cuBLAS took no layers, printed nothing of its own, and stopped the program if it had no card.
+        let is_first_cublas = backend == Backend::Cuda && self.has_only_blas;
+        if self.holding.contains(name.as_str()) || is_first_cublas {
+            return None;
+        }
+        if is_at_hand && !is_refused && !asks_for_layers(arguments) {
+            return None;
+        }
+        Some(match self.device_use() {
+            Some(used) if !self.holding.is_empty() => format!("it ran on {used}, not on {backend}"),
+            None if is_at_hand && !is_refused => {
+                format!("its output lists a {backend} device, but not where the model went; leave its log on")
+            }
+            _ => format!("it ran on the CPU: its output shows no use of {backend}"),
+        })
+    }
+}
+
+/// Without `-ngl` the choice is the program's, and `-ot` may move every weight back.
+fn asks_for_layers(arguments: &[String]) -> bool {
+    let has_layers =
+        flags::value_of(arguments, "-ngl").is_some_and(|counts| counts.split(',').any(|count| count != "0"));
+    has_layers && flags::value_of(arguments, "-ot").is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Backend::*;
+    use super::*;
+
+    const LISTS_CUDA: &str = "ggml_cuda_init: found 1 CUDA devices:\n  Device 0: Card A, compute capability 8.9\n";
+
+    fn objection(backend: Backend, arguments: &str, log: &str) -> Option<String> {
+        Placement::read(log).objection(backend, &Vec::from_iter(arguments.split(' ').map(String::from)))
+    }
+
+    #[test]
+    fn each_eras_wording_shows_the_device() {
+        let cases = [
+            (Cuda, "llama_model_load_internal: [cublas] offloading 32 layers to GPU".to_owned(), "cuda"),
+            (Cuda, format!("{LISTS_CUDA}llm_load_tensors: offloaded 35/35 layers to GPU"), "cuda: Card A"),
+            (Hip, "x: using ROCm for GPU acceleration\nx: offloaded 9/35 layers to GPU".into(), "hip"),
+            (Metal, "ggml_metal_init: GPU name:   Apple M2".into(), "metal: Apple M2"),
+            (Cuda, format!("{LISTS_CUDA}llm_load_tensors:   CUDA_Split buffer size =  3577.56 MiB"), "cuda: Card A"),
+            (Metal, "load_tensors:  MTL0_Mapped model buffer size =  12,50 MiB".into(), "metal"),
+            (
+                Vulkan,
+                "x: using device Vulkan0 (llvmpipe (256 bits)) (unknown id) - 216 MiB free\n\
+                 load_tensors:      Vulkan0 model buffer size =     0.08 MiB"
+                    .into(),
+                "vulkan: llvmpipe (256 bits)",
+            ),
+            (Cuda, "Backend 1/2: CUDA0\n  Device description: Card A\n".into(), "cuda: Card A"),
+        ];
+        for (backend, log, shown) in cases {
+            assert_eq!(objection(backend, "-ngl 99", &log), None, "{log}");
+            assert_eq!(Placement::read(&log).device_use().unwrap().to_string(), shown);
+            assert!(objection(Cpu, "-ngl 0", &log).unwrap().contains(shown));
+            assert!(objection(Sycl, "-ngl 99", &log).unwrap().contains("not on sycl"));
+        }
+        assert_eq!(objection(Cuda, "-ngl 99", "llama_model_load: x\nsystem_info: n_threads = 1 | BLAS = 1 |"), None);
+    }
+
+    #[test]
+    fn a_device_that_is_only_listed_counts_only_if_no_layers_were_asked_for() {
+        let on_cpu = format!(
+            "{LISTS_CUDA}load_tensors: offloaded 3/3 layers to GPU\nload_tensors: CUDA0 model buffer size = 0.00 MiB\n\
+             load_tensors: CUDA_Host model buffer size = 9.00 MiB\nx: CUDA0 compute buffer size = 0.19 MiB"
+        );
+        assert!(objection(Cuda, "-ngl 99", &on_cpu).unwrap().contains("it ran on the CPU"));
+        assert!(objection(Cuda, "-ngl 99", LISTS_CUDA).unwrap().contains("not where the model went"));
+        assert_eq!(objection(Cuda, "--n-gpu-layers 0", &on_cpu), None);
+        assert_eq!(objection(Cuda, "-fit on", &on_cpu), None);
+        assert!(objection(Cuda, "-dev none", &on_cpu).is_some());
+        assert!(objection(Cpu, "-ngl 0", &on_cpu).unwrap().contains("cpu, assisted by cuda"));
+        assert!(objection(Cuda, "-ngl 0", "found 0 CUDA devices\nx: offloaded 0/33 layers to GPU").is_some());
+    }
+
+    #[test]
+    fn another_back_end_without_a_device_does_no_harm() {
+        let log = "ggml_vulkan: No devices found.\nload_tensors: CUDA0 model buffer size = 9.00 MiB";
+        assert_eq!(objection(Cuda, "-ngl 99", log), None);
+    }
+}
