@@ -10,6 +10,7 @@ use super::builder::Builder;
 use super::built::{BuildFailure, BuildOutcome};
 use super::cache::Cache;
 use super::provider::{ArtifactRequest, Provider};
+use super::release::{Fetcher, Say};
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
 use super::toolchain::Toolchain;
@@ -93,11 +94,18 @@ impl Provider for LocalProvider {
     fn has(&self, request: &ArtifactRequest) -> Result<bool> {
         match request {
             ArtifactRequest::Compile { git_dir, build, .. } => self.builder()?.has(&Repo::open(git_dir)?, build),
+            ArtifactRequest::Fetch { package, .. } => {
+                Ok(Fetcher { site: &self.builder()?.site, say: &|_| {} }.has(package))
+            }
             _ => Ok(false),
         }
     }
 
     fn provide(&self, requests: &[ArtifactRequest]) -> Result<Vec<BuildOutcome>> {
+        self.provide_aloud(requests, &|_| {})
+    }
+
+    fn provide_aloud(&self, requests: &[ArtifactRequest], say: Say<'_>) -> Result<Vec<BuildOutcome>> {
         let mut compiled = self.compile(requests)?.into_iter();
         let without_work = |result| BuildOutcome { result, cpu: None, warnings: Vec::new() };
         let mut outcomes = Vec::new();
@@ -107,6 +115,9 @@ impl Provider for LocalProvider {
                 ArtifactRequest::Compile { .. } => outcomes.extend(compiled.next()),
                 ArtifactRequest::InPlace { root, command, tool } => {
                     outcomes.push(self.builder()?.site.build_in_place(root, command.as_deref(), *tool)?);
+                }
+                ArtifactRequest::Fetch { package, tool } => {
+                    outcomes.push(Fetcher { site: &self.builder()?.site, say }.provide(package, *tool)?);
                 }
                 ArtifactRequest::Ready(artifact) => outcomes.push(without_work(Ok(artifact.clone()))),
                 ArtifactRequest::Impossible(lack) => {

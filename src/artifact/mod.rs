@@ -14,6 +14,7 @@ mod planner;
 pub mod prebuilt;
 mod pristine;
 mod provider;
+pub mod release;
 mod request;
 mod site;
 mod source;

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::built::Artifact;
 use super::environment::{BuildEnvironment, Environments};
 use super::models::{ModelChoice, Models};
 use super::provider::ArtifactRequest;
+use super::release::Package;
 use super::request::{BuildRequest, Method};
 use super::source::Source;
 use crate::llama::BuildSystem;
@@ -120,7 +120,9 @@ impl BuildPlanner {
         let variant = Variant { system: system.unwrap_or(wanted.system), shape: era.shape_for(wanted.shape) };
         let model = if self.takes_model { self.models.choose(&era, variant.shape) } else { ModelChoice::NotNeeded };
         let method = match (source, &self.plan.command, variant.system) {
-            (Source::Prebuilt(_), ..) => BuildMethod::Prebuilt,
+            (Source::Prebuilt(release), ..) => {
+                release.flavour.clone().map_or(BuildMethod::Prebuilt, BuildMethod::Release)
+            }
             (_, Some(command), _) => BuildMethod::Command(command.clone()),
             _ if self.is_custom && system.is_none() => BuildMethod::Unbuilt,
             (_, None, BuildSystem::Make) => BuildMethod::Make,
@@ -140,7 +142,7 @@ impl BuildPlanner {
             options: self.plan.options.clone(),
             ..BuildSetup::default()
         };
-        if !matches!(method, BuildMethod::Prebuilt | BuildMethod::Unbuilt) {
+        if !matches!(method, BuildMethod::Prebuilt | BuildMethod::Release(_) | BuildMethod::Unbuilt) {
             setup.variables = self.environment().variables.clone();
             setup.tools = self.environment().tools.clone();
         }
@@ -156,7 +158,12 @@ impl BuildPlanner {
     pub fn request(&self, source: &Source, blueprint: &Blueprint, layout: u32) -> ArtifactRequest {
         let (repo, snapshot) = match source {
             Source::Tree(repo, snapshot) => (repo, snapshot),
-            Source::Prebuilt(artifact) => return ArtifactRequest::Ready(Artifact::clone(artifact)),
+            Source::Prebuilt(release) => {
+                return match &release.package {
+                    Package::Unpacked(artifact) => ArtifactRequest::Ready(artifact.clone()),
+                    package => ArtifactRequest::Fetch { package: package.clone(), tool: self.built_tool() },
+                };
+            }
             Source::Folder(root) => {
                 return ArtifactRequest::InPlace {
                     root: root.clone(),
@@ -168,7 +175,7 @@ impl BuildPlanner {
         let system = blueprint.variant.system;
         let method = match &blueprint.method {
             BuildMethod::Command(command) => Method::Command(command.clone()),
-            BuildMethod::Unbuilt | BuildMethod::Prebuilt => Method::ExportOnly,
+            BuildMethod::Unbuilt | BuildMethod::Prebuilt | BuildMethod::Release(_) => Method::ExportOnly,
             BuildMethod::Make | BuildMethod::Cmake => {
                 let BuildPlan { backend, options, .. } = &self.plan;
                 match repo.probe(snapshot, |tree| Recipe::new(tree, system, self.built_tool(), *backend, options)) {

@@ -31,13 +31,17 @@ fn children(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// The build at `path`, and a fingerprint of its program and llama.cpp's libraries.
-pub fn open(path: &Path, tool: Tool) -> Result<(Artifact, String)> {
-    let root = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
+fn canonical(path: &Path) -> Result<PathBuf> {
+    path.canonicalize().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The file of `tool` in the build at `path`, if it has one.
+pub fn program(path: &Path, tool: Tool) -> Result<Option<PathBuf>> {
+    let root = canonical(path)?;
     let names = tool.binary_names;
     let is_named =
         |names: &[&str]| names.iter().any(|name| root.ends_with(Path::new(name).with_extension(EXE_EXTENSION)));
-    let binary = if root.is_dir() {
+    Ok(if root.is_dir() {
         // An archive often holds one folder with everything in it.
         let inner: Vec<PathBuf> = children(&root).into_iter().filter(|child| child.is_dir()).collect();
         match inner.as_slice() {
@@ -49,12 +53,17 @@ pub fn open(path: &Path, tool: Tool) -> Result<(Artifact, String)> {
         root.parent().and_then(|folder| find_program(folder, names))
     } else {
         platform::is_executable(&root.metadata()?).then(|| root.clone())
-    };
-    let Some(binary) = binary else {
+    })
+}
+
+/// The build at `path`, and a fingerprint of its program and llama.cpp's libraries.
+pub fn open(path: &Path, tool: Tool) -> Result<(Artifact, String)> {
+    let root = canonical(path)?;
+    let Some(binary) = program(path, tool)? else {
         bail!(
-            "{} holds no executable {}\nhint: give an unpacked release, an install prefix or a binary; after unzip, `chmod +x` may be needed",
+            "{} holds no executable {}\nhint: give a release, an install prefix or a binary; after unzip, `chmod +x` may be needed",
             path.display(),
-            names.join(" or ")
+            tool.binary_names.join(" or ")
         );
     };
     let folder = binary.parent().unwrap_or(&root);

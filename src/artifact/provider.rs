@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::built::{Artifact, BuildOutcome};
+use super::release::{Package, Say};
 use super::request::BuildRequest;
 use crate::llama::Tool;
 
@@ -23,12 +24,17 @@ pub enum ArtifactRequest {
         command: Option<String>,
         tool: Option<Tool>,
     },
+    /// A release is downloaded, unpacked or installed.
+    Fetch {
+        package: Package,
+        tool: Tool,
+    },
     Ready(Artifact),
     /// The revision lacks something that the build needs, for this reason.
     Impossible(String),
 }
 
-/// Compiles a program or opens it. An artifact never changes once it is made.
+/// Compiles a program, fetches it or opens it. An artifact never changes once it is made.
 pub trait Provider: Sync {
     /// Fails if a tool that `request` needs is missing. It may give a hint on how to be quicker.
     fn check(&self, request: &ArtifactRequest) -> Result<Option<String>>;
@@ -38,6 +44,11 @@ pub trait Provider: Sync {
 
     /// One outcome for each request, in their order.
     fn provide(&self, requests: &[ArtifactRequest]) -> Result<Vec<BuildOutcome>>;
+
+    /// The same, and `say` is told how downloads go.
+    fn provide_aloud(&self, requests: &[ArtifactRequest], _say: Say<'_>) -> Result<Vec<BuildOutcome>> {
+        self.provide(requests)
+    }
 
     /// How many requests it takes to keep the machine busy.
     fn at_once(&self) -> Result<usize>;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use super::built::Artifact;
+use super::release::{Package, Release};
 use crate::git::{Repo, Snapshot};
 use crate::llama::probe::{Files, Memo, Tree};
 
@@ -17,7 +17,7 @@ pub struct ProbedRepo {
 #[derive(Clone)]
 pub enum Source {
     Tree(Rc<ProbedRepo>, Snapshot),
-    Prebuilt(Rc<Artifact>),
+    Prebuilt(Rc<Release>),
     /// A folder that is in no repository, and is built and run in place.
     Folder(PathBuf),
 }
@@ -45,6 +45,10 @@ impl ProbedRepo {
 }
 
 impl Source {
+    pub fn is_on_github(&self) -> bool {
+        matches!(self, Self::Prebuilt(release) if matches!(release.package, Package::Github { .. }))
+    }
+
     /// `None` where there is no tree to ask.
     pub fn probe<T>(&self, ask: impl FnOnce(&Tree<'_>) -> T) -> Option<T> {
         match self {

@@ -22,6 +22,7 @@ const BUG_REPORT: &str = "bisect.md";
 const EXAMPLES: &str = "\
 Examples:
   llamatrack bisect --good b4300 --bad b4365 --model my.gguf
+  llamatrack bisect --releases github --good b9301 --bad b10300 --backend vulkan --model my.gguf
   llamatrack bisect --good 975d2cebf --bad ed3c680bc --metric peak_rss_kb
   llamatrack bisect --good v1.0 --build-cmd make --run-cmd ./bench --regex 'step_ms=took (\\S+) ms'
 
@@ -56,8 +57,8 @@ pub struct Args {
     /// Suspect the commits that touch these paths first; may be repeated
     #[arg(long, value_name = "GLOB")]
     paths: Vec<String>,
-    /// Search the unpacked releases in this folder, in the order of their build numbers
-    #[arg(long, value_name = "DIR")]
+    /// Search the releases in this folder, unpacked or not, in the order of their build numbers
+    #[arg(long, value_name = "DIR", conflicts_with = "releases")]
     binaries: Option<PathBuf>,
     #[command(flatten)]
     options: Options,

@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 
 use super::values::{MOST_TOKENS, assignment, between, duration, mebibytes, percentage};
 use crate::llama::BuildSystem;
+use crate::llama::assets::Channel;
 use crate::llama::backend::Backend;
 use crate::llama::model::Shape;
 use crate::load::{MOST_REQUESTS, MOST_STREAMS};
@@ -85,6 +86,12 @@ pub struct Options {
     #[arg(last = true, value_name = "EXTRA ARGS", help_heading = "Running")]
     pub extra: Vec<String>,
 
+    /// Fetch prebuilt releases instead of building commits [default: github for build numbers outside a clone]
+    #[arg(long, value_name = "FROM", ignore_case = true, help_heading = "Building")]
+    pub releases: Option<Channel>,
+    /// Take the release whose name holds this glob, such as 'cuda-13*' [default: the one for this system and --backend]
+    #[arg(long, value_name = "PATTERN", help_heading = "Building")]
+    pub asset: Option<String>,
     /// The back end to build for and run on [default: the commit's own]
     #[arg(long, value_name = "NAME", ignore_case = true, help_heading = "Building")]
     pub backend: Option<Backend>,

@@ -17,6 +17,8 @@ impl Options {
     pub fn settings(&self, cells: Vec<CellPlan>) -> Result<Settings> {
         Ok(Settings(Plan {
             repo: self.repo.clone(),
+            releases: self.releases,
+            asset: self.asset.clone(),
             out: self.out.clone(),
             cache_dir: Some(self.cache.dir()?),
             cache_limit: self.cache.cache_limit.as_u64(),

@@ -50,14 +50,14 @@ pub struct Args {
     /// Keep N evenly spaced commits, with both ends
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
     steps: Option<u32>,
-    /// Measure the unpacked releases in this folder, in the order of their build numbers
-    #[arg(long, value_name = "DIR")]
+    /// Measure the releases in this folder, unpacked or not, in the order of their build numbers
+    #[arg(long, value_name = "DIR", conflicts_with = "releases")]
     binaries: Option<PathBuf>,
     /// Measure only the working tree, with its uncommitted work
-    #[arg(long, conflicts_with_all = ["from", "to", "binaries", "refine", "shard", "slurm", "since_last"])]
+    #[arg(long, conflicts_with_all = ["from", "to", "binaries", "releases", "refine", "shard", "slurm", "since_last"])]
     worktree: bool,
     /// Where --repo is no repository, its files are measured in place, under this name [default: the time]
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["from", "to", "binaries", "refine", "shard", "slurm", "since_last", "worktree"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["from", "to", "binaries", "releases", "refine", "shard", "slurm", "since_last", "worktree"])]
     label: Option<String>,
     /// Start where the last whole sweep in --out ended; with none, at --from, or else at --to
     #[arg(long, conflicts_with = "refine")]

@@ -110,7 +110,15 @@ impl Engine<'_> {
                 events.emit(Event::Building(unbuilt.iter().map(|target| target.info().clone()).collect()));
             }
         };
-        let (outcomes, time) = if provider.works_beside_runs() {
+        let fetches = requests.iter().any(|request| matches!(request, ArtifactRequest::Fetch { .. }));
+        let (outcomes, time) = if fetches {
+            // A download loads the kernel and the disk, whichever cores it is given.
+            work(self)?;
+            let _machine = self.reserve(Access::Shared)?;
+            events.emit(Event::Waiting("a release to be fetched"));
+            let started = Instant::now();
+            (provider.provide_aloud(&requests, &|sentence| events.note(sentence))?, started.elapsed())
+        } else if provider.works_beside_runs() {
             std::thread::scope(|scope| {
                 let building = scope.spawn(provide);
                 work(self)?;

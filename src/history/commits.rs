@@ -23,7 +23,7 @@ pub fn commit(repo: &Rc<ProbedRepo>, id: Oid, position: u64) -> Result<Revision>
 }
 
 impl Commits {
-    fn along(repo: &Rc<ProbedRepo>, line: Line) -> Result<Self> {
+    pub fn along(repo: &Rc<ProbedRepo>, line: Line) -> Result<Self> {
         let revisions = line.ids.iter().enumerate().map(|(index, id)| commit(repo, *id, line.position(index)));
         Ok(Self { repo: repo.clone(), revisions: revisions.collect::<Result<_>>()?, ids: line.ids })
     }

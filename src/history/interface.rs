@@ -6,7 +6,9 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use crate::artifact::Source;
+use crate::artifact::release::Say;
 use crate::git::PathFilter;
+use crate::record::verdict::ReleaseRange;
 use crate::record::{Pair, RevisionInfo};
 
 /// Something that can be measured. It is known without building or downloading it.
@@ -57,6 +59,26 @@ pub trait History {
 
     /// llama.cpp's number for a revision, where its name does not show it.
     fn build_number(&self, _revision: &RevisionInfo) -> Option<u64> {
+        None
+    }
+
+    /// What lies between the releases at two indices. It is `None` in a history that leaves no commit out.
+    fn release_range(&self, _sides: Pair<usize>, _say: Say<'_>) -> Option<ReleaseRange> {
+        None
+    }
+
+    /// The commits from one release to another, if a clone is at hand. It fails if the clone lacks them.
+    fn source_between(&self, _sides: Pair<usize>) -> Result<Option<Box<dyn History>>> {
+        Ok(None)
+    }
+
+    /// The toolchains of two releases in words, if they differ.
+    fn new_toolchain(&self, _sides: Pair<usize>) -> Option<String> {
+        None
+    }
+
+    /// The releases from one index to another, taken to compare although their toolchains differ.
+    fn without_seams(&self, _sides: Pair<usize>) -> Option<Listed> {
         None
     }
 }

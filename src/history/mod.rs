@@ -1,9 +1,12 @@
-//! Ordered revisions: the commits of a repository, or a folder of releases.
+//! Ordered revisions: the commits of a repository, or releases.
 
+mod binaries;
 mod commits;
 mod filter;
 mod interface;
+mod numbers;
 mod project;
+mod published;
 mod releases;
 
 pub use filter::Filter;

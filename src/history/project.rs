@@ -4,14 +4,21 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
+use super::binaries::{self, Folder};
 use super::commits::{self, Commits};
 use super::interface::{History, Revision};
-use super::releases;
+use super::numbers::{both_ends, build_named};
+use super::published::Catalogue;
+use super::releases::{Origin, Releases};
+use crate::artifact::release::Github;
 use crate::artifact::{BuildPlanner, ProbedRepo, Source, cache};
 use crate::git::{self, Repo};
-use crate::plan::Plan;
+use crate::llama::assets::{Channel, Wanted};
+use crate::llama::era::Era;
+use crate::plan::{CellPlan, Plan, UsageError};
+use crate::process::Cancel;
 use crate::record::{Edit, Pair, RevisionInfo, RevisionKind, one_line};
 
 /// A range as the user wrote it.
@@ -32,13 +39,16 @@ impl Range {
 /// The repository or folder that the user named. A repository is opened when it is first needed.
 pub struct Project<'a> {
     plan: &'a Plan,
+    /// It ends a wait for a list of releases.
+    pub cancel: Cancel,
+    note: Box<dyn Fn(&str) + 'a>,
     warn: Box<dyn Fn(&str) + 'a>,
     repo: OnceCell<Rc<ProbedRepo>>,
 }
 
 impl<'a> Project<'a> {
-    pub fn new(plan: &'a Plan, warn: impl Fn(&str) + 'a) -> Self {
-        Self { plan, warn: Box::new(warn), repo: OnceCell::new() }
+    pub fn new(plan: &'a Plan, note: impl Fn(&str) + 'a, warn: impl Fn(&str) + 'a) -> Self {
+        Self { plan, cancel: Cancel::default(), note: Box::new(note), warn: Box::new(warn), repo: OnceCell::new() }
     }
 
     /// Opens the repository, after cloning or updating it in the cache if it is given as a URL.
@@ -66,10 +76,91 @@ impl<'a> Project<'a> {
 
     pub fn history(&self, range: &Range, planner: &BuildPlanner) -> Result<Rc<dyn History>> {
         let (from, to) = (range.from.as_deref(), range.to.as_deref());
-        Ok(match &range.binaries {
-            Some(folder) => Rc::new(releases::between(folder, from, to, planner, &self.warn)?),
-            None => Rc::new(Commits::between(self.repo()?, from, to, planner)?),
-        })
+        if let Some(path) = &range.binaries {
+            let folder = Folder {
+                path,
+                tool: binaries::tool(planner)?,
+                wanted: Wanted::new(Channel::Github, planner.backend(), self.plan.asset.as_deref())?,
+                is_choosy: self.plan.asset.is_some() || planner.backend().is_some(),
+                warn: &self.warn,
+            };
+            return Ok(Rc::new(Releases::new(folder.between(from, to)?, Origin::Folder, self.llama_clone())));
+        }
+        let mut ends = Pair { older: from, newer: to };
+        if let Some((older, newer)) = from.and_then(both_ends) {
+            ends = Pair { older: Some(older), newer: to.or(Some(newer)) };
+        }
+        ends.newer = ends.newer.filter(|text| !["latest", "HEAD"].contains(text));
+        let Some(channel) = self.channel(&Vec::from_iter(ends.older.into_iter().chain(ends.newer)))? else {
+            return Ok(Rc::new(Commits::between(self.repo()?, from, to, planner)?));
+        };
+        let catalogue = self.catalogue(channel, ends.newer.and_then(build_named), planner)?;
+        // The first night of a nightly sweep starts at `HEAD`.
+        let older = match ends.older {
+            Some("latest" | "HEAD") => Some(catalogue.latest()?),
+            text => text.map(|text| self.build_number(text, &catalogue)).transpose()?,
+        };
+        let newer = ends.newer.map(|text| self.build_number(text, &catalogue)).transpose()?;
+        Ok(Rc::new(catalogue.between(Pair { older, newer }, self.llama_clone())?))
+    }
+
+    /// Whether revisions may be releases, so that there need be no repository.
+    pub fn may_use_releases(&self) -> bool {
+        let is_llama = !self.plan.cells.iter().any(CellPlan::is_custom);
+        self.plan.releases.is_some() || (is_llama && self.plan.repo == Path::new(".") && self.is_plain_folder())
+    }
+
+    /// Where the releases that `texts` name come from, or `None` if they name commits.
+    fn channel(&self, texts: &[&str]) -> Result<Option<Channel>> {
+        if self.plan.releases.is_some() {
+            return Ok(self.plan.releases);
+        }
+        if !texts.is_empty() && texts.iter().all(|text| build_named(text).is_some()) && self.may_use_releases() {
+            (self.note)("this is no clone, so llama.cpp's releases are downloaded from GitHub (--releases github)");
+            return Ok(Some(Channel::Github));
+        }
+        if self.plan.asset.is_some() {
+            bail!(UsageError("--asset chooses among releases\nhint: add --releases github, or leave it out".into()));
+        }
+        Ok(None)
+    }
+
+    fn catalogue(&self, channel: Channel, newest: Option<u64>, planner: &BuildPlanner) -> Result<Catalogue<'_>> {
+        binaries::tool(planner)?;
+        let wanted = Wanted::new(channel, planner.backend(), self.plan.asset.as_deref())?;
+        match channel {
+            Channel::Github => {
+                let github = Github::new(&self.plan.cache_dir()?, self.cancel.clone());
+                Catalogue::of_github(github, wanted, newest, &self.note)
+            }
+            Channel::CondaForge => Catalogue::of_conda_forge(wanted, &self.note),
+        }
+    }
+
+    /// With a clone, a build may be named as any commit is.
+    fn build_number(&self, text: &str, catalogue: &Catalogue<'_>) -> Result<u64> {
+        if let Some(number) = build_named(text).or_else(|| catalogue.build_of_commit(text)) {
+            return Ok(number);
+        }
+        match self.llama_clone() {
+            Some(clone) => clone.repo.build_number(clone.repo.resolve(text)?),
+            None => bail!("`{text}` names no release\nhint: give a build such as b4365, or a clone as --repo"),
+        }
+    }
+
+    /// The repository, if there is one and it is llama.cpp's. Releases need none.
+    fn llama_clone(&self) -> Option<Rc<ProbedRepo>> {
+        if self.plan.repo == Path::new(".") && self.is_plain_folder() {
+            return None;
+        }
+        if let Err(error) = self.repo() {
+            let cause = error.to_string();
+            (self.warn)(&format!("going on without a clone: {}", cause.lines().next().unwrap_or_default()));
+            return None;
+        }
+        let opened = self.repo.get()?;
+        let head = opened.repo.snapshot(opened.repo.resolve("HEAD").ok()?).ok()?;
+        opened.probe(&head, Era::of).container.map(|_| opened.clone())
     }
 
     pub fn commit(&self, text: &str) -> Result<Revision> {
@@ -81,6 +172,9 @@ impl<'a> Project<'a> {
     /// HEAD with the uncommitted work, if there is any.
     pub fn working_tree(&self) -> Result<Revision> {
         let opened = self.repo()?;
+        if self.plan.releases.is_some() {
+            (self.warn)("--releases is not used: a working tree is compared only with builds from source");
+        }
         let head = self.commit("HEAD")?;
         let own_folders = [self.plan.out.clone(), self.plan.cache_dir()?];
         let own_folders: Vec<PathBuf> = own_folders.iter().filter_map(|dir| dir.canonicalize().ok()).collect();
@@ -95,7 +189,7 @@ impl<'a> Project<'a> {
         let path = &self.plan.repo;
         let position = jiff::Timestamp::now().as_second().unsigned_abs();
         if !planner.is_custom {
-            return releases::prebuilt(path, label, position, planner);
+            return binaries::one(path, label, position, planner);
         }
         let root = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
         let info = RevisionInfo { id: one_line(label), kind: RevisionKind::Folder, position, ..Default::default() };
@@ -109,15 +203,27 @@ impl<'a> Project<'a> {
         (Path::new(text).exists() || text.starts_with(['/', '.'])) && !is_branch()
     }
 
-    /// The two sides of a comparison, each a commit or a prebuilt program.
+    /// The two sides of a comparison, each a commit, a release or a prebuilt program.
     pub fn sides(&self, texts: Pair<&str>, planner: &BuildPlanner) -> Result<Pair<Revision>> {
         let file_names = texts.map(|text| Path::new(text).file_name().and_then(|name| name.to_str()));
-        let side = |text: &str, file_name: Option<&str>, order: u64| {
+        let named: Vec<&str> = [texts.older, texts.newer].into_iter().filter(|text| !self.is_path(text)).collect();
+        let mut releases = Vec::new();
+        if !named.is_empty()
+            && let Some(channel) = self.channel(&named)?
+        {
+            let newest = named.iter().map(|text| build_named(text).unwrap_or(u64::MAX)).max();
+            let catalogue = self.catalogue(channel, newest, planner)?;
+            let number =
+                |text: &&str| if *text == "latest" { catalogue.latest() } else { self.build_number(text, &catalogue) };
+            releases = catalogue.exactly(&named.iter().map(number).collect::<Result<Vec<_>>>()?)?;
+        }
+        let mut releases = releases.into_iter();
+        let mut side = |text: &str, file_name: Option<&str>, order: u64| {
             if !self.is_path(text) {
-                return self.commit(text);
+                return releases.next().map_or_else(|| self.commit(text), Ok);
             }
             let name = if file_names.older == file_names.newer { text } else { file_name.unwrap_or(text) };
-            releases::prebuilt(Path::new(text), name, git::build_number_in(name).unwrap_or(order), planner)
+            binaries::one(Path::new(text), name, git::build_number_in(name).unwrap_or(order), planner)
         };
         Ok(Pair { older: side(texts.older, file_names.older, 0)?, newer: side(texts.newer, file_names.newer, 1)? })
     }

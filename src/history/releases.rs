@@ -1,90 +1,132 @@
-//! Prebuilt programs: one alone, or a folder of releases in the order of their build numbers.
+//! Prebuilt programs in the order of their build numbers. Many commits may lie between two neighbours.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 
-use super::interface::{Listed, Revision};
-use crate::artifact::{BuildPlanner, Source, prebuilt};
-use crate::git::build_number_in;
-use crate::plan::UsageError;
-use crate::record::{RevisionInfo, RevisionKind, one_line};
+use super::commits::Commits;
+use super::interface::{History, Listed, Revision};
+use crate::artifact::release::{Github, Release, Say};
+use crate::artifact::{ProbedRepo, Source};
+use crate::git::Oid;
+use crate::llama::assets::UPSTREAM;
+use crate::record::verdict::ReleaseRange;
+use crate::record::{Pair, RevisionInfo, RevisionKind, one_line};
 
-const ARCHIVE_ENDINGS: &[&str] = &[".zip", ".gz", ".tgz", ".xz", ".zst"];
-
-/// An entry of the folder.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Release {
-    number: u64,
-    name: String,
-    path: PathBuf,
+/// Where the releases of a history come from.
+pub enum Origin {
+    Folder,
+    /// It holds the hash that each build's tag names.
+    Github(Github, BTreeMap<u64, String>),
+    CondaForge,
 }
 
-/// The program at `path`, under `name`.
-pub fn prebuilt(path: &Path, name: &str, position: u64, planner: &BuildPlanner) -> Result<Revision> {
-    let (Some(tool), false) = (planner.tool, planner.is_custom) else {
-        bail!(UsageError("--build-cmd and --run-cmd work on commits, not on prebuilt binaries".into()));
-    };
-    let (artifact, fingerprint) = prebuilt::open(path, tool)?;
+/// Releases, oldest first.
+pub struct Releases {
+    revisions: Vec<Revision>,
+    origin: Origin,
+    /// A clone of llama.cpp, if one is at hand.
+    clone: Option<Rc<ProbedRepo>>,
+}
+
+/// A release under `name`. Its position is its build number, where it has one.
+pub fn release(name: &str, position: u64, fingerprint: String, release: Release) -> Revision {
     let kind = RevisionKind::Prebuilt { fingerprint };
     let info = RevisionInfo { id: one_line(name), kind, position, ..RevisionInfo::default() };
-    Ok(Revision { info: Rc::new(info), source: Source::Prebuilt(Rc::new(artifact)) })
+    Revision { info: Rc::new(info), source: Source::Prebuilt(Rc::new(release)) }
 }
 
-/// The releases in `folder` from `from` to `to`. `warn` is told of entries that are left out.
-pub fn between(
-    folder: &Path,
-    from: Option<&str>,
-    to: Option<&str>,
-    planner: &BuildPlanner,
-    warn: &dyn Fn(&str),
-) -> Result<Listed> {
-    let releases = list(folder, warn)?;
-    let Some(last) = releases.len().checked_sub(1) else {
-        bail!(
-            "{} holds no unpacked releases\nhint: give each a folder with its build number in the name, such as llama-b4365",
-            folder.display()
-        );
-    };
-    let find = |text: &str| {
-        let by_name = releases.iter().position(|release| Path::new(text).ends_with(&release.name));
-        let by_number = releases.iter().position(|release| Some(release.number) == build_number_in(text));
-        by_name.or(by_number).with_context(|| {
-            let range = format!("it has builds from {} to {}", releases[0].number, releases[last].number);
-            format!("`{text}` is not among the releases in {}\nhint: {range}", folder.display())
-        })
-    };
-    let start = from.map_or(Ok(0), find)?;
-    let end = match to {
-        None | Some("latest") => last,
-        Some(to) => find(to)?,
-    };
-    if start > end {
-        let (first, second) = (&releases[start].name, &releases[end].name);
-        bail!("the ends are swapped: {first} is newer than {second}\nhint: give the older build first");
+fn flavour(revision: &Revision) -> Option<&str> {
+    match &revision.source {
+        Source::Prebuilt(release) => release.flavour.as_deref(),
+        _ => None,
     }
-    let open = |release: &Release| prebuilt(&release.path, &release.name, release.number, planner);
-    Ok(Listed(releases[start..=end].iter().map(open).collect::<Result<_>>()?))
 }
 
-fn list(folder: &Path, warn: &dyn Fn(&str)) -> Result<Vec<Release>> {
-    let mut releases = Vec::new();
-    for entry in fs::read_dir(folder).with_context(|| format!("cannot read --binaries {}", folder.display()))? {
-        let path = entry?.path();
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        if name.starts_with('.') {
-            continue;
-        }
-        match build_number_in(&name) {
-            None => warn(&format!("left out {name}: its name has no build number, such as b4365")),
-            Some(_) if ARCHIVE_ENDINGS.iter().any(|ending| name.ends_with(ending)) => {
-                warn(&format!("left out {name}: unpack it first"));
+impl Releases {
+    pub fn new(revisions: Vec<Revision>, origin: Origin, clone: Option<Rc<ProbedRepo>>) -> Self {
+        Self { revisions, origin, clone }
+    }
+
+    fn number(&self, index: usize) -> u64 {
+        self.revisions[index].info.position
+    }
+
+    /// A fork counts its own builds, so a published release is found only by its hash or its tag.
+    fn commit(&self, clone: &ProbedRepo, number: u64) -> Result<Oid> {
+        let tag = format!("b{number}");
+        let lacks = || format!("the clone lacks {tag}; run `git fetch --tags`");
+        match &self.origin {
+            Origin::Github(_, tags) => clone.repo.resolve(tags.get(&number).unwrap_or(&tag)).ok().with_context(lacks),
+            Origin::CondaForge => {
+                ensure!(clone.repo.has_reference(&tag), lacks());
+                clone.repo.resolve(&tag)
             }
-            Some(number) => releases.push(Release { number, name, path }),
+            Origin::Folder => clone.repo.resolve(&tag).ok().with_context(lacks),
         }
     }
-    releases.sort();
-    Ok(releases)
+
+    /// The commits after the older side, as far as they can be learnt. The link shows them in any case.
+    fn commits(&self, sides: Pair<usize>, say: Say<'_>) -> Vec<RevisionInfo> {
+        if let Ok(Some(source)) = self.source_between(sides) {
+            return source.revisions()[1..].iter().map(|revision| RevisionInfo::clone(&revision.info)).collect();
+        }
+        let Origin::Github(github, _) = &self.origin else { return Vec::new() };
+        let tags = sides.map(|index| format!("b{}", self.number(index)));
+        github.commits(&tags.older, &tags.newer, say).unwrap_or_else(|error| {
+            let cause = error.to_string();
+            say(&format!("the commits before {} cannot be listed: {}", tags.newer, cause.lines().next().unwrap_or("")));
+            Vec::new()
+        })
+    }
+}
+
+impl History for Releases {
+    fn revisions(&self) -> &[Revision] {
+        &self.revisions
+    }
+
+    fn build_number(&self, revision: &RevisionInfo) -> Option<u64> {
+        if revision.is_prebuilt() {
+            return None;
+        }
+        let repo = &self.clone.as_ref()?.repo;
+        repo.build_number(repo.resolve(&revision.id).ok()?).ok()
+    }
+
+    fn release_range(&self, sides: Pair<usize>, say: Say<'_>) -> Option<ReleaseRange> {
+        let numbers = sides.map(|index| self.number(index));
+        Some(ReleaseRange {
+            good: self.revisions[sides.older].info.id.clone(),
+            bad: self.revisions[sides.newer].info.id.clone(),
+            builds: numbers.newer.saturating_sub(numbers.older),
+            link: format!("https://github.com/{UPSTREAM}/compare/b{}...b{}", numbers.older, numbers.newer),
+            commits: self.commits(sides, say),
+        })
+    }
+
+    fn source_between(&self, sides: Pair<usize>) -> Result<Option<Box<dyn History>>> {
+        let Some(clone) = &self.clone else { return Ok(None) };
+        let older = self.commit(clone, self.number(sides.older))?;
+        let newer = self.commit(clone, self.number(sides.newer))?;
+        ensure!(older != newer, "both are builds of one commit");
+        Ok(Some(Box::new(Commits::along(clone, clone.repo.line(older, newer)?)?)))
+    }
+
+    fn new_toolchain(&self, sides: Pair<usize>) -> Option<String> {
+        let (older, newer) = (flavour(&self.revisions[sides.older])?, flavour(&self.revisions[sides.newer])?);
+        if older == newer { None } else { Some(format!("{older} to {newer}")) }
+    }
+
+    fn without_seams(&self, sides: Pair<usize>) -> Option<Listed> {
+        let both = self.new_toolchain(sides)?;
+        let mut revisions = self.revisions[sides.older..=sides.newer].to_vec();
+        for revision in &mut revisions {
+            if let Source::Prebuilt(release) = &mut revision.source {
+                Rc::make_mut(release).flavour = Some(both.clone());
+            }
+        }
+        Some(Listed(revisions))
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! Forks rewrite hashes, so every table is keyed by what a tree or a binary contains.
 
+pub mod assets;
 pub mod backend;
 pub mod bench_output;
 mod build_system;

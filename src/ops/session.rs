@@ -54,7 +54,7 @@ pub struct Session<'a> {
 }
 
 pub fn project<'a>(plan: &'a Plan, events: &'a Reporter<'a>) -> Project<'a> {
-    Project::new(plan, |warning| events.warn(warning))
+    Project::new(plan, |note| events.note(note), |warning| events.warn(warning))
 }
 
 pub fn check_min_effect(min_effect: f64) -> Result<()> {
@@ -79,8 +79,9 @@ impl<'a> Session<'a> {
         let supervisor = Supervisor { program, cancel: cancel.clone() };
         let provider = Arc::new(LocalProvider::new(plan, supervisor.clone())?);
         let runner = runner::open(plan, provider.clone())?;
-        let project = project(plan, events);
-        let clone = if needs_repo { project.repo()?.repo.work_dir() } else { None };
+        let mut project = project(plan, events);
+        project.cancel = cancel.clone();
+        let clone = if needs_repo && !project.may_use_releases() { project.repo()?.repo.work_dir() } else { None };
 
         let mut opened: HashMap<(&[PathBuf], Option<&Path>), Rc<Models>> = HashMap::new();
         let environments = Rc::new(Environments::new(plan.cache_dir()?));
@@ -105,9 +106,9 @@ impl<'a> Session<'a> {
         Engine::new(self.plan, &self.cells, self.provider.clone(), self.runner.as_ref(), self.events, cancel, origin)
     }
 
-    /// Gives each cell its revisions. They depend only on the program, so `find` is called once for each program.
+    /// Gives each cell its revisions. `find` is called once for each program and back end.
     pub fn assign<T: Clone>(&self, find: impl Fn(&Cell) -> Result<T>) -> Result<Vec<Assignment<T>>> {
-        let program = |cell: &Cell| (cell.planner.tool, cell.planner.is_custom);
+        let program = |cell: &Cell| (cell.planner.tool, cell.planner.is_custom, cell.planner.backend());
         let mut assigned: Vec<Assignment<T>> = Vec::new();
         for cell in &self.cells {
             let work = match assigned.iter().find(|earlier| program(&earlier.cell) == program(cell)) {

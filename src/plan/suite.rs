@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 
 use super::cell::CellPlan;
 use super::error::UsageError;
+use crate::llama::assets::Channel;
 use crate::process::{Cores, platform};
 
 pub const DEFAULT_OUT: &str = "llamatrack-results";
@@ -18,6 +19,10 @@ const DEFAULT_BUILD_TIMEOUT: Duration = Duration::from_secs(3600);
 pub struct Plan {
     /// A path or a URL.
     pub repo: PathBuf,
+    /// Where releases are fetched from, if they stand in for commits.
+    pub releases: Option<Channel>,
+    /// A glob for a part of the name of the asset to fetch.
+    pub asset: Option<String>,
     pub out: PathBuf,
     /// `None` for the user's cache folder.
     pub cache_dir: Option<PathBuf>,
@@ -46,6 +51,8 @@ impl Plan {
     pub fn new(repo: PathBuf) -> Self {
         Self {
             repo,
+            releases: None,
+            asset: None,
             out: DEFAULT_OUT.into(),
             cache_dir: None,
             cache_limit: DEFAULT_CACHE_LIMIT,

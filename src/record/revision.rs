@@ -70,6 +70,11 @@ impl RevisionInfo {
         short(&self.id)
     }
 
+    /// Whether it is a release or another program that llamatrack did not build.
+    pub(crate) fn is_prebuilt(&self) -> bool {
+        matches!(self.kind, RevisionKind::Prebuilt { .. })
+    }
+
     pub(crate) fn is_edited(&self) -> bool {
         matches!(self.kind, RevisionKind::Edited { .. })
     }

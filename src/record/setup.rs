@@ -25,6 +25,8 @@ pub enum BuildMethod {
     /// The user's own command.
     Command(String),
     Prebuilt,
+    /// A prebuilt release of this flavour, which names its toolchain.
+    Release(String),
     /// Its files were run as they are.
     #[default]
     Unbuilt,
@@ -165,6 +167,7 @@ impl BuildSetup {
             BuildMethod::Cmake => "cmake".to_owned(),
             BuildMethod::Command(command) => format!("custom {}", quoted([command])),
             BuildMethod::Prebuilt => "prebuilt".to_owned(),
+            BuildMethod::Release(flavour) => format!("prebuilt {flavour}"),
             BuildMethod::Unbuilt => "unbuilt".to_owned(),
         }];
         words.extend(self.backend.clone());

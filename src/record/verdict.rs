@@ -61,6 +61,9 @@ pub struct Culprit {
     pub parent: RevisionInfo,
     /// The revisions that may have made the step. There are several where only the last was measured.
     pub commits: Vec<RevisionInfo>,
+    /// The builds that could hold the cause, where `parent` and `commits` are releases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<ReleaseRange>,
     /// The metric that stepped.
     pub metric: String,
     /// The size of the step, or `None` where the change is a failure or another text.
@@ -82,6 +85,22 @@ pub struct Culprit {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) other_cells: Vec<CellChange>,
     pub(crate) notes: Vec<String>,
+}
+
+/// What lies between the last release at the old level and the first at the new one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ReleaseRange {
+    /// The name of the older release.
+    pub good: String,
+    /// The name of the newer release.
+    pub bad: String,
+    /// How many builds could hold the cause, the newer release among them.
+    pub builds: u64,
+    /// A page that lists the commits.
+    pub link: String,
+    /// The commits, oldest first, as far as a clone or GitHub told of them.
+    pub commits: Vec<RevisionInfo>,
 }
 
 impl Culprit {

@@ -67,11 +67,14 @@ pub fn bug_report(finding: &Finding) -> String {
             version(finding, &bisection.bad)
         ),
         |(culprit, commit)| {
+            let when = match &culprit.range {
+                Some(range) => format!("between {} and {}", range.good, range.bad),
+                None => format!("since {}", version(finding, commit)),
+            };
             format!(
-                "{} {} since {}",
+                "{} {} {when}",
                 culprit.metric,
-                culprit.change.map_or("changes".into(), |change| percent(change.size)),
-                version(finding, commit)
+                culprit.change.map_or("changes".into(), |change| percent(change.size))
             )
         },
     );
@@ -120,7 +123,11 @@ pub fn bug_report(finding: &Finding) -> String {
 
 fn measurements(finding: &Finding, culprit: &Culprit) -> String {
     let names = Pair { older: &culprit.parent, newer: culprit.last() }.map(|commit| version(finding, commit));
-    let mut parts = vec![format!("At {}: {}.", text(&names.newer), text(&verdict::effect(culprit)))];
+    let place = match &culprit.range {
+        Some(_) => format!("From {} to {}", names.older, names.newer),
+        None => format!("At {}", names.newer),
+    };
+    let mut parts = vec![format!("{}: {}.", text(&place), text(&verdict::effect(culprit)))];
     if !culprit.differences.is_empty() {
         let headings = Pair { older: format!("before: {}", names.older), newer: format!("after: {}", names.newer) };
         parts.push(table(verdict::difference_cells(headings.as_ref().map(String::as_str), &culprit.differences)));
@@ -130,6 +137,12 @@ fn measurements(finding: &Finding, culprit: &Culprit) -> String {
 }
 
 fn accusation(finding: &Finding, culprit: &Culprit) -> String {
+    if let Some(range) = &culprit.range {
+        let mut lines = vec![format!("It is {}", verdict::extent(range))];
+        lines.extend(verdict::range_details(range));
+        lines.extend(verdict::explanation(culprit));
+        return lines.iter().map(|line| format!("- {}", text(line))).collect::<Vec<_>>().join("\n");
+    }
     let named = culprit.commits.iter().map(|commit| format!("{} \"{}\"", version(finding, commit), commit.subject));
     let several = (culprit.commits.len() > 1)
         .then(|| format!("It is one of these {}; only the last was measured", culprit.commits.len()));

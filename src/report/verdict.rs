@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::layout::figure;
 use crate::record::metric::{Metric, OUTPUT, PROMPT_TOKEN_MS, TOKEN_MS};
 use crate::record::verdict::{
-    Bisection, CellChange, Change, Culprit, Finding, MetricChange, PairChange, Revert, Unresolved, Verdict,
+    Bisection, CellChange, Change, Culprit, Finding, MetricChange, PairChange, ReleaseRange, Revert, Unresolved,
+    Verdict,
 };
 use crate::record::{Pair, RevisionInfo, counted, percent, tidy};
 
@@ -76,6 +77,11 @@ fn in_cell(workload: Option<&String>) -> String {
 
 fn culprit(culprit: &Culprit) -> String {
     let mut lines = match &culprit.commits[..] {
+        _ if let Some(range) = &culprit.range => {
+            let mut lines = vec![format!("found: {}", extent(range))];
+            lines.extend(range_details(range));
+            lines
+        }
         [commit] => vec![format!("found: {commit}"), byline(commit)],
         commits => {
             let title = format!("found: one of {} commits, of which only the last was measured", commits.len());
@@ -92,6 +98,33 @@ fn culprit(culprit: &Culprit) -> String {
     lines.extend(log_diff(culprit).into_iter().map(|line| format!("log: {line}")));
     lines.retain(|line| !line.is_empty());
     lines.join("\n  ")
+}
+
+/// Which builds could hold the cause.
+pub fn extent(range: &ReleaseRange) -> String {
+    match range.builds {
+        0 => format!("{}, which has the build number of {}", range.bad, range.good),
+        1 => format!("the one build after {}, which is {}", range.good, range.bad),
+        builds => format!("one of the {builds} builds after {}, up to {}", range.good, range.bad),
+    }
+}
+
+/// The link to a range's commits, and the first of them.
+pub fn range_details(range: &ReleaseRange) -> Vec<String> {
+    let mut lines = vec![range.link.clone()];
+    lines.extend(range.commits.iter().take(MOST_PARTS_LISTED).map(ToString::to_string));
+    if range.commits.len() > MOST_PARTS_LISTED {
+        lines.push("and more, which the link shows".into());
+    }
+    lines
+}
+
+/// Releases leave out builds, each of which is a commit that could hold the cause.
+fn commits_in(open: &Unresolved) -> usize {
+    if open.good.is_prebuilt() && open.bad.is_prebuilt() {
+        return open.suspects.max(open.bad.position.saturating_sub(open.good.position) as usize);
+    }
+    open.suspects
 }
 
 /// What else moved, what the culprit touched, and what reverting it did.
@@ -154,7 +187,7 @@ fn unresolved(title: &str, open: &Unresolved) -> String {
     let (good, bad) = (open.good.short(), open.bad.short());
     let text = format!(
         "{title}: {} after {good}, up to {bad}{}\n  why: {}\n  next: {}",
-        counted(open.suspects, "commit"),
+        counted(commits_in(open), "commit"),
         in_cell(open.workload.as_ref()),
         open.why,
         open.remedy
@@ -172,7 +205,7 @@ pub fn finding_json(finding: &Finding) -> Value {
     };
     let culprit = |culprit: &Culprit| {
         let last = culprit.last();
-        json!({
+        let mut json = json!({
             "commits": culprit.commits.iter().map(|commit| &commit.id).collect::<Vec<_>>(),
             "change": culprit.change.map(|size| size.size),
             "interval": culprit.change.and_then(|size| size.interval),
@@ -190,13 +223,17 @@ pub fn finding_json(finding: &Finding) -> Value {
             "revert": culprit.revert,
             "other_cells": culprit.other_cells.iter().map(cell).collect::<Vec<_>>(),
             "notes": culprit.notes,
-        })
+        });
+        if let Some(range) = &culprit.range {
+            json["range"] = range_json(range);
+        }
+        json
     };
     let unresolved = |open: &Unresolved| {
         json!({
             "good": open.good.id,
             "bad": open.bad.id,
-            "commits": open.suspects,
+            "commits": commits_in(open),
             "reason": open.reason,
             "why": open.why,
             "next": open.remedy,
@@ -216,6 +253,12 @@ pub fn finding_json(finding: &Finding) -> Value {
         "interval": bisection.ends.and_then(|size| size.interval),
         "notes": bisection.notes,
     })
+}
+
+fn range_json(range: &ReleaseRange) -> Value {
+    let commit = |commit: &RevisionInfo| json!({ "commit": commit.id, "subject": commit.subject });
+    let commits: Vec<Value> = range.commits.iter().map(commit).collect();
+    json!({ "good": range.good, "bad": range.bad, "builds": range.builds, "link": range.link, "commits": commits })
 }
 
 pub fn differences_json(differences: &[MetricChange]) -> Value {

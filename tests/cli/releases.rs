@@ -18,14 +18,13 @@ fn a_folder_of_releases_is_swept_and_bisected_with_no_compiler_and_no_clone() {
         project.write(&[(&path, &format!("#!/bin/sh\necho 'eval time = 1 ms / 255 runs ({cost} ms per token)'\n"))]);
         fs::set_permissions(project.repo().join(path), fs::Permissions::from_mode(0o755)).unwrap();
     }
-    project.write(&[("all/llama-b950.zip", "")]);
+    project.write(&[("all/llama-b950.tar.xz", ""), ("all/b960/README.md", "")]);
     let run = |line: &str| Outcome::from(project.command(&format!("{line} --synth tiny")).env("PATH", "/nowhere"));
-    run("sweep --binaries all").expect(0).says("unpack it first");
+    run("sweep --binaries all").expect(0).says("unpack it first").says("left out b960: it holds no executable");
     assert_eq!(project.column("commit"), releases.map(|(name, ..)| name));
-    assert_eq!(
-        run("bisect --binaries all --good b900 --bad 12000 --json").expect(0).json()["culprits"][0]["commits"][0],
-        "llama-b1100-bin"
-    );
+    let found = run("bisect --binaries all --good b900 --bad 12000 --json").expect(0).json();
+    assert_eq!(found["culprits"][0]["commits"][0], "llama-b1100-bin");
+    assert_eq!(found["culprits"][0]["range"]["builds"], 100);
     run("compare all/b1000 all/b12000/bin/llama-completion").expect(0).says("+50.0%");
     run("compare all all/b1000").expect(1).says("holds no executable");
     run("sweep --binaries all --from b5").expect(1).says("from 900 to 12000");

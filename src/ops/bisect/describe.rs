@@ -83,6 +83,7 @@ fn accused(executor: &StepExecutor<'_, '_>, history: &dyn History, found: &searc
     let culprit = Culprit {
         parent: sides.older.info().clone(),
         commits: targets[suspects].iter().map(|target| target.info().clone()).collect(),
+        range: None,
         metric: metric.name.clone(),
         change: found.estimate.map(|estimate| change(estimate, metric)),
         untried: found.untried.iter().map(|index| targets[*index].info().id.clone()).collect(),

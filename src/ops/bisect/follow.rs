@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::account::{Account, Accused, Sum};
 use super::range::{Goal, HistorySearch};
+use super::releases::Ending;
 use crate::engine::{Criteria, Engine};
 use crate::history::History;
 use crate::record::{RevisionInfo, counted, percent};
@@ -28,7 +29,12 @@ pub fn search(engine: &mut Engine<'_>, history: &dyn History, span: Span, goal: 
             None => account.accused.push(accused),
         }
     }
+    Ending { history, goal, search: &search_whole }.apply(engine, &mut account)?;
     Ok(account)
+}
+
+fn search_whole(engine: &mut Engine<'_>, history: &dyn History, goal: &Goal) -> Result<Account> {
+    search(engine, history, whole(history), goal)
 }
 
 pub fn whole(history: &dyn History) -> Span {

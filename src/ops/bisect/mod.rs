@@ -8,6 +8,7 @@ mod describe;
 mod explain;
 mod follow;
 mod range;
+mod releases;
 mod request;
 mod segments;
 mod suite;

@@ -9,6 +9,7 @@ use super::report::SweepReport;
 use super::request::{ShardChoice, SweepRequest};
 use super::select::{self, Thinning};
 use super::{passes, refine, shard};
+use crate::artifact::release::Github;
 use crate::engine::{Engine, Event, Reporter, Target};
 use crate::history::{History, Listed, Range, Revision};
 use crate::ops::error::Error;
@@ -100,8 +101,17 @@ impl<'a> Planned<'a> {
         let events = self.session.events;
         events.resolved("from", self.ends().older);
         events.resolved("to", self.ends().newer);
-        let commits = counted(self.cells[0].work.revisions().len(), "commit");
+        let noun = if self.ends().newer.is_prebuilt() { "release" } else { "commit" };
+        let commits = counted(self.cells[0].work.revisions().len(), noun);
         events.note(format!("{} to measure, out of {commits}", counted(self.targets.len(), "row")));
+        let on_github = self.targets.iter().filter(|target| target.revision.source.is_on_github());
+        let releases: BTreeSet<&str> = on_github.map(|target| target.info().id.as_str()).collect();
+        if Github::would_pass_limit(releases.len()) {
+            events.warn(
+                "GitHub tells of only 60 new releases an hour, so this may stop on the way; \
+                 give --steps 50, or set GITHUB_TOKEN",
+            );
+        }
     }
 
     fn measure(&self, engine: &mut Engine<'_>, request: &SweepRequest) -> Result<SweepReport> {
@@ -148,7 +158,8 @@ fn label(request: &SweepRequest, events: &Reporter<'_>) -> Option<String> {
         || request.to.is_some()
         || request.shard.is_some()
         || request.since_last
-        || request.binaries.is_some();
+        || request.binaries.is_some()
+        || plan.releases.is_some();
     let fits_a_folder = request.worktree || plan.cells.iter().all(CellPlan::is_custom);
     if names_a_range || !fits_a_folder || !session::project(plan, events).is_plain_folder() {
         return None;

@@ -1,0 +1,14 @@
+//! Lists, downloads and unpacks llama.cpp's prebuilt releases.
+
+mod conda;
+mod download;
+mod fetch;
+mod github;
+mod package;
+mod unpack;
+
+pub use conda::Conda;
+pub use fetch::Fetcher;
+pub use github::Github;
+pub use package::{Package, Release, Say};
+pub use unpack::archive_stem;

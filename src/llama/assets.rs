@@ -1,0 +1,244 @@
+//! How llama.cpp's prebuilt releases are named, and which of them suits a machine.
+//!
+//! A flavour is the part of a name that gives the system, the back end and the toolchain, such as
+//! `win-cuda-12.4-x64` on GitHub or `cpu_mkl` on conda-forge.
+
+use std::env::consts;
+use std::fmt;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use globset::{GlobBuilder, GlobMatcher};
+use regex::Regex;
+
+use super::backend::Backend;
+
+/// The owner and name of upstream's repository on GitHub.
+pub const UPSTREAM: &str = "ggml-org/llama.cpp";
+
+/// A place that publishes llama.cpp's releases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Channel {
+    Github,
+    CondaForge,
+}
+
+impl fmt::Display for Channel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Github => "GitHub",
+            Self::CondaForge => "conda-forge",
+        })
+    }
+}
+
+/// The flavour of an archive of programs, or of the folder that it was unpacked into.
+pub fn flavour(name: &str) -> Option<String> {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        // A browser adds a number in brackets to a second download.
+        Regex::new(r"^llama-b\d+-bin-([\w.-]+?)(?: ?\(\d+\))?(?:\.zip|\.tar\.gz|\.tgz)?$").expect("a valid pattern")
+    });
+    Some(in_todays_spelling(&NAME.captures(name)?[1]))
+}
+
+/// The flavour that an archive of CUDA's runtime libraries goes with.
+pub fn runtime_flavour(name: &str) -> Option<String> {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^cudart-llama-(?:b\d+-)?bin-([\w.-]+?)(?:\.zip|\.tar\.gz)$").expect("a valid pattern")
+    });
+    Some(in_todays_spelling(&NAME.captures(name)?[1]))
+}
+
+/// A new spelling of one CUDA version is no change of toolchain.
+fn in_todays_spelling(flavour: &str) -> String {
+    static CUDA: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"-(?:cublas-|cuda-)?cu(\d)").expect("a valid pattern"));
+    CUDA.replace(flavour, "-cuda-$1").into_owned()
+}
+
+/// The flavour in a conda build string such as `cpu_mkl_h261e0c4_0`.
+pub fn conda_flavour(build: &str) -> String {
+    static HASH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"_?h[0-9a-f]{7}_\d+$").expect("a valid pattern"));
+    HASH.replace(build, "").into_owned()
+}
+
+/// Upstream's flavours for a system and a back end, the best first. ARCH stands for the architecture.
+fn github_flavours(system: &str, backend: Option<Backend>) -> &'static [&'static str] {
+    match (system, backend) {
+        ("linux", None | Some(Backend::Cpu)) => &["ubuntu-ARCH"],
+        ("linux", Some(Backend::Cuda)) => &[r"ubuntu-cuda-[\d.]+-ARCH"],
+        ("linux", Some(Backend::Vulkan)) => &["ubuntu-vulkan-ARCH"],
+        ("linux", Some(Backend::Hip)) => &[r"ubuntu-rocm-[\d.]+-ARCH"],
+        ("linux", Some(Backend::Sycl)) => &["ubuntu-sycl-fp32-ARCH", "ubuntu-sycl-fp16-ARCH"],
+        ("macos", None | Some(Backend::Cpu | Backend::Metal | Backend::Blas)) => &["macos-ARCH"],
+        ("windows", None | Some(Backend::Cpu)) => {
+            &["win-cpu-ARCH", "win-avx2-ARCH", "win-llvm-ARCH", "win-msvc-ARCH", "win-ARCH"]
+        }
+        ("windows", Some(Backend::Cuda)) => &[r"win-cuda-[\d.]+-ARCH"],
+        ("windows", Some(Backend::Vulkan)) => &["win-vulkan-ARCH"],
+        ("windows", Some(Backend::Hip)) => &[r"win-rocm-[\d.]+-ARCH", "win-hip-radeon-ARCH"],
+        ("windows", Some(Backend::Sycl)) => &["win-sycl-ARCH"],
+        ("windows", Some(Backend::Blas)) => &["win-openblas-ARCH"],
+        _ => &[],
+    }
+}
+
+/// conda lists only the packages of its own system.
+fn conda_flavours(backend: Option<Backend>) -> &'static [&'static str] {
+    match backend {
+        None | Some(Backend::Cpu | Backend::Blas) => &["cpu.*"],
+        Some(Backend::Cuda) => &["cuda.*"],
+        Some(Backend::Vulkan) => &["vulkan.*"],
+        Some(Backend::Metal) => &["(mps|metal).*"],
+        Some(Backend::Hip) => &["(rocm|hip).*"],
+        Some(Backend::Sycl) => &["sycl.*"],
+    }
+}
+
+/// Whether upstream's name for a flavour shows that it cannot run on this machine.
+pub fn is_for_another_system(flavour: &str) -> bool {
+    let system = match flavour.split('-').next() {
+        Some("ubuntu" | "linux") => "linux",
+        Some("win") => "windows",
+        Some("macos") => "macos",
+        Some("android") => "android",
+        _ => return false,
+    };
+    system != consts::OS
+}
+
+/// The flavours that will do for one cell.
+pub struct Wanted {
+    /// The best comes first.
+    flavours: Vec<Regex>,
+    /// The user's own choice, which stands in for `flavours`.
+    pattern: Option<GlobMatcher>,
+    description: String,
+}
+
+impl Wanted {
+    /// For this machine. `pattern` is a glob that some part of an asset's name must match.
+    pub fn new(channel: Channel, backend: Option<Backend>, pattern: Option<&str>) -> Result<Self> {
+        let mut wanted = Self::on(channel, consts::OS, consts::ARCH, backend);
+        if let Some(pattern) = pattern {
+            let anywhere = format!("*{}*", pattern.trim_matches('*'));
+            let glob = GlobBuilder::new(&anywhere).case_insensitive(true).build().with_context(|| {
+                format!("--asset {pattern:?} is no glob\nhint: give a part of the name, such as 'win-cuda-13*-x64'")
+            })?;
+            wanted.pattern = Some(glob.compile_matcher());
+            wanted.description = format!("--asset {pattern:?}");
+        }
+        Ok(wanted)
+    }
+
+    fn on(channel: Channel, system: &str, architecture: &str, backend: Option<Backend>) -> Self {
+        let architecture = match architecture {
+            "x86_64" => "x64",
+            "aarch64" => "arm64",
+            other => other,
+        };
+        let patterns = match channel {
+            Channel::Github => github_flavours(system, backend),
+            Channel::CondaForge => conda_flavours(backend),
+        };
+        let compile = |pattern: &&str| {
+            Regex::new(&format!("^(?:{})$", pattern.replace("ARCH", architecture))).expect("a valid pattern")
+        };
+        let backend = backend.map(|backend| format!(" with {backend}")).unwrap_or_default();
+        Self {
+            flavours: patterns.iter().map(compile).collect(),
+            pattern: None,
+            description: format!("{system} {architecture}{backend}"),
+        }
+    }
+
+    /// A key by which the best asset sorts first, or `None` if the asset will not do.
+    /// The oldest version of a toolchain is the best, because it runs on the most drivers.
+    pub fn rank(&self, name: &str, flavour: &str) -> Option<(usize, Vec<u64>)> {
+        let place = self.flavours.iter().position(|wanted| wanted.is_match(flavour));
+        let place = match &self.pattern {
+            None => place?,
+            Some(pattern) if !pattern.is_match(name) && !pattern.is_match(flavour) => return None,
+            Some(_) if is_for_another_system(flavour) => usize::MAX,
+            Some(_) => place.unwrap_or(self.flavours.len()),
+        };
+        let version = flavour.split(['-', '.']).filter_map(|part| part.trim_start_matches("cuda").parse().ok());
+        Some((place, version.collect()))
+    }
+}
+
+impl fmt::Display for Wanted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.description)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OF_2024: &str = "win-avx-x64.zip win-avx2-x64.zip win-avx512-x64.zip win-noavx-x64.zip win-arm64-x64.zip \
+        win-openblas-x64.zip win-cublas-cu12.2.0-x64.zip win-cublas-cu11.7.1-x64.zip win-vulkan-x64.zip \
+        macos-arm64.zip macos-x64.zip";
+    const OF_2025: &str = "win-cpu-x64.zip win-cpu-arm64.zip win-cuda-12.4-x64.zip win-hip-radeon-x64.zip \
+        win-sycl-x64.zip ubuntu-vulkan-x64.zip ubuntu-x64.zip";
+    const OF_2026: &str = "win-cuda-13.5-x64.zip win-cuda-12.4-x64.zip win-rocm-10.0-x64.zip ubuntu-arm64.tar.gz \
+        ubuntu-cuda-13.5-arm64.tar.gz ubuntu-cuda-13.5-x64.tar.gz ubuntu-cuda-12.8-x64.tar.gz \
+        ubuntu-rocm-7.14-x64.tar.gz ubuntu-sycl-fp16-x64.tar.gz ubuntu-sycl-fp32-x64.tar.gz \
+        ubuntu-openvino-2026.0-x64.tar.gz ubuntu-x64.tar.gz macos-arm64-kleidiai.tar.gz macos-arm64.tar.gz";
+
+    fn best(wanted: &Wanted, endings: &str) -> Option<String> {
+        let ranked = |ending: &str| {
+            let name = format!("llama-b5000-bin-{ending}");
+            let flavour = flavour(&name)?;
+            Some((wanted.rank(&name, &flavour)?, flavour))
+        };
+        endings.split_whitespace().filter_map(ranked).min().map(|(_, flavour)| flavour)
+    }
+
+    #[test]
+    fn each_system_and_back_end_gets_its_asset_in_every_era() {
+        use Backend::*;
+        let cases = [
+            (OF_2024, "windows", "x86_64", None, Some("win-avx2-x64")),
+            (OF_2024, "windows", "x86_64", Some(Cuda), Some("win-cuda-11.7.1-x64")),
+            (OF_2024, "windows", "x86_64", Some(Blas), Some("win-openblas-x64")),
+            (OF_2024, "macos", "x86_64", None, Some("macos-x64")),
+            (OF_2024, "linux", "x86_64", None, None),
+            (OF_2025, "windows", "x86_64", Some(Cpu), Some("win-cpu-x64")),
+            (OF_2025, "windows", "aarch64", None, Some("win-cpu-arm64")),
+            (OF_2025, "windows", "x86_64", Some(Hip), Some("win-hip-radeon-x64")),
+            (OF_2025, "linux", "x86_64", Some(Vulkan), Some("ubuntu-vulkan-x64")),
+            (OF_2025, "linux", "x86_64", Some(Cuda), None),
+            (OF_2026, "windows", "x86_64", Some(Cuda), Some("win-cuda-12.4-x64")),
+            (OF_2026, "linux", "x86_64", None, Some("ubuntu-x64")),
+            (OF_2026, "linux", "x86_64", Some(Cuda), Some("ubuntu-cuda-12.8-x64")),
+            (OF_2026, "linux", "aarch64", Some(Cuda), Some("ubuntu-cuda-13.5-arm64")),
+            (OF_2026, "linux", "x86_64", Some(Hip), Some("ubuntu-rocm-7.14-x64")),
+            (OF_2026, "linux", "x86_64", Some(Sycl), Some("ubuntu-sycl-fp32-x64")),
+            (OF_2026, "macos", "aarch64", Some(Metal), Some("macos-arm64")),
+        ];
+        for (assets, system, architecture, backend, expected) in cases {
+            let wanted = Wanted::on(Channel::Github, system, architecture, backend);
+            assert_eq!(best(&wanted, assets).as_deref(), expected, "{wanted}");
+        }
+        let chosen = Wanted::new(Channel::Github, None, Some("win-cuda-13*")).unwrap();
+        assert_eq!(best(&chosen, OF_2026).unwrap(), "win-cuda-13.5-x64");
+    }
+
+    #[test]
+    fn a_cuda_runtime_has_the_flavour_of_its_programs_and_is_no_program_itself() {
+        let pairs = [
+            ("llama-b2000-bin-win-cublas-cu12.2.0-x64.zip", "cudart-llama-bin-win-cu12.2.0-x64.zip"),
+            ("llama-b4200-bin-win-cuda-cu12.4-x64.zip", "cudart-llama-bin-win-cu12.4-x64.zip"),
+            ("llama-b4200-bin-win-cuda-cu12.4-x64 (1).zip", "cudart-llama-bin-win-cuda-12.4-x64.zip"),
+            ("llama-b11000-bin-ubuntu-cuda-12.8-x64", "cudart-llama-b11000-bin-ubuntu-cuda-12.8-x64.tar.gz"),
+        ];
+        for (programs, runtime) in pairs {
+            assert_eq!(flavour(programs).unwrap(), runtime_flavour(runtime).unwrap());
+            assert_eq!(flavour(runtime), None);
+        }
+        assert_eq!(flavour("llama-b9000-xcframework.zip"), None);
+        assert_eq!(conda_flavour("cpu_mkl_h261e0c4_0"), "cpu_mkl");
+    }
+}
