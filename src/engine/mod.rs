@@ -7,6 +7,8 @@ mod cell;
 mod duels;
 mod events;
 mod executor;
+#[cfg(test)]
+pub mod fake;
 mod measure;
 mod state;
 mod work;

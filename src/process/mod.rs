@@ -18,3 +18,5 @@ pub use pause::Pause;
 pub use shell::output_of;
 pub use supervisor::{Cancel, Cancelled, Supervisor};
 pub use usage::Exit;
+#[cfg(test)]
+pub use usage::Usage;

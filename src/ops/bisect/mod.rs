@@ -12,6 +12,8 @@ mod releases;
 mod request;
 mod segments;
 mod suite;
+#[cfg(test)]
+mod tests;
 
 pub use range::Goal;
 pub use request::{BisectReport, BisectRequest, Find, MOST_BUILDS, MOST_RUNS, bisect};
