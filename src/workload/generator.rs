@@ -10,6 +10,7 @@ use crate::record::Container;
 use crate::record::metric::{EVAL_MS, OF_TIMING_LINES, OUTPUT, TOKEN_MS};
 
 pub const KIND: Kind = Kind { names: &["main", "llama-cli", "llama-completion"], takes_run_command: false, open };
+inventory::submit!(KIND);
 
 /// Every commit since `-c` takes these, spelled just so. A seed of 0 once meant "use the clock".
 const FIXED_ARGUMENTS: &[(&str, &str)] = &[

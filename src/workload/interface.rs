@@ -53,7 +53,7 @@ pub trait Workload: Sync {
     }
 }
 
-/// A built-in workload, as the table of kinds lists it.
+/// A built-in workload, which its file registers with `inventory::submit!`.
 pub struct Kind {
     /// The first is its own name.
     pub names: &'static [&'static str],
@@ -62,6 +62,8 @@ pub struct Kind {
     /// Makes the workload from a cell's settings and its number of threads.
     pub open: fn(&CellPlan, usize) -> Box<dyn Workload>,
 }
+
+inventory::collect!(Kind);
 
 /// A build that is ready to run, and what is known of it.
 pub struct Program<'a> {

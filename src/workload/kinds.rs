@@ -1,17 +1,15 @@
-//! The table of built-in workloads, and the choice among them.
+//! The choice among the built-in workloads.
 
 use anyhow::{Result, bail};
 
 use super::interface::{Kind, Workload};
-use super::{custom, generator, llama_bench, server};
+use super::{custom, generator};
 use crate::plan::{CellPlan, UsageError};
 use crate::record::metric::{self, Metric};
 use crate::record::{cell, did_you_mean};
 
-const KINDS: &[Kind] = &[generator::KIND, llama_bench::KIND, server::KIND];
-
 fn find(name: &str) -> Option<&'static Kind> {
-    KINDS.iter().find(|kind| kind.names.iter().any(|known| known.eq_ignore_ascii_case(name.trim())))
+    inventory::iter::<Kind>().find(|kind| kind.names.iter().any(|known| known.eq_ignore_ascii_case(name.trim())))
 }
 
 /// The own name of the built-in workload that goes by `name`.
@@ -20,7 +18,9 @@ pub fn kind_named(name: &str) -> Option<&'static str> {
 }
 
 pub fn kind_names() -> Vec<&'static str> {
-    KINDS.iter().map(|kind| kind.names[0]).collect()
+    let mut names: Vec<&str> = inventory::iter::<Kind>().map(|kind| kind.names[0]).collect();
+    names.sort_unstable();
+    names
 }
 
 /// The cell's name, and its workload on so many threads.

@@ -8,6 +8,7 @@ use crate::plan::CellPlan;
 use crate::record::metric::{OF_TIMING_LINES, PROMPT_TOKEN_MS, TOKEN_MS, TOKENS_PER_S};
 
 pub const KIND: Kind = Kind { names: &["llama-bench"], takes_run_command: false, open };
+inventory::submit!(KIND);
 
 /// One repetition: llamatrack repeats runs itself, interleaved with other commits.
 const FIXED_ARGUMENTS: &[(&str, &str)] = &[("-p", "512"), ("-n", "128"), ("-r", "1"), ("-o", "json")];

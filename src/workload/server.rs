@@ -16,6 +16,7 @@ use crate::record::{Metrics, Status};
 use crate::stats::quantile;
 
 pub const KIND: Kind = Kind { names: &["server", "llama-server"], takes_run_command: true, open };
+inventory::submit!(KIND);
 
 const PORT_VARIABLE: &str = "LLAMATRACK_PORT";
 const READY_POLL: Duration = Duration::from_millis(20);
