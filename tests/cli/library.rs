@@ -1,0 +1,67 @@
+//! The library, called as another program would call it.
+
+use std::cell::Cell;
+
+use llamatrack::{
+    BisectRequest, Cancel, CheckRequest, CompareRequest, Error, Event, PairVerdict, Settings, Status, SweepRequest,
+    Verdict,
+};
+
+use crate::project::*;
+
+fn settings(project: &Project) -> Settings {
+    Settings::new(project.repo())
+        .launcher(env!("CARGO_BIN_EXE_llamatrack"))
+        .out(project.out())
+        .cache_dir(project.path("cache"))
+        .run_command("sh run.sh")
+        .regex("cost", r"cost (\S+)")
+        .unwrap()
+}
+
+#[test]
+fn all_four_operations_give_typed_reports_and_share_a_folder_with_the_command_line() {
+    let project = Project::shell(&[10.0, 10.0, 10.0, 10.0, 20.0, 20.0, 20.0, 20.0]);
+    let (commits, cancel) = (&project.commits, Cancel::default());
+
+    let swept = llamatrack::sweep(&SweepRequest::new(settings(&project)), &|_| {}, &cancel).unwrap();
+    assert!(swept.rows().all(|row| row.status() == Status::Ok));
+    assert_eq!(swept.rows().map(|row| row.median("cost").unwrap()).sum::<f64>(), 120.0);
+    let step = swept.change_points().iter().find(|step| step.metric == "cost").unwrap();
+    assert_eq!(step.revision.id, commits[4]);
+
+    let found = llamatrack::bisect(&BisectRequest::new(settings(&project), &commits[0]), &|_| {}, &cancel).unwrap();
+    assert_eq!((found.verdict(), &found.culprits()[0].commits[0].id), (Verdict::Found, &commits[4]));
+
+    let request = CompareRequest::new(settings(&project), &commits[7], &commits[0]);
+    assert_eq!(llamatrack::compare(&request, &|_| {}, &cancel).unwrap().verdict(), PairVerdict::Better);
+    let request = CheckRequest::new(settings(&project), &commits[0]);
+    assert_eq!(llamatrack::check(&request, &|_| {}, &cancel).unwrap().verdict(), PairVerdict::Worse);
+
+    project.run("report --format markdown").expect(0).says("step 4");
+}
+
+#[test]
+fn a_cancelled_sweep_keeps_its_runs_and_a_new_call_makes_only_the_rest() {
+    let project = Project::shell(&[1.0, 2.0, 3.0]);
+    let (request, cancel, runs) = (SweepRequest::new(settings(&project)), Cancel::default(), Cell::new(0));
+    let cancel_after_four_runs = |event: &Event| {
+        if let Event::Swept { .. } = event {
+            runs.set(runs.get() + 1);
+        }
+        if runs.get() == 4 {
+            cancel.cancel();
+        }
+    };
+    assert!(matches!(llamatrack::sweep(&request, &cancel_after_four_runs, &cancel), Err(Error::Cancelled)));
+    let work = llamatrack::sweep(&request, &|_| {}, &Cancel::default()).unwrap().work();
+    assert_eq!((work.stored_runs, work.runs), (4, 5));
+}
+
+#[test]
+fn a_request_that_cannot_be_met_is_a_usage_error() {
+    let project = Project::shell(&[1.0]);
+    let request = SweepRequest::new(settings(&project).metric("cots"));
+    let error = llamatrack::sweep(&request, &|_| {}, &Cancel::default()).unwrap_err();
+    assert!(matches!(&error, Error::Usage(text) if text.contains("cost")), "{error}");
+}
