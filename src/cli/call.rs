@@ -2,6 +2,7 @@
 //! into flags, so that one parser checks both.
 
 use std::any::TypeId;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,7 @@ use crate::git;
 use crate::ops::Settings;
 use crate::plan::UsageError;
 
+/// One call of the program: its arguments, and the config file that applies to it.
 pub struct Call<'a> {
     args: &'a [OsString],
     /// The subcommand, with no flag required, and what the user gave it.
@@ -30,6 +32,32 @@ fn flag<'c>(command: &'c Command, name: &str) -> Option<&'c Arg> {
     command.get_arguments().find(|arg| arg.get_long() == Some(name))
 }
 
+/// The file that `--config` names, or else the usual one, here or in the repository.
+fn config_path(command: &Command, given: &ArgMatches) -> Option<PathBuf> {
+    let path = |id: &str| given.try_get_one::<PathBuf>(id).ok().flatten().cloned();
+    if let Some(named) = path("config") {
+        return Some(named);
+    }
+    if command.get_name() == "demo" || flag(command, "config").is_none() {
+        return None;
+    }
+    let mut usual = vec![PathBuf::from(file::NAME)];
+    usual.extend(path("repo").map(|repo| repo.join(file::NAME)));
+    let found = usual.into_iter().find(|path| path.is_file())?;
+    complain(&format!("using {}", found.display()));
+    Some(found)
+}
+
+/// The keys that may stand at the top of the file: the flags of every command that reads it, and a workload's.
+fn config_keys(cli: &Command) -> Vec<&str> {
+    let mut keys = BTreeSet::from_iter(cells::KEYS.iter().copied());
+    for command in cli.get_subcommands().filter(|command| flag(command, "config").is_some()) {
+        keys.extend(command.get_arguments().filter_map(Arg::get_long));
+    }
+    keys.remove("config");
+    Vec::from_iter(keys)
+}
+
 impl<'a> Call<'a> {
     pub fn new(args: &'a [OsString]) -> Result<Self> {
         // The file may hold what is required.
@@ -40,20 +68,11 @@ impl<'a> Call<'a> {
             lenient.clone().try_get_matches_from(args).or_else(|_| Cli::command().try_get_matches_from(args))?;
         let (name, given) = matches.remove_subcommand().unwrap_or_default();
         let command = lenient.find_subcommand(&name).cloned().unwrap_or_default();
-        let path = |id: &str| given.try_get_one::<PathBuf>(id).ok().flatten().cloned();
-        let usual = [PathBuf::from(file::NAME)].into_iter().chain(path("repo").map(|repo| repo.join(file::NAME)));
-        let found =
-            || usual.filter(|_| name != "demo" && flag(&command, "config").is_some()).find(|path| path.is_file());
-        let file = path("config")
-            .or_else(|| found().inspect(|path| complain(&format!("using {}", path.display()))))
-            .map(|path| {
-                let readers = lenient.get_subcommands().filter(|command| flag(command, "config").is_some());
-                let flags =
-                    readers.flat_map(Command::get_arguments).filter_map(Arg::get_long).filter(|name| *name != "config");
-                let keys = std::collections::BTreeSet::from_iter(flags.chain(cells::KEYS.iter().copied()));
-                File::read(&path, &Vec::from_iter(keys))
-            });
-        Ok(Self { args, file: file.transpose()?.unwrap_or_default(), command, given })
+        let file = match config_path(&command, &given) {
+            Some(path) => File::read(&path, &config_keys(&lenient))?,
+            None => File::default(),
+        };
+        Ok(Self { args, file, command, given })
     }
 
     /// The command, with the entries that hold for all workloads.
@@ -109,8 +128,11 @@ impl<'a> Call<'a> {
                 continue;
             }
             let name = |value: &str| value.split('=').next().unwrap_or_default().to_owned();
-            let given = self.given.get_raw(arg.get_id().as_str()).into_iter().flatten().filter(|_| self.is_given(arg));
-            let given: Vec<String> = given.map(|value| name(&value.to_string_lossy())).collect();
+            let mut given: Vec<String> = Vec::new();
+            if self.is_given(arg) {
+                let values = self.given.get_raw(arg.get_id().as_str()).into_iter().flatten();
+                given.extend(values.map(|value| name(&value.to_string_lossy())));
+            }
             for value in self.values(arg, entry)?.into_iter().filter(|value| !given.contains(&name(value))) {
                 let word = format!("--{}={value}", entry.key);
                 let alone = Command::new("").no_binary_name(true).arg(parser_of(arg));

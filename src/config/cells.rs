@@ -41,6 +41,7 @@ pub const KEYS: &[&str] = &[
 /// Their items have names, so a workload's add to those at the top, and flags add to both.
 pub const MERGED_BY_NAME: &[&str] = &["env", "regex", "build-option", "metrics", "matrix"];
 
+/// What the config file says of one cell.
 #[derive(Clone, Default)]
 pub struct Cell {
     /// `None` where the kind names it.
@@ -93,10 +94,10 @@ impl Cell {
                 _ => cell.flags.push(entry),
             }
         }
-        let is_own = entries.iter().find(|entry| entry.key == "kind" && cell.kind.is_none());
-        match is_own.filter(|_| cell.flags.iter().all(|flag| flag.key != "run-cmd")) {
-            Some(kind) => Err(kind.error("is your own command, but there is none\nhint: add run-cmd")),
-            None => Ok(cell),
+        let has_command = cell.kind.is_some() || cell.flags.iter().any(|flag| flag.key == "run-cmd");
+        match entries.iter().find(|entry| entry.key == "kind") {
+            Some(kind) if !has_command => Err(kind.error("is your own command, but there is none\nhint: add run-cmd")),
+            _ => Ok(cell),
         }
     }
 }

@@ -189,7 +189,9 @@ impl Store {
 
     fn write(&mut self, lines: Vec<Line>) -> Result<()> {
         self.prepare()?;
-        if let Some(writer) = self.writer.as_mut().filter(|_| !lines.is_empty()) {
+        if let Some(writer) = &mut self.writer
+            && !lines.is_empty()
+        {
             writer.append(&lines)?;
         }
         lines.into_iter().for_each(|line| self.results.add(line));
