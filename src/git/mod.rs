@@ -4,6 +4,7 @@ mod changes;
 mod endpoint;
 mod export;
 mod history;
+mod index;
 mod patch;
 mod remote;
 mod repo;

@@ -5,8 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use git2::{Delta, FileMode, ObjectType, Oid, Repository, StatusOptions};
+use git2::{Delta, FileMode, ObjectType, Oid, Repository, Status, StatusOptions};
 
+use super::index::Checkout;
 use super::repo::Repo;
 use super::snapshot::{Content, EXECUTABLE, Entry, FILE, LINK, SUBMODULE, Snapshot};
 use crate::process::platform::{self, path_from_bytes};
@@ -39,24 +40,34 @@ struct EditReader {
 impl EditReader {
     /// `prefix` leads from the root to the repository's own working tree.
     fn read_repository(&mut self, repository: &Repository, head: Oid, prefix: &Path) -> Result<()> {
+        let checkout = Checkout::open(repository, &self.root.join(prefix))?;
         let mut options = StatusOptions::new();
         options.include_untracked(true).recurse_untracked_dirs(true).exclude_submodules(true);
-        for status in repository.statuses(Some(&mut options))?.iter() {
-            let path = prefix.join(path_from_bytes(status.path_bytes()));
+        for status in checkout.repository.statuses(Some(&mut options))?.iter() {
+            let own_path = path_from_bytes(status.path_bytes());
+            let path = prefix.join(own_path);
             let file = self.root.join(&path);
             if self.left_out.iter().any(|folder| file.starts_with(folder)) {
                 continue;
             }
-            let entry = self.read_file(&file).with_context(|| format!("cannot read {}", file.display()))?;
+            let mut entry = self.read_file(&file).with_context(|| format!("cannot read {}", file.display()))?;
+            if entry.is_none()
+                && let Some(staged) = checkout.outside_sparse_checkout(own_path)
+            {
+                if status.status() == Status::WT_DELETED {
+                    continue;
+                }
+                entry = Some(Entry::in_git(staged.id, staged.mode as i32));
+            }
             self.snapshot.edit(&path, entry);
         }
-        self.read_submodules(repository, head, prefix)
+        self.read_submodules(&checkout, head, prefix)
     }
 
-    fn read_submodules(&mut self, repository: &Repository, head: Oid, prefix: &Path) -> Result<()> {
+    fn read_submodules(&mut self, checkout: &Checkout, head: Oid, prefix: &Path) -> Result<()> {
+        let Checkout { repository, index, .. } = checkout;
         let tree = repository.find_commit(head)?.tree()?;
-        let index = repository.index()?;
-        for delta in repository.diff_tree_to_index(Some(&tree), Some(&index), None)?.deltas() {
+        for delta in repository.diff_tree_to_index(Some(&tree), Some(index), None)?.deltas() {
             if delta.status() == Delta::Deleted
                 && delta.old_file().mode() == FileMode::Commit
                 && let Some(path) = delta.old_file().path()

@@ -13,6 +13,7 @@ mod github;
 mod history;
 mod identity;
 mod import;
+mod indexes;
 mod library;
 mod load;
 mod models;
