@@ -160,14 +160,15 @@ impl Array {
     }
 
     fn queued(&self) -> Result<BTreeSet<u32>> {
-        let listing = self.ask(Command::new("squeue").args([
-            "--noheader",
-            "--array",
-            "--all",
-            "--format=%K",
-            "--name",
-            &self.name,
-        ]))?;
+        let mut squeue = Command::new("squeue");
+        squeue.args(["--noheader", "--array", "--all", "--format=%K", "--name", &self.name]);
+        // SQUEUE_PARTITION, SQUEUE_STATES and their kin would hide tasks, which would then be submitted again.
+        for (name, _) in std::env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"SQUEUE_") {
+                squeue.env_remove(name);
+            }
+        }
+        let listing = self.ask(&mut squeue)?;
         Ok(listing.lines().filter_map(|line| line.trim().parse().ok()).collect())
     }
 

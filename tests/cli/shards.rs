@@ -114,7 +114,8 @@ fn a_sweep_on_slurm_survives_a_killed_task_and_a_logout() {
     fs::write(&trap, "").unwrap();
     let sweep = || {
         let mut command = project.command(&format!("{line} --slurm 3 --sbatch --time=5"));
-        command.env("TRAP", &trap);
+        // With these, squeue would hide every task, and each would be submitted again.
+        command.env("TRAP", &trap).env("SQUEUE_PARTITION", "another").env("SQUEUE_STATES", "FAILED");
         command
     };
     let mut first = sweep().spawn().unwrap();
