@@ -13,31 +13,43 @@ use crate::process::platform::path_from_bytes;
 /// Globs from the tree's root. `*` stops at `/`; a folder stands for all that is in it.
 pub struct PathFilter {
     paths: GlobSet,
-    /// The folders that the globs lead through.
+    /// For each of `paths`, whether its files count. The last that matches decides.
+    verdicts: Vec<bool>,
+    /// The folders that the globs which count lead through.
     folders: GlobSet,
 }
 
 impl PathFilter {
+    /// Only the files that match one of `globs` count.
     pub fn new(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        Self::from_rules(globs.into_iter().map(|glob| (glob, true)))
+    }
+
+    /// Each rule is a glob, and whether its files count. A later rule overrides an earlier one.
+    pub fn from_rules(rules: impl IntoIterator<Item = (impl AsRef<str>, bool)>) -> Result<Self> {
         let mut paths = GlobSetBuilder::new();
+        let mut verdicts = Vec::new();
         let mut folders = GlobSetBuilder::new();
-        for glob in globs {
+        for (glob, counts) in rules {
             let glob = glob.as_ref().trim_start_matches("./").trim_end_matches('/');
             for pattern in [glob.to_owned(), format!("{glob}/**")] {
                 paths.add(
                     parse(&pattern).with_context(|| format!("`{glob}` is not a glob; try one such as 'src/**/*.c'"))?,
                 );
+                verdicts.push(counts);
             }
-            for (slash, _) in glob.match_indices('/') {
-                // A cut between braces leaves no glob, and then any folder may be meant.
-                folders.add(parse(&glob[..slash]).or_else(|_| parse("**"))?);
+            if counts {
+                for (slash, _) in glob.match_indices('/') {
+                    // A cut between braces leaves no glob, and then any folder may be meant.
+                    folders.add(parse(&glob[..slash]).or_else(|_| parse("**"))?);
+                }
             }
         }
-        Ok(Self { paths: paths.build()?, folders: folders.build()? })
+        Ok(Self { paths: paths.build()?, verdicts, folders: folders.build()? })
     }
 
     pub fn matches(&self, path: &Path) -> bool {
-        self.paths.is_match(path)
+        self.paths.matches(path).into_iter().max().is_some_and(|last| self.verdicts[last])
     }
 
     /// Whether a change to `entry` counts. A submodule's does if any file in it could match.

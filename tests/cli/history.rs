@@ -6,7 +6,7 @@ fn with_other_commits() -> Project {
         "README.md",
         "examples/common.cpp",
         "convert.py",
-        "Makefile.old",
+        "tools/quantize/quantize.cpp",
         "utils.h",
         "CMakeLists.txt",
         "ggml/src/ggml-cuda/a.cu",
@@ -28,6 +28,21 @@ fn only_commits_that_matter_and_both_ends_are_chosen() {
     assert_eq!(project.planned("sweep --all-commits --steps 4"), [0, 3, 6, 9]);
     assert_eq!(project.planned("sweep --run-cmd true").len(), 10);
     assert!(!project.out().exists() && !project.path("cache").exists(), "a dry run writes nothing");
+}
+
+#[test]
+fn a_new_file_counts_and_so_does_a_back_end_that_an_option_turns_on() {
+    let mut project = Project::llama(&[""]);
+    for file in ["engine/new.cpp", "ggml/src/ggml-cuda/a.cu", "tools/mtmd/clip.cpp", "tools/tts/tts.cpp", "LICENSE"] {
+        project.commit(file, &[(file, "x")]);
+    }
+    assert_eq!(project.planned("sweep"), [0, 1, 5]);
+    assert_eq!(project.planned("sweep --build-option GGML_CUDA=ON"), [0, 1, 2, 5]);
+    project.commit("link", &[("tools/main/CMakeLists.txt", "target_link_libraries(main PRIVATE mtmd)")]);
+    for file in ["tools/mtmd/clip.cpp", "tools/tts/tts.cpp", "LICENSE"] {
+        project.commit(file, &[(file, "y")]);
+    }
+    assert_eq!(project.planned("sweep --from @6"), [6, 7, 9]);
 }
 
 #[test]
