@@ -162,6 +162,7 @@ impl Builder {
         let mut outcome = self.fill(&origin, &listing, jobs)?;
         if let Ok(artifact) = &mut outcome.result {
             artifact.origin = Some(Arc::new(origin));
+            outcome.warnings.extend(artifact.warnings.clone());
         }
         for submodule in listing.missing_submodules() {
             if request.needs_submodule(&submodule.path) {

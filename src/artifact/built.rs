@@ -19,6 +19,9 @@ pub struct Artifact {
     /// Where a prebuilt program's shared libraries are.
     #[serde(skip)]
     pub library_dirs: Vec<PathBuf>,
+    /// What the user should be told whenever this build is used.
+    #[serde(default)]
+    pub(super) warnings: Vec<String>,
     /// A file outside the tree changed during the build, so its key may not tell what it was made from.
     pub(super) has_doubtful_key: bool,
     /// `None` for the user's own files: prebuilt binaries, and a folder that is built in place.
@@ -63,6 +66,7 @@ impl Artifact {
             digest,
             log: String::new(),
             library_dirs: Vec::new(),
+            warnings: Vec::new(),
             has_doubtful_key: false,
             origin: None,
         }

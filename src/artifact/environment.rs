@@ -10,10 +10,9 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 
-use super::cache;
 use super::mentions::{Mentions, expand, is_outside_file};
 use super::tools::{self, InstalledTool, Stamp, USUAL_TOOLCHAINS};
-use super::variables;
+use super::{architectures, cache, variables};
 use crate::files::fingerprint;
 use crate::llama::backend::Backend;
 use crate::plan::BuildPlan;
@@ -33,8 +32,12 @@ const TOOLKIT_FOLDERS: &[&str] = &[
     "$HIP_PATH",
     "$ROCM_PATH",
     "/opt/rocm",
+    "$ROCM_PATH/llvm",
+    "/opt/rocm/llvm",
     "$VULKAN_SDK",
 ];
+/// The name under which the GPU architectures stand among the tools.
+const ARCHITECTURES: &str = "GPU architectures";
 /// A fingerprint reads all of a file up to this size, and only samples of a larger one.
 const MOST_BYTES_READ_WHOLE: u64 = 4 << 20;
 
@@ -47,6 +50,9 @@ pub struct BuildEnvironment {
     pub tools: BTreeMap<String, String>,
     /// A secret's value is given only as a digest.
     pub variables: BTreeMap<String, String>,
+    /// The architectures to compile kernels for. With none, the tree's own choice stands.
+    pub(super) cuda_architectures: Vec<String>,
+    pub(super) hip_architectures: Vec<String>,
     /// Variables that count in the cache's key, but differ too often to be stored with a run.
     passing_variables: BTreeMap<String, String>,
     installed: Vec<InstalledTool>,
@@ -96,7 +102,26 @@ impl BuildEnvironment {
         for tool in &environment.installed {
             environment.tools.insert(tool.name.clone(), tool.identity.clone());
         }
+        environment.choose_architectures(options);
         environment
+    }
+
+    /// The program that was found under `name`, if a build may use it.
+    pub(super) fn tool(&self, name: &str) -> Option<&InstalledTool> {
+        self.installed.iter().find(|tool| tool.name == name)
+    }
+
+    fn choose_architectures(&mut self, options: &[String]) {
+        if let Some(nvcc) = self.tool("nvcc") {
+            self.cuda_architectures = architectures::for_cuda(options, &nvcc.path);
+        }
+        if self.tool("hipcc").is_some() {
+            self.hip_architectures = architectures::for_hip(options, &in_toolkit("amdgpu-arch"));
+        }
+        let chosen = [self.cuda_architectures.as_slice(), &self.hip_architectures].concat();
+        if !chosen.is_empty() {
+            self.tools.insert(ARCHITECTURES.into(), chosen.join(" "));
+        }
     }
 
     fn read_variables(&mut self, options: &[String]) {
@@ -165,6 +190,7 @@ impl BuildEnvironment {
         for tool in &self.installed {
             parts.push(format!("{} {} {}", tool.name, tool.identity, tool.fingerprint));
         }
+        parts.extend(self.tools.get(ARCHITECTURES).cloned());
         for path in &self.outside_files {
             let Some(print) = file_print(path) else { continue };
             parts.push(format!("{} {print}", path.display()));

@@ -10,7 +10,7 @@ use crate::git::Listing;
 use crate::record::digest;
 
 /// Raise this when the same request would give another build, or another layout of its entry.
-const CACHE_VERSION: &str = "3";
+const CACHE_VERSION: &str = "4";
 /// Build files that are read without being named, and that can read any variable.
 const BUILD_FILES: &[&str] = &["Makefile", "makefile", "GNUmakefile", "CMakeLists.txt"];
 

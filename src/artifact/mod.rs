@@ -1,11 +1,14 @@
 //! A revision in, a runnable program out, with the model that it reads. Every build starts from a
 //! fresh export: llama.cpp's Makefiles miss dependencies, so an incremental one can be wrong.
 
+mod architectures;
 mod builder;
 mod built;
 pub mod cache;
 mod compile;
+mod compiler_line;
 mod environment;
+mod kept_files;
 mod key;
 mod local;
 pub mod mentions;
@@ -14,8 +17,10 @@ mod planner;
 pub mod prebuilt;
 mod pristine;
 mod provider;
+mod recipe_jobs;
 pub mod release;
 mod request;
+mod shader_cache;
 mod site;
 mod source;
 pub mod toolchain;

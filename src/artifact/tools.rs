@@ -28,7 +28,7 @@ pub(super) struct InstalledTool {
     pub identity: String,
     /// A digest of its file, which also tells two builds of one version apart.
     pub fingerprint: String,
-    path: PathBuf,
+    pub path: PathBuf,
     stamp: Option<Stamp>,
 }
 

@@ -4,12 +4,14 @@
 //! folder they were built in, and it hands compiles to ccache.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
+use super::compiler_line::{self, has_any, is_kernel, is_object, is_source, value_of};
+use super::{architectures, shader_cache};
 use crate::record::digest;
 
 /// The name under which this program is the wrapper.
@@ -19,7 +21,15 @@ pub const CCACHE_VARIABLE: &str = "LLAMATRACK_CCACHE";
 /// A folder for lock files, shared by the builds that run at once.
 pub const TURNS_VARIABLE: &str = "LLAMATRACK_TURNS";
 /// Asks for another layout: a source file to put first in a link, to move all code that follows.
+/// The wrapper leaves a file of that name, with `LINKED` added, once it has done so.
 pub const PADDING_VARIABLE: &str = "LLAMATRACK_PADDING";
+pub const LINKED: &str = "linked";
+/// The architectures for which nvcc compiles unless its command names others, as a CMake list.
+pub const CUDA_VARIABLE: &str = "LLAMATRACK_CUDA_ARCHITECTURES";
+/// The real compiler of Vulkan's shaders.
+pub const GLSLC_VARIABLE: &str = "LLAMATRACK_GLSLC";
+/// The folder that keeps what that compiler has made.
+pub const SHADERS_VARIABLE: &str = "LLAMATRACK_SHADERS";
 
 /// Where a hot loop falls in a cache line can alone make it 7% slower. With this,
 /// a function that two commits share falls alike in both.
@@ -30,9 +40,17 @@ const NO_LINK: &[&str] = &["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
 /// With any of these, a file's extension does not tell what becomes of it.
 const TOO_SUBTLE: &[&str] = &["-x", "-include", "-imacros", "-MD", "-MMD", "-Xlinker", "-shared"];
 
+/// What the build has told the wrapper through its variables.
+struct Wrapper {
+    tree: Option<PathBuf>,
+    here: PathBuf,
+    ccache: Option<OsString>,
+    padding: Option<PathBuf>,
+}
+
 /// `command` is the real compiler and its arguments.
 pub fn main(command: &[OsString]) -> ExitCode {
-    match compile(command) {
+    match Wrapper::from_environment().and_then(|wrapper| wrapper.run(command)) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
@@ -42,96 +60,150 @@ pub fn main(command: &[OsString]) -> ExitCode {
     }
 }
 
-fn compile(command: &[OsString]) -> io::Result<bool> {
-    let (tree, here) = (env::var_os(TREE_VARIABLE).map(PathBuf::from), env::current_dir()?);
-    let mut command: Vec<OsString> = command.iter().map(|word| relative(word, tree.as_deref(), &here)).collect();
-    let (ccache, padding) = (env::var_os(CCACHE_VARIABLE), env::var_os(PADDING_VARIABLE));
-    if padding.is_some() && command.iter().any(is_source) {
-        command.push(ALIGN_FUNCTIONS.into());
+impl Wrapper {
+    fn from_environment() -> io::Result<Self> {
+        Ok(Self {
+            tree: env::var_os(TREE_VARIABLE).map(PathBuf::from),
+            here: env::current_dir()?,
+            ccache: env::var_os(CCACHE_VARIABLE),
+            padding: env::var_os(PADDING_VARIABLE).map(PathBuf::from),
+        })
     }
-    let has = |flags: &[&str]| command.iter().any(|word| flags.iter().any(|flag| word == flag));
-    if has(NO_LINK) || !has(&["-o"]) {
-        let _turn = command.iter().find(|word| is_source(word)).and_then(|source| await_turn(source, &command));
-        return run(ccache.iter().chain(&command));
-    }
-    let objects = tempfile::tempdir_in(&here)?;
-    // ccache ignores a command that both compiles and links, as old Makefiles do for `main.cpp`.
-    if let Some(ccache) = ccache
-        && !has(TOO_SUBTLE)
-    {
-        let flags = compile_flags(&command);
-        for (index, word) in command.iter_mut().enumerate().filter(|(_, word)| is_source(word)) {
-            let _turn = await_turn(word, &flags);
-            let object = objects.path().join(format!("{index}.o")).into_os_string();
-            let job = ["-c".into(), std::mem::replace(word, object.clone()), "-o".into(), object];
-            if !run([&ccache].into_iter().chain(&flags).chain(&job))? {
-                return Ok(false);
-            }
+
+    /// Returns whether the compiler succeeded.
+    fn run(&self, command: &[OsString]) -> io::Result<bool> {
+        if let Some(glslc) = env::var_os(GLSLC_VARIABLE)
+            && command.first() == Some(&glslc)
+        {
+            return self.compile_shader(command);
+        }
+        // A link's response file is there because its words are too many for a command line.
+        let expanded = compiler_line::with_response_files(command);
+        let links = !has_any(&expanded, NO_LINK) && has_any(&expanded, &["-o"]);
+        let mut command = if links { command.to_vec() } else { expanded };
+        if let Some(tree) = &self.tree {
+            command = command.iter().map(|word| compiler_line::relative(word, tree, &self.here)).collect();
+        }
+        if self.padding.is_some() && command.iter().any(|word| is_source(word)) {
+            command.push(ALIGN_FUNCTIONS.into());
+        }
+        if links {
+            self.link(command)
+        } else if command.iter().any(|word| is_kernel(word)) {
+            self.compile_kernel(command)
+        } else {
+            self.compile(&command)
         }
     }
-    let first_input = command.iter().position(|word| is_source(word) || is_object(word));
-    if let (Some(padding), Some(at)) = (padding, first_input) {
-        command.insert(at, padding);
+
+    fn compile(&self, command: &[OsString]) -> io::Result<bool> {
+        let mut _turn = None;
+        if let Some(source) = command.iter().find(|word| is_source(word)) {
+            self.make_includes_relative(source)?;
+            _turn = await_turn_at_source(source, command);
+        }
+        succeeds(&mut program(self.ccache.iter().chain(command))?)
     }
-    run(command.iter())
+
+    fn compile_kernel(&self, mut command: Vec<OsString>) -> io::Result<bool> {
+        if let Ok(wanted) = env::var(CUDA_VARIABLE) {
+            architectures::apply_to_nvcc(&mut command, &wanted);
+        }
+        // ccache cannot see which card `native` stands for.
+        let is_cacheable = has_any(&command, &["-c"]) && !command.iter().any(|word| architectures::is_native(word));
+        let (Some(ccache), Some(object), true) = (&self.ccache, value_of(&command, "-o"), is_cacheable) else {
+            return succeeds(&mut program(&command)?);
+        };
+        if !has_any(&command, &["-MD", "-MMD"]) {
+            let dependencies = Path::new(object).with_added_extension("d");
+            command.extend(["-MD".into(), "-MF".into(), dependencies.into()]);
+        }
+        let source = command.iter().find(|word| is_kernel(word));
+        let _turn = source.and_then(|source| await_turn_at_source(source, &command));
+        // `nvcc -E` shows only what the device compiles, so by that text ccache would miss an edit
+        // to the host's code. In this mode it goes by the files that the compiler has read.
+        succeeds(program([ccache].into_iter().chain(&command))?.env("CCACHE_DEPEND", "1"))
+    }
+
+    fn compile_shader(&self, command: &[OsString]) -> io::Result<bool> {
+        let compile = || succeeds(&mut program(command)?);
+        if let (Some(folder), Some(tree)) = (env::var_os(SHADERS_VARIABLE), &self.tree)
+            && let Some(shader) = shader_cache::Shader::identify(command, tree)
+        {
+            let _turn = await_turn(&shader.key);
+            return shader.fetch_or_compile(Path::new(&folder), compile);
+        }
+        compile()
+    }
+
+    fn link(&self, mut command: Vec<OsString>) -> io::Result<bool> {
+        let objects = tempfile::tempdir_in(&self.here)?;
+        let has_response_file = command.iter().any(|word| word.as_encoded_bytes().starts_with(b"@"));
+        // ccache ignores a command that both compiles and links, as old Makefiles do for `main.cpp`.
+        if let Some(ccache) = &self.ccache
+            && !has_any(&command, TOO_SUBTLE)
+            && !has_response_file
+        {
+            let flags = compiler_line::compile_flags(&command);
+            for (index, word) in command.iter_mut().enumerate().filter(|(_, word)| is_source(word)) {
+                let _turn = await_turn_at_source(word, &flags);
+                let object = objects.path().join(format!("{index}.o")).into_os_string();
+                let job = ["-c".into(), std::mem::replace(word, object.clone()), "-o".into(), object];
+                if !succeeds(&mut program([ccache].into_iter().chain(&flags).chain(&job))?)? {
+                    return Ok(false);
+                }
+            }
+        }
+        if let Some(padding) = &self.padding
+            && let Some(first_input) = command.iter().position(|word| is_source(word) || is_object(word))
+        {
+            command.insert(first_input, padding.into());
+            fs::write(padding.with_added_extension(LINKED), "")?;
+        }
+        succeeds(&mut program(&command)?)
+    }
+
+    /// CMake's unity build writes sources that include the real ones by their absolute paths.
+    fn make_includes_relative(&self, source: &OsStr) -> io::Result<()> {
+        let (Some(tree), Ok(text)) = (&self.tree, fs::read_to_string(source)) else { return Ok(()) };
+        let absolute = format!("#include \"{}/", tree.display());
+        if !text.contains(&absolute) {
+            return Ok(());
+        }
+        let source = fs::canonicalize(source)?;
+        match source.parent().and_then(|folder| pathdiff::diff_paths(tree, folder)) {
+            Some(way_up) if source.starts_with(tree) => {
+                let relative = format!("#include \"{}", Path::new(".").join(way_up).join("").display());
+                fs::write(&source, text.replace(&absolute, &relative))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
-/// Neighbouring commits are built at once and share most files. Without turns, both would miss in ccache.
+fn await_turn_at_source(source: &OsStr, flags: &[OsString]) -> Option<File> {
+    let text = fs::read(source).ok()?;
+    await_turn(&digest(flags.iter().map(|flag| flag.as_encoded_bytes()).chain([text.as_slice()])))
+}
+
+/// Neighbouring commits are built at once and share most files. Without turns, both would miss in the cache.
 /// A turn that cannot be had costs only time.
-fn await_turn(source: &OsString, flags: &[OsString]) -> Option<File> {
-    let (folder, text) = (PathBuf::from(env::var_os(TURNS_VARIABLE)?), fs::read(source).ok()?);
-    let name = digest(flags.iter().map(|flag| flag.as_encoded_bytes()).chain([text.as_slice()]));
-    let turn = File::create(folder.join(name)).ok()?;
+fn await_turn(name: &str) -> Option<File> {
+    let turn = File::create(PathBuf::from(env::var_os(TURNS_VARIABLE)?).join(name)).ok()?;
     turn.lock().ok().map(|()| turn)
 }
 
-fn run<'a>(mut words: impl Iterator<Item = &'a OsString>) -> io::Result<bool> {
-    let program = words.next().ok_or(io::ErrorKind::InvalidInput)?;
-    let status = Command::new(program).args(words).status()?;
+fn program<'a>(words: impl IntoIterator<Item = &'a OsString>) -> io::Result<Command> {
+    let mut words = words.into_iter();
+    let mut command = Command::new(words.next().ok_or(io::ErrorKind::InvalidInput)?);
+    command.args(words);
+    Ok(command)
+}
+
+fn succeeds(command: &mut Command) -> io::Result<bool> {
+    let status = command.status()?;
     if status.code().is_none() {
-        writeln!(io::stderr(), "{} ended with {status}", program.display())?;
+        writeln!(io::stderr(), "{} ended with {status}", command.get_program().display())?;
     }
     Ok(status.success())
-}
-
-/// CMake names sources and include folders by absolute path, which `__FILE__` would bake in.
-fn relative(word: &OsString, tree: Option<&Path>, here: &Path) -> OsString {
-    let rewritten = word.to_str().zip(tree).and_then(|(word, tree)| {
-        let (flag, path) = word.strip_prefix("-I").map_or(("", word), |path| ("-I", path));
-        let path = pathdiff::diff_paths(Some(Path::new(path)).filter(|path| path.starts_with(tree))?, here)?;
-        let mut word = OsString::from(flag);
-        word.push(Path::new(".").join(path));
-        Some(word)
-    });
-    rewritten.unwrap_or(word.clone())
-}
-
-fn has_extension(word: &OsString, extensions: &[&str]) -> bool {
-    let extension = Path::new(word).extension();
-    !word.as_encoded_bytes().starts_with(b"-")
-        && extensions.iter().any(|known| extension.is_some_and(|found| found == *known))
-}
-
-fn is_source(word: &OsString) -> bool {
-    has_extension(word, &["c", "cc", "cpp"])
-}
-
-fn is_object(word: &OsString) -> bool {
-    has_extension(word, &["o", "a", "so", "dylib"])
-}
-
-/// The command without its inputs, its output and what only the linker reads.
-fn compile_flags(command: &[OsString]) -> Vec<OsString> {
-    let mut flags = Vec::new();
-    let mut words = command.iter();
-    while let Some(word) = words.next() {
-        let text = word.to_string_lossy();
-        let for_linker = ["-l", "-L", "-Wl,"].iter().any(|prefix| text.starts_with(prefix));
-        if ["-o", "-framework", "-l", "-L"].contains(&&*text) {
-            words.next();
-        } else if !for_linker && !is_source(word) && !is_object(word) && !has_extension(word, &["h", "hpp"]) {
-            flags.push(word.clone());
-        }
-    }
-    flags
 }

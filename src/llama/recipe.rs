@@ -84,6 +84,14 @@ impl Recipe {
     }
 }
 
+/// The value that the last of `options` gives to `name`, in make's spelling or in CMake's.
+pub fn value_in<'a>(options: &'a [String], name: &str) -> Option<&'a str> {
+    options.iter().rev().find_map(|option| {
+        let (typed_name, value) = option.strip_prefix("-D").unwrap_or(option).split_once('=')?;
+        (typed_name.split(':').next() == Some(name)).then_some(value)
+    })
+}
+
 /// Where builds and releases leave their programs, from their root.
 pub const BINARY_DIRS: &[&str] = &["build/bin", "bin", "build", ""];
 

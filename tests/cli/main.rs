@@ -10,6 +10,7 @@ mod devices;
 mod durability;
 mod eras;
 mod github;
+mod gpu_builds;
 mod history;
 mod identity;
 mod import;

@@ -1,0 +1,64 @@
+//! Cuts a finished build down to what its program needs in order to run.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use walkdir::WalkDir;
+
+use super::prebuilt;
+use crate::process::platform;
+use crate::record::digest;
+
+const METAL_SHADER: &str = "ggml-metal.metal";
+const METAL_HEADER: &str = "ggml-common.h";
+
+/// Deletes all but the program and what it loads, and returns a digest of what stays.
+pub(super) fn keep_only_program(root: &Path, binary: &Path) -> Result<String> {
+    // Early Metal builds compile their shaders when they start.
+    let may_use_metal = !platform::IS_LINUX;
+    if may_use_metal {
+        inline_metal_header(binary)?;
+    }
+    let mut kept = Vec::new();
+    for file in WalkDir::new(root).min_depth(1).contents_first(true).sort_by_file_name() {
+        let file = file?;
+        let name = file.file_name().to_string_lossy();
+        let is_shader = may_use_metal && (name.contains(".metal") || name == METAL_HEADER);
+        if file.file_type().is_dir() {
+            // Fails, as it should, where something stays.
+            let _ = fs::remove_dir(file.path());
+        } else if file.path() == binary || prebuilt::is_library(&name) || is_shader {
+            kept.push(digest([fs::read(file.path())?]));
+        } else {
+            fs::remove_file(file.path())?;
+        }
+    }
+    Ok(digest(kept))
+}
+
+/// In spring 2024 the shader beside the program includes a header from the working folder, and runs start in an empty one.
+fn inline_metal_header(binary: &Path) -> Result<()> {
+    let shader = binary.with_file_name(METAL_SHADER);
+    if let Ok(text) = fs::read_to_string(&shader)
+        && let Ok(header) = fs::read_to_string(binary.with_file_name(METAL_HEADER))
+    {
+        fs::write(shader, text.replace(&format!("#include \"{METAL_HEADER}\""), &header))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn metals_shader_needs_no_header_in_the_working_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        let shader = folder.path().join(METAL_SHADER);
+        fs::write(&shader, "#define METAL\n#include \"ggml-common.h\"\nkernel void add();\n").unwrap();
+        fs::write(folder.path().join(METAL_HEADER), "#define QK4_0 32").unwrap();
+        inline_metal_header(&folder.path().join("main")).unwrap();
+        assert_eq!(fs::read_to_string(shader).unwrap(), "#define METAL\n#define QK4_0 32\nkernel void add();\n");
+    }
+}
