@@ -94,7 +94,12 @@ impl Builder {
     /// Calls must not be nested for two artifacts with the same root.
     pub fn with_pristine(&self, artifact: &Artifact, mut run: impl FnMut() -> Result<()>) -> Result<Restored> {
         self.with_whole_cache(|| {
-            let Some(origin) = &artifact.origin else { return run().map(|()| Restored::default()) };
+            let Some(origin) = &artifact.origin else {
+                run()?;
+                // A release or a folder that has gone would otherwise be recorded as a revision that fails.
+                ensure!(artifact.root.exists(), "{} was deleted while it was measured", artifact.root.display());
+                return Ok(Restored::default());
+            };
             self.rebuild_if_gone(origin)?;
             let mut restored = Vec::new();
             let mut _sole_user = None;

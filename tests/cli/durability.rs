@@ -151,6 +151,21 @@ fn the_run_that_finds_the_disk_full_is_still_stored() {
 }
 
 #[test]
+fn a_results_folder_of_format_2_opens_whole() {
+    let project = Project::empty();
+    let outcome = project.run(&format!("merge '{}'", fixture("results-v2").display())).expect(0);
+    assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
+    let stored = csv::Reader::from_path(fixture("results-v2/results.csv")).unwrap().into_deserialize();
+    assert_eq!(project.rows(), stored.map(Result::unwrap).collect::<Vec<Row>>());
+
+    // Its second sweep ran on a machine that had become twice as slow, which only its references show.
+    let json = project.run("report --json").expect(0).json();
+    let steps = json["change_points"].as_array().unwrap().iter().filter(|step| step["metric"] == "cost");
+    let steps: Vec<_> = steps.map(|step| (step["subject"].as_str().unwrap(), step["bisected"] == true)).collect();
+    assert_eq!(steps, [("step 3", true)]);
+}
+
+#[test]
 fn a_results_folder_of_format_1_opens_whole() {
     let project = Project::shell(&[1.0]);
     Outcome::from(project.program("cp").arg("-R").arg(fixture("results-v1")).arg(project.out())).expect(0);
@@ -165,4 +180,15 @@ fn a_results_folder_of_format_1_opens_whole() {
         project.rows().into_iter().filter(|row| row["workload"].starts_with("demo")).collect::<Vec<_>>(),
         stored
     );
+}
+
+#[test]
+fn a_prebuilt_program_that_is_deleted_under_a_command_is_not_recorded_as_failing() {
+    let project = Project::empty();
+    for name in ["b1", "b2"] {
+        project.write(&[(&format!("releases/{name}/main"), "#!/bin/sh\nrm -r \"${0%/*}\"\nexit 1\n")]);
+        Outcome::from(project.program("chmod").arg("+x").arg(format!("releases/{name}/main"))).expect(0);
+    }
+    project.run("sweep --binaries releases --synth tiny").expect(1).says("was deleted while it was measured");
+    assert!(!project.out().join("results.csv").exists());
 }
