@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::file::{Entry, Value};
+use super::shell::{Place, Quoting, is_plain};
 use crate::plan::UsageError;
 use crate::record::{cell, did_you_mean, quoted};
 
@@ -75,18 +76,26 @@ fn values(axis: &Entry) -> Result<Vec<Combination>, UsageError> {
     Ok(values)
 }
 
-/// The quote that is open at the end of a piece of shell code.
-fn open_quote(code: &str) -> Option<char> {
-    let (mut open, mut characters) = (None, code.chars());
-    while let Some(character) = characters.next() {
-        match (open, character) {
-            (Some(quote), _) if quote == character => open = None,
-            (None | Some('"'), '\\') => _ = characters.next(),
-            (None, '"' | '\'') => open = Some(character),
-            _ => {}
-        }
+/// What to write at the end of `code` so that the shell reads `value` there as one word of text.
+/// `assignments` gains a line for `variable` if that is needed.
+fn in_shell(code: &str, value: &str, variable: &str, assignments: &mut String) -> Result<String, &'static str> {
+    let place = Place::after(code);
+    if !place.is_safe_inside(value) {
+        return Err("another shell would read it as code\n\
+            hint: hand it over as an argument, as in sh -c 'prog \"$1\"' sh {name}, or through `env`");
     }
-    open
+    let reference = match place.quoting {
+        Quoting::Comment => return Ok(String::new()),
+        Quoting::LiteralDocument { .. } if place.takes_as_it_is(value) => return Ok(value.to_owned()),
+        Quoting::LiteralDocument { .. } => return Err("it would end the here-document\nhint: choose another end word"),
+        Quoting::Arithmetic => return Err("it would be read as arithmetic\nhint: use only numbers inside $(( ))"),
+        Quoting::AfterBackslash => return Err("a backslash stands before it\nhint: remove or double the backslash"),
+        Quoting::Bare => format!("\"${{{variable}}}\""),
+        Quoting::Double | Quoting::Document => format!("${{{variable}}}"),
+        Quoting::Single => format!("'\"${{{variable}}}\"'"),
+    };
+    *assignments += &format!("{variable}={}; ", quoted([value]));
+    Ok(reference)
 }
 
 impl Combination {
@@ -116,21 +125,14 @@ impl Combination {
             let (whole, name) = (found.get_match(), found.get(2).map_or("", |name| name.as_str()));
             filled += &text[copied..whole.start()];
             copied = whole.end();
-            let is_plain = |value: &str| {
-                !value.is_empty() && value.chars().all(|c| c.is_alphanumeric() || "_-+.,:/=@%".contains(c))
-            };
             match self.fillings.iter().enumerate().find(|(_, (known, _))| known == name) {
                 _ if name.is_empty() => filled += &found[1],
                 // The shell's own variable.
                 _ if text[..whole.start()].ends_with('$') => filled += whole.as_str(),
                 Some((_, (_, value))) if !is_shell || is_plain(value) => filled += value,
                 Some((number, (_, value))) => {
-                    assignments += &format!("matrix_{number}={}; ", quoted([value]));
-                    filled += &match open_quote(&filled) {
-                        None => format!("\"${{matrix_{number}}}\""),
-                        Some('"') => format!("${{matrix_{number}}}"),
-                        Some(_) => format!("'\"${{matrix_{number}}}\"'"),
-                    };
+                    let word = in_shell(&filled, value, &format!("matrix_{number}"), &mut assignments);
+                    filled += &word.map_err(|why| format!("cannot take {value:?} for {{{name}}}: {why}"))?;
                 }
                 None => {
                     let known = self.fillings.iter().map(|(known, _)| known.as_str());
@@ -152,15 +154,62 @@ mod tests {
 
     use super::*;
 
+    fn filled(code: &str, value: &str) -> Result<String, String> {
+        Combination { axes: Vec::new(), fillings: vec![("v".into(), value.into())] }.fill_text(code, true)
+    }
+
+    fn printed(code: &str) -> Option<String> {
+        crate::process::output_of(["sh", "-c", code].into_iter())
+    }
+
     proptest! {
         #![proptest_config(crate::seeded(100))]
 
         #[test]
         fn a_value_reaches_a_command_unchanged_inside_any_quotes(value in r#"[a'"$`\\;*(){}# \n]{0,8}"#) {
-            let combination = Combination { axes: Vec::new(), fillings: vec![("v".into(), value.clone())] };
-            let code = combination.fill_text(r#"printf '<%s>' {v} "\"{v}" '"{v}' {{v}} "${none}""#, true).unwrap();
-            let printed = crate::process::output_of(["sh", "-c", &code].into_iter());
-            prop_assert_eq!(printed, Some(format!("<{value}><\"{value}><\"{value}><{{v}}><>")));
+            let code = filled(r#"printf '<%s>' {v} "\"{v}" '"{v}' {{v}} "${none}""#, &value).unwrap();
+            prop_assert_eq!(printed(&code), Some(format!("<{value}><\"{value}><\"{value}><{{v}}><>")));
+        }
+
+        #[test]
+        fn a_value_stays_one_word_in_substitutions_and_documents(value in r#"[a'"$`\\;*(){}# \n]{0,8}"#) {
+            let places = [
+                r#"printf %s "$(printf '<%s>' {v})""#,
+                r#"printf %s "$(case $((1<<2)) in 4) printf '<%s>' "{v}";; esac)""#,
+                r#"printf %s "`printf '<%s>' {v}`""#,
+                "# don't use {v}\nprintf '<%s>' {v}",
+                "x=$(cat <<E\n<{v}>\nE\n); printf %s \"$x\"",
+                "cat <<'E'\n<{v}>\nE",
+                r#"sh -c 'printf "<%s>" "$1"' sh {v}"#,
+            ];
+            let code = filled(&places.join("\n"), &value).unwrap();
+            let word = format!("<{value}>");
+            prop_assert_eq!(printed(&code), Some(format!("{}\n{word}", word.repeat(places.len() - 1))));
+        }
+
+        #[test]
+        fn a_nested_shell_gets_a_value_whole_or_it_is_refused(value in r#"[a'"$\\;* ]{0,3}"#) {
+            let places = [
+                r#"sh -c 'printf "<%s>" {v}'"#,
+                r#"sh -ec 'printf "<%s>" "{v}"'"#,
+                r#"eval "printf '<%s>' '{v}'""#,
+                "sh <<E\nprintf '<%s>' '{v}'\nE",
+            ];
+            for code in places.iter().filter_map(|place| filled(place, &value).ok()) {
+                prop_assert_eq!(printed(&code), Some(format!("<{value}>")), "{}", code);
+            }
+        }
+    }
+
+    #[test]
+    fn only_the_values_that_a_nested_shell_would_misread_are_refused() {
+        assert!(filled("sh -c 'prog {v}'", "a b").unwrap_err().contains("another shell would read it as code"));
+        assert!(filled("ssh -p 22 host prog {v}", "a;b").is_err());
+        assert!(filled("sh -c 'prog \"{v}\"'", "$HOME").is_err());
+        for (code, value) in
+            [("sh -c 'prog {v}'", "q4_0"), ("sh -c 'prog \"{v}\"'", "a; b"), ("ssh -i {v} host", "a b")]
+        {
+            assert!(filled(code, value).is_ok(), "{code}");
         }
     }
 }

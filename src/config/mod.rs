@@ -4,3 +4,4 @@ pub mod cells;
 pub mod file;
 mod matrix;
 mod metrics;
+mod shell;
