@@ -18,6 +18,10 @@ pub fn read(path: &Path, field: Option<&str>) -> Result<Vec<String>> {
     let parse = || {
         let text = read_file(path, MOST_MIB)?;
         ensure!(!text.contains('\0'), "it is binary, or UTF-16 with no byte order mark\nhint: save it as UTF-8");
+        if let Some(at) = text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_in_another_encoding(path)) {
+            let line = text[..at].matches('\n').count() + 1;
+            bail!("line {line} is not UTF-8\nhint: save it as UTF-8; in Excel, as \"CSV UTF-8\"");
+        }
         let fields = field.as_ref().map_or(FIELDS, std::slice::from_ref);
         let mut prompts = match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
             "csv" | "tsv" => from_sheet(&text, fields)?,
@@ -33,6 +37,11 @@ pub fn read(path: &Path, field: Option<&str>) -> Result<Vec<String>> {
     parse().with_context(|| format!("cannot read the data set {}", path.display()))
 }
 
+/// Whether reading it put U+FFFD in place of some bytes. Scraped text often holds that character itself.
+fn is_in_another_encoding(path: &Path) -> bool {
+    !path.is_file() || std::fs::read(path).is_ok_and(|bytes| encoding_rs::UTF_8.decode(&bytes).2)
+}
+
 fn no_field(place: &str, fields: &[&str]) -> anyhow::Error {
     anyhow!("{place} has none of: {}\nhint: name the one that holds the prompt with --prompt-field", fields.join(", "))
 }
@@ -42,17 +51,57 @@ fn from_json(text: &str, fields: &[&str]) -> Result<Vec<String>> {
     for value in serde_json::Deserializer::from_str(text).into_iter::<Value>() {
         let value = value.map_err(|error| anyhow!("{error}\nhint: JSON Lines has one whole object on each line"))?;
         for record in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
-            let named = |field: &&str| {
-                let (_, value) = record.as_object()?.iter().find(|(key, _)| key.trim().eq_ignore_ascii_case(field))?;
-                let last_question =
-                    || value.as_array()?.iter().rfind(|turn| turn["role"] == "user")?["content"].as_str();
-                value.as_str().or_else(last_question)
-            };
-            let prompt = record.as_str().or_else(|| fields.iter().find_map(named));
-            prompts.push(prompt.ok_or_else(|| no_field(&format!("record {}", prompts.len() + 1), fields))?.to_owned());
+            let prompt = prompt_of(record, fields);
+            prompts.push(prompt.ok_or_else(|| no_field(&format!("record {}", prompts.len() + 1), fields))?);
         }
     }
     Ok(prompts)
+}
+
+/// All that a record asks: an instruction with its input, or a conversation up to its last question.
+fn prompt_of(record: &Value, fields: &[&str]) -> Option<String> {
+    let Some(object) = record.as_object() else { return record.as_str().map(String::from) };
+    let text_of = |field: &str| {
+        let (_, value) = object.iter().find(|(key, _)| key.trim().eq_ignore_ascii_case(field))?;
+        value.as_str().map(String::from).or_else(|| conversation(value.as_array()?))
+    };
+    let (field, text) = fields.iter().find_map(|field| Some((*field, text_of(field)?)))?;
+    Some(with_companions(field, text, fields, text_of))
+}
+
+/// Adds the parts of a prompt that data sets keep in fields of their own, unless the user named one field.
+fn with_companions(field: &str, text: String, fields: &[&str], text_of: impl Fn(&str) -> Option<String>) -> String {
+    if fields.len() == 1 {
+        return text;
+    }
+    let mut parts = Vec::from_iter(text_of("system").or_else(|| text_of("system_prompt")));
+    parts.push(text);
+    if field == "instruction" {
+        parts.extend(text_of("input").or_else(|| text_of("context")));
+    }
+    parts.retain(|part| !part.trim().is_empty());
+    parts.join("\n\n")
+}
+
+/// The turns up to the last question, as one text. What follows is the expected answer.
+fn conversation(turns: &[Value]) -> Option<String> {
+    let last = turns.iter().rposition(|turn| turn["role"] == "user")?;
+    let texts: Option<Vec<&str>> = turns[..=last].iter().map(|turn| turn["content"].as_str()).collect();
+    Some(texts?.join("\n\n"))
+}
+
+/// The line of a quote that opens a cell and is never closed, which would swallow all later rows.
+fn unclosed_quote(text: &str, separator: u8) -> Option<usize> {
+    let (mut opened_at, mut may_open) = (None, true);
+    for (at, byte) in text.bytes().enumerate() {
+        let was_open = opened_at.is_some();
+        if byte == b'"' {
+            opened_at = if !was_open && may_open { Some(at) } else { None };
+        }
+        // A doubled quote closes the cell and opens it again.
+        may_open = byte == separator || byte == b'\n' || (byte == b'"' && was_open);
+    }
+    opened_at.map(|at| text[..at].matches('\n').count() + 1)
 }
 
 fn from_sheet(text: &str, fields: &[&str]) -> Result<Vec<String>> {
@@ -78,6 +127,9 @@ fn from_sheet(text: &str, fields: &[&str]) -> Result<Vec<String>> {
     let headers = [b',', b';', b'\t', b'|', ONE_COLUMN].into_iter().filter_map(header);
     let (line, separator, column, names) =
         headers.min_by_key(|(line, ..)| *line).ok_or_else(|| no_field("its header", fields))?;
+    if let Some(line) = unclosed_quote(text, separator) {
+        bail!("a quote on line {line} is never closed\nhint: close it, and double each quote inside a prompt");
+    }
     let prompt = |cells: csv::StringRecord| {
         if cells.iter().skip(names.len()).any(|cell| !cell.trim().is_empty()) {
             let line = cells.position().map_or(0, csv::Position::line);
@@ -85,7 +137,12 @@ fn from_sheet(text: &str, fields: &[&str]) -> Result<Vec<String>> {
                 "line {line} has more cells than the header\nhint: put quotes around a prompt that holds the separator"
             );
         }
-        Ok(cells.get(column).unwrap_or_default().to_owned())
+        let text_of = |field: &str| {
+            let column = names.iter().position(|name| name.trim().eq_ignore_ascii_case(field))?;
+            cells.get(column).map(String::from)
+        };
+        let text = cells.get(column).unwrap_or_default().to_owned();
+        Ok(with_companions(&names[column].trim().to_lowercase(), text, fields, text_of))
     };
     rows(separator).skip(line + 1).filter(|cells| *cells != names).map(prompt).collect()
 }
@@ -94,7 +151,7 @@ fn from_sheet(text: &str, fields: &[&str]) -> Result<Vec<String>> {
 mod tests {
     use super::*;
 
-    fn prompts(name: &str, text: &str) -> Result<Vec<String>, String> {
+    fn prompts(name: &str, text: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join(name), text).unwrap();
         read(&folder.path().join(name), None).map_err(|error| format!("{error:#}"))
@@ -117,7 +174,26 @@ mod tests {
     }
 
     #[test]
+    fn a_prompt_in_several_fields_or_turns_is_sent_whole() {
+        let forms = [
+            ("a.jsonl", r#"{"instruction": "one", "input": "two", "output": "no"}"#),
+            ("a.csv", "instruction,input,output\none,two,no\n"),
+            ("a.jsonl", r#"{"system_prompt": "one", "question": "two"}"#),
+            (
+                "a.jsonl",
+                r#"{"messages": [{"role": "system", "content": "one"}, {"role": "user", "content": "two"}, {}]}"#,
+            ),
+        ];
+        for (name, text) in forms {
+            assert_eq!(prompts(name, text).unwrap(), ["one\n\ntwo"], "{text}");
+        }
+        assert_eq!(prompts("a.csv", "id,prompt\n1,5\" disk\n2,\"a \"\"b\"\"\"\n").unwrap(), ["5\" disk", "a \"b\""]);
+    }
+
+    #[test]
     fn a_doubtful_file_names_its_fault() {
+        assert!(prompts("a.csv", b"id,prompt\n1,Caf\xe9\n").unwrap_err().contains("line 2 is not UTF-8"));
+        assert!(prompts("a.csv", "id,prompt\n1,\"one\n2,two\n").unwrap_err().contains("line 2 is never closed"));
         assert!(prompts("a.csv", "id,prompt\n1,one, two\n").unwrap_err().contains("line 2 has more cells"));
         assert!(prompts("a.csv", "id,ask\n1,one\n").unwrap_err().contains("--prompt-field"));
         assert!(prompts("a.jsonl", "{\"prompt\": \"a\"}\n{\"ask\": 1}").unwrap_err().contains("record 2"));

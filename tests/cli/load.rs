@@ -214,3 +214,15 @@ fn the_peak_is_below_the_rate_at_which_requests_fail() {
     );
     assert_eq!(Project::empty().run(&line).expect(0).json()["peak_rate"], 2000.0);
 }
+
+#[test]
+fn a_second_test_keeps_the_first_ones_files_and_figures_are_shown_if_none_can_be_written() {
+    let (project, mock) = (Project::empty(), mock(three_tokens));
+    let load = |more: &str| project.run(&format!("load --url {} --model m --out out {more}", mock.url));
+    load("--requests 2").expect(0);
+    load("--requests 3").expect(0).says("earlier-1");
+    assert_eq!(read_json(&project, "out/earlier-1/m_550_150_summary.json")["results_num_requests_started"], 2);
+    assert_eq!(read_json(&project, "out/m_550_150_summary.json")["results_num_requests_started"], 3);
+    // The scorer runs before the summary is written, and takes the folder away.
+    load("--requests 2 --accuracy --score-cmd 'rm -r out; echo 1'").expect(1).says("cannot write").says("ttft_ms");
+}

@@ -73,10 +73,14 @@ pub fn run(args: Args) -> Result<u8> {
     }
     summary.extend(metadata);
     summary.insert("timestamp".into(), jiff::Timestamp::now().as_second().into());
-    parts.extend(files::write(&args, &test, &replies, verdict.as_ref().map(|(_, verdict)| verdict), &mut summary)?);
+    let written = files::write(&args, &test, &replies, verdict.as_ref().map(|(_, verdict)| verdict), &mut summary);
+    parts.extend(written.iter().flatten().cloned());
     drop(test);
     let code = if replies.good().next().is_some() { DONE } else { ERROR };
-    Output::new(parts.join("\n\n"), summary.into(), code).show(args.json)
+    // The figures are shown even if the disk is full, since they would otherwise be lost.
+    let code = Output::new(parts.join("\n\n"), summary.into(), code).show(args.json)?;
+    written?;
+    Ok(code)
 }
 
 fn describe(summary: &Map<String, Value>, replies: &Replies) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! The files that a load test leaves.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -28,6 +28,27 @@ fn save_array(path: &Path, items: impl Iterator<Item = Value>) -> Result<()> {
     save(path, |out| Ok(serde_json::Serializer::pretty(out).collect_seq(items)?))
 }
 
+/// Moves those of `names` that an earlier test left in `out` into a new folder, and returns that.
+/// The newest test keeps the names that llmperf's and LoadGen's tools look for.
+fn set_aside(out: &Path, names: &[&str]) -> Result<Option<PathBuf>> {
+    let earlier: Vec<&&str> = names.iter().filter(|name| out.join(name).exists()).collect();
+    if earlier.is_empty() {
+        return Ok(None);
+    }
+    let numbered = |number: u64| out.join(format!("earlier-{number}"));
+    let mut number = 1;
+    while numbered(number).exists() {
+        number += 1;
+    }
+    let folder = numbered(number);
+    std::fs::create_dir(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    for name in earlier {
+        std::fs::rename(out.join(name), folder.join(name))
+            .with_context(|| format!("cannot move {name} into {}", folder.display()))?;
+    }
+    Ok(Some(folder))
+}
+
 /// Adds the score, if there is one, to `summary`. Returns lines for the user.
 pub fn write(
     args: &Args,
@@ -39,7 +60,15 @@ pub fn write(
     let (endpoint, mut lines) = (&test.client.endpoint, Vec::new());
     if let Some(out) = args.out() {
         let stem = llmperf::stem(endpoint, &test.prompts);
-        save_array(&out.join(format!("{stem}_individual_responses.json")), replies.0.iter().map(llmperf::individual))?;
+        let (each_reply, own_summary) = (format!("{stem}_individual_responses.json"), format!("{stem}_summary.json"));
+        let mut names = vec![each_reply.as_str(), own_summary.as_str()];
+        if test.settings.is_some() || endpoint.keeps_text {
+            names.extend([logs::SUMMARY, logs::ACCURACY, OUTPUTS]);
+        }
+        if let Some(folder) = set_aside(out, &names)? {
+            lines.push(format!("the files of the test before are now in {}", folder.display()));
+        }
+        save_array(&out.join(&each_reply), replies.0.iter().map(llmperf::individual))?;
         if let Some(settings) = &test.settings {
             let text = logs::summary(settings, replies, verdict);
             save(&out.join(logs::SUMMARY), |file| Ok(file.write_all(text.as_bytes())?))?;
@@ -54,7 +83,7 @@ pub fn write(
             summary.insert("score".into(), score.into());
             lines.push(format!("score: {score}"));
         }
-        save(&out.join(format!("{stem}_summary.json")), |file| Ok(serde_json::to_writer_pretty(file, summary)?))?;
+        save(&out.join(&own_summary), |file| Ok(serde_json::to_writer_pretty(file, summary)?))?;
         score?;
         lines.push(format!("results are in {}", out.display()));
     }
