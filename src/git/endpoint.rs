@@ -30,14 +30,15 @@ const PULL_REQUEST: Reading = |text| text.parse().ok().map(Endpoint::PullRequest
 const FORMS: &[(&str, Reading)] = &[
     (r"^(HASH)$", HASH),
     (r"/commits?/(HASH)\b", HASH),
-    (r"\bcommit:? (HASH)\b", HASH),
+    (r#"\bcommit(?::? |="?|": ?")(HASH)\b"#, HASH),
     (r"\d+ \((HASH)\)", HASH),
     (r"\b(HASH) \(#?\d+\)", HASH),
     (r"\b(?:master|b\d{1,5})-(HASH)\b", HASH),
     (r"/pull/(\d+)", PULL_REQUEST),
-    (r"^(?:pr ?#?|#)(\d+)$", PULL_REQUEST),
+    (r"^(?:(?:pr|pull|pull request) ?#?|#)(\d+)$", PULL_REQUEST),
     (r"^(?:(?:build|version):? ?)?b?(\d{1,6})$", BUILD),
     (r"(?:^|[-/:\[])b(\d{1,6})(?:$|[-/\].])", BUILD),
+    (r"^(?:(?:llama\.cpp|release|build|version|tag):? )*b(\d{1,6})(?: \((?u:[^()])*\)| onwards?)?$", BUILD),
     (r"^(latest)$", |_| Some(Endpoint::Latest)),
 ];
 
@@ -73,11 +74,16 @@ pub fn build_number_in(name: &str) -> Option<u64> {
     NUMBER.captures(name)?[1].parse().ok()
 }
 
-/// The two ends in a compare link, `A..B`, or `between A and B`.
+/// The two ends in a compare link, `A..B`, `between A and B`, `A -> B` and the like.
 fn split_range(text: &str) -> Option<(&str, &str)> {
     static RANGE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)^between (.+) and (.+)$|^(?:\S*/compare/)?(\S*[^.\s])\.{2,3}([^.\s][^\s?#]*)")
-            .expect("a valid pattern")
+        let forms = [
+            r"^between (.+) and (.+)$",
+            r"^(?:\S*/compare/)?(\S*[^.\s])\.{2,3}([^.\s][^\s?#]*)",
+            r"^(?:between |from )?(\S+) +(?:to|until|through|vs\.?|versus|-|–|—|\.{2,3}) +(\S+)$",
+            r"^(\S+?) *(?:-+>|=>|→) *(\S+)$",
+        ];
+        Regex::new(&format!("(?i){}", forms.join("|"))).expect("a valid pattern")
     });
     let captures = RANGE.captures(text)?;
     let mut ends = captures.iter().skip(1).flatten().map(|end| end.as_str());
@@ -102,6 +108,11 @@ impl Repo {
 
     pub fn resolve(&self, typed: &str) -> Result<Oid> {
         let text = bare(typed);
+        if let Some((word, rest)) = text.split_once(' ')
+            && word.eq_ignore_ascii_case("before")
+        {
+            return self.by_git_syntax(&format!("{}~1", self.resolve(rest)?));
+        }
         let by_name = || self.inner.resolve_reference_from_short_name(text).ok()?.peel_to_commit().ok();
         match parse(text) {
             // Some `master-<hash>` tags point past the hash in their name.
@@ -207,6 +218,11 @@ mod tests {
         let day = Some(Day(jiff::civil::date(2025, 7, 17)));
         let cases = [
             ("b4365", Some(Build(4365))),
+            ("release b3000", Some(Build(3000))),
+            ("llama.cpp b3000 (CUDA 12.4)", Some(Build(3000))),
+            ("b3000 onward", Some(Build(3000))),
+            ("Pull #7000", Some(PullRequest(7000))),
+            ("build=3681 commit=\"df270ef7\"", hash("df270ef7")),
             ("4040", Some(Build(4040))),
             ("**`b1306`**.", Some(Build(1306))),
             ("34073647", hash("34073647")),
@@ -248,6 +264,9 @@ mod tests {
     fn one_text_can_name_both_ends() {
         assert_eq!(split_range("https://github.com/o/r/compare/b1...b22?w=1"), Some(("b1", "b22")));
         assert_eq!(split_range("between `b1` and b22"), Some(("`b1`", "b22")));
+        for text in ["between b1 to b22", "b1 - b22", "b1 -> b22", "b1→b22", "b1 versus b22", "from b1 to b22"] {
+            assert_eq!(split_range(text), Some(("b1", "b22")), "{text}");
+        }
         assert_eq!(split_range("v1.2..v1.3"), Some(("v1.2", "v1.3")));
         assert_eq!(split_range("../llama-b3681-bin.zip"), None);
     }

@@ -45,12 +45,24 @@ impl Repo {
             return Ok(line.skip(index));
         }
         if !self.inner.graph_descendant_of(to, from)? {
-            return Err(self.not_a_range(from, to));
+            return match self.same_files_in(&line, from, to)? {
+                Some(index) => Ok(line.skip(index)),
+                None => Err(self.not_a_range(from, to)),
+            };
         }
         let merge = line.ids.partition_point(|id| !self.inner.graph_descendant_of(*id, from).unwrap_or(false));
         let mut line = line.skip(merge.saturating_sub(1));
         line.ids[0] = from;
         Ok(line)
+    }
+
+    /// Where `line` has a commit with the very files of `from`, as it does after a history was rewritten.
+    fn same_files_in(&self, line: &Line, from: Oid, to: Oid) -> Result<Option<usize>> {
+        if self.inner.graph_descendant_of(from, to)? {
+            return Ok(None);
+        }
+        let tree = self.find(from)?.tree_id();
+        Ok(line.ids.iter().position(|id| self.find(*id).is_ok_and(|commit| commit.tree_id() == tree)))
     }
 
     fn not_a_range(&self, from: Oid, to: Oid) -> anyhow::Error {

@@ -196,3 +196,11 @@ fn llama_cpps_recipe_does_without_kompute_in_silence() {
     assert!(!project.run(sweep).expect(0).stderr.contains("submodule"));
     project.run(&format!("{sweep} --build-option LLAMA_KOMPUTE")).says("the submodule kompute");
 }
+
+#[test]
+fn an_end_may_be_the_commit_before_another_or_lie_in_a_history_that_was_rewritten() {
+    let project = Project::llama(&[""; 4]);
+    assert_eq!(project.planned(&format!("sweep --synth tiny --from 'before {}'", project.commits[2])), [1, 2, 3]);
+    let rewritten = project.git(&["commit-tree", "-m", "as it was", &format!("{}^{{tree}}", project.commits[2])]);
+    assert_eq!(project.planned(&format!("sweep --synth tiny --from {rewritten}")), [2, 3]);
+}
