@@ -4,24 +4,21 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use serde_json::json;
 
 use super::exit::DONE;
-use super::output::Output;
+use super::imported::Account;
+use super::output::print;
 use super::progress::complain;
 use crate::artifact::ProbedRepo;
 use crate::files::{read_file, read_text};
 use crate::git::Repo;
-use crate::import::{self, Found};
-use crate::ops::import::ImportedFile;
+use crate::import::{self, ImportedFile, changes};
 use crate::plan::UsageError;
-use crate::record::{counted, one_line, short};
-use crate::report::{columns, figure};
+use crate::record::one_line;
 use crate::store::Store;
 
 /// A server's log of a busy week is a fraction of this.
 const MOST_MIB: u64 = 256;
-const MOST_LISTED: usize = 50;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -57,31 +54,27 @@ pub fn run(mut args: Args) -> Result<u8> {
         args.files.push("-".into());
     }
     let files = read_all(&args)?;
-    let runs = || files.iter().flat_map(|ImportedFile { name, runs }| runs.iter().map(move |run| (name, run)));
-    let describe = |(name, run): (&String, &Found)| {
-        let (test, rate) = run.test.clone().unzip();
-        json!({ "metrics": run.metrics, "commit": run.commit, "file": name, "workload": run.workload, "test": test, "tokens_per_s": rate })
-    };
-    let line = |(name, run): (&String, &Found)| {
-        let figures: Vec<String> =
-            run.metrics.iter().map(|(metric, value)| format!("{metric} {}", figure(*value))).collect();
-        vec![run.commit.as_deref().map_or(name.as_str(), short).to_owned(), run.workload.clone(), figures.join(", ")]
-    };
-    let count = runs().count();
-    let mut output = Output::new(
-        format!("{}\n{} read", columns(runs().take(MOST_LISTED).map(line), &[]), counted(count, "run")),
-        json!({ "runs": runs().map(describe).collect::<Vec<_>>() }),
-        DONE,
-    );
+    let account = Account { files: &files, changes: changes::between_revisions(&files) };
+    for warning in account.warnings() {
+        complain(&format!("warning: {warning}"));
+    }
+    let (mut stored, mut receipt) = (None, String::new());
     if let Some(out) = &args.out {
         let repo = args.repo.as_deref().map(Repo::open).transpose()?.or_else(|| Repo::open(Path::new(".")).ok());
         let mut store = Store::open(out)?;
-        let stored = crate::ops::import::store(&mut store, &files, repo.map(ProbedRepo::new).as_ref())?;
-        store.take_warnings().iter().for_each(|warning| complain(&format!("warning: {warning}")));
-        output.text += &format!("; {stored} new, now in {}", store.csv_path().display());
-        output.json["stored"] = stored.into();
+        let count = crate::ops::import::store(&mut store, &files, repo.map(ProbedRepo::new).as_ref())?;
+        for warning in store.take_warnings() {
+            complain(&format!("warning: {warning}"));
+        }
+        stored = Some(count);
+        receipt = format!("; {count} new, now in {}", store.csv_path().display());
     }
-    output.show(args.json)
+    if args.json {
+        print(&serde_json::to_string_pretty(&account.json(stored))?)?;
+    } else {
+        print(&(account.text() + &receipt))?;
+    }
+    Ok(DONE)
 }
 
 fn read_all(args: &Args) -> Result<Vec<ImportedFile>> {
@@ -100,20 +93,23 @@ fn read_all(args: &Args) -> Result<Vec<ImportedFile>> {
                 .with_context(|| format!("cannot import {}", folder.display()))?,
         );
     }
-    files.extend((!runs.is_empty()).then(|| ImportedFile { name: "run folders".to_owned(), runs }));
+    if !runs.is_empty() {
+        files.push(ImportedFile { name: "run folders".to_owned(), runs, left_out: Vec::new() });
+    }
     Ok(files)
 }
 
 fn read(path: &Path) -> Result<ImportedFile> {
     let is_stdin = path == Path::new("-");
-    let parse = || {
-        let text = if is_stdin { read_text(io::stdin(), MOST_MIB) } else { read_file(path, MOST_MIB) };
-        import::parse(&text.map_err(|error| match error.kind() {
-            io::ErrorKind::FileTooLarge => anyhow!("{error}\nhint: keep only the timing lines, with `grep 'time *='`"),
-            _ => error.into(),
-        })?)
-    };
     let shown = if is_stdin { Path::new("standard input") } else { path };
-    let runs = parse().with_context(|| format!("cannot import {}", shown.display()))?;
-    Ok(ImportedFile { name: one_line(&shown.file_name().unwrap_or_default().to_string_lossy()), runs })
+    let name = one_line(&shown.file_name().unwrap_or_default().to_string_lossy());
+    let text = if is_stdin { read_text(io::stdin(), MOST_MIB) } else { read_file(path, MOST_MIB) };
+    let imported = match text {
+        Ok(text) => import::parse(name, &text),
+        Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+            Err(anyhow!("{error}\nhint: keep only the timing lines, with `grep 'time *='`"))
+        }
+        Err(error) => Err(error.into()),
+    };
+    imported.with_context(|| format!("cannot import {}", shown.display()))
 }

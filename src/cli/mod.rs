@@ -10,6 +10,7 @@ mod demo;
 mod dispatch;
 mod exit;
 mod import;
+mod imported;
 mod init;
 mod interrupt;
 mod load;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use regex::Regex;
 use serde_json::Value;
 
-use super::Found;
+use super::found::{Failure, Found};
 use crate::files::read_file;
 use crate::record::metric::TOKENS_PER_S;
 use crate::record::{Metrics, Status, cell, counted, without_nan};
@@ -18,7 +18,7 @@ use crate::sensors::series::{Cards, Series};
 const MOST_MIB: u64 = 256;
 const FORM: &str = "TASK_MODEL_CARDS_gpu_STEPS";
 /// Stands for the commit, which these folders do not name.
-const NO_COMMIT: &str = "run folders";
+pub const NO_COMMIT: &str = "run folders";
 
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?<task>[^\W_]+)[_ ](?<model>.+?)[_ -](?<cards>[0-9]{1,4})[_ -]?[gn]pus?[_ -](?<steps>[0-9]{1,12})(?:[^0-9].*)?$")
@@ -77,7 +77,8 @@ fn run(
         (Some(only), None) | (None, Some(only)) => only,
         (None, None) => {
             warn(format!("{} has no train_results.json or predict_results.json, so it counts as failed", &parts[0]));
-            return Ok(Found { failure: Some(Status::NoTimings), ..found });
+            let failure = Failure { status: Status::NoTimings, reason: "its folder holds no results".into() };
+            return Ok(Found { failure: Some(Box::new(failure)), ..found });
         }
     };
     let results = read_json(path).with_context(|| format!("cannot read {}", name_of(path)))?;

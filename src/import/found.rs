@@ -1,25 +1,100 @@
 //! What an import gives.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
 use crate::record::{Container, Metrics, Quirk, Status};
+
+/// Names and values that say what was run, and on what.
+pub type Settings = BTreeMap<String, String>;
 
 /// One run, with whatever its file says about it.
 #[derive(Clone, Debug, Default)]
 pub struct Found {
-    /// Where in the text it stands.
-    pub(super) offset: usize,
+    /// The number of the line on which it starts, or 0 for a run folder.
+    pub line: usize,
+    /// A hash, a build such as `b4100`, or a name such as `master`.
     pub commit: Option<String>,
     pub subject: String,
+    pub date: Option<Timestamp>,
     pub container: Option<Container>,
     /// `main`, or `llama-bench` and its test.
     pub workload: String,
-    /// The model and the settings, where the file gives them.
-    pub settings: String,
-    pub is_from_sheet: bool,
+    /// Its row's cells that are no result.
+    pub settings: Settings,
     /// Tells it from other runs, where its figures depend on how it was imported.
     pub identity: Option<String>,
-    pub failure: Option<Status>,
+    pub failure: Option<Box<Failure>>,
     pub quirks: Vec<Quirk>,
     pub metrics: Metrics,
     /// A `llama-bench` test's name and its tokens per second.
     pub test: Option<(String, f64)>,
+    /// What stands around its table or its log. A sheet's row and a run folder have none.
+    pub source: Option<Arc<Source>>,
+}
+
+/// How a run ended that gave no figures.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub status: Status,
+    pub reason: String,
+}
+
+/// What a paste says about one of its tables or logs.
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    /// The number of the line on which it starts.
+    pub line: usize,
+    /// The number of the line that names its commit.
+    pub commit_line: Option<usize>,
+    pub build_number: Option<u64>,
+    /// The words above it, such as `Before:`.
+    pub caption: String,
+    pub role: Option<Role>,
+    /// The parts of a version such as `0.6.8` in its caption, as programs built on llama.cpp have.
+    pub version: Option<Vec<u64>>,
+    /// What the log or the command above it shows. A paste may have been trimmed of any of it.
+    pub facts: Settings,
+}
+
+/// Which side of a comparison its author says that it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Before,
+    After,
+}
+
+/// All that was read from one file.
+#[derive(Debug, Default)]
+pub struct ImportedFile {
+    pub name: String,
+    pub runs: Vec<Found>,
+    /// What looks like results, and gave no figures.
+    pub left_out: Vec<LeftOut>,
+}
+
+/// A row or a table that gave no figures.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LeftOut {
+    pub line: usize,
+    /// Such as `a row with no figures`.
+    pub what: String,
+}
+
+pub fn is_hash(text: &str) -> bool {
+    text.len() >= 7 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// The number in a release's name, such as `b4100`.
+pub fn build_number(name: &str) -> Option<u64> {
+    if is_hash(name) { None } else { name.strip_prefix('b')?.parse().ok() }
+}
+
+impl Found {
+    /// Its row's settings, and those that its log shows.
+    pub fn all_settings(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.settings.iter().chain(self.source.iter().flat_map(|source| &source.facts))
+    }
 }

@@ -1,29 +1,19 @@
 //! The 2023 script's `result.csv`, and our own, however a spreadsheet has saved them.
 
-use anyhow::{Result, bail};
-use clap::ValueEnum;
+use std::collections::HashMap;
 
-use super::Found;
-use crate::record::metric::{PEAK_RSS_KB, SCRIPT_COLUMNS, TEXT_COLUMNS};
+use anyhow::{Result, bail};
+use csv::StringRecord;
+use serde::de::DeserializeOwned;
+
+use super::found::{Failure, Found, LeftOut, is_hash};
+use super::sheet_columns::{Column, Holds, converted, key, split_unit};
+use crate::record::metric::PEAK_RSS_KB;
 use crate::record::{Container, Status, number, one_line};
 
 /// What people and programs write for "no figure".
 const ABSENT: &[&str] =
     &["", "-", "–", "—", "na", "n/a", "#n/a", "none", "null", "nan", "-nan", "inf", "-inf", "-nan(ind)"];
-
-/// Letters and digits only, so that case, spaces and underscores do not matter.
-fn key(name: &str) -> String {
-    name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
-}
-
-/// The metric that a column holds under the script's name for it, or ours.
-fn known_metric(column: &str) -> Option<&'static str> {
-    let column = key(column);
-    let is_it = |(name, metric): &&(&str, &str)| {
-        [key(name), key(name) + "ms", key(metric), key(name).replace("kb", "")].contains(&column)
-    };
-    SCRIPT_COLUMNS.iter().find(is_it).map(|(_, metric)| *metric)
-}
 
 fn records(text: &str, separator: u8) -> csv::Reader<&[u8]> {
     csv::ReaderBuilder::new()
@@ -34,170 +24,259 @@ fn records(text: &str, separator: u8) -> csv::Reader<&[u8]> {
         .from_reader(text.as_bytes())
 }
 
-fn is_header(cells: &csv::StringRecord) -> bool {
-    cells.iter().any(|cell| key(cell) == "commit") && cells.iter().any(|cell| known_metric(cell).is_some())
-}
-
-struct Line {
-    number: usize,
-    offset: usize,
-    /// Each cell under its column's name.
-    cells: Vec<(String, String)>,
-}
-
-impl Line {
-    fn text(&self, column: &str) -> &str {
-        self.cells.iter().find(|(name, _)| key(name) == column).map_or("", |(_, cell)| cell)
+/// What stands between the cells of `line`, if it is a sheet's header.
+pub fn separator(line: &str) -> Option<u8> {
+    let is_header = |cells: StringRecord| {
+        cells.iter().any(|cell| key(cell) == "commit") && cells.iter().any(|cell| Column::named(cell).is_metric())
+    };
+    if !line.to_lowercase().contains("commit") {
+        return None;
     }
-
-    fn figures(&self) -> impl Iterator<Item = (&str, &str)> {
-        let is_figure = |(name, cell): &&(String, String)| {
-            !name.is_empty()
-                && !TEXT_COLUMNS.contains(&key(name).as_str())
-                && !ABSENT.contains(&cell.to_lowercase().as_str())
-        };
-        self.cells
-            .iter()
-            .filter(is_figure)
-            .map(|(name, cell)| (name.as_str(), cell.trim_end_matches(char::is_alphabetic)))
-    }
+    b",;\t|".iter().copied().find(|separator| records(line, *separator).records().flatten().any(is_header))
 }
 
 /// The rows of every sheet in `text`. Each has its own separator and decimal mark.
-pub fn parse(text: &str) -> Result<Vec<Found>> {
+pub fn parse(text: &str, left_out: &mut Vec<LeftOut>) -> Result<Vec<Found>> {
     let mut headers = Vec::new();
     let mut offset = 0;
     for (above, line) in text.split_inclusive('\n').enumerate() {
-        let splits = |separator: &u8| records(line, *separator).records().flatten().any(|cells| is_header(&cells));
-        let separator = line.to_lowercase().contains("commit").then(|| b",;\t|".iter().copied().find(splits)).flatten();
-        headers.extend(separator.map(|separator| (offset, above, separator)));
+        headers.extend(separator(line).map(|separator| (offset, above, separator)));
         offset += line.len();
     }
     let mut runs = Vec::new();
-    for (index, (start, above, separator)) in headers.iter().copied().enumerate() {
+    for (index, (start, lines_above, separator)) in headers.iter().copied().enumerate() {
         let end = headers.get(index + 1).map_or(text.len(), |(next, ..)| *next);
-        let lines = lines(&text[..end], start, above, separator)?;
-        let mark = decimal_mark(&lines)?;
-        runs.extend(lines.iter().map(|line| run(line, mark)).collect::<Result<Vec<_>>>()?);
+        let text = &text[start..end];
+        let header = records(text, separator).records().next().transpose()?.unwrap_or_default();
+        let sheet = Sheet { text, lines_above, separator, columns: header.iter().map(Column::named).collect() };
+        let (mark, settings) = (sheet.decimal_mark()?, sheet.setting_columns()?);
+        // The rows are read anew for each purpose, since a large sheet takes many times its size as cells.
+        for row in sheet.rows() {
+            let row = row?;
+            let run = row.run(mark, &settings)?;
+            if run.metrics.is_empty() && row.text("status").is_empty() {
+                left_out.push(LeftOut { line: run.line, what: "a row with no figures".into() });
+            }
+            runs.push(run);
+        }
     }
     Ok(runs)
 }
 
-/// The rows under the header at `start`, which has `above` lines above it.
-fn lines(text: &str, start: usize, above: usize, separator: u8) -> Result<Vec<Line>> {
-    let (mut columns, mut lines) = (csv::StringRecord::new(), Vec::new());
-    for cells in records(&text[start..], separator).records() {
+/// A header, and the text up to the next one.
+struct Sheet<'a> {
+    text: &'a str,
+    lines_above: usize,
+    separator: u8,
+    columns: Vec<Column>,
+}
+
+struct Row<'a> {
+    line: usize,
+    columns: &'a [Column],
+    cells: StringRecord,
+}
+
+impl Sheet<'_> {
+    fn rows(&self) -> impl Iterator<Item = Result<Row<'_>>> {
+        records(self.text, self.separator).into_records().skip(1).filter_map(|cells| self.row(cells).transpose())
+    }
+
+    /// `None` for prose, a note, a rule or another table, which may all follow a sheet.
+    fn row(&self, cells: csv::Result<StringRecord>) -> Result<Option<Row<'_>>> {
         let cells = cells?;
-        let (number, offset) =
-            cells.position().map_or((0, 0), |at| (above + at.line() as usize, start + at.byte() as usize));
-        let filled = |cells: &csv::StringRecord| {
-            cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty()).last().map_or(0, |(at, _)| at + 1)
-        };
-        let line = Line {
-            number,
-            offset,
-            cells: columns.iter().zip(&cells).map(|(name, cell)| (one_line(name), one_line(cell))).collect(),
-        };
-        let commit = line.text("commit").trim_start_matches('\'').to_lowercase();
-        let has_digits = line.figures().any(|(_, cell)| cell.contains(|c: char| c.is_ascii_digit()));
-        // Prose, a note, a rule or another table may follow.
-        let is_label = !commit.is_empty() && !commit.starts_with('#') && !number::is_summary(&commit);
-        let is_row = is_label
-            && (!commit.contains(' ') || cells.len() == columns.len())
-            && (has_digits || !line.text("status").is_empty());
-        if columns.is_empty() {
-            columns = cells;
-        } else if is_row && filled(&cells) > columns.len() {
-            bail!(
-                "line {number} has {} cells and its header {}\nhint: decimal commas need quotes, or `;` between the cells",
-                cells.len(),
-                columns.len()
-            );
-        } else if is_row && cells.len() < filled(&columns) && !text[offset..].trim_start().contains('\n') {
-            bail!(
-                "line {number}, the last, is cut short: it has {} of {} cells\nhint: complete it or delete it",
-                cells.len(),
-                columns.len()
-            );
-        } else if is_row {
-            lines.push(line);
-        } else if commit.is_empty() && has_digits && !line.text("format").is_empty() {
-            bail!("line {number} has figures but no commit\nhint: fill it in, or delete the line");
+        let (line, offset) =
+            cells.position().map_or((0, 0), |at| (self.lines_above + at.line() as usize, at.byte() as usize));
+        let row = Row { line, columns: &self.columns, cells };
+        let commit = row.commit();
+        let has_digits = row.figures().any(|(_, cell)| cell.contains(|c: char| c.is_ascii_digit()));
+        if commit.is_empty() && has_digits && !row.text("format").is_empty() {
+            bail!("line {line} has figures but no commit\nhint: fill it in, or delete the line");
         }
-    }
-    Ok(lines)
-}
-
-/// The mark for figures such as `1,234`, from those that show their own.
-fn decimal_mark(lines: &[Line]) -> Result<char> {
-    let figures = || {
-        lines.iter().flat_map(|line| {
-            line.figures().filter(|(name, _)| known_metric(name).is_some()).map(|(_, cell)| (line.number, cell))
-        })
-    };
-    let first_with = |mark: char| figures().find(|(_, cell)| number::decimal_mark(cell) == Some(mark));
-    let doubtful = || figures().filter(|(_, cell)| cell.contains(['.', ',']) && number::decimal_mark(cell).is_none());
-    if doubtful().next().is_none() {
-        return Ok('.');
-    }
-    match (first_with('.'), first_with(','), doubtful().find(|(_, cell)| cell.contains(','))) {
-        (Some((line, point)), Some((other, comma)), _) => {
-            bail!(
-                "line {line} has a decimal point (`{point}`) and line {other} a decimal comma (`{comma}`)\nhint: write all figures one way"
-            )
+        let (count, expected) = (row.cells.len(), self.columns.len());
+        let is_label = !commit.is_empty() && !commit.starts_with('#') && !number::is_summary(commit);
+        let is_broken_commit = is_hash(commit) && (count > 1 || commit.len() >= 40);
+        let has_content = has_digits || is_broken_commit || row.status().is_some();
+        if !is_label || !has_content || (commit.contains(' ') && count != expected) {
+            return Ok(None);
         }
-        (None, None, Some((line, cell))) => bail!(
-            "`{cell}` on line {line} may have a decimal comma or a thousands comma\nhint: save the file with decimal points and no grouping"
-        ),
-        (None, Some(_), _) => Ok(','),
-        _ => Ok('.'),
+        if row.cells.iter().skip(expected).any(|cell| !cell.is_empty()) {
+            bail!(
+                "line {line} has {count} cells and its header {expected}\n\
+                 hint: decimal commas need quotes, or `;` between the cells"
+            );
+        }
+        let lacks_cells = self.columns.iter().skip(count).any(|column| !column.name.is_empty());
+        if lacks_cells && !self.text[offset..].trim_start().contains('\n') {
+            bail!(
+                "line {line}, the last, is cut short: it has {count} of {expected} cells\nhint: complete it or delete it"
+            );
+        }
+        Ok(Some(row))
     }
-}
 
-fn run(line: &Line, mark: char) -> Result<Found> {
-    let commit = line.text("commit").trim_start_matches('\'');
-    let is_hash = commit.len() >= 7 && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
-    if commit.to_uppercase().contains("E+") && number::with_decimals(commit).is_some() {
-        bail!(
-            "the commit on line {} reads `{commit}`: a spreadsheet took the hash for a number\nhint: restore it from the original file",
-            line.number
-        );
-    }
-    let container = match line.text("format").to_lowercase().as_str() {
-        // The only version that the script knew.
-        "ggjt" => Some(Container::GgjtV1),
-        name => Container::from_str(name, true).ok(),
-    };
-    let mut found = Found {
-        offset: line.offset,
-        commit: Some(if is_hash { commit.to_lowercase() } else { commit.to_owned() }),
-        subject: line.text("subject").trim_start_matches('\'').to_owned(),
-        container,
-        workload: Some(line.text("workload")).filter(|name| !name.is_empty()).unwrap_or("main").to_owned(),
-        settings: line.text("setup").to_owned(),
-        is_from_sheet: true,
-        failure: serde_json::from_value(line.text("status").to_lowercase().into())
-            .ok()
-            .filter(|status| *status != Status::Ok),
-        ..Found::default()
-    };
-    // Only our own CSV has further metrics; in another, further columns are the user's notes.
-    let is_ours = !line.text("status").is_empty();
-    for (column, cell) in line.figures() {
-        match (known_metric(column), number::parse(cell, number::decimal_mark(cell).unwrap_or(mark))) {
-            // The script wrote 0 where it had not measured.
-            (Some(PEAK_RSS_KB), Some(0.0)) => {}
-            (Some(metric), Some(value)) => _ = found.metrics.insert(metric.to_owned(), value),
-            (Some(_), None) => bail!(
-                "`{column}` on line {} is not a number: `{}`\nhint: correct it, or empty the cell",
-                line.number,
-                line.text(&key(column))
-            ),
-            (None, Some(value)) if is_ours && column.starts_with(char::is_alphabetic) => {
-                _ = found.metrics.insert(column.to_owned(), value)
+    /// The mark for figures such as `1,234`, from those that show their own.
+    fn decimal_mark(&self) -> Result<char> {
+        let (mut with_point, mut with_comma, mut doubtful_comma) = (None, None, None);
+        let mut has_doubt = false;
+        for row in self.rows() {
+            let row = row?;
+            for (_, cell) in row.figures().filter(|(column, _)| column.is_metric()) {
+                let (digits, _) = split_unit(cell);
+                let mark = number::decimal_mark(digits);
+                has_doubt |= mark.is_none() && digits.contains(['.', ',']);
+                let first = match mark {
+                    Some('.') => &mut with_point,
+                    Some(_) => &mut with_comma,
+                    None if digits.contains(',') => &mut doubtful_comma,
+                    None => continue,
+                };
+                first.get_or_insert_with(|| (row.line, one_line(digits)));
             }
-            (None, _) => {}
+        }
+        match (with_point, with_comma, doubtful_comma) {
+            _ if !has_doubt => Ok('.'),
+            (Some((line, point)), Some((other, comma)), _) => bail!(
+                "line {line} has a decimal point (`{point}`) and line {other} a decimal comma (`{comma}`)\n\
+                 hint: write all figures one way"
+            ),
+            (None, None, Some((line, cell))) => bail!(
+                "`{cell}` on line {line} may have a decimal comma or a thousands comma\n\
+                 hint: save the file with decimal points and no grouping"
+            ),
+            (None, Some(_), _) => Ok(','),
+            _ => Ok('.'),
         }
     }
-    Ok(found)
+
+    /// For each column, whether it tells tests apart. An unknown one does if it differs between rows of one commit.
+    fn setting_columns(&self) -> Result<Vec<bool>> {
+        let mut is_setting: Vec<bool> = self.columns.iter().map(|column| column.holds == Holds::Setting).collect();
+        // In our own CSV further columns are metrics, and `setup` tells tests apart.
+        if self.columns.iter().any(|column| column.key == "setup") {
+            return Ok(vec![false; is_setting.len()]);
+        }
+        for (index, _) in self.columns.iter().enumerate().filter(|(_, column)| column.holds == Holds::Unknown) {
+            let mut first_values: HashMap<String, String> = HashMap::new();
+            for row in self.rows() {
+                let row = row?;
+                let value = row.cells.get(index).unwrap_or_default();
+                if first_values.entry(row.commit().to_owned()).or_insert_with(|| value.to_owned()) != value {
+                    is_setting[index] = true;
+                    break;
+                }
+            }
+        }
+        Ok(is_setting)
+    }
+}
+
+/// The value that a cell spells as our journal does, in any letter case.
+fn spelled<T: DeserializeOwned>(cell: &str) -> Option<T> {
+    serde_json::from_value(cell.to_lowercase().into()).ok()
+}
+
+impl Row<'_> {
+    /// A cell, without the apostrophe that keeps a spreadsheet from running it.
+    fn text(&self, key: &str) -> &str {
+        let index = self.columns.iter().position(|column| column.key == key);
+        index.and_then(|index| self.cells.get(index)).unwrap_or_default().trim_start_matches('\'')
+    }
+
+    fn commit(&self) -> &str {
+        self.text("commit")
+    }
+
+    /// A status that is not ours may still say that the run failed.
+    fn status(&self) -> Option<Status> {
+        match self.text("status") {
+            text if !text.contains(char::is_alphabetic) => None,
+            text => Some(spelled(text).unwrap_or(Status::Ok)),
+        }
+    }
+
+    fn figures(&self) -> impl Iterator<Item = (&Column, &str)> {
+        self.columns.iter().zip(&self.cells).filter(|(column, cell)| {
+            let is_absent = ABSENT.iter().any(|absent| absent.eq_ignore_ascii_case(cell));
+            !is_absent && !column.name.is_empty() && column.holds != Holds::Text
+        })
+    }
+
+    fn run(&self, mark: char, is_setting: &[bool]) -> Result<Found> {
+        let commit = one_line(self.commit());
+        if commit.to_uppercase().contains("E+") && number::with_decimals(&commit).is_some() {
+            bail!(
+                "the commit on line {} reads `{commit}`: a spreadsheet took the hash for a number\n\
+                 hint: restore it from the original file",
+                self.line
+            );
+        }
+        let container = match self.text("format") {
+            // The only version that the script knew.
+            name if name.eq_ignore_ascii_case("ggjt") => Some(Container::GgjtV1),
+            name => spelled(name),
+        };
+        let workload = if self.text("workload").is_empty() { "main" } else { self.text("workload") };
+        let mut found = Found {
+            line: self.line,
+            commit: Some(if is_hash(&commit) { commit.to_lowercase() } else { commit }),
+            subject: one_line(self.text("subject")),
+            date: self.text("date").parse().ok(),
+            container,
+            workload: one_line(workload),
+            ..Found::default()
+        };
+        for ((column, cell), is_setting) in self.columns.iter().zip(&self.cells).zip(is_setting) {
+            if (*is_setting || column.key == "setup") && !cell.is_empty() {
+                found.settings.insert(column.key.clone(), one_line(cell));
+            }
+        }
+        self.add_metrics(&mut found, mark)?;
+        found.failure = self.failure(found.metrics.is_empty()).map(Box::new);
+        Ok(found)
+    }
+
+    fn add_metrics(&self, found: &mut Found, mark: char) -> Result<()> {
+        for (column, cell) in self.figures() {
+            let (digits, cell_unit) = split_unit(cell);
+            let value = number::parse(digits, number::decimal_mark(digits).unwrap_or(mark));
+            let Holds::Metric { metric, unit } = &column.holds else {
+                // Only our own CSV has further metrics.
+                let is_metric = self.status().is_some() && !found.settings.contains_key(&column.key);
+                if is_metric && column.name.starts_with(char::is_alphabetic) {
+                    found.metrics.extend(value.map(|value| (column.name.clone(), value)));
+                }
+                continue;
+            };
+            let place = || format!("`{}` on line {}", column.name, self.line);
+            let Some(value) = value else {
+                bail!("{} is not a number: `{}`\nhint: correct it, or empty the cell", place(), one_line(cell));
+            };
+            let Some(value) = converted(value, if cell_unit.is_empty() { unit } else { cell_unit }, metric) else {
+                bail!(
+                    "{} is in no unit that fits it: `{}`\nhint: give times in ms, and memory in KB",
+                    place(),
+                    one_line(cell)
+                );
+            };
+            // The script wrote 0 where it had not measured.
+            if *metric != PEAK_RSS_KB || value != 0.0 {
+                found.metrics.insert((*metric).to_owned(), value);
+            }
+        }
+        Ok(())
+    }
+
+    /// A row with no figures stays in the history, so that a step behind it is not put down to the next commit.
+    fn failure(&self, has_no_figures: bool) -> Option<Failure> {
+        let status = match self.status() {
+            Some(Status::Ok) | None if has_no_figures => Status::NoTimings,
+            Some(Status::Ok) | None => return None,
+            Some(status) => status,
+        };
+        // Seams are found anew, and the logs did not come with the sheet.
+        let is_reason = |part: &&str| !part.starts_with("seam: ") && !part.starts_with("see logs");
+        let reason = one_line(&self.text("note").split("; ").filter(is_reason).collect::<Vec<_>>().join("; "));
+        Some(Failure { status, reason: if reason.is_empty() { "as imported".into() } else { reason } })
+    }
 }

@@ -1,27 +1,33 @@
-//! Reads what `llama-bench` prints, in any of its output formats.
+//! Reads what `llama-bench` and its relatives print, in any of their output formats.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::collections::{BTreeMap, HashMap};
 
-use regex::Regex;
-
+use super::bench_columns::{self, Column, RateOf, Sizes};
+use super::bench_rows::{self, Row, Unread};
 use crate::record::metric::{PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S, TOKEN_MS, TOKENS_PER_S};
 use crate::record::{Metrics, number, one_line};
 
-/// One row of results.
+/// One speed, with all that its row says of how it was measured.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Test {
-    /// Where in the text it stands.
+    /// Where in the text its row stands.
     pub offset: usize,
+    /// Where its table's header stands, or its row if there is none.
+    pub table: usize,
     pub prompt: u64,
     pub generated: u64,
+    /// How many tokens were in the context before it.
     pub depth: u64,
     /// Sequences at once, from `llama-batched-bench`.
     pub batch: Option<u64>,
     pub tokens_per_s: f64,
+    /// Whether its row names one test, as `llama-bench`'s do. Only that program names its build below its table.
+    pub is_of_llama_bench: bool,
+    /// The hash, build or branch that its row or its column names.
     pub commit: Option<String>,
-    /// The model and the options that its row gives.
-    pub settings: String,
+    pub build_number: Option<u64>,
+    /// Every cell of its row that is no result.
+    pub settings: BTreeMap<String, String>,
 }
 
 impl Test {
@@ -64,150 +70,125 @@ pub fn metrics(tests: &[Test]) -> Metrics {
     metrics
 }
 
-/// The columns that say what was run and on what.
-const SETTINGS: &[&str] = &[
-    "model",
-    "model_filename",
-    "backend",
-    "backends",
-    "cpu_info",
-    "gpu_info",
-    "threads",
-    "n_threads",
-    "ngl",
-    "n_gpu_layers",
-    "fa",
-    "flash_attn",
-    "n_batch",
-    "n_ubatch",
-    "type_k",
-    "type_v",
-];
-
-/// A row's cells by their lower-case column name.
-type Fields = HashMap<String, String>;
-
 /// Every test in `text`, in order. The formats may be mixed, and stand among other lines.
 pub fn parse(text: &str) -> Vec<Test> {
-    let rows = json_rows(text).into_iter().chain(sql_rows(text)).chain(table_rows(text));
-    let mut tests: Vec<Test> = rows.flat_map(|(offset, fields)| tests_in(offset, &fields)).collect();
-    tests.retain(|test| {
-        test.tokens_per_s.is_normal() && test.tokens_per_s > 0.0 && (test.prompt, test.generated) != (0, 0)
-    });
-    tests.sort_by_key(|test| test.offset);
-    tests
+    read(text).tests
 }
 
-fn tests_in(offset: usize, fields: &Fields) -> Vec<Test> {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)^(?:pp ?([0-9]+))?\+?(?:tg ?([0-9]+))?(?: ?@ ?(?:d|pp)([0-9]+))?$").expect("a valid pattern")
-    });
-    let commit = fields
-        .get("build_commit")
-        .map(|hash| hash.to_lowercase())
-        .filter(|hash| hash.len() >= 7 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()));
-    let settings = SETTINGS
-        .iter()
-        .filter_map(|name| Some(format!("{name}={}", one_line(fields.get(*name)?))))
-        .collect::<Vec<_>>()
-        .join(" ");
-    let count = |key: &str| number::whole(fields.get(key)?);
-    // The deviation follows the mean, after a `±` in any state of repair.
-    static MEAN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[0-9]{1,3}(?:[ '’][0-9]{3})+(?:[.,][0-9]+)?|^[0-9.,]+(?:[eE][+-]?[0-9]+)?")
-            .expect("a valid pattern")
-    });
-    let rate = |key: &str| number::with_decimals(MEAN.find(fields.get(key)?)?.as_str());
-    let test = |[prompt, generated, depth]: [Option<u64>; 3], tokens_per_s: Option<f64>| {
-        let [prompt, generated, depth] = [prompt, generated, depth].map(Option::unwrap_or_default);
-        Some(Test {
-            offset,
-            prompt,
-            generated,
-            depth,
-            batch: count("b"),
-            tokens_per_s: tokens_per_s?,
-            commit: commit.clone(),
-            settings: settings.clone(),
-        })
-    };
-    let named = fields.get("test").and_then(|name| NAME.captures(name));
-    let named =
-        named.map(|name| [1, 2, 3].map(|group| name.get(group).and_then(|digits| digits.as_str().parse().ok())));
-    let sizes = named.unwrap_or([count("n_prompt"), count("n_gen"), count("n_depth")]);
-    let found = [
-        test(sizes, rate("avg_ts").or(rate("t/s"))),
-        test([count("pp"), None, None], rate("s_pp_t/s")),
-        test([None, count("tg"), None], rate("s_tg_t/s")),
-    ];
-    found.into_iter().flatten().collect()
+/// The tests of a text, and what looks like tests but cannot be read.
+pub struct Reading {
+    pub tests: Vec<Test>,
+    pub unread: Vec<Unread>,
 }
 
-fn json_rows(text: &str) -> Vec<(usize, Fields)> {
-    static OBJECT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"\{(?:[^{}"]|"(?:[^"\\\n]|\\.)*")*\}"#).expect("a valid pattern"));
-    // Pair by pair, since a log puts its own prefix on each line of an object.
-    static PAIR: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""(\w+)"\s*:\s*(?:"((?:[^"\\]|\\.)*)"|([\w.+-]+))"#).expect("a valid pattern"));
-    let row = |object: regex::Match<'_>| {
-        let field = |pair: regex::Captures<'_>| {
-            (pair[1].to_lowercase(), pair.get(2).or(pair.get(3)).map_or("", |value| value.as_str()).to_owned())
-        };
-        (object.start(), PAIR.captures_iter(object.as_str()).map(field).collect())
-    };
-    OBJECT.find_iter(text).filter(|object| object.as_str().to_lowercase().contains("avg_ts")).map(row).collect()
-}
-
-fn sql_rows(text: &str) -> Vec<(usize, Fields)> {
-    static INSERT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i)INSERT INTO \w+ \(([^)]*)\) VALUES \('(.*)'\);").expect("a valid pattern"));
-    let row = |insert: regex::Captures<'_>| {
-        let names = insert[1].split(',').map(|name| name.trim().to_lowercase());
-        (insert.get_match().start(), names.zip(insert[2].split("', '").map(String::from)).collect())
-    };
-    INSERT.captures_iter(text).map(row).collect()
-}
-
-/// Markdown and CSV: a header that names a rate, then lines with its separator.
-fn table_rows(text: &str) -> Vec<(usize, Fields)> {
-    let mut rows = Vec::new();
-    let mut header: Option<(u8, Vec<String>)> = None;
-    let mut offset = 0;
-    for line in text.split_inclusive('\n') {
-        let lower = line.to_lowercase();
-        let as_header = |separator: u8| {
-            let names: Vec<String> =
-                cells(&lower, separator).iter().map(|name| name.replace([' ', '-'], "_")).collect();
-            let has_rate = names.iter().any(|name| ["avg_ts", "t/s", "s_tg_t/s"].contains(&name.as_str()));
-            (has_rate && names.len() > 1).then_some((separator, names))
-        };
-        let may_be_header = lower.contains("avg") || lower.contains("t/s");
-        if let Some(found) = may_be_header.then(|| b"|,;\t".iter().copied().find_map(as_header)).flatten() {
-            header = Some(found);
-        } else if let Some((separator, names)) =
-            header.as_ref().filter(|(separator, _)| line.contains(char::from(*separator)))
-        {
-            // From the right, as a quote mark or a timestamp may stand in front.
-            let row = cells(line, *separator);
-            let fits =
-                (*separator == b'|' || row.len() == names.len()) && !row.iter().any(|cell| number::is_summary(cell));
-            rows.extend(fits.then(|| (offset, names.iter().cloned().rev().zip(row.into_iter().rev()).collect())));
+pub fn read(text: &str) -> Reading {
+    let found = bench_rows::find(text);
+    let mut reading = Reading { tests: Vec::new(), unread: found.unread };
+    for row in &found.rows {
+        match Cells::of(row).tests(row) {
+            Ok(tests) => reading.tests.extend(tests),
+            Err(what) => reading.unread.push(Unread { offset: row.offset, what: what.to_owned() }),
         }
-        offset += line.len();
     }
-    rows
+    reading
 }
 
-fn cells(line: &str, separator: u8) -> Vec<String> {
-    let line = if separator == b'|' { line.trim().trim_matches('|') } else { line };
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(separator)
-        .has_headers(false)
-        .quoting(separator != b'|')
-        .from_reader(line.as_bytes());
-    let record = reader.records().next().and_then(Result::ok).unwrap_or_default();
-    record
-        .iter()
-        .map(|cell| cell.trim_matches(|c: char| c.is_whitespace() || c == '*' || c == '`').to_owned())
-        .collect()
+/// A row's cells, by what they mean.
+#[derive(Default)]
+struct Cells {
+    rates: Vec<(RateOf, f64)>,
+    named: Option<Sizes>,
+    counted: Sizes,
+    cache: Option<u64>,
+    batch: Option<u64>,
+    commit: Option<String>,
+    build_number: Option<u64>,
+    settings: BTreeMap<String, String>,
+}
+
+impl Cells {
+    fn of(row: &Row) -> Self {
+        let columns: Vec<Column> = row.cells.iter().map(|(name, _)| Column::named(name)).collect();
+        let is_complete = columns.contains(&Column::BuildNumber);
+        let mut cells = Self::default();
+        for (column, (_, cell)) in columns.into_iter().zip(&row.cells) {
+            match column {
+                Column::Rate(of) => {
+                    let rate = bench_columns::mean(cell).filter(|rate| rate.is_normal() && (1000.0 / rate).is_normal());
+                    cells.rates.extend(rate.map(|rate| (of, rate)));
+                }
+                Column::Test => cells.named = Sizes::named(cell),
+                Column::Prompt => cells.counted.prompt = number::whole(cell).unwrap_or(0),
+                Column::Generated => cells.counted.generated = number::whole(cell).unwrap_or(0),
+                Column::Depth => cells.counted.depth = number::whole(cell).unwrap_or(0),
+                Column::Cache => cells.cache = number::whole(cell),
+                Column::Sequences => cells.batch = number::whole(cell),
+                Column::Revision if cell.is_empty() || cell.eq_ignore_ascii_case("unknown") => {}
+                Column::Revision => cells.commit = Some(one_line(cell)),
+                Column::BuildNumber => cells.build_number = number::whole(cell),
+                Column::Derived => {}
+                Column::Setting(name) => {
+                    let value = bench_columns::setting_value(&name, cell, is_complete);
+                    cells.settings.extend(value.map(|value| (name, value)));
+                }
+            }
+        }
+        cells
+    }
+
+    /// The test that a rate in this row was measured on.
+    fn sizes(&self, of: &RateOf) -> Sizes {
+        let Sizes { prompt, generated, depth } = self.counted;
+        let mut sizes = match of {
+            RateOf::Row | RateOf::Revision(_) => self.named.unwrap_or(self.counted),
+            RateOf::Test(sizes) => *sizes,
+            RateOf::Prompt => Sizes { prompt, ..Sizes::default() },
+            RateOf::Generation => Sizes { generated, ..Sizes::default() },
+        };
+        if sizes.depth == 0 {
+            sizes.depth = match (self.batch, of) {
+                // `llama-batched-bench` generates after its prompt.
+                (Some(_), RateOf::Generation) => prompt,
+                (Some(_), _) => depth,
+                (None, _) => self.cache.unwrap_or(depth),
+            };
+        }
+        sizes
+    }
+
+    fn tests(&self, row: &Row) -> Result<Vec<Test>, &'static str> {
+        if self.rates.is_empty() {
+            return Err("a row with no figures");
+        }
+        let mut tests = Vec::new();
+        for (of, tokens_per_s) in &self.rates {
+            let sizes = self.sizes(of);
+            if sizes.is_empty() {
+                continue;
+            }
+            let (mut commit, mut settings) = (self.commit.clone(), self.settings.clone());
+            if let RateOf::Revision(name) = of {
+                // If the row names the revision, the column names something else that was varied.
+                if commit.is_some() {
+                    settings.insert("column".into(), name.clone());
+                } else {
+                    commit = Some(name.clone());
+                }
+            }
+            tests.push(Test {
+                offset: row.offset,
+                table: row.table,
+                prompt: sizes.prompt,
+                generated: sizes.generated,
+                depth: sizes.depth,
+                batch: self.batch,
+                tokens_per_s: *tokens_per_s,
+                is_of_llama_bench: *of == RateOf::Row,
+                commit,
+                build_number: self.build_number,
+                settings,
+            });
+        }
+        if tests.is_empty() { Err("a row that names no test, such as pp512 or tg128") } else { Ok(tests) }
+    }
 }

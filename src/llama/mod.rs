@@ -4,7 +4,9 @@
 
 pub mod assets;
 pub mod backend;
+mod bench_columns;
 pub mod bench_output;
+mod bench_rows;
 mod build_system;
 pub mod device;
 pub mod era;

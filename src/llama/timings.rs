@@ -31,11 +31,15 @@ static LINE: LazyLock<Regex> = LazyLock::new(|| {
 /// The timing lines of one run, or of one request to a server.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Timings {
+    /// Where in the text it starts.
+    pub start: usize,
     /// Where in the text it ends.
     pub offset: usize,
     pub metrics: Metrics,
     /// How many evaluations the eval line counts: the tokens generated, or one fewer.
     pub evaluations: Option<u64>,
+    /// How many tokens the prompt line counts.
+    pub prompt_tokens: Option<u64>,
     /// The first wording, `predict time`, averages over the prompt too.
     pub eval_includes_prompt: bool,
 }
@@ -50,7 +54,13 @@ const REPLY_KEYS: &[(&str, &str)] = &[
 
 /// Every block of timing lines in `text`, and every server reply that has timings, in order.
 pub fn parse(text: &str) -> Vec<Timings> {
-    let mut all = blocks(text);
+    parse_pieces(text, |_| false)
+}
+
+/// The same for a text that was put together by hand. `divides` says whether what stands between
+/// two timing lines shows that they are of different runs.
+pub fn parse_pieces(text: &str, divides: impl Fn(&str) -> bool) -> Vec<Timings> {
+    let mut all = blocks(text, divides);
     all.extend(replies(text));
     all.sort_by_key(|timings| timings.offset);
     all
@@ -63,29 +73,46 @@ fn replies(text: &str) -> impl Iterator<Item = Timings> {
         let object: serde_json::Value = serde_json::from_str(&found[1]).ok()?;
         let metrics: Metrics =
             REPLY_KEYS.iter().filter_map(|(key, metric)| Some(((*metric).to_owned(), object[key].as_f64()?))).collect();
-        (!metrics.is_empty()).then(|| Timings { metrics, offset: found.get_match().start(), ..Timings::default() })
+        if metrics.is_empty() {
+            return None;
+        }
+        let (start, offset) = (found.get_match().start(), found.get_match().end());
+        Some(Timings { metrics, start, offset, prompt_tokens: object["prompt_n"].as_u64(), ..Timings::default() })
     })
 }
 
-/// A block ends with its total, or where a label comes again.
-fn blocks(text: &str) -> Vec<Timings> {
+/// A metric's place in a block. Builds differ in whether they print loading or sampling first.
+fn place(metric: &str) -> usize {
+    [PROMPT_MS, EVAL_MS, TOTAL_MS].iter().position(|later| *later == metric).map_or(0, |index| index + 1)
+}
+
+/// A block ends where a label comes again, or one that llama.cpp prints before those already seen.
+fn blocks(text: &str, divides: impl Fn(&str) -> bool) -> Vec<Timings> {
     let mut blocks: Vec<Timings> = Vec::new();
     let mut block = Timings::default();
     for line in LINE.captures_iter(text) {
         let figure = |name: &str| number::with_decimals(line.name(name)?.as_str());
         let label = LABELS.iter().find(|(label, ..)| label.eq_ignore_ascii_case(&line["label"]));
         let (Some(&(label, metric, per_token)), Some(total)) = (label, figure("total")) else { continue };
-        if block.metrics.contains_key(metric) || block.metrics.contains_key(TOTAL_MS) {
-            blocks.push(std::mem::take(&mut block));
+        let start = line.get_match().start();
+        let is_out_of_order = block.metrics.keys().any(|seen| seen == metric || place(seen) > place(metric));
+        if block.metrics.is_empty() || is_out_of_order || divides(&text[block.offset..start]) {
+            blocks.push(std::mem::replace(&mut block, Timings { start, ..Timings::default() }));
         }
         block.offset = line.get_match().end();
         block.metrics.insert(metric.to_owned(), total);
-        if let (Some(per_token), Some(printed)) = (per_token, figure("each")) {
+        // A run that evaluated nothing prints 0 ms for one token.
+        if let (Some(per_token), Some(printed)) = (per_token, figure("each"))
+            && total > 0.0
+        {
             block.metrics.insert(per_token.to_owned(), sharpened(printed, total, figure("count")));
         }
+        let count = figure("count").map(|count| count as u64);
         if metric == EVAL_MS {
-            block.evaluations = figure("count").map(|count| count as u64);
+            block.evaluations = count;
             block.eval_includes_prompt = label == "predict";
+        } else if metric == PROMPT_MS {
+            block.prompt_tokens = count;
         }
     }
     blocks.push(block);

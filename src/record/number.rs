@@ -39,6 +39,30 @@ pub fn whole(text: &str) -> Option<u64> {
     parse(text, mark).filter(|value| *value >= 0.0 && value.fract() == 0.0).map(|value| value as u64)
 }
 
+/// How many milliseconds a unit of time has.
+pub fn milliseconds_in(unit: &str) -> Option<f64> {
+    match unit.to_lowercase().as_str() {
+        "ns" => Some(1e-6),
+        "us" | "µs" | "μs" => Some(1e-3),
+        "ms" | "msec" => Some(1.0),
+        "s" | "sec" | "secs" | "second" | "seconds" => Some(1e3),
+        "m" | "min" => Some(6e4),
+        "h" => Some(3.6e6),
+        _ => None,
+    }
+}
+
+/// How many KiB a unit of memory has. Programs that report memory count in powers of two, however they spell it.
+pub fn kibibytes_in(unit: &str) -> Option<f64> {
+    match unit.to_lowercase().as_str() {
+        "b" | "bytes" => Some(1.0 / 1024.0),
+        "k" | "kb" | "kib" | "kbytes" => Some(1.0),
+        "m" | "mb" | "mib" => Some(1024.0),
+        "g" | "gb" | "gib" => Some(1024.0 * 1024.0),
+        _ => None,
+    }
+}
+
 /// Whether a row with this label is a spreadsheet's sum of the others.
 pub fn is_summary(label: &str) -> bool {
     let label = label.trim_matches(|c: char| !c.is_alphabetic()).to_lowercase();

@@ -14,7 +14,7 @@ pub fn without_nan(json: &str) -> Cow<'_, str> {
 
 /// Text from outside as one line that cannot steer a terminal.
 pub fn one_line(text: &str) -> String {
-    text.trim().replace(char::is_control, " ")
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\0').replace(char::is_control, " ")
 }
 
 /// The start of `text`, as one line.
