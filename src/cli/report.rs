@@ -5,23 +5,26 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use super::exit::DONE;
+use super::exit::{DONE, ERROR};
 use super::output::Output;
 use super::progress::complain;
 use super::values::percentage;
-use crate::analysis::{self, Trends};
+use crate::analysis::{self, News, Trends};
 use crate::git;
 use crate::plan::DEFAULT_OUT;
 use crate::process::platform::replace_file;
 use crate::record::{Row, counted};
+use crate::report::alarm::Alarm;
 use crate::report::{export, html, markdown, pivot, trends, xlsx};
-use crate::store::{self, Store};
+use crate::store::table::Table;
+use crate::store::{self, Results, Store};
 
 const EXAMPLES: &str = "\
 Examples:
   llamatrack report
   llamatrack report --format markdown
-  llamatrack report --output speed.xlsx --min-effect 10";
+  llamatrack report --output speed.xlsx --min-effect 10
+  llamatrack report --fail-on-regression";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -55,7 +58,7 @@ pub struct Args {
     #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = percentage)]
     min_effect: f64,
     /// The repository's web address, for links [default: the clone's origin]
-    #[arg(long, value_name = "URL", value_parser = |text: &str| git::web_address(text).ok_or("expected an address such as https://github.com/OWNER/NAME"))]
+    #[arg(long, value_name = "URL", value_parser = |text: &str| git::link_address(text).ok_or("expected an address such as https://github.com/OWNER/NAME"))]
     link: Option<String>,
     /// The axes that make the pivot's columns [default: all]
     #[arg(long, value_name = "AXIS,...", value_delimiter = ',')]
@@ -63,12 +66,45 @@ pub struct Args {
     /// With github-benchmark, give the rates and scores in place of the costs
     #[arg(long)]
     rates: bool,
+    /// Exit with 1 if the newest sweep added a regression; the report is still made
+    #[arg(long)]
+    fail_on_regression: bool,
     /// Defaults for these flags [default: llamatrack.toml, if it is here]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Print the change points as JSON; a file is written only with --format or --output
     #[arg(long)]
     json: bool,
+}
+
+impl Format {
+    fn file_name(self) -> &'static str {
+        match self {
+            Self::Html => "report.html",
+            Self::Markdown => "report.md",
+            Self::Xlsx => "report.xlsx",
+            Self::Pivot => "pivot.csv",
+            Self::Bencher => "bencher.json",
+            Self::GithubBenchmark => "benchmark.json",
+        }
+    }
+}
+
+impl Args {
+    fn format_by_extension(&self) -> Option<Format> {
+        clap::ValueEnum::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok()
+    }
+
+    /// It is `None` where only JSON is asked for.
+    fn chosen_format(&self) -> Option<Format> {
+        match (self.format, self.format_by_extension()) {
+            // A pivot is one of the page's and the workbook's parts.
+            (Some(Format::Pivot), Some(whole @ (Format::Html | Format::Xlsx))) => Some(whole),
+            (Some(format), _) | (None, Some(format)) => Some(format),
+            (None, None) if self.json && self.output.is_none() => None,
+            (None, None) => Some(Format::Html),
+        }
+    }
 }
 
 fn borrowed(rows: &[Arc<Row>]) -> Vec<&Row> {
@@ -78,79 +114,134 @@ fn borrowed(rows: &[Arc<Row>]) -> Vec<&Row> {
 pub fn run(args: Args) -> Result<u8> {
     let mut store = Store::open(&args.out)?;
     store.take_warnings().iter().for_each(|warning| complain(&format!("warning: {warning}")));
-    if store.results.is_empty() {
+    let results = &store.results;
+    if results.is_empty() {
         bail!(
             "{} holds no results\nhint: name the folder of a sweep with --out, or make one from a CSV with `import FILE --out DIR`",
             args.out.display()
         );
     }
-    let (stored, findings) = (store.results.oldest_first(), store.results.findings());
+    let (stored, findings) = (results.oldest_first(), results.findings());
     let line = analysis::swept_line(&stored);
-    let changes = Trends::of(&line, &findings, args.min_effect);
     let listed = store::oldest_first(line.iter().cloned().chain(analysis::off_the_line(&stored)).collect());
-    let (raw, line, rows) = (borrowed(&stored), borrowed(&line), borrowed(&listed));
-    let exported = if line.is_empty() { &rows } else { &line };
-    let count = changes.steps.len() + changes.slopes.len();
-    let mut output = Output::new(counted(count, "change"), trends::json(&changes), DONE);
-    let by_extension =
-        args.output.as_ref().and_then(|path| clap::ValueEnum::from_str(path.extension()?.to_str()?, true).ok());
-    // A pivot is one of the page's and the workbook's parts.
-    let is_part = args.format == Some(Format::Pivot) && matches!(by_extension, Some(Format::Html | Format::Xlsx));
-    let format = args
-        .format
-        .filter(|_| !is_part)
-        .or(by_extension)
-        .or((!args.json || args.output.is_some()).then_some(Format::Html));
-    let Some(format) = format else { return output.show(args.json) };
-    let own = Vec::from_iter(raw.iter().copied().filter(|row| !row.is_reference()));
-    let pivot = || pivot::table(&own, &args.columns, &store.results);
-    let beside = || {
-        pivot::has_axes(&rows)
-            .then(pivot)?
-            .inspect_err(|error| complain(&format!("warning: there is no pivot: {error}")))
-            .ok()
+    let report = Report {
+        args: &args,
+        results,
+        trends: Trends::of(&line, &findings, args.min_effect),
+        stored: borrowed(&stored),
+        line: borrowed(&line),
+        rows: borrowed(&listed),
     };
-    let (bytes, default_name) = match format {
-        Format::Html => {
-            let origin = args.link.as_deref().or(store.results.origin());
-            (
-                html::page(&rows, &line, &changes.steps, &findings, beside().as_ref(), origin)?.into_bytes(),
-                "report.html",
-            )
-        }
-        Format::Xlsx => (xlsx::workbook(&raw, &line, &changes.steps, beside().as_ref())?, "report.xlsx"),
-        Format::Markdown => {
-            let with_culprit = findings.iter().rfind(|finding| !finding.bisection.culprits.is_empty());
-            let bug_report = with_culprit.or(findings.last()).map(|finding| markdown::bug_report(finding) + "\n");
-            let pivot = beside().map(|table| format!("\n## Pivot\n\n{}\n", markdown::table(pivot::as_text(&table))));
-            (
-                [bug_report.unwrap_or_default(), markdown::overview(&rows, &changes), pivot.unwrap_or_default()]
-                    .concat()
-                    .into_bytes(),
-                "report.md",
-            )
-        }
-        Format::Pivot if by_extension == Some(Format::Markdown) => {
-            ((markdown::table(pivot::as_text(&pivot()?)) + "\n").into_bytes(), "pivot.md")
-        }
-        Format::Pivot => {
-            let mut csv = Vec::new();
-            pivot()?.write_csv(&mut csv)?;
-            (csv, "pivot.csv")
-        }
-        Format::Bencher => (serde_json::to_vec_pretty(&export::bencher(exported, &store.results))?, "bencher.json"),
-        Format::GithubBenchmark => (
-            serde_json::to_vec_pretty(&export::github_benchmark(exported, &store.results, args.rates))?,
-            "benchmark.json",
-        ),
-    };
-    if args.output.is_none() && !args.json && ![Format::Html, Format::Xlsx].contains(&format) {
-        return Output { text: String::from_utf8_lossy(&bytes).trim_end().to_owned(), ..output }.show(false);
+
+    let count = report.trends.steps.len() + report.trends.slopes.len();
+    let mut output = Output::new(counted(count, "change"), trends::json(&report.trends), DONE);
+    if let Some(format) = args.chosen_format() {
+        report.deliver(format, &mut output)?;
     }
-    let path = args.output.unwrap_or(args.out.join(default_name));
-    replace_file(&path, |out| Ok(out.write_all(&bytes)?))
-        .with_context(|| format!("cannot write {}", path.display()))?;
-    output.text += &format!(" in {}; the report is {}", counted(rows.len(), "row"), path.display());
-    output.json["file"] = path.to_string_lossy().into();
+    if args.fail_on_regression {
+        if line.is_empty() {
+            bail!("{} holds no sweep for --fail-on-regression to judge\nhint: run `sweep` first", args.out.display());
+        }
+        let alarm = Alarm::new(News::of(&stored, &findings, &results.swept, args.min_effect), &report.line, results);
+        // Standard output may be the report itself.
+        complain(&alarm.text());
+        output.json["regressions"] = alarm.json();
+        output.code = if alarm.is_raised() { ERROR } else { DONE };
+    }
     output.show(args.json)
+}
+
+/// A results folder, read for one report. Each list of rows is oldest first.
+struct Report<'a> {
+    args: &'a Args,
+    results: &'a Results,
+    trends: Trends,
+    /// The rows as they were measured.
+    stored: Vec<&'a Row>,
+    line: Vec<&'a Row>,
+    /// The swept line, and the rows that no sweep measured.
+    rows: Vec<&'a Row>,
+}
+
+impl Report<'_> {
+    /// Writes the report to its file, or makes it the text of `output`.
+    fn deliver(&self, format: Format, output: &mut Output) -> Result<()> {
+        let (args, bytes) = (self.args, self.make(format)?);
+        if args.output.is_none() && !args.json && ![Format::Html, Format::Xlsx].contains(&format) {
+            output.text = String::from_utf8_lossy(&bytes).trim_end().to_owned();
+            return Ok(());
+        }
+        let path = args.output.clone().unwrap_or(args.out.join(format.file_name()));
+        replace_file(&path, |out| Ok(out.write_all(&bytes)?))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        output.text += &format!(" in {}", counted(self.rows.len(), "row"));
+        let bisects = self.results.findings().len();
+        if bisects > 0 {
+            output.text += &format!(", and {}", counted(bisects, "bisect"));
+        }
+        output.text += &format!("; the report is {}", path.display());
+        output.json["file"] = path.to_string_lossy().into();
+        Ok(())
+    }
+
+    fn make(&self, format: Format) -> Result<Vec<u8>> {
+        let exported = if self.line.is_empty() { &self.rows } else { &self.line };
+        Ok(match format {
+            Format::Html => self.page()?.into_bytes(),
+            Format::Xlsx => xlsx::workbook(&self.stored, &self.line, &self.trends, self.pivot_if_any().as_ref())?,
+            Format::Markdown => self.markdown().into_bytes(),
+            Format::Pivot if self.args.format_by_extension() == Some(Format::Markdown) => {
+                (markdown::table(pivot::as_text(&self.pivot()?)) + "\n").into_bytes()
+            }
+            Format::Pivot => {
+                let mut csv = Vec::new();
+                self.pivot()?.write_csv(&mut csv)?;
+                csv
+            }
+            Format::Bencher => serde_json::to_vec_pretty(&export::bencher(exported, self.results))?,
+            Format::GithubBenchmark => {
+                serde_json::to_vec_pretty(&export::github_benchmark(exported, self.results, self.args.rates))?
+            }
+        })
+    }
+
+    fn page(&self) -> Result<String> {
+        html::page(&html::Sources {
+            results: self.results,
+            stored: &self.stored,
+            line: &self.line,
+            rows: &self.rows,
+            trends: &self.trends,
+            min_effect: self.args.min_effect,
+            pivot: self.pivot_if_any().as_ref(),
+            origin: self.args.link.as_deref().or(self.results.origin()),
+        })
+    }
+
+    fn markdown(&self) -> String {
+        let findings = self.results.findings();
+        let with_culprit = findings.iter().rfind(|finding| !finding.bisection.culprits.is_empty());
+        let mut text = String::new();
+        if let Some(finding) = with_culprit.or(findings.last()) {
+            text += &(markdown::bug_report(finding) + "\n");
+        }
+        text += &markdown::overview(&self.rows, &self.trends);
+        if let Some(table) = self.pivot_if_any() {
+            text += &format!("\n## Pivot\n\n{}\n", markdown::table(pivot::as_text(&table)));
+        }
+        text
+    }
+
+    fn pivot(&self) -> Result<Table> {
+        let own = Vec::from_iter(self.stored.iter().copied().filter(|row| !row.is_reference()));
+        pivot::table(&own, &self.args.columns, self.results)
+    }
+
+    /// A pivot that cannot be made does not cost the rest of a report.
+    fn pivot_if_any(&self) -> Option<Table> {
+        if !pivot::has_axes(&self.rows) {
+            return None;
+        }
+        self.pivot().inspect_err(|error| complain(&format!("warning: there is no pivot: {error}"))).ok()
+    }
 }

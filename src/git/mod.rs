@@ -18,6 +18,6 @@ pub use endpoint::build_number_in;
 pub use export::Listing;
 pub use git2::Oid;
 pub use history::Line;
-pub use remote::{is_url, mirror, web_address};
+pub use remote::{is_url, link_address, mirror};
 pub use repo::{Repo, tune_for_long_walks};
 pub use snapshot::Snapshot;

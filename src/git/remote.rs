@@ -17,13 +17,25 @@ pub fn is_url(repo: &Path) -> bool {
     !repo.exists() && (text.contains("://") || is_scp)
 }
 
-/// `https://HOST/OWNER/NAME` for a remote in any spelling, without its credentials.
+/// The address of a remote's web pages, without its credentials. A stored address is always `https`.
 pub fn web_address(url: &str) -> Option<String> {
-    let pattern = Regex::new(
-        r"^(?:(?:https?|ssh|git)://(?:[^/]*@)?|[\w.-]+@)([\w.-]+)(?::\d+)?[:/]([\w.-]+(?:/[\w.-]+?)+)(?:\.git)?/?$",
-    )
-    .ok()?;
-    pattern.captures(url).map(|parts| format!("https://{}/{}", &parts[1], &parts[2]))
+    Some(link_address(url)?.replacen("http://", "https://", 1))
+}
+
+/// The address of a repository's web pages, from any spelling and without credentials.
+/// One that is on the web already keeps its scheme and its port.
+pub fn link_address(url: &str) -> Option<String> {
+    const HOST: &str = r"(?<host>[\w.-]+|\[[\da-fA-F:]+\])";
+    const PATH: &str = r"(?<path>[\w.~%-]+?(?:/[\w.~%-]+?)*)(?:\.git)?/?$";
+    let on_the_web = Regex::new(&format!(r"^(?<scheme>https?)://(?:[^/]*@)?{HOST}(?<port>:\d+)?/{PATH}")).ok()?;
+    if let Some(parts) = on_the_web.captures(url) {
+        let port = parts.name("port").map_or("", |port| port.as_str());
+        return Some(format!("{}://{}{port}/{}", &parts["scheme"], &parts["host"], &parts["path"]));
+    }
+    // The port of these protocols says nothing about that of the web pages.
+    let of_git = Regex::new(&format!(r"^(?:(?:ssh|git)://(?:[^/]*@)?|[\w.-]+@){HOST}(?::\d+)?[:/]{PATH}")).ok()?;
+    let parts = of_git.captures(url).filter(|parts| parts["path"].contains('/'))?;
+    Some(format!("https://{}/{}", &parts["host"], &parts["path"]))
 }
 
 /// Clones `url` under `folder`, or updates the clone that is there. This goes
@@ -61,4 +73,24 @@ fn git() -> Command {
 
 fn succeeds(command: &mut Command) -> Result<bool> {
     Ok(command.status().context("cannot run `git`, which --repo URL needs\nhint: install git")?.success())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::link_address;
+
+    #[test]
+    fn a_link_keeps_a_web_scheme_and_port_and_drops_credentials() {
+        for (given, link) in [
+            ("http://host:3000/x", "http://host:3000/x"),
+            ("https://me:secret@host:8443/a/b.git/", "https://host:8443/a/b"),
+            ("ssh://git@host:2222/a/b.git", "https://host/a/b"),
+            ("git@host:a/llama.cpp.git", "https://host/a/llama.cpp"),
+        ] {
+            assert_eq!(link_address(given).as_deref(), Some(link));
+        }
+        for given in ["javascript:alert(1)//a/b", "https://host", "https://host/a\"b", "/a/b", "git@host:b.git"] {
+            assert_eq!(link_address(given), None, "{given}");
+        }
+    }
 }

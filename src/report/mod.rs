@@ -1,5 +1,6 @@
 //! Turns rows and verdicts into text for people and JSON for programs.
 
+pub mod alarm;
 pub mod comparison;
 pub mod export;
 pub mod html;

@@ -5,13 +5,13 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::{Value, json};
 
 use super::layout::{columns, figure, headline_figures, names};
-use super::trends::{certainty, extent, size};
+use super::trends::{slope_list, step_list};
+use crate::analysis::Trends;
 use crate::analysis::charts::{Chart, charts};
-use crate::analysis::{ChangePoint, Slope, Trends};
 use crate::record::metric::{HEADLINES, PROMPT_TOKEN_MS, TOKEN_MS};
 use crate::record::{Container, Row, counted, seam};
 
-const SPARKLINE_WIDTH: usize = 60;
+const SPARKLINE_WIDTH: usize = 30;
 const MOST_LISTED: usize = 12;
 
 pub fn row_json(row: &Row) -> Value {
@@ -33,37 +33,30 @@ pub fn row_json(row: &Row) -> Value {
 
 /// `rows` are oldest first.
 pub fn summary(rows: &[&Row], main_metrics: &BTreeSet<String>, changes: &Trends) -> String {
-    let failed: Vec<&&Row> = rows.iter().filter(|row| row.failure().is_some()).collect();
-    let mut parts =
-        vec![format!("{}: {} ok, {} failed", counted(rows.len(), "row"), rows.len() - failed.len(), failed.len())];
-    let is_main = |chart: &Chart<'_>| main_metrics.contains(chart.metric);
-    let mut charts: Vec<Chart<'_>> =
-        charts(rows).into_iter().filter(|chart| is_main(chart) || HEADLINES.contains(&chart.metric)).collect();
-    charts.sort_by_key(|chart| !is_main(chart));
-    let (name, is_history) = (names(rows), rows.iter().any(|row| row.revision.id != rows[0].revision.id));
-    let figures =
-        rows.iter().filter(|row| row.failure().is_none()).map(|row| vec![name(row), headline_figures(row).join(", ")]);
-    parts.extend(section(
-        "",
-        if is_history { charts.iter().filter_map(trend).collect() } else { figures.collect() },
-        &[],
-    ));
+    let (failed, worked): (Vec<&Row>, Vec<&Row>) = rows.iter().partition(|row| row.failure().is_some());
+    let name = names(rows);
+    let is_history = rows.iter().any(|row| row.revision.id != rows[0].revision.id);
+    let mut parts = vec![format!("{}: {} ok, {} failed", counted(rows.len(), "row"), worked.len(), failed.len())];
+    if is_history {
+        parts.extend(sparklines(rows, main_metrics));
+    } else {
+        parts.extend(section("", worked.iter().map(|row| vec![name(row), headline_figures(row).join(", ")])));
+    }
     let new_outputs = new_outputs(rows).map(|row| vec![name(row), row.revision.subject.clone()]);
-    parts.extend(section("The output changes at:\n", new_outputs.collect(), &[]));
-    parts.extend(section("Largest steps:\n", changes.steps.iter().map(change_cells).collect(), &[0, 2, 4]));
-    parts.extend(section(
-        "Slopes (spread over many commits, unless the machine drifted; `compare` the ends to tell):\n",
-        changes.slopes.iter().map(slope_cells).collect(),
-        &[0, 2, 4],
-    ));
-    if changes.steps.is_empty() && changes.slopes.is_empty() && is_history && rows.len() > failed.len() + 1 {
+    parts.extend(section("The output changes at:\n", new_outputs));
+
+    parts.extend(step_list(&changes.steps).map(|list| format!("Largest steps:\n{list}")));
+    let slopes = "Slopes (or the machine drifted; `compare` the ends to tell):";
+    parts.extend(slope_list(&changes.slopes).map(|list| format!("{slopes}\n{list}")));
+    if changes.steps.is_empty() && changes.slopes.is_empty() && is_history && worked.len() > 1 {
         parts.push("No step stands out from the noise; `bisect` can find smaller ones.".into());
     }
+
     let seams = rows.iter().zip(seam::find(rows)).filter(|(row, _)| row.failure().is_none());
     let seams = seams.filter_map(|(row, seam)| Some(vec![name(row), seam?.why]));
-    parts.extend(section("Seams (the setup changes, so a step here is no finding):\n", seams.collect(), &[]));
-    let failure = |row: &&Row| vec![name(row), row.status().to_string(), row.notes().join("; ")];
-    parts.extend(section("Failures:\n", failed.into_iter().map(failure).collect(), &[]));
+    parts.extend(section("Seams (the setup changes, so a step here is no finding):\n", seams));
+    let failures = failed.iter().map(|row| vec![name(row), row.status().to_string(), row.notes().join("; ")]);
+    parts.extend(section("Failures:\n", failures));
     parts.join("\n\n")
 }
 
@@ -78,44 +71,46 @@ fn new_outputs<'r>(rows: &[&'r Row]) -> impl Iterator<Item = &'r Row> {
     })
 }
 
-fn section(title: &str, lines: Vec<Vec<String>>, numeric: &[usize]) -> Option<String> {
-    let more = lines.len().checked_sub(MOST_LISTED).filter(|more| *more > 0).map(|more| format!("\n  and {more} more"));
-    (!lines.is_empty()).then(|| {
-        format!("{title}{}{}", columns(lines.into_iter().take(MOST_LISTED), numeric), more.unwrap_or_default())
-    })
+fn section(title: &str, lines: impl Iterator<Item = Vec<String>>) -> Option<String> {
+    let lines = Vec::from_iter(lines);
+    if lines.is_empty() {
+        return None;
+    }
+    let mut text = format!("{title}{}", columns(lines.iter().take(MOST_LISTED).cloned(), &[]));
+    if lines.len() > MOST_LISTED {
+        text += &format!("\n  and {} more", lines.len() - MOST_LISTED);
+    }
+    Some(text)
 }
 
-fn slope_cells(slope: &Slope) -> Vec<String> {
-    let (before, after) = (slope.size.before, slope.size.after);
-    vec![size(before, slope.size.change), slope.label(), figure(before), "to".into(), figure(after), extent(slope)]
+fn sparklines(rows: &[&Row], main_metrics: &BTreeSet<String>) -> Option<String> {
+    let is_main = |chart: &Chart<'_>| main_metrics.contains(chart.metric);
+    let mut charts = charts(rows);
+    charts.retain(|chart| is_main(chart) || HEADLINES.contains(&chart.metric));
+    charts.sort_by_key(|chart| !is_main(chart));
+    section("From the oldest commit to the newest:\n", charts.iter().filter_map(trend))
 }
 
-fn change_cells(step: &ChangePoint) -> Vec<String> {
-    let levels = step.levels.map(figure);
-    let place = format!("{} [{}]", step.revision, certainty(step));
-    vec![size(step.levels.older, step.change), step.label(), levels.older, "to".into(), levels.newer, place]
-}
-
-/// A metric's name, its sparkline with `|` at each seam, and its range.
+/// A metric's name, its sparkline with `|` at each seam, and the figures at the two ends of that line.
 fn trend(chart: &Chart<'_>) -> Option<Vec<String>> {
     let metric = chart.metric;
     let medians = |stretch: &Vec<&Row>| stretch.iter().filter_map(|row| row.median(metric)).collect::<Vec<f64>>();
     let stretches: Vec<Vec<f64>> = chart.stretches.iter().map(medians).collect();
-    let values = || stretches.iter().flatten().copied();
-    let (low, high) = (values().min_by(f64::total_cmp)?, values().max_by(f64::total_cmp)?);
-    let per_bar = values().count().div_ceil(SPARKLINE_WIDTH);
+    let values = stretches.concat();
+    let (first, last) = (*values.first()?, *values.last()?);
+    let low = values.iter().copied().fold(first, f64::min);
+    let high = values.iter().copied().fold(first, f64::max);
+    let per_bar = values.len().div_ceil(SPARKLINE_WIDTH);
     let bar = |values: &[f64]| {
         let height = (crate::stats::median(values).unwrap_or(low) - low) / (high - low).max(high.abs() / 4.0);
         ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][((height * 7.0).round() as usize).min(7)]
     };
     let line: Vec<String> = stretches.iter().map(|stretch| stretch.chunks(per_bar).map(bar).collect()).collect();
-    let is_per_token = [TOKEN_MS, PROMPT_TOKEN_MS].contains(&metric) && low > 0.0;
-    let rates = if is_per_token {
-        format!(" ({} to {} tokens/s)", figure(1000.0 / low), figure(1000.0 / high))
-    } else {
-        String::new()
-    };
-    Some(vec![chart.title(), line.join("|"), format!("{} to {}{rates}", figure(low), figure(high))])
+    let mut ends = format!("{} to {}", figure(first), figure(last));
+    if [TOKEN_MS, PROMPT_TOKEN_MS].contains(&metric) && low > 0.0 {
+        ends += &format!("\n{} to {} tokens/s", figure(1000.0 / first), figure(1000.0 / last));
+    }
+    Some(vec![chart.title(), line.join("|"), ends])
 }
 
 fn planned_model(row: &Row) -> Option<&str> {

@@ -2,9 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::layout::figure;
+use super::layout::{columns, figure};
 use crate::analysis::{ChangePoint, Slope, Trends};
-use crate::record::{counted, percent, tidy};
+use crate::record::{counted, one_line, percent, tidy};
+
+const MOST_ENTRIES: usize = 12;
+const MOST_METRICS: usize = 8;
 
 /// No percentage describes a move from 0.
 pub fn size(before: f64, change: f64) -> String {
@@ -17,13 +20,66 @@ pub fn levels(step: &ChangePoint) -> String {
 
 /// How a step was found, and how sure its place is.
 pub fn certainty(step: &ChangePoint) -> String {
-    let suspects = step.revision.position.saturating_sub(step.previous.position) as usize;
-    let found_by = step.score.map_or("bisect".into(), |score| format!("sweep ({:.0}σ)", score.min(99.0)));
-    if suspects > 1 && step.revision.date.is_some() {
-        format!("{found_by}, 1 of {}", counted(suspects, "commit"))
-    } else {
-        found_by
+    match suspects(step) {
+        0 | 1 => found_by(step.score),
+        suspects => format!("{}, 1 of {suspects} commits", found_by(step.score)),
     }
+}
+
+/// A step with no score is one that a bisect confirmed.
+pub fn found_by(score: Option<f64>) -> String {
+    score.map_or("bisect".into(), |score| format!("sweep ({:.0}σ)", score.min(99.0)))
+}
+
+/// How many commits could have made a step, or 0 where its revisions are not of a known history.
+fn suspects(step: &ChangePoint) -> u64 {
+    if step.revision.date.is_some() { step.revision.position.saturating_sub(step.previous.position) } else { 0 }
+}
+
+/// Each commit once, with a line for each metric that stepped there. It is `None` if there are no steps.
+pub fn step_list(steps: &[ChangePoint]) -> Option<String> {
+    let line = |step: &ChangePoint| {
+        let size = size(step.levels.older, step.change);
+        (step.revision.to_string(), vec![size, step.label(), levels(step), certainty(step)])
+    };
+    under_headings(steps.iter().map(line))
+}
+
+/// Each range once, with a line for each metric that slopes over it. It is `None` if there are no slopes.
+pub fn slope_list(slopes: &[Slope]) -> Option<String> {
+    let line = |slope: &Slope| {
+        let levels = format!("{} to {}", figure(slope.size.before), figure(slope.size.after));
+        (extent(slope), vec![size(slope.size.before, slope.size.change), slope.label(), levels])
+    };
+    under_headings(slopes.iter().map(line))
+}
+
+/// Gathers lines under their headings, in the order in which those first come.
+fn under_headings(lines: impl Iterator<Item = (String, Vec<String>)>) -> Option<String> {
+    let mut entries: Vec<(String, Vec<Vec<String>>)> = Vec::new();
+    for (heading, cells) in lines {
+        let cells = cells.iter().map(|cell| one_line(cell)).collect();
+        match entries.iter_mut().find(|(known, _)| *known == heading) {
+            Some((_, lines)) => lines.push(cells),
+            None => entries.push((heading, vec![cells])),
+        }
+    }
+    let listed = &entries[..entries.len().min(MOST_ENTRIES)];
+    // One table for all entries keeps their columns in line.
+    let table = columns(listed.iter().flat_map(|(_, lines)| lines.iter().take(MOST_METRICS).cloned()), &[0]);
+    let mut aligned = table.lines();
+    let mut text = Vec::new();
+    for (heading, lines) in listed {
+        text.push(format!("  {heading}"));
+        text.extend(aligned.by_ref().take(lines.len().min(MOST_METRICS)).map(|line| format!("  {line}")));
+        if lines.len() > MOST_METRICS {
+            text.push(format!("    and {} more", lines.len() - MOST_METRICS));
+        }
+    }
+    if entries.len() > MOST_ENTRIES {
+        text.push(format!("  and {} more", entries.len() - MOST_ENTRIES));
+    }
+    if text.is_empty() { None } else { Some(text.join("\n")) }
 }
 
 /// Where a slope lies.

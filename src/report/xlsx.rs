@@ -6,10 +6,10 @@ use rust_xlsxwriter::{
 };
 
 use super::privacy::scrub;
-use super::trends::certainty;
-use crate::analysis::ChangePoint;
+use super::trends::{certainty, extent, found_by};
+use crate::analysis::Trends;
 use crate::analysis::charts::charts;
-use crate::record::Row;
+use crate::record::{Pair, RevisionInfo, Row, tidy};
 use crate::store::table::{Cell, Table};
 
 const MOST_CHARTS: usize = 12;
@@ -18,7 +18,7 @@ const LONGEST_TEXT: usize = 32_767;
 const CHART_DATA: &str = "Chart data";
 
 /// It lists all the `raw` rows, and charts the swept `line`.
-pub fn workbook(raw: &[&Row], line: &[&Row], changes: &[ChangePoint], pivot: Option<&Table>) -> Result<Vec<u8>> {
+pub fn workbook(raw: &[&Row], line: &[&Row], changes: &Trends, pivot: Option<&Table>) -> Result<Vec<u8>> {
     let mut book = Workbook::new();
     write_table(book.add_worksheet().set_name("Results")?, &Table::new(raw))?;
     write_table(book.add_worksheet().set_name("Changes")?, &changes_table(changes))?;
@@ -70,23 +70,55 @@ fn series<'a>(rows: &[&'a Row]) -> impl Iterator<Item = (String, Vec<Points<'a>>
     })
 }
 
-fn changes_table(changes: &[ChangePoint]) -> Table {
-    let row = |change: &ChangePoint| {
-        let commit = &change.revision;
-        let texts = [commit.id.clone(), commit.subject.clone(), change.label(), certainty(change)].map(Cell::Text);
-        let percents = [change.change, change.interval[0], change.interval[1]].map(|share| 100.0 * share);
-        texts
-            .into_iter()
-            .chain(
-                percents
-                    .into_iter()
-                    .chain([change.levels.older, change.levels.newer])
-                    .map(|number| Cell::Number(Some(number))),
-            )
-            .collect()
-    };
-    let header = ["commit", "subject", "metric", "found by", "change %", "low %", "high %", "before", "after"];
-    Table { header: header.map(String::from).to_vec(), rows: changes.iter().map(row).collect() }
+/// A step or a slope, as a line of the sheet `Changes`.
+struct Moved<'a> {
+    /// The last revision at the old level, and the first at the new one.
+    ends: Pair<&'a RevisionInfo>,
+    label: String,
+    found_by: String,
+    change: f64,
+    interval: [f64; 2],
+    levels: Pair<f64>,
+    kind: &'static str,
+}
+
+impl Moved<'_> {
+    fn cells(self) -> Vec<Cell> {
+        let Pair { older, newer } = self.ends;
+        let mut cells = Vec::from([newer.id.clone(), newer.subject.clone(), self.label, self.found_by].map(Cell::Text));
+        for share in [self.change, self.interval[0], self.interval[1]] {
+            // No percentage describes a move from 0.
+            let is_known = self.levels.older != 0.0 && share.is_finite();
+            cells.push(Cell::Number(is_known.then_some(100.0 * share)));
+        }
+        cells.extend([Cell::Number(Some(self.levels.older)), Cell::Number(Some(self.levels.newer))]);
+        cells.extend([Cell::Text(self.kind.to_owned()), Cell::Text(older.id.clone())]);
+        cells
+    }
+}
+
+fn changes_table(trends: &Trends) -> Table {
+    let steps = trends.steps.iter().map(|step| Moved {
+        ends: Pair { older: &step.previous, newer: &step.revision },
+        label: step.label(),
+        found_by: certainty(step),
+        change: step.change,
+        interval: step.interval,
+        levels: step.levels,
+        kind: "step",
+    });
+    let slopes = trends.slopes.iter().map(|slope| Moved {
+        ends: Pair { older: &slope.from, newer: &slope.to },
+        label: slope.label(),
+        found_by: format!("{}, {}", found_by(Some(slope.size.sigmas)), extent(slope)),
+        change: slope.size.change,
+        interval: slope.size.interval,
+        levels: Pair { older: slope.size.before, newer: slope.size.after }.map(tidy),
+        kind: "slope",
+    });
+    let header =
+        ["commit", "subject", "metric", "found by", "change %", "low %", "high %", "before", "after", "kind", "since"];
+    Table { header: header.map(String::from).to_vec(), rows: steps.chain(slopes).map(Moved::cells).collect() }
 }
 
 fn write_table(sheet: &mut Worksheet, table: &Table) -> Result<(), XlsxError> {

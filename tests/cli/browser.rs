@@ -6,6 +6,28 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
+pub const TAB: &str = "\u{e004}";
+pub const ENTER: &str = "\u{e007}";
+pub const ESCAPE: &str = "\u{e00c}";
+pub const RIGHT: &str = "\u{e014}";
+
+/// A place in the window, in pixels.
+#[derive(Clone, Copy, Debug)]
+pub struct Spot {
+    pub x: i64,
+    pub y: i64,
+}
+
+impl Spot {
+    pub fn moved(self, right: i64, down: i64) -> Self {
+        Self { x: self.x + right, y: self.y + down }
+    }
+
+    fn action(self) -> Value {
+        json!({ "type": "pointerMove", "x": self.x, "y": self.y })
+    }
+}
+
 pub struct Browser {
     driver: Child,
     url: String,
@@ -13,7 +35,7 @@ pub struct Browser {
 
 impl Browser {
     /// `None` if Chromium or its driver is not installed.
-    pub fn open(page: &Path) -> Option<Self> {
+    pub fn start() -> Option<Self> {
         let (chromium, chromedriver) = (which::which("chromium").ok()?, which::which("chromedriver").ok()?);
         let mut driver = Command::new(chromedriver).arg("--port=0").stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(driver.stdout.take().unwrap()).lines().map(Result::unwrap);
@@ -30,8 +52,18 @@ impl Browser {
         let id = browser.post("", json!({ "capabilities": { "alwaysMatch": options } }))["sessionId"].clone();
         browser.url += &format!("/{}", id.as_str().unwrap());
         browser.requests();
-        browser.post("/url", json!({ "url": format!("file://{}", page.display()) }));
         Some(browser)
+    }
+
+    pub fn open(&self, page: &Path) {
+        self.post("/url", json!({ "url": format!("file://{}", page.display()) }));
+    }
+
+    pub fn become_a_phone(&self) {
+        let screen = json!({ "width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": true });
+        self.post("/goog/cdp/execute", json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": screen }));
+        let touch = json!({ "cmd": "Emulation.setTouchEmulationEnabled", "params": { "enabled": true } });
+        self.post("/goog/cdp/execute", touch);
     }
 
     #[expect(deprecated, reason = "the provider that the product uses")]
@@ -48,8 +80,28 @@ impl Browser {
         reply["value"].clone()
     }
 
+    /// Waits first for the frame in which the page draws what has come into sight.
     pub fn evaluate(&self, expression: &str) -> Value {
-        self.post("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
+        let drawn = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))";
+        self.post("/execute/sync", json!({ "script": format!("return {drawn}.then(() => {expression})"), "args": [] }))
+    }
+
+    /// The text of the first element that `selector` finds.
+    #[track_caller]
+    pub fn text(&self, selector: &str) -> String {
+        self.texts(selector).into_iter().next().expect(selector)
+    }
+
+    pub fn has_focus(&self, selector: &str) -> bool {
+        self.evaluate(&format!("document.activeElement === document.querySelector({selector:?})")) == true
+    }
+
+    /// Whether the whole of an element is on the screen, with nothing on top of its middle.
+    pub fn shows(&self, selector: &str) -> bool {
+        let test = "found => { const box = found.getBoundingClientRect();
+            const fits = box.height > 0 && box.left >= 0 && box.top >= 0 && box.right <= innerWidth && box.bottom <= innerHeight;
+            return fits && found.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2)) }";
+        self.evaluate(&format!("({test})(document.querySelector({selector:?}))")) == true
     }
 
     /// The text of each element that `selector` finds.
@@ -60,17 +112,45 @@ impl Browser {
         .unwrap()
     }
 
-    /// Moves the mouse to `x` pixels right of the element's centre, then does each of `buttons`.
-    pub fn point(&self, selector: &str, x: i32, buttons: &[&str]) {
-        let element =
-            self.evaluate(&format!("(found => (found.scrollIntoView(), found))(document.querySelector({selector:?}))"));
-        let mut actions = vec![json!({ "type": "pointerMove", "origin": element, "x": x, "y": 0 })];
-        actions.extend(buttons.iter().map(|button| json!({ "type": button, "button": 0 })));
-        self.post("/actions", json!({ "actions": [{ "type": "pointer", "id": "mouse", "actions": actions }] }));
+    pub fn scroll_to(&self, selector: &str) {
+        self.evaluate(&format!("document.querySelector({selector:?}).scrollIntoView({{ block: 'nearest' }})"));
+    }
+
+    pub fn middle_of(&self, selector: &str) -> Spot {
+        let rectangle =
+            self.evaluate(&format!("document.querySelector({selector:?}).getBoundingClientRect().toJSON()"));
+        let middle =
+            |start: &str, end: &str| rectangle[start].as_f64().unwrap().midpoint(rectangle[end].as_f64().unwrap());
+        Spot { x: middle("left", "right") as i64, y: middle("top", "bottom") as i64 }
+    }
+
+    fn use_pointer(&self, kind: &str, actions: &[Value]) {
+        let pointer =
+            json!({ "type": "pointer", "id": kind, "parameters": { "pointerType": kind }, "actions": actions });
+        self.post("/actions", json!({ "actions": [pointer] }));
+    }
+
+    fn stroke(&self, kind: &str, from: Spot, to: Spot) {
+        let button = |action: &str| json!({ "type": action, "button": 0 });
+        self.use_pointer(kind, &[from.action(), button("pointerDown"), to.action(), button("pointerUp")]);
+    }
+
+    pub fn hover(&self, spot: Spot) {
+        self.use_pointer("mouse", &[spot.action()]);
+    }
+
+    pub fn drag(&self, from: Spot, to: Spot) {
+        self.stroke("mouse", from, to);
+    }
+
+    pub fn tap(&self, spot: Spot) {
+        self.stroke("touch", spot, spot);
     }
 
     pub fn click(&self, selector: &str) {
-        self.point(selector, 0, &["pointerDown", "pointerUp"]);
+        self.scroll_to(selector);
+        let spot = self.middle_of(selector);
+        self.drag(spot, spot);
     }
 
     pub fn press(&self, key: &str) {

@@ -18,6 +18,7 @@ mod indexes;
 mod library;
 mod load;
 mod models;
+mod page;
 mod pastes;
 mod processes;
 mod project;

@@ -1,13 +1,12 @@
 use std::fs;
 
 use crate::bisect::SHELL;
-use crate::browser::Browser;
 use crate::project::*;
 
-const HOSTILE: [&str; 3] = ["</script><img src=x onerror=alert(1)>", "=1+1", "a | b `c` @d (#12)"];
+pub const HOSTILE: [&str; 3] = ["</script><img src=x onerror=alert(1)>", "=1+1", "a | b `c` @d (#12)"];
 
 /// Each hostile subject makes a step.
-fn swept() -> Project {
+pub fn swept() -> Project {
     let mut project = Project::empty();
     let steps = [("start", 10), (HOSTILE[0], 20), (HOSTILE[1], 60), (HOSTILE[2], 90)];
     for (index, (subject, cost)) in
@@ -19,60 +18,6 @@ fn swept() -> Project {
     project.git(&["remote", "add", "origin", "https://someone:hunter22@example.invalid/owner/name.git"]);
     project.run(&format!("sweep {SHELL} --runs 2")).expect(0);
     project
-}
-
-#[test]
-fn the_page_hovers_sorts_and_zooms_with_no_error_and_no_request() {
-    let project = swept();
-    project.run("report").expect(0).says("report.html");
-    let page = project.out().join("report.html");
-    let html = fs::read_to_string(&page).unwrap();
-    assert!(!html.contains("<img") && !html.contains("hunter22"));
-    let Some(browser) = Browser::open(&page) else {
-        return skip("chromium and chromedriver are not installed");
-    };
-
-    // Steps in the wall time of so short a run come and go.
-    let subjects = || {
-        browser
-            .texts("#changes td:nth-child(2)")
-            .into_iter()
-            .zip(browser.texts("#changes td:nth-child(3)"))
-            .filter(|(_, metric)| metric == "cost")
-            .map(|(subject, _)| subject)
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(subjects(), [HOSTILE[1], HOSTILE[0], HOSTILE[2]]);
-    browser.click("#changes th:nth-child(1) button");
-    assert_eq!(subjects(), HOSTILE);
-    browser.click("#changes th:nth-child(4) button");
-    assert_eq!(subjects(), [HOSTILE[2], HOSTILE[0], HOSTILE[1]]);
-
-    browser.point("#charts canvas", -220, &[]);
-    assert!(browser.texts("#tip")[0].contains(&format!("{}\ncost 20 (", HOSTILE[0])), "{:?}", browser.texts("#tip"));
-    browser.click("#charts canvas");
-    (0..2).for_each(|_| browser.press("\u{e014}"));
-    assert!(browser.texts("#detail")[0].contains(HOSTILE[2]));
-    let links = browser.evaluate("[...document.querySelectorAll('#detail a')].map(link => link.href)");
-    assert_eq!(
-        links,
-        serde_json::json!([
-            format!("https://example.invalid/owner/name/commit/{}", project.commits[6]),
-            "https://example.invalid/owner/name/pull/12"
-        ])
-    );
-    (0..3).for_each(|_| browser.press("+"));
-    browser.point("#charts canvas", -220, &[]);
-    assert!(browser.texts("#tip")[0].contains(HOSTILE[2]), "zoomed in on the picked commit");
-
-    assert_eq!(browser.texts("#failures td:nth-child(3)"), ["run-failed"]);
-    assert_eq!(browser.evaluate("document.images.length"), 0);
-    assert_eq!(browser.console(), serde_json::json!([]));
-    let requests = browser.requests();
-    assert!(
-        matches!(&requests.iter().filter(|url| !url.starts_with("data:")).collect::<Vec<_>>()[..], [page] if page.ends_with("report.html")),
-        "{requests:?}"
-    );
 }
 
 #[test]
@@ -93,8 +38,68 @@ fn a_sweep_calls_a_slope_a_slope_with_its_size_and_range() {
     let project = Project::shell(&Vec::from_iter((0..12).map(|index| 10.0 * 1.02f64.powi(index))));
     let summary = project.run(&format!("sweep {SHELL} --runs 1")).expect(0).stdout;
     let range = format!("a slope over 11 commits, {:.9}..{:.9}", project.commits[0], project.commits[11]);
-    let is_the_slope = |line: &str| line.contains("+24.3%  cost") && line.contains(&range);
-    assert!(summary.lines().any(is_the_slope) && !summary.contains("No step"), "{summary}");
+    assert!(summary.contains(&range) && summary.contains("+24.3%  cost") && !summary.contains("No step"), "{summary}");
+
+    project.run("report --output ../book.xlsx").expect(0);
+    if which::which("unzip").is_err() {
+        return skip("unzip is not installed");
+    }
+    let part = |name: &str| Outcome::from(project.program("unzip").args(["-p", "../book.xlsx", name])).expect(0).stdout;
+    assert!(part("xl/sharedStrings.xml").contains(&range) && part("xl/worksheets/sheet2.xml").contains("<v>24.3"));
+}
+
+#[test]
+fn a_summary_names_a_commit_once_and_describes_a_fall_as_a_fall() {
+    let project = Project::shell(&[8.0, 8.0, 8.0, 8.0, 3.0, 3.0, 3.0, 3.0]);
+    let summary = project.run(&format!(r"sweep {SHELL} --regex 'twin=cost (\S+)' --runs 1")).expect(0).stdout;
+    assert_eq!(summary.matches(&format!("{:.9} step 4", project.commits[4])).count(), 1, "{summary}");
+    assert!(summary.contains("-62.5%  cost") && summary.contains("-62.5%  twin"), "{summary}");
+    assert!(summary.contains("████▁▁▁▁  8.000 to 3.000") && !summary.contains("3.000 to 8.000"), "{summary}");
+}
+
+/// A larger `--min-effect` keeps the noise in the memory of so small a process out of it.
+const ALARM: &str = "report --fail-on-regression --min-effect 90";
+
+fn add_commits(project: &mut Project, count: usize, script: &str) {
+    for _ in 0..count {
+        project.commit("change", &[("run.sh", &format!("{script} # {}", project.commits.len()))]);
+    }
+}
+
+#[test]
+fn only_a_regression_that_the_newest_sweep_added_raises_the_alarm() {
+    for sweep in ["sweep --since-last --from @0", "sweep"] {
+        let mut project = Project::shell(&[100.0; 4]);
+        let mut night = |commits: usize, script: &str| {
+            add_commits(&mut project, commits, script);
+            project.run(&format!("{sweep} {SHELL} --runs 1")).expect(0);
+            project.run(ALARM)
+        };
+        night(0, "").expect(0).says("added no regression");
+        night(3, "echo cost 200").expect(1).says("+100.0%  cost").says("report.html");
+        night(3, "echo cost 400").expect(1).says("200.0 to 400.0");
+        if sweep.contains("--since-last") {
+            night(0, "").expect(0);
+        }
+        night(3, "echo cost 400").expect(0);
+        night(3, "echo cost 10").expect(0);
+        night(1, "exit 1").expect(1).says("run-failed");
+        night(1, "exit 1").expect(0);
+    }
+}
+
+#[test]
+fn the_alarm_covers_every_shard_and_knows_which_way_is_worse() {
+    let project = Project::shell(&[&[100.0; 4][..], &[5.0; 12]].concat());
+    for index in 0..2 {
+        project.run(&format!("sweep {SHELL} --higher-is-better --runs 1 --shard {index}/2")).expect(0);
+    }
+    let json = project.run(&format!("{ALARM} --json")).expect(1).json();
+    assert_eq!(json["regressions"]["change_points"][0]["commit"], project.commits[4]);
+    project.run(&format!("{ALARM} --format markdown")).expect(1).says("## Changes");
+
+    project.run(&format!("compare @0 @1 {SHELL} --out ../compared"));
+    project.run(&format!("{ALARM} --out ../compared")).expect(1).says("holds no sweep");
 }
 
 #[test]

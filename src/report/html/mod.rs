@@ -1,5 +1,9 @@
 //! One self-contained page.
 
+mod catalogue;
+mod data;
+mod findings;
+mod history;
 mod page;
 
-pub use page::page;
+pub use page::{Sources, page};

@@ -1,175 +1,89 @@
-//! The page holds its data as JSON, and its script only ever sets text.
+//! Puts the page together. It holds its data as JSON, and its script only ever sets text.
 
 use anyhow::Result;
-use foldhash::HashMap;
-use serde::Serialize;
 
-use crate::analysis::ChangePoint;
-use crate::analysis::charts::{Chart, charts};
-use crate::record::verdict::{Change, Finding};
-use crate::record::{Container, Row, Status, seam};
-use crate::report::privacy::scrub;
-use crate::report::{pivot, trends, verdict};
+use super::catalogue::Catalogue;
+use super::data::{MissingShards, Page};
+use super::findings;
+use super::history::History;
+use crate::analysis::{self, Trends};
+use crate::record::Row;
+use crate::report::pivot;
+use crate::store::Results;
 use crate::store::table::Table;
 
-/// `report.js` describes the same shapes.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Page<'a> {
-    origin: Option<&'a str>,
-    setups: Vec<String>,
-    rows: Vec<PageRow<'a>>,
-    charts: Vec<PageChart>,
-    changes: Vec<PageChange>,
-    bisects: Vec<PageBisect>,
-    /// A header and its lines, or nothing.
-    pivot: Vec<Vec<String>>,
+/// The script's modules, each after those that it imports.
+const MODULES: [&str; 16] = [
+    include_str!("script/data.js"),
+    include_str!("script/words.js"),
+    include_str!("script/dom.js"),
+    include_str!("script/table.js"),
+    include_str!("script/entries.js"),
+    include_str!("script/axis.js"),
+    include_str!("script/scale.js"),
+    include_str!("script/series.js"),
+    include_str!("script/plot.js"),
+    include_str!("script/detail.js"),
+    include_str!("script/chart.js"),
+    include_str!("script/history.js"),
+    include_str!("script/cards.js"),
+    include_str!("script/headline.js"),
+    include_str!("script/appendix.js"),
+    include_str!("script/main.js"),
+];
+
+/// All that a page is made from. Each list of rows is oldest first.
+pub struct Sources<'a> {
+    pub results: &'a Results,
+    /// The rows as they were measured.
+    pub stored: &'a [&'a Row],
+    /// The swept line.
+    pub line: &'a [&'a Row],
+    /// The very rows of `line`, and those that no sweep measured.
+    pub rows: &'a [&'a Row],
+    pub trends: &'a Trends,
+    pub min_effect: f64,
+    pub pivot: Option<&'a Table>,
+    /// The repository's web address.
+    pub origin: Option<&'a str>,
 }
 
-#[derive(Serialize)]
-struct PageRow<'a> {
-    id: &'a str,
-    /// Its place on the axis of commits.
-    x: usize,
-    subject: String,
-    date: Option<i64>,
-    pr: Option<u64>,
-    status: Status,
-    format: &'static str,
-    workload: &'a str,
-    runs: usize,
-    setup: usize,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    note: String,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    rss: &'a [[u64; 2]],
-}
-
-#[derive(Serialize)]
-struct PageChart {
-    title: String,
-    workload: String,
-    /// Each point is a row's number, its median, and its lowest and highest run.
-    stretches: Vec<Vec<(usize, f32, f32, f32)>>,
-}
-
-#[derive(Serialize)]
-struct PageChange {
-    row: usize,
-    chart: String,
-    change: f64,
-    interval: [f64; 2],
-    levels: [f64; 2],
-    by: String,
-}
-
-#[derive(Serialize)]
-struct PageBisect {
-    title: String,
-    text: String,
-    pairs: Vec<([String; 2], Change)>,
-}
-
-/// It lists `rows`, and charts those among them that are the swept `line`.
-pub fn page(
-    rows: &[&Row],
-    line: &[&Row],
-    changes: &[ChangePoint],
-    findings: &[&Finding],
-    pivot: Option<&Table>,
-    origin: Option<&str>,
-) -> Result<String> {
-    let numbers: HashMap<*const Row, usize> =
-        rows.iter().enumerate().map(|(number, row)| (std::ptr::from_ref(*row), number)).collect();
-    let number = |row: &Row| numbers[&std::ptr::from_ref(row)];
-    let chart = |chart: Chart<'_>| {
-        let point = |row: &&Row| {
-            let values = row.values(chart.metric);
-            let (low, high) = values
-                .iter()
-                .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| (low.min(*value), high.max(*value)));
-            (number(row), crate::stats::median(&values).unwrap_or(low) as f32, low as f32, high as f32)
-        };
-        PageChart {
-            title: chart.title(),
-            workload: chart.workload.into(),
-            stretches: chart.stretches.iter().map(|stretch| stretch.iter().map(point).collect()).collect(),
-        }
-    };
-    let change = |step: &ChangePoint| {
-        let is_its_row = |row: &&&Row| row.revision.id == step.revision.id && row.workload == step.workload;
-        let row =
-            rows.iter().filter(is_its_row).max_by_key(|row| (row.failure().is_none(), row.setup == step.setup))?;
-        Some(PageChange {
-            row: number(row),
-            chart: step.label(),
-            change: step.change,
-            interval: step.interval,
-            levels: [step.levels.older, step.levels.newer],
-            by: trends::certainty(step),
-        })
-    };
-    let (setups, page_rows) = describe(rows);
-    let page = Page {
-        origin,
-        setups,
-        pivot: pivot.map(pivot::as_text).unwrap_or_default(),
-        rows: page_rows,
-        charts: charts(line).into_iter().map(chart).collect(),
-        changes: changes.iter().filter_map(change).collect(),
-        bisects: findings.iter().rev().map(|finding| bisect(finding)).collect(),
-    };
+pub fn page(sources: &Sources<'_>) -> Result<String> {
     // With no `<` in it, no text can end the script element or open a comment.
-    let data = serde_json::to_string(&page)?.replace('<', "\\u003c");
-    Ok(format!(
-        include_str!("page.html"),
-        style = include_str!("report.css"),
-        data = data,
-        script = include_str!("report.js")
-    ))
+    let data = serde_json::to_string(&describe(sources))?.replace('<', "\\u003c");
+    Ok(format!(include_str!("page.html"), style = include_str!("report.css"), data = data, script = script()))
 }
 
-fn describe<'a>(rows: &[&'a Row]) -> (Vec<String>, Vec<PageRow<'a>>) {
-    let (mut setups, mut setup_numbers, mut places) = (Vec::new(), HashMap::default(), HashMap::default());
-    let mut describe = |(row, seam): (&&'a Row, Option<seam::Seam<'_>>)| {
-        let (commit, setup) = (&row.revision, &row.setup);
-        let next = places.len();
-        PageRow {
-            id: &commit.id,
-            x: *places.entry(&commit.id).or_insert(next),
-            subject: scrub(&commit.subject),
-            date: commit.date.map(|date| date.as_second()),
-            pr: commit.pull_request(),
-            status: row.status(),
-            format: Container::family(setup.container),
-            workload: &row.workload,
-            runs: row.good_runs().count(),
-            setup: *setup_numbers.entry(setup).or_insert_with(|| {
-                let text = setup.text();
-                let parts =
-                    [&text.model, &text.build, &text.compiler, &text.machine, &text.environment, &text.arguments];
-                setups.push(scrub(
-                    &parts.into_iter().filter(|part| !part.is_empty()).cloned().collect::<Vec<_>>().join(" · "),
-                ));
-                setups.len() - 1
-            }),
-            note: scrub(&seam::notes(row, seam.as_ref())),
-            rss: row.good_runs().map(|run| &run.rss_trace[..]).find(|trace| !trace.is_empty()).unwrap_or_default(),
-        }
-    };
-    let page_rows = rows.iter().zip(seam::find(rows)).map(&mut describe).collect();
-    (setups, page_rows)
+/// A page in one file cannot import, so its modules become one. Each `import` must therefore be a single line.
+fn script() -> String {
+    let lines = MODULES.iter().flat_map(|module| module.lines());
+    lines.filter(|line| !line.starts_with("import ")).collect::<Vec<_>>().join("\n")
 }
 
-fn bisect(finding: &Finding) -> PageBisect {
-    let bisection = &finding.bisection;
-    PageBisect {
-        title: format!("{} from {} to {}", bisection.metric, bisection.good.short(), bisection.bad.short()),
-        text: scrub(&format!("{}\n\n$ {}", verdict::bisection(bisection), finding.command)),
-        pairs: bisection
-            .evidence
-            .iter()
-            .map(|pair| ([pair.ends.older.clone(), pair.ends.newer.clone()], pair.change))
-            .collect(),
+fn describe<'a>(sources: &Sources<'a>) -> Page<'a> {
+    let Sources { results, stored, line, min_effect, .. } = *sources;
+    let mut catalogue = Catalogue::new(results);
+    let history = History::new(sources.rows, line, stored);
+    let found = results.findings();
+    let mut missing_shards = Vec::new();
+    for ((range, count), indices) in results.missing_shards() {
+        missing_shards.push(MissingShards { range, count, indices: Vec::from_iter(indices) });
+    }
+    // Fields are made in this order, so the charts number their commits and metrics before all else does.
+    Page {
+        charted_commits: history.number_commits(&mut catalogue),
+        charts: history.charts(&mut catalogue),
+        rows: history.rows(&mut catalogue),
+        figures: history.figures(line, &mut catalogue),
+        moves: findings::moves(sources.trends, &mut catalogue),
+        bisects: found.iter().rev().map(|one| findings::bisect(one, stored, min_effect, &mut catalogue)).collect(),
+        comparisons: findings::comparisons(&analysis::duelled_outside(stored, &found), &mut catalogue),
+        commits: catalogue.commits,
+        metrics: catalogue.metrics,
+        setups: catalogue.setups,
+        origin: sources.origin,
+        min_effect,
+        missing_shards,
+        pivot: sources.pivot.map(pivot::as_text).unwrap_or_default(),
     }
 }

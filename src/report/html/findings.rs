@@ -1,0 +1,189 @@
+//! The page's steps, slopes, bisects and comparisons.
+
+use super::catalogue::Catalogue;
+use super::data::{self, Basis, Bisect, Comparison, Evidence, Move, OpenRange};
+use super::history::difference;
+use crate::analysis::{Duelled, Trends};
+use crate::record::metric::{FAILURE, Metric, by_importance};
+use crate::record::verdict::{Bisection, Change, Culprit, Finding, PairChange, Unresolved, Verdict};
+use crate::record::{Pair, RevisionInfo, Row, counted, tidy};
+use crate::report::privacy::scrub;
+use crate::report::verdict;
+use crate::stats::series::is_large_enough;
+
+/// The steps and slopes that no bisect has confirmed.
+pub fn moves(trends: &Trends, catalogue: &mut Catalogue<'_>) -> Vec<Move> {
+    let mut moves = Vec::new();
+    for step in &trends.steps {
+        let Some(sigmas) = step.score else { continue };
+        moves.push(Move {
+            basis: Basis::Step { sigmas },
+            metric: catalogue.metric(&step.workload, &step.metric),
+            from: catalogue.commit(&step.previous),
+            to: catalogue.commit(&step.revision),
+            before: step.levels.older,
+            after: step.levels.newer,
+            change: step.change,
+            interval: Some(step.interval),
+        });
+    }
+    for slope in &trends.slopes {
+        moves.push(Move {
+            basis: Basis::Slope { sigmas: slope.size.sigmas },
+            metric: catalogue.metric(&slope.workload, &slope.metric),
+            from: catalogue.commit(&slope.from),
+            to: catalogue.commit(&slope.to),
+            before: tidy(slope.size.before),
+            after: tidy(slope.size.after),
+            change: slope.size.change,
+            interval: Some(slope.size.interval),
+        });
+    }
+    moves
+}
+
+/// A culprit is shown however small it is. What else moved with it is shown from `min_effect` up.
+pub fn bisect(finding: &Finding, stored: &[&Row], min_effect: f64, catalogue: &mut Catalogue<'_>) -> Bisect {
+    let bisection = &finding.bisection;
+    let evidence = |PairChange { ends, change }: &PairChange| Evidence {
+        older: ends.older.clone(),
+        newer: ends.newer.clone(),
+        change: change.size,
+        interval: change.interval,
+        duels: change.duels,
+    };
+    let describe = |found: &Culprit| {
+        let cell = found.workload.as_ref().unwrap_or(&finding.workload);
+        culprit(found, cell, stored, min_effect, catalogue)
+    };
+    Bisect {
+        culprits: bisection.culprits.iter().map(describe).collect(),
+        open: bisection.unresolved.iter().map(|open| open_range(open, finding, catalogue)).collect(),
+        metric: catalogue.metric(&finding.workload, &bisection.metric),
+        from: catalogue.commit(&bisection.good),
+        to: catalogue.commit(&bisection.bad),
+        conclusion: conclusion(bisection),
+        text: scrub(&verdict::bisection(bisection)),
+        command: scrub(&finding.command),
+        evidence: bisection.evidence.iter().map(evidence).collect(),
+    }
+}
+
+fn conclusion(bisection: &Bisection) -> String {
+    let metric = &bisection.metric;
+    match bisection.verdict() {
+        Verdict::Found => format!("{} found", counted(bisection.culprits.len(), "culprit")),
+        Verdict::Inconclusive => "Inconclusive".to_owned(),
+        Verdict::NoChange if bisection.differs_the_other_way => {
+            format!("The ends differ in {metric}, but not in the direction that was searched")
+        }
+        Verdict::NoChange if Metric::named(metric).is_figure() => {
+            format!("No net change of {}% or more in {metric}", tidy(100.0 * bisection.min_effect))
+        }
+        Verdict::NoChange => format!("No change in {metric}"),
+    }
+}
+
+fn open_range(open: &Unresolved, finding: &Finding, catalogue: &mut Catalogue<'_>) -> OpenRange {
+    OpenRange {
+        from: catalogue.commit(&open.good),
+        to: catalogue.commit(&open.bad),
+        suspects: open.suspects,
+        cell: scrub(open.workload.as_ref().unwrap_or(&finding.workload)),
+        why: scrub(&open.why),
+        remedy: scrub(&open.remedy),
+    }
+}
+
+fn culprit(
+    found: &Culprit,
+    cell: &str,
+    stored: &[&Row],
+    min_effect: f64,
+    catalogue: &mut Catalogue<'_>,
+) -> data::Culprit {
+    let (from, to) = (catalogue.commit(&found.parent), catalogue.commit(found.last()));
+    let mut moved = |metric: &str, levels: Pair<f64>, change: Change| Move {
+        basis: Basis::Bisect { duels: change.duels },
+        metric: catalogue.metric(cell, metric),
+        from,
+        to,
+        before: levels.older,
+        after: levels.newer,
+        change: change.size,
+        interval: change.interval,
+    };
+    let mut moves = Vec::new();
+    if let (Some(levels), Some(change)) = (found.levels(), found.change) {
+        moves.push(moved(&found.metric, levels, change));
+        for other in found.differences.iter().filter(|other| other.metric != found.metric) {
+            if let Some(change) = other.change.filter(|change| is_clear(change, min_effect)) {
+                moves.push(moved(&other.metric, other.medians, change));
+            }
+        }
+    }
+    let breaks = if found.metric == FAILURE { breaks(found, cell, stored) } else { None };
+    // The page lists the other metrics itself.
+    let reasons = verdict::explanation(found).into_iter().filter(|line| !line.starts_with("also: "));
+    data::Culprit {
+        parent: from,
+        commits: found.commits.iter().map(|commit| catalogue.commit(commit)).collect(),
+        moves,
+        effect: match breaks {
+            Some(true) => "it begins to fail".to_owned(),
+            Some(false) => "it stops failing".to_owned(),
+            None => verdict::effect(found),
+        },
+        breaks,
+        reasons: reasons.map(|line| scrub(&line)).collect(),
+        log_lines: verdict::log_diff(found).iter().map(|line| scrub(line)).collect(),
+    }
+}
+
+fn is_clear(change: &Change, min_effect: f64) -> bool {
+    change.interval.is_some_and(|[low, high]| low * high > 0.0) && is_large_enough(change.size, min_effect)
+}
+
+/// Whether the culprit's runs fail more often than its parent's, if both have runs and they differ.
+fn breaks(found: &Culprit, cell: &str, stored: &[&Row]) -> Option<bool> {
+    let failure_rate = |revision: &RevisionInfo| {
+        let rows = stored.iter().filter(|row| row.revision.id == revision.id && row.workload == cell);
+        let failures: Vec<f64> = rows.flat_map(|row| &row.samples).map(|run| f64::from(!run.is_ok())).collect();
+        crate::stats::mean(&failures)
+    };
+    let (before, after) = (failure_rate(&found.parent)?, failure_rate(found.last())?);
+    if before == after { None } else { Some(after > before) }
+}
+
+/// One for each pair of commits, with the most telling metric of each of its cells first.
+pub fn comparisons(duelled: &[Duelled<'_>], catalogue: &mut Catalogue<'_>) -> Vec<Comparison> {
+    let mut comparisons: Vec<Comparison> = Vec::new();
+    for pair in duelled {
+        let Pair { older, newer } = pair.rows;
+        let (from, to) = (catalogue.commit(&older.revision), catalogue.commit(&newer.revision));
+        let mut moves = Vec::new();
+        for figures in pair.figures() {
+            moves.push(Move {
+                basis: Basis::Duels { duels: figures.duels, rises: figures.rises, falls: figures.falls },
+                metric: catalogue.metric(&newer.workload, figures.metric),
+                from,
+                to,
+                before: figures.medians.older,
+                after: figures.medians.newer,
+                change: figures.change(),
+                interval: None,
+            });
+        }
+        let difference = difference(older, newer, None).unwrap_or_default();
+        let is_same = |known: &&mut Comparison| (known.from, known.to, &known.difference) == (from, to, &difference);
+        match comparisons.iter_mut().find(is_same) {
+            Some(known) => known.moves.extend(moves),
+            None => comparisons.push(Comparison { from, to, difference, moves }),
+        }
+    }
+    comparisons.retain(|comparison| !comparison.moves.is_empty());
+    for comparison in &mut comparisons {
+        comparison.moves.sort_by_key(|moved| by_importance(&catalogue.metrics[moved.metric].name));
+    }
+    comparisons
+}

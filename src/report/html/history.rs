@@ -1,0 +1,149 @@
+//! The page's rows and charts.
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use super::catalogue::Catalogue;
+use super::data::{self, Figure, Point, Stretch};
+use crate::analysis::charts::{Chart, charts};
+use crate::record::metric::by_importance;
+use crate::record::seam::{self, Seam};
+use crate::record::{Container, Row, comparable};
+use crate::report::privacy::scrub;
+use crate::stats::median;
+
+/// A factor that is this near to 1 changes no digit that is shown.
+const UNSEEN_SCALING: f64 = 1e-4;
+const UNTIED: &str = "measured at another time, with no commit in common to level it by";
+
+/// The rows that a page lists, and what was stored of them before any levelling.
+pub struct History<'a> {
+    rows: &'a [&'a Row],
+    /// The rows of the swept line that have a place in a history, if they are of more than one commit.
+    charted: Vec<&'a Row>,
+    numbers: HashMap<*const Row, usize>,
+    /// Each stored row, by its commit, its cell and the time of any of its runs.
+    stored: HashMap<(&'a str, &'a str, Timestamp), &'a Row>,
+}
+
+impl<'a> History<'a> {
+    /// `line` is among `rows`.
+    pub fn new(rows: &'a [&'a Row], line: &[&'a Row], stored: &[&'a Row]) -> Self {
+        let mut charted: Vec<&Row> = line.iter().copied().filter(|row| !row.revision.is_edited()).collect();
+        if charted.iter().all(|row| row.revision.id == charted[0].revision.id) {
+            charted.clear();
+        }
+        let numbers = rows.iter().enumerate().map(|(number, row)| (std::ptr::from_ref(*row), number)).collect();
+        let mut history = Self { rows, charted, numbers, stored: HashMap::default() };
+        if line.iter().any(|row| row.scale.is_some()) {
+            for row in stored {
+                for run in &row.samples {
+                    history.stored.insert((&row.revision.id, &row.workload, run.time), row);
+                }
+            }
+        }
+        history
+    }
+
+    fn number(&self, row: &Row) -> usize {
+        self.numbers[&std::ptr::from_ref(row)]
+    }
+
+    /// The stored row from which `row` was levelled, or else `row` itself.
+    fn as_stored(&self, row: &'a Row) -> &'a Row {
+        let (Some(_), Some(run)) = (row.scale, row.samples.first()) else { return row };
+        self.stored.get(&(&row.revision.id, &row.workload, run.time)).copied().unwrap_or(row)
+    }
+
+    /// Gives the charted commits the first numbers, and says how many they are.
+    pub fn number_commits(&self, catalogue: &mut Catalogue<'_>) -> usize {
+        for row in &self.charted {
+            catalogue.commit(&row.revision);
+        }
+        catalogue.commits.len()
+    }
+
+    pub fn rows(&self, catalogue: &mut Catalogue<'_>) -> Vec<data::Row<'a>> {
+        let describe = |row: &&'a Row| {
+            let setup = &self.as_stored(row).setup;
+            data::Row {
+                commit: catalogue.commit(&row.revision),
+                cell: scrub(&row.workload),
+                status: row.status(),
+                format: Container::family(setup.container),
+                runs: row.good_runs().count(),
+                setup: catalogue.setup(setup),
+                is_charted: false,
+                shard: setup.shard.as_ref().map(ToString::to_string),
+                note: scrub(&row.notes().join("; ")),
+                rss: row.good_runs().map(|run| &run.rss_trace[..]).find(|trace| !trace.is_empty()).unwrap_or_default(),
+            }
+        };
+        let mut rows: Vec<data::Row<'a>> = self.rows.iter().map(describe).collect();
+        for row in &self.charted {
+            rows[self.number(row)].is_charted = true;
+        }
+        rows
+    }
+
+    pub fn charts(&self, catalogue: &mut Catalogue<'_>) -> Vec<data::Chart> {
+        let mut seams: HashMap<usize, Seam<'_>> = HashMap::default();
+        for (row, seam) in self.charted.iter().zip(seam::find(&self.charted)) {
+            seams.extend(seam.map(|seam| (self.number(row), seam)));
+        }
+        let describe = |chart: Chart<'a>| data::Chart {
+            metric: catalogue.metric(chart.workload, chart.metric),
+            stretches: (0..chart.stretches.len()).map(|index| self.stretch(&chart, index, &seams)).collect(),
+        };
+        charts(&self.charted).into_iter().map(describe).collect()
+    }
+
+    fn stretch(&self, chart: &Chart<'a>, index: usize, seams: &HashMap<usize, Seam<'_>>) -> Stretch {
+        let rows = &chart.stretches[index];
+        let points = rows.iter().map(|row| self.point(row, chart.metric)).collect();
+        if index == 0 {
+            return Stretch { points, difference: String::new(), follows: None };
+        }
+        let follows = seams.get(&self.number(rows[0])).map(|seam| seam.before);
+        let other = follows.unwrap_or(chart.stretches[index - 1][0]);
+        let difference = difference(other, rows[0], Some(chart.metric)).unwrap_or(UNTIED.to_owned());
+        Stretch { points, difference, follows: follows.map(|row| self.number(row)) }
+    }
+
+    fn point(&self, row: &'a Row, metric: &str) -> Point {
+        let values = row.values(metric);
+        let low = values.iter().copied().fold(f64::INFINITY, f64::min);
+        let high = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let shown = median(&values).unwrap_or(low);
+        let unscaled = self.as_measured(row, metric).filter(|own| (shown - own).abs() > UNSEEN_SCALING * own.abs());
+        Point(self.number(row), shown as f32, low as f32, high as f32, unscaled.map(|own| own as f32))
+    }
+
+    /// The median of a levelled row's own runs before they were scaled.
+    fn as_measured(&self, row: &'a Row, metric: &str) -> Option<f64> {
+        row.scale?;
+        let runs = self.as_stored(row).good_runs();
+        let on_the_line = runs.filter(|run| row.samples.iter().any(|own| own.invocation == run.invocation));
+        median(&on_the_line.filter_map(|run| run.metrics.get(metric).copied()).collect::<Vec<_>>())
+    }
+
+    /// The medians of those of `line` that are in no chart: a single commit, or a working tree.
+    pub fn figures(&self, line: &[&Row], catalogue: &mut Catalogue<'_>) -> Vec<Figure> {
+        let mut figures = Vec::new();
+        for row in line.iter().filter(|row| self.charted.is_empty() || row.revision.is_edited()) {
+            let mut medians = Vec::from_iter(row.medians());
+            medians.sort_by_key(|(name, _)| by_importance(name).0);
+            for (name, median) in medians {
+                figures.push(Figure { row: self.number(row), metric: catalogue.metric(&row.workload, &name), median });
+            }
+        }
+        figures
+    }
+}
+
+/// What keeps the figures of two rows from comparing, in words.
+pub fn difference(older: &Row, newer: &Row, metric: Option<&str>) -> Option<String> {
+    let verdict = comparable(older.conditions(), newer.conditions(), metric);
+    let words: Vec<String> = verdict.differences().iter().map(ToString::to_string).collect();
+    if words.is_empty() { None } else { Some(scrub(&words.join(", "))) }
+}

@@ -1,0 +1,24 @@
+// Puts the page together, with the answer first and the evidence last.
+
+import { bisectSection, failureSection, figureSection, pivotSection, setupSection } from "./appendix.js";
+import { comparisonSection, entrySection, openSection } from "./cards.js";
+import { fill } from "./dom.js";
+import { pageHeader } from "./headline.js";
+import { historySection, seamSection } from "./history.js";
+
+fill(
+  /** @type {HTMLElement} */ (document.querySelector("main")),
+  pageHeader(),
+  entrySection("worse", "What got worse"),
+  entrySection("changed", "What else changed"),
+  openSection(),
+  entrySection("better", "What got better"),
+  comparisonSection(),
+  figureSection(),
+  historySection(),
+  seamSection(),
+  failureSection(),
+  bisectSection(),
+  pivotSection(),
+  setupSection(),
+);
