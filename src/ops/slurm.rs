@@ -48,6 +48,18 @@ struct Task {
     tries: u32,
 }
 
+/// `option` as it stands after `#SBATCH`, where a space would end a value. Several options in one stay several.
+fn directive(option: &str) -> String {
+    let line = clipped(option, 4096);
+    match line.split_once('=') {
+        Some((name, value)) if !name.contains(' ') && value.contains(' ') => {
+            let is_one_bare_value = !value.contains(" -") && !value.starts_with(['"', '\'']);
+            if is_one_bare_value { format!("{name}=\"{}\"", value.replace('"', "\\\"")) } else { line }
+        }
+        _ => line,
+    }
+}
+
 impl Array {
     /// `work` tells this sweep from another with the same command. `options` are for `sbatch`.
     pub fn new(out: &Path, count: u32, command: &TaskCommand, work: &str, options: &[String]) -> Result<Self> {
@@ -60,7 +72,7 @@ impl Array {
         let folder = out.join("slurm").join(&name);
         let [here, program, results] = [std::env::current_dir()?, std::env::current_exe()?, folder.clone()]
             .map(|path| quoted([path.to_string_lossy()]));
-        let own: String = options.iter().map(|option| format!("#SBATCH {}\n", clipped(option, 4096))).collect();
+        let own: String = options.iter().map(|option| format!("#SBATCH {}\n", directive(option))).collect();
         let task = format!("--shard \"$SLURM_ARRAY_TASK_ID/{count}\" --out {results}/\"$SLURM_ARRAY_TASK_ID\"");
         let script = format!(
             "#!/bin/sh\n#SBATCH --job-name={name}\n#SBATCH --array=0-{}\n#SBATCH --exclusive\n#SBATCH --requeue\n\
