@@ -1,20 +1,24 @@
 //! Progress on standard error: a bar on a terminal, plain lines anywhere else.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::engine::Event;
-use crate::record::{RevisionInfo, counted};
+use crate::record::{RevisionInfo, clipped, counted};
 
 /// With no terminal, what is being done is logged after this long a silence.
 const HEARTBEAT: Duration = Duration::from_secs(30);
+const WIDTH: usize = 78;
 
+/// Shows a command's events. Each line of the bar fits a terminal of 80 columns.
 pub struct Display {
     bar: ProgressBar,
     last_line: Cell<Instant>,
+    /// Where a search stands, or nothing.
+    search: RefCell<String>,
 }
 
 pub fn complain(line: &str) {
@@ -24,11 +28,12 @@ pub fn complain(line: &str) {
 
 impl Display {
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:12} {elapsed:>3} {prefix} {wide_msg}")
+        let style = ProgressStyle::with_template("{bar:20} {elapsed:>3} {prefix}\n{msg}")
             .unwrap_or(ProgressStyle::default_bar());
         Self {
             bar: ProgressBar::new(1).with_style(style).with_finish(ProgressFinish::AndClear),
             last_line: Cell::new(Instant::now()),
+            search: RefCell::default(),
         }
     }
 
@@ -46,19 +51,14 @@ impl Display {
             Event::Waiting(what) => self.doing(&format!("waiting for {what}")),
             Event::Swept { revision, cell, status, done, total, left } => {
                 let cell = cell.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
-                self.advance(*done, *total, &format!("{done}/{total}"), *left);
+                self.advance(*done, *total, &format!("{done} of {}", counted(*total, "run")), *left);
                 self.log(&format!("[{done}/{total}] {}{cell} {status}", revision.short()));
             }
             Event::Searching { phase, good, bad, suspects, chance, builds, runs, tried, left } => {
                 let chance = chance.map(|chance| format!(" ({:.0}%)", 100.0 * chance)).unwrap_or_default();
-                let status = format!(
-                    "{phase}: {} in {}..{}{chance}, {}, {}",
-                    counted(*suspects, "suspect"),
-                    good.short(),
-                    bad.short(),
-                    counted(*builds, "build"),
-                    counted(*runs, "run")
-                );
+                let (suspects_left, good, bad) = (counted(*suspects, "suspect"), good.short(), bad.short());
+                self.search.replace(format!("{phase}: {suspects_left} in {good}..{bad}{chance}"));
+                let status = format!("{}, {}", counted(*builds, "build"), counted(*runs, "run"));
                 self.advance(*tried, tried + suspects.next_power_of_two().ilog2() as usize + 1, &status, *left);
             }
             Event::Shards { done, total, runs } => {
@@ -82,16 +82,25 @@ impl Display {
         if self.bar.message().is_empty() && !self.bar.is_hidden() {
             self.bar.enable_steady_tick(Duration::from_secs(1));
         }
-        self.bar.set_message(what.to_owned());
+        let search = self.search.borrow();
+        let lines: Vec<&str> = [search.as_str(), what].into_iter().filter(|line| !line.is_empty()).collect();
+        self.bar.set_message(lines.iter().map(|line| clipped(line, WIDTH)).collect::<Vec<_>>().join("\n"));
         if self.last_line.get().elapsed() > HEARTBEAT {
-            self.log(format!("{} {what}", self.bar.prefix()).trim_start());
+            self.log(format!("{} {}", self.bar.prefix(), lines.join("; ")).trim_start());
         }
     }
 
+    /// Where the time that is `left` is known, the bar shows time, since builds take far longer than runs.
     pub fn advance(&self, done: usize, total: usize, status: &str, left: Option<Duration>) {
-        self.bar.set_length(total as u64);
-        self.bar.set_position(done as u64);
-        let left = left.map(|left| format!(", about {:#} left", HumanDuration(left))).unwrap_or_default();
-        self.bar.set_prefix(format!("{status}{left}:"));
+        let Some(left) = left else {
+            self.bar.set_length(total as u64);
+            self.bar.set_position(done as u64);
+            self.bar.set_prefix(format!("{status}:"));
+            return;
+        };
+        let spent = self.bar.elapsed();
+        self.bar.set_length((spent + left).as_millis() as u64);
+        self.bar.set_position(spent.as_millis() as u64);
+        self.bar.set_prefix(format!("{status}, about {:#} left:", HumanDuration(left)));
     }
 }
