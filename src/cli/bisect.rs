@@ -12,7 +12,7 @@ use super::progress::Display;
 use super::words::command_line;
 use crate::history::Filter;
 use crate::ops::Settings;
-use crate::ops::bisect::{self, BisectReport, BisectRequest};
+use crate::ops::bisect::{self, BisectReport, BisectRequest, Hints};
 use crate::process::platform::replace_file;
 use crate::record::verdict::Verdict;
 use crate::report::{markdown, verdict};
@@ -40,12 +40,15 @@ enum Find {
 #[derive(clap::Args, Debug)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The older end: a hash, a build such as b4365, a date, a version line or a link
+    /// The older end: a hash, a build such as b4365, a date, a version line or a link; of several, the newest
+    #[arg(long, value_name = "REV", required = true)]
+    good: Vec<String>,
+    /// The newer end; of several, the oldest [default: HEAD]
     #[arg(long, value_name = "REV")]
-    good: String,
-    /// The newer end [default: HEAD]
-    #[arg(long, value_name = "REV")]
-    bad: Option<String>,
+    bad: Vec<String>,
+    /// Do not measure this commit, or those after A up to B; may be repeated
+    #[arg(long, value_name = "REV|A..B")]
+    skip: Vec<String>,
     /// Which way the change goes
     #[arg(long, value_name = "KIND", default_value = "regression", ignore_case = true)]
     find: Find,
@@ -64,9 +67,10 @@ pub struct Args {
     options: Options,
 }
 
-pub fn run(args: Args, settings: Settings) -> Result<u8> {
-    let mut request = BisectRequest::new(settings, &args.good);
-    request.bad = args.bad;
+pub fn run(mut args: Args, settings: Settings) -> Result<u8> {
+    let mut request = BisectRequest::new(settings, &args.good.pop().unwrap_or_default());
+    request.bad = args.bad.pop();
+    request.hints = Hints { also_good: args.good, also_bad: args.bad, skip: args.skip };
     request.find = match args.find {
         Find::Regression => bisect::Find::Regression,
         Find::Improvement => bisect::Find::Improvement,

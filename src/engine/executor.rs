@@ -137,7 +137,9 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     fn note_trouble(&mut self, index: usize, failure: &Sample) {
         self.engine.rely_on(failure);
         let mut why = format!("{}: {}", failure.status, failure.note);
-        if let Some(log) = &failure.log {
+        if self.engine.skip(&self.targets[index]).is_some() {
+            why = "it was left out with --skip".to_owned();
+        } else if let Some(log) = &failure.log {
             why += &format!(" (see {})", self.engine.store.dir().join(log).display());
         }
         self.troubles.insert(index, why);
@@ -196,7 +198,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         let mut stored = self.engine.usable_samples(target).into_iter().filter(|run| run.purpose == Purpose::Trial);
         let stored = stored.nth(*asked).cloned();
         *asked += 1;
-        let run = match stored {
+        let run = match self.engine.skip(target).or(stored) {
             Some(run) => run,
             None if !self.criteria.budget.allows_run(self.engine.work) || !self.may_build(target)? => return Ok(None),
             None => {

@@ -28,6 +28,8 @@ pub struct Engine<'a> {
     pub invocation: InvocationId,
     /// Whether the runs of earlier invocations stand in for new ones.
     pub uses_stored_runs: bool,
+    /// The ids of the revisions that the user has asked to leave out.
+    pub skipped: HashSet<String>,
     pub(super) provider: Arc<dyn Provider>,
     pub(super) runner: &'a dyn Runner,
     pub(super) builds: Builds,
@@ -57,6 +59,7 @@ impl<'a> Engine<'a> {
             work: Work::default(),
             invocation: InvocationId::random(),
             uses_stored_runs: !plan.fresh,
+            skipped: HashSet::new(),
             provider,
             runner,
             builds: Builds::default(),
@@ -135,8 +138,19 @@ impl<'a> Engine<'a> {
         samples.filter(|sample| self.may_use(target, sample)).collect()
     }
 
+    /// What stands for every run of `target` if the user has left it out. It is never stored.
+    pub fn skip(&self, target: &Target) -> Option<Sample> {
+        if !self.skipped.contains(&target.info().id) {
+            return None;
+        }
+        Some(Sample { invocation: self.invocation, is_skip: true, ..Sample::new(Status::BuildFailed, "") })
+    }
+
     /// A failure that another try would only repeat, if `target` has never run.
     pub fn lasting_failure(&self, target: &Target) -> Option<Sample> {
+        if let Some(skip) = self.skip(target) {
+            return Some(skip);
+        }
         let mut runs = self.all_runs(target);
         if runs.any(|run| run.is_ok() && self.may_use(target, run)) {
             return None;

@@ -163,6 +163,22 @@ impl<'a> Project<'a> {
         opened.probe(&head, Era::of).container.map(|_| opened.clone())
     }
 
+    /// Whether `text` names a release of the history that `range` is of, rather than a commit.
+    pub fn names_release(&self, text: &str, range: &Range) -> bool {
+        (range.binaries.is_some() || self.may_use_releases()) && build_named(text).is_some()
+    }
+
+    /// Where `text` lies in the history that `range` is of.
+    pub fn position(&self, text: &str, range: &Range) -> Result<u64> {
+        match build_named(text) {
+            Some(number) if self.names_release(text, range) => Ok(number),
+            _ if range.binaries.is_some() || self.may_use_releases() => {
+                bail!(UsageError(format!("`{text}` names no release\nhint: give a build such as b4365")))
+            }
+            _ => Ok(self.commit(text)?.info.position),
+        }
+    }
+
     pub fn commit(&self, text: &str) -> Result<Revision> {
         let opened = self.repo()?;
         let id = opened.repo.resolve(text)?;

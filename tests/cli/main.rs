@@ -30,6 +30,7 @@ mod sensors;
 mod server;
 mod shards;
 mod statistics;
+mod steering;
 mod stored_runs;
 mod suites;
 mod surface;

@@ -7,6 +7,7 @@ mod account;
 mod describe;
 mod explain;
 mod follow;
+mod hints;
 mod range;
 mod releases;
 mod request;
@@ -15,6 +16,7 @@ mod suite;
 #[cfg(test)]
 mod tests;
 
+pub use hints::Hints;
 pub use range::Goal;
 pub use request::{BisectReport, BisectRequest, Find, MOST_BUILDS, MOST_RUNS, bisect};
 pub use suite::bisect_span;

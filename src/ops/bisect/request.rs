@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
+use super::hints::Hints;
 use super::range::Goal;
 use super::suite::bisect_suite;
 use crate::engine::{Budget, Criteria, Event, Reporter, Target, Work};
@@ -46,6 +47,7 @@ pub struct BisectRequest {
     pub budget: Option<Duration>,
     /// `None` starts where the history can first be measured.
     pub(crate) good: Option<String>,
+    pub(crate) hints: Hints,
     pub(crate) binaries: Option<PathBuf>,
     pub(crate) filter: Filter,
     pub(crate) verify_revert: bool,
@@ -72,6 +74,7 @@ impl BisectRequest {
             min_effect: DEFAULT_MIN_EFFECT,
             budget: None,
             good: Some(good.to_owned()),
+            hints: Hints::default(),
             binaries: None,
             filter: Filter::default(),
             verify_revert: false,
@@ -80,10 +83,14 @@ impl BisectRequest {
         }
     }
 
+    fn range(&self) -> Range {
+        Range { from: self.good.clone(), to: self.bad.clone(), binaries: self.binaries.clone() }
+    }
+
     fn open<'a>(&'a self, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<(Session<'a>, Cells)> {
         session::check_min_effect(self.min_effect)?;
-        let range = Range { from: self.good.clone(), to: self.bad.clone(), binaries: self.binaries.clone() };
-        let session = Session::open(&self.settings.0, range.needs_repository(), events, cancel)?;
+        let session = Session::open(&self.settings.0, self.range().needs_repository(), events, cancel)?;
+        let range = self.hints.narrow(&session.project, self.range())?;
         let cells = session.assign(|cell| session.project.history(&range, &cell.planner))?;
         let [good, .., bad] = cells[0].work.revisions() else {
             bail!(
@@ -117,6 +124,7 @@ impl BisectRequest {
             command: self.command.clone(),
         };
         let mut engine = session.engine()?;
+        engine.skipped = self.hints.skipped(&session.project, &self.range(), cells[0].work.revisions())?;
         let finding = engine.carry_out(|engine| bisect_suite(engine, &cells, &goal))?;
         Ok(BisectReport { finding, receipt: Receipt::new(engine.work, &engine.store) })
     }

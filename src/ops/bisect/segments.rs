@@ -68,11 +68,11 @@ fn first_that_runs<'i>(
 
 fn runs(executor: &mut StepExecutor<'_, '_>, index: usize) -> Result<bool> {
     let target = &executor.targets[index];
-    if executor.engine.usable_samples(target).iter().any(|run| run.is_ok()) {
-        return Ok(true);
-    }
     if executor.engine.lasting_failure(target).is_some() {
         return Ok(false);
+    }
+    if executor.engine.usable_samples(target).iter().any(|run| run.is_ok()) {
+        return Ok(true);
     }
     executor.rewind_trials(index);
     for _ in 0..MOST_CRASHES {

@@ -1,0 +1,43 @@
+//! What the user already knows of a range.
+
+use crate::project::*;
+
+const BISECT: &str = r"bisect --json --run-cmd 'sh run.sh' --regex 'cost=cost (\S+)'";
+
+fn indices(project: &Project, commits: &serde_json::Value) -> Vec<usize> {
+    commits.as_array().unwrap().iter().map(|commit| project.index_of(commit.as_str().unwrap())).collect()
+}
+
+#[test]
+fn of_several_ends_the_newest_good_and_the_oldest_bad_are_taken() {
+    let project = Project::shell(&[1.0; 8]);
+    assert_eq!(project.planned("bisect --run-cmd true --good @3 --good @1 --bad @5 --bad @7"), [3, 4, 5]);
+}
+
+#[test]
+fn a_skipped_commit_is_never_measured_and_stays_a_suspect() {
+    let project = Project::shell(&[10.0, 10.0, 10.0, 20.0, 20.0, 20.0, 20.0]);
+    let stretch = format!("{}..{}", project.commits[2], project.commits[4]);
+    let json = project.run(&format!("{BISECT} --good @0 --skip @2 --skip {stretch}")).expect(0).json();
+    assert_eq!(indices(&project, &json["culprits"][0]["commits"]), [2, 3, 4, 5]);
+    let measured: Vec<usize> = project.column("commit").iter().map(|commit| project.index_of(commit)).collect();
+    assert!(measured.iter().all(|index| !(2..=4).contains(index)), "{measured:?}");
+
+    let json = project.run(&format!("{BISECT} --good @0")).expect(0).json();
+    assert_eq!(indices(&project, &json["culprits"][0]["commits"]), [3], "a skip is not stored");
+}
+
+#[test]
+fn a_skipped_commit_is_not_taken_for_one_that_fails() {
+    let project = Project::shell(&[1.0; 3]);
+    project.run("bisect --run-cmd true --metric failure --good @0 --skip @2").expect(4).says("--skip");
+}
+
+#[test]
+fn an_sbatch_value_with_a_space_stays_one_value_and_two_options_stay_two() {
+    let project = Project::shell(&[1.0; 2]);
+    project
+        .run("sweep --run-cmd true --slurm 2 --dry-run --sbatch '--comment=two words' --sbatch '--mem=1G --time=5'")
+        .expect(0)
+        .says("#SBATCH --comment=\"two words\"\n#SBATCH --mem=1G --time=5\n");
+}
