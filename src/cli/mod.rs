@@ -21,6 +21,7 @@ mod output;
 mod plan;
 mod progress;
 mod report;
+mod short_help;
 mod sweep;
 mod values;
 mod words;

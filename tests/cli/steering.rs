@@ -41,3 +41,13 @@ fn an_sbatch_value_with_a_space_stays_one_value_and_two_options_stay_two() {
         .expect(0)
         .says("#SBATCH --comment=\"two words\"\n#SBATCH --mem=1G --time=5\n");
 }
+
+#[test]
+fn short_help_leaves_rare_flags_to_long_help() {
+    let project = Project::empty();
+    for command in ["demo", "sweep", "bisect", "compare", "check"] {
+        let short = project.run(&format!("{command} -h")).expect(0).stdout;
+        assert!(short.lines().count() <= 50 && !short.contains("--card-memory"), "{short}");
+        project.run(&format!("{command} --help")).expect(0).says("--card-memory");
+    }
+}

@@ -137,9 +137,10 @@ fn flags(project: &Project) -> Surface {
     // A default that is described in words may be reworded, so only single values and leading numbers count.
     let detail =
         Regex::new(r"\[(default|env|alias|possible values): ([^\] ]+\]|\d+,|[\w-]+(?:, [\w-]+)+\]|\w+=)").unwrap();
+    let described_value = Regex::new(r"(?m)^ +- ([\w-]+)(?::|$)").unwrap();
     let mut surface = Surface::default();
     for command in COMMANDS {
-        let help = run(project, &format!("{command} -h")).expect(0).stdout;
+        let help = run(project, &format!("{command} --help")).expect(0).stdout;
         let found: Vec<_> = start.captures_iter(&help).collect();
         for (index, flag) in found.iter().enumerate() {
             let subject = format!("{command} {}", &flag[2]);
@@ -153,6 +154,9 @@ fn flags(project: &Project) -> Surface {
                 surface.add(&subject, format!("short={}", short.as_str()));
             }
             let end = found.get(index + 1).map_or(help.len(), |next| next.get_match().start());
+            for value in described_value.captures_iter(&help[flag.get_match().end()..end]) {
+                surface.add(&subject, format!("may-be={}", &value[1]));
+            }
             let text = Vec::from_iter(help[flag.get_match().end()..end].split_whitespace()).join(" ");
             for detail in detail.captures_iter(&text) {
                 for value in detail[2].trim_end_matches([']', ',', '=']).split(", ") {
