@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use super::{bisect, cache, check, compare, demo, import, init, load, merge, model, report, sweep};
+use super::{bisect, cache, check, compare, demo, import, init, load, merge, model, report, status, sweep};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,6 +30,7 @@ pub enum Command {
     Compare(compare::Args),
     Check(check::Args),
     Report(report::Args),
+    Status(status::Args),
     Import(import::Args),
     Load(Box<load::Args>),
     #[command(subcommand)]

@@ -22,6 +22,7 @@ mod plan;
 mod progress;
 mod report;
 mod short_help;
+mod status;
 mod sweep;
 mod values;
 mod words;

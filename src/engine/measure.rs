@@ -146,6 +146,7 @@ impl Engine<'_> {
             outcome.warnings.iter().for_each(|warning| self.events.warn(warning));
             self.builds.insert(target, outcome.result);
         }
+        self.publish_work();
         if builds_before / BUILDS_PER_TRIM != self.work.builds / BUILDS_PER_TRIM {
             self.trim_cache();
         }
@@ -174,6 +175,7 @@ impl Engine<'_> {
         let measured = attempt::run(self.runner, self.events, target, &built)?;
         self.work.runs += 1;
         self.work.run_time += started.elapsed();
+        self.publish_work();
         for path in target.cell.inputs.borrow_mut().after_run() {
             self.events.warn(format!(
                 "{} changed while it was in use, so these runs may not be alike; measure again with --fresh",

@@ -14,9 +14,9 @@ use super::work::Work;
 use crate::artifact::Provider;
 use crate::plan::Plan;
 use crate::process::Cancel;
-use crate::record::{InvocationId, Row, Sample, Status};
+use crate::record::{InvocationId, Row, Sample, Status, quoted};
 use crate::runner::{Access, Runner};
-use crate::store::Store;
+use crate::store::{Presence, Store};
 
 /// Builds targets, runs them, and records whatever comes of it.
 pub struct Engine<'a> {
@@ -37,6 +37,8 @@ pub struct Engine<'a> {
     /// The repository's web address.
     origin: Option<String>,
     has_begun: bool,
+    /// What `llamatrack status` reads. It is `None` before the first build, and where it cannot be written.
+    presence: Option<Presence>,
     /// The stored runs that have been counted, by their times.
     relied_on: HashSet<Timestamp>,
 }
@@ -66,6 +68,7 @@ impl<'a> Engine<'a> {
             cells,
             origin,
             has_begun: false,
+            presence: None,
             relied_on: HashSet::new(),
         };
         engine.pass_on_warnings();
@@ -88,11 +91,20 @@ impl<'a> Engine<'a> {
         if !self.has_begun {
             self.has_begun = true;
             self.store.set_origin(self.origin.clone())?;
+            let command = quoted(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
+            self.presence = Presence::announce(self.store.dir(), command).ok();
             let cells = self.cells;
             self.store
                 .define(cells.iter().flat_map(|cell| cell.metrics().map(|metric| (cell.name.as_str(), metric))))?;
         }
         Ok(())
+    }
+
+    pub(super) fn publish_work(&self) {
+        if let Some(presence) = &self.presence {
+            // A stale count is not worth a failed measurement.
+            let _ = presence.update(self.work.builds, self.work.runs);
+        }
     }
 
     pub(super) fn trim_cache(&self) {

@@ -1,5 +1,6 @@
 //! The results folder: the journal, the logs, and `results.csv`, which is derived from the journal.
 
+mod activity;
 mod backup;
 mod folder;
 mod format_1;
@@ -10,5 +11,6 @@ mod results;
 pub mod table;
 mod writer;
 
+pub use activity::{Activity, Presence};
 pub use folder::Store;
 pub use results::{Results, oldest_first};

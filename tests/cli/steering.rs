@@ -51,3 +51,19 @@ fn short_help_leaves_rare_flags_to_long_help() {
         project.run(&format!("{command} --help")).expect(0).says("--card-memory");
     }
 }
+
+#[test]
+fn status_shows_a_command_while_it_runs_and_after_it_was_killed() {
+    let mut project = Project::empty();
+    project.commit("first", &[("run.sh", "test -e \"$MARK\" && sleep 600; touch \"$MARK\"")]);
+    project.run("status").expect(1).says("no results folder");
+    let mut sweep =
+        project.spawn(&format!("sweep --run-cmd 'sh run.sh' --env 'MARK={}'", project.path("mark").display()));
+    wait_until(|| project.run("status").stdout.contains("1 run made"));
+    let status = || project.run("status --json").expect(0).json();
+    assert_eq!(status()["running"], true);
+    sweep.kill().unwrap();
+    sweep.wait().unwrap();
+    assert_eq!((&status()["running"], &status()["runs"]), (&false.into(), &1.into()));
+    assert!(status()["command"].as_str().unwrap().contains("sweep --run-cmd"));
+}
