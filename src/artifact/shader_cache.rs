@@ -1,45 +1,56 @@
 //! Keeps Vulkan's compiled shaders, which ccache does not know. A build has over a thousand.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::SystemTime;
 
-use super::compiler_line::{has_any, value_of};
 use crate::record::digest;
 
-/// With any of these the output is no plain module, or holds the source's text and path.
-const NOT_KEPT: &[&str] = &["-g", "-E", "-S", "-M"];
+/// The starts of the flags that read no file and put no path in the module. Any other command is simply run.
+const PLAIN_FLAGS: &[&str] = &["-D", "-O", "-MD", "-fshader-stage=", "--target-env="];
 
 /// One call of `glslc`.
 pub(super) struct Shader {
-    /// A digest of the flags and the preprocessed source, which is the same in any tree.
+    /// A digest of the flags and of all that the shader may include, which is the same in any tree.
     pub key: String,
     output: PathBuf,
+    /// Where the command lists what it has read, for the build system.
+    dependency_file: Option<PathBuf>,
+    sources: Vec<PathBuf>,
 }
 
 impl Shader {
-    /// Preprocesses the shader, which also writes the list of dependencies if `command` asks for one.
+    /// Reads the includes itself, because `glslc -E` takes nearly as long as compiling a small shader.
     /// Returns `None` if the command must simply be run.
     pub fn identify(command: &[OsString], tree: &Path) -> Option<Self> {
-        let output = PathBuf::from(value_of(command, "-o")?);
-        if output == Path::new("-") || has_any(command, NOT_KEPT) {
+        let mut output = None;
+        let mut dependency_file = None;
+        let mut source = None;
+        let mut parts = Vec::new();
+        let mut words = command.iter().skip(1);
+        while let Some(word) = words.next() {
+            match word.to_str()? {
+                "-o" => output = words.next().filter(|file| *file != "-").map(PathBuf::from),
+                "-MF" => dependency_file = words.next().map(PathBuf::from),
+                flag if PLAIN_FLAGS.iter().any(|start| flag.starts_with(start)) => parts.push(flag.to_owned()),
+                file if !file.starts_with('-') && source.is_none() => source = Some(fs::canonicalize(file).ok()?),
+                _ => return None,
+            }
+        }
+        if parts.iter().any(|flag| flag == "-MD") != dependency_file.is_some() {
             return None;
         }
-        let (glslc, arguments) = command.split_first()?;
-        let preprocessed = Command::new(glslc).args(arguments).arg("-E").output().ok()?;
-        let text = fs::read_to_string(&output);
-        // The generator takes a file that is there for a compiled shader.
-        fs::remove_file(&output).ok()?;
-        if !preprocessed.status.success() {
-            return None;
+        let source = source?;
+        let name_in_tree = |path: &Path| path.strip_prefix(tree).unwrap_or(path).display().to_string();
+        parts.push(name_in_tree(&source));
+        let texts = with_includes(source)?;
+        for (path, text) in &texts {
+            parts.extend([name_in_tree(path), text.clone()]);
         }
-        let mut parts: Vec<String> = arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        parts.push(text.ok()?);
-        let tree = tree.to_string_lossy();
-        Some(Self { key: digest(parts.iter().map(|part| part.replace(&*tree, ""))), output })
+        Some(Self { key: digest(parts), output: output?, dependency_file, sources: texts.into_keys().collect() })
     }
 
     /// Copies the module from `folder`, or calls `compile` and keeps what that makes.
@@ -48,6 +59,7 @@ impl Shader {
         if fs::copy(&kept, &self.output).is_ok() {
             // Only the order of eviction depends on this.
             let _ = File::options().append(true).open(&kept).and_then(|file| file.set_modified(SystemTime::now()));
+            self.write_dependencies()?;
             return Ok(true);
         }
         if !compile()? {
@@ -57,6 +69,39 @@ impl Shader {
         let _ = keep(&self.output, folder, &kept);
         Ok(true)
     }
+
+    fn write_dependencies(&self) -> io::Result<()> {
+        let Some(file) = &self.dependency_file else { return Ok(()) };
+        let sources: Vec<String> =
+            self.sources.iter().map(|path| path.display().to_string().replace(' ', "\\ ")).collect();
+        fs::write(file, format!("{}: {}\n", self.output.display(), sources.join(" ")))
+    }
+}
+
+/// The text of `source` and of each file that it includes under any condition.
+/// Returns `None` if an include is not a quoted path, or a file is a link or cannot be read.
+fn with_includes(source: PathBuf) -> Option<BTreeMap<PathBuf, String>> {
+    let mut texts = BTreeMap::new();
+    let mut pending = vec![source];
+    while let Some(path) = pending.pop() {
+        if texts.contains_key(&path) {
+            continue;
+        }
+        let text = fs::read_to_string(&path).ok()?;
+        for (_, directive) in text.lines().filter_map(|line| line.split_once('#')) {
+            let Some(operand) = directive.trim_start().strip_prefix("include") else { continue };
+            let (name, _) = operand.trim_start().strip_prefix('"')?.split_once('"')?;
+            let included = path.with_file_name(name);
+            // A link's own includes would be looked for beside the link.
+            if included.is_symlink() {
+                return None;
+            }
+            // A missing file may stand under a condition that never holds.
+            pending.extend(fs::canonicalize(included));
+        }
+        texts.insert(path, text);
+    }
+    Some(texts)
 }
 
 /// Renames a whole copy into place, so that no build reads half a module.
@@ -93,6 +138,22 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+
+    #[test]
+    fn a_shader_whose_inputs_cannot_be_seen_is_not_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let source = folder.path().join("a.comp");
+        let is_kept = |text: &str, flag: &str| {
+            fs::write(&source, text).unwrap();
+            let command = ["glslc", source.to_str().unwrap(), flag, "-o", "a.spv"].map(OsString::from);
+            Shader::identify(&command, folder.path()).is_some()
+        };
+        assert!(is_kept("#include \"a.comp\"\n  # include \"missing\"", "-O"));
+        assert!(!is_kept("#include NAME", "-O"));
+        assert!(!is_kept("#include <types.glsl>", "-O"));
+        assert!(!is_kept("", "-Ielsewhere"));
+        assert!(!is_kept("", "-g"));
+    }
 
     #[test]
     fn trimming_keeps_the_most_recently_used_modules() {

@@ -139,7 +139,7 @@ fn a_shader_is_compiled_again_only_when_it_or_what_it_includes_changes() {
     project.commit("elsewhere", &[("llama.cpp", "// unused")]);
     project.commit("wider", &[("size.glsl", "#define SIZE 64\n")]);
     let real = which::which("glslc").unwrap();
-    let logs = r#"case "$*" in --version | *' -E') ;; *) echo "$*" >> "$COMPILES" ;; esac"#;
+    let logs = r#"case "$*" in --version) ;; *) echo "$*" >> "$COMPILES" ;; esac"#;
     install(&project, "glslc", &format!("{logs}\nexec '{}' \"$@\"", real.display()));
     Outcome::from(&mut sweep(&project, "--build-option GGML_VULKAN")).expect(0);
     assert_eq!(compiles(&project).len(), 2);
