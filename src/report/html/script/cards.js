@@ -14,6 +14,8 @@ import { amounts, counted, day, intervalText, short, sizeOf, speeds } from "./wo
 const CARDS_SHOWN = 8;
 const MOVES_SHOWN = 6;
 const COMPARISONS_SHOWN = 3;
+/** A reader who divides two levels notices a gap of this share from the percentage. */
+const PLAIN_GAP = 0.03;
 const FEWEST_DUELS = 3;
 /** A normal deviate strays this far from 0 once in a hundred times. */
 const ONE_IN_A_HUNDRED = 2.58;
@@ -102,10 +104,17 @@ function headingOf(entry) {
   return [title, quiet(...dotted(source, day(commit.date), commit.subject && `the last is “${commit.subject}”`))];
 }
 
+/** On a machine that drifts, the change within pairs of runs is not that between their medians. @param {Move} move */
+function differsFromLevels({ before, after, change }) {
+  return before > 0 && after > 0 && Math.abs(after / before / (1 + change) - 1) > PLAIN_GAP;
+}
+
 /** @param {Culprit} culprit */
 function reasonsOf(culprit) {
   const suspect = (/** @type {number} */ commit) => element("p", {}, commitLink(commit), ` ${page.commits[commit].subject}`);
   return [
+    culprit.moves.some(differsFromLevels) &&
+      quiet("A percentage comes from runs made back to back, which cancels the machine's drift. The levels are plain medians, so their ratio differs."),
     culprit.moves.length === 0 && element("p", { className: culprit.breaks ? "worse" : "" }, element("strong", {}, culprit.effect)),
     ...(culprit.commits.length > 1 ? firstFew(culprit.commits, 5, suspect) : []),
     culprit.reasons.length > 0 && element("ul", { className: "reasons" }, ...culprit.reasons.map((reason) => element("li", {}, reason))),
