@@ -31,7 +31,7 @@ pub mod wrapper;
 pub use built::{Artifact, BuildFailure, BuildOutcome};
 pub use environment::Environments;
 pub use local::LocalProvider;
-pub use models::{ModelChoice, Models};
+pub use models::{ModelChoice, Models, cell_for_each_model, hub_model, is_hub_model};
 pub use planner::{Blueprint, BuildPlanner, Variant};
 pub use provider::{ArtifactRequest, Provider};
 pub use source::{ProbedRepo, Source};

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, bail};
 use super::cache::{self, Cache};
 use crate::files::fingerprint;
 use crate::llama::era::Era;
-use crate::llama::model::{self, Model, Shape};
+use crate::llama::model::{self, Model, Shape, WeightType, hub};
 use crate::llama::paths::SCRIPT_MODELS;
 use crate::llama::split;
+use crate::plan::CellPlan;
 use crate::process::platform::replace_file;
 use crate::record::{Container, ModelId, digest};
 
@@ -136,6 +137,53 @@ impl Models {
             ModelChoice::Missing(format!("{wanted} has no {}; choose another type in --synth", shape.weights))
         }
     }
+}
+
+/// `cell` itself, or one for each of its models if two of them fit the same commits.
+pub fn cell_for_each_model(cell: CellPlan) -> Vec<CellPlan> {
+    let mut paths: Vec<&PathBuf> = Vec::new();
+    for path in &cell.models {
+        if !paths.contains(&path) {
+            paths.push(path);
+        }
+    }
+    // A file that cannot be read is reported when it is opened.
+    let containers: Vec<Container> = paths.iter().filter_map(|path| model::container_of(path).ok().flatten()).collect();
+    let rivals = |container: &Container| containers.iter().filter(|other| container.reads(**other)).count();
+    if containers.iter().all(|container| rivals(container) < 2) {
+        return vec![cell];
+    }
+    let mut cells = Vec::new();
+    for path in &paths {
+        let has_namesake = paths.iter().any(|other| other != path && other.file_name() == path.file_name());
+        let name = if has_namesake { path.as_os_str() } else { path.file_name().unwrap_or_default() };
+        let mut own = CellPlan { models: vec![(*path).clone()], ..cell.clone() };
+        own.axes.push(("model".to_owned(), name.to_string_lossy().into_owned()));
+        cells.push(own);
+    }
+    cells
+}
+
+/// Whether `text` is `owner/name` on Hugging Face, and no path here.
+pub fn is_hub_model(text: &str) -> bool {
+    let owner = text.split('/').next().unwrap_or_default();
+    hub::is_name(text) && !Path::new(owner).exists()
+}
+
+/// The cache's GGUF copy of a llama model on Hugging Face, in q8_0. `on_fetch` is called if it must be made first.
+pub fn hub_model(name: &str, cache: &Cache, on_fetch: impl Fn()) -> Result<PathBuf> {
+    let stem = name.replace('/', "--");
+    let path = cache.lease(cache::MODELS, &format!("{stem}-q8_0.gguf"))?;
+    if !path.exists() {
+        on_fetch();
+        let folder = cache.lease(cache::MODELS, &stem)?;
+        let fetch = |file: &str| hub::download(name, file, &folder);
+        replace_file(&path, |out| model::convert_safetensors(&fetch, WeightType::Q8_0, Container::GgufV3, out))
+            .with_context(|| {
+                format!("cannot make a model of {name}; for a GGUF file, download it and give its path")
+            })?;
+    }
+    Ok(path)
 }
 
 impl ModelChoice {

@@ -6,11 +6,13 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::interrupt::CANCEL;
-use super::options::{Judging, Options};
+use super::options::{Judging, Options, VerdictFormat};
 use super::output::Output;
 use super::progress::Display;
+use super::words;
 use crate::ops::Settings;
-use crate::ops::compare::{CheckRequest, check};
+use crate::ops::compare::{CheckRequest, WORKING_TREE, check};
+use crate::record::Pair;
 use crate::report::comparison::Summary;
 
 // What `git bisect run` understands. It takes 1 to 127 as "bad", so no error may use them.
@@ -36,6 +38,10 @@ pub struct Args {
     /// The revision that is known to be good
     #[arg(long, value_name = "REV", default_value = "HEAD")]
     baseline: String,
+    /// How the verdict is printed
+    // A long flag is also a key of the config file, where `format` is `report`'s. An alias is not.
+    #[arg(short, visible_alias = "format", value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    format: VerdictFormat,
     #[command(flatten)]
     judging: Judging,
     #[command(flatten)]
@@ -52,7 +58,8 @@ pub fn run(args: Args, settings: Settings) -> Result<u8> {
         Output::of_plan(&request.dry_run(&|event| display.on(event))?)?
     } else {
         let report = check(&request, &|event| display.on(event), &CANCEL)?;
-        let summary = Summary::new(report.cells(), true)?;
+        let names = Pair { older: args.baseline.clone(), newer: WORKING_TREE.to_owned() };
+        let summary = Summary::new(report.cells(), &report.details, names, true)?;
         let code = match report.verdict() {
             verdict if verdict.is_undecided() => CANNOT_TELL,
             verdict if verdict.is_worse() => REGRESSED,
@@ -61,7 +68,11 @@ pub fn run(args: Args, settings: Settings) -> Result<u8> {
         if let Err(error) = add_to_step_summary(&summary) {
             display.say(&format!("warning: cannot write to ${STEP_SUMMARY}: {error}"));
         }
-        Output::new(summary.text(), summary.json(), code).with_receipt(&report.receipt)
+        let mut output = Output::new(summary.text(), summary.json(), code).with_receipt(&report.receipt);
+        if args.format == VerdictFormat::Markdown {
+            output.text = summary.for_pull_request(&words::command_line());
+        }
+        output
     };
     drop(display);
     output.show(args.options.json)

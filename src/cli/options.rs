@@ -11,10 +11,21 @@ use crate::llama::BuildSystem;
 use crate::llama::assets::Channel;
 use crate::llama::backend::Backend;
 use crate::llama::model::Shape;
-use crate::load::{MOST_REQUESTS, MOST_STREAMS};
-use crate::plan::{DEFAULT_OUT, Pattern, Traffic, default_cache_dir};
+use crate::load::{MOST_REQUESTS, MOST_STREAMS, Route};
+use crate::plan::{Command, DEFAULT_OUT, Pattern, Traffic, default_cache_dir};
 use crate::process::Cores;
 use crate::sensors::Driver;
+
+const MOST_TURNS: u32 = 1000;
+/// A model's quality has no noise, and a change of 5% in it would be a disaster. Each row is a flag, its value, and
+/// the default for --min-effect with it.
+const EFFECTS_ON_QUALITY: [(&str, &str, &str); 5] = [
+    ("workload", "perplexity", "0.5"),
+    ("workload", "llama-perplexity", "0.5"),
+    ("workload", "kl-divergence", "0.5"),
+    ("metric", "perplexity", "0.5"),
+    ("metric", "kl_divergence", "0.5"),
+];
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct CacheOptions {
@@ -61,10 +72,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
-    /// main, llama-bench, server, or the config file's by name or glob; may be repeated [default: all of the file's, else main]
+    /// main, llama-bench, server, perplexity, kl-divergence, batched-bench, sweep-bench, backend-ops, or the config file's by name or glob; may be repeated [default: all of the file's, else main]
     #[arg(long, value_name = "NAME", help_heading = "Running")]
     pub workload: Vec<String>,
-    /// A model; repeat it for other containers, and each commit gets the one that it reads
+    /// A model's file, or its name on Hugging Face; several are each measured, or if their containers differ, each commit gets the one that it reads
     #[arg(long, value_name = "FILE", help_heading = "Running")]
     pub model: Vec<PathBuf>,
     /// The synthetic model: tiny, deep, wide, small, 1b, 7b, or any of width=N,layers=N,vocab=N,type=T [default: deep]
@@ -82,6 +93,18 @@ pub struct Options {
     /// A variable for the program; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment, help_heading = "Running")]
     pub env: Vec<(String, String)>,
+    /// One of llama.cpp's programs with its arguments, as a bug report gives it
+    #[arg(long, value_name = "LINE", help_heading = "Running", conflicts_with = "run_cmd")]
+    pub command: Option<Command>,
+    /// Leave out the workload's own arguments, such as -c and -ngl
+    #[arg(long, help_heading = "Running")]
+    pub no_default_args: bool,
+    /// Run this by sh before each run, untimed
+    #[arg(long, value_name = "CMD", help_heading = "Running")]
+    pub prepare: Option<String>,
+    /// Words in front of the program, such as 'numactl -N 0'
+    #[arg(long, value_name = "CMD", help_heading = "Running")]
+    pub wrap: Option<String>,
     /// Arguments for the program, which override the fixed ones
     #[arg(last = true, value_name = "EXTRA ARGS", help_heading = "Running")]
     pub extra: Vec<String>,
@@ -125,9 +148,9 @@ pub struct Options {
     /// A metric of your own: the mean of group 1 over all matches in the output; may be repeated
     #[arg(long, value_name = "NAME=PATTERN", help_heading = "Any project")]
     pub regex: Vec<Pattern>,
-    /// The metric to judge by, `output`, or in a bisect `failure` [default: the first --regex, else token_ms, tpot_ms for a server, or wall_s with --run-cmd]
+    /// A metric to judge by, `output`, or in a bisect `failure`; may be repeated [default: the first --regex, else every test of the workload, or wall_s with --run-cmd]
     #[arg(long, value_name = "NAME", help_heading = "Any project")]
-    pub metric: Option<String>,
+    pub metric: Vec<String>,
     /// The metric is a rate or a score, not a cost
     #[arg(long, help_heading = "Any project")]
     pub higher_is_better: bool,
@@ -144,6 +167,21 @@ pub struct Options {
     /// The length of each reply
     #[arg(long, value_name = "N", default_value_t = Traffic::DEFAULT.tokens, value_parser = between(1, MOST_TOKENS), help_heading = "Server")]
     pub max_tokens: u32,
+    /// Your own requests: a JSON body, JSON Lines, or a curl line
+    #[arg(long, value_name = "FILE", help_heading = "Server")]
+    pub request: Option<PathBuf>,
+    /// The route [default: the one that --request is for, else llama]
+    #[arg(long, ignore_case = true, help_heading = "Server")]
+    pub route: Option<Route>,
+    /// Your own prompts: .jsonl, .json, .csv, .tsv, or text with one to a line
+    #[arg(long, value_name = "FILE", help_heading = "Server")]
+    pub dataset: Option<PathBuf>,
+    /// Send requests for so long in each run, whatever their number
+    #[arg(long, value_name = "SECONDS", value_parser = duration, help_heading = "Server")]
+    pub duration: Option<Duration>,
+    /// Make each request a conversation of so many turns, with the prompt cache on
+    #[arg(long, value_name = "N", value_parser = between(1, MOST_TURNS), help_heading = "Server")]
+    pub turns: Option<u32>,
 
     /// Read device memory and power; may be repeated [default: nvml with --backend cuda, amd with hip]
     #[arg(long, value_name = "NAME", ignore_case = true, value_delimiter = ',', help_heading = "Sensors")]
@@ -159,10 +197,18 @@ pub struct Options {
     pub card_memory: Option<f64>,
 }
 
+/// The forms in which `compare` and `check` print their verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum VerdictFormat {
+    Text,
+    /// A table to paste into a pull request
+    Markdown,
+}
+
 #[derive(clap::Args, Clone, Debug)]
 pub struct Judging {
-    /// The smallest change that is sure to be found
-    #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = percentage)]
+    /// The smallest change that is sure to be found; with --workload perplexity or kl-divergence the default is 0.5
+    #[arg(long, value_name = "PERCENT", default_value = "5", default_value_ifs = EFFECTS_ON_QUALITY, value_parser = percentage)]
     pub min_effect: f64,
     /// Stop after this long, such as 90s, 20m or 2h
     #[arg(long, value_name = "DURATION", value_parser = duration)]

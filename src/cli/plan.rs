@@ -1,13 +1,21 @@
 //! How flags become a plan.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, bail};
 
 use super::options::Options;
+use super::progress::complain;
+use crate::artifact::cache::Cache;
+use crate::artifact::{cell_for_each_model, hub_model, is_hub_model};
 use crate::config::cells::Cell;
 use crate::llama::backend::Backend;
 use crate::llama::flags;
+use crate::load::dataset;
 use crate::ops::Settings;
+use crate::plan::OwnRequests;
 use crate::plan::{BuildPlan, CellPlan, DEFAULT_TIMEOUT, Pattern, Plan, Traffic, UsageError};
+use crate::process::Cancel;
 use crate::process::platform;
 use crate::sensors::series::Cards;
 use crate::sensors::{Driver, Sensors};
@@ -22,14 +30,14 @@ impl Options {
             out: self.out.clone(),
             cache_dir: Some(self.cache.dir()?),
             cache_limit: self.cache.cache_limit.as_u64(),
-            no_cache: self.no_cache,
+            no_cache: self.no_cache || cells.iter().any(CellPlan::times_builds),
             build_timeout: self.build_timeout,
             pin: self.pin.clone(),
             retry_failed: self.retry_failed,
             fresh: self.fresh,
             seed: self.seed,
             launcher: Some(platform::own_path()?),
-            cells,
+            cells: cells.into_iter().flat_map(cell_for_each_model).collect(),
         }))
     }
 
@@ -39,12 +47,18 @@ impl Options {
             Some(_) => [&cell.args[..], &self.extra].concat(),
             None => flags::overridden(&cell.args, &self.extra),
         };
-        Ok(CellPlan {
+        let wrap = shlex::split(self.wrap.as_deref().unwrap_or_default())
+            .ok_or(UsageError("--wrap has a quote that is not closed".into()))?;
+        let mut plan = CellPlan {
             name: cell.workload.clone(),
             axes: cell.axes().to_vec(),
             kind: cell.kind.map(String::from),
             run_command: self.run_cmd.clone(),
             arguments,
+            has_default_arguments: !self.no_default_args,
+            prepare: self.prepare.clone(),
+            wrap,
+            warnings: Vec::new(),
             threads: self.threads.map(usize::from),
             variables: self.env.iter().cloned().collect(),
             timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT),
@@ -54,11 +68,13 @@ impl Options {
                 prompt_words: self.prompt_words,
                 tokens: self.max_tokens,
             },
+            requests: self.own_requests()?,
             sensors: self.sensors(),
             patterns: self.patterns(cell)?,
-            metric: self.metric.clone(),
+            metric: self.metric.first().cloned(),
+            further_metrics: self.metric.iter().skip(1).cloned().collect(),
             higher_is_better: self.higher_is_better,
-            models: self.model.clone(),
+            models: self.model.iter().map(|model| self.model_file(model)).collect::<Result<_>>()?,
             synth: self.synth,
             build: BuildPlan {
                 command: self.build_cmd.clone(),
@@ -66,7 +82,30 @@ impl Options {
                 backend: self.backend,
                 options: self.build_option.clone(),
             },
-        })
+        };
+        if let Some(command) = &self.command {
+            if let Some(kind) = cell.kind {
+                bail!(UsageError(format!("--command names its own program, so it cannot be for {kind}")));
+            }
+            command.apply_to(&mut plan)?;
+        }
+        Ok(plan)
+    }
+
+    fn own_requests(&self) -> Result<OwnRequests> {
+        let mut requests = self.request.as_deref().map(OwnRequests::read).transpose()?.unwrap_or_default();
+        requests.route = self.route.or(requests.route);
+        requests.dataset = self.dataset.as_ref().map(|path| dataset::read(path, None)).transpose()?.map(Into::into);
+        requests.duration = self.duration;
+        requests.turns = self.turns.filter(|turns| *turns > 1);
+        Ok(requests)
+    }
+
+    /// The file that `--model` names, or the cache's copy of the model that has this name on Hugging Face.
+    fn model_file(&self, given: &Path) -> Result<PathBuf> {
+        let Some(name) = given.to_str().filter(|name| is_hub_model(name)) else { return Ok(given.to_owned()) };
+        let cache = Cache::open(&self.cache.dir()?, self.cache.cache_limit.as_u64(), Cancel::default())?;
+        hub_model(name, &cache, || complain(&format!("fetching {name} from Hugging Face")))
     }
 
     fn patterns(&self, cell: &Cell) -> Result<Vec<Pattern>> {

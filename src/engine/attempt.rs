@@ -2,18 +2,20 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use tempfile::TempPath;
 
 use super::builds::Built;
 use super::cell::Target;
 use super::events::{Event, Reporter};
+use crate::artifact::prebuilt;
 use crate::llama::Tool;
 use crate::llama::flags::Help;
 use crate::process::{Job, Pause};
-use crate::record::metric::ERROR_RATE;
-use crate::record::{DeviceUse, Sample, Status};
+use crate::record::metric::{BINARY_KB, ERROR_RATE};
+use crate::record::{DeviceUse, Sample, Status, clipped};
 use crate::runner::{Observed, Runner, Staged};
-use crate::workload::{Attempt, Driven, Measured, Program};
+use crate::workload::{Attempt, Driven, Logits, MODEL_VARIABLE, Measured, Program};
 
 /// On a busy machine, recent builds lose their timing lines more often than not.
 const TRIES_FOR_LOST_LINES: usize = 20;
@@ -24,11 +26,13 @@ pub fn run(runner: &dyn Runner, events: &Reporter<'_>, target: &Target, built: &
     for warning in &target.cell.workload.command_line().warnings {
         events.warn(warning);
     }
+    let base_file = target.cell.logits.borrow();
+    let logits = base_file.as_deref().map(Logits::Read);
     let mut tries = 0;
     let measured = loop {
         let mut outcome = None;
         let restored = runner.stage(&built.artifact, &target.blueprint.model, &mut |staged| {
-            outcome = Some(run_staged(runner, events, target, built, staged)?);
+            outcome = Some(run_staged(runner, events, target, built, staged, logits)?);
             Ok(())
         })?;
         if let Some(hint) = restored {
@@ -76,6 +80,7 @@ fn run_staged(
     target: &Target,
     built: &Built,
     staged: &Staged,
+    logits: Option<Logits<'_>>,
 ) -> Result<(Measured, Option<Pause>)> {
     let (cell, era) = (&target.cell, &target.blueprint.era);
     let help = help(runner, target, built, staged)?;
@@ -86,10 +91,14 @@ fn run_staged(
     let mut tries = 1;
     loop {
         let port = if cell.workload.is_server() { Some(runner.free_port()?) } else { None };
-        let mut job = cell.workload.job(&Program { staged, era, help, port })?;
+        let mut job = cell.workload.job(&Program { staged, era, help, port, logits })?;
         for (name, value) in &cell.plan.variables {
             job.set(name, value);
         }
+        if let Some(script) = &cell.plan.prepare {
+            prepare(runner, script, target, staged, &job)?;
+        }
+        job.command.splice(..0, cell.plan.wrap.iter().map(Into::into));
         let attempt = Attempt::begin(cell.workload.as_ref(), &cell.plan, era, &job);
         let (observed, driven) = match port {
             Some(port) => serve(runner, target, staged, &job, port)?,
@@ -97,13 +106,69 @@ fn run_staged(
         };
         observed.hints.iter().for_each(|hint| events.hint(hint));
         let pause = observed.finished.pause;
-        let measured = attempt.conclude(observed, driven);
+        let mut measured = attempt.conclude(observed, driven);
+        if measured.sample.is_ok() && cell.planner.tool.is_some() {
+            measured.sample.metrics.extend(size_kb(staged).map(|size| (BINARY_KB.to_owned(), size)));
+        }
         let lost_lines = measured.sample.status == Status::NoTimings && cell.workload.may_lose_output(era);
         if !lost_lines || tries == TRIES_FOR_LOST_LINES {
             return Ok((measured, pause));
         }
         tries += 1;
     }
+}
+
+/// Runs `built` once so that it writes its logits, into a file that goes when the value is dropped.
+/// The inner error says why the revision gave none.
+pub fn write_logits(
+    runner: &dyn Runner,
+    events: &Reporter<'_>,
+    target: &Target,
+    built: &Built,
+) -> Result<Result<TempPath, String>> {
+    let mut outcome = None;
+    runner.stage(&built.artifact, &target.blueprint.model, &mut |staged| {
+        let folder = staged.scratch.parent().context("a run's folder lies in no other")?;
+        let file = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
+        let (measured, _) = run_staged(runner, events, target, built, staged, Some(Logits::Write(&file)))?;
+        outcome = Some(if measured.sample.is_ok() { Ok(file) } else { Err(measured.sample.note) });
+        Ok(())
+    })?;
+    outcome.context("the runner staged nothing")
+}
+
+/// Runs the user's `--prepare` where `job` will run. Its failure says nothing of the revision, so it is an error.
+fn prepare(runner: &dyn Runner, script: &str, target: &Target, staged: &Staged, job: &Job) -> Result<()> {
+    let mut preparation = Job::shell(script, &job.dir, job.timeout);
+    for (name, value) in &target.cell.plan.variables {
+        preparation.set(name, value);
+    }
+    if let Some(model) = &staged.model {
+        preparation.set(MODEL_VARIABLE, model);
+    }
+    let finished = runner.query(&preparation)?;
+    ensure!(
+        finished.succeeded(),
+        "--prepare failed before a run of {}: {}; {}\nhint: it runs in {}, so give a script's whole path",
+        target.info().short(),
+        finished.exit,
+        clipped(finished.text().trim_end().lines().last().unwrap_or("it printed nothing"), 200),
+        job.dir.display()
+    );
+    Ok(())
+}
+
+/// The size of the program with llama.cpp's own libraries. A link to a library is not counted again.
+fn size_kb(staged: &Staged) -> Option<f64> {
+    let mut bytes = staged.program.as_ref()?.metadata().ok()?.len();
+    for entry in staged.library_dirs.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let is_ours = ["llama", "ggml"].iter().any(|ours| name.trim_start_matches("lib").starts_with(ours));
+        if is_ours && prebuilt::is_library(&name) {
+            bytes += entry.metadata().ok().filter(std::fs::Metadata::is_file).map_or(0, |file| file.len());
+        }
+    }
+    Some(bytes.div_ceil(1024) as f64)
 }
 
 /// What the program's `--help` says, if the command line depends on it. Each build is asked once.

@@ -5,14 +5,15 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use tempfile::TempPath;
 
 use crate::artifact::{ArtifactRequest, Blueprint, BuildPlanner, Environments, Models, Variant};
 use crate::history::Revision;
 use crate::plan::{CellPlan, Plan, USUAL_THREADS};
 use crate::record::metric::Metric;
 use crate::record::{
-    BuildMethod, Comparable, Conditions, Container, DeviceUse, MachineId, ModelId, Pair, RevisionInfo, Row, RunSetup,
-    Setup, SetupValues, comparable,
+    BuildMethod, Comparable, Conditions, Container, DeviceUse, MachineId, Metrics, ModelId, Pair, RevisionInfo, Row,
+    RunSetup, Setup, SetupValues, comparable, quoted,
 };
 use crate::runner::{Inputs, Mentioned, Runner};
 use crate::workload::{self, Workload};
@@ -25,13 +26,18 @@ pub struct Cell {
     pub name: String,
     pub plan: CellPlan,
     pub workload: Box<dyn Workload>,
-    /// What it is judged by.
+    /// What it is judged by first.
     pub metric: Metric,
+    further_metrics: Vec<Metric>,
     pub planner: BuildPlanner,
     pub threads: usize,
     pub(super) inputs: RefCell<Inputs>,
     /// The first revision whose log showed where it ran.
     pub(super) first_device: OnceCell<(RevisionInfo, DeviceUse)>,
+    /// The revision whose logits the runs are held against, if the workload needs any.
+    pub(super) base: OnceCell<Revision>,
+    /// The file of those logits, once it has been made.
+    pub(super) logits: RefCell<Option<TempPath>>,
     run: RunSetup,
     machine: MachineId,
     /// Thousands of revisions share a few setups.
@@ -60,6 +66,7 @@ impl Cell {
         let threads = plan.threads.unwrap_or(runner.free_cores().clamp(1, USUAL_THREADS));
         let (name, workload) = workload::open(plan, threads)?;
         let metric = workload::judged_metric(&name, plan, workload.as_ref())?;
+        let further_metrics = workload::further_metrics(&name, plan, workload.as_ref())?;
         let command_line = workload.command_line();
         let (machine, inputs) = runner.survey(&Mentioned {
             script: plan.run_command.clone(),
@@ -70,6 +77,13 @@ impl Cell {
 
         let mut conditions = Vec::from_iter(suite.pin.as_ref().map(|cores| format!("on cores {cores}")));
         conditions.extend(workload.conditions());
+        conditions.extend(plan.prepare.as_ref().map(|script| format!("after {}", quoted([script]))));
+        if !plan.wrap.is_empty() {
+            conditions.push(format!("under {}", quoted(&plan.wrap)));
+        }
+        if plan.times_builds() {
+            conditions.push("built for each run".into());
+        }
         if plan.keeps_output() {
             conditions.push("output kept".into());
         }
@@ -82,16 +96,24 @@ impl Cell {
             conditions,
             inputs: inputs.identities(),
         };
-        let planner = BuildPlanner::new(plan, command_line.tool(), command_line.needs_model(), models, environments);
+        let mut for_build = plan.clone();
+        if plan.build.command.is_none() {
+            for_build.build.options.splice(..0, workload.build_options().iter().map(ToString::to_string));
+        }
+        let planner =
+            BuildPlanner::new(&for_build, command_line.tool(), command_line.needs_model(), models, environments);
         Ok(Self {
             name,
             plan: plan.clone(),
             workload,
             metric,
+            further_metrics,
             planner,
             threads,
             inputs: RefCell::new(inputs),
             first_device: OnceCell::new(),
+            base: OnceCell::new(),
+            logits: RefCell::default(),
             run,
             machine,
             setups: RefCell::default(),
@@ -101,11 +123,53 @@ impl Cell {
     /// The metric that it is judged by, and those that the user has defined.
     pub fn metrics(&self) -> impl Iterator<Item = &Metric> {
         let defined = self.plan.patterns.iter().map(|pattern| &pattern.metric);
-        [&self.metric].into_iter().chain(defined.filter(|metric| metric.name != self.metric.name))
+        let named = || [&self.metric].into_iter().chain(&self.further_metrics);
+        named().chain(defined.filter(move |metric| named().all(|named| named.name != metric.name)))
     }
 
-    /// The variant to use wherever it works between `ends`.
+    /// The metrics that the user has named, or else the usual one.
+    pub fn named_metrics(&self) -> Vec<Metric> {
+        [&self.metric].into_iter().chain(&self.further_metrics).cloned().collect()
+    }
+
+    /// Whether only a run can show which metrics it is judged by.
+    pub fn may_have_several_tests(&self) -> bool {
+        let has_rows = match self.plan.patterns.first() {
+            Some(pattern) => pattern.has_rows(),
+            None => self.planner.tool.is_some() || self.workload.is_server(),
+        };
+        has_rows && self.plan.metric.is_none()
+    }
+
+    /// The metrics of one run that are judged if the user has named none.
+    pub fn tests_among(&self, figures: &Metrics) -> Vec<Metric> {
+        let test = |name: &String| match self.plan.patterns.first() {
+            Some(pattern) if pattern.has_rows() => {
+                Some(Metric { higher_is_better: self.metric.higher_is_better, ..pattern.row_metric(name)? })
+            }
+            Some(_) => (*name == self.metric.name).then(|| self.metric.clone()),
+            None if !self.workload.is_test(name) => None,
+            None if *name == self.metric.name => Some(self.metric.clone()),
+            None => Some(Metric::named(name)),
+        };
+        figures.keys().filter_map(test).collect()
+    }
+
+    /// What to say beside "no change" if its runs are too short to show one that grows with the context.
+    pub fn note_on_length(&self) -> Option<String> {
+        if !self.workload.is_test(&self.metric.name) {
+            return None;
+        }
+        let flags = self.workload.lengthening()?;
+        Some(format!("these runs are too short to show a change that grows with the context; for that, try `{flags}`"))
+    }
+
+    /// The variant to use wherever it works between `ends`. The first ends that it is asked about are the outermost,
+    /// so the older of those is the base for a workload that needs one.
     pub fn preferred(&self, ends: Pair<&Revision>) -> Variant {
+        if self.workload.needs_base() {
+            self.base.get_or_init(|| ends.older.clone());
+        }
         self.planner.preferred(ends.map(|end| &end.source))
     }
 
@@ -115,11 +179,13 @@ impl Cell {
         let key = (blueprint.method.clone(), blueprint.model.id(), blueprint.container);
         let mut setups = self.setups.borrow_mut();
         let setup = setups.entry(key).or_insert_with_key(|(method, model, container)| {
+            let mut run = self.run.clone();
+            run.conditions.extend(self.base.get().map(|base| format!("against the logits of {}", base.info.short())));
             Setup::new(SetupValues {
                 container: *container,
                 model: model.clone(),
                 build: self.planner.setup(method),
-                run: self.run.clone(),
+                run,
                 machine: self.machine.clone(),
                 ..SetupValues::default()
             })

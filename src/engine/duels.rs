@@ -38,7 +38,8 @@ impl Engine<'_> {
     /// The newest stored duel of this kind that may be used and was not cut short.
     pub(super) fn stored_duel(&self, duel: &Duel<'_>) -> Option<DuelOutcome> {
         // In one row, the runs of the two sides cannot be told apart.
-        if duel.targets.older.info().is_same(duel.targets.newer.info()) {
+        let Pair { older, newer } = duel.targets;
+        if older.info().is_same(newer.info()) && older.setup == newer.setup {
             return None;
         }
         let purpose = self.duel_purpose(duel);

@@ -11,7 +11,7 @@ use super::duels::{Duel, DuelOutcome};
 use super::events::Event;
 use super::state::Engine;
 use crate::process::Cancelled;
-use crate::record::metric::{Metric, log_ratio};
+use crate::record::metric::{Metric, log_change};
 use crate::record::verdict::{Change, MetricChange};
 use crate::record::{Conditions, Pair, Part, Purpose, Sample, Side, Status, comparable, digest, tidy};
 use crate::runner::Access;
@@ -81,6 +81,10 @@ pub struct StepExecutor<'e, 'a> {
     pub criteria: &'e Criteria,
     /// Why each revision that failed did so, by its index.
     pub troubles: BTreeMap<usize, String>,
+    /// What duels are judged by at present.
+    metric: Metric,
+    /// The builds for which `run_on_duels` has taken a warm-up already.
+    warmed: HashSet<Binary>,
     /// A number for each distinct program.
     codes: HashMap<String, u64>,
     /// The builds whose warm-up is put off until just before their next real run.
@@ -97,6 +101,8 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             targets,
             criteria,
             troubles: BTreeMap::new(),
+            metric: criteria.metric.clone(),
+            warmed: HashSet::new(),
             codes: HashMap::new(),
             cold: HashSet::new(),
             duels_asked: HashMap::new(),
@@ -106,15 +112,48 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     }
 
     pub fn run<T>(&mut self, search: Search<T>) -> Result<T> {
-        self.run_with(search, |executor, step| match step {
-            Step::Build(binary) => executor.build(binary),
+        self.run_with(search, Self::answer)
+    }
+
+    fn answer(&mut self, step: Step) -> Result<Answer> {
+        match step {
+            Step::Build(binary) => self.build(binary),
             Step::WarmUp(binary) => {
-                executor.cold.insert(binary);
+                self.cold.insert(binary);
                 Ok(Answer::Passed)
             }
-            Step::Duel { pair, first } => executor.duel(pair, first),
-            Step::Trial(binary) => Ok(executor.trial(binary.commit)?.map_or(Answer::Stop, |run| judge(binary, &run))),
-        })
+            Step::Duel { pair, first } => self.duel(pair, first),
+            Step::Trial(binary) => Ok(self.trial(binary.commit)?.map_or(Answer::Stop, |run| judge(binary, &run))),
+        }
+    }
+
+    /// Runs a search by `metric` that first reads again the duels of earlier searches, and may have `most` in all.
+    /// It also says whether the search asked for more.
+    pub fn run_on_duels<T>(&mut self, metric: &Metric, most: usize, search: Search<T>) -> Result<(T, bool)> {
+        self.metric = metric.clone();
+        self.duels_asked.clear();
+        let earlier = std::mem::take(&mut self.finished_duels);
+        let mut wants_more = false;
+        let conclusion = self.run_with(search, |executor, step| match step {
+            Step::WarmUp(binary) if !executor.warmed.insert(binary) => Ok(Answer::Passed),
+            Step::Duel { pair, .. } if executor.finished_duels.get(&pair).map_or(0, Vec::len) >= most => {
+                wants_more = true;
+                Ok(Answer::Stop)
+            }
+            step => executor.answer(step),
+        })?;
+        for (pair, duels) in earlier {
+            let kept = self.finished_duels.entry(pair).or_default();
+            if duels.len() > kept.len() {
+                *kept = duels;
+            }
+        }
+        Ok((conclusion, wants_more))
+    }
+
+    /// The finished duels between the ends of `span`.
+    pub fn duels(&self, span: Span) -> &[Pair<Sample>] {
+        self.finished_duels.get(&span.ends()).map_or(&[], Vec::as_slice)
     }
 
     /// Runs a search whose steps the caller answers.
@@ -183,7 +222,9 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             return Ok(self.broken(binary));
         };
         let next = self.codes.len() as u64;
-        Ok(Answer::Built(*self.codes.entry(format!("{artifact} {}", target.setup.digest())).or_insert(next)))
+        // Two revisions may take different times to build the same code.
+        let code = if target.cell.plan.times_builds() { target.info().id.as_str() } else { artifact };
+        Ok(Answer::Built(*self.codes.entry(format!("{code} {}", target.setup.digest())).or_insert(next)))
     }
 
     /// Makes the next trial of a revision its first again, so that those made already are read again.
@@ -266,7 +307,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     }
 
     fn read_duel(&mut self, pair: Pair<Binary>, runs: Pair<Sample>) -> Answer {
-        let metric = &self.criteria.metric;
+        let metric = self.metric.clone();
         let mut figures = Pair::default();
         for side in Side::BOTH {
             self.engine.rely_on(&runs[side]);
@@ -279,7 +320,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             }
         }
         self.finished_duels.entry(pair).or_default().push(runs);
-        Answer::Worse(metric.sign() * log_ratio(figures.older, figures.newer))
+        Answer::Worse(metric.sign() * log_change(&metric.name, figures.older, figures.newer))
     }
 
     /// Gives a row to each end of `span` for which another revision with the same code did the running.
@@ -305,7 +346,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         };
         let figures: Vec<Pair<f64>> = duels.iter().filter_map(figures).collect();
         let median_of = |side: Side| median(&figures.iter().map(|pair| pair[side]).collect::<Vec<_>>());
-        let results: Vec<f64> = figures.iter().map(|pair| log_ratio(pair.older, pair.newer)).collect();
+        let results: Vec<f64> = figures.iter().map(|pair| log_change(metric, pair.older, pair.newer)).collect();
         let (estimate, interval) = search::interval(&results, self.criteria.min_effect.ln_1p(), 1)?;
         let change = Change::from_logs(estimate.size, [interval.low, interval.high], results.len(), 1.0);
         Some(MetricChange {

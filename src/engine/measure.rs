@@ -14,6 +14,7 @@ use super::state::Engine;
 use crate::artifact::{ArtifactRequest, BuildOutcome, ModelChoice};
 use crate::llama::flags;
 use crate::plan::USUAL_THREADS;
+use crate::record::metric::BUILD_S;
 use crate::record::{BuildMethod, Purpose, Quirk, Run, Sample, Status};
 use crate::runner::Access;
 
@@ -46,6 +47,7 @@ impl Engine<'_> {
         }
         let has_chosen_threads = cell.plan.threads.is_some()
             || self.plan.pin.is_some()
+            || flags::value_of(&cell.workload.command_line().arguments, "-t") != Some(&cell.threads.to_string())
             || flags::value_of(&cell.plan.arguments, "-t").is_some();
         if !has_chosen_threads && cell.threads < USUAL_THREADS && cell.planner.tool.is_some() {
             self.events.note(format!(
@@ -88,7 +90,9 @@ impl Engine<'_> {
     pub fn build_during(&mut self, targets: &[&Target], work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.begin()?;
         let mut keys = HashSet::new();
+        let bases: Vec<Target> = targets.iter().filter_map(|target| self.base_of(target)).collect();
         let mut unbuilt = targets.to_vec();
+        unbuilt.extend(&bases);
         unbuilt.retain(|target| {
             !target.blueprint.model.is_missing()
                 && self.builds.get(target).is_none()
@@ -170,6 +174,7 @@ impl Engine<'_> {
             }
             None => bail!("{} was to run before it was built", target.info()),
         };
+        self.make_base_logits(target)?;
         self.events.emit(Event::Running(target.info().clone()));
         let started = Instant::now();
         let measured = attempt::run(self.runner, self.events, target, &built)?;
@@ -182,7 +187,10 @@ impl Engine<'_> {
                 path.display()
             ));
         }
-        let sample = Sample { artifact: Some(built.artifact.digest.clone()), ..measured.sample };
+        let mut sample = Sample { artifact: Some(built.artifact.digest.clone()), ..measured.sample };
+        if target.cell.plan.times_builds() && sample.is_ok() && purpose != Purpose::WarmUp {
+            sample.metrics.extend(self.time_build(target)?.map(|seconds| (BUILD_S.to_owned(), seconds)));
+        }
         if sample.is_ok() && !sample.note.is_empty() {
             self.events.warn(format!("{}: {}", target.info().short(), sample.note));
         }

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod budget;
+mod build_time;
 mod builds;
 mod cell;
 mod duels;
@@ -9,6 +10,7 @@ mod events;
 mod executor;
 #[cfg(test)]
 pub mod fake;
+mod logits;
 mod measure;
 mod state;
 mod work;

@@ -26,6 +26,7 @@ const SYNONYMS: &[&[&str]] = &[
     &["-f", "--file"],
     &["-d", "--n-depth"],
     &["-m", "--model"],
+    &["-hf", "-hfr", "--hf-repo"],
 ];
 
 /// The variable that stands for each flag that llamatrack may add. A flag would override its variable.
@@ -60,6 +61,12 @@ fn is_flag(word: &str) -> bool {
 pub fn value_of<'a>(arguments: &'a [String], flag: &str) -> Option<&'a str> {
     let names = spellings(flag);
     arguments.windows(2).rev().find(|pair| names.contains(&pair[0])).map(|pair| pair[1].as_str())
+}
+
+/// The largest number in the value of `flag`, which may be a list or a range. A negative one means no limit.
+pub fn largest_count(arguments: &[String], flag: &str) -> Option<u64> {
+    let value = value_of(arguments, flag).filter(|value| !value.starts_with('-'))?;
+    value.split(|c: char| !c.is_ascii_digit()).filter_map(|count| count.parse().ok()).max()
 }
 
 /// Whether `arguments` hold `flag`, in any spelling.

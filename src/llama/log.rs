@@ -7,7 +7,7 @@ use regex::Regex;
 /// Whether the line holds a time, a seed, a build number or a request's id, and so says nothing of a commit.
 pub fn differs_between_runs(line: &str) -> bool {
     static PASSING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"time *=|tokens per second|\bbuild( =|:)|\bversion:|seed|_(ns|ts|time)":|MiB free|memory_breakdown|[ab]c[a-z]{30}"#)
+        Regex::new(r#"time *=|tokens per second|\bbuild( =|:)|\bversion:|seed|_(ns|ts|time)":|us/run|MiB free|memory_breakdown|[ab]c[a-z]{30}"#)
             .expect("a valid pattern")
     });
     PASSING.is_match(line)

@@ -5,6 +5,7 @@
 pub mod assets;
 pub mod backend;
 mod bench_columns;
+pub mod bench_labels;
 pub mod bench_output;
 mod bench_rows;
 mod build_system;
@@ -16,6 +17,7 @@ pub mod log;
 pub mod model;
 pub mod paths;
 pub mod probe;
+pub mod programs;
 #[cfg(test)]
 mod real_logs;
 pub mod recipe;

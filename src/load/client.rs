@@ -96,7 +96,9 @@ impl Endpoint {
             Route::Chat => json!({ "messages": [{ "role": "user", "content": prompt.text }] }),
             _ => json!({ "prompt": prompt.text }),
         };
-        let most = self.parameters.get("max_tokens").cloned().unwrap_or(prompt.most_tokens.into());
+        let own_limit =
+            ["n_predict", "max_tokens", "max_completion_tokens"].iter().find_map(|name| prompt.fields.get(*name));
+        let most = own_limit.or(self.parameters.get("max_tokens")).cloned().unwrap_or(prompt.most_tokens.into());
         let llama_cpp = self.is_llama_cpp || self.route == Route::Llama;
         let fields = [
             ("stream", Some(true.into())),
@@ -112,6 +114,12 @@ impl Endpoint {
             .filter_map(|(name, value)| Some((name, value?)))
             .for_each(|(name, value)| body[name] = value);
         self.parameters.iter().for_each(|(name, value)| body[name] = value.clone());
+        for (name, value) in &prompt.fields {
+            // A reply is timed as a stream, and its tokens are counted from its usage.
+            if !name.starts_with("stream") {
+                body[name] = value.clone();
+            }
+        }
         body.to_string()
     }
 

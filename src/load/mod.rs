@@ -2,6 +2,7 @@
 
 mod arrivals;
 mod client;
+pub mod conversation;
 pub mod dataset;
 pub mod llmperf;
 pub mod mlperf;
@@ -13,6 +14,6 @@ pub mod trace;
 
 pub use arrivals::{Arrival, MOST_REQUESTS, MOST_STREAMS, Schedule};
 pub use client::{Client, Endpoint, Route};
-pub use prompts::{Length, Prompts};
+pub use prompts::{Body, Length, Prompts};
 pub use reply::{Replies, Reply};
 pub use tls::choose_tls_provider;

@@ -29,12 +29,18 @@ impl Length {
     }
 }
 
+/// The fields of a request.
+pub type Body = serde_json::Map<String, serde_json::Value>;
+
+#[derive(Clone)]
 pub struct Prompt {
     pub sample: usize,
     pub text: String,
     /// Its length, as near as can be told without the server.
     pub tokens: u64,
     pub most_tokens: u64,
+    /// The user's fields, which override ours and may hold a prompt of their own.
+    pub fields: Body,
 }
 
 #[derive(Clone, Debug)]
@@ -44,6 +50,8 @@ pub struct Prompts {
     pub seed: u64,
     /// The user's texts, which are used in turn.
     pub dataset: Option<Arc<[String]>>,
+    /// The user's fields for each request, which are used in turn.
+    pub bodies: Arc<[Body]>,
     /// How many different prompts there are, if they repeat.
     pub samples: Option<usize>,
     pub tokens_per_word: f64,
@@ -54,7 +62,15 @@ impl Prompts {
     pub const SEED: u64 = 11111;
 
     pub fn new(input: Length, output: Length) -> Self {
-        Self { input, output, seed: Self::SEED, dataset: None, samples: None, tokens_per_word: 1.0 }
+        Self {
+            input,
+            output,
+            seed: Self::SEED,
+            dataset: None,
+            bodies: Arc::default(),
+            samples: None,
+            tokens_per_word: 1.0,
+        }
     }
 
     pub fn count(&self) -> Option<usize> {
@@ -67,9 +83,10 @@ impl Prompts {
         let mut random =
             fastrand::Rng::with_seed(self.seed ^ (sample as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)).fork();
         let (most_tokens, tokens) = (self.output.draw(&mut random), self.input.draw(&mut random));
+        let fields = self.bodies.get(number % self.bodies.len().max(1)).cloned().unwrap_or_default();
         if let Some(texts) = &self.dataset {
             let text = texts[sample].clone();
-            return Prompt { sample, tokens: text.split_whitespace().count() as u64, text, most_tokens };
+            return Prompt { sample, tokens: text.split_whitespace().count() as u64, text, most_tokens, fields };
         }
         let words: Vec<&str> = WORDS.split(' ').collect();
         let count = (tokens as f64 / self.tokens_per_word).round() as usize;
@@ -80,7 +97,7 @@ impl Prompts {
             text.extend([" ", words[random.usize(..words.len())]]);
         }
         text.extend(instruction.into_iter().flat_map(|words| ["\n", words]));
-        Prompt { sample, text, tokens, most_tokens }
+        Prompt { sample, text, tokens, most_tokens, fields }
     }
 
     /// Calls `count_tokens` on a text like ours, and from then on sizes prompts by its answer.

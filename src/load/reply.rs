@@ -38,6 +38,8 @@ pub struct Reply {
     pub planned_input_tokens: u64,
     pub server_input_tokens: Option<u64>,
     pub server_output_tokens: Option<u64>,
+    /// How many of the prompt's tokens llama.cpp processed, and did not find in its cache.
+    pub server_processed_tokens: Option<u64>,
     /// llama.cpp's own times for the prompt, and for each token after it.
     pub server_prompt_ms: Option<f64>,
     pub server_token_ms: Option<f64>,

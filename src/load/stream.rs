@@ -75,6 +75,7 @@ struct Usage {
 
 #[derive(Deserialize)]
 struct Timings {
+    prompt_n: Option<i64>,
     prompt_ms: Option<f64>,
     predicted_per_token_ms: Option<f64>,
 }
@@ -192,6 +193,7 @@ impl Stream {
         }
         if let Some(timings) = event.timings {
             (reply.server_prompt_ms, reply.server_token_ms) = (timings.prompt_ms, timings.predicted_per_token_ms);
+            reply.server_processed_tokens = timings.prompt_n.and_then(|count| count.try_into().ok());
         }
         if event.stop == Some(true) {
             (self.is_whole, self.is_done) = (true, true);

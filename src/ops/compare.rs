@@ -1,22 +1,29 @@
 //! `compare` and `check`: two revisions side by side, in every cell of a suite.
 
+use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::error::Error;
 use super::pair;
 use super::session::{self, Assignment, DEFAULT_MIN_EFFECT, Receipt, Session};
 use super::settings::Settings;
-use crate::engine::{Budget, Criteria, Event, Reporter, Target, Work};
+use crate::artifact::cache;
+use crate::engine::{Budget, Cell, Criteria, Event, Reporter, Target, Work};
+use crate::git;
 use crate::history::Revision;
+use crate::llama::flags;
+use crate::plan::{CellPlan, Plan, UsageError};
 use crate::process::Cancel;
 use crate::record::verdict::{Comparison, PairVerdict};
-use crate::record::{Pair, Row};
+use crate::record::{Judged, Pair, Row, Side};
 use crate::search;
 
 /// The limit for each cell where there is no budget.
 const MOST_RUNS: usize = 2000;
+/// The side that is the working tree, unless a branch or a file has this name.
+pub const WORKING_TREE: &str = "worktree";
 
 /// Asks how one revision or prebuilt program stands to another.
 #[derive(Clone, Debug)]
@@ -25,8 +32,31 @@ pub struct CompareRequest {
     pub min_effect: f64,
     /// How long it may take. Without this it stops after 2,000 runs.
     pub budget: Option<Duration>,
+    /// How the second side's settings differ from the first's.
+    pub(crate) changes: SideChanges,
     settings: Settings,
     sides: Pair<String>,
+}
+
+/// Settings that only one side of a comparison has.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SideChanges {
+    pub arguments: Vec<String>,
+    pub variables: Vec<(String, String)>,
+    pub build_options: Vec<String>,
+}
+
+impl SideChanges {
+    fn applied_to(&self, cell: &CellPlan) -> CellPlan {
+        let mut changed = cell.clone();
+        changed.arguments = match cell.run_command {
+            Some(_) => [&cell.arguments[..], &self.arguments].concat(),
+            None => flags::overridden(&cell.arguments, &self.arguments),
+        };
+        changed.variables.extend(self.variables.iter().cloned());
+        changed.build.options.extend(self.build_options.iter().cloned());
+        changed
+    }
 }
 
 /// Asks whether the working tree is worse than a baseline. It never uses a stored run.
@@ -44,33 +74,85 @@ pub struct CheckRequest {
 #[derive(Clone, Debug)]
 pub struct CompareReport {
     cells: Vec<Comparison>,
+    /// One for each cell.
+    pub(crate) details: Vec<Judged>,
     pub(crate) is_check: bool,
     pub(crate) receipt: Receipt,
 }
 
 impl CompareRequest {
-    /// Each side is a revision, or the path of a prebuilt program. Changes are those of `b` against `a`.
+    /// Each side is a revision, a pull request, `worktree`, or the path of a prebuilt program.
+    /// Changes are those of `b` against `a`.
     pub fn new(settings: Settings, a: &str, b: &str) -> Self {
         let sides = Pair { older: a.to_owned(), newer: b.to_owned() };
-        Self { min_effect: DEFAULT_MIN_EFFECT, budget: None, settings, sides }
+        Self { min_effect: DEFAULT_MIN_EFFECT, budget: None, changes: SideChanges::default(), settings, sides }
     }
 
-    fn open<'a>(&'a self, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Opened<'a>> {
+    /// The plan, with the second side's cells after the first's if they differ.
+    fn plan(&self) -> Result<Plan> {
+        let mut plan = self.settings.0.clone();
+        if self.changes == SideChanges::default() {
+            return Ok(plan);
+        }
+        for cell in &self.settings.0.cells {
+            if cell.build.command.is_some() && !self.changes.build_options.is_empty() {
+                bail!(UsageError("--b-build-option cannot reach --build-cmd\nhint: leave out one of the two".into()));
+            }
+            let changed = self.changes.applied_to(cell);
+            if changed.arguments == cell.arguments && changed.variables == cell.variables && changed.build == cell.build
+            {
+                bail!(UsageError("the first side has those settings too\nhint: give them only with --b-…".into()));
+            }
+            plan.cells.push(changed);
+        }
+        Ok(plan)
+    }
+
+    fn open<'a>(&self, plan: &'a Plan, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Opened<'a>> {
         session::check_min_effect(self.min_effect)?;
-        let (plan, texts) = (&self.settings.0, self.sides.as_ref().map(String::as_str));
+        let texts = self.sides.as_ref().map(String::as_str);
         let project = session::project(plan, events);
         let needs_repo = !project.is_path(texts.older) || !project.is_path(texts.newer);
+        if project.is_path(texts.newer) && !self.changes.build_options.is_empty() {
+            bail!(UsageError(format!("{} is built already\nhint: --b-build-option needs a revision", texts.newer)));
+        }
         let session = Session::open(plan, needs_repo, events, cancel)?;
-        let cells = session.assign(|cell| session.project.sides(texts, &cell.planner))?;
+        let unnamed =
+            Pair { older: side_with_no_ref(&session, texts.older)?, newer: side_with_no_ref(&session, texts.newer)? };
+        let mut cells = session.assign(|cell| {
+            let text_of = |side: Side| if unnamed[side].is_some() { "HEAD" } else { texts[side] };
+            let named = Pair { older: text_of(Side::Older), newer: text_of(Side::Newer) };
+            let found = session.project.sides(named, &cell.planner)?;
+            Ok(Pair {
+                older: unnamed.older.clone().unwrap_or(found.older),
+                newer: unnamed.newer.clone().unwrap_or(found.newer),
+            })
+        })?;
+        let newer_cells = cells.split_off(self.settings.0.cells.len()).into_iter().map(|each| each.cell).collect();
         events.resolved("A", &cells[0].work.older.info);
         events.resolved("B", &cells[0].work.newer.info);
-        Ok(Opened { session, cells, min_effect: self.min_effect, budget: self.budget, is_check: false })
+        Ok(Opened { session, cells, newer_cells, min_effect: self.min_effect, budget: self.budget, is_check: false })
     }
 
     /// The rows that it would fill.
     pub(crate) fn dry_run(&self, on: &dyn Fn(&Event)) -> Result<Vec<Row>> {
-        self.open(&Reporter::new(on), &Cancel::default())?.planned_rows()
+        self.open(&self.plan()?, &Reporter::new(on), &Cancel::default())?.planned_rows()
     }
+}
+
+/// The working tree or a pull request that is not merged, if `text` names one of those.
+fn side_with_no_ref(session: &Session<'_>, text: &str) -> Result<Option<Revision>> {
+    let number = git::pull_request_number(text);
+    let may_be_one = text == WORKING_TREE || number.is_some();
+    if !may_be_one || session.project.is_path(text) || session.project.commit(text).is_ok() {
+        return Ok(None);
+    }
+    let Some(number) = number else { return session.project.working_tree().map(Some) };
+    session.events.note(format!("pull request #{number} is not merged, so it is fetched into the cache"));
+    let folder = session.plan.cache_dir()?.join(cache::CLONES);
+    let fetched =
+        Plan { repo: session.project.repo()?.repo.fetch_pull_request(number, &folder)?, ..session.plan.clone() };
+    session::project(&fetched, session.events).commit("HEAD").map(Some)
 }
 
 impl CheckRequest {
@@ -86,7 +168,14 @@ impl CheckRequest {
         events.resolved("baseline", &sides.older.info);
         events.resolved("judged", &sides.newer.info);
         let cells = session.assign(|_| Ok(sides.clone()))?;
-        Ok(Opened { session, cells, min_effect: self.min_effect, budget: self.budget, is_check: true })
+        Ok(Opened {
+            session,
+            cells,
+            newer_cells: Vec::new(),
+            min_effect: self.min_effect,
+            budget: self.budget,
+            is_check: true,
+        })
     }
 
     /// The rows that it would fill.
@@ -116,7 +205,8 @@ impl CompareReport {
 ///
 /// If it is cancelled while it measures, it reports [`PairVerdict::Stopped`] with what it has seen.
 pub fn compare(request: &CompareRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Result<CompareReport, Error> {
-    request.open(&Reporter::new(on), cancel).and_then(|opened| opened.judge()).map_err(Error::of)
+    let plan = request.plan().map_err(Error::of)?;
+    request.open(&plan, &Reporter::new(on), cancel).and_then(|opened| opened.judge()).map_err(Error::of)
 }
 
 /// Judges the working tree, with its uncommitted work, at odds of 1,000 to 1 both ways.
@@ -130,6 +220,8 @@ pub fn check(request: &CheckRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Re
 struct Opened<'a> {
     session: Session<'a>,
     cells: Vec<Assignment<Pair<Revision>>>,
+    /// The second side's own cell for each of them, or none if the sides have the same settings.
+    newer_cells: Vec<Rc<Cell>>,
     min_effect: f64,
     budget: Option<Duration>,
     is_check: bool,
@@ -142,8 +234,9 @@ impl Opened<'_> {
 
     fn planned_rows(&self) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
-        for Assignment { cell, work: sides } in &self.cells {
-            let planned = pair::plan(sides.as_ref(), &Criteria::new(cell, self.min_effect, self.budget()))?;
+        for (index, Assignment { cell, work: sides }) in self.cells.iter().enumerate() {
+            let criteria = Criteria::new(cell, self.min_effect, self.budget());
+            let planned = pair::plan_with(sides.as_ref(), &criteria, self.newer_cells.get(index))?;
             rows.extend(planned.targets.iter().map(Target::empty_row));
         }
         Ok(rows)
@@ -155,14 +248,22 @@ impl Opened<'_> {
         engine.uses_stored_runs &= !self.is_check;
         let judge = if self.is_check { search::check } else { search::compare };
         let (budget, count) = (self.budget(), self.cells.len());
-        let cells = engine.carry_out(|engine| {
+        let judged = engine.carry_out(|engine| {
             let mut comparisons = Vec::new();
             for (done, Assignment { cell, work: sides }) in self.cells.iter().enumerate() {
                 let criteria = Criteria::new(cell, self.min_effect, budget.share(engine.work, count - done));
-                comparisons.push(pair::compare(engine, sides.as_ref(), &criteria, count, &judge)?);
+                let judging = pair::Judging {
+                    judge: &judge,
+                    cells: count,
+                    judges_every_test: true,
+                    better_is_news: !self.is_check,
+                    newer_cell: self.newer_cells.get(done),
+                };
+                comparisons.push(pair::compare(engine, sides.as_ref(), &criteria, judging)?);
             }
             Ok(comparisons)
         })?;
-        Ok(CompareReport { cells, is_check: self.is_check, receipt: Receipt::new(engine.work, &engine.store) })
+        let (cells, details) = judged.into_iter().unzip();
+        Ok(CompareReport { cells, details, is_check: self.is_check, receipt: Receipt::new(engine.work, &engine.store) })
     }
 }

@@ -3,6 +3,7 @@
 pub mod bisect;
 pub mod compare;
 mod error;
+mod every_test;
 pub mod import;
 mod output;
 mod pair;

@@ -1,20 +1,39 @@
 //! Judges two revisions against each other in one cell.
 
-use anyhow::{Result, bail};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
+use anyhow::{Context, Result, bail};
+
+use super::every_test::{self, BOTH, Judge, Test};
 use super::output::{self, NoOutput};
-use crate::engine::{Criteria, Engine, StepExecutor, Target};
+use crate::engine::{Cell, Criteria, Engine, StepExecutor, Target};
 use crate::history::Revision;
 use crate::plan::UsageError;
-use crate::record::metric::{FAILURE, Metric, OUTPUT, WALL_S};
+use crate::record::metric::{FAILURE, KL_DIVERGENCE, Metric, OUTPUT, WALL_S};
 use crate::record::verdict::{Comparison, Crashes, PairVerdict, Reason};
-use crate::record::{Pair, Part, Side};
-use crate::search::{PairInput, PairResult, Search, Span};
+use crate::record::{Judged, Pair, Part, Side, TestVerdict};
+use crate::search::{PairInput, PairResult};
 
-const BOTH: Span = Span { good: 0, bad: 1 };
+/// How a pair is to be judged.
+#[derive(Clone, Copy)]
+pub struct Judging<'j> {
+    pub judge: Judge<'j>,
+    /// The chance of a false alarm is shared among so many cells.
+    pub cells: usize,
+    /// All the cell's tests are judged, and not only the metric of the criteria.
+    pub judges_every_test: bool,
+    /// An improvement in one test is the verdict even if another is undecided.
+    pub better_is_news: bool,
+    /// The cell of the newer side, where that has settings of its own.
+    pub newer_cell: Option<&'j Rc<Cell>>,
+}
 
-/// Makes the search that judges a pair.
-pub type Judge<'j> = &'j dyn Fn(PairInput) -> Search<PairResult>;
+impl<'j> Judging<'j> {
+    pub fn of_one_metric(judge: Judge<'j>) -> Self {
+        Self { judge, cells: 1, judges_every_test: false, better_is_news: true, newer_cell: None }
+    }
+}
 
 /// Targets that all have one variant, as far as they allow it, and the metric that means the same at their ends.
 pub struct Bridged {
@@ -64,15 +83,23 @@ pub fn plan(sides: Pair<&Revision>, criteria: &Criteria) -> Result<Bridged> {
     )
 }
 
-/// The chance of a false alarm is shared among so many `cells`.
+/// How `sides` will be compared if the newer may have a cell of its own.
+pub fn plan_with(sides: Pair<&Revision>, criteria: &Criteria, newer_cell: Option<&Rc<Cell>>) -> Result<Bridged> {
+    let mut bridged = plan(sides, criteria)?;
+    if let Some(cell) = newer_cell {
+        cell.preferred(sides);
+        bridged.targets[1] = cell.target(sides.newer, bridged.targets[1].blueprint.variant);
+    }
+    Ok(bridged)
+}
+
 pub fn compare(
     engine: &mut Engine<'_>,
     sides: Pair<&Revision>,
     asked: &Criteria,
-    cells: usize,
-    judge: Judge<'_>,
-) -> Result<Comparison> {
-    let Bridged { targets, metric } = plan(sides, asked)?;
+    judging: Judging<'_>,
+) -> Result<(Comparison, Judged)> {
+    let Bridged { targets, metric } = plan_with(sides, asked, judging.newer_cell)?;
     engine.check(&Vec::from_iter(&targets))?;
     let criteria = Criteria { metric, ..asked.clone() };
     let mut executor = StepExecutor::new(engine, &targets, &criteria);
@@ -87,22 +114,51 @@ pub fn compare(
         crashes: Pair::default(),
         notes: Vec::new(),
     };
+    let mut judged = Judged { setups: Pair::ends_of(&targets).map(|end| end.setup.clone()), ..Judged::default() };
     if criteria.metric.name == OUTPUT {
         judge_output(&mut executor, &mut comparison)?;
-        return Ok(comparison);
+        return Ok((comparison, judged));
     }
-    judge_figures(&mut executor, &mut comparison, cells, judge)?;
+    judge_figures(&mut executor, &mut comparison, &mut judged, judging)?;
+    let mut stand_in = criteria.metric.name.as_str();
     // A fork may change a wording that no probe of its tree foresaw.
     if !executor.means_the_same(BOTH, &criteria.metric.name) {
-        comparison = compare(engine, sides, &Criteria { metric: Metric::named(WALL_S), ..criteria }, cells, judge)?;
+        stand_in = WALL_S;
+        let by_the_clock = Criteria { metric: Metric::named(WALL_S), ..criteria.clone() };
+        (comparison, judged) = compare(engine, sides, &by_the_clock, judging)?;
     }
-    if comparison.metric != asked.metric.name {
+    if stand_in != asked.metric.name {
         comparison.notes.push(format!(
-            "{} does not mean the same on both sides, so they were judged by {}",
-            asked.metric.name, comparison.metric
+            "{} does not mean the same on both sides, so they were judged by {stand_in}",
+            asked.metric.name
         ));
     }
-    Ok(comparison)
+    Ok((comparison, judged))
+}
+
+/// The metrics that a search between `sides` is to judge, and the names of those that are rows.
+pub fn tests_between(
+    engine: &mut Engine<'_>,
+    sides: Pair<&Revision>,
+    criteria: &Criteria,
+) -> Result<(Vec<Metric>, BTreeMap<String, String>)> {
+    let cell = &criteria.cell;
+    let named = (cell.named_metrics(), BTreeMap::new());
+    if !cell.may_have_several_tests() {
+        return Ok(named);
+    }
+    let Ok(Bridged { targets, .. }) = plan(sides, criteria) else {
+        engine.events.note(format!("the ends cannot be run alike, so only {} is judged", cell.metric.name));
+        return Ok(named);
+    };
+    engine.check(&Vec::from_iter(&targets))?;
+    let input = PairInput { min_effect: criteria.min_effect.ln_1p(), cells: 1, seed: engine.seed(&targets) };
+    let mut executor = StepExecutor::new(engine, &targets, criteria);
+    let mut notes = Vec::new();
+    let metrics = every_test::metrics_to_judge(&mut executor, input, &mut notes)?;
+    let labels = executor.duels(BOTH).first().map(|runs| runs.older.labels.clone()).unwrap_or_default();
+    notes.iter().for_each(|note| engine.events.note(note));
+    Ok((metrics, labels))
 }
 
 fn index_of(side: Side) -> usize {
@@ -112,14 +168,22 @@ fn index_of(side: Side) -> usize {
 fn judge_figures(
     executor: &mut StepExecutor<'_, '_>,
     comparison: &mut Comparison,
-    cells: usize,
-    judge: Judge<'_>,
+    judged: &mut Judged,
+    judging: Judging<'_>,
 ) -> Result<()> {
+    let criteria = executor.criteria;
     let seed = executor.engine.seed(executor.targets);
-    let input = PairInput { min_effect: executor.criteria.min_effect.ln_1p(), cells, seed };
-    let PairResult { verdict, runs } = executor.run(judge(input))?;
-    comparison.verdict = verdict;
+    let input = PairInput { min_effect: criteria.min_effect.ln_1p(), cells: judging.cells, seed };
+    let mut metrics = vec![criteria.metric.clone()];
+    if judging.judges_every_test {
+        metrics = every_test::metrics_to_judge(executor, input, &mut comparison.notes)?;
+    }
+    let tests = every_test::judge(executor, &metrics, input, judging.judge, judging.better_is_news)?;
     comparison.differences = executor.differences(BOTH);
+    let gravest = every_test::gravest(&tests, comparison, judging.better_is_news).context("no metric was judged")?;
+    let PairResult { verdict, runs } = gravest.result;
+    comparison.metric = gravest.metric.name.clone();
+    comparison.verdict = verdict;
     comparison.crashes = runs.map(|tally| Crashes { crashes: tally.failures, runs: tally.runs });
     comparison.why = match verdict {
         PairVerdict::Stopped => Some(executor.engine.stop().why.into()),
@@ -138,6 +202,27 @@ fn judge_figures(
                 executor.trouble(index_of(side))
             ));
         }
+    }
+    for Test { metric, result } in &tests {
+        let is_higher_better = metric.higher_is_better;
+        judged.tests.push(TestVerdict { metric: metric.name.clone(), is_higher_better, verdict: result.verdict });
+    }
+    if let Some(runs) = executor.duels(BOTH).first() {
+        judged.labels = runs.older.labels.clone();
+        judged.devices = runs.as_ref().map(|run| run.device.clone());
+        let moves = every_test::other_moves(&tests, comparison, &runs.older);
+        comparison.notes.extend(moves);
+    }
+    if let Pair { older: Some(older), newer: Some(newer) } = &judged.devices
+        && !older.is_like(newer)
+    {
+        comparison.notes.push(format!("the first side ran on {older}, and the second on {newer}"));
+    }
+    if tests.iter().any(|test| test.metric.name == KL_DIVERGENCE) {
+        comparison.notes.push(format!("a rise of 0.01 in {KL_DIVERGENCE} counts as 1%"));
+    }
+    if verdict == PairVerdict::NoChange {
+        comparison.notes.extend(criteria.cell.note_on_length());
     }
     Ok(())
 }

@@ -92,9 +92,12 @@ impl Settings {
         }))
     }
 
-    /// Names the metric to judge by, as `--metric` does.
+    /// Names a metric to judge by, as `--metric` does. Each call adds one.
     pub fn metric(self, name: &str) -> Self {
-        self.in_each_cell(|cell| cell.metric = Some(name.to_owned()))
+        self.in_each_cell(|cell| match cell.metric {
+            Some(_) => cell.further_metrics.push(name.to_owned()),
+            None => cell.metric = Some(name.to_owned()),
+        })
     }
 
     /// Takes the metric for a rate or a score, as `--higher-is-better` does.

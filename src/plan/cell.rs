@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::pattern::Pattern;
+use super::requests::OwnRequests;
 use super::traffic::Traffic;
 use crate::llama::BuildSystem;
 use crate::llama::backend::Backend;
 use crate::llama::model::Shape;
-use crate::record::metric::OUTPUT;
+use crate::record::metric::{BUILD_S, OUTPUT};
 use crate::sensors::Sensors;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -27,15 +28,26 @@ pub struct CellPlan {
     pub run_command: Option<String>,
     /// What the user gave after `--`.
     pub arguments: Vec<String>,
+    /// The workload's own arguments come before them.
+    pub has_default_arguments: bool,
+    /// A shell command that runs before each run, and is not timed.
+    pub prepare: Option<String>,
+    /// Words that stand in front of the program.
+    pub wrap: Vec<String>,
+    /// What the user should know of how the settings were read.
+    pub warnings: Vec<String>,
     /// `None` leaves the number to the machine's size.
     pub threads: Option<usize>,
     pub variables: BTreeMap<String, String>,
     pub timeout: Duration,
     pub traffic: Traffic,
+    pub requests: OwnRequests,
     pub sensors: Sensors,
     pub patterns: Vec<Pattern>,
-    /// The name of the metric to judge by, or `None` for the workload's usual one.
+    /// The name of the metric to judge by, or `None` for all the workload's tests.
     pub metric: Option<String>,
+    /// The metrics that are judged besides it.
+    pub further_metrics: Vec<String>,
     pub higher_is_better: bool,
     pub models: Vec<PathBuf>,
     pub synth: Option<Shape>,
@@ -59,13 +71,19 @@ impl Default for CellPlan {
             kind: None,
             run_command: None,
             arguments: Vec::new(),
+            has_default_arguments: true,
+            prepare: None,
+            wrap: Vec::new(),
+            warnings: Vec::new(),
             threads: None,
             variables: BTreeMap::new(),
             timeout: DEFAULT_TIMEOUT,
             traffic: Traffic::DEFAULT,
+            requests: OwnRequests::default(),
             sensors: Sensors::default(),
             patterns: Vec::new(),
             metric: None,
+            further_metrics: Vec::new(),
             higher_is_better: false,
             models: Vec::new(),
             synth: None,
@@ -78,6 +96,12 @@ impl CellPlan {
     /// Whether the user builds or runs in their own way, so that the project may be anything.
     pub fn is_custom(&self) -> bool {
         self.build.command.is_some() || self.run_command.is_some()
+    }
+
+    /// Whether each run has a build of its own, which is timed.
+    pub fn times_builds(&self) -> bool {
+        let is_users_own = self.patterns.iter().any(|pattern| pattern.metric.name == BUILD_S);
+        !is_users_own && self.metric.iter().chain(&self.further_metrics).any(|name| name == BUILD_S)
     }
 
     /// Whether each run's text is stored, for which sampling must be greedy.

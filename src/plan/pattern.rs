@@ -1,5 +1,6 @@
 //! The user's own metrics, read from a run's output or from a file that it writes.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -9,16 +10,20 @@ use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use crate::files::read_file;
-use crate::record::metric::{Metric, TEXT_COLUMNS};
-use crate::record::{clipped, without_nan};
+use crate::record::metric::{self, Metric, TEXT_COLUMNS};
+use crate::record::{clipped, number, without_nan};
 use crate::stats::{mean, median};
 
 const MOST_FILE_MIB: u64 = 256;
+const MOST_ROWS: usize = 2000;
+const LONGEST_ROW_NAME: usize = 200;
 
 /// What a pattern read from one run.
 #[derive(Debug, PartialEq)]
 pub struct Figure {
     pub value: f64,
+    /// The figure of each row that the pattern names, by the row's name.
+    pub rows: BTreeMap<String, f64>,
     /// Set if a match was no number.
     pub warning: Option<String>,
 }
@@ -37,7 +42,7 @@ pub enum Aggregate {
 /// How a figure is found in a text.
 #[derive(Clone, Debug)]
 enum Finder {
-    /// The figure is group 1.
+    /// The figure is the group `value`, or else group 1. A group `name` names its row.
     Regex(Regex),
     /// A key, or a path such as `timings.0.step`.
     Json(String),
@@ -91,6 +96,10 @@ impl Pattern {
         if regex.captures_len() < 2 {
             return Err(r"the pattern needs a group around the number, such as (\S+)".into());
         }
+        let has_group = |wanted: &str| regex.capture_names().flatten().any(|group| group == wanted);
+        if has_group("name") && !has_group("value") {
+            return Err(r"beside the group `name`, the pattern needs a group `value`, such as (?<value>\S+)".into());
+        }
         Self::new(name, Finder::Regex(regex))
     }
 
@@ -108,34 +117,23 @@ impl Pattern {
         Ok(Self { metric, finder, file: None, aggregate: Aggregate::Mean, skip: 0 })
     }
 
-    /// When its file was written, if there is one.
-    pub fn written(&self, dir: &Path) -> Option<SystemTime> {
-        dir.join(self.file.as_ref()?).metadata().ok()?.modified().ok()
+    /// Whether it gives a metric for each name that it finds.
+    pub fn has_rows(&self) -> bool {
+        matches!(&self.finder, Finder::Regex(regex) if regex.capture_names().flatten().any(|group| group == "name"))
     }
 
-    /// The error says why there is no figure.
-    fn figure(&self, text: &str) -> Result<Figure, String> {
-        let (mut values, mut rejected) = (Vec::new(), None);
-        let mut take = |found: &str| match found.trim().parse::<f64>().ok().filter(|value| value.is_finite()) {
-            Some(value) => values.push(value),
-            None => rejected = Some(clipped(found, 40)),
-        };
-        let name = match &self.finder {
-            Finder::Regex(regex) => {
-                regex.captures_iter(text).filter_map(|groups| groups.get(1)).for_each(|found| take(found.as_str()));
-                format!("--regex {}", self.metric.name)
-            }
-            Finder::Json(key) => {
-                let pointer = format!("/{}", key.replace('~', "~0").replace('/', "~1").replace('.', "/"));
-                for object in objects(&without_nan(text)) {
-                    let found = object.get(key).or(object.pointer(&pointer));
-                    let items = found
-                        .map_or(&[][..], |found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice));
-                    items.iter().for_each(|item| take(&item.as_str().map_or(item.to_string(), String::from)));
-                }
-                format!("the key `{key}` of {}", self.metric.name)
-            }
-        };
+    /// The metric `name`, if it could be that of one of its rows.
+    pub fn row_metric(&self, name: &str) -> Option<Metric> {
+        let is_row = self.has_rows() && name.ends_with(&format!("_{}", self.metric.name));
+        is_row.then(|| Metric { name: name.to_owned(), ..self.metric.clone() })
+    }
+
+    /// The name of the metric for a row that it has found.
+    pub fn name_for_row(&self, row: &str) -> String {
+        metric::of_row(row, &self.metric.name)
+    }
+
+    fn aggregated(&self, values: &[f64]) -> Option<f64> {
         let kept = values.get(self.skip..).unwrap_or_default();
         let figure = match self.aggregate {
             Aggregate::Mean => mean(kept),
@@ -145,13 +143,63 @@ impl Pattern {
             Aggregate::Last => kept.last().copied(),
             Aggregate::Sum => kept.iter().copied().reduce(|sum, value| sum + value),
         };
+        figure.filter(|figure| figure.is_finite())
+    }
+
+    /// When its file was written, if there is one.
+    pub fn written(&self, dir: &Path) -> Option<SystemTime> {
+        dir.join(self.file.as_ref()?).metadata().ok()?.modified().ok()
+    }
+
+    /// The error says why there is no figure.
+    fn figure(&self, text: &str) -> Result<Figure, String> {
+        let (mut values, mut rejected) = (Vec::new(), None);
+        let mut rows: BTreeMap<String, Vec<f64>> = BTreeMap::new();
+        let mut take = |found: &str, row: Option<&str>| match number_in(found.trim()) {
+            Some(value) => {
+                values.push(value);
+                if let Some(row) = row {
+                    rows.entry(clipped(row.trim(), LONGEST_ROW_NAME)).or_default().push(value);
+                }
+            }
+            None => rejected = Some(clipped(found, 40)),
+        };
+        let name = match &self.finder {
+            Finder::Regex(regex) => {
+                for groups in regex.captures_iter(text) {
+                    let found =
+                        if self.has_rows() { groups.name("value") } else { groups.name("value").or(groups.get(1)) };
+                    if let Some(found) = found {
+                        take(found.as_str(), groups.name("name").map(|row| row.as_str()));
+                    }
+                }
+                format!("--regex {}", self.metric.name)
+            }
+            Finder::Json(key) => {
+                let pointer = format!("/{}", key.replace('~', "~0").replace('/', "~1").replace('.', "/"));
+                for object in objects(&without_nan(text)) {
+                    let found = object.get(key).or(object.pointer(&pointer));
+                    let items = found
+                        .map_or(&[][..], |found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice));
+                    items.iter().for_each(|item| take(&item.as_str().map_or(item.to_string(), String::from), None));
+                }
+                format!("the key `{key}` of {}", self.metric.name)
+            }
+        };
+        if rows.len() > MOST_ROWS {
+            return Err(format!("{name} found more than {MOST_ROWS} names"));
+        }
         let warning = rejected.as_ref().map(|text| format!("{name} also caught {text:?}, which is left out"));
-        if let Some(value) = figure.filter(|figure| figure.is_finite()) {
-            return Ok(Figure { value, warning });
+        if let Some(value) = self.aggregated(&values) {
+            let rows = rows.into_iter().filter_map(|(row, values)| Some((row, self.aggregated(&values)?))).collect();
+            return Ok(Figure { value, rows, warning });
         }
         Err(match rejected {
-            _ if kept.is_empty() && !values.is_empty() => {
+            _ if values.len() <= self.skip && !values.is_empty() => {
                 format!("{name} has no match after the {} that are skipped", self.skip)
+            }
+            Some(text) if text.contains(',') && number::with_decimals(&text).is_some() => {
+                format!("{name} caught {text:?}, whose comma may mark thousands or decimals; set LC_ALL=C with --env")
             }
             Some(text) => format!("{name} caught {text:?}, which is no number"),
             None => format!("{name} matched nothing"),
@@ -169,6 +217,15 @@ impl Pattern {
             .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
         let end = || clipped(text.trim_end().lines().last().unwrap_or_default(), 160);
         self.figure(&text).map_err(|why| format!("{why} in {}, which ends with: {}", file.display(), end()))
+    }
+}
+
+/// A plain number, or one whose marks show which is the decimal one, as in `12,5` and `1,234.5` but not `1,234`.
+fn number_in(text: &str) -> Option<f64> {
+    match text.parse::<f64>() {
+        Ok(value) => value.is_finite().then_some(value),
+        Err(_) if text.contains(char::is_whitespace) => None,
+        Err(_) => number::parse(text, number::decimal_mark(text)?),
     }
 }
 
@@ -204,6 +261,13 @@ mod tests {
     }
 
     #[test]
+    fn a_decimal_comma_is_read_unless_it_could_mark_thousands() {
+        let figure = |text: &str| Pattern::regex("t", r"(\S+) t/s").unwrap().figure(text).map(|figure| figure.value);
+        assert_eq!((figure("12,5 t/s"), figure("1,234.5 t/s")), (Ok(12.5), Ok(1234.5)));
+        assert!(figure("1,234 t/s").unwrap_err().contains("thousands or decimals"));
+    }
+
+    #[test]
     fn a_json_key_is_found_in_a_document_in_lines_and_in_a_log() {
         for text in [
             "{\n \"time\": {\"step\": [1, 3]}\n}",
@@ -212,7 +276,7 @@ mod tests {
         ] {
             assert_eq!(
                 Pattern::json("t", "time.step").unwrap().figure(text),
-                Ok(Figure { value: 2.0, warning: None }),
+                Ok(Figure { value: 2.0, rows: BTreeMap::new(), warning: None }),
                 "{text}"
             );
         }

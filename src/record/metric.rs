@@ -28,6 +28,16 @@ pub const DEVICE_MEM_PERCENT: &str = "device_mem_percent";
 pub const POWER_W: &str = "power_w";
 pub const ENERGY_J: &str = "energy_j";
 pub const ENERGY_J_PER_TOKEN: &str = "energy_j_per_token";
+pub const PERPLEXITY: &str = "perplexity";
+pub const KL_DIVERGENCE: &str = "kl_divergence";
+/// The wall time of a build with no cache.
+pub const BUILD_S: &str = "build_s";
+/// The program's file, with llama.cpp's own libraries.
+pub const BINARY_KB: &str = "binary_kb";
+/// The prompt tokens that a server processes in a later turn of a conversation.
+pub const TURN_TOKENS: &str = "turn_prompt_tokens";
+/// Those of them that it had processed in the turn before.
+pub const REPROCESSED_TOKENS: &str = "reprocessed_tokens";
 /// A metric of this name tells how many tokens the user's own command made.
 pub const TOKENS: &str = "tokens";
 /// Not a figure: asks `bisect` for the first commit that fails.
@@ -53,9 +63,10 @@ pub const OF_SENSORS: [&str; 5] = [DEVICE_MEM_MB, DEVICE_MEM_PERCENT, POWER_W, E
 /// The built-in metrics that say most, in that order.
 pub const HEADLINES: [&str; 5] = [TPOT_MS, TTFT_MS, TOKEN_MS, PROMPT_TOKEN_MS, PEAK_RSS_KB];
 /// The units that the ends of names stand for.
-const UNITS: [(&str, &str); 9] = [
+const UNITS: [(&str, &str); 10] = [
     ("tokens_per_s", "tokens/s"),
     ("_ms", "ms"),
+    ("_us", "µs"),
     ("_s", "s"),
     ("_kb", "KiB"),
     ("_mb", "MiB"),
@@ -120,6 +131,30 @@ pub fn log_ratio(older: f64, newer: f64) -> f64 {
     newer.max(floor).ln() - older.max(floor).ln()
 }
 
+/// How far `metric` has moved, as a logarithm. A KL divergence is a logarithm already, and starts from 0:
+/// a rise of 0.01 counts as 1%, which is what it is expected to add to the perplexity.
+pub fn log_change(metric: &str, older: f64, newer: f64) -> f64 {
+    if metric == KL_DIVERGENCE { newer - older } else { log_ratio(older, newer) }
+}
+
+/// The name of the metric `unit` for a row of a program's output. It is one word in a shell and in a CSV file.
+pub fn of_row(row: &str, unit: &str) -> String {
+    let is_separator = |c: char| !c.is_alphanumeric() && !"_.".contains(c);
+    let words: Vec<&str> = row.split(is_separator).filter(|word| !word.is_empty()).collect();
+    format!("{}_{unit}", words.join("_"))
+}
+
+/// The name of the time per token that says the same as the rate `name`.
+pub fn time_for_rate(name: &str) -> Option<String> {
+    Some(format!("{}{TOKEN_MS}", name.strip_suffix(TOKENS_PER_S)?))
+}
+
+/// Whether `name` is a time or a rate that must move when prompts or generation do.
+pub fn follows_speed(name: &str) -> bool {
+    let is_time = ["_ms", "_us", "_s"].iter().any(|unit| name.ends_with(unit));
+    is_time && ![LOAD_MS, SAMPLE_MS, BUILD_S].contains(&name)
+}
+
 /// A way in which an old timing line means something other than it does today.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -146,6 +181,7 @@ impl Quirk {
 pub fn by_importance(metric: &str) -> (usize, &str) {
     let is_built_in =
         [&OF_TIMING_LINES[..], &OF_ANY_PROCESS, &OF_LOAD, &OF_SENSORS].iter().any(|names| names.contains(&metric))
+            || metric == BINARY_KB
             || metric.ends_with("_mem_mb")
             || metric.ends_with("tokens_per_s");
     let rank = HEADLINES.iter().position(|headline| *headline == metric).unwrap_or(HEADLINES.len());

@@ -1,5 +1,6 @@
 //! One attempt to build and run, with all that produced it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -124,6 +125,9 @@ pub struct Sample {
     /// The text that it made, for `--metric output`; of a long one, its start and a digest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
+    /// What people call each metric that is a row of the program's output, such as `tg128 fa=1`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     /// Where the model was computed, if its log showed that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub device: Option<DeviceUse>,
@@ -149,6 +153,7 @@ impl Sample {
             same_as: None,
             imported: None,
             output: None,
+            labels: BTreeMap::new(),
             device: None,
             rss_trace: Vec::new(),
         }

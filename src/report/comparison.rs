@@ -3,15 +3,20 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::layout::columns;
+use super::layout::{columns, figure};
 use super::markdown;
+use super::pull_request::{self, verdict_word};
 use super::verdict::{difference_cells, differences_json, size};
-use crate::record::metric::OUTPUT;
+use crate::record::metric::{self, Metric, OUTPUT, TOKEN_MS};
 use crate::record::verdict::{Comparison, PairVerdict};
-use crate::record::{Pair, RevisionInfo, Side, tidy};
+use crate::record::{Judged, Pair, RevisionInfo, Side, TestVerdict, tidy};
 
 pub struct Summary<'a> {
     all: &'a [Comparison],
+    /// One for each of `all`.
+    details: &'a [Judged],
+    /// What the user calls the two sides.
+    given_names: Pair<String>,
     /// The cell whose verdict is the suite's.
     pub gravest: &'a Comparison,
     /// `check` asks only whether the newer side is worse.
@@ -19,12 +24,72 @@ pub struct Summary<'a> {
 }
 
 impl<'a> Summary<'a> {
-    pub fn new(all: &'a [Comparison], is_check: bool) -> Result<Self> {
-        Ok(Self { all, gravest: Comparison::gravest(all, !is_check).context("nothing was compared")?, is_check })
+    pub fn new(
+        all: &'a [Comparison],
+        details: &'a [Judged],
+        given_names: Pair<String>,
+        is_check: bool,
+    ) -> Result<Self> {
+        let gravest = Comparison::gravest(all, !is_check).context("nothing was compared")?;
+        Ok(Self { all, details, given_names, gravest, is_check })
     }
 
+    /// The revisions' own names, unless only settings tell the sides apart.
     fn names(&self) -> Pair<&str> {
-        self.gravest.sides.as_ref().map(RevisionInfo::short)
+        let names = self.gravest.sides.as_ref().map(RevisionInfo::short);
+        if names.older == names.newer { self.given_names.as_ref().map(String::as_str) } else { names }
+    }
+
+    fn details_of(&self, comparison: &Comparison) -> &Judged {
+        &self.details[self.all.iter().position(|each| std::ptr::eq(each, comparison)).unwrap_or_default()]
+    }
+
+    /// A metric's name, after its row's if it has one.
+    fn shown(&self, comparison: &Comparison, metric: &str) -> String {
+        match self.details_of(comparison).labels.get(metric) {
+            Some(label) if metric.ends_with(TOKEN_MS) => format!("{label}, ms per token"),
+            Some(label) => format!("{label}, {}", Metric::named(metric).unit),
+            None => metric.to_owned(),
+        }
+    }
+
+    /// A line for each test that moved, besides the one in the headline.
+    fn other_tests(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (comparison, judged) in self.all.iter().zip(self.details) {
+            for test in &judged.tests {
+                let has_moved = matches!(test.verdict, PairVerdict::Worse | PairVerdict::Better);
+                let difference = comparison.differences.iter().find(|each| each.metric == test.metric);
+                if let Some(change) = difference.and_then(|difference| difference.change)
+                    && has_moved
+                    && test.metric != comparison.metric
+                {
+                    let (word, name) = (verdict_word(test.verdict), self.shown(comparison, &test.metric));
+                    let place = if self.all.len() > 1 { format!(" in {}", comparison.workload) } else { String::new() };
+                    lines.push(format!("also {word}{place}: {name} {}", size(change)));
+                }
+            }
+        }
+        lines
+    }
+
+    /// All the metrics of one cell. A row of the program's output is shown once, by its settings.
+    fn metric_rows(&self, comparison: &Comparison) -> Vec<Vec<String>> {
+        let judged = self.details_of(comparison);
+        let mut differences = comparison.differences.clone();
+        differences
+            .retain(|each| metric::time_for_rate(&each.metric).is_none_or(|time| !judged.labels.contains_key(&time)));
+        differences.sort_by_key(|each| !judged.tests.iter().any(|test| test.metric == each.metric));
+        let mut rows = difference_cells(self.names(), &differences);
+        for (row, difference) in rows.iter_mut().skip(1).zip(&differences) {
+            row[0] = self.shown(comparison, &difference.metric);
+            let Pair { older, newer } = difference.medians;
+            if difference.metric.ends_with(TOKEN_MS) && older > 0.0 && newer > 0.0 {
+                let with_rate = |time: f64| format!("{} ({} t/s)", figure(time), figure(1000.0 / time));
+                (row[1], row[2]) = (with_rate(older), with_rate(newer));
+            }
+        }
+        rows
     }
 
     fn word(&self, verdict: PairVerdict) -> &'static str {
@@ -41,12 +106,15 @@ impl<'a> Summary<'a> {
 
     fn headline(&self) -> String {
         let (comparison, Pair { older: a, newer: b }) = (self.gravest, self.names());
-        let measured =
-            comparison.change().map(|change| format!(": {} {}", comparison.metric, size(change))).unwrap_or_default();
+        let metric = self.shown(comparison, &comparison.metric);
+        let measured = comparison.change().map(|change| format!(": {metric} {}", size(change))).unwrap_or_default();
         let limit = tidy(100.0 * comparison.min_effect);
         let place = if self.all.len() > 1 { format!(" in {}", comparison.workload) } else { String::new() };
-        let anywhere =
-            if self.all.len() > 1 { format!(" in any of {} cells", self.all.len()) } else { measured.clone() };
+        let anywhere = match (self.all.len(), self.details_of(comparison).tests.len()) {
+            (1, ..=1) => measured.clone(),
+            (1, tests) => format!(" in any of {tests} tests{measured}"),
+            (cells, _) => format!(" in any of {cells} cells"),
+        };
         match comparison.verdict {
             PairVerdict::Worse if comparison.metric == OUTPUT => {
                 format!("the output of {b} differs from that of {a}{place}")
@@ -76,11 +144,7 @@ impl<'a> Summary<'a> {
     /// For one cell, all its metrics. For a suite, each cell's own.
     fn table(&self) -> Vec<Vec<String>> {
         if let [only] = self.all {
-            return if only.differences.is_empty() {
-                Vec::new()
-            } else {
-                difference_cells(self.names(), &only.differences)
-            };
+            return if only.differences.is_empty() { Vec::new() } else { self.metric_rows(only) };
         }
         let line = |first: &str, middle: Vec<String>, last: &str| {
             [vec![first.to_owned()], middle, vec![last.to_owned()]].concat()
@@ -90,6 +154,7 @@ impl<'a> Summary<'a> {
                 Vec::from_iter(each.differences.iter().find(|difference| difference.metric == each.metric).cloned());
             let mut cells =
                 difference_cells(self.names(), &own).into_iter().nth(1).unwrap_or(vec![each.metric.clone()]);
+            cells[0] = self.shown(each, &each.metric);
             cells.resize(5, String::new());
             let word = match each.verdict {
                 verdict if verdict.is_worse() => "worse",
@@ -108,7 +173,13 @@ impl<'a> Summary<'a> {
         let is_undecided = self.is_check && self.gravest.verdict.is_undecided() && self.gravest.change().is_some();
         let standard =
             is_undecided.then_some("check decides at odds of 1,000 to 1, which takes more runs than a 95% interval");
-        self.gravest.notes.iter().map(String::as_str).chain(standard).map(|note| format!("note: {note}"))
+        let mut notes = self.gravest.notes.clone();
+        for other in self.all.iter().filter(|each| !std::ptr::eq(*each, self.gravest)) {
+            let news = other.notes.iter().filter(|note| !self.gravest.notes.contains(note));
+            notes.extend(news.map(|note| format!("in {}: {note}", other.workload)));
+        }
+        notes.extend(standard.map(String::from));
+        self.other_tests().into_iter().chain(notes.into_iter().map(|note| format!("note: {note}")))
     }
 
     pub fn text(&self) -> String {
@@ -123,12 +194,27 @@ impl<'a> Summary<'a> {
         [title].into_iter().chain(prose).chain([markdown::table(self.table())]).collect::<Vec<_>>().join("\n\n")
     }
 
+    /// The verdict, a table of speed-ups, the hardware, and the `command` that repeats it.
+    pub fn for_pull_request(&self, command: &str) -> String {
+        let names = self.given_names.as_ref().map(String::as_str);
+        let mut parts = vec![pull_request::table(names, self.all, self.details)];
+        parts.extend([self.headline()].into_iter().chain(self.notes()).map(|line| markdown::text(&line)));
+        parts.push(pull_request::circumstances(names, self.all, self.details, command));
+        parts.retain(|part| !part.is_empty());
+        parts.join("\n\n")
+    }
+
     pub fn json(&self) -> Value {
         let cell = |comparison: &Comparison| {
             let direction = match comparison.verdict {
                 verdict if verdict.is_worse() => Some("regression"),
                 verdict if verdict.is_better() => Some("improvement"),
                 _ => None,
+            };
+            let judged = self.details_of(comparison);
+            let test = |test: &TestVerdict| {
+                let verdict = verdict_word(test.verdict).replace(' ', "-");
+                json!({ "metric": test.metric, "label": judged.label(&test.metric), "verdict": verdict })
             };
             json!({
                 "verdict": self.word(comparison.verdict),
@@ -145,6 +231,8 @@ impl<'a> Summary<'a> {
                 "crashes": { "a": comparison.crashes.older, "b": comparison.crashes.newer },
                 "metrics": differences_json(&comparison.differences),
                 "notes": comparison.notes,
+                "tests": judged.tests.iter().map(test).collect::<Vec<_>>(),
+                "devices": { "a": judged.devices.older, "b": judged.devices.newer },
             })
         };
         let mut json = cell(self.gravest);

@@ -8,6 +8,7 @@ mod layout;
 pub mod markdown;
 pub mod pivot;
 mod privacy;
+mod pull_request;
 pub mod sweep;
 pub mod trends;
 pub mod verdict;

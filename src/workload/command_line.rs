@@ -16,7 +16,7 @@ use crate::process::{Job, platform};
 use crate::record::Container;
 use crate::runner::Staged;
 
-const MODEL_VARIABLE: &str = "LLAMATRACK_MODEL";
+pub const MODEL_VARIABLE: &str = "LLAMATRACK_MODEL";
 const HELP_TIMEOUT: Duration = Duration::from_secs(60);
 /// Names the folder in which today's programs look for `llama.cpp/config.ini`.
 const CONFIG_VARIABLE: &str = if cfg!(windows) { "APPDATA" } else { "XDG_CONFIG_HOME" };
@@ -27,6 +27,7 @@ pub struct CommandLine {
     pub arguments: Vec<String>,
     /// What the user should know of settings that do not reach the program.
     pub warnings: Vec<String>,
+    takes_model: bool,
     /// The arguments that the user chose.
     own_arguments: Vec<String>,
     variables: BTreeMap<String, String>,
@@ -48,9 +49,18 @@ impl CommandLine {
             names.find_map(|(_, name)| plan.variables.get(*name))
         };
         let threads = threads.to_string();
-        let mut fixed = vec![("-t", threads.as_str())];
-        fixed.extend(defaults);
-        fixed.extend(plan.build.backend.map(|backend| ("-ngl", backend.layers())));
+        let mut fixed = Vec::new();
+        if plan.has_default_arguments || plan.threads.is_some() {
+            fixed.push(("-t", threads.as_str()));
+        }
+        if plan.has_default_arguments {
+            fixed.extend(defaults);
+        }
+        if let Some(backend) = plan.build.backend
+            && (plan.has_default_arguments || !backend.is_device())
+        {
+            fixed.push(("-ngl", backend.layers()));
+        }
 
         let mut arguments = Vec::new();
         for (flag, value) in fixed {
@@ -63,7 +73,12 @@ impl CommandLine {
         }
         let needs: Vec<String> = needs.iter().map(ToString::to_string).collect();
         let arguments = flags::overridden(&flags::overridden(&arguments, &needs), &plan.arguments);
-        Self { warnings: lost_settings(plan, &arguments), ..Self::new(Start::Tool(tool), arguments, plan) }
+        Self::new(Start::Tool(tool), arguments, plan)
+    }
+
+    /// `tool` with exactly these arguments, for a program that takes none of the usual ones.
+    pub fn without_model(tool: Tool, plan: &CellPlan, arguments: Vec<String>) -> Self {
+        Self { takes_model: false, ..Self::new(Start::Tool(tool), arguments, plan) }
     }
 
     pub fn of_script(script: &str, plan: &CellPlan) -> Self {
@@ -71,10 +86,15 @@ impl CommandLine {
     }
 
     fn new(start: Start, arguments: Vec<String>, plan: &CellPlan) -> Self {
+        let mut warnings = plan.warnings.clone();
+        if matches!(start, Start::Tool(_)) {
+            warnings.extend(lost_settings(plan, &arguments));
+        }
         Self {
             start,
             arguments,
-            warnings: Vec::new(),
+            warnings,
+            takes_model: true,
             own_arguments: plan.arguments.clone(),
             variables: plan.variables.clone(),
             backend: plan.build.backend,
@@ -97,7 +117,11 @@ impl CommandLine {
     }
 
     pub fn needs_model(&self) -> bool {
-        self.script().is_none_or(|script| script.contains(MODEL_VARIABLE))
+        match self.script() {
+            Some(script) => script.contains(MODEL_VARIABLE),
+            // With `-hf` the program fetches its own.
+            None => self.takes_model && !flags::is_given(&self.arguments, "-hf"),
+        }
     }
 
     /// The job that asks the program which flags it takes, if the arguments may need respelling.
@@ -105,7 +129,7 @@ impl CommandLine {
         let has_own_flags = !self.own_arguments.is_empty() || self.backend.is_some();
         // Before GGUF the fixed arguments had one spelling.
         let may_vary = era.container.is_some_and(|container| container.is_gguf() || has_own_flags);
-        if self.tool().is_none() || !may_vary {
+        if self.tool().is_none() || !self.takes_model || !may_vary {
             return Ok(None);
         }
         let mut job = program_job(staged, self.timeout.min(HELP_TIMEOUT))?;
@@ -134,7 +158,9 @@ impl CommandLine {
 
     fn tool_job(&self, tool: Tool, staged: &Staged, era: &Era, help: Option<&Help>) -> Result<Job> {
         let mut job = program_job(staged, self.timeout)?;
-        if let Some(model) = &staged.model {
+        if let Some(model) = &staged.model
+            && self.takes_model
+        {
             job.command.extend(["-m".into(), model.into()]);
             job.command.extend(era.arguments_for(model).iter().map(Into::into));
         }

@@ -1,13 +1,13 @@
 //! llama.cpp's text generator: `main`, `llama-cli` or `llama-completion`.
 
 use super::command_line::CommandLine;
-use super::interface::{Kind, Reading, Workload};
+use super::interface::{Kind, LONG_CONTEXT, Reading, Workload};
 use super::timing_lines;
 use crate::llama::era::Era;
 use crate::llama::{Tool, flags};
 use crate::plan::CellPlan;
 use crate::record::Container;
-use crate::record::metric::{EVAL_MS, OF_TIMING_LINES, OUTPUT, TOKEN_MS};
+use crate::record::metric::{EVAL_MS, OF_TIMING_LINES, OUTPUT, PROMPT_TOKEN_MS, TOKEN_MS};
 
 pub const KIND: Kind = Kind { names: &["main", "llama-cli", "llama-completion"], takes_run_command: false, open };
 inventory::submit!(KIND);
@@ -29,7 +29,13 @@ struct Generator(CommandLine);
 fn open(plan: &CellPlan, threads: usize) -> Box<dyn Workload> {
     // Unlike a temperature of 0, this is greedy in every era.
     let needs: &[&str] = if plan.keeps_output() { &["--top_k", "1"] } else { &[] };
-    Box::new(Generator(CommandLine::of_tool(Tool::GENERATOR, plan, threads, FIXED_ARGUMENTS, needs)))
+    let mut command_line = CommandLine::of_tool(Tool::GENERATOR, plan, threads, FIXED_ARGUMENTS, needs);
+    if !flags::is_given(&command_line.arguments, "-n") {
+        command_line
+            .warnings
+            .push("with no -n a run lasts until the model stops, which may be never; add `-- -n 128`".into());
+    }
+    Box::new(Generator(command_line))
 }
 
 fn is_gguf(era: &Era) -> bool {
@@ -43,6 +49,17 @@ impl Workload for Generator {
 
     fn usual_metric(&self) -> &'static str {
         TOKEN_MS
+    }
+
+    fn is_test(&self, metric: &str) -> bool {
+        [TOKEN_MS, PROMPT_TOKEN_MS].contains(&metric)
+    }
+
+    fn lengthening(&self) -> Option<&'static str> {
+        let arguments = &self.0.arguments;
+        let prompt_words = flags::value_of(arguments, "-p").map_or(0, |prompt| prompt.split_whitespace().count());
+        let is_short = flags::largest_count(arguments, "-n")?.saturating_add(prompt_words as u64) < LONG_CONTEXT;
+        (is_short && !flags::is_given(arguments, "-f")).then_some("--workload llama-bench -- -d 0,8192")
     }
 
     fn metrics(&self) -> Vec<&'static str> {

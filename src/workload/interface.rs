@@ -1,5 +1,8 @@
 //! What every workload must say.
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::command_line::CommandLine;
@@ -10,12 +13,25 @@ use crate::process::Job;
 use crate::record::{DeviceUse, Metrics, Quirk, Status};
 use crate::runner::Staged;
 
+/// A run that holds fewer tokens spends too little of its time on attention to show a change there.
+pub const LONG_CONTEXT: u64 = 2048;
+
 /// A command, and how to read what comes of it. It starts nothing itself, so the engine decides how runs are paired.
 pub trait Workload: Sync {
     fn command_line(&self) -> &CommandLine;
 
     /// The metric that it is judged by unless the user names another.
     fn usual_metric(&self) -> &'static str;
+
+    /// Whether `metric` is one of the tests that are all judged unless the user names a metric.
+    fn is_test(&self, metric: &str) -> bool {
+        metric == self.usual_metric()
+    }
+
+    /// How to make a run long enough to show a change that grows with the context, if it is too short for that.
+    fn lengthening(&self) -> Option<&'static str> {
+        None
+    }
 
     /// The metrics that it adds to those of any process.
     fn metrics(&self) -> Vec<&'static str>;
@@ -30,6 +46,16 @@ pub trait Workload: Sync {
         Vec::new()
     }
 
+    /// Options without which the build would not have its program.
+    fn build_options(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Whether its runs are held against the logits of the oldest revision.
+    fn needs_base(&self) -> bool {
+        false
+    }
+
     fn job(&self, program: &Program<'_>) -> Result<Job> {
         self.command_line().job(program.staged, program.era, program.help)
     }
@@ -40,7 +66,7 @@ pub trait Workload: Sync {
     }
 
     /// Sends a server its requests.
-    fn drive(&self, _port: u16, _is_alive: &dyn Fn() -> bool) -> Result<Driven> {
+    fn drive(&self, _port: u16, _is_alive: &(dyn Fn() -> bool + Sync)) -> Result<Driven> {
         Ok(None)
     }
 
@@ -73,6 +99,14 @@ pub struct Program<'a> {
     pub help: Option<&'a Help>,
     /// The loopback port that a server is to listen on.
     pub port: Option<u16>,
+    pub logits: Option<Logits<'a>>,
+}
+
+/// The file of base logits, and what a run does with it.
+#[derive(Clone, Copy)]
+pub enum Logits<'a> {
+    Write(&'a Path),
+    Read(&'a Path),
 }
 
 /// What a workload made of a run.
@@ -89,6 +123,8 @@ pub struct Reading {
     /// What the timing lines mean, where their wording shows it.
     pub quirks: Option<Vec<Quirk>>,
     pub device: Option<DeviceUse>,
+    /// What people call each metric that is a row of the output.
+    pub labels: BTreeMap<String, String>,
 }
 
 /// What came of a server's requests, or `None` if there is no server or it ended before it was ready.

@@ -3,7 +3,8 @@
 use anyhow::{Result, bail};
 
 use super::interface::{Kind, Workload};
-use super::{custom, generator};
+use super::{custom, generator, other_program};
+use crate::llama::programs;
 use crate::plan::{CellPlan, UsageError};
 use crate::record::metric::{self, Metric};
 use crate::record::{cell, did_you_mean};
@@ -25,9 +26,17 @@ pub fn kind_names() -> Vec<&'static str> {
 
 /// The cell's name, and its workload on so many threads.
 pub fn open(plan: &CellPlan, threads: usize) -> Result<(String, Box<dyn Workload>)> {
+    if let Some(tool) = plan.kind.as_deref().and_then(programs::other_named) {
+        let name = cell::name(plan.name.as_deref().unwrap_or(tool.name), &plan.axes);
+        return Ok((name, other_program::open(tool, plan, threads)));
+    }
     let kind = match (&plan.kind, &plan.run_command) {
         (Some(name), _) => find(name).ok_or_else(|| {
-            UsageError(format!("there is no workload `{name}`\nhint: {}", did_you_mean(name, kind_names())))
+            let nearest = did_you_mean(name, kind_names());
+            UsageError(format!(
+                "there is no workload or llama.cpp program `{name}`\n\
+                 hint: {nearest}; give words in front of the program as --wrap, and any other program as --run-cmd"
+            ))
         })?,
         (None, Some(_)) => &custom::KIND,
         (None, None) => &generator::KIND,
@@ -42,24 +51,53 @@ pub fn open(plan: &CellPlan, threads: usize) -> Result<(String, Box<dyn Workload
     if plan.run_command.is_none() && plan.arguments.iter().any(|word| word == "-m" || word == "--model") {
         bail!(UsageError("give the model before `--`, as --model FILE, so that it can be matched to commits".into()));
     }
-    Ok((name, (kind.open)(plan, threads)))
+    let workload = (kind.open)(plan, threads);
+    if plan.name.is_none() && !workload.is_server() && !plan.requests.description().is_empty() {
+        bail!(UsageError(format!("{name} is no server, so it takes no requests\nhint: add --workload server")));
+    }
+    Ok((name, workload))
 }
 
 /// The metric that the cell `name` is judged by. One that no run can give is refused before anything is built.
 pub fn judged_metric(name: &str, plan: &CellPlan, workload: &dyn Workload) -> Result<Metric> {
-    let own: Vec<&Metric> = plan.patterns.iter().map(|pattern| &pattern.metric).collect();
-    let first_own = own.first().map(|metric| metric.name.as_str());
+    let first_own = plan.patterns.first().map(|pattern| pattern.metric.name.as_str());
     let wanted = plan.metric.as_deref().or(first_own).unwrap_or(workload.usual_metric());
+    further_metrics(name, plan, workload)?;
+    metric_named(wanted, name, plan, workload)
+}
 
+/// The other metrics that the user has named, each once.
+pub fn further_metrics(name: &str, plan: &CellPlan, workload: &dyn Workload) -> Result<Vec<Metric>> {
+    let mut metrics = Vec::new();
+    for wanted in plan.metric.iter().chain(&plan.further_metrics) {
+        let metric = metric_named(wanted, name, plan, workload)?;
+        if !metrics.contains(&metric) {
+            metrics.push(metric);
+        }
+    }
+    if let Some(alone) = metrics.iter().find(|metric| !metric.is_figure())
+        && metrics.len() > 1
+    {
+        bail!(UsageError(format!("--metric {} cannot be judged with others\nhint: give it alone", alone.name)));
+    }
+    Ok(metrics.into_iter().skip(1).collect())
+}
+
+fn metric_named(wanted: &str, name: &str, plan: &CellPlan, workload: &dyn Workload) -> Result<Metric> {
+    let own: Vec<&Metric> = plan.patterns.iter().map(|pattern| &pattern.metric).collect();
     let mut known: Vec<&str> = own.iter().map(|metric| metric.name.as_str()).collect();
     known.extend(workload.metrics());
     known.extend(metric::OF_ANY_PROCESS);
-    known.push(metric::FAILURE);
+    known.extend([metric::BUILD_S, metric::FAILURE]);
+    if workload.command_line().tool().is_some() {
+        known.push(metric::BINARY_KB);
+    }
     if !plan.sensors.is_empty() {
         known.extend(metric::OF_SENSORS);
     }
     let is_of_a_card = !plan.sensors.is_empty() && wanted.starts_with("device") && wanted.ends_with("_mem_mb");
-    if !known.contains(&wanted) && !workload.gives(wanted) && !is_of_a_card {
+    let of_a_row = plan.patterns.iter().find_map(|pattern| pattern.row_metric(wanted));
+    if !known.contains(&wanted) && !workload.gives(wanted) && !is_of_a_card && of_a_row.is_none() {
         let hint = if metric::OF_SENSORS.contains(&wanted) {
             "add --sensor or --monitor-cmd".to_owned()
         } else if metric::OF_LOAD.contains(&wanted) {
@@ -69,7 +107,10 @@ pub fn judged_metric(name: &str, plan: &CellPlan, workload: &dyn Workload) -> Re
         };
         bail!(UsageError(format!("there is no metric `{wanted}` in {name}\nhint: {hint}")));
     }
-    let mut metric = own.into_iter().find(|metric| metric.name == wanted).cloned().unwrap_or(Metric::named(wanted));
-    metric.higher_is_better |= plan.higher_is_better;
+    let defined = own.into_iter().find(|metric| metric.name == wanted).cloned().or(of_a_row);
+    // Beside a rate of the user's, a time or a memory of ours is still a cost.
+    let may_be_turned = defined.is_some() || plan.further_metrics.is_empty();
+    let mut metric = defined.unwrap_or(Metric::named(wanted));
+    metric.higher_is_better |= plan.higher_is_better && may_be_turned;
     Ok(metric)
 }

@@ -1,15 +1,22 @@
 //! What is run and how its output is read, with one file for each kind of workload. Nothing here starts a process.
 
+mod backend_ops;
+mod batched_bench;
 mod command_line;
 mod custom;
 mod generator;
 mod interface;
 mod kinds;
 mod llama_bench;
+mod other_program;
 mod outcome;
+mod perplexity;
+mod rows;
 mod server;
+mod sweep_bench;
 mod timing_lines;
 
-pub use interface::{Driven, Program, Workload};
-pub use kinds::{judged_metric, kind_named, kind_names, open};
+pub use command_line::MODEL_VARIABLE;
+pub use interface::{Driven, Logits, Program, Workload};
+pub use kinds::{further_metrics, judged_metric, kind_named, kind_names, open};
 pub use outcome::{Attempt, Measured};

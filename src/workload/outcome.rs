@@ -57,6 +57,7 @@ impl<'a> Attempt<'a> {
         let mut sample = Sample { metrics, rss_trace, ..Sample::new(Status::Ok, reading.notes.join("; ")) };
         sample.metrics.extend(reading.metrics);
         sample.device = reading.device;
+        sample.labels = reading.labels;
         let tokens = sample.metrics.get(TOKENS).copied().or(reading.tokens).filter(|tokens| *tokens > 0.0);
         if let (Some(joules), Some(tokens)) = (sample.metrics.get(ENERGY_J), tokens) {
             sample.metrics.insert(ENERGY_J_PER_TOKEN.to_owned(), joules / tokens);
@@ -137,6 +138,12 @@ impl<'a> Attempt<'a> {
                 Ok(figure) => {
                     reading.notes.extend(figure.warning);
                     reading.metrics.insert(pattern.metric.name.clone(), figure.value);
+                    for (row, value) in figure.rows {
+                        let name = pattern.name_for_row(&row);
+                        if reading.metrics.insert(name.clone(), value).is_some() {
+                            reading.notes.push(format!("two rows are both named {name}; only `{row}` is kept"));
+                        }
+                    }
                     found += 1;
                 }
                 Err(why) => reading.notes.push(why),

@@ -3,15 +3,20 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
 use super::command_line::CommandLine;
-use super::interface::{Driven, Kind, Program, Reading, RunFailure, Workload};
-use crate::llama::Tool;
+use super::interface::{Driven, Kind, LONG_CONTEXT, Program, Reading, RunFailure, Workload};
 use crate::llama::era::Era;
-use crate::load::{Client, Endpoint, Length, Prompts, Replies, Reply, Route, Schedule};
-use crate::plan::{CellPlan, Traffic};
+use crate::llama::{Tool, flags};
+use crate::load::conversation::{self, TurnCost};
+use crate::load::{Body, Client, Endpoint, Length, MOST_REQUESTS, Prompts, Replies, Reply, Route, Schedule};
+use crate::plan::{CellPlan, OwnRequests, Traffic};
 use crate::process::Job;
-use crate::record::metric::{ERROR_RATE, OF_LOAD, OF_TIMING_LINES, OUTPUT, PROMPT_MS, TOKEN_MS, TOKENS_PER_S, TPOT_MS};
+use crate::record::metric::{
+    ERROR_RATE, OF_LOAD, OF_TIMING_LINES, OUTPUT, PROMPT_MS, REPROCESSED_TOKENS, TOKEN_MS, TOKENS_PER_S, TPOT_MS,
+    TTFT_MS, TURN_TOKENS,
+};
 use crate::record::{Metrics, Status};
 use crate::stats::quantile;
 
@@ -22,11 +27,18 @@ const PORT_VARIABLE: &str = "LLAMATRACK_PORT";
 const READY_POLL: Duration = Duration::from_millis(20);
 /// A synthetic model has a token for each byte.
 const MOST_TOKENS_PER_WORD: u64 = 8;
+/// Room for what a chat template and a further question add to a turn.
+const TOKENS_OF_A_TEMPLATE: u64 = 256;
 const LEAST_CONTEXT: u64 = 1024;
 
 struct Server {
     command_line: CommandLine,
     traffic: Traffic,
+    own: OwnRequests,
+    /// The key that the server was told to ask for, or that the user's request has.
+    key: Option<String>,
+    /// A request's field would override the server's own flag.
+    is_cache_off: bool,
     is_greedy: bool,
     timeout: Duration,
 }
@@ -36,20 +48,61 @@ fn open(plan: &CellPlan, threads: usize) -> Box<dyn Workload> {
         Some(script) => CommandLine::of_script(script, plan),
         None => server_command(plan, threads),
     };
-    Box::new(Server { command_line, traffic: plan.traffic, is_greedy: plan.keeps_output(), timeout: plan.timeout })
+    let arguments = &command_line.arguments;
+    let servers_key =
+        flags::value_of(arguments, "--api-key").or(plan.variables.get("LLAMA_API_KEY").map(String::as_str));
+    let key = servers_key.and_then(|keys| keys.split(',').next()).map(String::from);
+    let key = key.or(plan.requests.key.clone()).or(std::env::var("OPENAI_API_KEY").ok()).filter(|key| !key.is_empty());
+    let is_off = |value: &String| ["0", "false", "off", "disabled"].contains(&value.as_str());
+    let is_cache_off = flags::is_given(arguments, "--no-cache-prompt")
+        || plan.variables.get("LLAMA_ARG_CACHE_PROMPT").is_some_and(is_off);
+    Box::new(Server {
+        command_line,
+        traffic: plan.traffic,
+        own: plan.requests.clone(),
+        key,
+        is_cache_off,
+        is_greedy: plan.keeps_output(),
+        timeout: plan.timeout,
+    })
 }
 
 /// llama.cpp's server, with room for the cell's traffic. Its slots share the context.
 fn server_command(plan: &CellPlan, threads: usize) -> CommandLine {
     let traffic = &plan.traffic;
-    let longest = u64::from(traffic.prompt_words) * MOST_TOKENS_PER_WORD + u64::from(traffic.tokens);
-    let context = (longest.max(LEAST_CONTEXT) * u64::from(traffic.streams)).to_string();
+    let context = longest_sequence(plan).max(LEAST_CONTEXT).saturating_mul(traffic.streams.into()).to_string();
     let slots = traffic.streams.to_string();
     let mut defaults = vec![("-c", context.as_str())];
     if traffic.streams > 1 {
         defaults.push(("-np", &slots));
     }
     CommandLine::of_tool(Tool::SERVER, plan, threads, &defaults, &[])
+}
+
+/// The most tokens that one request or conversation can hold. No text has more tokens than bytes.
+fn longest_sequence(plan: &CellPlan) -> u64 {
+    let own = &plan.requests;
+    let mut prompt = match &own.dataset {
+        Some(texts) => texts.iter().map(|text| text.len() as u64 + TOKENS_OF_A_TEMPLATE).max().unwrap_or_default(),
+        None => u64::from(plan.traffic.prompt_words) * MOST_TOKENS_PER_WORD,
+    };
+    let mut reply = u64::from(plan.traffic.tokens);
+    for body in own.bodies.iter() {
+        if has_prompt(body) {
+            prompt = prompt.max(Value::from(body.clone()).to_string().len() as u64 + TOKENS_OF_A_TEMPLATE);
+        }
+        let limits =
+            ["n_predict", "max_tokens", "max_completion_tokens"].map(|name| body.get(name).and_then(Value::as_u64));
+        reply = limits.into_iter().flatten().fold(reply, u64::max);
+    }
+    match own.turns {
+        Some(turns) => reply.saturating_add(TOKENS_OF_A_TEMPLATE).saturating_mul(turns.into()).saturating_add(prompt),
+        None => prompt.saturating_add(reply),
+    }
+}
+
+fn has_prompt(body: &Body) -> bool {
+    body.contains_key("prompt") || body.contains_key("messages")
 }
 
 impl Workload for Server {
@@ -61,12 +114,23 @@ impl Workload for Server {
         TPOT_MS
     }
 
+    fn is_test(&self, metric: &str) -> bool {
+        [TPOT_MS, TTFT_MS, TURN_TOKENS].contains(&metric)
+    }
+
+    fn lengthening(&self) -> Option<&'static str> {
+        let is_usual = self.command_line.tool().is_some() && self.own.description().is_empty();
+        let is_short = u64::from(self.traffic.prompt_words + self.traffic.tokens) < LONG_CONTEXT;
+        (is_usual && is_short).then_some("--prompt-words 4000")
+    }
+
     fn metrics(&self) -> Vec<&'static str> {
-        [&OF_LOAD[..], &OF_TIMING_LINES, &[OUTPUT]].concat()
+        let of_turns: &[&str] = if self.own.turns.is_some() { &[TURN_TOKENS, REPROCESSED_TOKENS] } else { &[] };
+        [&OF_LOAD[..], &OF_TIMING_LINES, &[OUTPUT], of_turns].concat()
     }
 
     fn conditions(&self) -> Vec<String> {
-        vec![self.traffic.to_string()]
+        [self.traffic.to_string()].into_iter().chain(self.own.description()).collect()
     }
 
     fn job(&self, program: &Program<'_>) -> Result<Job> {
@@ -83,7 +147,7 @@ impl Workload for Server {
         true
     }
 
-    fn drive(&self, port: u16, is_alive: &dyn Fn() -> bool) -> Result<Driven> {
+    fn drive(&self, port: u16, is_alive: &(dyn Fn() -> bool + Sync)) -> Result<Driven> {
         let mut client = self.client(port)?;
         while !client.is_ready() {
             if !is_alive() {
@@ -93,16 +157,31 @@ impl Workload for Server {
         }
         let Traffic { requests, streams, prompt_words, tokens } = self.traffic;
         let streams = streams as usize;
-        let prompts = Prompts::new(Length::exactly(prompt_words), Length::exactly(tokens));
+        let mut prompts = Prompts::new(Length::exactly(prompt_words), Length::exactly(tokens));
+        prompts.dataset = self.own.dataset.clone();
+        prompts.bodies = self.own.bodies.clone();
         let send = |client: &Client, schedule: Schedule| schedule.run(client, &prompts, |_| is_alive());
         let mut warm_up = send(&client, Schedule::warm_up(streams, streams))?;
-        if warm_up.failures().any(|failure| failure.code == 404) {
+        if self.route().is_none() && warm_up.failures().any(|failure| failure.code == 404) {
             client.endpoint.route = Route::Chat;
             client.introduce("");
             warm_up = send(&client, Schedule::warm_up(streams, streams))?;
         }
-        let replies = send(&client, Schedule::closed(requests as usize, streams))?;
-        Ok(Some(read_replies(&warm_up, &replies)))
+        // Each of the user's requests is sent at least once.
+        let mut schedule = Schedule::closed(self.own.bodies.len().max(requests as usize), streams);
+        if let Some(duration) = self.own.duration {
+            schedule.least = (1, duration);
+            schedule.most = (MOST_REQUESTS as usize, duration);
+        }
+        let Some(turns) = self.own.turns else { return Ok(Some(read_replies(&warm_up, &send(&client, schedule)?))) };
+        client.endpoint.keeps_text = true;
+        client.endpoint.parameters.insert("cache_prompt".into(), (!self.is_cache_off).into());
+        let conversations = conversation::hold(&client, &prompts, &schedule, turns, is_alive)?;
+        let mut reading = read_replies(&warm_up, &Replies(conversations.concat()));
+        if let Ok(reading) = &mut reading {
+            add_turn_costs(reading, &conversation::turn_costs(&conversations));
+        }
+        Ok(Some(reading))
     }
 
     /// A server's figures come from its replies.
@@ -111,12 +190,35 @@ impl Workload for Server {
     }
 }
 
+fn add_turn_costs(reading: &mut Reading, costs: &[TurnCost]) {
+    if costs.is_empty() {
+        reading.notes.push("the server does not say how many prompt tokens it processed; try --route llama".into());
+        return;
+    }
+    let mean = |tokens: fn(&TurnCost) -> u64| costs.iter().map(tokens).sum::<u64>() as f64 / costs.len() as f64;
+    reading.metrics.insert(TURN_TOKENS.to_owned(), mean(|cost| cost.processed));
+    reading.metrics.insert(REPROCESSED_TOKENS.to_owned(), mean(|cost| cost.processed_again));
+}
+
 impl Server {
+    /// The route that the user chose, or that their requests are written for.
+    fn route(&self) -> Option<Route> {
+        let is_chat = self.own.bodies.iter().any(|body| body.contains_key("messages") || body.contains_key("tools"));
+        self.own.route.or(is_chat.then_some(Route::Chat))
+    }
+
     fn client(&self, port: u16) -> Result<Client> {
         // Every llama.cpp has this route, and it applies no chat template, which commits change.
         let mut endpoint = Endpoint::new(&format!("127.0.0.1:{port}/completion"), self.timeout)?;
         endpoint.keeps_text = self.is_greedy;
-        endpoint.parameters.extend([("seed".into(), 1.into()), ("ignore_eos".into(), true.into())]);
+        endpoint.key = self.key.clone();
+        endpoint.route = self.route().unwrap_or(Route::Llama);
+        endpoint.is_llama_cpp = self.command_line.tool().is_some();
+        endpoint.parameters.insert("seed".into(), 1.into());
+        // A whole request may have a grammar or tools, and must be allowed to end.
+        if !self.own.bodies.iter().any(has_prompt) {
+            endpoint.parameters.insert("ignore_eos".into(), true.into());
+        }
         if self.is_greedy {
             endpoint.parameters.insert("temperature".into(), 0.into());
         }

@@ -32,7 +32,13 @@ pub fn verify_revert(
         budget: criteria.budget.renewed(engine.work),
     };
     let bad = Pair::ends_of(history.revisions()).newer;
-    let compared = pair::compare(engine, Pair { older: bad, newer: &reverted }, &criteria, 1, &search::compare);
+    let compared = pair::compare(
+        engine,
+        Pair { older: bad, newer: &reverted },
+        &criteria,
+        pair::Judging::of_one_metric(&search::compare),
+    )
+    .map(|(comparison, _)| comparison);
     let Some(comparison) = engine.unless_cancelled(compared)? else {
         return Ok(Revert::Unknown { why: engine.stop().why.into() });
     };

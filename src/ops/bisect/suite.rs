@@ -1,4 +1,4 @@
-//! Bisects a suite: first the cell that moved most, then each other cell whose change the culprits do not explain.
+//! Bisects a suite: first the test that moved most, then each other test whose change the culprits do not explain.
 
 use std::rc::Rc;
 
@@ -7,10 +7,11 @@ use anyhow::Result;
 use super::account::{Account, Accused, Sum};
 use super::range::Goal;
 use super::{explain, follow};
-use crate::engine::{Cell, Criteria, Engine};
+use crate::engine::{Criteria, Engine};
 use crate::history::{History, Revision};
 use crate::ops::pair;
 use crate::ops::session::Assignment;
+use crate::record::metric::Metric;
 use crate::record::verdict::{Bisection, CellChange, Finding};
 use crate::record::{Pair, RevisionInfo};
 use crate::search::{self, Direction, Span};
@@ -22,36 +23,51 @@ const DUELS_FOR_A_SIZE: usize = 18;
 
 type CellHistory = Assignment<Rc<dyn History>>;
 
-/// A cell that has been searched.
-struct Searched<'c> {
+/// One metric of one cell.
+struct Test<'c> {
     assignment: &'c CellHistory,
+    metric: Metric,
+    /// The row of the program's output that the metric is, such as `tg128 fa=1`.
+    label: Option<String>,
+}
+
+/// A test that has been searched.
+struct Searched<'t> {
+    test: &'t Test<'t>,
     goal: Goal,
     account: Account,
 }
 
-/// Bisects every cell that needs it, and stores what it finds.
+/// Bisects every test that needs it, and stores what it finds.
 pub fn bisect_suite(engine: &mut Engine<'_>, cells: &[CellHistory], goal: &Goal) -> Result<Finding> {
+    let tests = tests_of(engine, cells, goal)?;
     let mut searched: Vec<Searched<'_>> = Vec::new();
-    for assignment in most_moved_first(engine, cells, goal)? {
-        let goal = goal_for(engine, &assignment.cell, goal);
+    for test in most_moved_first(engine, &tests, goal)? {
+        let goal = Goal { criteria: criteria_for(engine, test, &goal.criteria), ..goal.clone() };
         let is_moot = engine.cancel.is_cancelled() && searched.iter().any(|done| !done.account.shows_nothing());
-        if is_moot || is_explained(engine, assignment, &goal, &mut searched)? {
+        if is_moot || is_explained(engine, test, &goal, &mut searched)? {
             continue;
         }
-        if cells.len() > 1 {
-            engine.events.note(format!("bisecting {} of {}", goal.criteria.metric.name, assignment.cell.name));
+        if tests.len() > 1 {
+            let name = test.label.as_ref().unwrap_or(&test.metric.name);
+            engine.events.note(format!("bisecting {name} of {}", test.assignment.cell.name));
         }
-        let history = assignment.work.as_ref();
-        let account = follow::search(engine, history, follow::whole(history), &goal)?;
-        searched.push(Searched { assignment, goal, account });
+        let history = test.assignment.work.as_ref();
+        let mut account = follow::search(engine, history, follow::whole(history), &goal)?;
+        account.accused.retain(|accused| !is_accused_already(accused, test, &searched));
+        searched.push(Searched { test, goal, account });
     }
     for done in &mut searched {
-        complete_culprits(engine, cells, done)?;
+        complete_culprits(engine, &tests, done)?;
     }
-    searched.sort_by_key(|done| (done.account.accused.is_empty(), done.account.unresolved.is_empty()));
-    let Searched { assignment, goal, mut account } = searched.remove(0);
+    searched.sort_by_key(|done| {
+        let is_usual = done.test.metric == done.test.assignment.cell.metric;
+        (done.account.accused.is_empty(), done.account.unresolved.is_empty(), done.account.shows_nothing() && !is_usual)
+    });
+    let Searched { test, goal, mut account } = searched.remove(0);
+    let assignment = test.assignment;
     for other in searched {
-        add_other_cell(&mut account, other);
+        add_other_test(&mut account, &assignment.cell.name, other);
     }
     if cells.len() > 1 {
         let (name, count) = (&assignment.cell.name, cells.len());
@@ -60,8 +76,32 @@ pub fn bisect_suite(engine: &mut Engine<'_>, cells: &[CellHistory], goal: &Goal)
         } else {
             format!("of {count} cells, these figures are of {name} unless another is named")
         });
+    } else if tests.len() > 1 && account.shows_nothing() {
+        account.notes.push(format!("the same holds for all {} tests", tests.len()));
+    }
+    if account.shows_nothing() {
+        account.notes.extend(assignment.cell.note_on_length());
     }
     conclude(engine, assignment.work.as_ref(), follow::whole(assignment.work.as_ref()), &goal, account)
+}
+
+fn tests_of<'c>(engine: &mut Engine<'_>, cells: &'c [CellHistory], goal: &Goal) -> Result<Vec<Test<'c>>> {
+    let mut tests = Vec::new();
+    for assignment in cells {
+        let criteria =
+            Criteria::new(&assignment.cell, goal.criteria.min_effect, goal.criteria.budget.renewed(engine.work));
+        let (metrics, labels) = pair::tests_between(engine, Pair::ends_of(assignment.work.revisions()), &criteria)?;
+        for metric in metrics {
+            tests.push(Test { assignment, label: labels.get(&metric.name).cloned(), metric });
+        }
+    }
+    Ok(tests)
+}
+
+/// Whether another test of the same cell has named this culprit. What it does to this test is listed there.
+fn is_accused_already(accused: &Accused, test: &Test<'_>, searched: &[Searched<'_>]) -> bool {
+    let of_the_cell = searched.iter().filter(|done| Rc::ptr_eq(&done.test.assignment.cell, &test.assignment.cell));
+    of_the_cell.flat_map(|done| &done.account.accused).any(|known| known.culprit.commits == accused.culprit.commits)
 }
 
 /// Bisects `span` of one history in the goal's cell, and stores what it finds.
@@ -70,26 +110,23 @@ pub fn bisect_span(engine: &mut Engine<'_>, history: &dyn History, span: Span, g
     conclude(engine, history, span, goal, account)
 }
 
-fn goal_for(engine: &Engine<'_>, cell: &Rc<Cell>, goal: &Goal) -> Goal {
-    let criteria = Criteria::new(cell, goal.criteria.min_effect, goal.criteria.budget.renewed(engine.work));
-    Goal { criteria, ..goal.clone() }
+/// `criteria`, for another test and with a new budget.
+fn criteria_for(engine: &Engine<'_>, test: &Test<'_>, criteria: &Criteria) -> Criteria {
+    let own = Criteria::new(&test.assignment.cell, criteria.min_effect, criteria.budget.renewed(engine.work));
+    Criteria { metric: test.metric.clone(), ..own }
 }
 
 /// The order decides only where the search looks first.
-fn most_moved_first<'c>(
-    engine: &mut Engine<'_>,
-    cells: &'c [CellHistory],
-    goal: &Goal,
-) -> Result<Vec<&'c CellHistory>> {
-    if cells.len() == 1 {
-        return Ok(vec![&cells[0]]);
+fn most_moved_first<'t>(engine: &mut Engine<'_>, tests: &'t [Test<'t>], goal: &Goal) -> Result<Vec<&'t Test<'t>>> {
+    if let [only] = tests {
+        return Ok(vec![only]);
     }
-    let mut moved: Vec<(&CellHistory, f64)> = cells.iter().map(|cell| (cell, 0.0)).collect();
-    for (leaders, duels) in [(cells.len(), DUELS_FOR_EVERY_CELL), (LEADERS.min(cells.len()), DUELS_FOR_A_SIZE)] {
-        for (assignment, amount) in &mut moved[..leaders] {
-            let ends = Pair::ends_of(assignment.work.revisions());
-            let change = sample(engine, &goal_for(engine, &assignment.cell, goal).criteria, ends, duels)?.change;
-            let worse = change.map_or(0.0, |change| change.size.ln_1p()) * assignment.cell.metric.sign();
+    let mut moved: Vec<(&Test<'_>, f64)> = tests.iter().map(|test| (test, 0.0)).collect();
+    for (leaders, duels) in [(tests.len(), DUELS_FOR_EVERY_CELL), (LEADERS.min(tests.len()), DUELS_FOR_A_SIZE)] {
+        for (test, amount) in &mut moved[..leaders] {
+            let ends = Pair::ends_of(test.assignment.work.revisions());
+            let change = sample(engine, &criteria_for(engine, test, &goal.criteria), ends, duels)?.change;
+            let worse = change.map_or(0.0, |change| change.size.ln_1p()) * test.metric.sign();
             *amount = match goal.direction {
                 Direction::Worse => worse,
                 Direction::Better => -worse,
@@ -98,20 +135,15 @@ fn most_moved_first<'c>(
         }
         moved[..leaders].sort_by(|a, b| b.1.total_cmp(&a.1));
     }
-    Ok(moved.into_iter().map(|(assignment, _)| assignment).collect())
+    Ok(moved.into_iter().map(|(test, _)| test).collect())
 }
 
-/// Whether the culprits that other cells have shown leave no step of the smallest effect in this one.
-fn is_explained(
-    engine: &mut Engine<'_>,
-    own: &CellHistory,
-    goal: &Goal,
-    searched: &mut [Searched<'_>],
-) -> Result<bool> {
+/// Whether the culprits that other tests have shown leave no step of the smallest effect in this one.
+fn is_explained(engine: &mut Engine<'_>, own: &Test<'_>, goal: &Goal, searched: &mut [Searched<'_>]) -> Result<bool> {
     let mut at_culprits = Vec::new();
     let mut seen = Vec::new();
     for accused in searched.iter_mut().flat_map(|done| &mut done.account.accused) {
-        if !seen.contains(&accused.culprit.last().id) && own.cell.metric.is_figure() {
+        if !seen.contains(&accused.culprit.last().id) && own.metric.is_figure() {
             seen.push(accused.culprit.last().id.clone());
             at_culprits.push(measure_at(engine, own, accused, &goal.criteria)?.change);
         }
@@ -120,7 +152,8 @@ fn is_explained(
         return Ok(false);
     }
     let Some(at_culprits) = at_culprits.into_iter().collect::<Option<Vec<_>>>() else { return Ok(false) };
-    let Some(ends) = sample(engine, &goal.criteria, Pair::ends_of(own.work.revisions()), DUELS_FOR_A_SIZE)?.change
+    let Some(ends) =
+        sample(engine, &goal.criteria, Pair::ends_of(own.assignment.work.revisions()), DUELS_FOR_A_SIZE)?.change
     else {
         return Ok(false);
     };
@@ -129,14 +162,16 @@ fn is_explained(
     Ok(!could_be_a_step(rest.size + rest.margin) && !could_be_a_step(rest.size - rest.margin))
 }
 
-/// What a culprit does to another cell. It is measured once, and kept with the culprit.
+/// What a culprit does to another test. It is measured once, and kept with the culprit.
 fn measure_at(
     engine: &mut Engine<'_>,
-    other: &CellHistory,
+    test: &Test<'_>,
     accused: &mut Accused,
     criteria: &Criteria,
 ) -> Result<CellChange> {
-    if let Some(known) = accused.culprit.other_cells.iter().find(|known| known.workload == other.cell.name) {
+    let other = test.assignment;
+    let is_this_test = |known: &&CellChange| known.workload == other.cell.name && known.metric == test.metric.name;
+    if let Some(known) = accused.culprit.other_cells.iter().find(is_this_test) {
         return Ok(known.clone());
     }
     // A prebuilt revision differs from cell to cell. One on a merged branch is in no cell's own history.
@@ -144,9 +179,13 @@ fn measure_at(
         other.work.revisions().iter().find(|revision| revision.info.id == side.info.id).unwrap_or(side).clone()
     };
     let sides = accused.sides.as_ref().map(in_other);
-    let criteria = Criteria::new(&other.cell, criteria.min_effect, criteria.budget.renewed(engine.work));
+    let criteria = criteria_for(engine, test, criteria);
     let change = sample(engine, &criteria, sides.as_ref(), DUELS_FOR_A_SIZE)?;
-    accused.culprit.other_cells.push(change.clone());
+    // Across a change of meaning, several tests are all measured by the clock.
+    let is_known = |known: &CellChange| known.workload == change.workload && known.metric == change.metric;
+    if !accused.culprit.other_cells.iter().any(is_known) {
+        accused.culprit.other_cells.push(change.clone());
+    }
     Ok(change)
 }
 
@@ -157,39 +196,51 @@ fn sample(engine: &mut Engine<'_>, criteria: &Criteria, sides: Pair<&Revision>, 
     if !criteria.metric.is_figure() || pair::plan(sides, criteria).is_err() {
         return Ok(sampled);
     }
-    let compared = pair::compare(engine, sides, criteria, 1, &|input| search::sample_pair(input, duels));
-    if let Some(comparison) = engine.unless_cancelled(compared)? {
+    let compared = pair::compare(
+        engine,
+        sides,
+        criteria,
+        pair::Judging::of_one_metric(&|input| search::sample_pair(input, duels)),
+    );
+    if let Some((comparison, _)) = engine.unless_cancelled(compared)? {
         sampled.change = comparison.change();
         sampled.metric = comparison.metric;
     }
     Ok(sampled)
 }
 
-/// Measures each culprit of one cell in the others, and its revert if that was asked for.
-fn complete_culprits(engine: &mut Engine<'_>, cells: &[CellHistory], done: &mut Searched<'_>) -> Result<()> {
+/// Measures each culprit of one test in the others, and its revert if that was asked for.
+fn complete_culprits(engine: &mut Engine<'_>, tests: &[Test<'_>], done: &mut Searched<'_>) -> Result<()> {
     let criteria = &done.goal.criteria;
     for accused in &mut done.account.accused {
-        for other in cells {
-            if !Rc::ptr_eq(&other.cell, &criteria.cell) && other.cell.metric.is_figure() {
+        if let Some(label) = &done.test.label {
+            accused.culprit.notes.push(format!("{} is the test {label}", done.test.metric.name));
+        }
+        for other in tests {
+            if !std::ptr::eq(other, done.test) && other.metric.is_figure() {
                 measure_at(engine, other, accused, criteria)?;
             }
         }
         if done.goal.verify_revert {
-            let history = done.assignment.work.as_ref();
+            let history = done.test.assignment.work.as_ref();
             accused.culprit.revert = Some(explain::verify_revert(engine, history, &accused.culprit, criteria)?);
         }
     }
     Ok(())
 }
 
-/// Adds the culprits and open ranges of another cell, each under that cell's name.
-fn add_other_cell(account: &mut Account, Searched { assignment, account: mut other, .. }: Searched<'_>) {
-    let name = &assignment.cell.name;
+/// Adds the culprits and open ranges of another test, each under its cell's name unless that is `first_cell`.
+fn add_other_test(account: &mut Account, first_cell: &str, Searched { test, account: mut other, .. }: Searched<'_>) {
+    let name = &test.assignment.cell.name;
+    let other_cell = if name == first_cell { None } else { Some(name.clone()) };
     for accused in &mut other.accused {
-        accused.culprit.workload = Some(name.clone());
+        accused.culprit.workload = other_cell.clone();
     }
     for open in &mut other.unresolved {
-        open.workload = Some(name.clone());
+        open.workload = other_cell.clone();
+        if other_cell.is_none() || test.metric != test.assignment.cell.metric {
+            open.why = format!("for {}, {}", test.metric.name, open.why);
+        }
     }
     if other.differs_the_other_way {
         account.differs_the_other_way = true;

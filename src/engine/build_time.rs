@@ -1,0 +1,35 @@
+//! Times a build as a figure of a run.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+
+use super::cell::Target;
+use super::state::Engine;
+use crate::artifact::ArtifactRequest;
+use crate::plan::UsageError;
+use crate::record::metric::BUILD_S;
+
+impl Engine<'_> {
+    /// Builds `target` once more, alone on the machine that the caller has reserved, and gives the seconds.
+    /// One build's time, given for every run, would look free of noise.
+    pub(super) fn time_build(&mut self, target: &Target) -> Result<Option<f64>> {
+        let request = target.request();
+        if !self.plan.no_cache || !matches!(request, ArtifactRequest::Compile { .. }) {
+            bail!(UsageError(format!(
+                "{BUILD_S} needs commits that are built with no cache\nhint: use another --metric"
+            )));
+        }
+        let started = Instant::now();
+        let outcome = self.provider.provide(&[request])?.pop().context("a build had no outcome")?;
+        let time = started.elapsed();
+        self.work.builds += 1;
+        self.work.build_time += time;
+        self.work.build_cpu += outcome.cpu.unwrap_or_default();
+        let Ok(artifact) = outcome.result else { return Ok(None) };
+        // With no cache each build has a tree of its own, which would otherwise stay until the end.
+        std::fs::remove_dir_all(&artifact.root)
+            .with_context(|| format!("cannot remove {}", artifact.root.display()))?;
+        Ok(Some(time.as_micros() as f64 / 1e6))
+    }
+}

@@ -1,0 +1,95 @@
+//! Every row of a program is judged, and a comparison may have any two sides.
+
+use crate::devices::stand_in;
+use crate::project::*;
+
+const BENCH: &str = "--workload llama-bench --synth tiny";
+
+/// A `llama-bench` with these rates for the prompt, for generation, and for generation with flash attention.
+fn bench(project: &Project, release: &str, [prompt, plain, flash]: [u32; 3]) {
+    let row = |is_flash: bool, prompt: u32, generated: u32, rate: u32| {
+        format!(r#"echo '{{"flash_attn": {is_flash}, "n_prompt": {prompt}, "n_gen": {generated}, "avg_ts": {rate}}}'"#)
+    };
+    let rows = [row(false, 512, 0, prompt), row(false, 0, 128, plain), row(true, 0, 128, flash)];
+    stand_in(project, &format!("{release}/llama-bench"), "", &rows.join("\n"));
+}
+
+#[test]
+fn a_regression_in_any_row_is_the_verdict_and_is_named_by_its_settings() {
+    let project = Project::empty();
+    for (release, rates) in
+        [("b1", [1000, 50, 60]), ("b2", [1000, 50, 60]), ("b3", [600, 50, 60]), ("b4", [600, 50, 30])]
+    {
+        bench(&project, release, rates);
+    }
+    project
+        .run(&format!("compare all/b1 all/b4 {BENCH}"))
+        .expect(0)
+        .says("b4 is worse than b1: tg128 fa=1, ms per token +100.0%")
+        .says("also worse: pp512 fa=0, ms per token +66.7%");
+    let json = project.run(&format!("compare all/b1 all/b4 {BENCH} --json")).json();
+    assert_eq!((&json["metric"], &json["tests"][0]["verdict"]), (&"tg128_2_token_ms".into(), &"no-change".into()));
+    project.run(&format!("compare all/b1 all/b2 {BENCH}")).expect(3).says("any of 3 tests").says("too short");
+    project
+        .run(&format!("compare all/b1 all/b4 {BENCH} --metric token_ms"))
+        .expect(3)
+        .says("prompt_token_ms moved too");
+    project.run(&format!("compare all/b1 all/b3 {BENCH} --metric token_ms --metric prompt_token_ms")).expect(0);
+    project
+        .run(&format!("compare all/b1 all/b4 {BENCH} --format markdown"))
+        .says("| all/b1 | all/b4 | speed-up |")
+        .says("| tg128 fa=1 | tokens/s | 60.00 | 30.00 | 0.500 |")
+        .says("- Hardware: ")
+        .says("    llamatrack compare all/b1 all/b4");
+
+    let json = project.run(&format!("bisect --binaries all --good b1 {BENCH} --json")).expect(0).json();
+    let mut found: Vec<String> = json["culprits"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|each| format!("{} {}", each["commits"][0], each["metric"]))
+        .collect();
+    found.sort();
+    assert_eq!(found, [r#""b3" "prompt_token_ms""#, r#""b4" "tg128_2_token_ms""#]);
+}
+
+#[test]
+fn a_pattern_that_names_its_rows_has_each_one_judged_by_check() {
+    let mut project = Project::empty();
+    project.commit("rows", &[("run.sh", "echo 'add: 1000'; echo 'soft max: 2,5'")]);
+    project.write(&[("run.sh", "echo 'add: 1000'; echo 'soft max: 3,0'")]);
+    let line = r"check --run-cmd 'sh run.sh' --regex 'us=^(?<name>.+): (?<value>\S+)'";
+    project.run(line).expect(1).says("soft_max_us +20.0%");
+    project.run(&format!("{line} --metric add_us")).expect(0);
+}
+
+#[test]
+fn two_settings_of_one_build_are_compared() {
+    let project = Project::llama(&[
+        r#"TOKEN_MS (getenv("SLOW") ? 20.0 : strcmp(argv[argc - 1], "-x") ? 10.0 : KNOB) ; KNOB 5.0"#,
+    ]);
+    project.run("compare HEAD --synth tiny --b-args -x").expect(0).says("HEAD with -x is better than HEAD");
+    project.run("compare HEAD HEAD --synth tiny --b-env SLOW=1").expect(0).says("+100.0%");
+    project
+        .run("compare HEAD --synth tiny --b-build-option 'CC=cc -DTOKEN_MS=1 -Werror'")
+        .expect(4)
+        .says("build-failed");
+    project.run("compare HEAD --synth tiny --b-args -x -- -x").expect(2);
+}
+
+#[test]
+fn the_working_tree_and_an_unmerged_pull_request_are_sides() {
+    let mut upstream = Project::shell(&[10.0]);
+    let project = Project::empty();
+    project.git(&["remote", "add", "origin", upstream.repo().to_str().unwrap()]);
+    project.git(&["pull", "--quiet", "origin", "master"]);
+    upstream.commit("slower", &[("run.sh", "echo cost 12")]);
+    upstream.git(&["update-ref", "refs/pull/7/head", "HEAD"]);
+    project.write(&[("run.sh", "echo cost 5")]);
+    let before = files(&project.repo().join(".git"));
+    let compare = |sides: &str| project.run(&format!("compare {sides} {}", crate::bisect::SHELL));
+    compare("master").expect(0).says("-50.0%");
+    compare("master '#7'").expect(0).says("+20.0%");
+    compare("master '#8'").expect(1).says("could not fetch it");
+    assert!(files(&project.repo().join(".git")) == before);
+}
