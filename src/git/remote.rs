@@ -17,11 +17,6 @@ pub fn is_url(repo: &Path) -> bool {
     !repo.exists() && (text.contains("://") || is_scp)
 }
 
-/// The address of a remote's web pages, without its credentials. A stored address is always `https`.
-pub fn web_address(url: &str) -> Option<String> {
-    Some(link_address(url)?.replacen("http://", "https://", 1))
-}
-
 /// The address of a repository's web pages, from any spelling and without credentials.
 /// One that is on the web already keeps its scheme and its port.
 pub fn link_address(url: &str) -> Option<String> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use git2::{Oid, Repository};
 
-use super::remote::web_address;
+use super::remote::link_address;
 use crate::record::{RevisionInfo, one_line};
 
 #[expect(unsafe_code, reason = "libgit2 has these settings only for the whole process")]
@@ -70,7 +70,7 @@ impl Repo {
 
     /// Where the clone's origin shows commits on the web.
     pub fn web_address(&self) -> Option<String> {
-        web_address(&String::from_utf8_lossy(self.inner.find_remote("origin").ok()?.url_bytes()))
+        link_address(&String::from_utf8_lossy(self.inner.find_remote("origin").ok()?.url_bytes()))
     }
 
     pub fn work_dir(&self) -> Option<&Path> {

@@ -6,6 +6,8 @@ use super::layout::{columns, figure};
 use crate::analysis::{ChangePoint, Slope, Trends};
 use crate::record::{counted, one_line, percent, tidy};
 
+/// No history is this long, and every Unix time since 1973 is larger.
+const MOST_COMMITS: u64 = 100_000_000;
 const MOST_ENTRIES: usize = 12;
 const MOST_METRICS: usize = 8;
 
@@ -33,7 +35,11 @@ pub fn found_by(score: Option<f64>) -> String {
 
 /// How many commits could have made a step, or 0 where its revisions are not of a known history.
 fn suspects(step: &ChangePoint) -> u64 {
-    if step.revision.date.is_some() { step.revision.position.saturating_sub(step.previous.position) } else { 0 }
+    // The position of a folder, or of a program measured under a label, is a time, and says nothing of what lies between two of them.
+    if step.revision.position > MOST_COMMITS {
+        return 0;
+    }
+    step.revision.position.saturating_sub(step.previous.position)
 }
 
 /// Each commit once, with a line for each metric that stepped there. It is `None` if there are no steps.

@@ -97,7 +97,7 @@ impl Results {
 
     /// Checked again, since the page makes links of it and anyone may have written the journal.
     pub fn origin(&self) -> Option<&str> {
-        self.origin.as_deref().filter(|address| address.starts_with("https://"))
+        self.origin.as_deref().filter(|address| address.starts_with("https://") || address.starts_with("http://"))
     }
 
     fn add_run(&mut self, run: Run) {
