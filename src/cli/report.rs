@@ -1,5 +1,6 @@
 //! `llamatrack report`.
 
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -112,7 +113,8 @@ fn borrowed(rows: &[Arc<Row>]) -> Vec<&Row> {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let mut store = Store::open(&args.out)?;
+    // Freeing a long history row by row takes a tenth of the time, and the program ends here.
+    let mut store = ManuallyDrop::new(Store::open(&args.out)?);
     store.take_warnings().iter().for_each(|warning| complain(&format!("warning: {warning}")));
     let results = &store.results;
     if results.is_empty() {
@@ -123,7 +125,11 @@ pub fn run(args: Args) -> Result<u8> {
     }
     let (stored, findings) = (results.oldest_first(), results.findings());
     let line = analysis::swept_line(&stored);
-    let listed = store::oldest_first(line.iter().cloned().chain(analysis::off_the_line(&stored)).collect());
+    let mut listed = line.clone();
+    listed.extend(analysis::off_the_line(&stored));
+    if listed.len() > line.len() {
+        listed = store::oldest_first(listed);
+    }
     let report = Report {
         args: &args,
         results,
