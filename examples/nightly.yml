@@ -63,3 +63,5 @@ jobs:
         with:
           name: results
           path: llamatrack-results
+      - name: Fail on a new regression
+        run: llamatrack report --fail-on-regression
