@@ -107,7 +107,7 @@ fn run_staged(
         observed.hints.iter().for_each(|hint| events.hint(hint));
         let pause = observed.finished.pause;
         let mut measured = attempt.conclude(observed, driven);
-        if measured.sample.is_ok() && cell.planner.tool.is_some() {
+        if measured.sample.is_ok() && cell.plan.sizes_programs() {
             measured.sample.metrics.extend(size_kb(staged).map(|size| (BINARY_KB.to_owned(), size)));
         }
         let lost_lines = measured.sample.status == Status::NoTimings && cell.workload.may_lose_output(era);

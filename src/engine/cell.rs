@@ -10,7 +10,7 @@ use tempfile::TempPath;
 use crate::artifact::{ArtifactRequest, Blueprint, BuildPlanner, Environments, Models, Variant};
 use crate::history::Revision;
 use crate::plan::{CellPlan, Plan, USUAL_THREADS};
-use crate::record::metric::Metric;
+use crate::record::metric::{Metric, PROMPT_TOKEN_MS};
 use crate::record::{
     BuildMethod, Comparable, Conditions, Container, DeviceUse, MachineId, Metrics, ModelId, Pair, RevisionInfo, Row,
     RunSetup, Setup, SetupValues, comparable, quoted,
@@ -81,6 +81,9 @@ impl Cell {
         if !plan.wrap.is_empty() {
             conditions.push(format!("under {}", quoted(&plan.wrap)));
         }
+        if plan.sizes_programs() {
+            conditions.push("size kept".into());
+        }
         if plan.times_builds() {
             conditions.push("built for each run".into());
         }
@@ -150,6 +153,8 @@ impl Cell {
             Some(_) => (*name == self.metric.name).then(|| self.metric.clone()),
             None if !self.workload.is_test(name) => None,
             None if *name == self.metric.name => Some(self.metric.clone()),
+            // A prompt of one token has a time of 0 in some builds, and is counted as generation.
+            None if figures[name] == 0.0 && name == PROMPT_TOKEN_MS => None,
             None => Some(Metric::named(name)),
         };
         figures.keys().filter_map(test).collect()

@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::engine::StepExecutor;
 use crate::record::metric::{self, Metric, WALL_S};
 use crate::record::verdict::{Comparison, PairVerdict};
-use crate::record::{Pair, Sample, counted, percent};
+use crate::record::{Pair, Sample, counted, percent, tidy};
 use crate::search::{self, PairInput, PairResult, Search, Span};
 
 pub const BOTH: Span = Span { good: 0, bad: 1 };
@@ -157,12 +157,14 @@ pub fn other_moves(tests: &[Test], comparison: &Comparison, run: &Sample) -> Vec
         let least = comparison.min_effect;
         let is_clear = (low > least / 2.0 || high < -least / 2.0) && change.size.abs() >= least;
         if is_clear && !is_judged && !is_echo {
-            sentences.push(format!(
-                "{name} moved too, by {} ({} to {}); --metric {name} judges it",
-                percent(change.size),
-                percent(low),
-                percent(high)
-            ));
+            let Pair { older, newer } = difference.medians;
+            // No percentage leads from 0, or to it.
+            let size = if older == 0.0 || newer == 0.0 {
+                format!("from {} to {}", tidy(older), tidy(newer))
+            } else {
+                format!("by {} ({} to {})", percent(change.size), percent(low), percent(high))
+            };
+            sentences.push(format!("{name} moved too, {size}; --metric {name} judges it"));
         }
     }
     sentences

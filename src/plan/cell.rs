@@ -10,7 +10,7 @@ use super::traffic::Traffic;
 use crate::llama::BuildSystem;
 use crate::llama::backend::Backend;
 use crate::llama::model::Shape;
-use crate::record::metric::{BUILD_S, OUTPUT};
+use crate::record::metric::{BINARY_KB, BUILD_S, OUTPUT};
 use crate::sensors::Sensors;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -98,10 +98,20 @@ impl CellPlan {
         self.build.command.is_some() || self.run_command.is_some()
     }
 
+    /// Whether the user has named the built-in `metric`.
+    fn asks_for(&self, metric: &str) -> bool {
+        let is_users_own = self.patterns.iter().any(|pattern| pattern.metric.name == metric);
+        !is_users_own && self.metric.iter().chain(&self.further_metrics).any(|name| name == metric)
+    }
+
     /// Whether each run has a build of its own, which is timed.
     pub fn times_builds(&self) -> bool {
-        let is_users_own = self.patterns.iter().any(|pattern| pattern.metric.name == BUILD_S);
-        !is_users_own && self.metric.iter().chain(&self.further_metrics).any(|name| name == BUILD_S)
+        self.asks_for(BUILD_S)
+    }
+
+    /// Whether each run records the size of its program.
+    pub fn sizes_programs(&self) -> bool {
+        self.asks_for(BINARY_KB)
     }
 
     /// Whether each run's text is stored, for which sampling must be greedy.

@@ -7,7 +7,7 @@ use super::markdown;
 use super::privacy::scrub;
 use crate::record::metric::{Metric, TOKEN_MS, TPOT_MS};
 use crate::record::verdict::{Comparison, MetricChange, PairVerdict};
-use crate::record::{Judged, Pair};
+use crate::record::{Judged, Pair, Side};
 
 /// A row for each test. A time per token is shown as its rate, as llama.cpp's own tables do.
 pub fn table(names: Pair<&str>, cells: &[Comparison], details: &[Judged]) -> String {
@@ -71,12 +71,16 @@ pub fn circumstances(names: Pair<&str>, cells: &[Comparison], details: &[Judged]
             lines.push(format!("- {title}: {}", markdown::text(&values.join("; "))));
         }
     };
-    let sides = |cell: &Comparison| {
-        format!("{} is {}, and {} is {}", names.older, cell.sides.older.short(), names.newer, cell.sides.newer.short())
-    };
+    let mut revisions = BTreeSet::new();
+    for (cell, side) in cells.iter().flat_map(|cell| Side::BOTH.map(|side| (cell, side))) {
+        let own_name = cell.sides[side].short();
+        if !names[side].contains(own_name) {
+            revisions.insert(format!("{} is {own_name}", names[side]));
+        }
+    }
     let setups = || details.iter().flat_map(|judged| [&judged.setups.older, &judged.setups.newer]);
     let devices = details.iter().flat_map(|judged| [&judged.devices.older, &judged.devices.newer]);
-    list("Revisions", cells.iter().map(sides).collect());
+    list("Revisions", revisions);
     list("Hardware", setups().map(|setup| setup.text().machine.clone()).collect());
     list("Ran on", devices.flatten().map(ToString::to_string).collect());
     list("Build", setups().map(|setup| setup.text().build.clone()).collect());

@@ -93,3 +93,14 @@ fn the_working_tree_and_an_unmerged_pull_request_are_sides() {
     compare("master '#8'").expect(1).says("could not fetch it");
     assert!(files(&project.repo().join(".git")) == before);
 }
+
+#[test]
+fn a_figure_of_zero_is_given_no_percentage_and_an_empty_prompt_is_no_test() {
+    let project = Project::empty();
+    for (release, time) in [("b1", 0), ("b2", 4)] {
+        let prompt = format!("prompt eval time = {time} ms / 1 tokens ({time} ms per token)");
+        let lines = format!("echo '{prompt}'; echo ' eval time = 2550 ms / 255 runs (10 ms per token)'");
+        stand_in(&project, &format!("{release}/main"), "", &lines);
+    }
+    project.run("compare all/b1 all/b2 --synth tiny").expect(3).says("prompt_ms moved too, from 0 to 4");
+}

@@ -39,7 +39,7 @@ fn each_run_is_prepared_and_wrapped_and_each_model_has_its_cell() {
     stand_in(&project, "b1/main", "", "echo \"eval time = 1 ms / 255 runs ($(cat cost)$DIGIT ms per token)\"");
     project.run("model synth --synth tiny --output a.gguf").expect(0);
     project.run("model synth --synth tiny,layers=1 --output b.gguf").expect(0);
-    let line = format!("{ONCE} --model a.gguf --model b.gguf --wrap 'env DIGIT=2'");
+    let line = format!("{ONCE} --model a.gguf --model b.gguf --wrap 'env DIGIT=2' --metric binary_kb");
     project.run(&format!("{line} --prepare 'echo 4 > cost'")).expect(0);
     assert_eq!(project.column("eval token time"), ["42", "42"]);
     assert_eq!(project.column("workload"), ["main[model=a.gguf]", "main[model=b.gguf]"]);
