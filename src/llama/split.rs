@@ -6,14 +6,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::model::Model;
 
-/// How many files the model has in all.
-pub fn file_count(model: &Model) -> u64 {
-    model.metadata.get("split.count").and_then(|count| count.bits()).unwrap_or(1).max(1)
-}
-
 /// The files that llama.cpp reads besides `first`, whose header is `model`. It finds them by their names.
 pub fn further_files(first: &Path, model: &Model) -> Result<Vec<PathBuf>> {
-    let count = file_count(model);
+    let count = model.file_count();
     if count == 1 {
         return Ok(Vec::new());
     }

@@ -120,6 +120,7 @@ fn every_file_of_a_split_model_counts() {
     *bytes.last_mut().unwrap() ^= 1;
     fs::write(&second, bytes).unwrap();
     assert_ne!(plan(first).expect(0).json()["rows"][0]["model"], before);
+    project.run(&format!("model convert {first} --output whole.gguf")).expect(1).says("split model");
     plan("m-00002-of-00002.gguf").expect(1).says("ends in -00001-of-00002.gguf");
     fs::remove_file(second).unwrap();
     plan(first).expect(1).says("m-00002-of-00002.gguf is missing");

@@ -12,6 +12,11 @@ use crate::record::Container;
 
 pub fn convert(source: &Path, to: Container, out: &mut dyn Write) -> Result<()> {
     let (from, model) = Model::read(source)?;
+    ensure!(
+        model.file_count() == 1,
+        "{} is one file of a split model\nhint: join them first, with `llama-gguf-split --merge`",
+        source.display()
+    );
     let mut file = BufReader::with_capacity(1 << 16, File::open(source)?);
     model.write(out, to, &mut |tensor, out| {
         file.seek(SeekFrom::Start(tensor.offset))?;

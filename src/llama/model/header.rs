@@ -46,6 +46,11 @@ impl Tensor {
 }
 
 impl Model {
+    /// How many files the model has in all.
+    pub fn file_count(&self) -> u64 {
+        self.metadata.get("split.count").and_then(|count| count.bits()).unwrap_or(1).max(1)
+    }
+
     /// The type that holds most of the weights.
     pub fn main_type(&self) -> Option<u32> {
         let kinds: std::collections::BTreeSet<u32> = self.tensors.iter().map(|tensor| tensor.kind).collect();
