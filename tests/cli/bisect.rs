@@ -88,10 +88,13 @@ fn a_step_in_seeded_noise_is_found() {
 #[test]
 fn a_culprit_that_the_path_filter_would_skip_is_still_found() {
     let mut project = Project::llama(&[]);
-    project.write(&[("tuning.txt", ""), ("Makefile", "main: main.c\n\t$(CC) -include tuning.txt main.c -o main\n")]);
+    project.write(&[
+        ("docs/tuning.txt", ""),
+        ("Makefile", "main: main.c\n\t$(CC) -include docs/tuning.txt main.c -o main\n"),
+    ]);
     (0..3).for_each(|_| project.turn(""));
     project.commit("docs", &[("README.md", "a")]);
-    project.commit("tune", &[("tuning.txt", "#define TOKEN_MS 13.0\n")]);
+    project.commit("tune", &[("docs/tuning.txt", "#define TOKEN_MS 13.0\n")]);
     project.commit("docs", &[("README.md", "b")]);
     (0..2).for_each(|_| project.turn(""));
     assert!(!project.planned("sweep").contains(&4));

@@ -14,7 +14,7 @@ const PROGRAM: &str = r#"#!/bin/sh
 here=${0%/*}
 [ -f "$here/libllama.so" ] || { echo "$0: error while loading shared libraries: libllama.so" >&2; exit 127; }
 . "$here/libllama.so"
-[ -f "$here/libcudart.so.12" ] && echo 'found 1 CUDA devices'
+[ -f "$here/libcudart.so.12" ] && echo 'found 1 CUDA devices' && echo 'load_tensors: CUDA0 model buffer size = 9.00 MiB'
 echo "eval time = 1 ms / 255 runs ($cost ms per token)"
 "#;
 
