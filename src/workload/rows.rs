@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::interface::Reading;
+use super::command_line::CommandLine;
+use super::interface::{Reading, Workload};
+use crate::llama::era::Era;
 use crate::record::metric::{self, PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S, TOKEN_MS, TOKENS_PER_S};
 use crate::record::number;
 
@@ -14,6 +16,44 @@ const JSON_KEYS: &[(&str, &str)] =
 
 /// A row's figures by the names of their columns.
 pub type Row = BTreeMap<String, f64>;
+
+/// A program that prints such a table.
+pub struct TableOfRates {
+    pub command_line: CommandLine,
+    /// What tells a row from the others, such as `b=4`.
+    pub settings: fn(&Row) -> String,
+    pub may_lose_output: bool,
+}
+
+impl Workload for TableOfRates {
+    fn command_line(&self) -> &CommandLine {
+        &self.command_line
+    }
+
+    fn usual_metric(&self) -> &'static str {
+        TOKEN_MS
+    }
+
+    fn is_test(&self, metric: &str) -> bool {
+        metric.ends_with(TOKEN_MS)
+    }
+
+    fn metrics(&self) -> Vec<&'static str> {
+        vec![TOKEN_MS, PROMPT_TOKEN_MS]
+    }
+
+    fn gives(&self, metric: &str) -> bool {
+        metric.ends_with(TOKEN_MS) || metric.ends_with(TOKENS_PER_S)
+    }
+
+    fn read(&self, _era: &Era, output: &str) -> Reading {
+        read(output, self.settings)
+    }
+
+    fn may_lose_output(&self, _era: &Era) -> bool {
+        self.may_lose_output
+    }
+}
 
 fn rows_in(output: &str) -> Vec<Row> {
     let mut rows = Vec::new();
@@ -38,7 +78,7 @@ fn rows_in(output: &str) -> Vec<Row> {
 }
 
 /// The first row gives the usual metrics, and each other row its own. `settings` tells one row from the others.
-pub fn read(output: &str, settings: fn(&Row) -> String) -> Reading {
+fn read(output: &str, settings: fn(&Row) -> String) -> Reading {
     let mut reading = Reading::default();
     for (index, row) in rows_in(output).iter().enumerate() {
         let tests = [
