@@ -2,6 +2,7 @@
 
 mod backend_ops;
 mod batched_bench;
+mod clocked;
 mod command_line;
 mod custom;
 mod generator;
