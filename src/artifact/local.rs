@@ -101,11 +101,7 @@ impl Provider for LocalProvider {
         }
     }
 
-    fn provide(&self, requests: &[ArtifactRequest]) -> Result<Vec<BuildOutcome>> {
-        self.provide_aloud(requests, &|_| {})
-    }
-
-    fn provide_aloud(&self, requests: &[ArtifactRequest], say: Say<'_>) -> Result<Vec<BuildOutcome>> {
+    fn provide(&self, requests: &[ArtifactRequest], say: Say<'_>) -> Result<Vec<BuildOutcome>> {
         let mut compiled = self.compile(requests)?.into_iter();
         let without_work = |result| BuildOutcome { result, cpu: None, warnings: Vec::new() };
         let mut outcomes = Vec::new();

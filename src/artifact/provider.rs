@@ -42,13 +42,8 @@ pub trait Provider: Sync {
     /// Whether the cache holds the build.
     fn has(&self, request: &ArtifactRequest) -> Result<bool>;
 
-    /// One outcome for each request, in their order.
-    fn provide(&self, requests: &[ArtifactRequest]) -> Result<Vec<BuildOutcome>>;
-
-    /// The same, and `say` is told how downloads go.
-    fn provide_aloud(&self, requests: &[ArtifactRequest], _say: Say<'_>) -> Result<Vec<BuildOutcome>> {
-        self.provide(requests)
-    }
+    /// One outcome for each request, in their order. `say` is told how downloads go.
+    fn provide(&self, requests: &[ArtifactRequest], say: Say<'_>) -> Result<Vec<BuildOutcome>>;
 
     /// How many requests it takes to keep the machine busy.
     fn at_once(&self) -> Result<usize>;

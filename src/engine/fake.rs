@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use crate::artifact::release::{Package, Release};
+use crate::artifact::release::{Package, Release, Say};
 use crate::artifact::{Artifact, ArtifactRequest, BuildOutcome, ModelChoice, Provider, Source};
 use crate::history::{History, Revision};
 use crate::process::{Exit, Finished, Job, Usage};
@@ -79,7 +79,7 @@ impl Provider for FakeProvider {
         Ok(false)
     }
 
-    fn provide(&self, requests: &[ArtifactRequest]) -> Result<Vec<BuildOutcome>> {
+    fn provide(&self, requests: &[ArtifactRequest], _say: Say<'_>) -> Result<Vec<BuildOutcome>> {
         let provide = |request: &ArtifactRequest| {
             let artifact = match request {
                 ArtifactRequest::Ready(artifact) => artifact.clone(),

@@ -106,7 +106,7 @@ impl Engine<'_> {
         let provider = shared.as_ref();
         let provide = || {
             let started = Instant::now();
-            anyhow::Ok((provider.provide(&requests)?, started.elapsed()))
+            anyhow::Ok((provider.provide(&requests, &|_| {})?, started.elapsed()))
         };
         let events = self.events;
         let announce = || {
@@ -121,7 +121,7 @@ impl Engine<'_> {
             let _machine = self.reserve(Access::Shared)?;
             events.emit(Event::Waiting("a release to be fetched"));
             let started = Instant::now();
-            (provider.provide_aloud(&requests, &|sentence| events.note(sentence))?, started.elapsed())
+            (provider.provide(&requests, &|sentence| events.note(sentence))?, started.elapsed())
         } else if provider.works_beside_runs() {
             std::thread::scope(|scope| {
                 let building = scope.spawn(provide);
