@@ -1,78 +1,21 @@
 //! Answers a search's steps with real builds and runs, or from the journal.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::rc::Rc;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::budget::Budget;
-use super::cell::{Cell, Target};
+use super::cell::Target;
+use super::criteria::Criteria;
 use super::duels::{Duel, DuelOutcome};
 use super::events::Event;
 use super::state::Engine;
-use crate::process::Cancelled;
 use crate::record::metric::{Metric, log_change};
-use crate::record::verdict::{Change, MetricChange};
-use crate::record::{Conditions, Pair, Part, Purpose, Sample, Side, Status, comparable, digest, tidy};
+use crate::record::{Pair, Purpose, Sample, Side, Status, tidy};
 use crate::runner::Access;
-use crate::search::{self, Answer, Binary, Failure, Search, SearchStatus, Span, Step};
-use crate::stats::median;
+use crate::search::{Answer, Binary, Failure, Search, SearchStatus, Span, Step};
 
 /// Confirming, and looking for more steps, cost about as much as this many builds.
 const BUILDS_TO_CONFIRM: u32 = 4;
-
-/// What a search is to judge by, and within which limits.
-#[derive(Clone)]
-pub struct Criteria {
-    pub cell: Rc<Cell>,
-    pub metric: Metric,
-    /// Relative: 0.05 is 5%.
-    pub min_effect: f64,
-    pub budget: Budget,
-}
-
-impl Criteria {
-    /// For the cell's own metric.
-    pub fn new(cell: &Rc<Cell>, min_effect: f64, budget: Budget) -> Self {
-        Self { cell: cell.clone(), metric: cell.metric.clone(), min_effect, budget }
-    }
-}
-
-/// Why a search that was stopped has no answer, and what to do.
-pub struct Stop {
-    pub why: &'static str,
-    pub remedy: &'static str,
-}
-
-impl Engine<'_> {
-    pub fn stop(&self) -> Stop {
-        if self.cancel.is_cancelled() {
-            Stop { why: "it was interrupted", remedy: "run the same command again; it carries on from here" }
-        } else {
-            let remedy = "run the same command again to carry on, or give a --budget such as 2h";
-            Stop { why: "the budget ran out", remedy }
-        }
-    }
-
-    /// Turns a cancellation into `None`, so that a search can still say what it knows.
-    pub fn unless_cancelled<T>(&self, result: Result<T>) -> Result<Option<T>> {
-        match result {
-            Err(error) if error.is::<Cancelled>() => Ok(None),
-            _ if self.cancel.is_cancelled() => Ok(None),
-            other => other.map(Some),
-        }
-    }
-
-    /// The seed for a search over `targets`. Unless all runs are new, it is the same each time, so that it can resume.
-    pub fn seed(&self, targets: &[Target]) -> u64 {
-        if let Some(seed) = self.plan.seed {
-            return seed;
-        }
-        let ends = Pair::ends_of(targets).map(|end| end.info().id.as_str());
-        let invocation = if self.uses_stored_runs { String::new() } else { self.invocation.0.to_string() };
-        u64::from_str_radix(&digest([ends.older, ends.newer, &invocation])[..16], 16).unwrap_or_default()
-    }
-}
 
 /// Carries out the steps of searches over one list of targets.
 pub struct StepExecutor<'e, 'a> {
@@ -331,38 +274,6 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             }
         }
         Ok(())
-    }
-
-    /// Every metric of the duels between the ends of `span`, side by side.
-    pub fn differences(&self, span: Span) -> Vec<MetricChange> {
-        let Some(duels) = self.finished_duels.get(&span.ends()) else { return Vec::new() };
-        let names: BTreeSet<&String> = duels.iter().flat_map(|runs| runs.older.metrics.keys()).collect();
-        names.into_iter().filter_map(|name| self.difference(span, duels, name)).collect()
-    }
-
-    fn difference(&self, span: Span, duels: &[Pair<Sample>], metric: &str) -> Option<MetricChange> {
-        let figures = |runs: &Pair<Sample>| {
-            Some(Pair { older: *runs.older.metrics.get(metric)?, newer: *runs.newer.metrics.get(metric)? })
-        };
-        let figures: Vec<Pair<f64>> = duels.iter().filter_map(figures).collect();
-        let median_of = |side: Side| median(&figures.iter().map(|pair| pair[side]).collect::<Vec<_>>());
-        let results: Vec<f64> = figures.iter().map(|pair| log_change(metric, pair.older, pair.newer)).collect();
-        let (estimate, interval) = search::interval(&results, self.criteria.min_effect.ln_1p(), 1)?;
-        let change = Change::from_logs(estimate.size, [interval.low, interval.high], results.len(), 1.0);
-        Some(MetricChange {
-            metric: metric.to_owned(),
-            medians: Pair { older: median_of(Side::Older)?, newer: median_of(Side::Newer)? },
-            change: self.means_the_same(span, metric).then_some(change),
-        })
-    }
-
-    /// Whether `metric` means the same at both ends of `span`, by the wording of their runs where they have run.
-    pub fn means_the_same(&self, span: Span, metric: &str) -> bool {
-        let conditions = |index: usize| -> Conditions<'_> {
-            let target = &self.targets[index];
-            self.engine.row(target).map_or(target.conditions(), |row| row.conditions())
-        };
-        !comparable(conditions(span.good), conditions(span.bad), Some(metric)).differs_in(Part::Meaning)
     }
 
     fn show(&self, status: SearchStatus) {

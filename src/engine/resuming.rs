@@ -1,0 +1,44 @@
+//! How a search stops early, and how it finds its way again.
+
+use anyhow::Result;
+
+use super::cell::Target;
+use super::state::Engine;
+use crate::process::Cancelled;
+use crate::record::{Pair, digest};
+
+/// Why a search that was stopped has no answer, and what to do.
+pub struct Stop {
+    pub why: &'static str,
+    pub remedy: &'static str,
+}
+
+impl Engine<'_> {
+    pub fn stop(&self) -> Stop {
+        if self.cancel.is_cancelled() {
+            Stop { why: "it was interrupted", remedy: "run the same command again; it carries on from here" }
+        } else {
+            let remedy = "run the same command again to carry on, or give a --budget such as 2h";
+            Stop { why: "the budget ran out", remedy }
+        }
+    }
+
+    /// Turns a cancellation into `None`, so that a search can still say what it knows.
+    pub fn unless_cancelled<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if error.is::<Cancelled>() => Ok(None),
+            _ if self.cancel.is_cancelled() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// The seed for a search over `targets`. Unless all runs are new, it is the same each time, so that it can resume.
+    pub fn seed(&self, targets: &[Target]) -> u64 {
+        if let Some(seed) = self.plan.seed {
+            return seed;
+        }
+        let ends = Pair::ends_of(targets).map(|end| end.info().id.as_str());
+        let invocation = if self.uses_stored_runs { String::new() } else { self.invocation.0.to_string() };
+        u64::from_str_radix(&digest([ends.older, ends.newer, &invocation])[..16], 16).unwrap_or_default()
+    }
+}
