@@ -12,7 +12,7 @@ use super::options::CacheOptions;
 use super::output::Output;
 use super::progress::complain;
 use crate::artifact::cache::{Cache, MODELS};
-use crate::llama::model::{self, Model, Shape, WeightType, hub};
+use crate::llama::model::{self, Model, Synth, TwinRequest, WeightType, hub};
 use crate::plan::UsageError;
 use crate::process::Cancel;
 use crate::process::platform::replace_file;
@@ -22,14 +22,18 @@ use crate::report::columns;
 /// Make and read model files
 #[derive(clap::Subcommand, Debug)]
 pub enum Command {
-    /// Write a synthetic llama model, which recites the alphabet
+    /// Write a synthetic llama model, or a twin of any model
     #[command(
-        after_help = "Example:\n  llamatrack model synth --format ggjt-v3 --synth width=512,type=f16 --output test.bin"
+        after_help = "Examples:\n  llamatrack model synth --format ggjt-v3 --synth width=512,type=f16 --output test.bin\n  llamatrack model synth --like unsloth/Qwen3-30B-A3B-GGUF:Q4_K_M --synth layers=2 --output twin.gguf"
     )]
     Synth {
-        /// The shape: tiny, deep, wide, small, 1b, 7b, or any of width=N,layers=N,vocab=N,type=T
-        #[arg(long, value_name = "SHAPE", default_value = "deep")]
-        synth: Shape,
+        /// The shape: tiny, deep, wide, quick, moe, small, 1b, 7b, or any of
+        /// width=N,layers=N,vocab=N,type=T,kv-heads=N,experts=N,experts-used=N [default: deep]
+        #[arg(long, value_name = "SHAPE")]
+        synth: Option<String>,
+        /// Copy all but the weights of this GGUF file, or of owner/name:QUANT on Hugging Face; --synth layers=N cuts it
+        #[arg(long, value_name = "FILE|NAME")]
+        like: Option<PathBuf>,
         #[command(flatten)]
         destination: Destination,
     },
@@ -79,11 +83,30 @@ impl Destination {
 
 pub fn run(command: Command) -> Result<u8> {
     match command {
-        Command::Synth { synth, destination } => {
-            destination.write(|out| model::synthesize(synth, destination.format, out))
-        }
+        Command::Synth { synth, like, destination } => synthesize(&synth.unwrap_or_default(), like, &destination),
         Command::Convert { source, weights, destination, cache } => convert(&source, weights, &destination, &cache),
         Command::Inspect { file, json } => inspect(&file)?.show(json),
+    }
+}
+
+fn synthesize(settings: &str, like: Option<PathBuf>, destination: &Destination) -> Result<u8> {
+    let wanted = match like {
+        Some(like) => TwinRequest { like, layers: None }.with(settings).map(Synth::Twin),
+        None => settings.parse(),
+    };
+    let format = destination.format;
+    match wanted.map_err(|why| UsageError(format!("invalid value '{}' for --synth: {why}", one_line(settings))))? {
+        Synth::Llama(shape) => destination.write(|out| model::synthesize(shape.in_container(format), format, out)),
+        Synth::Twin(request) => {
+            if !format.is_gguf() {
+                bail!(UsageError("a twin is a GGUF file\nhint: leave out --format, then try `model convert`".into()));
+            }
+            if request.would_replace_its_model(&destination.output) {
+                bail!(UsageError("the twin would replace its model\nhint: give another --output".into()));
+            }
+            let twin = request.read(&complain)?;
+            destination.write(|out| twin.write(format, out))
+        }
     }
 }
 
@@ -120,6 +143,9 @@ fn inspect(path: &Path) -> Result<Output> {
         "width": metadata.count("embedding_length"),
         "layers": metadata.count("block_count"),
         "heads": metadata.count("attention.head_count"),
+        "kv_heads": metadata.count("attention.head_count_kv"),
+        "experts": metadata.count("expert_count"),
+        "experts_used": metadata.count("expert_used_count"),
         "feed_forward": metadata.count("feed_forward_length"),
         "vocab": metadata.vocab(),
         "type": model.type_name(),

@@ -28,7 +28,8 @@ fn scalar_width(kind: u32) -> Result<usize> {
     })
 }
 
-pub fn read(input: &mut Input, container: Container) -> Result<Model> {
+/// Reads up to the tensors' data, which need not be there. Offsets count from the start of the data.
+pub fn read_header(input: &mut Input, container: Container) -> Result<Model> {
     let width = count_width(container);
     let (tensors, keys) = (input.number(width)?, input.number(width)?);
     ensure!(tensors <= MAX_TENSORS, "it claims {tensors} tensors, and the limit is {MAX_TENSORS}");
@@ -52,6 +53,11 @@ pub fn read(input: &mut Input, container: Container) -> Result<Model> {
         let dims = (0..rank).map(|_| input.number(width)).collect::<Result<_>>()?;
         model.tensors.push(Tensor { name, dims, kind: input.u32()?, offset: input.number(8)? });
     }
+    Ok(model)
+}
+
+pub fn read(input: &mut Input, container: Container) -> Result<Model> {
+    let mut model = read_header(input, container)?;
     let alignment = model.metadata.get(ALIGNMENT_KEY).and_then(Value::bits).unwrap_or(ALIGNMENT);
     let Some(data) = input.position.checked_next_multiple_of(alignment) else { bail!("its alignment is {alignment}") };
     for tensor in &mut model.tensors {

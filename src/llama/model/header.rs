@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::metadata::Metadata;
-use super::weights::{self, WeightType};
+use super::weights;
 use crate::record::Container;
 
 /// A model's header, which describes its tensors but does not hold their data.
@@ -26,8 +26,8 @@ pub struct Tensor {
 }
 
 impl Tensor {
-    pub fn new(name: impl Into<String>, dims: &[u64], kind: WeightType) -> Self {
-        Self { name: name.into(), dims: dims.to_vec(), kind: kind as u32, offset: 0 }
+    pub fn new(name: impl Into<String>, dims: &[u64], kind: u32) -> Self {
+        Self { name: name.into(), dims: dims.to_vec(), kind, offset: 0 }
     }
 
     pub fn values(&self) -> u64 {

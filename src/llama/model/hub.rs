@@ -6,9 +6,32 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use reqwest::StatusCode;
-use reqwest::blocking::{Client, Response};
+use reqwest::blocking::{Client, RequestBuilder, Response};
 
 use crate::process::platform::replace_file;
+
+/// Hugging Face, or the mirror that `HF_ENDPOINT` names.
+#[derive(Clone)]
+pub(super) struct Hub {
+    client: Client,
+    endpoint: String,
+}
+
+impl Hub {
+    pub fn new() -> Result<Self> {
+        let client = Client::builder().timeout(Duration::from_secs(300)).build()?;
+        Ok(Self { client, endpoint: std::env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into()) })
+    }
+
+    /// The token does not follow a redirect to another host.
+    pub fn get(&self, path: &str) -> RequestBuilder {
+        let request = self.client.get(format!("{}/{path}", self.endpoint.trim_end_matches('/')));
+        match std::env::var("HF_TOKEN") {
+            Ok(token) => request.bearer_auth(token),
+            Err(_) => request,
+        }
+    }
+}
 
 /// `owner/name`, as opposed to a path.
 pub fn is_name(text: &str) -> bool {
@@ -25,12 +48,7 @@ pub fn download(name: &str, file: &str, folder: &Path) -> Result<Option<PathBuf>
     if path.exists() {
         return Ok(Some(path));
     }
-    let client = Client::builder().timeout(Duration::from_secs(300)).build()?;
-    let endpoint = std::env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
-    let mut request = client.get(format!("{}/{name}/resolve/main/{file}", endpoint.trim_end_matches('/')));
-    if let Ok(token) = std::env::var("HF_TOKEN") {
-        request = request.bearer_auth(token);
-    }
+    let request = Hub::new()?.get(&format!("{name}/resolve/main/{file}"));
     let mut body = match request.send().and_then(Response::error_for_status) {
         Ok(response) => response,
         Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => return Ok(None),

@@ -1,7 +1,7 @@
 //! Reads a header without trusting any length in it.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -15,8 +15,14 @@ const MAX_ITEMS: u64 = 4 << 20;
 /// The largest models have a few thousand.
 pub const MAX_TENSORS: u64 = 1 << 16;
 
+/// A file here or on a server.
+pub trait Source: Read + Seek {}
+
+impl<T: Read + Seek> Source for T {}
+
+/// A model file that is being read.
 pub struct Input {
-    file: BufReader<File>,
+    file: BufReader<Box<dyn Source>>,
     pub position: u64,
     pub length: u64,
     bytes_read: u64,
@@ -28,8 +34,11 @@ impl Input {
         let hint = || format!("cannot read the model {}", path.display());
         let metadata = std::fs::metadata(path).with_context(hint)?;
         ensure!(metadata.is_file(), "{} is not a file\nhint: give a model file", path.display());
-        let file = BufReader::new(File::open(path).with_context(hint)?);
-        Ok(Self { file, position: 0, length: metadata.len(), bytes_read: 0, items: 0 })
+        Ok(Self::new(metadata.len(), Box::new(File::open(path).with_context(hint)?)))
+    }
+
+    pub fn new(length: u64, source: Box<dyn Source>) -> Self {
+        Self { file: BufReader::new(source), position: 0, length, bytes_read: 0, items: 0 }
     }
 
     /// Reads past the signature, if there is one.

@@ -176,7 +176,8 @@ pub fn write(model: &Model, out: &mut Output<'_>, container: Container, fill: &m
     Ok(())
 }
 
-fn piece(token: &Value, kind: u32) -> Vec<u8> {
+/// The bytes that a token stands for.
+pub fn piece(token: &Value, kind: u32) -> Vec<u8> {
     let Value::Text(bytes) = token else { return Vec::new() };
     let text = String::from_utf8_lossy(bytes);
     let byte = text.strip_prefix("<0x").and_then(|rest| u8::from_str_radix(rest.strip_suffix('>')?, 16).ok());

@@ -110,7 +110,8 @@ pub fn convert_safetensors(fetch: &Fetch<'_>, weights: WeightType, to: Container
     tokenizer::describe(&read_json(&need("tokenizer.json")?)?, vocab as usize, &mut metadata)?;
 
     let kind = |dims: &[u64]| if dims.len() == 1 { WeightType::F32 } else { weights };
-    let tensors = stored.iter().map(|(name, stored)| Tensor::new(name, &stored.dims, kind(&stored.dims))).collect();
+    let tensors =
+        stored.iter().map(|(name, stored)| Tensor::new(name, &stored.dims, kind(&stored.dims) as u32)).collect();
     let head_rows = u64::from(config.hidden_size / config.num_attention_heads);
     Model { metadata, tensors }.write(out, to, &mut |tensor, out| {
         let is_rotated = tensor.name.ends_with("attn_q.weight") || tensor.name.ends_with("attn_k.weight");

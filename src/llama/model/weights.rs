@@ -4,12 +4,13 @@ use std::fmt;
 
 use half::f16;
 
+use super::types::GgmlType;
 use crate::record::Container;
 
 /// Values in one block of Q4_0 or Q8_0.
 pub const BLOCK: usize = 32;
 
-/// The types that llamatrack can write, with ggml's numbers.
+/// The types in which llamatrack can write any given values, with ggml's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub enum WeightType {
     F32 = 0,
@@ -26,71 +27,69 @@ impl fmt::Display for WeightType {
     }
 }
 
-struct Layout {
+/// A type that files had before GGUF.
+struct EarlyType {
     kind: u32,
-    name: &'static str,
-    /// Values in a block, and its bytes from ggjt v3 on.
-    block: (u64, u64),
-    /// A block's bytes before ggjt v3, if the type existed.
-    early_bytes: Option<u64>,
-    /// The header's number for a file of mostly this type, if it existed before GGUF.
-    file_type: Option<u32>,
+    /// The header's number for a file of mostly this type.
+    file_type: u32,
+    /// A block's bytes before ggjt v3, if the type existed then.
+    first_bytes: Option<u64>,
 }
 
-const fn layout(
-    kind: u32,
-    name: &'static str,
-    block: (u64, u64),
-    early_bytes: Option<u64>,
-    file_type: Option<u32>,
-) -> Layout {
-    Layout { kind, name, block, early_bytes, file_type }
+const fn early(kind: u32, file_type: u32, first_bytes: Option<u64>) -> EarlyType {
+    EarlyType { kind, file_type, first_bytes }
 }
 
-const LAYOUTS: &[Layout] = &[
-    layout(0, "f32", (1, 4), Some(4), Some(0)),
-    layout(1, "f16", (1, 2), Some(2), Some(1)),
-    layout(2, "q4_0", (32, 18), Some(20), Some(2)),
-    layout(3, "q4_1", (32, 20), Some(24), Some(3)),
-    layout(6, "q5_0", (32, 22), Some(22), Some(8)),
-    layout(7, "q5_1", (32, 24), Some(24), Some(9)),
-    layout(8, "q8_0", (32, 34), Some(36), Some(7)),
-    layout(10, "q2_k", (256, 84), None, Some(10)),
-    layout(11, "q3_k", (256, 110), None, Some(11)),
-    layout(12, "q4_k", (256, 144), None, Some(14)),
-    layout(13, "q5_k", (256, 176), None, Some(16)),
-    layout(14, "q6_k", (256, 210), None, Some(18)),
-    layout(16, "iq2_xxs", (256, 66), None, None),
-    layout(17, "iq2_xs", (256, 74), None, None),
-    layout(18, "iq3_xxs", (256, 98), None, None),
-    layout(20, "iq4_nl", (32, 18), None, None),
-    layout(21, "iq3_s", (256, 110), None, None),
-    layout(22, "iq2_s", (256, 82), None, None),
-    layout(23, "iq4_xs", (256, 136), None, None),
-    layout(30, "bf16", (1, 2), None, None),
+const EARLY_TYPES: &[EarlyType] = &[
+    early(0, 0, Some(4)),
+    early(1, 1, Some(2)),
+    early(2, 2, Some(20)),
+    early(3, 3, Some(24)),
+    early(6, 8, Some(22)),
+    early(7, 9, Some(24)),
+    early(8, 7, Some(36)),
+    early(10, 10, None),
+    early(11, 11, None),
+    early(12, 14, None),
+    early(13, 16, None),
+    early(14, 18, None),
 ];
 
-fn find(kind: u32) -> Option<&'static Layout> {
-    LAYOUTS.iter().find(|layout| layout.kind == kind)
+fn early_type(kind: u32) -> Option<&'static EarlyType> {
+    EARLY_TYPES.iter().find(|early| early.kind == kind)
 }
 
 pub fn name(kind: u32) -> String {
-    find(kind).map_or_else(|| format!("type {kind}"), |layout| layout.name.to_owned())
+    GgmlType::of(kind).map_or_else(|| format!("type {kind}"), GgmlType::to_string)
 }
 
 pub fn file_type(kind: u32) -> Option<u32> {
-    find(kind)?.file_type
+    early_type(kind).map(|early| early.file_type)
 }
 
 pub fn bytes(kind: u32, values: u64, container: Container) -> Option<u64> {
-    let layout = find(kind).filter(|layout| container.is_gguf() || layout.file_type.is_some())?;
-    let block_bytes = if container >= Container::GgjtV3 { layout.block.1 } else { layout.early_bytes? };
-    Some(values.div_ceil(layout.block.0).saturating_mul(block_bytes))
+    let of_type = GgmlType::of(kind)?;
+    let mut block_bytes = of_type.block_bytes as u64;
+    if !container.is_gguf() {
+        let early = early_type(kind)?;
+        if container < Container::GgjtV3 {
+            block_bytes = early.first_bytes?;
+        }
+    }
+    Some(values.div_ceil(of_type.block_values as u64).saturating_mul(block_bytes))
+}
+
+/// Whether llamatrack can write this type in `container`.
+pub fn exists_in(kind: u32, container: Container) -> bool {
+    match WeightType::of(kind) {
+        Some(weights) => weights.exists_in(container),
+        None => container.is_gguf() || (container == Container::GgjtV3 && early_type(kind).is_some()),
+    }
 }
 
 /// Whether data of this type can be copied from one container to the other as it is.
 pub fn same_layout(kind: u32, from: Container, to: Container) -> bool {
-    let is_plain = find(kind).is_some_and(|layout| layout.block.0 == 1);
+    let is_plain = GgmlType::of(kind).is_some_and(|of_type| of_type.block_values == 1);
     is_plain || from.min(Container::GgjtV3) == to.min(Container::GgjtV3) || from.max(to) < Container::GgjtV2
 }
 
@@ -107,6 +106,10 @@ fn nibble_order(j: usize, container: Container) -> [usize; 2] {
 }
 
 impl WeightType {
+    pub fn of(kind: u32) -> Option<Self> {
+        <Self as clap::ValueEnum>::value_variants().iter().copied().find(|known| *known as u32 == kind)
+    }
+
     /// Only the last commits of ggjt v1 read Q8_0 files.
     pub fn exists_in(self, container: Container) -> bool {
         self != Self::Q8_0 || container >= Container::GgjtV2
