@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::cache::{self, Cache};
 use crate::files::fingerprint;
 use crate::llama::era::Era;
-use crate::llama::model::{self, Model, Shape, WeightType, hub};
+use crate::llama::model::{self, Model, Shape, TwinRequest, WeightType, hub};
 use crate::llama::paths::SCRIPT_MODELS;
 use crate::llama::split;
 use crate::plan::CellPlan;
@@ -17,6 +17,8 @@ use crate::record::{Container, ModelId, digest};
 
 /// Part of a synthetic model's file name. Raise it when the same shape would give other bytes.
 const SYNTH_VERSION: u32 = 1;
+/// How the name of a twin in the cache begins.
+const TWIN_PREFIX: &str = "twin-of-";
 
 /// A model file that the user has.
 #[derive(Debug, PartialEq)]
@@ -42,6 +44,8 @@ pub struct Models {
     files: Vec<Rc<UserModel>>,
     /// The user named the models, so a revision that fits none gets no synthetic one.
     were_given: bool,
+    /// The shape that stands in for them, if none was asked for and the results folder has been read.
+    pub usual_shape: Option<Shape>,
     /// What could not be read of them.
     pub warnings: Vec<String>,
 }
@@ -85,8 +89,8 @@ fn shape_of(model: &Model) -> Option<String> {
 
 impl Models {
     /// With no `given` file, it looks under `clone` where the 2023 script did.
-    pub fn open(given: &[PathBuf], clone: Option<&Path>) -> Result<Self> {
-        let mut models = Self { were_given: !given.is_empty(), ..Self::default() };
+    pub fn open(given: &[PathBuf], clone: Option<&Path>, usual_shape: Option<Shape>) -> Result<Self> {
+        let mut models = Self { were_given: !given.is_empty(), usual_shape, ..Self::default() };
         let mut paths = given.to_vec();
         if let (Some(root), false) = (clone, models.were_given) {
             paths.extend(SCRIPT_MODELS.iter().map(|path| root.join(path)).filter(|path| path.is_file()));
@@ -110,6 +114,28 @@ impl Models {
         Ok(models)
     }
 
+    /// The cache's file of a twin, which is first written if it is not there.
+    pub fn twin_file(request: &TwinRequest, cache: &Cache, say: &dyn Fn(&str)) -> Result<PathBuf> {
+        let name = request.like.to_string_lossy();
+        // A name on Hugging Face is trusted to keep its header, so that a second command needs no network.
+        let source = if request.like.is_file() { fingerprint(&request.like)? } else { name.to_string() };
+        let key = digest([SYNTH_VERSION.to_string(), source]);
+        let last_part = name.rsplit(['/', '\\']).next().unwrap_or_default().trim_end_matches(".gguf");
+        let stem: String = last_part
+            .chars()
+            .take(80)
+            .map(|c| if c.is_ascii_alphanumeric() || "._".contains(c) { c } else { '-' })
+            .collect();
+        let layers = request.layers.map(|layers| format!("-x{layers}")).unwrap_or_default();
+        let path = cache.lease(cache::MODELS, &format!("{TWIN_PREFIX}{stem}{layers}-{key:.8}.gguf"))?;
+        if !path.exists() {
+            let twin = request.read(say)?;
+            replace_file(&path, |out| twin.write(Container::GgufV3, out))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(path)
+    }
+
     /// If the user gave exactly one model, its container.
     pub fn only_container(&self) -> Option<Option<Container>> {
         match &self.files[..] {
@@ -131,10 +157,10 @@ impl Models {
             let given: Vec<String> = self.files.iter().map(|model| model.describe()).collect();
             let given = given.join(", ");
             ModelChoice::Missing(format!("this commit reads {wanted}, and {given}; `model convert` may help"))
-        } else if shape.weights.exists_in(wanted) {
-            ModelChoice::Synthetic(shape, wanted)
+        } else if let Some(lack) = shape.lack_in(wanted) {
+            ModelChoice::Missing(format!("{wanted} has no {lack}; choose another --synth"))
         } else {
-            ModelChoice::Missing(format!("{wanted} has no {}; choose another type in --synth", shape.weights))
+            ModelChoice::Synthetic(shape, wanted)
         }
     }
 }
@@ -190,7 +216,7 @@ impl ModelChoice {
     pub fn id(&self) -> Option<ModelId> {
         match self {
             Self::User(model) => Some(model.id.clone()),
-            Self::Synthetic(shape, _) => Some(ModelId { name: format!("synthetic-{shape}"), ..ModelId::default() }),
+            Self::Synthetic(shape, _) => Some(ModelId { name: shape.model_name(), ..ModelId::default() }),
             Self::NotNeeded | Self::Missing(_) => None,
         }
     }
@@ -209,6 +235,23 @@ impl ModelChoice {
 
     pub fn is_synthetic(&self) -> bool {
         matches!(self, Self::Synthetic(..))
+    }
+
+    /// What to say beside "no change" if the model is made up.
+    pub fn blind_spots(&self) -> Option<String> {
+        match self {
+            Self::Synthetic(shape, _) => Some(format!(
+                "this synthetic model cannot show a change that needs {}; \
+                 for that, try `--synth like=MODEL,layers=4` or `--model`",
+                shape.blind_spots()
+            )),
+            Self::User(model) if model.id.name.starts_with(TWIN_PREFIX) => Some(
+                "a twin cannot show a change that needs trained weights, or layers that were cut from it; \
+                 for that, try `--model`"
+                    .into(),
+            ),
+            _ => None,
+        }
     }
 
     /// The file, which is first written into the cache if it is synthetic and not there.

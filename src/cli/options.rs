@@ -10,7 +10,7 @@ use super::values::{MOST_TOKENS, assignment, between, duration, mebibytes, perce
 use crate::llama::BuildSystem;
 use crate::llama::assets::Channel;
 use crate::llama::backend::Backend;
-use crate::llama::model::Shape;
+use crate::llama::model::Synth;
 use crate::load::{MOST_REQUESTS, MOST_STREAMS, Route};
 use crate::plan::{Command, DEFAULT_OUT, Pattern, Traffic, default_cache_dir};
 use crate::process::Cores;
@@ -78,9 +78,9 @@ pub struct Options {
     /// A model's file, or its name on Hugging Face; several are each measured, or if their containers differ, each commit gets the one that it reads
     #[arg(long, value_name = "FILE", help_heading = "Running")]
     pub model: Vec<PathBuf>,
-    /// The synthetic model: tiny, deep, wide, small, 1b, 7b, or any of width=N,layers=N,vocab=N,type=T [default: deep]
+    /// The synthetic model: tiny, deep, wide, quick, moe, small, 1b, 7b, any of width=N,layers=N,vocab=N,type=T,kv-heads=N,experts=N,experts-used=N, or like=FILE|NAME,layers=N for a twin of a real model. A new results folder gets quick, and an older one keeps its own [default: deep]
     #[arg(long, value_name = "SHAPE", help_heading = "Running")]
-    pub synth: Option<Shape>,
+    pub synth: Option<Synth>,
     /// Threads for llama.cpp [default: 4, or one fewer than the cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..), help_heading = "Running")]
     pub threads: Option<u16>,

@@ -7,10 +7,11 @@ use anyhow::{Result, bail};
 use super::options::Options;
 use super::progress::complain;
 use crate::artifact::cache::Cache;
-use crate::artifact::{cell_for_each_model, hub_model, is_hub_model};
+use crate::artifact::{Models, cell_for_each_model, hub_model, is_hub_model};
 use crate::config::cells::Cell;
 use crate::llama::backend::Backend;
 use crate::llama::flags;
+use crate::llama::model::Synth;
 use crate::load::dataset;
 use crate::ops::Settings;
 use crate::plan::OwnRequests;
@@ -75,7 +76,7 @@ impl Options {
             further_metrics: self.metric.iter().skip(1).cloned().collect(),
             higher_is_better: self.higher_is_better,
             models: self.model.iter().map(|model| self.model_file(model)).collect::<Result<_>>()?,
-            synth: self.synth,
+            synth: None,
             build: BuildPlan {
                 command: self.build_cmd.clone(),
                 system: self.build_system,
@@ -83,6 +84,14 @@ impl Options {
                 options: self.build_option.clone(),
             },
         };
+        match &self.synth {
+            Some(Synth::Llama(shape)) => plan.synth = Some(*shape),
+            Some(Synth::Twin(request)) if plan.models.is_empty() => {
+                plan.models.push(Models::twin_file(request, &self.open_cache()?, &complain)?);
+            }
+            Some(Synth::Twin(_)) => bail!(UsageError("give --model or --synth like=MODEL, but not both".into())),
+            None => {}
+        }
         if let Some(command) = &self.command {
             if let Some(kind) = cell.kind {
                 bail!(UsageError(format!("--command names its own program, so it cannot be for {kind}")));
@@ -104,8 +113,11 @@ impl Options {
     /// The file that `--model` names, or the cache's copy of the model that has this name on Hugging Face.
     fn model_file(&self, given: &Path) -> Result<PathBuf> {
         let Some(name) = given.to_str().filter(|name| is_hub_model(name)) else { return Ok(given.to_owned()) };
-        let cache = Cache::open(&self.cache.dir()?, self.cache.cache_limit.as_u64(), Cancel::default())?;
-        hub_model(name, &cache, || complain(&format!("fetching {name} from Hugging Face")))
+        hub_model(name, &self.open_cache()?, || complain(&format!("fetching {name} from Hugging Face")))
+    }
+
+    fn open_cache(&self) -> Result<Cache> {
+        Cache::open(&self.cache.dir()?, self.cache.cache_limit.as_u64(), Cancel::default())
     }
 
     fn patterns(&self, cell: &Cell) -> Result<Vec<Pattern>> {

@@ -1,6 +1,7 @@
 //! One cell of a suite, and each revision as that cell will measure it.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -42,6 +43,8 @@ pub struct Cell {
     machine: MachineId,
     /// Thousands of revisions share a few setups.
     setups: RefCell<HashMap<SetupKey, Setup>>,
+    /// What each of its made-up models cannot show.
+    blind_spots: RefCell<BTreeSet<String>>,
 }
 
 /// A revision in one cell, with all that decides its row.
@@ -99,7 +102,7 @@ impl Cell {
             conditions,
             inputs: inputs.identities(),
         };
-        let mut for_build = plan.clone();
+        let mut for_build = CellPlan { synth: plan.synth.or(models.usual_shape), ..plan.clone() };
         if plan.build.command.is_none() {
             for_build.build.options.splice(..0, workload.build_options().iter().map(ToString::to_string));
         }
@@ -120,6 +123,7 @@ impl Cell {
             run,
             machine,
             setups: RefCell::default(),
+            blind_spots: RefCell::default(),
         })
     }
 
@@ -160,8 +164,12 @@ impl Cell {
         figures.keys().filter_map(test).collect()
     }
 
-    /// What to say beside "no change" if its runs are too short to show one that grows with the context.
-    pub fn note_on_length(&self) -> Option<String> {
+    /// What to say beside "no change": the changes that its runs and its model could not show.
+    pub fn note_on_length(&self) -> Vec<String> {
+        self.short_runs().into_iter().chain(self.blind_spots.borrow().iter().cloned()).collect()
+    }
+
+    fn short_runs(&self) -> Option<String> {
         if !self.workload.is_test(&self.metric.name) {
             return None;
         }
@@ -180,10 +188,15 @@ impl Cell {
 
     /// `revision` in the `wanted` variant, or in the nearest one that it allows.
     pub fn target(self: &Rc<Self>, revision: &Revision, wanted: Variant) -> Target {
-        let blueprint = self.planner.blueprint(&revision.source, wanted);
+        let mut blueprint = self.planner.blueprint(&revision.source, wanted);
+        let shape = blueprint.era.container.map_or(wanted.shape, |container| wanted.shape.in_container(container));
+        if shape != wanted.shape {
+            blueprint = self.planner.blueprint(&revision.source, Variant { shape, ..wanted });
+        }
         let key = (blueprint.method.clone(), blueprint.model.id(), blueprint.container);
         let mut setups = self.setups.borrow_mut();
         let setup = setups.entry(key).or_insert_with_key(|(method, model, container)| {
+            self.blind_spots.borrow_mut().extend(blueprint.model.blind_spots());
             let mut run = self.run.clone();
             run.conditions.extend(self.base.get().map(|base| format!("against the logits of {}", base.info.short())));
             Setup::new(SetupValues {

@@ -8,6 +8,7 @@ mod pattern;
 mod requests;
 mod suite;
 mod traffic;
+mod usual_shape;
 
 pub use cell::{BuildPlan, CellPlan, DEFAULT_TIMEOUT, USUAL_THREADS};
 pub use command::Command;
@@ -16,3 +17,4 @@ pub use pattern::{Aggregate, Pattern};
 pub use requests::OwnRequests;
 pub use suite::{DEFAULT_OUT, Plan, default_cache_dir};
 pub use traffic::Traffic;
+pub use usual_shape::{DEMO_WORKLOAD, usual_shape};

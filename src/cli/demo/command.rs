@@ -16,6 +16,7 @@ use crate::engine::Event;
 use crate::ops::bisect::BisectRequest;
 use crate::ops::sweep::SweepRequest;
 use crate::ops::{self, Settings};
+use crate::plan::DEMO_WORKLOAD;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const BISECT_BUDGET: Duration = Duration::from_secs(120);
@@ -36,8 +37,7 @@ pub fn run(Args { mut options }: Args) -> Result<u8> {
     options.timeout = options.timeout.or(Some(TIMEOUT));
     options.synth = options.synth.or("tiny".parse().ok());
     let mut cell = options.cell_plan(&Cell::default())?;
-    // Its own name keeps the demo's rows apart from real ones in the same folder.
-    cell.name = Some("demo".into());
+    cell.name = Some(DEMO_WORKLOAD.into());
     cell.threads = cell.threads.or(Some(1));
     let settings = options.settings(vec![cell])?;
     history::create(&options.repo)?;
