@@ -13,7 +13,7 @@ fn a_change_of_model_shape_is_bridged_by_one_commit_in_both() {
     let row = |row: &serde_json::Value| {
         format!("{} {}", project.index_of(row["commit"].as_str().unwrap()), row["model"].as_str().unwrap())
     };
-    let (wide, deep) = ("synthetic-4096x1-v259-q4_0", "synthetic-256x32-v259-q4_0");
+    let (wide, deep) = ("synthetic-4096x1-v32000-q4_0", "synthetic-256x32-v32000-q4_0");
     assert_eq!(
         json["rows"].as_array().unwrap().iter().map(row).collect::<Vec<_>>(),
         [format!("0 {wide}"), format!("1 {wide}"), format!("1 {deep}"), format!("2 {deep}")]

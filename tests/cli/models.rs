@@ -1,3 +1,9 @@
+mod gguf;
+mod hub;
+mod real;
+mod synthetic;
+mod twins;
+
 use std::fs;
 
 use serde_json::json;

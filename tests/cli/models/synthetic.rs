@@ -1,0 +1,80 @@
+//! `--synth`, and the shape that is used without it.
+
+use std::fs;
+
+use sha2::{Digest, Sha256};
+
+use crate::project::*;
+
+const GGUF: &str = "GGUF_VERSION 3";
+const DEEP: &str = "synthetic-256x32-v259-q4_0";
+const QUICK: &str = "synthetic-256x32-v32000-q4_k-kv2";
+const EARLY_QUICK: &str = "synthetic-256x32-v32000-q4_0";
+
+fn planned_models(project: &Project, flags: &str) -> Vec<String> {
+    let json = project.run(&format!("sweep --dry-run --json {flags}")).expect(0).json();
+    json["rows"].as_array().unwrap().iter().map(|row| row["model"].as_str().unwrap().to_owned()).collect()
+}
+
+/// Stored runs name a model by its shape alone. The digests are of the files that release 0.1.0 wrote.
+#[test]
+fn a_shape_keeps_its_bytes() {
+    let project = Project::empty();
+    let cases = [
+        ("", "c554eb878dc11c14"),
+        ("--format unversioned --synth tiny", "3baa6fc48e8ef9b7"),
+        ("--format ggmf --synth tiny,type=f32", "bae3ce18ead52ce3"),
+        ("--format ggjt-v1 --synth width=192,layers=1,vocab=400", "e203863b8f7f5316"),
+        ("--format ggjt-v2 --synth tiny,type=q8_0", "8bdd537a6a9ffe32"),
+        ("--format ggjt-v3 --synth tiny,type=f16", "564e5c6637d96ade"),
+        ("--format gguf-v1 --synth small,layers=1", "96c2d720f5a92858"),
+        ("--format gguf-v2 --synth width=2048,layers=1,type=q8_0", "de38f1ed29f0f7dd"),
+    ];
+    for (flags, digest) in cases {
+        project.run(&format!("model synth --output m {flags}")).expect(0);
+        assert_eq!(&hex::encode(Sha256::digest(fs::read(project.repo().join("m")).unwrap()))[..16], digest, "{flags}");
+    }
+}
+
+#[test]
+fn a_new_folder_gets_quick_as_far_as_each_era_allows() {
+    let project = Project::llama(&["", GGUF, GGUF]);
+    assert_eq!(planned_models(&project, ""), [EARLY_QUICK, EARLY_QUICK, QUICK, QUICK]);
+    assert_eq!(project.planned("sweep"), [0, 1, 1, 2], "the first commit that reads both is measured with both");
+    assert_eq!(planned_models(&project, "--synth layers=32"), [DEEP; 3]);
+    project.run("sweep --runs 1 --to @0 --synth experts=4").says("ggjt-v1 has no experts");
+}
+
+#[test]
+fn a_folder_keeps_the_preset_that_it_began_with() {
+    let project = Project::llama(&[GGUF]);
+    for (out, first, then, expected) in [
+        ("new", "", "--synth deep", QUICK),
+        ("old", "--synth deep", "--synth quick", DEEP),
+        ("other", "--synth tiny", "--synth tiny", DEEP),
+    ] {
+        for flags in [first, then] {
+            project.run(&format!("sweep --runs 1 --out ../{out} {flags}")).expect(0);
+            assert_eq!(planned_models(&project, &format!("--out ../{out}")), [expected], "{out}");
+        }
+    }
+    let released = shlex::try_quote(fixture("results-v1").to_str().unwrap()).unwrap().into_owned();
+    assert_eq!(planned_models(&project, &format!("--out {released}")), [DEEP]);
+
+    project.write(&[("pasted.txt", include_str!("../../../fixtures/inputs/01-main-2023.txt"))]);
+    project.run("import pasted.txt --out ../imported").expect(0);
+    assert_eq!(planned_models(&project, "--out ../imported"), [QUICK]);
+}
+
+#[test]
+fn no_change_says_what_the_synthetic_model_could_not_show() {
+    let project = Project::llama(&[GGUF, GGUF, &format!("{GGUF} ; TOKEN_MS 99")]);
+    let note = "this synthetic model cannot show a change that needs more than 259 tokens in the vocabulary";
+    project.run("compare @0 @1 --synth tiny").expect(3).says(note).says("experts, a type other than q4_0");
+    project.run("bisect --good @0 --bad @1 --synth tiny").says(note);
+    project.run("model synth --synth tiny --output ../own.gguf").expect(0);
+    for line in ["compare @0 @2 --synth tiny", "compare @0 @1 --model ../own.gguf"] {
+        let outcome = project.run(line).says("token_ms");
+        assert!(!outcome.stdout.contains("cannot show"), "{}", outcome.stdout);
+    }
+}
