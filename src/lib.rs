@@ -34,6 +34,7 @@ mod load;
 mod ops;
 mod plan;
 mod process;
+mod profile;
 mod record;
 mod report;
 mod runner;

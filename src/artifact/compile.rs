@@ -9,7 +9,7 @@ use super::built::{Artifact, BuildFailure, BuildOutcome};
 use super::kept_files::keep_only_program;
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
-use super::{prebuilt, pristine, recipe_jobs};
+use super::{compiler_flags, prebuilt, pristine, recipe_jobs};
 use crate::git::Listing;
 use crate::llama::Tool;
 use crate::process::{Cancel, Exit, Finished, Job};
@@ -83,6 +83,7 @@ impl BuildSite {
                 return outcome(Err(self.failure(&finished, artifact)?), cpu);
             }
         }
+        artifact.log += &compiler_flags::of_cmake(&artifact.root);
         artifact.binary = prebuilt::find_program(&artifact.root, names);
         if artifact.binary.is_none() && !names.is_empty() {
             let reason = format!("the build left no program named {}; give --run-cmd", names.join(" or "));

@@ -6,6 +6,7 @@ mod builder;
 mod built;
 pub mod cache;
 mod compile;
+pub mod compiler_flags;
 mod compiler_line;
 mod environment;
 mod kept_files;

@@ -11,7 +11,7 @@ use super::environment::BuildEnvironment;
 use super::request::BuildRequest;
 use super::site::BuildSite;
 use super::toolchain::Compiler;
-use super::{cache, shader_cache, wrapper};
+use super::{cache, compiler_flags, shader_cache, wrapper};
 use crate::llama::BuildSystem;
 use crate::llama::recipe::{Recipe, value_in};
 use crate::process::{Job, platform};
@@ -51,6 +51,7 @@ impl BuildSite {
             template.unset(name);
         }
         template.set("LC_ALL", "C");
+        template.set(compiler_flags::CMAKE_VARIABLE, "1");
         let tools = self.tools_dir()?;
         let mut folders = vec![tools.clone()];
         template.set(wrapper::TREE_VARIABLE, root);

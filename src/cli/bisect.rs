@@ -9,15 +9,13 @@ use super::interrupt::CANCEL;
 use super::options::{Judging, Options};
 use super::output::Output;
 use super::progress::Display;
+use super::shared_files;
 use super::words::command_line;
 use crate::history::Filter;
 use crate::ops::Settings;
 use crate::ops::bisect::{self, BisectReport, BisectRequest, Hints};
-use crate::process::platform::replace_file;
 use crate::record::verdict::Verdict;
-use crate::report::{markdown, verdict};
-
-const BUG_REPORT: &str = "bisect.md";
+use crate::report::verdict;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -57,6 +55,12 @@ pub struct Args {
     /// Revert each culprit on top of --bad, in memory, and measure whether that cures it
     #[arg(long)]
     verify_revert: bool,
+    /// Say why each culprit makes its change, as `explain` does
+    #[arg(long)]
+    explain: bool,
+    /// Explain each culprit, and find the smallest part of its diff that keeps the change
+    #[arg(long)]
+    hunks: bool,
     /// Suspect the commits that touch these paths first; may be repeated
     #[arg(long, value_name = "GLOB")]
     paths: Vec<String>,
@@ -81,6 +85,8 @@ pub fn run(mut args: Args, settings: Settings) -> Result<u8> {
     request.binaries = args.binaries;
     request.filter = Filter { all_commits: false, paths: args.paths };
     request.verify_revert = args.verify_revert;
+    request.wants_explanations = args.explain || args.hunks;
+    request.wants_hunks = args.hunks;
     request.command = command_line();
 
     let display = Display::new();
@@ -95,17 +101,21 @@ pub fn run(mut args: Args, settings: Settings) -> Result<u8> {
 }
 
 /// It also leaves the bug report in the results folder.
-pub fn summarize(BisectReport { finding, receipt }: &BisectReport, display: &Display) -> Output {
-    let (bisection, path) = (&finding.bisection, receipt.out.join(BUG_REPORT));
-    let written = replace_file(&path, |out| Ok(out.write_all(markdown::bug_report(finding).as_bytes())?));
-    display.say(&match written {
-        Ok(()) => format!("a report to paste is in {}", path.display()),
-        Err(error) => format!("warning: cannot write {}: {error:#}", path.display()),
-    });
+pub fn summarize(BisectReport { finding, explanations, receipt }: &BisectReport, display: &Display) -> Output {
+    shared_files::write_bug_report(finding, explanations, &receipt.out, display);
+    let bisection = &finding.bisection;
     let code = match bisection.verdict() {
         Verdict::Found => DONE,
         Verdict::NoChange => NO_CHANGE,
         Verdict::Inconclusive => INCONCLUSIVE,
     };
-    Output::new(verdict::bisection(bisection), verdict::finding_json(finding), code)
+    let mut output = Output::new(verdict::bisection(bisection), verdict::finding_json(finding), code);
+    for (index, culprit) in bisection.culprits.iter().enumerate() {
+        if let Some(found) = explanations.iter().find(|explanation| explanation.is_of(culprit, finding)) {
+            output.text += &format!("\n\nwhy {} differs from {}", culprit.last().short(), culprit.parent.short());
+            let json = &mut output.json["culprits"][index];
+            shared_files::add_explanation(found, &receipt.out, &mut output.text, json, display);
+        }
+    }
+    output
 }

@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use super::{bisect, cache, check, compare, demo, import, init, load, merge, model, report, status, sweep};
+use super::{bisect, cache, check, compare, demo, explain, import, init, load, merge, model, report, status, sweep};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,6 +28,7 @@ pub enum Command {
     Sweep(sweep::Args),
     Bisect(bisect::Args),
     Compare(compare::Args),
+    Explain(explain::Args),
     Check(check::Args),
     Report(report::Args),
     Status(status::Args),

@@ -12,7 +12,7 @@ use super::exit::{DONE, ERROR, INTERRUPTED, USAGE};
 use super::interrupt::{self, CANCEL};
 use super::output::print;
 use super::progress::complain;
-use super::{bisect, cache, check, compare, demo, import, init, load, merge, model, report, status, sweep};
+use super::{bisect, cache, check, compare, demo, explain, import, init, load, merge, model, report, status, sweep};
 use crate::ops;
 use crate::plan::UsageError;
 use crate::process::Cancelled;
@@ -44,6 +44,7 @@ fn dispatch(call: &Call<'_>) -> Result<u8> {
         Command::Sweep(args) => sweep::run(args, settings()?),
         Command::Bisect(args) => bisect::run(args, settings()?),
         Command::Compare(args) => compare::run(args, settings()?),
+        Command::Explain(args) => explain::run(args, settings()?),
         Command::Check(args) => check::run(args, settings()?),
         Command::Report(args) => report::run(args),
         Command::Status(args) => status::run(args),

@@ -16,7 +16,7 @@ use crate::plan::DEFAULT_OUT;
 use crate::process::platform::replace_file;
 use crate::record::{Row, counted};
 use crate::report::alarm::Alarm;
-use crate::report::{export, html, markdown, pivot, trends, xlsx};
+use crate::report::{bug_report, export, html, markdown, pivot, trends, xlsx};
 use crate::store::table::Table;
 use crate::store::{self, Results, Store};
 
@@ -229,7 +229,7 @@ impl Report<'_> {
         let with_culprit = findings.iter().rfind(|finding| !finding.bisection.culprits.is_empty());
         let mut text = String::new();
         if let Some(finding) = with_culprit.or(findings.last()) {
-            text += &(markdown::bug_report(finding) + "\n");
+            text += &(bug_report::markdown(finding, &self.results.explanations_of(finding)) + "\n");
         }
         text += &markdown::overview(&self.rows, &self.trends);
         if let Some(table) = self.pivot_if_any() {

@@ -11,8 +11,9 @@ fn usual_flags(command: &str) -> Option<Vec<&'static str>> {
         "demo" => return Some(vec!["out", "json"]),
         "load" => return Some(vec!["url", "model", "requests", "concurrency", "timeout", "out", "json"]),
         "sweep" => &["from", "to", "steps", "runs"],
-        "bisect" => &["good", "bad", "min-effect", "releases"],
+        "bisect" => &["good", "bad", "min-effect", "releases", "explain"],
         "compare" => &["min-effect", "budget"],
+        "explain" => &["hunks", "budget"],
         "check" => &["baseline", "min-effect", "budget"],
         _ => return None,
     };

@@ -99,6 +99,7 @@ fn run_staged(
             prepare(runner, script, target, staged, &job)?;
         }
         job.command.splice(..0, cell.plan.wrap.iter().map(Into::into));
+        job.command.splice(..0, target.watcher.iter().cloned());
         let attempt = Attempt::begin(cell.workload.as_ref(), &cell.plan, era, &job);
         let (observed, driven) = match port {
             Some(port) => serve(runner, target, staged, &job, port)?,

@@ -2,6 +2,7 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -56,6 +57,8 @@ pub struct Target {
     pub setup: Setup,
     /// Anything but 0 is a build with its code moved in memory.
     pub layout: u32,
+    /// The words of a profiler, which go in front of its command. A measured run has none.
+    pub watcher: Vec<OsString>,
 }
 
 impl Cell {
@@ -208,7 +211,14 @@ impl Cell {
                 ..SetupValues::default()
             })
         });
-        Target { cell: self.clone(), revision: revision.clone(), blueprint, setup: setup.clone(), layout: 0 }
+        Target {
+            cell: self.clone(),
+            revision: revision.clone(),
+            blueprint,
+            setup: setup.clone(),
+            layout: 0,
+            watcher: Vec::new(),
+        }
     }
 
     /// Each of `revisions`, in the variant that suits their ends.

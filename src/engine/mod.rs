@@ -14,6 +14,7 @@ mod executor;
 pub mod fake;
 mod logits;
 mod measure;
+mod profile;
 mod resuming;
 mod state;
 mod work;

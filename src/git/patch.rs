@@ -80,7 +80,12 @@ impl Repo {
 
 /// `@@ -1 +1 @@ static void ggml_compute(...` gives `ggml_compute`.
 fn function_in(hunk_header: &str) -> Option<String> {
-    let (before_arguments, _) = hunk_header.splitn(3, "@@").nth(2)?.split_once('(')?;
+    function_named_in(hunk_header.splitn(3, "@@").nth(2)?)
+}
+
+/// The name before the first bracket of a line of code.
+pub(super) fn function_named_in(line: &str) -> Option<String> {
+    let (before_arguments, _) = line.split_once('(')?;
     let name = before_arguments.trim_end().rsplit(|c: char| !c.is_alphanumeric() && !"_:~".contains(c)).next()?;
     (!name.is_empty()).then(|| name.to_owned())
 }

@@ -4,11 +4,14 @@ mod binaries;
 mod commits;
 mod filter;
 mod interface;
+mod links;
 mod numbers;
+mod parts;
 mod project;
 mod published;
 mod releases;
 
 pub use filter::Filter;
 pub use interface::{History, Listed, Reverted, Revision};
+pub use parts::Parts;
 pub use project::{Project, Range};

@@ -21,3 +21,21 @@ pub fn is_failed_assertion(line: &str) -> bool {
 pub fn config_file(log: &str) -> Option<&str> {
     log.split_once("using config file: ")?.1.lines().next()
 }
+
+/// With this variable set, the Vulkan back end prints the device's time for each kind of operation in each graph.
+pub const VULKAN_TIMINGS_VARIABLE: &str = "GGML_VK_PERF_LOGGER";
+
+/// The operation and its milliseconds, for a line such as `ADD: 64 x 2.5 us = 160 us`. Older builds print no total.
+pub fn vulkan_timing(line: &str) -> Option<(String, f64)> {
+    static TIMING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^([A-Z].*?): ([0-9]+) x ([0-9.e+]+) us\b").expect("a valid pattern"));
+    let found = TIMING.captures(line)?;
+    let ms = found[2].parse::<f64>().ok()? * found[3].parse::<f64>().ok()? / 1000.0;
+    ms.is_finite().then(|| (found[1].to_owned(), ms))
+}
+
+/// Whether it is a function in which ggml's threads spin while they wait for each other.
+pub fn is_waiting(function: &str) -> bool {
+    const STARTS: [&str; 6] = ["ggml_barrier", "ggml_graph_compute_thread", "gomp_", "[libgomp", "__kmp", "[libomp"];
+    STARTS.iter().any(|start| function.starts_with(start))
+}

@@ -11,6 +11,7 @@ mod bench_rows;
 mod build_system;
 pub mod device;
 pub mod era;
+pub mod facts;
 pub mod flags;
 pub mod load_mode;
 pub mod log;

@@ -89,7 +89,7 @@ impl CompareRequest {
     }
 
     /// The plan, with the second side's cells after the first's if they differ.
-    fn plan(&self) -> Result<Plan> {
+    pub(super) fn plan(&self) -> Result<Plan> {
         let mut plan = self.settings.0.clone();
         if self.changes == SideChanges::default() {
             return Ok(plan);
@@ -108,7 +108,7 @@ impl CompareRequest {
         Ok(plan)
     }
 
-    fn open<'a>(&self, plan: &'a Plan, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Opened<'a>> {
+    pub(super) fn open<'a>(&self, plan: &'a Plan, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Opened<'a>> {
         session::check_min_effect(self.min_effect)?;
         let texts = self.sides.as_ref().map(String::as_str);
         let project = session::project(plan, events);
@@ -217,9 +217,9 @@ pub fn check(request: &CheckRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Re
 }
 
 /// A request whose sides have been found.
-struct Opened<'a> {
-    session: Session<'a>,
-    cells: Vec<Assignment<Pair<Revision>>>,
+pub(super) struct Opened<'a> {
+    pub session: Session<'a>,
+    pub cells: Vec<Assignment<Pair<Revision>>>,
     /// The second side's own cell for each of them, or none if the sides have the same settings.
     newer_cells: Vec<Rc<Cell>>,
     min_effect: f64,

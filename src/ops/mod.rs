@@ -1,9 +1,10 @@
-//! The operations: sweep, bisect, compare, check and import. The first four are the library's public interface.
+//! The operations: sweep, bisect, compare, check, explain and import. The first four are the library's public interface.
 
 pub mod bisect;
 pub mod compare;
 mod error;
 mod every_test;
+pub mod explain;
 pub mod import;
 mod output;
 mod pair;

@@ -5,6 +5,7 @@ mod comparable;
 mod container;
 mod device;
 mod digest;
+pub mod explanation;
 mod judged;
 pub mod metric;
 pub mod number;

@@ -47,6 +47,10 @@ pub enum RevisionKind {
 pub enum Edit {
     Worktree,
     Revert,
+    /// It has some hunks of a diff, and is tried in a search for those that keep a change.
+    Part,
+    /// It has the hunks that such a search ended with.
+    Patch,
 }
 
 impl RevisionInfo {
@@ -55,6 +59,8 @@ impl RevisionInfo {
         let prefix = match why {
             Edit::Worktree => "worktree",
             Edit::Revert => "revert",
+            Edit::Part => "part",
+            Edit::Patch => "patch",
         };
         Self {
             id: format!("{prefix}-{digest:.12}"),
@@ -77,6 +83,11 @@ impl RevisionInfo {
 
     pub(crate) fn is_edited(&self) -> bool {
         matches!(self.kind, RevisionKind::Edited { .. })
+    }
+
+    /// Whether it has only some hunks of a diff, and so is of no interest outside its explanation.
+    pub(crate) fn is_part(&self) -> bool {
+        matches!(self.kind, RevisionKind::Edited { why: Edit::Part | Edit::Patch, .. })
     }
 
     /// Whether both name the same files. Importing a commit may have left out its date and subject.

@@ -224,6 +224,14 @@ pub struct Finding {
     pub bisection: Bisection,
 }
 
+impl Finding {
+    /// Whether `culprit`, which is one of its own, is the step between `sides` in the cell `workload`.
+    pub fn names(&self, culprit: &Culprit, sides: Pair<&RevisionInfo>, workload: &str) -> bool {
+        let is_in_cell = culprit.workload.as_ref().unwrap_or(&self.workload) == workload;
+        is_in_cell && sides.older.is_same(&culprit.parent) && sides.newer.is_same(culprit.last())
+    }
+}
+
 /// How the newer of two revisions stands to the older.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -1,8 +1,11 @@
 //! Turns rows and verdicts into text for people and JSON for programs.
 
 pub mod alarm;
+pub mod bug_report;
 pub mod comparison;
+pub mod explanation;
 pub mod export;
+pub mod flame;
 pub mod html;
 mod layout;
 pub mod markdown;

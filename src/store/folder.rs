@@ -13,6 +13,7 @@ use super::results::Results;
 use super::table::Table;
 use super::writer::Writer;
 use crate::process::platform::replace_file;
+use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
 use crate::record::verdict::Finding;
 use crate::record::{Row, Run, Sample, Swept, digest};
@@ -167,6 +168,10 @@ impl Store {
 
     pub fn add_finding(&mut self, finding: Finding) -> Result<()> {
         self.write(vec![Line::Finding(Box::new(finding))])
+    }
+
+    pub fn add_explanation(&mut self, explanation: Explanation) -> Result<()> {
+        self.write(vec![Line::Explanation(Box::new(explanation))])
     }
 
     pub fn set_origin(&mut self, address: Option<String>) -> Result<()> {

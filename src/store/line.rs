@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
 use crate::record::verdict::Finding;
 use crate::record::{Quirk, RevisionInfo, Run, Sample, Setup, Swept};
@@ -28,6 +29,7 @@ pub enum Line {
         metric: Metric,
     },
     Swept(Box<Swept>),
+    Explanation(Box<Explanation>),
 }
 
 /// A run's line, with its setup left as text.

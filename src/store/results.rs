@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::line::Line;
+use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
 use crate::record::verdict::{Bisection, Finding};
 use crate::record::{Purpose, RevisionInfo, RevisionKind, Row, Run, Sample, Setup, Shard, Swept};
@@ -25,6 +26,7 @@ pub struct Results {
     shards: BTreeSet<Shard>,
     run_count: usize,
     findings: Vec<Finding>,
+    explanations: Vec<Explanation>,
     origin: Option<String>,
     metrics: HashMap<(String, String), Metric>,
     pub swept: Vec<Swept>,
@@ -75,6 +77,7 @@ impl Results {
         match line {
             Line::Run(run) => self.add_run(*run),
             Line::Finding(finding) => self.findings.push(*finding),
+            Line::Explanation(explanation) => self.explanations.push(*explanation),
             Line::Origin(address) => self.origin = Some(address),
             Line::Metric { workload, metric } => _ = self.metrics.insert((workload, metric.name.clone()), metric),
             Line::Swept(swept) => self.swept.push(*swept),
@@ -93,6 +96,25 @@ impl Results {
         });
         findings.reverse();
         findings
+    }
+
+    /// The latest explanation of each change, newest first.
+    pub fn explanations(&self) -> Vec<&Explanation> {
+        let mut explanations: Vec<&Explanation> = self.explanations.iter().collect();
+        explanations.sort_by_key(|explanation| std::cmp::Reverse(explanation.time));
+        let mut seen = HashSet::default();
+        explanations
+            .retain(|each| seen.insert((&each.sides.older.id, &each.sides.newer.id, &each.workload, &each.metric)));
+        explanations
+    }
+
+    /// The latest explanation of each culprit of `finding` that has one.
+    pub fn explanations_of(&self, finding: &Finding) -> Vec<Explanation> {
+        let of_culprit = |culprit| {
+            let own = self.explanations.iter().filter(|each| each.is_of(culprit, finding));
+            own.max_by_key(|each| each.time)
+        };
+        finding.bisection.culprits.iter().filter_map(of_culprit).cloned().collect()
     }
 
     /// Checked again, since the page makes links of it and anyone may have written the journal.
@@ -167,9 +189,11 @@ impl Results {
         !self.of_format_1.is_empty() && self.of_format_1.contains(&(revision.id.clone(), workload.to_owned()))
     }
 
-    /// The rows that have a run that counts.
+    /// The rows that have a run that counts, apart from those of a diff's parts.
     pub fn oldest_first(&self) -> Vec<Arc<Row>> {
-        oldest_first(self.rows.iter().filter(|row| !row.samples.is_empty()).cloned().collect())
+        oldest_first(
+            self.rows.iter().filter(|row| !row.samples.is_empty() && !row.revision.is_part()).cloned().collect(),
+        )
     }
 }
 

@@ -10,6 +10,7 @@ mod devices;
 mod durability;
 mod eras;
 mod every_test;
+mod explain;
 mod github;
 mod gpu_builds;
 mod history;

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::bisect::SHELL;
 use crate::browser::{Browser, ENTER, ESCAPE, RIGHT, TAB};
+use crate::explain::{can_profile, with_slow_function};
 use crate::project::*;
 use crate::report::{HOSTILE, swept};
 
@@ -198,6 +199,22 @@ fn seams_scaled_figures_missing_shards_and_failed_cells_are_explained() {
         project.run("sweep --config ../suite.toml --repo . --from @10 --runs 1 --out ../suite").expect(0);
         open(browser, &project, "--out ../suite");
         assert_eq!(browser.texts("#failures strong"), ["run-failed in train[batch=32]"; 2]);
+    });
+}
+
+#[test]
+fn an_explanation_shows_its_functions_and_its_flame_graph() {
+    if !can_profile() {
+        return;
+    }
+    in_browser(|browser| {
+        let project = with_slow_function();
+        project.run("explain @0 @1 --hunks").expect(0);
+        open(browser, &project, "");
+        assert_eq!(browser.text("#why td"), "copy_rows");
+        assert_holds(&browser.text("#why"), &["token_ms +100.0%", "Which lines", "ggml.h:"]);
+        assert_eq!(browser.evaluate("document.querySelector('#why .flame').naturalWidth"), 1000);
+        assert_eq!(browser.texts("#comparisons .card").len(), 1);
     });
 }
 

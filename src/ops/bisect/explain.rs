@@ -1,52 +1,56 @@
-//! Tests whether taking a culprit out of the bad end takes its change back.
+//! Explains each culprit of a finished bisect.
 
-use anyhow::Result;
+use std::rc::Rc;
 
-use crate::engine::{Criteria, Engine};
-use crate::history::{History, Reverted};
+use anyhow::{Context, Result};
+
+use crate::engine::{Budget, Engine};
+use crate::history::{History, Project, Revision};
+use crate::ops::explain::{Subject, explain_subject};
 use crate::ops::pair;
-use crate::record::Pair;
-use crate::record::metric::Metric;
-use crate::record::verdict::{Culprit, PairVerdict, Revert};
-use crate::search;
+use crate::ops::session::Assignment;
+use crate::record::verdict::Finding;
+use crate::record::{Pair, RevisionInfo};
 
-/// Measures the last revision of `history` against itself without `culprit`.
-pub fn verify_revert(
+/// Stores an explanation for each culprit of `finding`, in the cell and the variant in which it was found.
+pub fn culprits(
     engine: &mut Engine<'_>,
-    history: &dyn History,
-    culprit: &Culprit,
-    criteria: &Criteria,
-) -> Result<Revert> {
-    let sides = Pair { older: &culprit.parent, newer: culprit.last() };
-    let (step, reverted) = match (culprit.change, history.without(sides)?) {
-        (Some(step), Reverted::Clean(reverted)) => (step.size.ln_1p(), reverted),
-        (Some(_), Reverted::Conflict(files)) => return Ok(Revert::Conflict { files }),
-        _ => return Ok(Revert::Unknown { why: "only a measured step between commits can be reverted".into() }),
-    };
-    let is_own_metric = culprit.metric == criteria.metric.name;
-    let criteria = Criteria {
-        cell: criteria.cell.clone(),
-        metric: if is_own_metric { criteria.metric.clone() } else { Metric::named(&culprit.metric) },
-        // A cure takes back at least half of the step.
-        min_effect: (step.abs() / 2.0).exp_m1(),
-        budget: criteria.budget.renewed(engine.work),
-    };
-    let bad = Pair::ends_of(history.revisions()).newer;
-    let compared = pair::compare(
-        engine,
-        Pair { older: bad, newer: &reverted },
-        &criteria,
-        pair::Judging::of_one_metric(&search::compare),
-    )
-    .map(|(comparison, _)| comparison);
-    let Some(comparison) = engine.unless_cancelled(compared)? else {
-        return Ok(Revert::Unknown { why: engine.stop().why.into() });
-    };
-    let size = comparison.change();
-    let takes_back = size.is_some_and(|back| back.size.ln_1p() / step <= -0.5);
-    Ok(match (comparison.verdict, comparison.why) {
-        (_, Some(why)) => Revert::Unknown { why },
-        (PairVerdict::Better | PairVerdict::Worse, None) if takes_back => Revert::Cures { size },
-        _ => Revert::DoesNotCure { size },
-    })
+    project: &Project<'_>,
+    cells: &[Assignment<Rc<dyn History>>],
+    finding: &Finding,
+    wants_hunks: bool,
+    budget: Budget,
+) -> Result<()> {
+    let culprits = &finding.bisection.culprits;
+    for (done, culprit) in culprits.iter().enumerate() {
+        if engine.cancel.is_cancelled() {
+            break;
+        }
+        let name = culprit.workload.as_ref().unwrap_or(&finding.workload);
+        let Assignment { cell, work: history } =
+            cells.iter().find(|each| each.cell.name == *name).context("a culprit's cell has gone")?;
+        // A commit on a merged branch, or between two releases, is not in the cell's own history.
+        let revision = |info: &RevisionInfo| -> Result<Revision> {
+            let known = history.revisions().iter().find(|revision| revision.info.id == info.id);
+            known.cloned().map_or_else(|| project.commit(&info.id), Ok)
+        };
+        let sides = [revision(&culprit.parent)?, revision(culprit.last())?];
+        let own = if sides[0].info.is_prebuilt() == history.revisions()[0].info.is_prebuilt() {
+            let variant = cell.preferred(Pair::ends_of(history.revisions()));
+            sides.iter().map(|side| cell.target(side, variant)).collect()
+        } else {
+            cell.targets(&sides)
+        };
+        let metric = engine.store.results.metric(name, &culprit.metric);
+        let targets = pair::bridge(&own, &metric).map_or(own, |bridged| bridged.targets);
+        let targets = Pair::ends_of(&targets).map(Clone::clone);
+        let subject =
+            Subject { targets, metric, change: culprit.change, has_changed: true, finding: Some(finding.time) };
+        let own_budget = match budget {
+            Budget::Until(_) => budget.share(engine.work, culprits.len() - done),
+            Budget::Work { .. } => budget,
+        };
+        explain_subject(engine, &subject, wants_hunks, own_budget)?;
+    }
+    Ok(())
 }

@@ -11,6 +11,7 @@ mod hints;
 mod range;
 mod releases;
 mod request;
+mod revert;
 mod segments;
 mod suite;
 #[cfg(test)]

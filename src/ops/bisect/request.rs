@@ -6,16 +6,19 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
+use super::explain;
 use super::hints::Hints;
 use super::range::Goal;
 use super::suite::bisect_suite;
 use crate::engine::{Budget, Criteria, Event, Reporter, Target, Work};
 use crate::history::{Filter, History, Range};
 use crate::ops::error::Error;
+use crate::ops::explain::budget;
 use crate::ops::session::{self, Assignment, DEFAULT_MIN_EFFECT, Receipt, Session};
 use crate::ops::settings::Settings;
 use crate::process::Cancel;
 use crate::record::Row;
+use crate::record::explanation::Explanation;
 use crate::record::verdict::{Change, Culprit, Finding, Unresolved, Verdict};
 use crate::search::Direction;
 
@@ -51,6 +54,8 @@ pub struct BisectRequest {
     pub(crate) binaries: Option<PathBuf>,
     pub(crate) filter: Filter,
     pub(crate) verify_revert: bool,
+    pub(crate) wants_explanations: bool,
+    pub(crate) wants_hunks: bool,
     /// The command line that repeats it.
     pub(crate) command: String,
     settings: Settings,
@@ -60,6 +65,8 @@ pub struct BisectRequest {
 #[derive(Clone, Debug)]
 pub struct BisectReport {
     pub(crate) finding: Finding,
+    /// Those that the results folder has for its culprits.
+    pub(crate) explanations: Vec<Explanation>,
     pub(crate) receipt: Receipt,
 }
 
@@ -78,6 +85,8 @@ impl BisectRequest {
             binaries: None,
             filter: Filter::default(),
             verify_revert: false,
+            wants_explanations: false,
+            wants_hunks: false,
             command: String::new(),
             settings,
         }
@@ -125,8 +134,16 @@ impl BisectRequest {
         };
         let mut engine = session.engine()?;
         engine.skipped = self.hints.skipped(&session.project, &self.range(), cells[0].work.revisions())?;
-        let finding = engine.carry_out(|engine| bisect_suite(engine, &cells, &goal))?;
-        Ok(BisectReport { finding, receipt: Receipt::new(engine.work, &engine.store) })
+        let for_explaining = budget(self.budget);
+        let finding = engine.carry_out(|engine| {
+            let finding = bisect_suite(engine, &cells, &goal)?;
+            if self.wants_explanations {
+                explain::culprits(engine, &session.project, &cells, &finding, self.wants_hunks, for_explaining)?;
+            }
+            Ok(finding)
+        })?;
+        let explanations = engine.store.results.explanations_of(&finding);
+        Ok(BisectReport { finding, explanations, receipt: Receipt::new(engine.work, &engine.store) })
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::account::{Account, Accused, Sum};
 use super::range::Goal;
-use super::{explain, follow};
+use super::{follow, revert};
 use crate::engine::{Criteria, Engine};
 use crate::history::{History, Revision};
 use crate::ops::pair;
@@ -223,7 +223,7 @@ fn complete_culprits(engine: &mut Engine<'_>, tests: &[Test<'_>], done: &mut Sea
         }
         if done.goal.verify_revert {
             let history = done.test.assignment.work.as_ref();
-            accused.culprit.revert = Some(explain::verify_revert(engine, history, &accused.culprit, criteria)?);
+            accused.culprit.revert = Some(revert::verify_revert(engine, history, &accused.culprit, criteria)?);
         }
     }
     Ok(())

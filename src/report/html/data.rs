@@ -5,6 +5,7 @@
 use serde::Serialize;
 
 use crate::record::Status;
+use crate::report::explanation::Section;
 
 /// All that the page shows.
 #[derive(Serialize)]
@@ -26,6 +27,8 @@ pub struct Page<'a> {
     /// The newest comes first.
     pub bisects: Vec<Bisect>,
     pub comparisons: Vec<Comparison>,
+    /// The newest comes first.
+    pub explanations: Vec<Explanation>,
     pub missing_shards: Vec<MissingShards<'a>>,
     /// A header and its lines, or nothing.
     pub pivot: Vec<Vec<String>>,
@@ -199,6 +202,19 @@ pub struct Comparison {
     /// How the setups of its sides differ, in words.
     pub difference: String,
     pub moves: Vec<Move>,
+}
+
+/// Why two commits differ in one cell.
+#[derive(Serialize)]
+pub struct Explanation {
+    pub from: usize,
+    pub to: usize,
+    pub cell: String,
+    /// The metric and its change, in words.
+    pub effect: String,
+    pub parts: Vec<Section>,
+    /// The flame graph, as SVG.
+    pub picture: Option<String>,
 }
 
 /// The shards of one sweep that are absent or unfinished.

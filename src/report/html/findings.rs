@@ -1,14 +1,15 @@
-//! The page's steps, slopes, bisects and comparisons.
+//! The page's steps, slopes, bisects, comparisons and explanations.
 
 use super::catalogue::Catalogue;
 use super::data::{self, Basis, Bisect, Comparison, Evidence, Move, OpenRange};
 use super::history::difference;
 use crate::analysis::{Duelled, Trends};
+use crate::record::explanation::Explanation;
 use crate::record::metric::{FAILURE, Metric, by_importance};
 use crate::record::verdict::{Bisection, Change, Culprit, Finding, PairChange, Unresolved, Verdict};
 use crate::record::{Pair, RevisionInfo, Row, counted, tidy};
 use crate::report::privacy::scrub;
-use crate::report::verdict;
+use crate::report::{explanation, flame, verdict};
 use crate::stats::series::is_large_enough;
 
 /// The steps and slopes that no bisect has confirmed.
@@ -153,6 +154,23 @@ fn breaks(found: &Culprit, cell: &str, stored: &[&Row]) -> Option<bool> {
     };
     let (before, after) = (failure_rate(&found.parent)?, failure_rate(found.last())?);
     if before == after { None } else { Some(after > before) }
+}
+
+pub fn explanation(found: &Explanation, catalogue: &mut Catalogue<'_>) -> data::Explanation {
+    let mut parts = explanation::sections(found);
+    for part in &mut parts {
+        for text in part.table.iter_mut().flatten().chain(&mut part.lines).chain([&mut part.patch]) {
+            *text = scrub(text);
+        }
+    }
+    data::Explanation {
+        from: catalogue.commit(&found.sides.older),
+        to: catalogue.commit(&found.sides.newer),
+        cell: scrub(&found.workload),
+        effect: format!("{} {}", found.metric, found.change.map(verdict::size).unwrap_or_default()),
+        parts,
+        picture: flame::graph(found).ok().flatten(),
+    }
 }
 
 /// One for each pair of commits, with the most telling metric of each of its cells first.

@@ -13,7 +13,7 @@ use crate::store::Results;
 use crate::store::table::Table;
 
 /// The script's modules, each after those that it imports.
-const MODULES: [&str; 16] = [
+const MODULES: [&str; 17] = [
     include_str!("script/data.js"),
     include_str!("script/words.js"),
     include_str!("script/dom.js"),
@@ -27,6 +27,7 @@ const MODULES: [&str; 16] = [
     include_str!("script/chart.js"),
     include_str!("script/history.js"),
     include_str!("script/cards.js"),
+    include_str!("script/explanations.js"),
     include_str!("script/headline.js"),
     include_str!("script/appendix.js"),
     include_str!("script/main.js"),
@@ -78,6 +79,7 @@ fn describe<'a>(sources: &Sources<'a>) -> Page<'a> {
         moves: findings::moves(sources.trends, &mut catalogue),
         bisects: found.iter().rev().map(|one| findings::bisect(one, stored, min_effect, &mut catalogue)).collect(),
         comparisons: findings::comparisons(&analysis::duelled_outside(stored, &found), &mut catalogue),
+        explanations: results.explanations().iter().map(|one| findings::explanation(one, &mut catalogue)).collect(),
         commits: catalogue.commits,
         metrics: catalogue.metrics,
         setups: catalogue.setups,

@@ -20,10 +20,13 @@
  * @typedef {{metric: number, from: number, to: number, culprits: Culprit[], open: OpenRange[], conclusion: string,
  *   text: string, command: string, evidence: Evidence[]}} Bisect
  * @typedef {{from: number, to: number, difference: string, moves: Move[]}} Comparison
+ * @typedef {{title: string, table: string[][], lines: string[], patch: string}} ExplanationPart
+ * @typedef {{from: number, to: number, cell: string, effect: string, parts: ExplanationPart[],
+ *   picture: ?string}} Explanation
  * @typedef {{range: string, count: number, indices: number[]}} MissingShards
  * @typedef {{origin: ?string, minEffect: number, commits: Commit[], chartedCommits: number, metrics: Metric[],
  *   setups: SetupPart[][], rows: Row[], charts: Chart[], figures: Figure[], moves: Move[], bisects: Bisect[],
- *   comparisons: Comparison[], missingShards: MissingShards[], pivot: string[][]}} Page
+ *   comparisons: Comparison[], explanations: Explanation[], missingShards: MissingShards[], pivot: string[][]}} Page
  */
 
 /** @type {Page} */

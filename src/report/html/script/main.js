@@ -3,6 +3,7 @@
 import { bisectSection, failureSection, figureSection, pivotSection, setupSection } from "./appendix.js";
 import { comparisonSection, entrySection, openSection } from "./cards.js";
 import { fill } from "./dom.js";
+import { explanationSection } from "./explanations.js";
 import { pageHeader } from "./headline.js";
 import { historySection, seamSection } from "./history.js";
 
@@ -14,6 +15,7 @@ fill(
   openSection(),
   entrySection("better", "What got better"),
   comparisonSection(),
+  explanationSection(),
   figureSection(),
   historySection(),
   seamSection(),

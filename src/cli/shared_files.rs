@@ -1,0 +1,44 @@
+//! The files that `bisect` and `explain` leave for the user to share. One that cannot be written costs no result.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::progress::Display;
+use crate::process::platform::replace_file;
+use crate::record::explanation::{Explanation, file_stem};
+use crate::record::verdict::Finding;
+use crate::report::{bug_report, explanation, flame};
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    replace_file(path, |out| Ok(out.write_all(text.as_bytes())?))
+}
+
+pub fn write_report(path: &Path, text: &str, display: &Display) {
+    display.say(&match write(path, text) {
+        Ok(()) => format!("a report to paste is in {}", path.display()),
+        Err(error) => format!("warning: cannot write {}: {error:#}", path.display()),
+    });
+}
+
+pub fn write_bug_report(finding: &Finding, explanations: &[Explanation], out: &Path, display: &Display) {
+    write_report(&out.join("bisect.md"), &bug_report::markdown(finding, explanations), display);
+}
+
+/// Draws the flame graph of `found` in the folder `out`, and adds all of it to a result's `text` and `json`.
+pub fn add_explanation(found: &Explanation, out: &Path, text: &mut String, json: &mut Value, display: &Display) {
+    let path = out.join(file_stem(found.sides.as_ref(), &found.workload) + ".svg");
+    let drawn = flame::graph(found).and_then(|picture| picture.map(|picture| write(&path, &picture)).transpose());
+    let drawn = drawn.inspect_err(|error| display.say(&format!("warning: cannot draw {}: {error:#}", path.display())));
+    let picture = drawn.ok().flatten().map(|()| path);
+    let patch = found.hunks.as_ref().and_then(|search| search.part.as_ref()).map(|part| out.join(&part.file));
+
+    *text += &format!("\n\n{}\n", explanation::text(found));
+    explanation::add_to_json(json, found);
+    for (key, name, file) in [("flame_graph", "flame graph", picture), ("patch", "patch", patch)] {
+        json[key] = file.as_ref().map(|file| file.to_string_lossy()).into();
+        text.extend(file.map(|file| format!("\nthe {name} is {}", file.display())));
+    }
+    text.truncate(text.trim_end().len());
+}

@@ -1,0 +1,58 @@
+//! Runs a target under a profiler or another watcher. Such a run is never stored, so it can enter no verdict.
+
+use std::ffi::OsString;
+use std::rc::Rc;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+
+use super::attempt;
+use super::builds::Built;
+use super::cell::Target;
+use super::events::Event;
+use super::state::Engine;
+use crate::process::{Finished, Job};
+use crate::workload::Measured;
+
+impl Engine<'_> {
+    fn built(&self, target: &Target) -> Result<Rc<Built>> {
+        let built = self.builds.get(target).and_then(|build| build.as_ref().ok());
+        built.cloned().with_context(|| format!("{} has no build", target.info().short()))
+    }
+
+    /// Runs a built target with `watcher` in front of its command. The caller has reserved the machine.
+    pub fn watch(&mut self, target: &Target, watcher: Vec<OsString>) -> Result<Measured> {
+        let built = self.built(target)?;
+        self.make_base_logits(target)?;
+        self.events.emit(Event::Running(target.info().clone()));
+        let started = Instant::now();
+        let measured = attempt::run(self.runner, self.events, &Target { watcher, ..target.clone() }, &built)?;
+        self.work.runs += 1;
+        self.work.run_time += started.elapsed();
+        self.publish_work();
+        Ok(measured)
+    }
+
+    /// Runs a tool on the measured machine.
+    pub fn query(&self, job: &Job) -> Result<Finished> {
+        self.runner.query(job)
+    }
+
+    /// What a built target's build printed, without the name of its folder.
+    pub fn build_log(&self, target: &Target) -> Result<String> {
+        let artifact = &self.built(target)?.artifact;
+        Ok(artifact.log.replace(&*artifact.root.to_string_lossy(), "."))
+    }
+
+    /// What a built target's `--help` says, or nothing if it is not asked for its flags.
+    pub fn help_text(&self, target: &Target) -> Result<String> {
+        let mut text = String::new();
+        self.runner.stage(&self.built(target)?.artifact, &target.blueprint.model, &mut |staged| {
+            if let Some(job) = target.cell.workload.command_line().help_job(staged, &target.blueprint.era)? {
+                text = self.runner.query(&job)?.text();
+            }
+            Ok(())
+        })?;
+        Ok(text)
+    }
+}

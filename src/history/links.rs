@@ -1,0 +1,73 @@
+//! Guesses which hunks of a diff do not compile without each other. A wrong guess costs only builds.
+
+use std::sync::LazyLock;
+
+use foldhash::{HashMap, HashSet};
+use regex::Regex;
+
+use crate::git::SplitDiff;
+use crate::record::{Pair, Side};
+
+fn words(code: &str) -> impl Iterator<Item = &str> {
+    let without_comments = code.lines().flat_map(|line| line.split("//").next());
+    let words = without_comments.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    words.filter(|word| word.starts_with(|c: char| !c.is_ascii_digit()))
+}
+
+/// The first group of each match.
+fn found<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = &'a str> {
+    pattern.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str()))
+}
+
+/// Pairs of hunks that change lines with the same name: one that is new or gone, a function whose declaration
+/// changes, or a file that is added or removed.
+pub fn between(diff: &SplitDiff) -> Vec<[usize; 2]> {
+    static DECLARED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)^(?: {4}[A-Z]+_API |[A-Za-z])[A-Za-z0-9_:<>,*& ]*[ *&:]([A-Za-z0-9_]+)\(")
+            .expect("a valid pattern")
+    });
+    static FILE_STEM: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"([A-Za-z0-9_-]+)\.(?:[cho]|cpp|hpp|cu|cuh)(?-u:\b)").expect("a valid pattern"));
+    let texts =
+        Vec::from_iter(diff.files.iter().map(|file| file.bytes.as_ref().map(|bytes| String::from_utf8_lossy(bytes))));
+    let words_of = |side: Side| texts.iter().flat_map(|text| words(&text[side])).collect::<HashSet<&str>>();
+    let known = Pair { older: words_of(Side::Older), newer: words_of(Side::Newer) };
+    let mut linking: HashSet<&str> = known.older.symmetric_difference(&known.newer).copied().collect();
+    let mut names_by_hunk: Vec<Vec<&str>> = Vec::new();
+    for hunk in &diff.hunks {
+        let mut names = Vec::new();
+        for lines in [&hunk.changed.older, &hunk.changed.newer] {
+            linking.extend(found(&DECLARED, lines));
+            names.extend(words(lines).chain(found(&FILE_STEM, lines)));
+        }
+        let file = &diff.files[hunk.file];
+        if let (Some(stem), false) = (file.path.file_stem().and_then(|stem| stem.to_str()), file.is_on_both_sides()) {
+            linking.insert(stem);
+            names.push(stem);
+        }
+        names_by_hunk.push(names);
+    }
+    let mut first_with: HashMap<&str, usize> = HashMap::default();
+    let mut links = Vec::new();
+    for (hunk, names) in names_by_hunk.iter().enumerate() {
+        for name in names.iter().filter(|name| linking.contains(*name)) {
+            links.push([*first_with.entry(name).or_insert(hunk), hunk]);
+        }
+    }
+    links.retain(|[first, second]| first != second);
+    links.sort_unstable();
+    links.dedup();
+    links
+}
+
+/// Each hunk's group, after the groups of linked hunks have been made one.
+pub fn joined(groups: &[usize], links: &[[usize; 2]]) -> Vec<usize> {
+    let mut groups = groups.to_vec();
+    for [first, second] in links {
+        let (kept, dropped) = (groups[*first].min(groups[*second]), groups[*first].max(groups[*second]));
+        if kept != dropped {
+            groups.iter_mut().filter(|group| **group == dropped).for_each(|group| *group = kept);
+        }
+    }
+    groups
+}

@@ -1,0 +1,63 @@
+//! What two plain runs of each side, and their builds, show to differ.
+
+use anyhow::Result;
+
+use super::subject::{Subject, order};
+use crate::artifact::compiler_flags;
+use crate::engine::Engine;
+use crate::llama::facts::Facts;
+use crate::profile::memory::{self, Course};
+use crate::record::explanation::{Difference, MemoryChange};
+use crate::record::metric::CPU_S;
+use crate::record::{BuildMethod, DeviceUse, Pair, Side};
+
+/// With two runs, what varies on one side can be told from what differs between the sides.
+const ROUNDS: usize = 2;
+
+/// All but the time that differs between two sides.
+#[derive(Default)]
+pub struct Circumstances {
+    pub differences: Vec<Difference>,
+    pub memory: Option<MemoryChange>,
+    /// The CPU time of the longest run.
+    pub cpu_s: f64,
+    pub devices: Pair<Option<DeviceUse>>,
+}
+
+pub fn inspect(engine: &mut Engine<'_>, subject: &Subject, notes: &mut Vec<String>) -> Result<Circumstances> {
+    let mut found = Circumstances::default();
+    let mut facts: Pair<Vec<Facts>> = Pair::default();
+    let mut courses: Pair<Vec<Course>> = Pair::default();
+    for side in (0..ROUNDS).flat_map(order) {
+        let (run, points) = memory::follow(|watcher| subject.watch(engine, side, watcher))?;
+        let mut own = Facts::of_log(&run.transcript);
+        own.extend(Facts::of_help(&engine.help_text(&subject.targets[side])?));
+        facts[side].push(own);
+        courses[side].push(Course::new(points, &run.sample));
+        found.cpu_s = found.cpu_s.max(run.sample.metrics.get(CPU_S).copied().unwrap_or_default());
+        found.devices[side] = run.sample.device;
+    }
+    found.differences = Facts::differences(facts.as_ref().map(Vec::as_slice));
+    match memory::change(courses.as_ref().map(|runs| runs.iter().collect())) {
+        Ok(change) => found.memory = change,
+        Err(note) => notes.push(note.to_owned()),
+    }
+    Ok(found)
+}
+
+/// How the compiler's flags differ, where both sides were compiled here.
+pub fn compare_builds(engine: &Engine<'_>, subject: &Subject, notes: &mut Vec<String>) -> Result<Vec<Difference>> {
+    let methods = Side::BOTH.map(|side| &subject.targets[side].blueprint.method);
+    let remedy = match methods {
+        [BuildMethod::Command(_), _] => "have --build-cmd print the compiler's command lines",
+        [BuildMethod::Make | BuildMethod::Cmake, BuildMethod::Make | BuildMethod::Cmake] => "try --no-cache",
+        _ => return Ok(Vec::new()),
+    };
+    let logs =
+        Pair { older: engine.build_log(&subject.targets.older)?, newer: engine.build_log(&subject.targets.newer)? };
+    let differences = compiler_flags::differences(logs.as_ref().map(String::as_str));
+    if differences.is_none() {
+        notes.push(format!("the compiler's flags were not compared, as the builds do not show them; {remedy}"));
+    }
+    Ok(differences.unwrap_or_default())
+}

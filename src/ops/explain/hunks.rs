@@ -1,0 +1,180 @@
+//! Finds the smallest part of a diff that keeps its change, confirms it, and writes it as a patch.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+
+use super::narrowing::{Hunks, Narrowing, Outcome};
+use super::subject::Subject;
+use crate::engine::{Budget, Criteria, Engine, StepExecutor, Target};
+use crate::history::Parts;
+use crate::ops::every_test::BOTH;
+use crate::process::platform::replace_file;
+use crate::record::explanation::{HunkSearch, KeptPart, file_stem};
+use crate::record::verdict::{Change, PairVerdict};
+use crate::record::{Edit, counted, percent};
+use crate::search::{self, PairInput};
+
+/// A part keeps the change if it has this share of it.
+const LEAST_SHARE: f64 = 0.5;
+/// Duels go on until this share of the change is shown or ruled out.
+const SHARE_TO_TELL: f64 = 2.0 / 3.0;
+const MOST_EXCERPT_LINES: usize = 80;
+
+/// Builds parts of one diff, and duels each against the older side.
+struct Trials<'s> {
+    subject: &'s Subject,
+    parts: Parts,
+    /// The whole change, as a logarithm.
+    whole: f64,
+    outcomes: BTreeMap<Hunks, Outcome>,
+    /// By the digest of the program. Many parts give the same code.
+    outcomes_by_code: BTreeMap<String, Outcome>,
+}
+
+/// The error says why no search could begin.
+pub fn search(engine: &mut Engine<'_>, subject: &Subject, budget: Budget) -> Result<HunkSearch> {
+    ensure!(subject.has_changed, "the duels showed no change that a part could keep");
+    let whole = subject.change.context("only a change in a figure can be traced to hunks")?.size.ln_1p();
+    let (sides, system) = (subject.targets.as_ref(), subject.targets.newer.blueprint.variant.system);
+    let parts = Parts::between(sides.map(|target| &target.revision), &subject.cell().planner, system)?;
+    let mut narrowing = Narrowing::new(parts.hunks(), parts.groupings());
+    let mut trials = Trials { subject, parts, whole, outcomes: BTreeMap::new(), outcomes_by_code: BTreeMap::new() };
+    for (target, outcome) in [(sides.older, Outcome::Loses), (sides.newer, Outcome::Keeps)] {
+        trials.outcomes_by_code.extend(engine.artifact(target).map(|code| (code.to_owned(), outcome)));
+    }
+
+    engine.events.note(format!("searching {} for the change", counted(trials.parts.hunks(), "hunk")));
+    // Each stage may have half of the time that is left, so that some remains for the confirmation.
+    let stage = budget.share(engine.work, 2);
+    narrowing.isolate(&mut |part| trials.outcome(engine, part, stage))?;
+    let stage = budget.share(engine.work, 2);
+    narrowing.shrink(&mut |part| trials.outcome(engine, part, stage))?;
+
+    let mut found = HunkSearch {
+        hunks: trials.parts.hunks(),
+        tried: trials.outcomes.len(),
+        broken: trials.outcomes.values().filter(|outcome| **outcome == Outcome::Broken).count(),
+        part: None,
+        why: None,
+    };
+    let stop = engine.stop();
+    if narrowing.was_cut_short {
+        found.why = Some(format!("{}; {}", stop.why, stop.remedy));
+    }
+    if narrowing.cause().len() == found.hunks && found.hunks > 1 {
+        found.why.get_or_insert("no part of the diff builds and runs without the rest".into());
+        return Ok(found);
+    }
+    let budget = budget.renewed(engine.work);
+    match trials.confirm(engine, &narrowing.keeping, budget)? {
+        Ok(change) => found.part = Some(trials.write(engine, &narrowing, change)?),
+        Err(why) => found.why = Some(why),
+    }
+    Ok(found)
+}
+
+impl Trials<'_> {
+    fn target(&self, part: &Hunks, why: Edit) -> Result<Target> {
+        let older = &self.subject.targets.older;
+        Ok(older.cell.target(&self.parts.revision(part, why)?, older.blueprint.variant))
+    }
+
+    fn keeps(&self, change: Change) -> bool {
+        change.size.ln_1p() / self.whole >= LEAST_SHARE
+    }
+
+    /// It is `None` if the budget does not reach, or the work was cancelled.
+    fn outcome(&mut self, engine: &mut Engine<'_>, part: &Hunks, budget: Budget) -> Result<Option<Outcome>> {
+        if let Some(known) = self.outcomes.get(part) {
+            return Ok(Some(*known));
+        }
+        let tried = self.try_part(engine, part, budget);
+        let Some(outcome) = engine.unless_cancelled(tried)?.flatten() else { return Ok(None) };
+        let result = match outcome {
+            Outcome::Keeps => "keeps the change",
+            Outcome::Loses => "does not have it",
+            Outcome::Broken => "does not build or run",
+        };
+        self.outcomes.insert(part.clone(), outcome);
+        engine.events.note(format!("part {}, with {}, {result}", self.outcomes.len(), counted(part.len(), "hunk")));
+        Ok(Some(outcome))
+    }
+
+    fn try_part(&mut self, engine: &mut Engine<'_>, part: &Hunks, budget: Budget) -> Result<Option<Outcome>> {
+        let target = self.target(part, Edit::Part)?;
+        if engine.lasting_failure(&target).is_some() {
+            return Ok(Some(Outcome::Broken));
+        }
+        if !budget.allows_build(engine.work) && !engine.is_cached(&target)? {
+            return Ok(None);
+        }
+        engine.build(&[&target])?;
+        let code = engine.artifact(&target).filter(|_| !target.cell.plan.times_builds()).map(String::from);
+        if let Some(known) = code.as_ref().and_then(|code| self.outcomes_by_code.get(code)) {
+            return Ok(Some(*known));
+        }
+        let outcome = match self.duel(engine, target, budget)? {
+            (PairVerdict::Stopped, _) => return Ok(None),
+            (PairVerdict::Broken(_) | PairVerdict::CrashesMore(_), _) | (_, None) => Outcome::Broken,
+            (_, Some(change)) if self.keeps(change) => Outcome::Keeps,
+            _ => Outcome::Loses,
+        };
+        self.outcomes_by_code.extend(code.map(|code| (code, outcome)));
+        Ok(Some(outcome))
+    }
+
+    fn duel(&self, engine: &mut Engine<'_>, part: Target, budget: Budget) -> Result<(PairVerdict, Option<Change>)> {
+        let metric = &self.subject.metric;
+        let min_effect = SHARE_TO_TELL * self.whole.abs();
+        let criteria = Criteria { metric: metric.clone(), ..Criteria::new(&part.cell, min_effect.exp_m1(), budget) };
+        let targets = [self.subject.targets.older.clone(), part];
+        let input = PairInput { min_effect, cells: 1, seed: engine.seed(&targets) };
+        let mut executor = StepExecutor::new(engine, &targets, &criteria);
+        let verdict = executor.run(search::compare(input))?.verdict;
+        let difference = executor.differences(BOTH).into_iter().find(|difference| difference.metric == metric.name);
+        Ok((verdict, difference.and_then(|difference| difference.change)))
+    }
+
+    /// Measures `part` under another name, so that none of the duels that chose it counts again.
+    /// The inner error says why it is not confirmed.
+    fn confirm(&self, engine: &mut Engine<'_>, part: &Hunks, budget: Budget) -> Result<Result<Change, String>> {
+        let hunks = counted(part.len(), "hunk");
+        Ok(match self.duel(engine, self.target(part, Edit::Patch)?, budget)? {
+            (PairVerdict::Worse | PairVerdict::Better, Some(change)) if self.keeps(change) => Ok(change),
+            (PairVerdict::Stopped, _) => {
+                let stop = engine.stop();
+                Err(format!("{} before a part of {hunks} was confirmed; {}", stop.why, stop.remedy))
+            }
+            (_, change) => Err(format!(
+                "a part of {hunks} seemed to keep the change, but on fresh duels it {}; \
+                 try on a quieter machine or with longer runs",
+                change.map_or("could not be measured".into(), |change| format!("made {}", percent(change.size)))
+            )),
+        })
+    }
+
+    fn write(&self, engine: &Engine<'_>, narrowing: &Narrowing, change: Change) -> Result<KeptPart> {
+        let patch = self.parts.patch(&narrowing.keeping)?;
+        let file = file_stem(self.subject.targets.as_ref().map(Target::info), &self.subject.cell().name) + ".patch";
+        let path = engine.store.dir().join(&file);
+        replace_file(&path, |out| Ok(out.write_all(&patch)?))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        let cause = narrowing.cause();
+        let mut hunks =
+            Vec::from_iter(narrowing.keeping.iter().map(|hunk| self.parts.place(*hunk, !cause.contains(hunk))));
+        hunks.sort_by_key(|hunk| hunk.is_support);
+        Ok(KeptPart { hunks, change, file, excerpt: excerpt(&String::from_utf8_lossy(&patch)) })
+    }
+}
+
+/// The start of a patch, with nothing in it that could steer a terminal.
+fn excerpt(patch: &str) -> String {
+    let shown = |line: &str| line.chars().take(200).filter(|c| *c == '\t' || !c.is_control()).collect::<String>();
+    let mut lines = Vec::from_iter(patch.lines().take(MOST_EXCERPT_LINES).map(shown));
+    let rest = patch.lines().count() - lines.len();
+    if rest > 0 {
+        lines.push(format!("[and {}]", counted(rest, "more line")));
+    }
+    lines.join("\n")
+}

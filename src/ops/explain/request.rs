@@ -1,0 +1,103 @@
+//! Judges two revisions as `compare` does, and explains the cell that changed most.
+
+use anyhow::{Context, Result};
+
+use super::inquiry::explain_subject;
+use super::subject::{self, Subject};
+use crate::engine::{Budget, Criteria, Engine, Event, Reporter};
+use crate::history::Revision;
+use crate::ops::compare::CompareRequest;
+use crate::ops::error::Error;
+use crate::ops::pair::{self, Judging};
+use crate::ops::session::{Assignment, Receipt};
+use crate::process::Cancel;
+use crate::record::explanation::Explanation;
+use crate::record::verdict::{Comparison, Finding, PairVerdict};
+use crate::record::{Judged, Pair};
+use crate::search;
+
+type Sides = Assignment<Pair<Revision>>;
+
+/// Asks why one revision or prebuilt program differs from another.
+pub struct ExplainRequest {
+    /// Its budget is for the whole explanation.
+    pub comparison: CompareRequest,
+    pub wants_hunks: bool,
+}
+
+/// What `explain` found.
+pub struct ExplainReport {
+    pub cells: Vec<Comparison>,
+    /// One for each cell.
+    pub details: Vec<Judged>,
+    /// There is none if a side cannot be measured.
+    pub explanation: Option<Explanation>,
+    /// The folder's latest bisect if it names this change, with the explanations of its culprits.
+    pub bisect: Option<(Finding, Vec<Explanation>)>,
+    pub receipt: Receipt,
+}
+
+pub fn explain(request: &ExplainRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Result<ExplainReport, Error> {
+    request.run(&Reporter::new(on), cancel).map_err(Error::of)
+}
+
+impl ExplainRequest {
+    fn run(&self, events: &Reporter<'_>, cancel: &Cancel) -> Result<ExplainReport> {
+        let budget = subject::budget(self.comparison.budget);
+        let plan = self.comparison.plan()?;
+        let opened = self.comparison.open(&plan, events, cancel)?;
+        let mut engine = opened.session.engine()?;
+        let (cells, details, explanation) = engine.carry_out(|engine| {
+            let (cells, details) = self.judge(engine, &opened.cells, budget)?;
+            let gravest = Comparison::gravest(&cells, true).context("nothing was compared")?;
+            let mut explanation = None;
+            if !matches!(gravest.verdict, PairVerdict::Broken(_)) && !engine.cancel.is_cancelled() {
+                let subject = subject_of(engine, &opened.cells, gravest, budget)?;
+                explanation = Some(explain_subject(engine, &subject, self.wants_hunks, budget)?);
+            }
+            Ok((cells, details, explanation))
+        })?;
+        let results = &engine.store.results;
+        let time = explanation.as_ref().and_then(|explanation| explanation.finding);
+        let finding = results.findings().into_iter().find(|finding| Some(finding.time) == time);
+        let bisect = finding.map(|finding| (finding.clone(), results.explanations_of(finding)));
+        Ok(ExplainReport { cells, details, explanation, bisect, receipt: Receipt::new(engine.work, &engine.store) })
+    }
+
+    fn judge(
+        &self,
+        engine: &mut Engine<'_>,
+        cells: &[Sides],
+        budget: Budget,
+    ) -> Result<(Vec<Comparison>, Vec<Judged>)> {
+        let judging =
+            Judging { cells: cells.len(), judges_every_test: true, ..Judging::of_one_metric(&search::compare) };
+        let mut judged = Vec::new();
+        for (done, Assignment { cell, work: sides }) in cells.iter().enumerate() {
+            // The explanation gets as much time as a cell.
+            let own_budget = budget.share(engine.work, cells.len() - done + 1);
+            let criteria = Criteria::new(cell, self.comparison.min_effect, own_budget);
+            judged.push(pair::compare(engine, sides.as_ref(), &criteria, judging)?);
+        }
+        Ok(judged.into_iter().unzip())
+    }
+}
+
+fn subject_of(engine: &Engine<'_>, cells: &[Sides], comparison: &Comparison, budget: Budget) -> Result<Subject> {
+    let Assignment { cell, work: sides } =
+        cells.iter().find(|each| each.cell.name == comparison.workload).context("a cell has gone")?;
+    let planned = pair::plan(sides.as_ref(), &Criteria::new(cell, comparison.min_effect, budget))?;
+    let targets = Pair::ends_of(&planned.targets).map(Clone::clone);
+    let names_it = |finding: &&Finding| {
+        let (own, theirs) = (targets.newer.setup.text(), finding.setup.text());
+        let is_it = |culprit| finding.names(culprit, comparison.sides.as_ref(), &cell.name);
+        own.arguments == theirs.arguments && own.model == theirs.model && finding.bisection.culprits.iter().any(is_it)
+    };
+    Ok(Subject {
+        metric: engine.store.results.metric(&cell.name, &comparison.metric),
+        change: comparison.change(),
+        has_changed: matches!(comparison.verdict, PairVerdict::Worse | PairVerdict::Better),
+        finding: engine.store.results.findings().pop().filter(names_it).map(|finding| finding.time),
+        targets,
+    })
+}

@@ -1,0 +1,69 @@
+//! The change that is to be explained, and its watched runs.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+
+use crate::engine::{Budget, Cell, Engine, Event, Target, Work};
+use crate::record::metric::Metric;
+use crate::record::verdict::Change;
+use crate::record::{Pair, Side};
+use crate::runner::Access;
+use crate::workload::Measured;
+
+/// The limits for each stage where there is no budget.
+const MOST_BUILDS: usize = 20;
+const MOST_RUNS: usize = 2000;
+
+/// The budget for explanations that may take so much `time` from now.
+pub fn budget(time: Option<Duration>) -> Budget {
+    Budget::new(time, MOST_BUILDS, MOST_RUNS)
+}
+
+/// Two sides that have been judged.
+pub struct Subject {
+    pub targets: Pair<Target>,
+    pub metric: Metric,
+    /// What the duels showed, if the metric is a figure.
+    pub change: Option<Change>,
+    /// The duels found that the sides differ.
+    pub has_changed: bool,
+    /// The time of the bisect that names this change, if one does.
+    pub finding: Option<Timestamp>,
+}
+
+impl Subject {
+    pub fn cell(&self) -> &Cell {
+        &self.targets.newer.cell
+    }
+
+    /// One run of `side` with `watcher` in front of it. It is an error if that run fails.
+    pub fn watch(&self, engine: &mut Engine<'_>, side: Side, watcher: Vec<OsString>) -> Result<Measured> {
+        let target = &self.targets[side];
+        let Pair { older: good, newer: bad } = self.targets.as_ref().map(|target| target.info().clone());
+        let Work { builds, runs, .. } = engine.work;
+        let phase = "explaining";
+        engine.events.emit(Event::Searching {
+            phase,
+            good,
+            bad,
+            suspects: 1,
+            chance: None,
+            builds,
+            runs,
+            tried: 0,
+            left: None,
+        });
+        let _machine = engine.reserve(Access::Alone)?;
+        let measured = engine.watch(target, watcher)?;
+        ensure!(measured.sample.is_ok(), "a run of {} failed: {}", target.info().short(), measured.sample.note);
+        Ok(measured)
+    }
+}
+
+/// The sides in the order of one round. It alternates, so that a machine's drift favours neither.
+pub fn order(round: usize) -> [Side; 2] {
+    if round.is_multiple_of(2) { [Side::Older, Side::Newer] } else { [Side::Newer, Side::Older] }
+}

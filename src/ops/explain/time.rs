@@ -1,0 +1,135 @@
+//! Profiles both sides in alternation, until it is clear where the time went.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
+use anyhow::{Context, Result, ensure};
+
+use super::subject::{Subject, order};
+use crate::engine::{Budget, Engine};
+use crate::llama::log::{self, VULKAN_TIMINGS_VARIABLE};
+use crate::profile::{Profile, Sampler, Symbols, rank};
+use crate::record::explanation::Ranking;
+use crate::record::metric::{Metric, TOKENS};
+use crate::record::{Pair, Side};
+use crate::workload::Measured;
+
+/// The numbers of rounds after which the profiles are compared.
+const LOOKS: [usize; 3] = [8, 16, 32];
+/// Fewer rounds can show next to nothing.
+const FEWEST_ROUNDS: usize = 4;
+/// Profiling ends once the whole change is known within this part of itself.
+const WANTED_PRECISION: f64 = 1.0 / 3.0;
+/// Runs its arguments, and copies their errors to the file `$0`. A captured output would lose its middle.
+const COPY_ERRORS: &str = r#"{ "$@" 2>&1 >&3 | tee "$0" >&2; } 3>&1"#;
+
+/// One way to learn what a run spends its time on.
+trait Instrument {
+    /// The words that go in front of the program.
+    fn words(&self) -> Vec<OsString>;
+
+    /// The profile of the run that has just ended.
+    fn read(&self, engine: &Engine<'_>) -> Result<Profile>;
+
+    fn symbols(&self, _engine: &Engine<'_>, _files: BTreeSet<&str>) -> Result<Symbols> {
+        Ok(Symbols::default())
+    }
+}
+
+impl Instrument for Sampler {
+    fn words(&self) -> Vec<OsString> {
+        Sampler::words(self)
+    }
+
+    fn read(&self, engine: &Engine<'_>) -> Result<Profile> {
+        Sampler::read(self, &|job| engine.query(job))
+    }
+
+    fn symbols(&self, engine: &Engine<'_>, files: BTreeSet<&str>) -> Result<Symbols> {
+        Sampler::symbols(self, files, &|job| engine.query(job))
+    }
+}
+
+/// The timings that the Vulkan back end prints, in the file that they are copied to.
+struct VulkanTimings(tempfile::TempPath);
+
+impl Instrument for VulkanTimings {
+    fn words(&self) -> Vec<OsString> {
+        let setting = format!("{VULKAN_TIMINGS_VARIABLE}=1");
+        let mut words = ["env", &setting, "sh", "-c", COPY_ERRORS].map(OsString::from).to_vec();
+        words.push(self.0.as_os_str().to_owned());
+        words
+    }
+
+    fn read(&self, _engine: &Engine<'_>) -> Result<Profile> {
+        let lines = BufReader::new(File::open(&self.0)?).split(b'\n').map_while(Result::ok);
+        let profile = Profile::of_times(lines.filter_map(|line| log::vulkan_timing(&String::from_utf8_lossy(&line))));
+        ensure!(!profile.is_empty(), "a side printed none; older builds ignore {VULKAN_TIMINGS_VARIABLE}");
+        Ok(profile)
+    }
+}
+
+/// Where the CPU time went, in runs that take about `cpu_s` of it.
+pub fn of_functions(engine: &mut Engine<'_>, subject: &Subject, cpu_s: f64, budget: Budget) -> Result<Ranking> {
+    let sampler = Sampler::open(cpu_s, subject.cell().workload.is_server(), &|job| engine.query(job))?;
+    profile(engine, subject, &sampler, budget)
+}
+
+/// Where a Vulkan device's time went. Timing slows it, so these runs are apart from the sampled ones.
+pub fn of_operations(engine: &mut Engine<'_>, subject: &Subject, budget: Budget) -> Result<Ranking> {
+    profile(engine, subject, &VulkanTimings(tempfile::NamedTempFile::new()?.into_temp_path()), budget)
+}
+
+fn profile(engine: &mut Engine<'_>, subject: &Subject, instrument: &dyn Instrument, budget: Budget) -> Result<Ranking> {
+    let mut rounds: Vec<Pair<Profile>> = Vec::new();
+    let mut tokens: Vec<Pair<Option<f64>>> = Vec::new();
+    let mut ranking = None;
+    for look in LOOKS {
+        while rounds.len() < look && budget.allows_run(engine.work) {
+            let (mut profiles, mut counts) = (Pair::default(), Pair::default());
+            for side in order(rounds.len()) {
+                counts[side] = tokens_of(subject, side, &subject.watch(engine, side, instrument.words())?);
+                profiles[side] = instrument.read(engine)?;
+            }
+            rounds.push(profiles);
+            tokens.push(counts);
+        }
+        if rounds.len() < FEWEST_ROUNDS {
+            break;
+        }
+        let symbols_of =
+            |side: Side| instrument.symbols(engine, rounds.iter().flat_map(|round| round[side].files()).collect());
+        let symbols = Pair { older: symbols_of(Side::Older)?, newer: symbols_of(Side::Newer)? };
+        let scaled = per_token(&rounds, &tokens);
+        let ranked = ranking.insert(rank(scaled.as_deref().unwrap_or(&rounds), &symbols, scaled.is_some()));
+        let is_clear = !ranked.entries.is_empty() && ranked.total.is_known_within(WANTED_PRECISION);
+        if is_clear || rounds.len() < look || !subject.has_changed || !is_time(&subject.metric) {
+            break;
+        }
+    }
+    ranking.context("the budget ran out; give a larger --budget")
+}
+
+/// Whether a change in `metric` may be one in CPU time. A user's own metric without a unit may be anything.
+pub fn is_time(metric: &Metric) -> bool {
+    metric.is_figure() && ["", "ms", "µs", "s", "tokens/s", "1/s"].contains(&metric.unit.as_str())
+}
+
+/// How many tokens a run generated, if it says.
+fn tokens_of(subject: &Subject, side: Side, run: &Measured) -> Option<f64> {
+    let read = || subject.cell().workload.read(&subject.targets[side].blueprint.era, &run.transcript).tokens;
+    run.sample.metrics.get(TOKENS).copied().or_else(read).filter(|tokens| *tokens > 0.0)
+}
+
+/// Each profile divided by its run's tokens, if every run has some.
+fn per_token(rounds: &[Pair<Profile>], tokens: &[Pair<Option<f64>>]) -> Option<Vec<Pair<Profile>>> {
+    let mut scaled = rounds.to_vec();
+    for (round, counts) in scaled.iter_mut().zip(tokens) {
+        for side in Side::BOTH {
+            round[side].scale(1.0 / counts[side]?);
+        }
+    }
+    Some(scaled)
+}
