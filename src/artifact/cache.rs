@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow};
 use tempfile::TempDir;
 
 use super::pristine;
-use crate::process::platform::PARTIAL_PREFIX;
+use crate::process::platform::{self, PARTIAL_PREFIX};
 use crate::process::{Cancel, Cancelled};
 
 pub const BUILDS: &str = "commit-builds";
@@ -75,7 +75,7 @@ impl Cache {
     pub fn open(root: &Path, limit: u64, cancel: Cancel) -> Result<Self> {
         let open = || {
             create_folders(root)?;
-            let root = root.canonicalize()?;
+            let root = dunce::canonicalize(root)?;
             let scratch = TempDir::with_prefix_in("", root.join(SCRATCH))?;
             let presence = Presence::announce(&root, scratch.path(), String::new(), 0)?;
             io::Result::Ok(Self { root, limit, presence: Mutex::new(presence), scratch, cancel })
@@ -137,7 +137,7 @@ impl Cache {
         presence.leased += &line;
         let path = self.root.join(folder).join(name);
         // Only the order of eviction depends on this.
-        let _ = File::open(&path).and_then(|entry| entry.set_modified(SystemTime::now()));
+        let _ = platform::set_modified(&path, SystemTime::now());
         Ok(path)
     }
 

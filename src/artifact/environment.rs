@@ -140,11 +140,16 @@ impl BuildEnvironment {
     /// The programs that a build may use without naming them, each under its name in `tools`.
     fn implied_programs(&self, backend: Option<Backend>, options: &[String]) -> BTreeMap<String, PathBuf> {
         let mut names = [&["cc", "c++"], BUILD_TOOLS].concat();
+        if cfg!(windows) {
+            // Not every toolchain there has a `cc`.
+            names.extend(["gcc", "g++", "clang", "clang++"]);
+        }
         if !self.command.is_empty() {
             names.extend(USUAL_TOOLCHAINS);
         }
         let mut programs: BTreeMap<String, PathBuf> =
             names.iter().map(|name| (name.to_string(), name.into())).collect();
+        programs.extend(platform::visual_studio_compiler().map(|path| ("cl".to_owned(), path)));
         let asked_for = format!("{} {options:?} {:?}", self.command, self.variables);
         for candidate in Backend::value_variants() {
             if backend == Some(*candidate) || candidate.is_named_in(&asked_for) {

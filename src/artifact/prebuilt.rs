@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use super::built::Artifact;
 use crate::files::fingerprint;
 use crate::llama::Tool;
-use crate::llama::recipe::BINARY_DIRS;
+use crate::llama::recipe::binary_dirs;
 use crate::process::platform;
 use crate::record::digest;
 
@@ -18,9 +18,8 @@ pub fn is_library(name: &str) -> bool {
 }
 
 pub fn find_program(root: &Path, names: &[&str]) -> Option<PathBuf> {
-    let candidates = names
-        .iter()
-        .flat_map(|name| BINARY_DIRS.iter().map(move |dir| root.join(dir).join(name).with_extension(EXE_EXTENSION)));
+    let candidates =
+        names.iter().flat_map(|name| binary_dirs(root).map(move |dir| dir.join(name).with_extension(EXE_EXTENSION)));
     candidates.into_iter().find(|path| path.metadata().is_ok_and(|metadata| platform::is_executable(&metadata)))
 }
 
@@ -32,7 +31,7 @@ fn children(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn canonical(path: &Path) -> Result<PathBuf> {
-    path.canonicalize().with_context(|| format!("cannot read {}", path.display()))
+    dunce::canonicalize(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// The file of `tool` in the build at `path`, if it has one.

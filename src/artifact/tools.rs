@@ -17,8 +17,8 @@ pub(super) const USUAL_TOOLCHAINS: &[&str] = &[
     "gcc", "g++", "clang", "clang++", "gfortran", "nvcc", "hipcc", "glslc", "icpx", "rustc", "go", "python3", "javac",
     "node", "zig", "swiftc", "dotnet", "ghc", "ocamlopt",
 ];
-/// These start a virtual machine or a driver to tell their version, so their file must do.
-const SLOW_TO_ASK: &[&str] = &["javac", "swiftc", "dotnet", "ghc"];
+/// These start a virtual machine or a driver to tell their version, and `cl` has no flag for it. Their file must do.
+const NOT_ASKED: &[&str] = &["javac", "swiftc", "dotnet", "ghc", "cl"];
 
 /// A program that was found on this machine.
 #[derive(Debug)]
@@ -49,8 +49,10 @@ impl Stamp {
 /// Whether a program is a compiler for C or its kin, such as `cc`, `clang++-18` or `aarch64-linux-gnu-gcc`.
 pub(super) fn is_compiler(program: &Path) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?:^|-)(?:cc|c\+\+|gcc|g\+\+|clang|clang\+\+|nvcc|hipcc|icx|icpx|glslc)(?:-[0-9.]+)?(?:\.exe)?$")
-            .expect("a valid pattern")
+        Regex::new(
+            r"(?:^|-)(?:cc|c\+\+|cl|gcc|g\+\+|clang|clang\+\+|nvcc|hipcc|icx|icpx|glslc)(?:-[0-9.]+)?(?:\.exe)?$",
+        )
+        .expect("a valid pattern")
     });
     program.file_name().is_some_and(|name| NAME.is_match(&name.to_string_lossy()))
 }
@@ -88,7 +90,7 @@ fn version(path: &Path) -> Option<String> {
     static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[0-9]\.[0-9]").expect("a valid pattern"));
     let name = path.file_stem()?.to_str()?;
     let flag = match name {
-        _ if SLOW_TO_ASK.contains(&name) => return None,
+        _ if NOT_ASKED.contains(&name) => return None,
         "go" | "zig" => "version",
         "xcodebuild" => "-version",
         "python" | "cargo" => "--version",

@@ -1,6 +1,6 @@
 //! How to build one program of a tree, and nothing else.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::backend::Backend;
 use super::build_system::BuildSystem;
@@ -76,10 +76,14 @@ impl Recipe {
         let jobs = format!("-j{jobs}");
         match self.system {
             BuildSystem::Make => vec![with_options(&["make", &jobs, self.target])],
-            BuildSystem::Cmake => vec![
-                with_options(&["cmake", "-S", ".", "-B", CMAKE_DIR]),
-                words(&["cmake", "--build", CMAKE_DIR, &jobs, "--target", self.target]),
-            ],
+            BuildSystem::Cmake => {
+                // Visual Studio's generator ignores the build type, and makes a debug build unless it is told here.
+                let configuration = value_in(&self.options, "CMAKE_BUILD_TYPE").unwrap_or("Release");
+                vec![
+                    with_options(&["cmake", "-S", ".", "-B", CMAKE_DIR]),
+                    words(&["cmake", "--build", CMAKE_DIR, &jobs, "--config", configuration, "--target", self.target]),
+                ]
+            }
         }
     }
 }
@@ -92,8 +96,15 @@ pub fn value_in<'a>(options: &'a [String], name: &str) -> Option<&'a str> {
     })
 }
 
-/// Where builds and releases leave their programs, from their root.
-pub const BINARY_DIRS: &[&str] = &["build/bin", "bin", "build", ""];
+/// Where builds and releases leave their programs under `root`, the likeliest first.
+pub fn binary_dirs(root: &Path) -> impl Iterator<Item = PathBuf> {
+    const FOLDERS: &[&[&str]] = &[&["build", "bin"], &["bin"], &["build"], &[]];
+    /// Visual Studio's generator adds a folder for the configuration.
+    const CONFIGURATIONS: &[&[&str]] = &[&[], &["Release"], &["RelWithDebInfo"], &["MinSizeRel"], &["Debug"]];
+    CONFIGURATIONS.iter().flat_map(move |configuration| {
+        FOLDERS.iter().map(move |folder| root.join(folder.iter().chain(*configuration).collect::<PathBuf>()))
+    })
+}
 
 #[cfg(test)]
 mod tests {
@@ -129,5 +140,13 @@ mod tests {
             recipe(&files, Cmake, &user).unwrap().options,
             ["-DCMAKE_BUILD_TYPE=Release", "-DBUILD_SHARED_LIBS=OFF", "-DLLAMA_CURL=OFF", "-DA=2", "-DB=ON", "-DC=OFF"]
         );
+    }
+
+    #[test]
+    fn the_build_step_is_told_the_users_build_type() {
+        let files = [("CMakeLists.txt", "add_executable(main a)")];
+        let build_step = |options| recipe(&files, Cmake, options).unwrap().commands(1)[1].join(" ");
+        assert!(build_step(&[]).contains("--config Release "));
+        assert!(build_step(&["CMAKE_BUILD_TYPE=Debug"]).contains("--config Debug "));
     }
 }

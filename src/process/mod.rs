@@ -15,7 +15,7 @@ pub use cores::Cores;
 pub use finished::Finished;
 pub use job::{Job, Running};
 pub use pause::Pause;
-pub use shell::output_of;
+pub use shell::{output_of, require_shell};
 pub use supervisor::{Cancel, Cancelled, Supervisor};
 pub use usage::Exit;
 #[cfg(test)]

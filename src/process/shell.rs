@@ -1,7 +1,35 @@
-//! Quick questions to other programs.
+//! The shell for the user's own commands, and quick questions to other programs.
 
 use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use anyhow::{Result, ensure};
+
+static SHELL: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+    if !cfg!(windows) || which::which("sh").is_ok() {
+        return Some("sh".into());
+    }
+    // Git for Windows has one, and puts only its folder `cmd` on the PATH.
+    let beside_git = which::which("git").ok()?.parent()?.with_file_name("bin").join("sh.exe");
+    beside_git.is_file().then_some(beside_git)
+});
+
+/// The `sh` that runs the user's own commands.
+pub(super) fn program() -> &'static Path {
+    SHELL.as_deref().unwrap_or(Path::new("sh"))
+}
+
+/// One clear error if there is no shell for `flag`, rather than a failed row for every revision.
+pub fn require_shell(flag: &str) -> Result<()> {
+    ensure!(
+        SHELL.is_some(),
+        "{flag} is run by `sh`, which is not on the PATH\n\
+         hint: install Git for Windows, or give one of llama.cpp's programs with --command"
+    );
+    Ok(())
+}
 
 /// The output of a quick, trusted query such as `cc --version`.
 pub fn output_of(mut command: impl Iterator<Item = impl AsRef<OsStr>>) -> Option<String> {

@@ -12,7 +12,7 @@ use crate::llama::era::Era;
 use crate::llama::flags::{self, Help};
 use crate::llama::{Tool, device, load_mode};
 use crate::plan::CellPlan;
-use crate::process::{Job, platform};
+use crate::process::{Job, platform, require_shell};
 use crate::record::Container;
 use crate::runner::Staged;
 
@@ -139,12 +139,13 @@ impl CommandLine {
 
     pub fn job(&self, staged: &Staged, era: &Era, help: Option<&Help>) -> Result<Job> {
         match &self.start {
-            Start::Script(script) => Ok(self.script_job(script, staged)),
+            Start::Script(script) => self.script_job(script, staged),
             Start::Tool(tool) => self.tool_job(*tool, staged, era, help),
         }
     }
 
-    fn script_job(&self, script: &str, staged: &Staged) -> Job {
+    fn script_job(&self, script: &str, staged: &Staged) -> Result<Job> {
+        require_shell("--run-cmd")?;
         // The arguments go in as parameters, so the shell never reads them as code.
         let script =
             if self.arguments.is_empty() { script.to_owned() } else { format!("{} \"$@\"", script.trim_end()) };
@@ -153,7 +154,7 @@ impl CommandLine {
         if let Some(model) = &staged.model {
             job.set(MODEL_VARIABLE, model);
         }
-        job
+        Ok(job)
     }
 
     fn tool_job(&self, tool: Tool, staged: &Staged, era: &Era, help: Option<&Help>) -> Result<Job> {
@@ -223,7 +224,7 @@ impl CommandLine {
 
 /// A run has its own working folder, so a relative path such as `-f prompt.txt` must be made whole.
 fn from_callers_folder(word: &str) -> OsString {
-    let looks_like_path = word.contains(['.', '/']) && word.parse::<f64>().is_err();
+    let looks_like_path = word.contains(['.', '/', std::path::MAIN_SEPARATOR]) && word.parse::<f64>().is_err();
     match std::path::absolute(word) {
         Ok(path) if looks_like_path && path.is_file() => path.into(),
         _ => word.into(),

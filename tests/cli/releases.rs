@@ -30,6 +30,24 @@ fn a_folder_of_releases_is_swept_and_bisected_with_no_compiler_and_no_clone() {
     run("sweep --binaries all --from b5").expect(1).says("from 900 to 12000");
 }
 
+/// Ninja's generator of several configurations works as Visual Studio's does.
+#[test]
+fn a_generator_of_several_configurations_gives_a_release_build() {
+    if which::which("cmake").is_err() || which::which("ninja").is_err() {
+        return skip("CMake or Ninja is not installed");
+    }
+    let mut project = Project::llama(&[]);
+    project.write(&[
+        ("CMakeLists.txt", include_str!("../../fixtures/fake-llama/CMakeLists.txt")),
+        ("tools/completion/README", ""),
+    ]);
+    project.commit("insist on a release", &[("ggml.h", "#ifndef NDEBUG\n#error a debug build\n#endif\n")]);
+    let mut sweep = project.command("sweep --synth tiny --runs 1 --build-system cmake");
+    Outcome::from(sweep.env("CMAKE_GENERATOR", "Ninja Multi-Config")).expect(0);
+    assert_eq!(project.column("status"), ["ok"]);
+    assert!(project.logs().contains("build/bin/Release/llama-completion"), "{}", project.logs());
+}
+
 /// `scripts/install-releases.sh` makes the folder.
 #[test]
 fn real_releases_are_measured_with_both_workloads() {

@@ -5,13 +5,19 @@ mod procfs;
 mod resident;
 #[cfg(unix)]
 mod unix;
+mod visual_studio;
 #[cfg(windows)]
 mod windows;
+#[cfg(windows)]
+mod windows_socket;
 
 pub use files::{PARTIAL_PREFIX, replace_file, write_new};
-pub use procfs::{IS_LINUX, cpu_of_children, process_ids};
+#[cfg(unix)]
+pub use procfs::cpu_of_children;
+pub use procfs::{IS_LINUX, process_ids};
 pub use resident::{MEMORY_KINDS, resident_kb};
 #[cfg(unix)]
 pub use unix::*;
+pub use visual_studio::visual_studio_compiler;
 #[cfg(windows)]
 pub use windows::*;

@@ -1,11 +1,13 @@
 //! What only Linux tells, in `/proc`.
 
 use std::collections::HashSet;
+#[cfg(unix)]
 use std::time::Duration;
 
 pub const IS_LINUX: bool = cfg!(target_os = "linux");
 
 /// The CPU time of all children that this process has reaped, in Linux's hundredths of a second.
+#[cfg(unix)]
 pub fn cpu_of_children() -> Option<Duration> {
     if !IS_LINUX {
         return None;

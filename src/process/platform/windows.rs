@@ -1,17 +1,18 @@
-//! Windows, with `sh`, make and a compiler from MSYS2. Written from the documentation, and never run.
+//! Windows.
 
 use std::ffi::OsString;
 use std::fs::{self, Metadata, OpenOptions};
 use std::io::{self, Write};
-pub use std::net::TcpStream as Socket;
-use std::net::{Ipv4Addr, TcpListener};
 use std::os::windows::fs::{MetadataExt, OpenOptionsExt};
 use std::os::windows::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use win32job::{ExtendedLimitInfo, Job};
+
+pub use super::windows_socket::{Socket, inherited_socket, spawn_with_socket};
 
 use crate::process::cores::Cores;
 use crate::process::usage::Exit;
@@ -25,7 +26,22 @@ pub const LIBRARY_PATH: &str = "PATH";
 /// Also keeps the console's Ctrl-C from the process.
 const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 const ROLE_FLAG: &str = "--started-as=";
-const PORT_VARIABLE: &str = "LLAMATRACK_LIFELINE";
+
+/// In a launcher, its job object. That is never closed before the launcher ends.
+static FAMILY: OnceLock<Family> = OnceLock::new();
+
+/// A launcher and all that it has started.
+struct Family {
+    job: Job,
+    /// What the launcher had used before it started anything.
+    own_cpu: Duration,
+    /// What all had used when the child was stopped. `taskkill` joins the job object too, and must not count.
+    cpu_when_stopped: OnceLock<Duration>,
+}
+
+fn cpu_of(job: &Job) -> Option<Duration> {
+    job.query_basic_and_io_accounting_info().ok().map(|used| used.total_user_time + used.total_kernel_time)
+}
 
 /// This program under another name. A process cannot be given one, so it is told in a flag.
 pub fn command_as(program: &Path, name: &str) -> Command {
@@ -63,32 +79,22 @@ pub fn by_fork(command: &mut Command) -> &mut Command {
     command
 }
 
-/// Starts the command, and waits for it to connect over loopback.
-pub fn spawn_with_socket(mut command: Command) -> io::Result<(Child, Socket)> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    listener.set_nonblocking(true)?;
-    let mut child =
-        command.env(PORT_VARIABLE, listener.local_addr()?.port().to_string()).stdin(Stdio::null()).spawn()?;
-    loop {
-        let has_ended = child.try_wait()?.is_some();
-        match listener.accept() {
-            Ok((socket, _)) => return socket.set_nonblocking(false).map(|()| (child, socket)),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock && !has_ended => {
-                std::thread::sleep(Duration::from_millis(1))
-            }
-            Err(error) => return Err(error),
-        }
-    }
-}
-
-pub fn inherited_socket() -> io::Result<Socket> {
-    let port = std::env::var(PORT_VARIABLE).ok().and_then(|port| port.parse::<u16>().ok());
-    Socket::connect((Ipv4Addr::LOCALHOST, port.ok_or(io::ErrorKind::NotFound)?))
-}
-
-/// Kills a process and its descendants. They may be gone already.
+/// Kills the launcher's child if it still runs. Its descendants go when the launcher ends.
 pub fn kill_group(pid: u32) {
-    let _ = Command::new("taskkill").args(["/F", "/T", "/PID", &pid.to_string()]).output();
+    if let Some(family) = FAMILY.get() {
+        if family.job.query_process_id_list().is_ok_and(|alive| !alive.contains(&(pid as usize))) {
+            return;
+        }
+        family.cpu_when_stopped.get_or_init(|| cpu_of(&family.job).unwrap_or_default());
+    }
+    let _ = Command::new("taskkill").args(["/F", "/PID", &pid.to_string()]).output();
+}
+
+/// The CPU time of all that the launcher has started. A process's own time leaves out its children's here.
+pub fn cpu_of_children() -> Option<Duration> {
+    let family = FAMILY.get()?;
+    let cpu = family.cpu_when_stopped.get().copied().or_else(|| cpu_of(&family.job))?;
+    Some(cpu.saturating_sub(family.own_cpu))
 }
 
 /// A process keeps its number for as long as a handle to it is open.
@@ -101,7 +107,8 @@ pub fn adopt_orphans(_name: &str) {
     if let Ok(job) = Job::create_with_limit_info(ExtendedLimitInfo::new().limit_kill_on_job_close())
         && job.assign_current_process().is_ok()
     {
-        std::mem::forget(job);
+        let own_cpu = cpu_of(&job).unwrap_or_default();
+        FAMILY.get_or_init(|| Family { job, own_cpu, cpu_when_stopped: OnceLock::new() });
     }
 }
 
