@@ -12,7 +12,7 @@ use super::site::BuildSite;
 use super::{compiler_flags, prebuilt, pristine, recipe_jobs};
 use crate::git::Listing;
 use crate::llama::Tool;
-use crate::process::{Cancel, Exit, Finished, Job};
+use crate::process::{Cancel, Exit, Finished, Job, require_shell};
 use crate::record::{digest, one_line};
 
 /// The exit code with which a command tells `git bisect run`, and us, to skip a commit.
@@ -115,7 +115,10 @@ impl BuildSite {
     fn jobs(&self, request: &BuildRequest, key: &str, root: &Path, parallel: usize) -> Result<Vec<Job>> {
         match &request.method {
             Method::ExportOnly => Ok(Vec::new()),
-            Method::Command(command) => Ok(vec![Job::shell(command, root, self.timeout)]),
+            Method::Command(command) => {
+                require_shell("--build-cmd")?;
+                Ok(vec![Job::shell(command, root, self.timeout)])
+            }
             Method::Recipe(recipe) => self.recipe_jobs(request, recipe, key, root, parallel),
         }
     }

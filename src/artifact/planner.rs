@@ -101,8 +101,8 @@ impl BuildPlanner {
             has_backend && self.builds_with(source, system)
         };
         let ends_served = |system| usize::from(serves(system, ends.older)) + usize::from(serves(system, ends.newer));
-        // Where both serve, make starts sooner.
-        let best = if ends_served(BuildSystem::Cmake) > ends_served(BuildSystem::Make) {
+        // Where both serve, make starts sooner, but on Windows it needs a shell and gcc.
+        let best = if cfg!(windows) || ends_served(BuildSystem::Cmake) > ends_served(BuildSystem::Make) {
             BuildSystem::Cmake
         } else {
             BuildSystem::Make
@@ -152,7 +152,8 @@ impl BuildPlanner {
     /// Whether llamatrack links the program itself, and so can move its code in memory.
     pub fn has_layouts(&self, blueprint: &Blueprint) -> bool {
         let is_recipe = matches!(blueprint.method, BuildMethod::Make | BuildMethod::Cmake);
-        is_recipe && !self.is_custom && blueprint.era.container.is_some()
+        // Visual Studio calls no wrapper, so there every layout would be the same.
+        is_recipe && !cfg!(windows) && !self.is_custom && blueprint.era.container.is_some()
     }
 
     pub fn request(&self, source: &Source, blueprint: &Blueprint, layout: u32) -> ArtifactRequest {

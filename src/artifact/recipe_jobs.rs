@@ -52,6 +52,8 @@ impl BuildSite {
         }
         template.set("LC_ALL", "C");
         template.set(compiler_flags::CMAKE_VARIABLE, "1");
+        // A worker that one build leaves for the next would be killed with the first, in the midst of the second.
+        template.set("MSBUILDDISABLENODEREUSE", "1");
         let tools = self.tools_dir()?;
         let mut folders = vec![tools.clone()];
         template.set(wrapper::TREE_VARIABLE, root);

@@ -36,7 +36,7 @@ impl Shader {
                 "-o" => output = words.next().filter(|file| *file != "-").map(PathBuf::from),
                 "-MF" => dependency_file = words.next().map(PathBuf::from),
                 flag if PLAIN_FLAGS.iter().any(|start| flag.starts_with(start)) => parts.push(flag.to_owned()),
-                file if !file.starts_with('-') && source.is_none() => source = Some(fs::canonicalize(file).ok()?),
+                file if !file.starts_with('-') && source.is_none() => source = Some(dunce::canonicalize(file).ok()?),
                 _ => return None,
             }
         }
@@ -97,7 +97,7 @@ fn with_includes(source: PathBuf) -> Option<BTreeMap<PathBuf, String>> {
                 return None;
             }
             // A missing file may stand under a condition that never holds.
-            pending.extend(fs::canonicalize(included));
+            pending.extend(dunce::canonicalize(included));
         }
         texts.insert(path, text);
     }

@@ -170,7 +170,7 @@ impl Wrapper {
         if !text.contains(&absolute) {
             return Ok(());
         }
-        let source = fs::canonicalize(source)?;
+        let source = dunce::canonicalize(source)?;
         match source.parent().and_then(|folder| pathdiff::diff_paths(tree, folder)) {
             Some(way_up) if source.starts_with(tree) => {
                 let relative = format!("#include \"{}", Path::new(".").join(way_up).join("").display());

@@ -12,7 +12,7 @@ use super::words;
 use crate::ops::Settings;
 use crate::ops::compare::{CompareRequest, SideChanges, WORKING_TREE, compare};
 use crate::plan::UsageError;
-use crate::record::Pair;
+use crate::record::{Pair, split_words};
 use crate::report::comparison::Summary;
 
 const EXAMPLES: &str = "\
@@ -60,7 +60,7 @@ fn name_with(side: &str, changes: &SideChanges) -> String {
 }
 
 pub fn run(args: Args, settings: Settings) -> Result<u8> {
-    let arguments = shlex::split(args.b_args.as_deref().unwrap_or_default())
+    let arguments = split_words(args.b_args.as_deref().unwrap_or_default())
         .ok_or(UsageError("--b-args has a quote that is not closed".into()))?;
     let changes = SideChanges { arguments, variables: args.b_env, build_options: args.b_build_option };
     let b = match &args.b {

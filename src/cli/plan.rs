@@ -18,6 +18,7 @@ use crate::plan::OwnRequests;
 use crate::plan::{BuildPlan, CellPlan, DEFAULT_TIMEOUT, Pattern, Plan, Traffic, UsageError};
 use crate::process::Cancel;
 use crate::process::platform;
+use crate::record::split_words;
 use crate::sensors::series::Cards;
 use crate::sensors::{Driver, Sensors};
 
@@ -48,7 +49,7 @@ impl Options {
             Some(_) => [&cell.args[..], &self.extra].concat(),
             None => flags::overridden(&cell.args, &self.extra),
         };
-        let wrap = shlex::split(self.wrap.as_deref().unwrap_or_default())
+        let wrap = split_words(self.wrap.as_deref().unwrap_or_default())
             .ok_or(UsageError("--wrap has a quote that is not closed".into()))?;
         let mut plan = CellPlan {
             name: cell.workload.clone(),

@@ -6,7 +6,7 @@ use super::file::{Entry, File, Value, checked, spelled};
 use super::matrix::{self, Combination, MOST_CELLS};
 use super::metrics;
 use crate::plan::{Pattern, UsageError};
-use crate::record::{cell, did_you_mean};
+use crate::record::{cell, did_you_mean, split_words};
 use crate::workload::{kind_named, kind_names};
 
 /// What a workload may set. At the top of the file, these are defaults for all workloads.
@@ -91,7 +91,7 @@ impl Cell {
             let entry = match (entry.key.as_str(), &entry.value) {
                 // Split before it is filled, so that a value stays one word.
                 ("args", Value::Text(line)) => {
-                    let words = shlex::split(line).ok_or_else(|| entry.error("has a quote that is not closed"))?;
+                    let words = split_words(line).ok_or_else(|| entry.error("has a quote that is not closed"))?;
                     combination.fill(&entry.with("args", Value::List(words.into_iter().map(Value::Text).collect())))?
                 }
                 _ => combination.fill(entry)?,

@@ -29,7 +29,7 @@ impl Repo {
                  hint: fetch its branch, and give that"
             )
         })?;
-        let objects = own.commondir().join("objects").canonicalize()?;
+        let objects = dunce::canonicalize(own.commondir().join("objects"))?;
         let path = folder.join(digest([format!("{} pull {number}", objects.display())]));
         fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         let lock = fs::File::create(path.with_extension("lock"))?;

@@ -21,7 +21,7 @@ impl Repo {
     /// apart from those under `ours`.
     pub fn working_tree(&self, head: Oid, ours: &[PathBuf]) -> Result<Snapshot> {
         let root = self.work_dir().context("a bare repository has no working tree\nhint: use `compare A B`")?;
-        let root = root.canonicalize()?;
+        let root = dunce::canonicalize(root)?;
         let left_out = ours.iter().filter(|folder| **folder != root && folder.starts_with(&root)).cloned().collect();
         let mut reader = EditReader { root, left_out, bytes_held: 0, snapshot: self.snapshot(head)? };
         reader.read_repository(&self.inner, head, Path::new(""))?;

@@ -193,7 +193,7 @@ impl<'a> Project<'a> {
         }
         let head = self.commit("HEAD")?;
         let own_folders = [self.plan.out.clone(), self.plan.cache_dir()?];
-        let own_folders: Vec<PathBuf> = own_folders.iter().filter_map(|dir| dir.canonicalize().ok()).collect();
+        let own_folders: Vec<PathBuf> = own_folders.iter().filter_map(|dir| dunce::canonicalize(dir).ok()).collect();
         let snapshot = opened.repo.working_tree(opened.repo.resolve("HEAD")?, &own_folders)?;
         let Some(edits) = snapshot.edits_digest() else { return Ok(head) };
         let info = RevisionInfo::edited(&head.info, Edit::Worktree, &edits, "uncommitted work");
@@ -207,7 +207,7 @@ impl<'a> Project<'a> {
         if !planner.is_custom {
             return binaries::one(path, label, position, planner);
         }
-        let root = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
+        let root = dunce::canonicalize(path).with_context(|| format!("cannot read {}", path.display()))?;
         let info = RevisionInfo { id: one_line(label), kind: RevisionKind::Folder, position, ..Default::default() };
         Ok(Revision { info: Rc::new(info), source: Source::Folder(root) })
     }

@@ -38,7 +38,7 @@ fn children(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// The run in `folder`, or those in its subfolders. `warn` is told what is left out or assumed.
 pub fn read(folder: &Path, card_mb: Option<f64>, warn: &mut impl FnMut(String)) -> Result<Vec<Found>> {
-    let folder = folder.canonicalize()?;
+    let folder = dunce::canonicalize(folder)?;
     let all = if NAME.is_match(&name_of(&folder)) { vec![folder] } else { children(&folder)? };
     let mut runs = Vec::new();
     for path in all.iter().filter(|path| path.is_dir()) {

@@ -10,7 +10,7 @@ pub fn words_of(line: &str) -> Result<Vec<String>, String> {
     static IS_WINDOWS: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"(?i)\.exe\b|(^|[\s"])(\.|[a-z]:)\\"#).expect("a valid pattern"));
     let mut line = CONTINUATION.replace_all(line, " ").replace(['\r', '\u{a0}'], " ");
-    if IS_WINDOWS.is_match(&line) {
+    if cfg!(windows) || IS_WINDOWS.is_match(&line) {
         // There a backslash is part of a path, unless it is before a quote.
         line = line.replace('\\', r"\\").replace(r#"\\""#, r#"\""#);
     }

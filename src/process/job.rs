@@ -16,6 +16,7 @@ use super::finished::Finished;
 use super::launcher::{self, Lifeline, Report};
 use super::pause::Stopwatch;
 use super::platform;
+use super::shell;
 use super::supervisor::Supervisor;
 use super::usage::Exit;
 use crate::record::quoted;
@@ -46,7 +47,7 @@ impl Job {
 
     /// The user's own command line.
     pub fn shell(script: &str, dir: &Path, timeout: Duration) -> Self {
-        Self::new(["sh", "-c", script, "sh"], dir, timeout)
+        Self::new([shell::program().as_os_str(), "-c".as_ref(), script.as_ref(), "sh".as_ref()], dir, timeout)
     }
 
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {

@@ -28,6 +28,8 @@ pub struct Usage {
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            // A crash on Windows ends in such a code, which is known by its hexadecimal form.
+            Self::Code(code) if *code < 0 => write!(f, "exit code {code:#X}"),
             Self::Code(code) => write!(f, "exit code {code}"),
             Self::Signal(signal) => match signal_hook::low_level::signal_name(*signal) {
                 Some(name) => write!(f, "killed by {name}"),

@@ -32,4 +32,4 @@ pub use row::{Row, Scale};
 pub use run::{DuelId, InvocationId, Purpose, Run, Sample, Status};
 pub use setup::{BUILD_TOOLS, BuildMethod, BuildSetup, MachineId, ModelId, RunSetup, Setup, SetupText, SetupValues};
 pub use shard::{Shard, Swept};
-pub use text::{clipped, counted, did_you_mean, one_line, percent, quoted, without_nan};
+pub use text::{clipped, counted, did_you_mean, one_line, percent, quoted, split_words, without_nan};

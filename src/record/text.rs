@@ -45,6 +45,15 @@ pub fn quoted(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
 
+/// The words of a line, or `None` if a quote is not closed. On Windows a backslash is part of a path, and no escape.
+pub fn split_words(line: &str) -> Option<Vec<String>> {
+    if !cfg!(windows) {
+        return shlex::split(line);
+    }
+    let words = shlex::split(&line.replace('\\', "\0"))?;
+    Some(words.iter().map(|word| word.replace('\0', r"\")).collect())
+}
+
 /// A relative change, such as 0.12, as `+12.0%`.
 pub fn percent(change: f64) -> String {
     format!("{:+.1}%", change * 100.0)

@@ -69,7 +69,9 @@ impl Writer {
         let text = lines.join("\n");
         let Err(error) = self.write(&text) else { return Ok(()) };
         self.reserve = None;
-        let saved = match self.file.set_len(self.length).and_then(|()| self.write(&text)) {
+        // Windows lets no handle that appends cut its file.
+        let cut = File::options().write(true).open(&self.path).and_then(|file| file.set_len(self.length));
+        let saved = match cut.and_then(|()| self.write(&text)) {
             Ok(()) => "every run so far is stored".to_owned(),
             Err(_) => format!("earlier runs are stored; to keep the last, add this to the file:\n{text}"),
         };
