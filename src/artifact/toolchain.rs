@@ -3,10 +3,11 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use crate::llama::BuildSystem;
-use crate::process::output_of;
+use crate::process::{output_of, platform};
+use crate::record::split_words;
 
 /// The compiler for C or for C++ that llama.cpp's recipe uses.
 #[derive(Clone, Debug)]
@@ -27,7 +28,9 @@ pub struct Toolchain {
 impl Compiler {
     fn find(variable: &'static str, default: &str) -> Self {
         let command = env::var(variable).ok().filter(|command| !command.trim().is_empty()).unwrap_or(default.into());
-        let words = shlex::split(&command).unwrap_or_default();
+        // A path under `Program Files` comes without quotes.
+        let is_one_path = cfg!(windows) && Path::new(&command).is_file();
+        let words = if is_one_path { vec![command.clone()] } else { split_words(&command).unwrap_or_default() };
         let version = output_of(words.iter().map(String::as_str).chain(["--version"]));
         Self { variable, version: version.map(|text| text.lines().next().unwrap_or_default().to_owned()), command }
     }
@@ -35,10 +38,8 @@ impl Compiler {
 
 impl Toolchain {
     pub fn detect() -> Self {
-        Self {
-            compilers: [Compiler::find("CC", "cc"), Compiler::find("CXX", "c++")],
-            ccache: which::which("ccache").ok(),
-        }
+        let (c, cxx) = if cfg!(windows) { ("gcc", "g++") } else { ("cc", "c++") };
+        Self { compilers: [Compiler::find("CC", c), Compiler::find("CXX", cxx)], ccache: which::which("ccache").ok() }
     }
 
     /// Each compiler's version, with the user's own command for it.
@@ -70,10 +71,19 @@ impl Toolchain {
 
     /// One clear error now, rather than a failed row for every commit.
     pub fn require(&self, system: BuildSystem, needs_cxx: bool) -> Result<()> {
-        let generator = (system == BuildSystem::Cmake && env::var_os("CMAKE_GENERATOR").is_none()).then_some("make");
-        for program in [system.to_string().as_str()].into_iter().chain(generator) {
-            if which::which(program).is_err() {
-                bail!("`{program}` is not on the PATH, and these commits need it to build\nhint: install {program}");
+        require_program(&system.to_string())?;
+        if system == BuildSystem::Cmake {
+            // CMake finds this compiler itself.
+            if platform::visual_studio_compiler().is_some() {
+                return Ok(());
+            }
+            if env::var_os("CMAKE_GENERATOR").is_none() {
+                ensure!(
+                    !cfg!(windows),
+                    "CMake builds with Visual Studio, whose tools for C++ are not installed\n\
+                     hint: install them, or set CMAKE_GENERATOR to Ninja to build with gcc or clang"
+                );
+                require_program("make")?;
             }
         }
         let needed = &self.compilers[..1 + usize::from(needs_cxx)];
@@ -84,4 +94,12 @@ impl Toolchain {
         }
         Ok(())
     }
+}
+
+fn require_program(program: &str) -> Result<()> {
+    ensure!(
+        which::which(program).is_ok(),
+        "`{program}` is not on the PATH, and these commits need it to build\nhint: install {program}"
+    );
+    Ok(())
 }
