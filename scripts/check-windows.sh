@@ -30,10 +30,10 @@ home=$WINEPREFIX/drive_c/$name
 mkdir -p "$home/my releases" "$work/release"
 cp "$program" "$home/llamatrack.exe"
 
-# The slowdown comes with b106. b102 lacks its library, and b104 hangs where SIGN_OF_HANG is set.
+# The slowdown comes with b106, and b102 lacks its library.
 cd "$work/release"
 for build in {100..107}; do
-    compile -shared -DTOKEN_MS=$((build < 106 ? 10 : 15)) -DMAY_HANG=$((build == 104)) "$fixtures/llama.c" -o llama.dll
+    compile -shared -DTOKEN_MS=$((build < 106 ? 10 : 15)) "$fixtures/llama.c" -o llama.dll
     [[ -e llama-cli.exe ]] || compile "$fixtures/llama-cli.c" llama.dll -o llama-cli.exe
     ((build != 102)) || rm llama.dll
     zip --quiet "$home/my releases/llama-b$build-bin-win-cpu-x64.zip" ./*
@@ -42,7 +42,8 @@ cd "$home"
 
 llamatrack=(wine "C:\\$name\\llamatrack.exe")
 releases=(--binaries 'my releases' --cache-dir 'my cache' --synth tiny --json)
-hanging=(env "SIGN_OF_HANG=C:\\$name\\hanging")
+# With a tally, the second run starts a child, which starts another, and all three hang.
+hanging=(env "TALLY=C:\\$name\\tally")
 
 check() {
     local claim=$1
@@ -51,6 +52,7 @@ check() {
     echo "ok: $claim"
 }
 answer_is() { jq --exit-status "$1" answer.json; }
+has_hung() { [[ -e tally && $(<tally) == '||||'* ]]; }
 programs_left() { [[ $(pgrep --count --full "$name.*llama-cli.exe") == "$1" ]]; }
 soon() {
     for _ in {1..600}; do
@@ -69,21 +71,23 @@ check 'it skips the release that lacks its library' grep --quiet 'b102.*does not
 check 'a bisect names the range of the slowdown' \
     answer_is '[.culprits[].range | .good, .bad] == ["llama-b105-bin-win-cpu-x64", "llama-b106-bin-win-cpu-x64"]'
 
-"${hanging[@]}" "${llamatrack[@]}" sweep "${releases[@]}" --from b104 --to b105 --runs 1 --timeout 10 --out timed \
-    >answer.json 2>log || true
-check 'a hang ends at the time limit' answer_is '[.rows[].status] == ["timeout", "ok"]'
-check "it had started a child's child" rm hanging
+printf '|' >tally
+"${hanging[@]}" "${llamatrack[@]}" sweep "${releases[@]}" --from b107 --runs 1 --timeout 10 --out timed >answer.json 2>log || true
+check 'a hang ends at the time limit' answer_is '[.rows[].status] == ["timeout"]'
+check "it had started a child's child" has_hung
 check 'none of them is left' soon programs_left 0
 
+rm tally
 resumable=(sweep "${releases[@]}" --from b103 --to b105 --runs 1 --out resumed)
 "${hanging[@]}" "${llamatrack[@]}" "${resumable[@]}" >answer.json 2>log &
-check 'a sweep hangs in its second release' soon test -e hanging
+check 'a sweep hangs in its second release' soon has_hung
 check 'it has a launcher and three programs' programs_left 4
 kill -KILL $!
 wait $! 2>/dev/null || true
 check 'they end when llamatrack is killed' soon programs_left 0
 "${llamatrack[@]}" "${resumable[@]}" >answer.json 2>log || true
-check 'the same command makes only the missing runs' answer_is '[.rows[].status] == ["ok", "ok", "ok"] and .runs == 2'
+check 'the same command finishes the sweep' answer_is '[.rows[].status] == ["ok", "ok", "ok"]'
+check 'it has kept the first run' answer_is '.stored_runs.count == 1'
 
 "${llamatrack[@]}" report --out 'my results' >answer.json 2>log || true
 check 'a report shows the releases' grep --quiet llama-b106-bin-win-cpu-x64 'my results/report.html'

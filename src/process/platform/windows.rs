@@ -17,7 +17,7 @@ pub use super::windows_socket::{Socket, inherited_socket, spawn_with_socket};
 use crate::process::cores::Cores;
 use crate::process::usage::Exit;
 
-/// How a job ends that we have stopped: this is the code that `taskkill /F` gives it.
+/// How a job ends that we have stopped.
 pub const KILLED: Exit = Exit::Code(1);
 /// No signal tells a process here that it was suspended.
 pub const CONTINUE_SIGNAL: Option<i32> = None;
@@ -126,8 +126,10 @@ pub fn stay_on(cores: &Cores) -> io::Result<()> {
 /// Sockets have no low limit here.
 pub fn allow_many_files() {}
 
+/// A killed process has whatever code its killer chose, and Wine's `taskkill` chooses 0.
 pub fn exit_of(status: ExitStatus) -> Exit {
-    Exit::Code(status.code().unwrap_or(-1))
+    let was_stopped = FAMILY.get().is_some_and(|family| family.cpu_when_stopped.get().is_some());
+    if was_stopped { KILLED } else { Exit::Code(status.code().unwrap_or(-1)) }
 }
 
 /// git's paths are UTF-8 here.
