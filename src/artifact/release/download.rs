@@ -148,7 +148,8 @@ impl Download<'_> {
         }
         let mut file = File::options().append(true).open(self.path)?;
         let mut chunk = vec![0; CHUNK];
-        let mut last_said = Instant::now();
+        let (started, length_at_start) = (Instant::now(), length);
+        let mut last_said = started;
         loop {
             self.cancel.check()?;
             let count = match response.read(&mut chunk) {
@@ -165,7 +166,8 @@ impl Download<'_> {
             file.write_all(&chunk[..count]).with_context(|| format!("cannot write {}", self.path.display()))?;
             if last_said.elapsed() >= PROGRESS_EVERY {
                 last_said = Instant::now();
-                (self.say)(&format!("  {name}: {} of {}", shown(length), shown(*size)));
+                let bytes_per_s = (length - length_at_start) as f64 / started.elapsed().as_secs_f64();
+                (self.say)(&format!("  {name}: {}", progress(length, *size, bytes_per_s)));
             }
         }
     }
@@ -186,6 +188,22 @@ impl Download<'_> {
     }
 }
 
+fn progress(length: u64, size: u64, bytes_per_s: f64) -> String {
+    let left = Duration::from_secs(((size - length) as f64 / bytes_per_s).ceil() as u64);
+    let (share, speed) = (100 * length / size, shown(bytes_per_s as u64));
+    format!("{share}% of {} at {speed}/s, about {} left", shown(size), humantime::format_duration(left))
+}
+
 fn shown(bytes: u64) -> String {
     ByteSize(bytes).display().si().to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn progress_gives_the_share_the_speed_and_the_time_left() {
+        assert_eq!(progress(100_000_000, 400_000_000, 4e6), "25% of 400.0 MB at 4.0 MB/s, about 1m 15s left");
+    }
 }
