@@ -73,6 +73,14 @@ pub fn open(path: &Path, tool: Tool) -> Result<(Artifact, String)> {
             && file.is_file()
     };
     let mut files = vec![binary.clone()];
+    if tool == Tool::ANY {
+        // The user's command may start any of them.
+        let is_program = |file: &PathBuf| {
+            let name = file.file_stem().unwrap_or_default().to_string_lossy();
+            (name.starts_with("llama") || tool.binary_names.contains(&&*name)) && file.is_file()
+        };
+        files.extend(children(folder).into_iter().filter(is_program));
+    }
     let mut library_dirs = Vec::new();
     for dir in [folder.to_owned(), folder.with_file_name("lib"), folder.with_file_name("lib64")] {
         let libraries: Vec<PathBuf> = children(&dir).into_iter().filter(is_ours).collect();

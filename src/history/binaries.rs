@@ -27,11 +27,14 @@ struct Entry {
     flavour: Option<String>,
 }
 
-/// The program that a cell runs, if it can be a prebuilt one.
+/// The program that a cell needs of a prebuilt release.
 pub fn tool(planner: &BuildPlanner) -> Result<Tool> {
     match planner.tool {
-        Some(tool) if !planner.is_custom => Ok(tool),
-        _ => bail!(UsageError("--build-cmd and --run-cmd work on commits, not on prebuilt binaries".into())),
+        None => Ok(Tool::ANY),
+        Some(_) if planner.is_custom => {
+            bail!(UsageError("--build-cmd works on commits, not on prebuilt binaries\nhint: leave it out".into()))
+        }
+        Some(tool) => Ok(tool),
     }
 }
 

@@ -81,6 +81,16 @@ impl Tool {
         needs_gguf: true,
     };
 
+    /// Whichever program shows where a release keeps them all, for the user's own command. It cannot be built.
+    pub const ANY: Self = Self {
+        name: "any program",
+        binary_names: &["llama-completion", "llama-cli", "llama-bench", "llama-server", "main", "server"],
+        make_targets: &[],
+        cmake_targets: &[],
+        sources: &[],
+        needs_gguf: false,
+    };
+
     /// The programs that people have at hand, and may name in place of the one that is wanted.
     pub const USUAL: [Self; 3] = [Self::GENERATOR, Self::BENCH, Self::SERVER];
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -37,7 +37,7 @@ pub struct CommandLine {
 
 enum Start {
     Tool(Tool),
-    /// It is run by `sh`, in the revision's tree.
+    /// It is run by `sh`, in the revision's tree or beside a prebuilt release's programs.
     Script(String),
 }
 
@@ -149,7 +149,10 @@ impl CommandLine {
         // The arguments go in as parameters, so the shell never reads them as code.
         let script =
             if self.arguments.is_empty() { script.to_owned() } else { format!("{} \"$@\"", script.trim_end()) };
-        let mut job = Job::shell(&script, &staged.root, self.timeout);
+        // Only a prebuilt release has a program of its own here. Its folder is the one place that every era has.
+        let folder = staged.program.as_deref().and_then(Path::parent).unwrap_or(&staged.root);
+        let mut job = Job::shell(&script, folder, self.timeout);
+        add_libraries(&mut job, staged)?;
         job.command.extend(self.arguments.iter().map(Into::into));
         if let Some(model) = &staged.model {
             job.set(MODEL_VARIABLE, model);
@@ -280,8 +283,13 @@ fn program_job(staged: &Staged, timeout: Duration) -> Result<Job> {
     if config_file().is_some() {
         job.set(CONFIG_VARIABLE, &staged.scratch);
     }
-    if !staged.library_dirs.is_empty() {
-        job.prepend(platform::LIBRARY_PATH, &staged.library_dirs)?;
-    }
+    add_libraries(&mut job, staged)?;
     Ok(job)
+}
+
+fn add_libraries(job: &mut Job, staged: &Staged) -> Result<()> {
+    if staged.library_dirs.is_empty() {
+        return Ok(());
+    }
+    job.prepend(platform::LIBRARY_PATH, &staged.library_dirs)
 }

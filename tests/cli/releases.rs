@@ -30,6 +30,29 @@ fn a_folder_of_releases_is_swept_and_bisected_with_no_compiler_and_no_clone() {
     run("sweep --binaries all --from b5").expect(1).says("from 900 to 12000");
 }
 
+#[test]
+fn a_run_command_starts_beside_a_releases_programs_and_finds_its_libraries() {
+    let project = Project::empty();
+    let compile = |line: &str| Outcome::from(project.program("cc").args(line.split(' '))).expect(0);
+    project.write(&[
+        ("cost.c", "int cost(void) { return COST; }"),
+        ("bench.c", "#include <stdio.h>\nint cost(void);\nint main(void) { printf(\"cost %d\\n\", cost()); }"),
+    ]);
+    for (build, programs, libraries, cost) in
+        [(1, "build/bin", "build/bin", 10), (2, "bin", "lib", 10), (3, ".", ".", 15)]
+    {
+        let [programs, libraries] = [programs, libraries].map(|folder| format!("all/b{build}00/{folder}"));
+        project.write(&[(&format!("{programs}/README"), ""), (&format!("{libraries}/README"), "")]);
+        compile(&format!("-shared -fPIC -DCOST={cost} cost.c -o {libraries}/libllama.so"));
+        compile(&format!("bench.c -L{libraries} -lllama -o {programs}/llama-bench"));
+    }
+    let own = r"--run-cmd ./llama-bench --regex 'cost=cost (\d+)'";
+    let found = project.run(&format!("bisect --binaries all --good b100 --bad b300 {own} --json")).expect(0).json();
+    assert_eq!(found["culprits"][0]["range"]["good"], "b200");
+    project.run(&format!("compare all/b100 all/b300 {own}")).expect(0).says("+50.0%");
+    project.run("sweep --binaries all --build-cmd make").expect(2).says("--build-cmd works on commits");
+}
+
 /// Ninja's generator of several configurations works as Visual Studio's does.
 #[test]
 fn a_generator_of_several_configurations_gives_a_release_build() {

@@ -115,7 +115,12 @@ impl Ending<'_> {
             Ok(None) => return Ok(Err("with a clone as --repo and a compiler, the search goes on from source".into())),
             Err(error) => return Ok(Err(cannot(error))),
         };
-        let targets = self.goal.criteria.cell.targets(source.revisions());
+        let cell = &self.goal.criteria.cell;
+        if cell.plan.run_command.is_some() && cell.plan.build.command.is_none() {
+            let why = "to go on from source, give a --build-cmd that leaves the programs where --run-cmd finds them";
+            return Ok(Err(why.into()));
+        }
+        let targets = cell.targets(source.revisions());
         if let Err(error) = engine.check(&Vec::from_iter(&targets)) {
             return Ok(Err(cannot(error)));
         }
