@@ -16,7 +16,6 @@ Exit codes: 0 done or found, 1 error, 2 usage, 3 no change, 4 inconclusive, 130 
 /// Sweeps llama.cpp's git history for speed and memory, and bisects regressions.
 #[derive(Parser)]
 #[command(name = "llamatrack", version, after_help = EXAMPLES, max_term_width = 110)]
-#[command(mut_subcommands = super::short_help::trimmed)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,

@@ -12,13 +12,18 @@ use super::exit::{DONE, ERROR, INTERRUPTED, USAGE};
 use super::interrupt::{self, CANCEL};
 use super::output::print;
 use super::progress::complain;
-use super::{bisect, cache, check, compare, demo, explain, import, init, load, merge, model, report, status, sweep};
+use super::{
+    bisect, cache, check, compare, demo, explain, import, init, load, merge, model, report, short_help, status, sweep,
+};
 use crate::ops;
 use crate::plan::UsageError;
 use crate::process::Cancelled;
 
 pub fn main(args: &[OsString]) -> ExitCode {
-    let run = || Call::new(args).and_then(|call| dispatch(&call));
+    let run = || match Call::new(args) {
+        Ok(call) => dispatch(&call),
+        Err(error) => print(&short_help::for_arguments(Cli::command(), args).ok_or(error)?).map(|()| DONE),
+    };
     let outcome = std::panic::catch_unwind(|| {
         run().or_else(|error| match error.downcast::<clap::Error>() {
             Ok(error) => {
