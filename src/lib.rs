@@ -53,9 +53,10 @@ pub use ops::bisect::{BisectReport, BisectRequest, Find, bisect};
 pub use ops::compare::{CheckRequest, CompareReport, CompareRequest, check, compare};
 pub use ops::sweep::{SweepReport, SweepRequest, SweepRow, sweep};
 pub use ops::{Error, Settings};
+pub use plan::PairingChoice;
 pub use process::Cancel;
 pub use record::verdict::{Change, Comparison, Culprit, PairVerdict, Unresolved, Verdict};
-pub use record::{RevisionInfo, Side, Status};
+pub use record::{Pairing, RevisionInfo, Side, Status};
 
 /// Runs the command line `args`, which start with the program's name.
 ///

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 
 use crate::record::verdict::Finding;
-use crate::record::{InvocationId, Pair, Part, Purpose, Row, Sample, comparable, tidy};
+use crate::record::{InvocationId, Pair, Pairing, Part, Purpose, Row, Sample, comparable, tidy};
 use crate::stats::median;
 
 /// Two rows, and the runs of each duel between them that both sides finished.
@@ -79,15 +79,16 @@ pub fn duelled_outside<'a>(rows: &[&'a Row], findings: &[&Finding]) -> Vec<Duell
 
 fn duelled<'a>(rows: &[&'a Row]) -> Vec<Duelled<'a>> {
     let mut older_runs: HashMap<_, (usize, &Sample)> = HashMap::default();
-    let mut duels: BTreeMap<Pair<usize>, Vec<Pair<&Sample>>> = BTreeMap::new();
+    let mut duels: BTreeMap<(Pair<usize>, Pairing), Vec<Pair<&Sample>>> = BTreeMap::new();
     for (index, row) in rows.iter().enumerate() {
-        for run in row.good_runs() {
+        for run in row.samples.iter().filter(|run| run.is_ok()) {
             let Purpose::Duel(duel) = run.purpose else { continue };
-            let (older_index, older) = *older_runs.entry((duel, run.invocation)).or_insert((index, run));
+            let (older_index, older) = *older_runs.entry((duel, run.invocation, run.pairing)).or_insert((index, run));
             if older_index != index {
-                duels.entry(Pair { older: older_index, newer: index }).or_default().push(Pair { older, newer: run });
+                let indices = Pair { older: older_index, newer: index };
+                duels.entry((indices, run.pairing)).or_default().push(Pair { older, newer: run });
             }
         }
     }
-    duels.into_iter().map(|(indices, duels)| Duelled { rows: indices.map(|index| rows[index]), duels }).collect()
+    duels.into_iter().map(|((indices, _), duels)| Duelled { rows: indices.map(|index| rows[index]), duels }).collect()
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::levelling;
+use super::{drift, levelling};
 use crate::record::{Purpose, Row, Sample};
 
 /// The swept line of `rows`, in their order and on one scale wherever references allow it.
 pub fn swept_line(rows: &[Arc<Row>]) -> Vec<Arc<Row>> {
-    levelling::level(rows.iter().filter_map(swept_part).collect())
+    levelling::level(drift::remove(rows.iter().filter_map(swept_part).collect()))
 }
 
 /// The rows that only a bisect or a comparison measured.

@@ -1,6 +1,7 @@
 //! What stored rows show: the swept line, its charts, and its steps and slopes. It does no I/O.
 
 pub mod charts;
+mod drift;
 mod duelled;
 mod levelling;
 mod line;

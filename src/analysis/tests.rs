@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Trends, swept_line};
-use crate::record::{InvocationId, Purpose, RevisionInfo, Row, Sample, Setup, Shard, Status};
+use crate::record::{Beside, InvocationId, Purpose, RevisionInfo, Row, Sample, Setup, Shard, Status};
 use crate::stats::normal;
 
 /// Makes noisy runs of a history that has a step of `planted` at position 30.
@@ -85,4 +85,23 @@ fn a_slow_day_makes_no_step_and_hides_none_on_its_border() {
 fn no_step_is_read_between_days_that_have_no_revision_in_common() {
     let machine = Machine { random: fastrand::Rng::with_seed(1), planted: 0.0 };
     assert_eq!(steps_over_two_days(machine, &[]), [0; 0]);
+}
+
+#[test]
+fn a_reference_beside_each_run_brings_out_a_step_that_drift_hides() {
+    let rows = |is_paired: bool| {
+        let mut machine = Machine { random: fastrand::Rng::with_seed(1), planted: 0.06 };
+        let rows = (0..60).map(|position| {
+            let slowness = (0.3 * normal(&mut machine.random)).exp();
+            let mut runs = machine.runs(position, slowness, 1, Purpose::Sweep);
+            for run in &mut runs {
+                let metrics = [("t".into(), 2.0 * slowness)].into();
+                run.beside = is_paired.then(|| Box::new(Beside { commit: "0".into(), metrics }));
+            }
+            row(position, &Setup::default(), runs)
+        });
+        rows.collect()
+    };
+    assert_eq!(steps(rows(true), 60), [30]);
+    assert_eq!(steps(rows(false), 60), [0; 0]);
 }

@@ -2,16 +2,18 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::built::{Artifact, BuildOutcome, Origin};
+use super::effort::{Effort, progress_in};
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
-use super::{cache, key, pristine};
+use super::{cache, key, layouts, pristine};
 use crate::git::{Listing, Repo};
-use crate::process::platform;
+use crate::process::{Cancel, platform};
 use crate::record::{digest, one_line};
 
 /// Written last, so an entry without it is unfinished.
@@ -59,8 +61,13 @@ impl Builder {
         Ok(self.site.cache.root().join(cache::BUILDS).join(key).join(MANIFEST).exists())
     }
 
-    /// One outcome for each request, in their order.
-    pub fn build_all(&self, git_dir: &Path, requests: &[BuildRequest]) -> Result<Vec<BuildOutcome>> {
+    /// One outcome for each request, in their order. `say` is told how far the compiler has come.
+    pub fn build_all(
+        &self,
+        git_dir: &Path,
+        requests: &[BuildRequest],
+        say: &dyn Fn(&str),
+    ) -> Result<Vec<BuildOutcome>> {
         // The user's own command may not be safe to run twice at once.
         let is_ours = requests.iter().all(|request| matches!(request.method, Method::Recipe(_)));
         let workers = if is_ours { self.builds_at_once().min(requests.len()) } else { 1 };
@@ -68,17 +75,20 @@ impl Builder {
         let jobs = (2 * cores / workers.max(1)).clamp(1, cores);
         let queue = Mutex::new(requests.iter().enumerate());
         let next = || queue.lock().ok()?.next();
-        let work = || -> Result<Vec<(usize, BuildOutcome)>> {
+        let work = |effort: Effort| -> Result<Vec<(usize, BuildOutcome)>> {
             let repo = Repo::open(git_dir)?;
             let mut done = Vec::new();
             while let Some((index, request)) = next() {
-                done.push((index, self.with_whole_cache(|| self.build(&repo, request, jobs))?));
+                done.push((index, self.with_whole_cache(|| self.build(&repo, request, &effort))?));
             }
             Ok(done)
         };
         let mut outcomes = Vec::new();
         std::thread::scope(|scope| {
-            let threads: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
+            let (sender, lines) = mpsc::channel();
+            let efforts = vec![Effort { lines: Some(sender), ..Effort::new(jobs) }; workers];
+            let threads: Vec<_> = efforts.into_iter().map(|effort| scope.spawn(|| work(effort))).collect();
+            lines.iter().filter_map(|line| progress_in(&line)).for_each(|progress| say(&progress));
             for thread in threads {
                 outcomes.extend(thread.join().map_err(|_| anyhow!("a build thread panicked"))??);
             }
@@ -86,6 +96,39 @@ impl Builder {
         })?;
         outcomes.sort_by_key(|(index, _)| *index);
         Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
+    }
+
+    /// Builds into the cache on idle cores, until `cancel` says to stop. It gives the CPU time of a build that it finished.
+    pub fn build_ahead(&self, git_dir: &Path, request: &BuildRequest, cancel: &Cancel) -> Option<Duration> {
+        // The user's own command may not be safe to run twice at once.
+        if !self.site.reuse || !matches!(request.method, Method::Recipe(_)) {
+            return None;
+        }
+        let effort = Effort { ahead: Some(cancel.clone()), ..Effort::new(self.site.core_count().div_ceil(2)) };
+        // Whatever goes wrong here will be met again, and told, if the build is ever asked for.
+        let outcome = self.build(&Repo::open(git_dir).ok()?, request, &effort).ok()?;
+        outcome.result.ok().and(outcome.cpu)
+    }
+
+    /// Whether the artifact's program can be linked again, which this tries once.
+    pub fn has_layouts(&self, artifact: &Artifact) -> Result<bool> {
+        if artifact.origin.is_none() || !layouts::is_link_kept(&artifact.root) {
+            return Ok(false);
+        }
+        let folder = tempfile::tempdir_in(self.site.cache.scratch())?;
+        let linked = self.program(&artifact.in_layout(1), folder.path());
+        self.site.supervisor.cancel.check()?;
+        Ok(linked.is_ok())
+    }
+
+    /// The artifact's program. If it is wanted in another layout, it is linked into `folder`.
+    pub fn program(&self, artifact: &Artifact, folder: &Path) -> Result<Option<PathBuf>> {
+        let (Some(name), 1..) = (artifact.binary.as_deref().and_then(Path::file_name), artifact.layout) else {
+            return Ok(artifact.binary.clone());
+        };
+        let program = folder.join(name);
+        self.site.link_layout(&artifact.root, artifact.layout, &program)?;
+        Ok(Some(program))
     }
 
     /// Calls `run` with the artifact's files as its build left them, while no other run can use them.
@@ -149,13 +192,13 @@ impl Builder {
         let repo = Repo::open(&origin.git_dir)?;
         let listing = repo.list(&origin.request.snapshot, |path| origin.request.reads(path))?;
         ensure!(key::of(&self.site, &origin.request, &listing) == origin.key, "a build's inputs have changed since");
-        match self.fill(origin, &listing, self.site.core_count())?.result {
+        match self.fill(origin, &listing, &Effort::new(self.site.core_count()))?.result {
             Ok(_) => Ok(()),
             Err(failure) => Err(anyhow!("a build that had worked failed when it was made again: {}", failure.reason)),
         }
     }
 
-    fn build(&self, repo: &Repo, request: &BuildRequest, jobs: usize) -> Result<BuildOutcome> {
+    fn build(&self, repo: &Repo, request: &BuildRequest, effort: &Effort) -> Result<BuildOutcome> {
         let listing = repo.list(&request.snapshot, |path| request.reads(path))?;
         let key = key::of(&self.site, request, &listing);
         let entry = if self.site.reuse {
@@ -164,10 +207,9 @@ impl Builder {
             tempfile::tempdir_in(self.site.cache.scratch())?.keep()
         };
         let origin = Origin { git_dir: repo.git_dir().to_owned(), request: request.clone(), key, entry };
-        let mut outcome = self.fill(&origin, &listing, jobs)?;
+        let mut outcome = self.fill(&origin, &listing, effort)?;
         if let Ok(artifact) = &mut outcome.result {
             artifact.origin = Some(Arc::new(origin));
-            outcome.warnings.extend(artifact.warnings.clone());
         }
         for submodule in listing.missing_submodules() {
             if request.needs_submodule(&submodule.path) {
@@ -178,18 +220,18 @@ impl Builder {
     }
 
     /// Builds into the origin's entry, unless that holds a finished build.
-    fn fill(&self, origin: &Origin, listing: &Listing<'_>, jobs: usize) -> Result<BuildOutcome> {
+    fn fill(&self, origin: &Origin, listing: &Listing<'_>, effort: &Effort) -> Result<BuildOutcome> {
         let Origin { request, key, entry, .. } = origin;
         let _sole_builder = self.site.cache.lock(key, true)?;
         let cached = finished_build(origin);
-        if self.site.reuse {
+        if self.site.reuse && effort.ahead.is_none() {
             self.site.cache.count_request(cached.is_some());
         }
         if let Some(artifact) = cached {
             return Ok(BuildOutcome { result: Ok(artifact), cpu: None, warnings: Vec::new() });
         }
         pristine::remove(entry)?;
-        let mut outcome = self.site.compile(request, listing, key, &entry.join(pristine::TREE), jobs)?;
+        let mut outcome = self.site.compile(request, listing, key, &entry.join(pristine::TREE), effort)?;
         let Ok(artifact) = &mut outcome.result else {
             // A failure is not cached: the cause may be this machine's, and get fixed.
             pristine::remove(entry)?;

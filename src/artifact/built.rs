@@ -19,9 +19,9 @@ pub struct Artifact {
     /// Where a prebuilt program's shared libraries are.
     #[serde(skip)]
     pub library_dirs: Vec<PathBuf>,
-    /// What the user should be told whenever this build is used.
-    #[serde(default)]
-    pub(super) warnings: Vec<String>,
+    /// Anything but 0 asks for the program to be linked again for the run, with its code at other addresses.
+    #[serde(skip)]
+    pub(super) layout: u32,
     /// A file outside the tree changed during the build, so its key may not tell what it was made from.
     pub(super) has_doubtful_key: bool,
     /// `None` for the user's own files: prebuilt binaries, and a folder that is built in place.
@@ -66,10 +66,15 @@ impl Artifact {
             digest,
             log: String::new(),
             library_dirs: Vec::new(),
-            warnings: Vec::new(),
+            layout: 0,
             has_doubtful_key: false,
             origin: None,
         }
+    }
+
+    /// The same build, to be run in another layout.
+    pub fn in_layout(&self, layout: u32) -> Self {
+        Self { layout, ..self.clone() }
     }
 }
 

@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::built::{Artifact, BuildFailure, BuildOutcome};
+use super::effort::Effort;
 use super::kept_files::keep_only_program;
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
-use super::{compiler_flags, prebuilt, pristine, recipe_jobs};
+use super::{compiler_flags, prebuilt, pristine, wrapper};
 use crate::git::Listing;
 use crate::llama::Tool;
 use crate::process::{Cancel, Exit, Finished, Job, require_shell};
@@ -17,9 +18,6 @@ use crate::record::{digest, one_line};
 
 /// The exit code with which a command tells `git bisect run`, and us, to skip a commit.
 const SKIP: Exit = Exit::Code(125);
-
-const NO_PADDING: &str = "the check of other layouts could only align the code, and not move it, \
-    because the build linked without llamatrack's wrapper\nhint: use CMake 3.21 or newer";
 
 impl BuildSite {
     /// Exports `listing` to `root` and builds it there.
@@ -29,25 +27,22 @@ impl BuildSite {
         listing: &Listing<'_>,
         key: &str,
         root: &Path,
-        jobs: usize,
+        effort: &Effort,
     ) -> Result<BuildOutcome> {
         request.environment.ensure_same_tools()?;
-        let mut outcome = with_second_try(&self.supervisor.cancel, |is_second_try| {
+        let cancel = effort.ahead.as_ref().unwrap_or(&self.supervisor.cancel);
+        let mut outcome = with_second_try(cancel, |is_second_try| {
             pristine::remove(root)?;
             let absent = listing.export(root).with_context(|| format!("cannot export a tree to {}", root.display()))?;
             let mut artifact = Artifact::new(root.to_owned(), key.to_owned());
             artifact.log = absent.iter().map(|line| format!("note: {line}\n")).collect();
             // A build that works only sometimes has most often run out of memory.
-            let jobs = self.jobs(request, key, root, if is_second_try { jobs.div_ceil(2) } else { jobs })?;
-            let run = || self.run_jobs(jobs, artifact, request.program_names());
+            let parallel = if is_second_try { effort.jobs.div_ceil(2) } else { effort.jobs };
+            let jobs = self.jobs(request, root, parallel)?;
+            let run = || self.run_jobs(jobs, artifact, request.program_names(), effort);
             request.environment.noting_outputs(self.cache.root(), run)
         })?;
         request.environment.ensure_same_tools()?;
-        if let Ok(artifact) = &mut outcome.result
-            && recipe_jobs::lacks_padding(root)
-        {
-            artifact.warnings.push(NO_PADDING.into());
-        }
         if request.keeps_only_program()
             && let Ok(artifact) = &mut outcome.result
             && let Some(binary) = &artifact.binary
@@ -62,7 +57,7 @@ impl BuildSite {
         let mut outcome = with_second_try(&self.supervisor.cancel, |_| {
             let jobs = Vec::from_iter(command.map(|command| Job::shell(command, root, self.timeout)));
             let artifact = Artifact::new(root.to_owned(), digest([fastrand::u128(..).to_le_bytes()]));
-            self.run_jobs(jobs, artifact, tool.map_or(&[], |tool| tool.binary_names))
+            self.run_jobs(jobs, artifact, tool.map_or(&[], |tool| tool.binary_names), &Effort::new(1))
         })?;
         if command.is_none() {
             outcome.cpu = None;
@@ -71,12 +66,26 @@ impl BuildSite {
     }
 
     /// If there are `names`, the jobs must leave a program with one of them.
-    fn run_jobs(&self, jobs: Vec<Job>, mut artifact: Artifact, names: &[&str]) -> Result<BuildOutcome> {
+    fn run_jobs(
+        &self,
+        jobs: Vec<Job>,
+        mut artifact: Artifact,
+        names: &[&str],
+        effort: &Effort,
+    ) -> Result<BuildOutcome> {
         let mut cpu = Duration::ZERO;
         let outcome = |result, cpu| Ok(BuildOutcome { result, cpu: Some(cpu), warnings: Vec::new() });
         for mut job in jobs {
             job.pin(self.cores.as_ref());
-            let finished = job.run(&self.supervisor)?;
+            job.lines = effort.lines.clone();
+            let mut supervisor = self.supervisor.clone();
+            if let Some(cancel) = &effort.ahead {
+                supervisor.cancel = cancel.clone();
+                job.use_idle_cores();
+                // A build that is needed must never wait for this one.
+                job.unset(wrapper::TURNS_VARIABLE);
+            }
+            let finished = job.run(&supervisor)?;
             cpu += finished.usage.cpu;
             artifact.log += &finished.transcript(&job);
             if !finished.succeeded() {
@@ -112,14 +121,14 @@ impl BuildSite {
         Ok(BuildFailure::new(reason, artifact.log))
     }
 
-    fn jobs(&self, request: &BuildRequest, key: &str, root: &Path, parallel: usize) -> Result<Vec<Job>> {
+    fn jobs(&self, request: &BuildRequest, root: &Path, parallel: usize) -> Result<Vec<Job>> {
         match &request.method {
             Method::ExportOnly => Ok(Vec::new()),
             Method::Command(command) => {
                 require_shell("--build-cmd")?;
                 Ok(vec![Job::shell(command, root, self.timeout)])
             }
-            Method::Recipe(recipe) => self.recipe_jobs(request, recipe, key, root, parallel),
+            Method::Recipe(recipe) => self.recipe_jobs(request, recipe, root, parallel),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use super::prebuilt;
+use super::{layouts, prebuilt, pristine};
 use crate::process::platform;
 use crate::record::digest;
 
@@ -29,6 +29,10 @@ pub(super) fn keep_only_program(root: &Path, binary: &Path) -> Result<String> {
             // Fails, as it should, where something stays.
             let _ = fs::remove_dir(file.path());
         } else if file.path() == binary || prebuilt::is_library(&name) || is_shader {
+            if prebuilt::is_library(&name) {
+                // Linking the program again would not move the code in its libraries.
+                pristine::remove(&layouts::folder(root))?;
+            }
             kept.push(digest([fs::read(file.path())?]));
         } else {
             fs::remove_file(file.path())?;

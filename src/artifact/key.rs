@@ -10,7 +10,7 @@ use crate::git::Listing;
 use crate::record::digest;
 
 /// Raise this when the same request would give another build, or another layout of its entry.
-const CACHE_VERSION: &str = "4";
+const CACHE_VERSION: &str = "5";
 /// Build files that are read without being named, and that can read any variable.
 const BUILD_FILES: &[&str] = &["Makefile", "makefile", "GNUmakefile", "CMakeLists.txt"];
 
@@ -25,7 +25,6 @@ pub(super) fn of(site: &BuildSite, request: &BuildRequest, listing: &Listing<'_>
         &listing.digest(),
         &method,
         request.tool.map_or("", |tool| tool.name),
-        &request.layout.to_string(),
         &request.environment.key(),
         &variables_of_scripts(&request.method, listing),
         &site.machine.processor_key,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::builder::Builder;
-use super::built::{BuildFailure, BuildOutcome};
+use super::built::{Artifact, BuildFailure, BuildOutcome};
 use super::cache::Cache;
 use super::provider::{ArtifactRequest, Provider};
 use super::release::{Fetcher, Say};
@@ -17,7 +17,7 @@ use super::toolchain::Toolchain;
 use crate::git::Repo;
 use crate::llama::backend;
 use crate::plan::Plan;
-use crate::process::{Cores, Supervisor};
+use crate::process::{Cancel, Cores, Supervisor};
 use crate::sensors::Machine;
 
 /// Builds on this machine. It opens the cache only when that is first needed, so a dry run writes nothing.
@@ -63,7 +63,7 @@ impl LocalProvider {
     }
 
     /// The outcomes of those of `requests` that are compiled, in their order. They share the machine.
-    fn compile(&self, requests: &[ArtifactRequest]) -> Result<Vec<BuildOutcome>> {
+    fn compile(&self, requests: &[ArtifactRequest], say: Say<'_>) -> Result<Vec<BuildOutcome>> {
         let mut repository = None;
         let mut builds: Vec<BuildRequest> = Vec::new();
         for request in requests {
@@ -73,7 +73,7 @@ impl LocalProvider {
             }
         }
         match repository {
-            Some(git_dir) => self.builder()?.build_all(git_dir, &builds),
+            Some(git_dir) => self.builder()?.build_all(git_dir, &builds, say),
             None => Ok(Vec::new()),
         }
     }
@@ -102,7 +102,7 @@ impl Provider for LocalProvider {
     }
 
     fn provide(&self, requests: &[ArtifactRequest], say: Say<'_>) -> Result<Vec<BuildOutcome>> {
-        let mut compiled = self.compile(requests)?.into_iter();
+        let mut compiled = self.compile(requests, say)?.into_iter();
         let without_work = |result| BuildOutcome { result, cpu: None, warnings: Vec::new() };
         let mut outcomes = Vec::new();
         for request in requests {
@@ -122,6 +122,15 @@ impl Provider for LocalProvider {
             }
         }
         Ok(outcomes)
+    }
+
+    fn build_ahead(&self, request: &ArtifactRequest, cancel: &Cancel) -> Option<Duration> {
+        let ArtifactRequest::Compile { git_dir, build, .. } = request else { return None };
+        self.builder.get()?.build_ahead(git_dir, build, cancel)
+    }
+
+    fn has_layouts(&self, artifact: &Artifact) -> Result<bool> {
+        self.builder()?.has_layouts(artifact)
     }
 
     fn at_once(&self) -> Result<usize> {

@@ -9,6 +9,7 @@ use super::provider::ArtifactRequest;
 use super::release::Package;
 use super::request::{BuildRequest, Method};
 use super::source::Source;
+use crate::git::Snapshot;
 use crate::llama::BuildSystem;
 use crate::llama::Tool;
 use crate::llama::backend::Backend;
@@ -16,7 +17,7 @@ use crate::llama::era::Era;
 use crate::llama::model::Shape;
 use crate::llama::recipe::Recipe;
 use crate::plan::{BuildPlan, CellPlan};
-use crate::record::{BuildMethod, BuildSetup, Container, Pair};
+use crate::record::{BuildMethod, BuildSetup, Container, Pair, digest};
 
 /// The choices that may have to change along a range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,6 +143,7 @@ impl BuildPlanner {
             options: self.plan.options.clone(),
             ..BuildSetup::default()
         };
+        setup.options.extend(self.plan.patch.as_ref().map(|patch| format!("patch={:.12}", digest([&**patch]))));
         if !matches!(method, BuildMethod::Prebuilt | BuildMethod::Release(_) | BuildMethod::Unbuilt) {
             setup.variables = self.environment().variables.clone();
             setup.tools = self.environment().tools.clone();
@@ -149,14 +151,13 @@ impl BuildPlanner {
         setup
     }
 
-    /// Whether llamatrack links the program itself, and so can move its code in memory.
-    pub fn has_layouts(&self, blueprint: &Blueprint) -> bool {
-        let is_recipe = matches!(blueprint.method, BuildMethod::Make | BuildMethod::Cmake);
-        // Visual Studio calls no wrapper, so there every layout would be the same.
-        is_recipe && !cfg!(windows) && !self.is_custom && blueprint.era.container.is_some()
+    /// The files of `source` with the user's patch, if there is one and it applies.
+    pub fn patched(&self, source: &Source) -> Option<Snapshot> {
+        let Source::Tree(repo, snapshot) = source else { return None };
+        repo.repo.patched(snapshot, self.plan.patch.as_ref()?)
     }
 
-    pub fn request(&self, source: &Source, blueprint: &Blueprint, layout: u32) -> ArtifactRequest {
+    pub fn request(&self, source: &Source, blueprint: &Blueprint) -> ArtifactRequest {
         let (repo, snapshot) = match source {
             Source::Tree(repo, snapshot) => (repo, snapshot),
             Source::Prebuilt(release) => {
@@ -173,6 +174,8 @@ impl BuildPlanner {
                 };
             }
         };
+        let patched = self.patched(source);
+        let snapshot = patched.as_ref().unwrap_or(snapshot);
         let system = blueprint.variant.system;
         let method = match &blueprint.method {
             BuildMethod::Command(command) => Method::Command(command.clone()),
@@ -191,7 +194,7 @@ impl BuildPlanner {
             git_dir: repo.repo.git_dir().to_owned(),
             needs_cxx: repo.probe(snapshot, |tree| system.needs_cxx(tree)),
             needs_blas: self.plan.backend == Some(Backend::Blas),
-            build: BuildRequest { snapshot: snapshot.clone(), method, environment, tool: self.tool, is_known, layout },
+            build: BuildRequest { snapshot: snapshot.clone(), method, environment, tool: self.tool, is_known },
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The interface through which the engine gets programs to run.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -8,6 +9,7 @@ use super::built::{Artifact, BuildOutcome};
 use super::release::{Package, Say};
 use super::request::BuildRequest;
 use crate::llama::Tool;
+use crate::process::Cancel;
 
 /// All that it takes to get one program.
 pub enum ArtifactRequest {
@@ -42,8 +44,19 @@ pub trait Provider: Sync {
     /// Whether the cache holds the build.
     fn has(&self, request: &ArtifactRequest) -> Result<bool>;
 
-    /// One outcome for each request, in their order. `say` is told how downloads go.
+    /// One outcome for each request, in their order. `say` is told how downloads and compilers are doing.
     fn provide(&self, requests: &[ArtifactRequest], say: Say<'_>) -> Result<Vec<BuildOutcome>>;
+
+    /// Builds what may be asked for next, on idle cores, until `cancel` says to stop.
+    /// It gives the CPU time of a build that it finished.
+    fn build_ahead(&self, _request: &ArtifactRequest, _cancel: &Cancel) -> Option<Duration> {
+        None
+    }
+
+    /// Whether the artifact can be staged in other layouts.
+    fn has_layouts(&self, _artifact: &Artifact) -> Result<bool> {
+        Ok(false)
+    }
 
     /// How many requests it takes to keep the machine busy.
     fn at_once(&self) -> Result<usize>;

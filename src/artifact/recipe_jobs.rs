@@ -11,7 +11,7 @@ use super::environment::BuildEnvironment;
 use super::request::BuildRequest;
 use super::site::BuildSite;
 use super::toolchain::Compiler;
-use super::{cache, compiler_flags, shader_cache, wrapper};
+use super::{cache, compiler_flags, layouts, shader_cache, wrapper};
 use crate::llama::BuildSystem;
 use crate::llama::recipe::{Recipe, value_in};
 use crate::process::{Job, platform};
@@ -31,7 +31,6 @@ const CMAKE_STAGES: &[&str] =
     &["C_COMPILER", "CXX_COMPILER", "CUDA_COMPILER", "HIP_COMPILER", "C_LINKER", "CXX_LINKER"];
 /// A script of this name stands in for the shaders' compiler, which make's generators look for on the PATH.
 const GLSLC: &str = "glslc";
-const PADDING: &str = "llamatrack-padding.c";
 /// Compiled shaders may take the cache's limit divided by this.
 const SHADERS_SHARE: u64 = 8;
 
@@ -40,7 +39,6 @@ impl BuildSite {
         &self,
         request: &BuildRequest,
         recipe: &Recipe,
-        key: &str,
         root: &Path,
         parallel: usize,
     ) -> Result<Vec<Job>> {
@@ -63,8 +61,8 @@ impl BuildSite {
         } else {
             template.set("CCACHE_DISABLE", "1");
         }
-        if request.layout != 0 {
-            template.set(wrapper::PADDING_VARIABLE, write_padding(root, key)?);
+        if platform::IS_LINUX && request.keeps_only_program() {
+            template.set(wrapper::LINK_VARIABLE, layouts::folder(root).join(recipe.target));
         }
         if !environment.cuda_architectures.is_empty() {
             template.set(wrapper::CUDA_VARIABLE, environment.cuda_architectures.join(";"));
@@ -183,18 +181,4 @@ fn script_name(compiler: &Compiler) -> String {
 fn write_script(path: &Path, compiler: &str) -> Result<()> {
     let script = format!("#!/bin/sh\nexec {} {compiler} \"$@\"\n", wrapper::NAME);
     Ok(platform::write_new(path, script.as_bytes(), true)?)
-}
-
-/// A source file that holds a few kilobytes of code that never runs.
-fn write_padding(root: &Path, key: &str) -> Result<PathBuf> {
-    let bytes = 64 * (1 + usize::from_str_radix(&key[..2], 16)?);
-    let path = root.join(PADDING);
-    fs::write(&path, format!("__asm__(\".text\\n.space {bytes}\\n\");\n"))?;
-    Ok(path)
-}
-
-/// Whether the build in `root` was to move its code, but linked without the wrapper.
-pub(super) fn lacks_padding(root: &Path) -> bool {
-    let padding = root.join(PADDING);
-    padding.exists() && !padding.with_added_extension(wrapper::LINKED).exists()
 }

@@ -27,8 +27,6 @@ pub struct BuildRequest {
     pub tool: Option<Tool>,
     /// The tree is a llama.cpp that we know.
     pub is_known: bool,
-    /// Anything but 0 aligns the functions and moves them in memory, without changing them.
-    pub layout: u32,
 }
 
 impl BuildRequest {

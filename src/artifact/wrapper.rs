@@ -10,8 +10,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use super::compiler_line::{self, has_any, is_kernel, is_object, is_source, value_of};
-use super::{architectures, shader_cache};
+use super::compiler_line::{self, has_any, is_kernel, is_source, value_of};
+use super::{architectures, layouts, shader_cache};
 use crate::record::digest;
 
 /// The name under which this program is the wrapper.
@@ -20,20 +20,14 @@ pub const TREE_VARIABLE: &str = "LLAMATRACK_TREE";
 pub const CCACHE_VARIABLE: &str = "LLAMATRACK_CCACHE";
 /// A folder for lock files, shared by the builds that run at once.
 pub const TURNS_VARIABLE: &str = "LLAMATRACK_TURNS";
-/// Asks for another layout: a source file to put first in a link, to move all code that follows.
-/// The wrapper leaves a file of that name, with `LINKED` added, once it has done so.
-pub const PADDING_VARIABLE: &str = "LLAMATRACK_PADDING";
-pub const LINKED: &str = "linked";
+/// A folder in which to keep what the program's link needs, joined with the program's name.
+pub const LINK_VARIABLE: &str = "LLAMATRACK_KEEP_LINK";
 /// The architectures for which nvcc compiles unless its command names others, as a CMake list.
 pub const CUDA_VARIABLE: &str = "LLAMATRACK_CUDA_ARCHITECTURES";
 /// The real compiler of Vulkan's shaders.
 pub const GLSLC_VARIABLE: &str = "LLAMATRACK_GLSLC";
 /// The folder that keeps what that compiler has made.
 pub const SHADERS_VARIABLE: &str = "LLAMATRACK_SHADERS";
-
-/// Where a hot loop falls in a cache line can alone make it 7% slower. With this,
-/// a function that two commits share falls alike in both.
-const ALIGN_FUNCTIONS: &str = "-falign-functions=64";
 
 /// With any of these, the command does not link.
 const NO_LINK: &[&str] = &["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
@@ -45,7 +39,7 @@ struct Wrapper {
     tree: Option<PathBuf>,
     here: PathBuf,
     ccache: Option<OsString>,
-    padding: Option<PathBuf>,
+    kept_link: Option<PathBuf>,
 }
 
 /// `command` is the real compiler and its arguments.
@@ -66,7 +60,7 @@ impl Wrapper {
             tree: env::var_os(TREE_VARIABLE).map(PathBuf::from),
             here: env::current_dir()?,
             ccache: env::var_os(CCACHE_VARIABLE),
-            padding: env::var_os(PADDING_VARIABLE).map(PathBuf::from),
+            kept_link: env::var_os(LINK_VARIABLE).map(PathBuf::from),
         })
     }
 
@@ -83,9 +77,6 @@ impl Wrapper {
         let mut command = if links { command.to_vec() } else { expanded };
         if let Some(tree) = &self.tree {
             command = command.iter().map(|word| compiler_line::relative(word, tree, &self.here)).collect();
-        }
-        if self.padding.is_some() && command.iter().any(|word| is_source(word)) {
-            command.push(ALIGN_FUNCTIONS.into());
         }
         if links {
             self.link(command)
@@ -139,28 +130,27 @@ impl Wrapper {
     fn link(&self, mut command: Vec<OsString>) -> io::Result<bool> {
         let objects = tempfile::tempdir_in(&self.here)?;
         let has_response_file = command.iter().any(|word| word.as_encoded_bytes().starts_with(b"@"));
-        // ccache ignores a command that both compiles and links, as old Makefiles do for `main.cpp`.
-        if let Some(ccache) = &self.ccache
-            && !has_any(&command, TOO_SUBTLE)
-            && !has_response_file
-        {
+        let output = value_of(&command, "-o").and_then(|output| Path::new(output).file_name());
+        let kept_link = self.kept_link.as_deref().filter(|path| path.file_name() == output).and_then(Path::parent);
+        // Old Makefiles compile `main.cpp` as they link. ccache ignores such a command, and it leaves no object to keep.
+        let wants_objects = self.ccache.is_some() || kept_link.is_some();
+        if wants_objects && !has_any(&command, TOO_SUBTLE) && !has_response_file {
             let flags = compiler_line::compile_flags(&command);
+            let folder = objects.path().strip_prefix(&self.here).unwrap_or(objects.path());
             for (index, word) in command.iter_mut().enumerate().filter(|(_, word)| is_source(word)) {
                 let _turn = await_turn_at_source(word, &flags);
-                let object = objects.path().join(format!("{index}.o")).into_os_string();
+                let object = folder.join(format!("{index}.o")).into_os_string();
                 let job = ["-c".into(), std::mem::replace(word, object.clone()), "-o".into(), object];
-                if !succeeds(&mut program([ccache].into_iter().chain(&flags).chain(&job))?)? {
+                if !succeeds(&mut program(self.ccache.iter().chain(&flags).chain(&job))?)? {
                     return Ok(false);
                 }
             }
         }
-        if let Some(padding) = &self.padding
-            && let Some(first_input) = command.iter().position(|word| is_source(word) || is_object(word))
-        {
-            command.insert(first_input, padding.into());
-            fs::write(padding.with_added_extension(LINKED), "")?;
+        let has_linked = succeeds(&mut program(&command)?)?;
+        if let (true, Some(folder)) = (has_linked, kept_link) {
+            layouts::keep_link(&command, folder)?;
         }
-        succeeds(&mut program(&command)?)
+        Ok(has_linked)
     }
 
     /// CMake's unity build writes sources that include the real ones by their absolute paths.

@@ -1,8 +1,9 @@
 //! `llamatrack bisect`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::exit::{DONE, INCONCLUSIVE, NO_CHANGE};
 use super::interrupt::CANCEL;
@@ -14,9 +15,12 @@ use super::words::command_line;
 use crate::history::Filter;
 use crate::ops::Settings;
 use crate::ops::bisect::{self, BisectReport, BisectRequest, Hints};
+use crate::plan::UsageError;
 use crate::record::verdict::Verdict;
 use crate::report::verdict;
+use crate::{files, git};
 
+const MOST_PATCH_MIB: u64 = 16;
 const EXAMPLES: &str = "\
 Examples:
   llamatrack bisect --good b4300 --bad b4365 --model my.gguf
@@ -47,6 +51,9 @@ pub struct Args {
     /// Do not measure this commit, or those after A up to B; may be repeated
     #[arg(long, value_name = "REV|A..B")]
     skip: Vec<String>,
+    /// Apply this patch, in memory, to each commit that takes it, to mend those that do not build
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["releases", "binaries"])]
+    patch: Option<PathBuf>,
     /// Which way the change goes
     #[arg(long, value_name = "KIND", default_value = "regression", ignore_case = true)]
     find: Find,
@@ -71,7 +78,18 @@ pub struct Args {
     options: Options,
 }
 
-pub fn run(mut args: Args, settings: Settings) -> Result<u8> {
+fn read_patch(path: &Path) -> Result<Arc<str>> {
+    let text = files::read_file(path, MOST_PATCH_MIB).with_context(|| format!("cannot read {}", path.display()))?;
+    git::check_patch(&text).map_err(|why| {
+        UsageError(format!("{} cannot be used as --patch: {why}\nhint: make it with `git diff`", path.display()))
+    })?;
+    Ok(text.into())
+}
+
+pub fn run(mut args: Args, mut settings: Settings) -> Result<u8> {
+    let patch = args.patch.as_deref().map(read_patch).transpose()?;
+    settings.0.cells.iter_mut().for_each(|cell| cell.build.patch = patch.clone());
+    let min_effect = args.judging.min_effect(&settings);
     let mut request = BisectRequest::new(settings, &args.good.pop().unwrap_or_default());
     request.bad = args.bad.pop();
     request.hints = Hints { also_good: args.good, also_bad: args.bad, skip: args.skip };
@@ -80,7 +98,7 @@ pub fn run(mut args: Args, settings: Settings) -> Result<u8> {
         Find::Improvement => bisect::Find::Improvement,
         Find::Any => bisect::Find::Any,
     };
-    request.min_effect = args.judging.min_effect;
+    request.min_effect = min_effect;
     request.budget = args.judging.budget;
     request.binaries = args.binaries;
     request.filter = Filter { all_commits: false, paths: args.paths };

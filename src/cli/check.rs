@@ -49,8 +49,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, settings: Settings) -> Result<u8> {
+    let min_effect = args.judging.min_effect(&settings);
     let mut request = CheckRequest::new(settings, &args.baseline);
-    request.min_effect = args.judging.min_effect;
+    request.min_effect = min_effect;
     request.budget = args.judging.budget;
 
     let display = Display::new();

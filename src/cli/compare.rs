@@ -69,9 +69,10 @@ pub fn run(args: Args, settings: Settings) -> Result<u8> {
         None => &args.a,
     };
     let names = Pair { older: args.a.clone(), newer: name_with(b, &changes) };
+    let min_effect = args.judging.min_effect(&settings);
     let mut request = CompareRequest::new(settings, &args.a, b);
     request.changes = changes;
-    request.min_effect = args.judging.min_effect;
+    request.min_effect = min_effect;
     request.budget = args.judging.budget;
 
     let display = Display::new();

@@ -44,8 +44,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, settings: Settings) -> Result<u8> {
+    let min_effect = args.judging.min_effect(&settings);
     let mut comparison = CompareRequest::new(settings, &args.a, &args.b);
-    comparison.min_effect = args.judging.min_effect;
+    comparison.min_effect = min_effect;
     comparison.budget = args.judging.budget;
 
     let display = Display::new();

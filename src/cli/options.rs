@@ -12,20 +12,14 @@ use crate::llama::assets::Channel;
 use crate::llama::backend::Backend;
 use crate::llama::model::Synth;
 use crate::load::{MOST_REQUESTS, MOST_STREAMS, Route};
-use crate::plan::{Command, DEFAULT_OUT, Pattern, Traffic, default_cache_dir};
+use crate::ops::{DEFAULT_MIN_EFFECT, Settings};
+use crate::plan::{CellPlan, Command, DEFAULT_OUT, PairingChoice, Pattern, Traffic, default_cache_dir};
 use crate::process::Cores;
 use crate::sensors::Driver;
 
 const MOST_TURNS: u32 = 1000;
-/// A model's quality has no noise, and a change of 5% in it would be a disaster. Each row is a flag, its value, and
-/// the default for --min-effect with it.
-const EFFECTS_ON_QUALITY: [(&str, &str, &str); 5] = [
-    ("workload", "perplexity", "0.5"),
-    ("workload", "llama-perplexity", "0.5"),
-    ("workload", "kl-divergence", "0.5"),
-    ("metric", "perplexity", "0.5"),
-    ("metric", "kl_divergence", "0.5"),
-];
+/// A model's quality has no noise, and a change of 5% in it would be a disaster.
+const EFFECT_ON_QUALITY: f64 = 0.005;
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct CacheOptions {
@@ -87,6 +81,9 @@ pub struct Options {
     /// Give runs these cores, such as 4-7, and let a sweep build on the others meanwhile (Linux)
     #[arg(long, value_name = "CPUS", help_heading = "Running")]
     pub pin: Option<Cores>,
+    /// How two builds are run against each other
+    #[arg(long, value_name = "HOW", default_value = "auto", ignore_case = true, help_heading = "Running")]
+    pub pairing: PairingChoice,
     /// The limit for one run [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = duration, help_heading = "Running")]
     pub timeout: Option<Duration>,
@@ -207,10 +204,18 @@ pub enum VerdictFormat {
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct Judging {
-    /// The smallest change that is sure to be found; with --workload perplexity or kl-divergence the default is 0.5
-    #[arg(long, value_name = "PERCENT", default_value = "5", default_value_ifs = EFFECTS_ON_QUALITY, value_parser = percentage)]
-    pub min_effect: f64,
+    /// The smallest change that is sure to be found [default: 5, or 0.5 in perplexity and KL divergence]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    min_effect: Option<f64>,
     /// Stop after this long, such as 90s, 20m or 2h
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub budget: Option<Duration>,
+}
+
+impl Judging {
+    pub fn min_effect(&self, Settings(plan): &Settings) -> f64 {
+        let usual =
+            if plan.cells.iter().all(CellPlan::judges_quality) { EFFECT_ON_QUALITY } else { DEFAULT_MIN_EFFECT };
+        self.min_effect.unwrap_or(usual)
+    }
 }

@@ -66,6 +66,7 @@ impl Output {
             );
         }
         self.json["stored_runs"] = json!({ "count": work.stored_runs, "oldest": work.oldest_stored_run });
+        self.json["pairing"] = json!(work.pairing);
         self.json["builds"] = work.builds.into();
         self.json["runs"] = work.runs.into();
         self.json["build_s"] = work.build_time.as_secs_f64().into();

@@ -64,6 +64,7 @@ impl Options {
             threads: self.threads.map(usize::from),
             variables: self.env.iter().cloned().collect(),
             timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            pairing: self.pairing,
             traffic: Traffic {
                 requests: self.requests,
                 streams: self.concurrency,
@@ -83,6 +84,7 @@ impl Options {
                 system: self.build_system,
                 backend: self.backend,
                 options: self.build_option.clone(),
+                patch: None,
             },
         };
         match &self.synth {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::engine::Event;
-use crate::record::{RevisionInfo, clipped, counted};
+use crate::record::{RevisionInfo, clipped, counted, percent};
 
 /// With no terminal, what is being done is logged after this long a silence.
 const HEARTBEAT: Duration = Duration::from_secs(30);
@@ -19,6 +19,8 @@ pub struct Display {
     last_line: Cell<Instant>,
     /// Where a search stands, or nothing.
     search: RefCell<String>,
+    /// What is being built.
+    building: RefCell<String>,
 }
 
 pub fn complain(line: &str) {
@@ -34,6 +36,7 @@ impl Display {
             bar: ProgressBar::new(1).with_style(style).with_finish(ProgressFinish::AndClear),
             last_line: Cell::new(Instant::now()),
             search: RefCell::default(),
+            building: RefCell::default(),
         }
     }
 
@@ -45,8 +48,10 @@ impl Display {
             Event::Hint(sentence) => self.say(&format!("hint: {sentence}")),
             Event::Building(revisions) => {
                 let names: Vec<&str> = revisions.iter().map(RevisionInfo::short).collect();
-                self.doing(&format!("building {}", names.join(", ")));
+                self.building.replace(format!("building {}", names.join(", ")));
+                self.doing(&self.building.borrow());
             }
+            Event::Compiling(progress) => self.doing(&format!("{}: {progress}", self.building.borrow())),
             Event::Running(revision) => self.doing(&format!("running {revision}")),
             Event::Waiting(what) => self.doing(&format!("waiting for {what}")),
             Event::Swept { revision, cell, status, done, total, left } => {
@@ -54,10 +59,14 @@ impl Display {
                 self.advance(*done, *total, &format!("{done} of {}", counted(*total, "run")), *left);
                 self.log(&format!("[{done}/{total}] {}{cell} {status}", revision.short()));
             }
-            Event::Searching { phase, good, bad, suspects, chance, builds, runs, tried, left } => {
-                let chance = chance.map(|chance| format!(" ({:.0}%)", 100.0 * chance)).unwrap_or_default();
-                let (suspects_left, good, bad) = (counted(*suspects, "suspect"), good.short(), bad.short());
-                self.search.replace(format!("{phase}: {suspects_left} in {good}..{bad}{chance}"));
+            Event::Searching { phase, good, bad, suspects, chance, change, builds, runs, tried, left } => {
+                let mut line = format!("{phase}: {}..{}", good.short(), bad.short());
+                if *suspects > 1 {
+                    line += &format!(", {}", counted(*suspects, "suspect"));
+                }
+                line.extend(change.map(|change| format!(", {} so far", percent(change))));
+                line.extend(chance.map(|chance| format!(" ({:.0}% sure)", 100.0 * chance)));
+                self.search.replace(line);
                 let status = format!("{}, {}", counted(*builds, "build"), counted(*runs, "run"));
                 self.advance(*tried, tried + suspects.next_power_of_two().ilog2() as usize + 1, &status, *left);
             }

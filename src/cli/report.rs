@@ -231,6 +231,7 @@ impl Report<'_> {
         if let Some(finding) = with_culprit.or(findings.last()) {
             text += &(bug_report::markdown(finding, &self.results.explanations_of(finding)) + "\n");
         }
+        text += &markdown::verdicts(&self.results.verdicts());
         text += &markdown::overview(&self.rows, &self.trends);
         if let Some(table) = self.pivot_if_any() {
             text += &format!("\n## Pivot\n\n{}\n", markdown::table(pivot::as_text(&table)));

@@ -19,6 +19,7 @@ pub const KEYS: &[&str] = &[
     "model",
     "synth",
     "threads",
+    "pairing",
     "timeout",
     "env",
     "command",

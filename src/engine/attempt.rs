@@ -1,19 +1,19 @@
-//! Takes one workload through one run on a runner.
+//! Takes one workload through one run on a runner, or two through two runs at once.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempPath;
 
 use super::builds::Built;
 use super::cell::Target;
 use super::events::{Event, Reporter};
-use crate::artifact::prebuilt;
+use super::serving;
+use crate::artifact::{Artifact, prebuilt};
 use crate::llama::Tool;
 use crate::llama::flags::Help;
-use crate::process::{Job, Pause};
+use crate::process::lockstep::Pace;
+use crate::process::{Job, Pause, Together};
 use crate::record::metric::{BINARY_KB, ERROR_RATE};
-use crate::record::{DeviceUse, Sample, Status, clipped};
+use crate::record::{DeviceUse, Pair, Sample, Side, Status, clipped};
 use crate::runner::{Observed, Runner, Staged};
 use crate::workload::{Attempt, Driven, Logits, MODEL_VARIABLE, Measured, Program};
 
@@ -21,40 +21,200 @@ use crate::workload::{Attempt, Driven, Logits, MODEL_VARIABLE, Measured, Program
 const TRIES_FOR_LOST_LINES: usize = 20;
 const ONLY_CHATS: &str = "this llama-cli only chats; put llama-completion beside it, or use --workload llama-bench";
 
-/// Runs `built` as its build left it, and again if llamatrack was suspended meanwhile.
-pub fn run(runner: &dyn Runner, events: &Reporter<'_>, target: &Target, built: &Built) -> Result<Measured> {
-    for warning in &target.cell.workload.command_line().warnings {
-        events.warn(warning);
-    }
-    let base_file = target.cell.logits.borrow();
-    let logits = base_file.as_deref().map(Logits::Read);
-    let mut tries = 0;
-    let measured = loop {
+/// A target with its build, which is about to run.
+#[derive(Clone, Copy)]
+pub struct Entrant<'a> {
+    pub runner: &'a dyn Runner,
+    pub events: &'a Reporter<'a>,
+    pub target: &'a Target,
+    pub built: &'a Built,
+}
+
+/// A job that is ready to start, and the port that it will serve on.
+struct Ready {
+    job: Job,
+    port: Option<u16>,
+}
+
+/// Runs two entrants at once. Neither may be one that only chats.
+pub fn run_both(sides: Pair<Entrant<'_>>, together: Together, on_one_core: bool) -> Result<Pair<Measured>> {
+    let Entrant { runner, events, target, .. } = sides.older;
+    let run_staged = |staged: Pair<&Staged>| {
+        let ready = Pair::try_from_fn(|side| sides[side].ready(staged[side], None))?;
+        let attempts = Pair::from_fn(|side| sides[side].begin(&ready[side].job));
+        let jobs = ready.as_ref().map(|ready| &ready.job);
+        let measure = |is_wanted: &dyn Fn() -> bool| runner.measure_both(jobs, together, on_one_core, is_wanted);
+        let servers = Side::BOTH.into_iter().filter_map(|side| Some((sides[side].target, ready[side].port?)));
+        let (observed, driven) = serving::serve(&Vec::from_iter(servers), target.repeats, measure)?;
+        let mut driven = driven.into_iter();
+        Ok(sides.zip(staged).zip(attempts).zip(observed).map(|(((entrant, staged), attempt), observed)| {
+            entrant.conclude(staged, attempt, observed, driven.next().flatten())
+        }))
+    };
+    let has_lost_lines =
+        |runs: &Pair<Measured>| Side::BOTH.iter().any(|side| sides[*side].has_lost_lines(&runs[*side]));
+    let artifacts = sides.map(Entrant::artifact);
+    let stage_and_run = || {
         let mut outcome = None;
-        let restored = runner.stage(&built.artifact, &target.blueprint.model, &mut |staged| {
-            outcome = Some(run_staged(runner, events, target, built, staged, logits)?);
+        let wanted = Pair::from_fn(|side| (&artifacts[side], &sides[side].target.blueprint.model));
+        let restored = runner.stage_both(wanted, &mut |staged| {
+            outcome = Some(until_whole(|| run_staged(staged), has_lost_lines)?);
             Ok(())
         })?;
-        if let Some(hint) = restored {
-            events.once("a run changed its build", Event::Hint(hint));
+        tell_of_restoring(events, restored);
+        outcome.context("the runner staged nothing")
+    };
+    let measured = until_unpaused(events, stage_and_run, |runs| runs.older.pause)?;
+    Side::BOTH.into_iter().try_for_each(|side| sides[side].settle(&measured[side]))?;
+    Ok(measured)
+}
+
+/// Calls `run` again while its output lacks the last lines.
+fn until_whole<T>(run: impl Fn() -> Result<T>, has_lost_lines: impl Fn(&T) -> bool) -> Result<T> {
+    for _ in 1..TRIES_FOR_LOST_LINES {
+        let outcome = run()?;
+        if !has_lost_lines(&outcome) {
+            return Ok(outcome);
         }
-        let (measured, pause) = outcome.context("the runner staged nothing")?;
+    }
+    run()
+}
+
+/// Calls `run` again if llamatrack was suspended meanwhile.
+fn until_unpaused<T>(events: &Reporter<'_>, run: impl Fn() -> Result<T>, pause: fn(&T) -> Option<Pause>) -> Result<T> {
+    let mut tries = 0;
+    loop {
+        let outcome = run()?;
         tries += 1;
-        match pause {
+        match pause(&outcome) {
             Some(pause) if pause.calls_for_another_run(tries)? => {
                 events.note("llamatrack was paused during a run, so that run is made again");
             }
-            _ => break measured,
+            _ => return Ok(outcome),
         }
-    };
-    if let Some(device) = &measured.sample.device {
-        tell_of_device(events, target, device);
     }
-    let lost_requests = measured.sample.metrics.get(ERROR_RATE).is_some_and(|rate| *rate > 0.0);
-    if lost_requests || matches!(measured.sample.status, Status::RunFailed | Status::NoTimings) {
-        runner.settle_after_failure()?;
+}
+
+impl<'a> Entrant<'a> {
+    /// Runs the build as it was left, on its own.
+    pub fn run(self, pace: Option<Pace>) -> Result<Measured> {
+        let run = || self.staged(|staged| self.run_staged(staged, pace, None));
+        let measured = until_unpaused(self.events, run, |measured| measured.pause)?;
+        self.settle(&measured)?;
+        Ok(measured)
     }
-    Ok(measured)
+
+    /// Runs the build so that it writes its logits, into a file that goes when the value is dropped.
+    /// The inner error says why the revision gave none.
+    pub fn write_logits(self) -> Result<Result<TempPath, String>> {
+        self.staged(|staged| {
+            let folder = staged.scratch.parent().context("a run's folder lies in no other")?;
+            let file = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
+            let measured = self.run_staged(staged, None, Some(Logits::Write(&file)))?;
+            Ok(if measured.sample.is_ok() { Ok(file) } else { Err(measured.sample.note) })
+        })
+    }
+
+    fn has_lost_lines(self, measured: &Measured) -> bool {
+        let Target { cell, blueprint, .. } = self.target;
+        measured.sample.status == Status::NoTimings && cell.workload.may_lose_output(&blueprint.era)
+    }
+
+    fn artifact(self) -> Artifact {
+        self.built.artifact.in_layout(self.target.layout)
+    }
+
+    fn staged<T>(self, mut work: impl FnMut(&Staged) -> Result<T>) -> Result<T> {
+        let mut outcome = None;
+        let restored = self.runner.stage(&self.artifact(), &self.target.blueprint.model, &mut |staged| {
+            outcome = Some(work(staged)?);
+            Ok(())
+        })?;
+        tell_of_restoring(self.events, restored);
+        outcome.context("the runner staged nothing")
+    }
+
+    fn run_staged(self, staged: &Staged, pace: Option<Pace>, logits: Option<Logits<'_>>) -> Result<Measured> {
+        let Self { runner, target, .. } = self;
+        let only_chats = help(runner, target, self.built, staged)?.is_some_and(|help| help.only_chats);
+        if only_chats && target.cell.planner.tool == Some(Tool::GENERATOR) {
+            let sample = Sample::new(Status::RunFailed, ONLY_CHATS);
+            return Ok(Measured::new(sample, target.blueprint.era.quirks.clone(), ONLY_CHATS.into()));
+        }
+        until_whole(|| self.run_once(staged, pace, logits), |measured| self.has_lost_lines(measured))
+    }
+
+    fn run_once(self, staged: &Staged, pace: Option<Pace>, logits: Option<Logits<'_>>) -> Result<Measured> {
+        let Self { runner, target, .. } = self;
+        let Ready { mut job, port } = self.ready(staged, logits)?;
+        if let Some(pace) = pace {
+            job.set_pace(pace);
+        }
+        let attempt = self.begin(&job);
+        let measure = |is_wanted: &dyn Fn() -> bool| runner.measure(staged, &job, &target.cell.plan.sensors, is_wanted);
+        let server = port.map(|port| (target, port));
+        let (observed, mut driven) = serving::serve(server.as_slice(), target.repeats, measure)?;
+        Ok(self.conclude(staged, attempt, observed, driven.pop().flatten()))
+    }
+
+    /// Makes the job, and runs the user's preparation for it. Unless `logits` says otherwise, it reads the cell's.
+    fn ready(self, staged: &Staged, logits: Option<Logits<'_>>) -> Result<Ready> {
+        let Self { runner, target, .. } = self;
+        let (cell, era) = (&target.cell, &target.blueprint.era);
+        for warning in &cell.workload.command_line().warnings {
+            self.events.warn(warning);
+        }
+        let help = help(runner, target, self.built, staged)?;
+        let base_file = cell.logits.borrow();
+        let logits = logits.or(base_file.as_deref().map(Logits::Read));
+        let port = if cell.workload.is_server() { Some(runner.free_port()?) } else { None };
+        let mut job = cell.workload.job(&Program { staged, era, help, port, logits, repeats: target.repeats })?;
+        job.timeout = job.timeout.saturating_mul(target.repeats);
+        for (name, value) in &cell.plan.variables {
+            job.set(name, value);
+        }
+        if let Some(script) = &cell.plan.prepare {
+            prepare(runner, script, target, staged, &job)?;
+        }
+        job.command.splice(..0, cell.plan.wrap.iter().map(Into::into));
+        job.command.splice(..0, target.watcher.iter().cloned());
+        Ok(Ready { job, port })
+    }
+
+    fn begin<'j>(self, job: &'j Job) -> Attempt<'j>
+    where
+        'a: 'j,
+    {
+        let Target { cell, blueprint, .. } = self.target;
+        Attempt::begin(cell.workload.as_ref(), &cell.plan, &blueprint.era, job)
+    }
+
+    fn conclude(self, staged: &Staged, attempt: Attempt<'_>, observed: Observed, driven: Driven) -> Measured {
+        observed.hints.iter().for_each(|hint| self.events.hint(hint));
+        let mut measured = attempt.conclude(observed, driven);
+        if measured.sample.is_ok() && self.target.cell.plan.sizes_programs() {
+            measured.sample.metrics.extend(size_kb(staged).map(|size| (BINARY_KB.to_owned(), size)));
+        }
+        measured
+    }
+
+    /// Does what must follow a run before it is believed.
+    fn settle(self, Measured { sample, .. }: &Measured) -> Result<()> {
+        if let Some(device) = &sample.device {
+            tell_of_device(self.events, self.target, device);
+        }
+        let lost_requests = sample.metrics.get(ERROR_RATE).is_some_and(|rate| *rate > 0.0);
+        if lost_requests || matches!(sample.status, Status::RunFailed | Status::NoTimings) {
+            self.runner.settle_after_failure()?;
+        }
+        Ok(())
+    }
+}
+
+fn tell_of_restoring(events: &Reporter<'_>, hint: Option<String>) {
+    if let Some(hint) = hint {
+        events.once("a run changed its build", Event::Hint(hint));
+    }
 }
 
 /// Names a device that is in use, and warns if the revisions of one cell do not use the same.
@@ -72,70 +232,6 @@ fn tell_of_device(events: &Reporter<'_>, target: &Target, device: &DeviceUse) {
     } else if *device != DeviceUse::cpu() {
         events.note(format!("{} runs on {first_device}", cell.name));
     }
-}
-
-fn run_staged(
-    runner: &dyn Runner,
-    events: &Reporter<'_>,
-    target: &Target,
-    built: &Built,
-    staged: &Staged,
-    logits: Option<Logits<'_>>,
-) -> Result<(Measured, Option<Pause>)> {
-    let (cell, era) = (&target.cell, &target.blueprint.era);
-    let help = help(runner, target, built, staged)?;
-    if help.is_some_and(|help| help.only_chats) && cell.planner.tool == Some(Tool::GENERATOR) {
-        let sample = Sample::new(Status::RunFailed, ONLY_CHATS);
-        return Ok((Measured { sample, quirks: era.quirks.clone(), transcript: ONLY_CHATS.into() }, None));
-    }
-    let mut tries = 1;
-    loop {
-        let port = if cell.workload.is_server() { Some(runner.free_port()?) } else { None };
-        let mut job = cell.workload.job(&Program { staged, era, help, port, logits })?;
-        for (name, value) in &cell.plan.variables {
-            job.set(name, value);
-        }
-        if let Some(script) = &cell.plan.prepare {
-            prepare(runner, script, target, staged, &job)?;
-        }
-        job.command.splice(..0, cell.plan.wrap.iter().map(Into::into));
-        job.command.splice(..0, target.watcher.iter().cloned());
-        let attempt = Attempt::begin(cell.workload.as_ref(), &cell.plan, era, &job);
-        let (observed, driven) = match port {
-            Some(port) => serve(runner, target, staged, &job, port)?,
-            None => (runner.measure(staged, &job, &cell.plan.sensors, &|| true)?, None),
-        };
-        observed.hints.iter().for_each(|hint| events.hint(hint));
-        let pause = observed.finished.pause;
-        let mut measured = attempt.conclude(observed, driven);
-        if measured.sample.is_ok() && cell.plan.sizes_programs() {
-            measured.sample.metrics.extend(size_kb(staged).map(|size| (BINARY_KB.to_owned(), size)));
-        }
-        let lost_lines = measured.sample.status == Status::NoTimings && cell.workload.may_lose_output(era);
-        if !lost_lines || tries == TRIES_FOR_LOST_LINES {
-            return Ok((measured, pause));
-        }
-        tries += 1;
-    }
-}
-
-/// Runs `built` once so that it writes its logits, into a file that goes when the value is dropped.
-/// The inner error says why the revision gave none.
-pub fn write_logits(
-    runner: &dyn Runner,
-    events: &Reporter<'_>,
-    target: &Target,
-    built: &Built,
-) -> Result<Result<TempPath, String>> {
-    let mut outcome = None;
-    runner.stage(&built.artifact, &target.blueprint.model, &mut |staged| {
-        let folder = staged.scratch.parent().context("a run's folder lies in no other")?;
-        let file = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
-        let (measured, _) = run_staged(runner, events, target, built, staged, Some(Logits::Write(&file)))?;
-        outcome = Some(if measured.sample.is_ok() { Ok(file) } else { Err(measured.sample.note) });
-        Ok(())
-    })?;
-    outcome.context("the runner staged nothing")
 }
 
 /// Runs the user's `--prepare` where `job` will run. Its failure says nothing of the revision, so it is an error.
@@ -182,17 +278,4 @@ fn help<'b>(runner: &dyn Runner, target: &Target, built: &'b Built, staged: &Sta
     }
     let help = Help::parse(&runner.query(&job)?.text());
     Ok(Some(built.help.get_or_init(|| help)))
-}
-
-/// Runs a server until the workload, on a thread of its own, has sent all its requests.
-fn serve(runner: &dyn Runner, target: &Target, staged: &Staged, job: &Job, port: u16) -> Result<(Observed, Driven)> {
-    let workload = target.cell.workload.as_ref();
-    let has_ended = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        let client = scope.spawn(|| workload.drive(port, &|| !has_ended.load(Ordering::Relaxed)));
-        let observed = runner.measure(staged, job, &target.cell.plan.sensors, &|| !client.is_finished());
-        has_ended.store(true, Ordering::Relaxed);
-        let driven = client.join().map_err(|_| anyhow!("the thread that sends requests panicked"))?;
-        Ok((observed?, driven?))
-    })
 }

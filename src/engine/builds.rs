@@ -17,7 +17,6 @@ pub struct BuildKey {
     plan: BuildPlan,
     method: BuildMethod,
     tool: Option<&'static str>,
-    layout: u32,
 }
 
 impl BuildKey {
@@ -27,7 +26,6 @@ impl BuildKey {
             plan: target.cell.plan.build.clone(),
             method: target.blueprint.method.clone(),
             tool: target.cell.planner.tool.map(|tool| tool.name),
-            layout: target.layout,
         }
     }
 }
@@ -36,6 +34,7 @@ impl BuildKey {
 pub struct Built {
     pub artifact: Artifact,
     pub help: OnceCell<Help>,
+    pub has_layouts: OnceCell<bool>,
 }
 
 /// What came of each build so far.
@@ -48,7 +47,8 @@ impl Builds {
     }
 
     pub fn insert(&mut self, target: &Target, result: Result<Artifact, BuildFailure>) {
-        let built = result.map(|artifact| Rc::new(Built { artifact, help: OnceCell::new() }));
+        let built =
+            result.map(|artifact| Rc::new(Built { artifact, help: OnceCell::new(), has_layouts: OnceCell::new() }));
         self.0.insert(BuildKey::of(target), built);
     }
 

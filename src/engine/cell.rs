@@ -23,6 +23,9 @@ use crate::workload::{self, Workload};
 /// The parts of a setup that differ between the revisions of one cell.
 type SetupKey = (BuildMethod, Option<ModelId>, Option<Container>);
 
+/// The id of a revision, the name of a cell, and a setup.
+pub(super) type TargetKey = (String, String, Setup);
+
 /// One workload with one value of each axis of its matrix.
 pub struct Cell {
     pub name: String,
@@ -55,10 +58,12 @@ pub struct Target {
     pub revision: Revision,
     pub blueprint: Blueprint,
     pub setup: Setup,
-    /// Anything but 0 is a build with its code moved in memory.
+    /// Anything but 0 has the program linked again for the run, with its code at other addresses.
     pub layout: u32,
     /// The words of a profiler, which go in front of its command. A measured run has none.
     pub watcher: Vec<OsString>,
+    /// How many measurements a run takes from one load.
+    pub repeats: u32,
 }
 
 impl Cell {
@@ -218,6 +223,7 @@ impl Cell {
             setup: setup.clone(),
             layout: 0,
             watcher: Vec::new(),
+            repeats: 1,
         }
     }
 
@@ -247,12 +253,17 @@ impl Target {
         self.blueprint.method == BuildMethod::Prebuilt
     }
 
+    /// Equal for targets that share a row.
+    pub(super) fn key(&self) -> TargetKey {
+        (self.info().id.clone(), self.cell.name.clone(), self.setup.clone())
+    }
+
     /// Its row before any run.
     pub fn empty_row(&self) -> Row {
         Row::new(self.info().clone(), self.cell.name.clone(), self.setup.clone(), self.blueprint.era.quirks.clone())
     }
 
     pub(super) fn request(&self) -> ArtifactRequest {
-        self.cell.planner.request(&self.revision.source, &self.blueprint, self.layout)
+        self.cell.planner.request(&self.revision.source, &self.blueprint)
     }
 }

@@ -6,7 +6,7 @@ use super::executor::StepExecutor;
 use crate::record::metric::log_change;
 use crate::record::verdict::{Change, MetricChange};
 use crate::record::{Conditions, Pair, Part, Sample, Side, comparable};
-use crate::search::{self, Span};
+use crate::search::{self, Interval, Span};
 use crate::stats::median;
 
 impl StepExecutor<'_, '_> {
@@ -25,7 +25,12 @@ impl StepExecutor<'_, '_> {
         let median_of = |side: Side| median(&figures.iter().map(|pair| pair[side]).collect::<Vec<_>>());
         let results: Vec<f64> = figures.iter().map(|pair| log_change(metric, pair.older, pair.newer)).collect();
         let (estimate, interval) = search::interval(&results, self.criteria.min_effect.ln_1p(), 1)?;
-        let change = Change::from_logs(estimate.size, [interval.low, interval.high], results.len(), 1.0);
+        // A step that towers over the noise is named before the bets have bounded it well, or at all.
+        let width = |interval: Interval| interval.high - interval.low;
+        let by_student = search::student_interval(&results, 1).filter(|other| width(*other) < width(interval));
+        let Interval { low, high } = by_student.unwrap_or(interval);
+        let (low, high) = (low.min(estimate.size), high.max(estimate.size));
+        let change = Change::from_logs(estimate.size, [low, high], results.len(), 1.0);
         Some(MetricChange {
             metric: metric.to_owned(),
             medians: Pair { older: median_of(Side::Older)?, newer: median_of(Side::Newer)? },

@@ -26,6 +26,8 @@ pub enum Event {
     Hint(String),
     /// These revisions are being built.
     Building(Vec<RevisionInfo>),
+    /// How far the compiler has come, in a few words such as `45%, ggml.c`.
+    Compiling(String),
     /// This revision is being run.
     Running(RevisionInfo),
     /// The operation waits for this, such as another llamatrack or a scheduler.
@@ -59,6 +61,8 @@ pub enum Event {
         suspects: usize,
         /// The chance that the step lies among them.
         chance: Option<f64>,
+        /// The change across them, as it seems so far: 0.12 is a rise of 12%.
+        change: Option<f64>,
         /// How many builds the operation has made.
         builds: usize,
         /// How many runs the operation has made.

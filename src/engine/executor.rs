@@ -1,6 +1,6 @@
 //! Answers a search's steps with real builds and runs, or from the journal.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 
@@ -12,7 +12,7 @@ use super::state::Engine;
 use crate::record::metric::{Metric, log_change};
 use crate::record::{Pair, Purpose, Sample, Side, Status, tidy};
 use crate::runner::Access;
-use crate::search::{Answer, Binary, Failure, Search, SearchStatus, Span, Step};
+use crate::search::{Answer, Binary, DuelTraits, Failure, Search, SearchStatus, Span, Step};
 
 /// Confirming, and looking for more steps, cost about as much as this many builds.
 const BUILDS_TO_CONFIRM: u32 = 4;
@@ -26,12 +26,10 @@ pub struct StepExecutor<'e, 'a> {
     pub troubles: BTreeMap<usize, String>,
     /// What duels are judged by at present.
     metric: Metric,
-    /// The builds for which `run_on_duels` has taken a warm-up already.
-    warmed: HashSet<Binary>,
     /// A number for each distinct program.
     codes: HashMap<String, u64>,
-    /// The builds whose warm-up is put off until just before their next real run.
-    cold: HashSet<Binary>,
+    /// The revisions that the search may ask for after its next build.
+    likely_next: Vec<usize>,
     duels_asked: HashMap<(Pair<Binary>, Side), usize>,
     trials_asked: HashMap<usize, usize>,
     finished_duels: HashMap<Pair<Binary>, Vec<Pair<Sample>>>,
@@ -45,9 +43,8 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             criteria,
             troubles: BTreeMap::new(),
             metric: criteria.metric.clone(),
-            warmed: HashSet::new(),
             codes: HashMap::new(),
-            cold: HashSet::new(),
+            likely_next: Vec::new(),
             duels_asked: HashMap::new(),
             trials_asked: HashMap::new(),
             finished_duels: HashMap::new(),
@@ -61,9 +58,14 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     fn answer(&mut self, step: Step) -> Result<Answer> {
         match step {
             Step::Build(binary) => self.build(binary),
-            Step::WarmUp(binary) => {
-                self.cold.insert(binary);
-                Ok(Answer::Passed)
+            // It is put off until a duel must really be made.
+            Step::WarmUp(_) => Ok(Answer::Passed),
+            Step::Describe(pair) => {
+                let runs = || self.duels(Span::between(pair)).iter().map(|runs| &runs.newer);
+                Ok(Answer::Described(DuelTraits {
+                    vary_layouts: runs().any(|run| run.is_relinked),
+                    repeat_measurements: runs().all(|run| run.is_repeated),
+                }))
             }
             Step::Duel { pair, first } => self.duel(pair, first),
             Step::Trial(binary) => Ok(self.trial(binary.commit)?.map_or(Answer::Stop, |run| judge(binary, &run))),
@@ -78,7 +80,6 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         let earlier = std::mem::take(&mut self.finished_duels);
         let mut wants_more = false;
         let conclusion = self.run_with(search, |executor, step| match step {
-            Step::WarmUp(binary) if !executor.warmed.insert(binary) => Ok(Answer::Passed),
             Step::Duel { pair, .. } if executor.finished_duels.get(&pair).map_or(0, Vec::len) >= most => {
                 wants_more = true;
                 Ok(Answer::Stop)
@@ -107,13 +108,10 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     ) -> Result<T> {
         search.run(|step, status| {
             self.show(status);
+            self.likely_next = status.likely_next.into_iter().flatten().collect();
             let answer = answer(self, step);
             Ok(self.engine.unless_cancelled(answer)?.unwrap_or(Answer::Stop))
         })
-    }
-
-    fn target(&self, binary: Binary) -> Target {
-        Target { layout: binary.layout, ..self.targets[binary.commit].clone() }
     }
 
     fn note_trouble(&mut self, index: usize, failure: &Sample) {
@@ -143,24 +141,19 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     }
 
     fn build(&mut self, binary: Binary) -> Result<Answer> {
-        let target = self.target(binary);
+        let target = &self.targets[binary.commit];
         // A failure to run is reported at the duel, where it first came, so that a resumed search retraces its steps.
-        if let Some(failure) = self.engine.lasting_failure(&target).filter(|failure| failure.artifact.is_none()) {
+        if let Some(failure) = self.engine.lasting_failure(target).filter(|failure| failure.artifact.is_none()) {
             self.note_trouble(binary.commit, &failure);
             return Ok(self.broken(binary));
         }
-        if !self.may_build(&target)? {
+        if !self.may_build(target)? {
             return Ok(Answer::Stop);
         }
-        self.engine.build(&[&target])?;
-        let artifact = self.engine.artifact(&target);
-        // A build that cannot be given another layout is no fault of the revision's.
-        if binary.layout != 0 && (artifact.is_none() || artifact == self.engine.artifact(&self.targets[binary.commit]))
-        {
-            return Ok(Answer::Broken(binary));
-        }
-        let Some(artifact) = artifact else {
-            let failure = self.engine.measure(&target, Purpose::Trial)?;
+        let likely_next: Vec<&Target> = self.likely_next.iter().map(|index| &self.targets[*index]).collect();
+        self.engine.build_before(target, &likely_next)?;
+        let Some(artifact) = self.engine.artifact(target) else {
+            let failure = self.engine.measure(target, Purpose::Trial)?;
             self.note_trouble(binary.commit, &failure);
             return Ok(self.broken(binary));
         };
@@ -200,24 +193,29 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     }
 
     fn duel(&mut self, pair: Pair<Binary>, first: Side) -> Result<Answer> {
-        let targets = pair.map(|binary| self.target(binary));
+        let targets = pair.map(|binary| &self.targets[binary.commit]);
         let asked = self.duels_asked.entry((pair, first)).or_default();
-        let duel = Duel { targets: targets.as_ref(), first, number: *asked };
+        let duel = Duel { targets, first, number: *asked, is_of_own_layouts: false };
         *asked += 1;
-        let outcome = match self.engine.stored_duel(&duel) {
-            Some(outcome) => outcome,
-            None => match self.prepare(pair, &duel)? {
-                Some(answer) => return Ok(answer),
-                None => self.engine.new_duel(&duel)?,
-            },
-        };
-        match outcome {
-            DuelOutcome::Finished(runs) => Ok(self.read_duel(pair, runs)),
-            DuelOutcome::Failed(side, failure) => {
+        match self.make_duel(pair, &duel)? {
+            Err(answer) => Ok(answer),
+            Ok(DuelOutcome::Finished(runs)) => Ok(self.read_duel(pair, runs)),
+            Ok(DuelOutcome::Failed(side, failure)) => {
                 self.note_trouble(pair[side].commit, &failure);
-                let is_broken = failure.is_skip || self.engine.lasting_failure(&targets[side]).is_some();
+                let is_broken = failure.is_skip || self.engine.lasting_failure(targets[side]).is_some();
                 Ok(if is_broken { self.broken(pair[side]) } else { Answer::Crashed(side) })
             }
+        }
+    }
+
+    /// The stored duel, or else a new one. The inner error is the answer to give if the duel cannot go ahead.
+    pub(super) fn make_duel(&mut self, pair: Pair<Binary>, duel: &Duel<'_>) -> Result<Result<DuelOutcome, Answer>> {
+        if let Some(outcome) = self.engine.stored_duel(duel)? {
+            return Ok(Ok(outcome));
+        }
+        match self.prepare(pair, duel)? {
+            Some(answer) => Ok(Err(answer)),
+            None => self.engine.new_duel(duel).map(Ok),
         }
     }
 
@@ -232,12 +230,10 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             return Ok(Some(Answer::Stop));
         }
         for side in Side::BOTH {
-            if self.cold.remove(&pair[side]) {
-                let _machine = self.engine.reserve(Access::Alone)?;
-                self.engine.measure(duel.targets[side], Purpose::WarmUp)?;
-                if let Some(answer) = self.known_to_be_broken(pair[side], duel.targets[side]) {
-                    return Ok(Some(answer));
-                }
+            let _machine = self.engine.reserve(Access::Alone)?;
+            self.engine.warm_up(duel.targets[side])?;
+            if let Some(answer) = self.known_to_be_broken(pair[side], duel.targets[side]) {
+                return Ok(Some(answer));
             }
         }
         Ok(None)
@@ -288,6 +284,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             bad: self.targets[status.suspects.bad].info().clone(),
             suspects,
             chance: status.chance,
+            change: status.estimate.map(|worse| (self.metric.sign() * worse).exp_m1()),
             builds: work.builds,
             runs: work.runs,
             tried,

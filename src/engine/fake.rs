@@ -10,9 +10,9 @@ use anyhow::{Result, bail};
 use crate::artifact::release::{Package, Release, Say};
 use crate::artifact::{Artifact, ArtifactRequest, BuildOutcome, ModelChoice, Provider, Source};
 use crate::history::{History, Revision};
-use crate::process::{Exit, Finished, Job, Usage};
+use crate::process::{Exit, Finished, Job, Together, Usage};
 use crate::record::metric::WALL_S;
-use crate::record::{MachineId, RevisionInfo};
+use crate::record::{MachineId, Pair, RevisionInfo};
 use crate::runner::{Access, Inputs, Mentioned, Observed, Runner, Staged};
 use crate::sensors::Sensors;
 
@@ -138,6 +138,26 @@ impl Runner for FakeRunner {
         let root = artifact.root.clone();
         run(&Staged { scratch: root.clone(), root, program: None, library_dirs: Vec::new(), model: None })?;
         Ok(None)
+    }
+
+    fn stage_both(
+        &self,
+        _sides: Pair<(&Artifact, &ModelChoice)>,
+        _run: &mut dyn FnMut(Pair<&Staged>) -> Result<()>,
+    ) -> Result<Option<String>> {
+        bail!("a made-up machine runs one job at a time")
+    }
+
+    fn measure_both(&self, _: Pair<&Job>, _: Together, _: bool, _: &dyn Fn() -> bool) -> Result<Pair<Observed>> {
+        bail!("a made-up machine runs one job at a time")
+    }
+
+    fn has_lockstep(&self) -> bool {
+        false
+    }
+
+    fn free_memory_kb(&self) -> u64 {
+        0
     }
 
     fn free_port(&self) -> Result<u16> {

@@ -2,7 +2,6 @@
 
 use anyhow::{Result, bail};
 
-use super::attempt;
 use super::cell::Target;
 use super::state::Engine;
 
@@ -22,7 +21,7 @@ impl Engine<'_> {
             return Ok(());
         }
         let why = match self.builds.get(&base) {
-            Some(Ok(built)) => match attempt::write_logits(self.runner, self.events, &base, built)? {
+            Some(Ok(built)) => match self.entrant(&base, built).write_logits()? {
                 Ok(file) => {
                     target.cell.logits.replace(Some(file));
                     return Ok(());

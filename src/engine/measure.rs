@@ -1,202 +1,122 @@
-//! Gets targets built, runs them, and records the outcome.
+//! Runs targets, and records the outcome.
 
 use std::collections::HashSet;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
-use super::attempt;
-use super::builds::BuildKey;
+use super::attempt::{self, Entrant};
+use super::builds::Built;
 use super::cell::Target;
 use super::events::Event;
 use super::state::Engine;
-use crate::artifact::{ArtifactRequest, BuildOutcome, ModelChoice};
-use crate::llama::flags;
-use crate::plan::USUAL_THREADS;
+use crate::artifact::ModelChoice;
+use crate::process::Together;
+use crate::process::lockstep::Pace;
 use crate::record::metric::BUILD_S;
-use crate::record::{BuildMethod, Purpose, Quirk, Run, Sample, Status};
-use crate::runner::Access;
-
-/// The cache is trimmed at the end, and after this many builds.
-const BUILDS_PER_TRIM: usize = 25;
+use crate::record::{Pair, Purpose, Quirk, Run, Sample, Status};
+use crate::workload::Measured;
 
 impl Engine<'_> {
-    /// Fails now if `targets` lack a tool, and says what the user should know of how they will run.
-    pub fn check(&self, targets: &[&Target]) -> Result<()> {
-        targets.chunk_by(|a, b| Rc::ptr_eq(&a.cell, &b.cell)).try_for_each(|targets| self.check_cell(targets))
-    }
-
-    fn check_cell(&self, targets: &[&Target]) -> Result<()> {
-        let cell = &targets[0].cell;
-        if !cell.planner.is_custom && !targets.iter().any(|target| cell.planner.has_recipe(&target.revision.source)) {
-            bail!(
-                "none of these commits has a make or CMake target for llama.cpp's {}\n\
-                 hint: check --repo and the range; for another project, give --build-cmd and --run-cmd",
-                cell.planner.built_tool().name
-            );
-        }
-        for method in [BuildMethod::Make, BuildMethod::Cmake] {
-            let mut requests =
-                targets.iter().rev().filter(|target| target.blueprint.method == method).map(|target| target.request());
-            if let Some(newest) = requests.find(|request| !matches!(request, ArtifactRequest::Impossible(_)))
-                && let Some(hint) = self.provider.check(&newest)?
-            {
-                self.events.hint(hint);
-            }
-        }
-        let has_chosen_threads = cell.plan.threads.is_some()
-            || self.plan.pin.is_some()
-            || flags::value_of(&cell.workload.command_line().arguments, "-t") != Some(&cell.threads.to_string())
-            || flags::value_of(&cell.plan.arguments, "-t").is_some();
-        if !has_chosen_threads && cell.threads < USUAL_THREADS && cell.planner.tool.is_some() {
-            self.events.note(format!(
-                "using -t {}, not {USUAL_THREADS}: worker threads spin, so one core is left free (--threads)",
-                cell.threads
-            ));
-        }
-        if targets.iter().any(|target| target.blueprint.model.is_synthetic()) {
-            self.events
-                .note("using synthetic models: their speed follows the code's, but is not a real model's (--model)");
-        }
-        let results = &self.store.results;
-        if self.uses_stored_runs && targets.iter().any(|target| results.has_format_1_run(target.info(), &cell.name)) {
-            self.events.note(
-                "this folder holds runs of these commits from an earlier version of llamatrack, which did not record \
-                 all that shaped them; they are kept, but apart from the new runs",
-            );
-        }
-        Ok(())
-    }
-
-    pub fn builds_at_once(&self) -> Result<usize> {
-        self.provider.at_once()
-    }
-
-    pub fn is_cached(&self, target: &Target) -> Result<bool> {
-        self.provider.has(&target.request())
-    }
-
-    /// The digest of the program of a target that `build` has made.
-    pub fn artifact(&self, target: &Target) -> Option<&str> {
-        Some(&self.builds.get(target)?.as_ref().ok()?.artifact.digest)
-    }
-
-    pub fn build(&mut self, targets: &[&Target]) -> Result<()> {
-        self.build_during(targets, |_| Ok(()))
-    }
-
-    /// Builds `targets` and does `work`: at the same time if builds have cores of their own, or else `work` first.
-    pub fn build_during(&mut self, targets: &[&Target], work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.begin()?;
-        let mut keys = HashSet::new();
-        let bases: Vec<Target> = targets.iter().filter_map(|target| self.base_of(target)).collect();
-        let mut unbuilt = targets.to_vec();
-        unbuilt.extend(&bases);
-        unbuilt.retain(|target| {
-            !target.blueprint.model.is_missing()
-                && self.builds.get(target).is_none()
-                && keys.insert(BuildKey::of(target))
-        });
-        if unbuilt.is_empty() {
-            return work(self);
-        }
-        let requests: Vec<ArtifactRequest> = unbuilt.iter().map(|target| target.request()).collect();
-        let shared = self.provider.clone();
-        let provider = shared.as_ref();
-        let provide = || {
-            let started = Instant::now();
-            anyhow::Ok((provider.provide(&requests, &|_| {})?, started.elapsed()))
-        };
-        let events = self.events;
-        let announce = || {
-            if !requests.iter().all(|request| matches!(request, ArtifactRequest::Ready(_))) {
-                events.emit(Event::Building(unbuilt.iter().map(|target| target.info().clone()).collect()));
-            }
-        };
-        let fetches = requests.iter().any(|request| matches!(request, ArtifactRequest::Fetch { .. }));
-        let (outcomes, time) = if fetches {
-            // A download loads the kernel and the disk, whichever cores it is given.
-            work(self)?;
-            let _machine = self.reserve(Access::Shared)?;
-            events.emit(Event::Waiting("a release to be fetched"));
-            let started = Instant::now();
-            (provider.provide(&requests, &|sentence| events.note(sentence))?, started.elapsed())
-        } else if provider.works_beside_runs() {
-            std::thread::scope(|scope| {
-                let building = scope.spawn(provide);
-                work(self)?;
-                announce();
-                building.join().map_err(|_| anyhow!("a build thread panicked"))?
-            })?
-        } else {
-            work(self)?;
-            let _machine = self.reserve(Access::Shared)?;
-            announce();
-            provide()?
-        };
-        self.keep(&unbuilt, outcomes, time);
-        Ok(())
-    }
-
-    fn keep(&mut self, targets: &[&Target], outcomes: Vec<BuildOutcome>, time: Duration) {
-        let builds_before = self.work.builds;
-        self.work.build_time += time;
-        for (target, outcome) in targets.iter().zip(outcomes) {
-            if let Some(cpu) = outcome.cpu {
-                self.work.builds += 1;
-                self.work.build_cpu += cpu;
-            }
-            outcome.warnings.iter().for_each(|warning| self.events.warn(warning));
-            self.builds.insert(target, outcome.result);
-        }
-        self.publish_work();
-        if builds_before / BUILDS_PER_TRIM != self.work.builds / BUILDS_PER_TRIM {
-            self.trim_cache();
-        }
-    }
-
     /// Runs a target that `build` has seen, or records why it cannot run. The caller has reserved the machine.
     pub fn measure(&mut self, target: &Target, purpose: Purpose) -> Result<Sample> {
-        let promised = target.blueprint.era.quirks.clone();
+        let measured = self.run_alone(target, None)?;
+        self.keep_run(target, purpose, measured)
+    }
+
+    pub(super) fn entrant<'e>(&'e self, target: &'e Target, built: &'e Built) -> Entrant<'e> {
+        Entrant { runner: self.runner, events: self.events, target, built }
+    }
+
+    /// The build of a target that `build` has seen, or else what stands for its run.
+    fn runnable(&self, target: &Target) -> Result<Result<Rc<Built>, Measured>> {
+        let instead = |sample, log| Ok(Err(Measured::new(sample, target.blueprint.era.quirks.clone(), log)));
         if let ModelChoice::Missing(why) = &target.blueprint.model {
-            return self.record(target, purpose, Sample::new(Status::NoModel, why), promised, || format!("{why}\n"));
+            return instead(Sample::new(Status::NoModel, why), format!("{why}\n"));
         }
-        let built = match self.builds.get(target).cloned() {
-            Some(Ok(built)) => built,
+        match self.builds.get(target).cloned() {
+            Some(Ok(built)) => {
+                self.make_base_logits(target)?;
+                Ok(Ok(built))
+            }
             Some(Err(failure)) => {
                 let sample = Sample {
                     limit_s: failure.limit.map(|limit| limit.as_secs_f64()),
                     is_skip: failure.is_skip,
                     ..Sample::new(Status::BuildFailed, failure.reason)
                 };
-                return self.record(target, purpose, sample, promised, || failure.log);
+                instead(sample, failure.log)
             }
             None => bail!("{} was to run before it was built", target.info()),
+        }
+    }
+
+    pub(super) fn run_alone(&mut self, target: &Target, pace: Option<Pace>) -> Result<Measured> {
+        let built = match self.runnable(target)? {
+            Ok(built) => built,
+            Err(failure) => return Ok(failure),
         };
-        self.make_base_logits(target)?;
         self.events.emit(Event::Running(target.info().clone()));
         let started = Instant::now();
-        let measured = attempt::run(self.runner, self.events, target, &built)?;
-        self.work.runs += 1;
+        let measured = self.entrant(target, &built).run(pace)?;
+        self.count_runs(1, started);
+        Ok(measured)
+    }
+
+    /// Runs two targets at once, of which each has run well on its own.
+    pub(super) fn run_both(
+        &mut self,
+        targets: Pair<&Target>,
+        together: Together,
+        on_one_core: bool,
+    ) -> Result<Pair<Measured>> {
+        let builds = Pair::try_from_fn(|side| match self.runnable(targets[side])? {
+            Ok(built) => Ok(built),
+            Err(_) => bail!("{} was to run without a build", targets[side].info()),
+        })?;
+        self.events.emit(Event::Running(targets.newer.info().clone()));
+        let started = Instant::now();
+        let entrants = Pair::from_fn(|side| self.entrant(targets[side], &builds[side]));
+        let measured = attempt::run_both(entrants, together, on_one_core)?;
+        self.count_runs(2, started);
+        Ok(measured)
+    }
+
+    fn count_runs(&mut self, count: usize, started: Instant) {
+        self.work.runs += count;
         self.work.run_time += started.elapsed();
         self.publish_work();
+    }
+
+    /// Records a run of `target`, with what only the engine knows of it.
+    pub(super) fn keep_run(&mut self, target: &Target, purpose: Purpose, measured: Measured) -> Result<Sample> {
+        let Measured { sample, quirks, transcript, .. } = measured;
+        let built = self.builds.get(target).and_then(|built| built.as_ref().ok()).cloned();
+        let mut sample = Sample {
+            invocation: self.invocation,
+            purpose,
+            is_fresh: self.plan.fresh,
+            artifact: built.as_ref().map(|built| built.artifact.digest.clone()),
+            fallback: self.fallback(&target.cell).map(Into::into),
+            is_relinked: target.layout != 0,
+            is_repeated: target.repeats > 1,
+            ..sample
+        };
         for path in target.cell.inputs.borrow_mut().after_run() {
             self.events.warn(format!(
                 "{} changed while it was in use, so these runs may not be alike; measure again with --fresh",
                 path.display()
             ));
         }
-        let mut sample = Sample { artifact: Some(built.artifact.digest.clone()), ..measured.sample };
         if target.cell.plan.times_builds() && sample.is_ok() && purpose != Purpose::WarmUp {
             sample.metrics.extend(self.time_build(target)?.map(|seconds| (BUILD_S.to_owned(), seconds)));
         }
         if sample.is_ok() && !sample.note.is_empty() {
             self.events.warn(format!("{}: {}", target.info().short(), sample.note));
         }
-        self.record(target, purpose, sample, measured.quirks, || {
-            format!("{}{}", built.artifact.log, measured.transcript)
-        })
+        let log = || built.map(|built| built.artifact.log.clone()).unwrap_or_default() + &transcript;
+        self.store_run(target, sample, quirks, log)
     }
 
     /// Records for `target` a run, not yet among its own, of another revision with the same code.
@@ -205,9 +125,10 @@ impl Engine<'_> {
         let Some(artifact) = self.artifact(target) else { return Ok(None) };
         let own: HashSet<jiff::Timestamp> =
             self.row(target).iter().flat_map(|row| &row.samples).map(|sample| sample.time).collect();
+        let pairing = self.pairing(&target.cell);
         let can_be_copied = |run: &&Sample| {
             let is_original = run.artifact.as_deref() == Some(artifact) && run.same_as.is_none();
-            let suits = purpose != Purpose::Sweep || run.purpose == Purpose::Sweep;
+            let suits = purpose != Purpose::Sweep || (run.purpose == Purpose::Sweep && run.pairing == pairing);
             is_original && suits && !own.contains(&run.time) && self.may_use(target, run)
         };
         let mut twins = self.store.results.rows_with_artifact(artifact).filter(|row| {
@@ -221,18 +142,6 @@ impl Engine<'_> {
         let quirks = twin.quirks.clone();
         drop(twins);
         self.store_run(target, sample, quirks, || log).map(Some)
-    }
-
-    fn record(
-        &mut self,
-        target: &Target,
-        purpose: Purpose,
-        sample: Sample,
-        quirks: Vec<Quirk>,
-        log: impl FnOnce() -> String,
-    ) -> Result<Sample> {
-        let sample = Sample { invocation: self.invocation, purpose, is_fresh: self.plan.fresh, ..sample };
-        self.store_run(target, sample, quirks, log)
     }
 
     fn store_run(

@@ -1,8 +1,10 @@
 //! Builds, runs and records for one invocation, and answers a search's steps.
 
+mod ahead;
 mod attempt;
 mod budget;
 mod build_time;
+mod building;
 mod builds;
 mod cell;
 mod criteria;
@@ -12,11 +14,18 @@ mod events;
 mod executor;
 #[cfg(test)]
 pub mod fake;
+mod habits;
+mod lockstep;
 mod logits;
 mod measure;
+mod own_layouts;
+mod pairing;
 mod profile;
+mod reference;
 mod resuming;
+mod serving;
 mod state;
+mod warm_up;
 mod work;
 
 pub use budget::Budget;

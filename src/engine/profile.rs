@@ -2,14 +2,11 @@
 
 use std::ffi::OsString;
 use std::rc::Rc;
-use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use super::attempt;
 use super::builds::Built;
 use super::cell::Target;
-use super::events::Event;
 use super::state::Engine;
 use crate::process::{Finished, Job};
 use crate::workload::Measured;
@@ -22,15 +19,8 @@ impl Engine<'_> {
 
     /// Runs a built target with `watcher` in front of its command. The caller has reserved the machine.
     pub fn watch(&mut self, target: &Target, watcher: Vec<OsString>) -> Result<Measured> {
-        let built = self.built(target)?;
-        self.make_base_logits(target)?;
-        self.events.emit(Event::Running(target.info().clone()));
-        let started = Instant::now();
-        let measured = attempt::run(self.runner, self.events, &Target { watcher, ..target.clone() }, &built)?;
-        self.work.runs += 1;
-        self.work.run_time += started.elapsed();
-        self.publish_work();
-        Ok(measured)
+        self.built(target)?;
+        self.run_alone(&Target { watcher, ..target.clone() }, None)
     }
 
     /// Runs a tool on the measured machine.

@@ -1,20 +1,22 @@
 //! The state of one invocation, and what it may use of the journal.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::builds::Builds;
-use super::cell::{Cell, Target};
+use super::builds::{BuildKey, Builds};
+use super::cell::{Cell, Target, TargetKey};
 use super::events::{Event, Reporter};
+use super::habits::{CellPairing, Habits, PairingChanged};
 use super::work::Work;
 use crate::artifact::Provider;
 use crate::plan::Plan;
 use crate::process::Cancel;
-use crate::record::{InvocationId, Row, Sample, Status, quoted};
+use crate::record::{InvocationId, Pair, Row, Sample, Setup, Status, quoted};
 use crate::runner::{Access, Runner};
 use crate::store::{Presence, Store};
 
@@ -34,6 +36,16 @@ pub struct Engine<'a> {
     pub(super) runner: &'a dyn Runner,
     pub(super) builds: Builds,
     pub(super) cells: &'a [Rc<Cell>],
+    /// The CPU time of each build that was made before it was asked for. It counts as work once it is.
+    pub(super) built_ahead: HashMap<BuildKey, Duration>,
+    /// By the cell's name.
+    pub(super) pairings: HashMap<String, CellPairing>,
+    /// The targets that have had their warm-up, with their habits if it went well.
+    pub(super) warm: HashMap<TargetKey, Option<Habits>>,
+    /// How long each side of a pair took when it last ran in lockstep.
+    pub(super) lengths: HashMap<Pair<TargetKey>, Pair<Duration>>,
+    /// What a sweep's runs go in lockstep with, for each cell and setup.
+    pub(super) references: HashMap<(String, Setup), Target>,
     /// The repository's web address.
     origin: Option<String>,
     has_begun: bool,
@@ -66,18 +78,30 @@ impl<'a> Engine<'a> {
             runner,
             builds: Builds::default(),
             cells,
+            built_ahead: HashMap::new(),
+            pairings: HashMap::new(),
+            warm: HashMap::new(),
+            lengths: HashMap::new(),
+            references: HashMap::new(),
             origin,
             has_begun: false,
             presence: None,
             relied_on: HashSet::new(),
         };
+        engine.choose_pairings();
         engine.pass_on_warnings();
         Ok(engine)
     }
 
     /// Does `job`, and leaves the CSV and the cache in order however that ends.
-    pub fn carry_out<T>(&mut self, job: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let outcome = job(self).map_err(|error| self.provider.explain(error));
+    /// It starts again when a cell gives up lockstep, and then finds in the journal all that still holds.
+    pub fn carry_out<T>(&mut self, mut job: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        let outcome = loop {
+            match job(self) {
+                Err(error) if error.is::<PairingChanged>() => {}
+                outcome => break outcome.map_err(|error| self.provider.explain(error)),
+            }
+        };
         let written = if self.store.results.is_empty() { Ok(()) } else { self.store.write_csv() };
         self.pass_on_warnings();
         self.trim_cache();

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::record::Pairing;
+
 /// The builds and runs of one operation.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
@@ -14,6 +16,8 @@ pub struct Work {
     pub runs: usize,
     /// How many runs of earlier operations the result rests on.
     pub stored_runs: usize,
+    /// It is lockstep if that served for every cell.
+    pub pairing: Pairing,
     pub(crate) oldest_stored_run: Option<Timestamp>,
     pub(crate) build_time: Duration,
     pub(crate) build_cpu: Duration,
@@ -32,6 +36,7 @@ impl Work {
             builds: self.builds + other.builds,
             runs: self.runs + other.runs,
             stored_runs: self.stored_runs + other.stored_runs,
+            pairing: self.pairing.min(other.pairing),
             oldest_stored_run: self.oldest_stored_run.into_iter().chain(other.oldest_stored_run).min(),
             build_time: self.build_time + other.build_time,
             build_cpu: self.build_cpu + other.build_cpu,

@@ -259,7 +259,9 @@ impl Opened<'_> {
                     better_is_news: !self.is_check,
                     newer_cell: self.newer_cells.get(done),
                 };
-                comparisons.push(pair::compare(engine, sides.as_ref(), &criteria, judging)?);
+                let (comparison, judged) = pair::compare(engine, sides.as_ref(), &criteria, judging)?;
+                engine.store.add_verdicts(judged.to_store(&comparison, self.is_check))?;
+                comparisons.push((comparison, judged));
             }
             Ok(comparisons)
         })?;

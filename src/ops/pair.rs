@@ -221,6 +221,10 @@ fn judge_figures(
     if tests.iter().any(|test| test.metric.name == KL_DIVERGENCE) {
         comparison.notes.push(format!("a rise of 0.01 in {KL_DIVERGENCE} counts as 1%"));
     }
+    if matches!(verdict, PairVerdict::Worse | PairVerdict::Better | PairVerdict::NoChange) {
+        comparison.notes.extend(executor.note_on_own_layouts(BOTH, &comparison.metric)?);
+    }
+    judged.pairing = executor.engine.pairing(&criteria.cell);
     if verdict == PairVerdict::NoChange {
         comparison.notes.extend(criteria.cell.note_on_length());
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::error::Error;
-use crate::plan::{CellPlan, Pattern, Plan};
+use crate::plan::{CellPlan, PairingChoice, Pattern, Plan};
 
 /// What to measure and where to keep it. Each method stands for the flag of the command line that it names.
 #[derive(Clone, Debug)]
@@ -71,6 +71,11 @@ impl Settings {
     /// Sets the limit for one run, as `--timeout` does.
     pub fn timeout(self, limit: Duration) -> Self {
         self.in_each_cell(|cell| cell.timeout = limit)
+    }
+
+    /// Chooses how two builds are run against each other, as `--pairing` does.
+    pub fn pairing(self, choice: PairingChoice) -> Self {
+        self.in_each_cell(|cell| cell.pairing = choice)
     }
 
     /// Builds each revision with a shell command, as `--build-cmd` does.

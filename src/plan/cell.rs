@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::pattern::Pattern;
@@ -10,7 +11,7 @@ use super::traffic::Traffic;
 use crate::llama::BuildSystem;
 use crate::llama::backend::Backend;
 use crate::llama::model::Shape;
-use crate::record::metric::{BINARY_KB, BUILD_S, OUTPUT};
+use crate::record::metric::{BINARY_KB, BUILD_S, KL_DIVERGENCE, OUTPUT, PERPLEXITY};
 use crate::sensors::Sensors;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -40,6 +41,7 @@ pub struct CellPlan {
     pub threads: Option<usize>,
     pub variables: BTreeMap<String, String>,
     pub timeout: Duration,
+    pub pairing: PairingChoice,
     pub traffic: Traffic,
     pub requests: OwnRequests,
     pub sensors: Sensors,
@@ -54,6 +56,18 @@ pub struct CellPlan {
     pub build: BuildPlan,
 }
 
+/// How the user wants two builds to be run against each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum PairingChoice {
+    /// Lockstep for llama.cpp's own programs on the CPU, and otherwise back to back
+    Auto,
+    /// Both at once, in turns of a few milliseconds, wherever that cannot hide a change
+    Lockstep,
+    /// One after the other
+    BackToBack,
+}
+
 /// How one cell's revisions are built.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct BuildPlan {
@@ -61,6 +75,8 @@ pub struct BuildPlan {
     pub system: Option<BuildSystem>,
     pub backend: Option<Backend>,
     pub options: Vec<String>,
+    /// The text of a patch, which goes into each commit to which it applies.
+    pub patch: Option<Arc<str>>,
 }
 
 impl Default for CellPlan {
@@ -78,6 +94,7 @@ impl Default for CellPlan {
             threads: None,
             variables: BTreeMap::new(),
             timeout: DEFAULT_TIMEOUT,
+            pairing: PairingChoice::Auto,
             traffic: Traffic::DEFAULT,
             requests: OwnRequests::default(),
             sensors: Sensors::default(),
@@ -102,6 +119,18 @@ impl CellPlan {
     fn asks_for(&self, metric: &str) -> bool {
         let is_users_own = self.patterns.iter().any(|pattern| pattern.metric.name == metric);
         !is_users_own && self.metric.iter().chain(&self.further_metrics).any(|name| name == metric)
+    }
+
+    /// Whether it is judged by the model's quality alone.
+    pub fn judges_quality(&self) -> bool {
+        let kind = self.kind.as_deref().unwrap_or_default();
+        match &self.metric {
+            Some(first) => [first]
+                .into_iter()
+                .chain(&self.further_metrics)
+                .all(|name| [PERPLEXITY, KL_DIVERGENCE].contains(&name.as_str())),
+            None => self.patterns.is_empty() && ["perplexity", "llama-perplexity", "kl-divergence"].contains(&kind),
+        }
     }
 
     /// Whether each run has a build of its own, which is timed.

@@ -10,7 +10,7 @@ mod suite;
 mod traffic;
 mod usual_shape;
 
-pub use cell::{BuildPlan, CellPlan, DEFAULT_TIMEOUT, USUAL_THREADS};
+pub use cell::{BuildPlan, CellPlan, DEFAULT_TIMEOUT, PairingChoice, USUAL_THREADS};
 pub use command::Command;
 pub use error::UsageError;
 pub use pattern::{Aggregate, Pattern};

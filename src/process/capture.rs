@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
+use std::sync::mpsc::Sender;
 
 /// Bytes kept from each end of a stream for parsing.
 const KEPT: usize = 2 << 20;
@@ -48,6 +49,25 @@ impl Capture {
         let head = head.rsplit_once('\n').map_or(&*head, |(whole, _)| whole);
         let tail = tail.split_once('\n').map_or(&*tail, |(_, whole)| whole);
         format!("{head}\n[about {} bytes left out]\n{tail}", self.total - 2 * each as u64)
+    }
+}
+
+/// A pipe that also passes on the last line of each piece that is read from it.
+pub struct Echo<R> {
+    pub pipe: R,
+    pub lines: Option<Sender<String>>,
+}
+
+impl<R: Read> Read for Echo<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.pipe.read(buffer)?;
+        if let Some(lines) = &self.lines
+            && let Some(line) = String::from_utf8_lossy(&buffer[..count]).lines().last()
+        {
+            // A listener that has gone needs no more.
+            let _ = lines.send(line.to_owned());
+        }
+        Ok(count)
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use super::capture::Capture;
 use super::pause::Pause;
+use super::platform;
 use super::usage::{Exit, Usage};
 
 /// A job that has ended, with its output.
@@ -20,6 +21,16 @@ pub struct Finished {
 impl Finished {
     pub fn succeeded(&self) -> bool {
         self.exit == Exit::Code(0)
+    }
+
+    /// If we killed the job, its exit becomes the reason that we had.
+    pub(super) fn stopped_for(mut self, reason: Option<Exit>) -> Self {
+        if let Some(exit) = reason
+            && self.exit == platform::KILLED
+        {
+            self.exit = exit;
+        }
+        self
     }
 
     /// Standard output, then standard error.

@@ -4,16 +4,18 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
+use std::sync::mpsc::Sender;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use wait_timeout::ChildExt;
 
-use super::capture::Capture;
+use super::capture::{Capture, Echo};
 use super::cores::Cores;
 use super::finished::Finished;
 use super::launcher::{self, Lifeline, Report};
+use super::lockstep::Pace;
 use super::pause::Stopwatch;
 use super::platform;
 use super::shell;
@@ -22,7 +24,7 @@ use super::usage::Exit;
 use crate::record::quoted;
 
 /// How often a running job is checked for its limit and shown to the watcher.
-const TICK: Duration = Duration::from_millis(50);
+pub(super) const TICK: Duration = Duration::from_millis(50);
 
 /// A command with its folder, its variables and its time limit.
 #[derive(Clone, Debug)]
@@ -32,6 +34,8 @@ pub struct Job {
     /// `None` removes the variable.
     pub env: Vec<(OsString, Option<OsString>)>,
     pub timeout: Duration,
+    /// Gets lines of its standard output as they come. Of several that come at once, it gets the last.
+    pub lines: Option<Sender<String>>,
 }
 
 impl Job {
@@ -39,7 +43,7 @@ impl Job {
         // A caller such as a git hook points these at the user's repository.
         let git = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"].map(|name| (name.into(), None));
         let command = command.into_iter().map(Into::into).collect();
-        let mut job = Self { command, dir: dir.to_owned(), env: git.into(), timeout };
+        let mut job = Self { command, dir: dir.to_owned(), env: git.into(), timeout, lines: None };
         // An exported tree has no `.git`; without this git would find a repository above it.
         job.set("GIT_CEILING_DIRECTORIES", dir.parent().unwrap_or(dir));
         job
@@ -59,6 +63,15 @@ impl Job {
         if let Some(cores) = cores {
             self.set(launcher::CORES_VARIABLE, cores.to_string());
         }
+    }
+
+    /// Gives the job the lowest priority.
+    pub fn use_idle_cores(&mut self) {
+        self.set(launcher::IDLE_VARIABLE, "1");
+    }
+
+    pub fn set_pace(&mut self, pace: Pace) {
+        self.set(Pace::VARIABLE, pace.word());
     }
 
     pub fn unset(&mut self, name: impl Into<OsString>) {
@@ -87,7 +100,7 @@ impl Job {
         let mut running = self.start(supervisor, |_| {})?;
         let mut why_stopped = None;
         while !supervisor.cancel.is_cancelled() && matches!(running.child.wait_timeout(TICK), Ok(None)) {
-            if !watch(running.child.id()) {
+            if !watch(running.pid()) {
                 why_stopped = Some(Exit::Stopped);
                 break;
             }
@@ -98,15 +111,9 @@ impl Job {
         }
         // The job may have ended during a pause.
         stopwatch.tick();
-        let mut finished = running.finish()?;
+        let finished = running.finish()?.stopped_for(why_stopped);
         supervisor.cancel.check()?;
-        finished.pause = stopwatch.pause();
-        if let Some(exit) = why_stopped
-            && finished.exit == platform::KILLED
-        {
-            finished.exit = exit;
-        }
-        Ok(finished)
+        Ok(Finished { pause: stopwatch.pause(), ..finished })
     }
 
     /// Starts the job, with no time limit. `read` gets its output first; what that leaves is captured.
@@ -126,9 +133,10 @@ impl Job {
         }
         let (mut child, lifeline) = Lifeline::spawn(command).with_context(|| format!("cannot start `{self}`"))?;
         let (mut stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("a job has no pipes")?;
+        let lines = self.lines.clone();
         let stdout = std::thread::spawn(move || {
             read(&mut stdout);
-            Capture::drain(stdout)
+            Capture::drain(Echo { pipe: stdout, lines })
         });
         Ok(Running { child, lifeline, drains: [stdout, std::thread::spawn(|| Capture::drain(stderr))] })
     }
@@ -137,11 +145,16 @@ impl Job {
 /// A job that has been started. Dropping this ends it.
 pub struct Running {
     child: Child,
-    lifeline: Lifeline,
+    pub(super) lifeline: Lifeline,
     drains: [JoinHandle<Capture>; 2],
 }
 
 impl Running {
+    /// The pid of which the job's processes are descendants.
+    pub(super) fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Stops the job if it still runs, and returns once it is gone.
     pub fn finish(mut self) -> Result<Finished> {
         let Report { exit, usage } = self.lifeline.finish();

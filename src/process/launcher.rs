@@ -5,14 +5,17 @@
 //! and kills the job.
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::process::{Child, Command, ExitCode, Stdio};
-use std::time::Instant;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use wait4::Wait4;
 
+use super::conduct::Conduct;
+use super::lockstep::{Pace, Pacer, Wake};
 use super::platform::{self, Socket};
 use super::usage::{Exit, Usage};
 
@@ -22,6 +25,10 @@ pub const NAME: &str = "lt-launcher";
 /// The cores to keep the job on.
 pub const CORES_VARIABLE: &str = "LLAMATRACK_CORES";
 
+/// If this is set, the job gets the lowest priority.
+pub const IDLE_VARIABLE: &str = "LLAMATRACK_IDLE";
+const LONG_WAIT: Duration = Duration::from_secs(60);
+
 /// What the launcher tells llamatrack when the job has ended.
 #[derive(Serialize, Deserialize)]
 pub struct Report {
@@ -29,24 +36,73 @@ pub struct Report {
     pub usage: Usage,
 }
 
-/// llamatrack's end of the socket. The launcher sends the job's pid, then a `Report`.
-pub struct Lifeline(Socket);
+/// One line that the launcher sends.
+#[derive(Serialize, Deserialize)]
+enum Message {
+    /// The job's pid.
+    Started(u32),
+    /// The job's own time so far.
+    TurnEnded(Duration),
+    Ended(Report),
+}
+
+/// What came of waiting for a launcher.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum News {
+    None,
+    /// The job stands still, and has had this much time of its own.
+    TurnEnded(Duration),
+    /// The launcher has hung up.
+    Gone,
+}
+
+/// llamatrack's end of the socket. Each byte that it sends gives the job a turn, and hanging up kills the job.
+pub struct Lifeline {
+    socket: BufReader<Socket>,
+    /// The part of a line that had come when a wait ran out.
+    line: String,
+    pid: Option<u32>,
+    report: Option<Report>,
+}
 
 impl Lifeline {
     pub fn spawn(mut launcher: Command) -> io::Result<(Child, Self)> {
         platform::in_own_group(&mut launcher);
-        platform::spawn_with_socket(launcher).map(|(child, socket)| (child, Self(socket)))
+        let (child, socket) = platform::spawn_with_socket(launcher)?;
+        Ok((child, Self { socket: BufReader::new(socket), line: String::new(), pid: None, report: None }))
+    }
+
+    pub fn give_turn(&mut self) {
+        // If the launcher has hung up, the next wait shows that.
+        let _ = self.socket.get_mut().write_all(&[0]);
+    }
+
+    pub fn await_news(&mut self, longest: Duration) -> News {
+        let _ = self.socket.get_ref().set_read_timeout(Some(longest));
+        loop {
+            match self.socket.read_line(&mut self.line) {
+                Ok(1..) => {}
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => return News::None,
+                _ => return News::Gone,
+            }
+            match serde_json::from_str(&std::mem::take(&mut self.line)) {
+                Ok(Message::Started(pid)) => self.pid = Some(pid),
+                Ok(Message::TurnEnded(own)) => return News::TurnEnded(own),
+                Ok(Message::Ended(report)) => self.report = Some(report),
+                Err(_) => {}
+            }
+        }
     }
 
     /// Stops the job if it still runs, and returns once it is gone.
-    pub fn finish(self) -> Report {
+    pub fn finish(mut self) -> Report {
         // This fails only if the launcher has already hung up.
-        let _ = self.0.shutdown(Shutdown::Write);
-        let lines: Vec<String> = BufReader::new(&self.0).lines().map_while(Result::ok).collect();
-        if let Some(report) = lines.last().and_then(|line| serde_json::from_str(line).ok()) {
+        let _ = self.socket.get_ref().shutdown(Shutdown::Write);
+        while self.await_news(LONG_WAIT) != News::Gone {}
+        if let Some(report) = self.report {
             return report;
         }
-        if let Some(pid) = lines.first().and_then(|line| line.parse().ok()) {
+        if let Some(pid) = self.pid {
             platform::kill_group(pid);
         }
         Report { exit: Exit::NotStarted("its launcher was killed".into()), usage: Usage::default() }
@@ -54,40 +110,66 @@ impl Lifeline {
 }
 
 pub fn main(command: &[OsString]) -> ExitCode {
-    let outcome = platform::inherited_socket().and_then(|mut socket| {
+    let outcome = platform::inherited_socket().and_then(|socket| {
         let report = supervise(command, &socket)
             .unwrap_or_else(|error| Report { exit: Exit::NotStarted(error.to_string()), usage: Usage::default() });
-        writeln!(socket, "{}", serde_json::to_string(&report)?)
+        send(&socket, &Message::Ended(report))
     });
     if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn supervise(command: &[OsString], mut socket: &Socket) -> io::Result<Report> {
-    let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+fn send(mut socket: &Socket, message: &Message) -> io::Result<()> {
+    socket.write_all(format!("{}\n", serde_json::to_string(message)?).as_bytes())
+}
+
+fn supervise(command: &[OsString], socket: &Socket) -> io::Result<Report> {
+    let (program, args) = command.split_first().ok_or(ErrorKind::InvalidInput)?;
     platform::adopt_orphans(NAME);
     if let Some(cores) = std::env::var(CORES_VARIABLE).ok().and_then(|cores| cores.parse().ok()) {
         platform::stay_on(&cores)?;
     }
+    #[cfg(unix)]
+    if std::env::var_os(IDLE_VARIABLE).is_some() {
+        platform::take_lowest_priority()?;
+    }
     let mut listener = socket.try_clone()?;
     let mut job = Command::new(program);
-    platform::by_fork(platform::in_own_group(job.args(args).env_remove(CORES_VARIABLE).stdin(Stdio::null())));
+    job.args(args).env_remove(CORES_VARIABLE).env_remove(Pace::VARIABLE).stdin(Stdio::null());
+    platform::by_fork(platform::in_own_group(&mut job));
+    let pacer = Pace::inherited().map(|pace| Pacer::new(pace, &mut job)).transpose()?;
     let started = Instant::now();
     let mut child = job.spawn()?;
     let pid = child.id();
     // If llamatrack is already gone, the listener below sees that too.
-    let _ = writeln!(socket, "{pid}");
+    let _ = send(socket, &Message::Started(pid));
+    let (waker, wakes) = mpsc::channel();
+    let turn_giver = waker.clone();
     std::thread::spawn(move || {
-        let _ = listener.read(&mut [0]);
+        while listener.read_exact(&mut [0]).is_ok() && turn_giver.send(Wake::TurnGiven).is_ok() {}
         platform::kill_group(pid);
     });
     // Reaping comes last: until then the pid cannot be given to a stranger.
-    platform::wait_without_reaping(&mut child);
-    let wall = started.elapsed();
+    let paced = match pacer {
+        Some(pacer) => std::thread::scope(|scope| {
+            scope.spawn(|| {
+                platform::wait_without_reaping(&mut child);
+                waker.send(Wake::JobEnded)
+            });
+            let paced = pacer.follow(&wakes, |own| _ = send(socket, &Message::TurnEnded(own)));
+            platform::kill_group(pid);
+            paced
+        }),
+        None => {
+            platform::wait_without_reaping(&mut child);
+            Ok((started.elapsed(), Conduct::default()))
+        }
+    };
     platform::kill_group(pid);
     let ended = child.wait4()?;
     platform::kill_orphans();
+    let (wall, conduct) = paced?;
     // A shell that is killed together with its child never takes over the child's time.
     let cpu = (ended.rusage.utime + ended.rusage.stime).max(platform::cpu_of_children().unwrap_or_default());
-    let usage = Usage { wall, cpu, peak_rss_kb: ended.rusage.maxrss / 1024 };
+    let usage = Usage { wall, cpu, peak_rss_kb: ended.rusage.maxrss / 1024, conduct };
     Ok(Report { exit: platform::exit_of(ended.status), usage })
 }

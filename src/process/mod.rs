@@ -1,22 +1,25 @@
 //! Runs a program under a time limit and leaves nothing of it behind.
 
 mod capture;
+mod conduct;
 mod cores;
 mod finished;
 mod job;
 pub mod launcher;
+pub mod lockstep;
 mod pause;
 pub mod platform;
 mod shell;
 mod supervisor;
+mod together;
 mod usage;
 
+pub use conduct::Conduct;
 pub use cores::Cores;
 pub use finished::Finished;
 pub use job::{Job, Running};
 pub use pause::Pause;
 pub use shell::{output_of, require_shell};
 pub use supervisor::{Cancel, Cancelled, Supervisor};
-pub use usage::Exit;
-#[cfg(test)]
-pub use usage::Usage;
+pub use together::{Together, run_together};
+pub use usage::{Exit, Usage};

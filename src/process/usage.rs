@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::conduct::Conduct;
+
 /// The way in which a job came to its end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
@@ -19,10 +21,13 @@ pub enum Exit {
 /// The time and memory that a job took.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Usage {
+    /// In lockstep, only its own time.
     pub wall: Duration,
     pub cpu: Duration,
     /// The kernel's exact peak for the largest single process.
     pub peak_rss_kb: u64,
+    /// It is known only of a job that was given a pace.
+    pub conduct: Conduct,
 }
 
 impl fmt::Display for Exit {

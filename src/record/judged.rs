@@ -2,10 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
 use super::device::DeviceUse;
+use super::number::tidy;
 use super::pair::Pair;
+use super::pairing::Pairing;
+use super::revision::RevisionInfo;
 use super::setup::Setup;
-use super::verdict::PairVerdict;
+use super::verdict::{Change, Comparison, PairVerdict};
 
 /// The verdict on one of a cell's metrics.
 #[derive(Clone, Debug)]
@@ -23,10 +29,58 @@ pub struct Judged {
     /// What people call a metric, such as `tg128 fa=1`, where the program's output gave it a name.
     pub labels: BTreeMap<String, String>,
     pub setups: Pair<Setup>,
+    pub pairing: Pairing,
     pub devices: Pair<Option<DeviceUse>>,
 }
 
+/// The verdict of `compare` or `check` on one test, as the journal keeps it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredVerdict {
+    pub time: Timestamp,
+    pub sides: Pair<RevisionInfo>,
+    /// The digests of their setups.
+    pub setups: Pair<String>,
+    pub workload: String,
+    pub metric: String,
+    pub verdict: PairVerdict,
+    pub min_effect: f64,
+    /// Only whether the newer side is worse was asked.
+    pub is_check: bool,
+    pub change: Option<Change>,
+}
+
+impl StoredVerdict {
+    /// What it says, in a few words.
+    pub fn words(&self) -> String {
+        let limit = tidy(100.0 * self.min_effect);
+        match self.verdict {
+            verdict if verdict.is_worse() => "worse".into(),
+            verdict if verdict.is_better() => "better".into(),
+            verdict if verdict.is_undecided() => "undecided".into(),
+            PairVerdict::Identical => "identical code".into(),
+            _ if self.is_check => format!("not {limit}% worse"),
+            _ => format!("no change of {limit}% or more"),
+        }
+    }
+}
+
 impl Judged {
+    /// One for each of its tests.
+    pub fn to_store(&self, comparison: &Comparison, is_check: bool) -> Vec<StoredVerdict> {
+        let stored = |test: &TestVerdict| StoredVerdict {
+            time: Timestamp::now(),
+            sides: comparison.sides.clone(),
+            setups: self.setups.as_ref().map(|setup| setup.digest().to_owned()),
+            workload: comparison.workload.clone(),
+            metric: test.metric.clone(),
+            verdict: test.verdict,
+            min_effect: comparison.min_effect,
+            is_check,
+            change: comparison.differences.iter().find(|each| each.metric == test.metric).and_then(|each| each.change),
+        };
+        self.tests.iter().map(stored).collect()
+    }
+
     pub fn label<'a>(&'a self, metric: &'a str) -> &'a str {
         self.labels.get(metric).map_or(metric, String::as_str)
     }

@@ -155,6 +155,11 @@ pub fn follows_speed(name: &str) -> bool {
     is_time && ![LOAD_MS, SAMPLE_MS, BUILD_S].contains(&name)
 }
 
+/// Whether the addresses of a program's code could change `name`. They change no size and no result.
+pub fn may_depend_on_layout(name: &str) -> bool {
+    !name.ends_with("_kb") && !name.ends_with("_mb") && ![PERPLEXITY, KL_DIVERGENCE, BUILD_S].contains(&name)
+}
+
 /// A way in which an old timing line means something other than it does today.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

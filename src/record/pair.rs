@@ -5,7 +5,8 @@ use std::ops::{Index, IndexMut};
 use serde::{Deserialize, Serialize};
 
 /// One of the two sides of a comparison.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Side {
     /// The older revision, or the baseline.
     Older,
@@ -37,12 +38,32 @@ impl<T> Pair<T> {
         Pair { older: &items[0], newer: &items[items.len() - 1] }
     }
 
+    /// The value that `make` gives for each side, or its first error.
+    pub fn try_from_fn<E>(mut make: impl FnMut(Side) -> Result<T, E>) -> Result<Self, E> {
+        Ok(Self { older: make(Side::Older)?, newer: make(Side::Newer)? })
+    }
+
+    pub fn from_fn(mut make: impl FnMut(Side) -> T) -> Self {
+        Self { older: make(Side::Older), newer: make(Side::Newer) }
+    }
+
+    pub fn zip<U>(self, other: Pair<U>) -> Pair<(T, U)> {
+        Pair { older: (self.older, other.older), newer: (self.newer, other.newer) }
+    }
+
     pub fn as_ref(&self) -> Pair<&T> {
         Pair { older: &self.older, newer: &self.newer }
     }
 
     pub fn map<U>(self, mut change: impl FnMut(T) -> U) -> Pair<U> {
         Pair { older: change(self.older), newer: change(self.newer) }
+    }
+}
+
+impl<T> Pair<Option<T>> {
+    /// Both values, if both are there.
+    pub fn transpose(self) -> Option<Pair<T>> {
+        Some(Pair { older: self.older?, newer: self.newer? })
     }
 }
 

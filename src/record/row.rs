@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::comparable::Conditions;
 use super::metric::{Metrics, Quirk};
 use super::number::tidy;
+use super::pairing::Pairing;
 use super::revision::{RevisionInfo, short};
-use super::run::{Sample, Status};
+use super::run::{Purpose, Sample, Status};
 use super::setup::Setup;
 use super::text::counted;
 use crate::stats::median;
@@ -20,7 +21,7 @@ pub struct Row {
     pub quirks: Vec<Quirk>,
     /// The runs that make its figures and its status.
     pub samples: Vec<Sample>,
-    /// Its warm-ups, references, runs in other layouts, and the runs that `--fresh` has replaced.
+    /// Its warm-ups, references, checks of layout, and the runs that `--fresh` has replaced.
     pub side_runs: Vec<Sample>,
     /// Set where analysis has put its figures on one scale with those of other shards or invocations.
     pub scale: Option<Scale>,
@@ -57,8 +58,28 @@ impl Row {
         self.samples.iter().chain(self.side_runs.iter().filter(|run| !run.counts_in_row()))
     }
 
+    /// The runs that make its figures. They are all of one pairing, and like a sweep's if it has any of those.
     pub fn good_runs(&self) -> impl Iterator<Item = &Sample> {
-        self.samples.iter().filter(|sample| sample.is_ok())
+        let pairing = self.pairing();
+        let is_swept = self.samples.iter().any(|sample| sample.is_ok() && sample.purpose == Purpose::Sweep);
+        self.samples.iter().filter(move |sample| {
+            let is_unlike_a_sweeps = sample.is_relinked || sample.is_repeated;
+            sample.is_ok() && sample.pairing == pairing && !(is_swept && is_unlike_a_sweeps)
+        })
+    }
+
+    /// That of its sweeps, where back to back has the last word, or else that of most of its runs.
+    fn pairing(&self) -> Pairing {
+        let good = || self.samples.iter().filter(|sample| sample.is_ok());
+        let in_lockstep = good().filter(|sample| sample.pairing == Pairing::Lockstep).count();
+        let is_swept = |pairing| good().any(|sample| sample.purpose == Purpose::Sweep && sample.pairing == pairing);
+        if in_lockstep == 0 || is_swept(Pairing::BackToBack) {
+            Pairing::BackToBack
+        } else if is_swept(Pairing::Lockstep) || 2 * in_lockstep > good().count() {
+            Pairing::Lockstep
+        } else {
+            Pairing::BackToBack
+        }
     }
 
     /// The latest failure, if no run has succeeded.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::device::DeviceUse;
 use super::metric::{Metrics, Quirk};
+use super::pairing::{Beside, Pairing};
 use super::revision::RevisionInfo;
 use super::setup::Setup;
 
@@ -80,7 +81,7 @@ pub enum Purpose {
     Reference,
     /// It is one side of a duel.
     Duel(DuelId),
-    /// It is one side of a duel between builds whose code was moved in memory.
+    /// It is one side of a duel that was made only to show what the layout of the code does.
     LayoutCheck(DuelId),
     /// It shows whether a revision works, or what text it makes.
     Trial,
@@ -131,6 +132,19 @@ pub struct Sample {
     /// Where the model was computed, if its log showed that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub device: Option<DeviceUse>,
+    #[serde(default, skip_serializing_if = "Pairing::is_back_to_back")]
+    pub pairing: Pairing,
+    /// What had ruled lockstep out, if runs had shown that. A command that resumes then need not find it out again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Box<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beside: Option<Box<Beside>>,
+    /// The program was linked again for this run, with its code at other addresses.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_relinked: bool,
+    /// Its figures sum up several measurements from one load of the model.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_repeated: bool,
     /// Milliseconds from the start, and RSS in KB. Kept for one run of each row.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rss_trace: Vec<[u64; 2]>,
@@ -155,6 +169,11 @@ impl Sample {
             output: None,
             labels: BTreeMap::new(),
             device: None,
+            pairing: Pairing::BackToBack,
+            fallback: None,
+            beside: None,
+            is_relinked: false,
+            is_repeated: false,
             rss_trace: Vec::new(),
         }
     }

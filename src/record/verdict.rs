@@ -233,7 +233,8 @@ impl Finding {
 }
 
 /// How the newer of two revisions stands to the older.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum PairVerdict {
     /// Its figure is worse, or its output differs.

@@ -231,6 +231,7 @@ impl<'a> Summary<'a> {
                 "crashes": { "a": comparison.crashes.older, "b": comparison.crashes.newer },
                 "metrics": differences_json(&comparison.differences),
                 "notes": comparison.notes,
+                "pairing": judged.pairing,
                 "tests": judged.tests.iter().map(test).collect::<Vec<_>>(),
                 "devices": { "a": judged.devices.older, "b": judged.devices.newer },
             })

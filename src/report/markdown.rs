@@ -4,7 +4,7 @@ use super::layout::{figure, headline_figures, names};
 use super::privacy::scrub;
 use super::trends;
 use crate::analysis::{ChangePoint, Slope, Trends};
-use crate::record::{Row, counted, one_line, percent};
+use crate::record::{Pair, Row, StoredVerdict, counted, one_line, percent};
 
 const MOST_LISTED: usize = 100;
 
@@ -46,6 +46,20 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
         }
     }
     lines.join("\n")
+}
+
+/// A section on what `compare` and `check` found, or nothing.
+pub fn verdicts(verdicts: &[&StoredVerdict]) -> String {
+    if verdicts.is_empty() {
+        return String::new();
+    }
+    let mut rows = vec![["A", "B", "Workload", "Metric", "Verdict on B", "Change"].map(String::from).to_vec()];
+    for each in verdicts {
+        let Pair { older, newer } = each.sides.as_ref().map(|side| side.short().to_owned());
+        let change = each.change.map(super::verdict::size).unwrap_or_default();
+        rows.push(vec![older, newer, each.workload.clone(), each.metric.clone(), each.words(), change]);
+    }
+    format!("## Comparisons\n\n{}\n\n", table(rows))
 }
 
 /// The changes and failures among `rows`.

@@ -7,8 +7,8 @@ use anyhow::Result;
 
 use super::inputs::{Inputs, Mentioned};
 use crate::artifact::{Artifact, ModelChoice};
-use crate::process::{Finished, Job};
-use crate::record::{MachineId, Metrics};
+use crate::process::{Finished, Job, Together};
+use crate::record::{MachineId, Metrics, Pair};
 use crate::sensors::Sensors;
 
 /// How much of the machine is needed. This holds among llamatracks too.
@@ -63,6 +63,19 @@ pub trait Runner {
         run: &mut dyn FnMut(&Staged) -> Result<()>,
     ) -> Result<Option<String>>;
 
+    /// As `stage`, for two artifacts at once.
+    fn stage_both(
+        &self,
+        sides: Pair<(&Artifact, &ModelChoice)>,
+        run: &mut dyn FnMut(Pair<&Staged>) -> Result<()>,
+    ) -> Result<Option<String>>;
+
+    /// Whether two jobs can run here in lockstep.
+    fn has_lockstep(&self) -> bool;
+
+    /// The memory that jobs can take without making the machine swap, in KB.
+    fn free_memory_kb(&self) -> u64;
+
     /// A loopback port that nothing listens on.
     fn free_port(&self) -> Result<u16>;
 
@@ -71,6 +84,16 @@ pub trait Runner {
 
     /// Runs a job to its end, or until `is_wanted` answers false.
     fn measure(&self, staged: &Staged, job: &Job, sensors: &Sensors, is_wanted: &dyn Fn() -> bool) -> Result<Observed>;
+
+    /// Runs two jobs at once to their ends, or until `is_wanted` answers false.
+    /// With `on_one_core`, both stay on the same one.
+    fn measure_both(
+        &self,
+        jobs: Pair<&Job>,
+        together: Together,
+        on_one_core: bool,
+        is_wanted: &dyn Fn() -> bool,
+    ) -> Result<Pair<Observed>>;
 
     /// Waits until a failed job can be blamed on its revision rather than on a signal that was meant for us too.
     fn settle_after_failure(&self) -> Result<()>;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 
 use super::inputs::{self, Inputs, Mentioned};
 use super::interface::{Access, Observed, Runner, Staged};
@@ -13,10 +14,11 @@ use super::variables;
 use crate::artifact::{Artifact, LocalProvider, ModelChoice};
 use crate::llama::backend::Backend;
 use crate::plan::Plan;
-use crate::process::{Cores, Finished, Job};
+use crate::process::platform::threads;
+use crate::process::{Cores, Finished, Job, Together, lockstep, run_together};
 use crate::record::metric::{CPU_S, PEAK_RSS_KB, WALL_S};
-use crate::record::{MachineId, digest};
-use crate::sensors::{Sensors, TreeMemory, devices};
+use crate::record::{MachineId, Metrics, Pair, digest};
+use crate::sensors::{Machine, Sensors, TreeMemory, devices};
 
 struct LocalRunner {
     /// It owns the cache, in which artifacts are staged and the machine's lock is kept.
@@ -42,6 +44,33 @@ fn usable_devices(mentioned: &Mentioned) -> Vec<String> {
         found.extend(devices::vulkan_drivers(named_drivers.as_deref()));
     }
     found
+}
+
+/// Adds the figures of the process to the sensors' figures and hints.
+fn observed(finished: Finished, memory: TreeMemory, (mut metrics, hints): (Metrics, Vec<String>)) -> Observed {
+    let usage = finished.usage;
+    // The kernel's peak is exact but of one process; the samples add processes up.
+    metrics.insert(PEAK_RSS_KB.to_owned(), usage.peak_rss_kb.max(memory.peak_kb()) as f64);
+    metrics.insert(CPU_S.to_owned(), usage.cpu.as_micros() as f64 / 1e6);
+    metrics.insert(WALL_S.to_owned(), usage.wall.as_micros() as f64 / 1e6);
+    Observed { finished, metrics, rss_trace: memory.into_trace(), hints }
+}
+
+impl LocalRunner {
+    /// Makes the folders of one run, which go with the first value.
+    fn lay_out(&self, artifact: &Artifact, model: &ModelChoice) -> Result<([TempDir; 2], Staged)> {
+        let builder = self.provider.builder()?;
+        let scratch = tempfile::tempdir_in(builder.site.cache.scratch())?;
+        let for_program = tempfile::tempdir_in(builder.site.cache.scratch())?;
+        let staged = Staged {
+            root: artifact.root.clone(),
+            program: builder.program(artifact, for_program.path())?,
+            library_dirs: artifact.library_dirs.clone(),
+            model: model.file(&builder.site.cache)?,
+            scratch: scratch.path().to_owned(),
+        };
+        Ok(([scratch, for_program], staged))
+    }
 }
 
 impl Runner for LocalRunner {
@@ -72,18 +101,41 @@ impl Runner for LocalRunner {
         model: &ModelChoice,
         run: &mut dyn FnMut(&Staged) -> Result<()>,
     ) -> Result<Option<String>> {
-        let builder = self.provider.builder()?;
-        let restored = builder.with_pristine(artifact, || {
-            let scratch = tempfile::tempdir_in(builder.site.cache.scratch())?;
-            run(&Staged {
-                root: artifact.root.clone(),
-                program: artifact.binary.clone(),
-                library_dirs: artifact.library_dirs.clone(),
-                model: model.file(&builder.site.cache)?,
-                scratch: scratch.path().to_owned(),
-            })
-        })?;
+        let restored = self.provider.builder()?.with_pristine(artifact, || run(&self.lay_out(artifact, model)?.1))?;
         Ok(restored.hint())
+    }
+
+    fn stage_both(
+        &self,
+        sides: Pair<(&Artifact, &ModelChoice)>,
+        run: &mut dyn FnMut(Pair<&Staged>) -> Result<()>,
+    ) -> Result<Option<String>> {
+        let builder = self.provider.builder()?;
+        let mut run_both = || {
+            let laid_out = Pair::try_from_fn(|side| self.lay_out(sides[side].0, sides[side].1))?;
+            run(laid_out.as_ref().map(|(_, staged)| staged))
+        };
+        // Every llamatrack locks two trees in the same order, and one tree only once.
+        let mut artifacts = [sides.older.0, sides.newer.0];
+        artifacts.sort_by_key(|artifact| &artifact.root);
+        let [outer, inner] = artifacts;
+        let mut hint = None;
+        let restored = builder.with_pristine(outer, || {
+            if outer.root == inner.root {
+                return run_both();
+            }
+            hint = builder.with_pristine(inner, &mut run_both)?.hint();
+            Ok(())
+        })?;
+        Ok(restored.hint().or(hint))
+    }
+
+    fn has_lockstep(&self) -> bool {
+        lockstep::is_supported()
+    }
+
+    fn free_memory_kb(&self) -> u64 {
+        Machine::free_memory_kb()
     }
 
     fn free_port(&self) -> Result<u16> {
@@ -106,13 +158,34 @@ impl Runner for LocalRunner {
             sensors.sample();
             is_wanted()
         })?;
-        let usage = finished.usage;
-        let (mut metrics, hints) = sensors.finish(usage.wall.as_secs_f64());
-        // The kernel's peak is exact but of one process; the samples add processes up.
-        metrics.insert(PEAK_RSS_KB.to_owned(), usage.peak_rss_kb.max(memory.peak_kb()) as f64);
-        metrics.insert(CPU_S.to_owned(), usage.cpu.as_micros() as f64 / 1e6);
-        metrics.insert(WALL_S.to_owned(), usage.wall.as_micros() as f64 / 1e6);
-        Ok(Observed { finished, metrics, rss_trace: memory.into_trace(), hints })
+        let readings = sensors.finish(finished.usage.wall.as_secs_f64());
+        Ok(observed(finished, memory, readings))
+    }
+
+    fn measure_both(
+        &self,
+        jobs: Pair<&Job>,
+        together: Together,
+        on_one_core: bool,
+        is_wanted: &dyn Fn() -> bool,
+    ) -> Result<Pair<Observed>> {
+        let mut cores = self.pin.clone();
+        if on_one_core {
+            // The scheduler has just found this core to be the most idle one.
+            let pinned = self.pin.as_ref().and_then(|cores| cores.0.first().copied());
+            cores = Some(Cores([pinned.unwrap_or_else(threads::current_core)].into()));
+        }
+        let jobs = jobs.map(|job| {
+            let mut job = job.clone();
+            job.pin(cores.as_ref());
+            job
+        });
+        let mut memories = Pair::from_fn(|_| TreeMemory::new());
+        let finished = run_together(jobs.as_ref(), together, &self.provider.supervisor, |side, pid| {
+            memories[side].sample(pid);
+            is_wanted()
+        })?;
+        Ok(finished.zip(memories).map(|(finished, memory)| observed(finished, memory, Default::default())))
     }
 
     fn settle_after_failure(&self) -> Result<()> {

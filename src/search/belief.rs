@@ -2,6 +2,7 @@
 
 use super::candidates::{Candidates, GapChances};
 use super::duels::Estimate;
+use super::layout::REACH;
 use super::pair::{Binary, Pair, Span};
 use super::tester::PairTester;
 
@@ -12,11 +13,33 @@ const SETTLED_CHANCE: f64 = 1e-4;
 /// Among so many duels, one spike is outvoted.
 const DUELS_TO_OUTVOTE_ONE: usize = 3;
 
+/// Going through all results at each step of a long search would be quadratic.
+const LATEST_RESULTS: usize = 32;
+/// A step towers over the noise if it is this many times the usual error of a duel, and no duel is off by this share of it.
+const TOWERING_RATIO: f64 = 4.5;
+const TOWERING_ERROR: f64 = 0.55;
+/// The chance that one duel puts a step that towers on its wrong side.
+const TOWERING_CHANCE: f64 = 1e-3;
+
 /// What the duels of one pair say.
 struct Evidence {
     /// The pair's places in the list of nodes.
     places: Pair<usize>,
     estimate: Estimate,
+    /// Its latest results, in the step's direction.
+    results: Vec<f64>,
+}
+
+/// The usual error of a duel, if a step of `size` in `gap` explains every single one and towers over their errors.
+fn error_beside_tower(evidence: &[Evidence], gap: usize, size: f64) -> Option<f64> {
+    let mut squares = Vec::new();
+    for pair in evidence {
+        let expected = if pair.spans(gap) { size } else { 0.0 };
+        squares.extend(pair.results.iter().map(|result| (result - expected).powi(2)));
+    }
+    let usual_error = (squares.iter().sum::<f64>() / (squares.len() as f64 - 1.0)).sqrt();
+    let largest_error = squares.iter().copied().fold(0.0, f64::max).sqrt();
+    (size > TOWERING_RATIO * usual_error && largest_error < TOWERING_ERROR * size).then_some(usual_error)
 }
 
 impl Evidence {
@@ -38,6 +61,8 @@ pub struct Belief {
     pub chances: GapChances,
     /// The size of the step if it lies in the best gap.
     pub size: f64,
+    /// A step in the best gap explains every duel, and towers over their errors.
+    pub towers: bool,
     evidence: Vec<Evidence>,
     /// The variance that layout may add to a pair.
     allowance: f64,
@@ -51,11 +76,12 @@ impl Belief {
         let nodes = candidates.nodes(range);
         let place = |binary: Binary| nodes.binary_search_by_key(&binary.commit, |node| node.representative).ok();
         let mut evidence = Vec::new();
-        for (pair, duels) in tester.pairs.iter().filter(|(pair, _)| pair.older.layout == 0) {
+        for (pair, duels) in &tester.pairs {
             if let (Some(older), Some(newer)) = (place(pair.older), place(pair.newer)) {
                 let mut estimate = duels.estimate().signed(sign);
                 estimate.variance += tester.noise.spike_variance(estimate.duels);
-                evidence.push(Evidence { places: Pair { older, newer }, estimate });
+                let results = duels.results().iter().rev().take(LATEST_RESULTS).map(|result| sign * result).collect();
+                evidence.push(Evidence { places: Pair { older, newer }, estimate, results });
             }
         }
         let allowance = 2.0 * (LAYOUT_SHARE * tester.min_effect).powi(2);
@@ -65,20 +91,39 @@ impl Belief {
             let sum: f64 = spanning(gap).map(|pair| weight(pair) * pair.estimate.size).sum();
             (sum / spanning(gap).map(weight).sum::<f64>()).max(tester.min_effect)
         };
+        let error_if_towering = |gap: usize| {
+            let size = size_in(gap);
+            if size < REACH * tester.min_effect { None } else { error_beside_tower(&evidence, gap, size) }
+        };
+        let towering_error = (0..nodes.len().saturating_sub(1)).find_map(error_if_towering);
+        let error_at = |size: f64| {
+            if towering_error.is_some() { TOWERING_CHANCE } else { tester.noise.chance_of_error(size / 2.0) }
+        };
         let fit = |gap: usize| {
             let size = size_in(gap);
             // However well a duel fits, it may have been a spike, so it can only say so much.
-            let most_per_duel = -tester.noise.chance_of_error(size / 2.0).ln();
+            let most_per_duel = -error_at(size).ln();
             let support = |Evidence { estimate, .. }: &Evidence| {
                 let most = most_per_duel * estimate.duels as f64;
-                (estimate.fit(size, allowance) - estimate.fit(0.0, allowance)).clamp(-most, most)
+                let support = match towering_error {
+                    Some(error) => {
+                        size * (estimate.size - size / 2.0) / (error.powi(2) / estimate.duels as f64 + allowance)
+                    }
+                    None => estimate.fit(size, allowance) - estimate.fit(0.0, allowance),
+                };
+                support.clamp(-most, most)
             };
             spanning(gap).map(support).sum()
         };
         let chances = GapChances::new(candidates, nodes, fit)?;
         let size = size_in(chances.best);
-        let chance_of_error = tester.noise.chance_of_error(size / 2.0);
-        Some(Self { chances, size, evidence, allowance, chance_of_error })
+        let (towers, chance_of_error) = (error_if_towering(chances.best).is_some(), error_at(size));
+        Some(Self { chances, size, towers, evidence, allowance, chance_of_error })
+    }
+
+    /// How many duels it rests on.
+    pub fn duels(&self) -> usize {
+        self.evidence.iter().map(|pair| pair.estimate.duels).sum()
     }
 
     /// The duel across the best gap.
@@ -120,7 +165,7 @@ impl Belief {
             let Estimate { size, variance, duels } = pair.estimate;
             !pair.spans(best) && duels >= 2 && size > 3.0 * (variance + self.allowance).sqrt()
         };
-        self.evidence.iter().filter(differs).map(move |&Evidence { places, estimate }| {
+        self.evidence.iter().filter(differs).map(move |&Evidence { places, estimate, .. }| {
             let nearest = if places.newer <= best { places.newer } else { places.older };
             // It was picked for looking large, so it is likely smaller.
             let size = estimate.size - estimate.error();

@@ -3,7 +3,6 @@
 use super::belief::Belief;
 use super::candidates::Candidates;
 use super::input::{BisectInput, Direction};
-use super::layout::LayoutCheck;
 use super::machine::{Halt, Search};
 use super::pair::Span;
 use super::range::{RangeOutcome, RangeSearch};
@@ -26,8 +25,8 @@ pub fn bisect(input: BisectInput) -> Search<SearchResult> {
         let mut bisection = Bisection {
             tester: PairTester::new(mailbox, input.min_effect, input.seed),
             candidates: Candidates::new(&input),
-            layout: LayoutCheck::new(input.has_layouts),
             direction: input.direction,
+            first_gate: Odds { to_pass: FIRST_GATE.to_pass * input.tests as f64, ..FIRST_GATE },
             result: SearchResult::default(),
             splits: 0,
         };
@@ -42,8 +41,8 @@ pub fn bisect(input: BisectInput) -> Search<SearchResult> {
 struct Bisection {
     tester: PairTester,
     candidates: Candidates,
-    layout: LayoutCheck,
     direction: Direction,
+    first_gate: Odds,
     result: SearchResult,
     /// How often a range was seen to hold a change in each of two parts.
     splits: usize,
@@ -52,11 +51,8 @@ struct Bisection {
 impl Bisection {
     fn conclude(mut self, range: Span) -> SearchResult {
         self.result.ends = self.tester.estimate(range.ends());
-        for (pair, duels) in &self.tester.pairs {
-            if pair.older.layout == 0 {
-                self.result.pairs.push((Span::between(*pair), duels.estimate()));
-            }
-        }
+        self.result.pairs =
+            self.tester.pairs.iter().map(|(pair, duels)| (Span::between(*pair), duels.estimate())).collect();
         self.result.culprits.sort_by_key(|culprit| culprit.gap);
         self.result.open.sort_by_key(|open| open.range);
         self.result
@@ -78,15 +74,15 @@ impl Bisection {
         let plain = self.plain_sign(range).await?;
         let sign = match plain {
             Some(sign) => Some(sign),
-            None if is_follow_up => self.later_gate(range).await?,
-            None => self.gate(range, FIRST_GATE).await?,
+            None if is_follow_up => self.gate(range, LATER_GATE).await?,
+            None => self.gate(range, self.first_gate).await?,
         };
         let Some(sign) = sign else { return Ok(()) };
         self.explain(range, sign).await;
         // Without a culprit, the verdict rests on the ends' difference, which must then pass its test after all.
         let has_broken_end = self.result.open.iter().any(|open| matches!(open.reason, OpenReason::BrokenEnd(_)));
         let needs_test = plain.is_some() && self.result.culprits.is_empty() && !has_broken_end;
-        if needs_test && self.gate(range, FIRST_GATE).await == Ok(None) {
+        if needs_test && self.gate(range, self.first_gate).await == Ok(None) {
             self.result.open.clear();
         } else {
             self.report_remainder(range, sign);
@@ -114,23 +110,13 @@ impl Bisection {
         Ok(if self.tester.is_too_small(range.ends()) { None } else { sign })
     }
 
-    async fn later_gate(&mut self, range: Span) -> Result<Option<f64>, Halt> {
-        let Some(sign) = self.gate(range, LATER_GATE).await? else { return Ok(None) };
-        if self.layout.range_holds(&mut self.tester, range, sign).await? {
-            return Ok(Some(sign));
-        }
-        self.leave_open(range, OpenReason::Layout(range));
-        Ok(None)
-    }
-
     /// Searches a part of the history that may or may not hold a further step.
-    async fn examine(&mut self, range: Span, is_expected: bool) {
+    async fn examine(&mut self, range: Span, odds: Odds) {
         if range.suspects() == 0 {
             return;
         }
         self.tester.mailbox.show("looking for another step", range, None);
-        let passed = if is_expected { self.gate(range, PART_GATE).await } else { self.later_gate(range).await };
-        match passed {
+        match self.gate(range, odds).await {
             Ok(Some(sign)) => Box::pin(self.explain(range, sign)).await,
             Ok(None) => {}
             Err(halt) => self.result.open.push(OpenRange::unchecked(range, halt)),
@@ -139,17 +125,30 @@ impl Bisection {
 
     /// Accounts for the difference between the ends of `range`.
     async fn explain(&mut self, range: Span, sign: f64) {
-        match RangeSearch::new(&mut self.tester, &mut self.candidates, &mut self.layout, range, sign).run().await {
+        match RangeSearch::new(&mut self.tester, &mut self.candidates, range, sign).run().await {
             RangeOutcome::Culprit(culprit) => {
                 let duelled = culprit.duelled;
+                let odds = self.odds_beside(range, duelled);
                 self.result.culprits.push(culprit);
-                self.examine(Span { good: range.good, bad: duelled.good }, false).await;
-                self.examine(Span { good: duelled.bad, bad: range.bad }, false).await;
+                self.examine(Span { good: range.good, bad: duelled.good }, odds).await;
+                self.examine(Span { good: duelled.bad, bad: range.bad }, odds).await;
             }
             RangeOutcome::Split(cut) => self.explain_in_parts(range, cut, sign).await,
             RangeOutcome::Open(open) => self.result.open.push(open),
             RangeOutcome::TooSmall => {}
         }
+    }
+
+    /// The gate for each side of a `culprit` in `range`. If that explains the ends well, less is left to be shown.
+    fn odds_beside(&self, range: Span, culprit: Span) -> Odds {
+        let (Some(ends), Some(step)) = (self.tester.estimate(range.ends()), self.tester.estimate(culprit.ends()))
+        else {
+            return LATER_GATE;
+        };
+        let effect = self.tester.min_effect;
+        let rest = self.direction.signs().iter().map(|sign| sign * (ends.size - step.size)).fold(f64::MIN, f64::max);
+        let evidence_for_nothing = effect * (effect - 2.0 * rest) / (2.0 * (ends.variance + step.variance));
+        Odds { to_fail: (LATER_GATE.to_fail / evidence_for_nothing.exp()).clamp(1.0, LATER_GATE.to_fail), ..LATER_GATE }
     }
 
     async fn explain_in_parts(&mut self, range: Span, cut: usize, sign: f64) {
@@ -159,7 +158,7 @@ impl Bisection {
         self.splits += 1;
         let parts = [Span { good: range.good, bad: cut }, Span { good: cut, bad: range.bad }];
         for part in parts {
-            self.examine(part, true).await;
+            self.examine(part, PART_GATE).await;
         }
         let open = &self.result.open[open_before..];
         let has_own_reason = |open: &OpenRange| matches!(open.reason, OpenReason::Layout(_) | OpenReason::BrokenEnd(_));

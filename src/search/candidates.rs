@@ -44,6 +44,7 @@ impl Candidates {
 
     /// Asks for a commit's build, and notes what comes of it.
     pub async fn build(&mut self, mailbox: &Mailbox, commit: usize) -> Result<(), Halt> {
+        mailbox.expect_builds(self.likely_after(commit));
         let built = mailbox.build(commit.into()).await;
         match built {
             Ok(code) => self.add(commit, code),
@@ -51,6 +52,17 @@ impl Candidates {
             Err(Halt::Stopped) => {}
         }
         built.map(drop)
+    }
+
+    /// What would be built next if the step lay before `commit`, and if it lay after it.
+    fn likely_after(&self, commit: usize) -> [Option<usize>; 2] {
+        let before = self.nodes.iter().rfind(|node| node.last < commit);
+        let after = self.nodes.iter().find(|node| node.first > commit);
+        let (Some(before), Some(after)) = (before, after) else {
+            return [self.nodes.is_empty().then_some(self.weight_up_to.len() - 1), None];
+        };
+        [Span { good: before.last, bad: commit }, Span { good: commit, bad: after.first }]
+            .map(|gap| self.next_to_build(gap))
     }
 
     pub fn add(&mut self, commit: usize, code: u64) {

@@ -1,14 +1,15 @@
 //! Judges two binaries against each other. The older is commit 0 and the newer is commit 1.
 
+use super::duels::Interval;
 use super::input::PairInput;
-use super::interval::interval;
+use super::interval::{interval, student_interval};
 use super::machine::{Halt, Search};
 use super::pair::{Binary, Pair, Side, Span};
 use super::result::{PairResult, PairVerdict};
 use super::tails::Tails;
 use super::tester::{FailsBy, Odds, PairTester, Test};
 
-const PAIR: Pair = Pair { older: Binary { commit: 0, layout: 0 }, newer: Binary { commit: 1, layout: 0 } };
+const PAIR: Pair = Pair { older: Binary { commit: 0 }, newer: Binary { commit: 1 } };
 /// `git bisect` cannot take an answer back, so each must be far surer than one of our own.
 const CHECK_ODDS: f64 = 1000.0;
 /// These are the odds of each end of a 95% interval.
@@ -36,7 +37,11 @@ pub fn compare(input: PairInput) -> Search<PairResult> {
                 return Ok(PairVerdict::CrashesMore(Side::Newer));
             }
             // Either kind of regression outweighs an improvement of the other kind.
-            match judge_figures(tester.results(PAIR), input) {
+            let mut verdict = judge_figures(tester.results(PAIR), input);
+            if verdict.is_none() && tester.mailbox.describe(PAIR).await?.repeat_measurements {
+                verdict = judge_towering_step(tester.results(PAIR), input);
+            }
+            match verdict {
                 None => {}
                 Some(PairVerdict::Worse) => return Ok(PairVerdict::Worse),
                 Some(_) if crashes_more(tester, Side::Older, odds) => return Ok(PairVerdict::CrashesMore(Side::Older)),
@@ -57,6 +62,18 @@ fn judge_figures(results: &[f64], PairInput { min_effect, cells, .. }: PairInput
     } else if is_beyond(interval.low, estimate.size) {
         Some(PairVerdict::Worse)
     } else if is_beyond(-interval.high, -estimate.size) {
+        Some(PairVerdict::Better)
+    } else {
+        None
+    }
+}
+
+/// Bets need a dozen duels whatever these show. Where loading makes each dear, a plain step is called sooner.
+fn judge_towering_step(results: &[f64], PairInput { min_effect, cells, .. }: PairInput) -> Option<PairVerdict> {
+    let interval = student_interval(results, cells)?;
+    if interval.low > min_effect {
+        Some(PairVerdict::Worse)
+    } else if interval.high < -min_effect {
         Some(PairVerdict::Better)
     } else {
         None
@@ -88,11 +105,13 @@ pub fn check(input: PairInput) -> Search<PairResult> {
     })
 }
 
-/// Makes so many duels and judges nothing: it ends as `Stopped`, unless a side is broken.
+/// Makes so many duels, or fewer if they give the size well, and judges nothing.
+/// It ends as `Stopped`, unless a side is broken.
 pub fn sample_pair(input: PairInput, duels: usize) -> Search<PairResult> {
+    let is_tight = move |Interval { low, high }| high - low < input.min_effect.max((low + high).abs() / 4.0);
     start(input, async move |tester, _| {
-        while tester.results(PAIR).len() < duels {
-            tester.duel(PAIR).await?;
+        while tester.results(PAIR).len() < duels && !student_interval(tester.results(PAIR), 1).is_some_and(is_tight) {
+            tester.round(PAIR).await?;
         }
         Ok(PairVerdict::Stopped)
     })

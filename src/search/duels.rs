@@ -7,6 +7,7 @@ use crate::stats::{mean, median};
 
 /// Stopping when a test passes makes an estimate look surer than it is.
 const WIDENING: f64 = 1.2;
+const SHOWN_RESULTS: usize = 32;
 
 /// The sizes that a difference may have. An end is infinite if nothing bounds it yet.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,6 +89,11 @@ impl Duels {
 
     pub fn results(&self) -> &[f64] {
         &self.results
+    }
+
+    /// The median of the latest results, which is cheap enough to show after each.
+    pub fn rough_size(&self) -> f64 {
+        median(&self.results[self.results.len().saturating_sub(SHOWN_RESULTS)..]).unwrap_or_default()
     }
 
     /// A mean in which far results and noisy spells count little.

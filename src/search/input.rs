@@ -32,8 +32,8 @@ pub struct BisectInput {
     /// The smallest step that is sure to be searched, as a logarithm.
     pub min_effect: f64,
     pub direction: Direction,
-    /// Whether a commit can be built with another layout.
-    pub has_layouts: bool,
+    /// The chance of a false alarm is shared among so many tests.
+    pub tests: usize,
     /// Another part of the history has a culprit already, so this one needs less proof of having none.
     pub is_follow_up: bool,
     /// It decides the order of runs. A search that resumes needs the same one as before.

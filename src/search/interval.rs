@@ -1,12 +1,17 @@
 //! A 95% interval for a pair's difference that holds whenever one stops duelling.
 
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
 use super::bet::Round;
 use super::duels::{Duels, Estimate, Interval};
 use super::noise::Noise;
 use super::tails::Tails;
+use crate::stats::{deviation, mean};
 
 /// Each end is wrong 1 time in this many.
 const ODDS: f64 = 40.0;
+/// After this many rounds, bets place an interval about as well, and they assume nothing.
+const MOST_LOOKS: usize = 12;
 
 /// The estimate from `results`, and the differences that betting has not ruled out.
 ///
@@ -27,6 +32,22 @@ pub fn interval(results: &[f64], min_effect: f64, cells: usize) -> Option<(Estim
     let low = highest_exceeded(&rounds, 1.0, min_effect, odds).min(estimate.size);
     let high = (-highest_exceeded(&rounds, -1.0, min_effect, odds)).max(estimate.size);
     Some((estimate, Interval { low, high }))
+}
+
+/// The interval that holds if the noise is about normal, once there are enough results to judge that noise by.
+///
+/// It may be asked for after every round: each look gets half of the chance of error that the one before had.
+pub fn student_interval(results: &[f64], cells: usize) -> Option<Interval> {
+    let looks = (results.len() / 2).checked_sub(1).filter(|looks| (1..=MOST_LOOKS).contains(looks))?;
+    let chance = 0.5f64.powi(looks as i32) / (ODDS * cells as f64);
+    // Runs with two speeds give the same result in a quarter of their duels, and that must not pass for certainty.
+    if chance < 0.25f64.powi(results.len() as i32) {
+        return None;
+    }
+    let count = results.len() as f64;
+    let margin = -StudentsT::new(0.0, 1.0, count - 1.0).ok()?.inverse_cdf(chance) * deviation(results)? / count.sqrt();
+    let size = mean(results)?;
+    Some(Interval { low: size - margin, high: size + margin })
 }
 
 /// The estimate, and the rounds to bet on. The first round only teaches the noise.

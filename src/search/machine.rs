@@ -18,9 +18,11 @@ pub enum Step {
     /// Run it once, throw the result away, and answer [`Answer::Passed`] even if the run fails.
     /// The run may be put off until just before the binary's next real one, so a replay needs none.
     WarmUp(Binary),
-    /// Run both back to back, `first` first. Answer [`Answer::Worse`], or [`Answer::Crashed`] as soon
+    /// Run both, starting with `first`. Answer [`Answer::Worse`], or [`Answer::Crashed`] as soon
     /// as a run fails. Do not retry. A replay goes by pair and order, and includes the crashes.
     Duel { pair: Pair, first: Side },
+    /// Say how the duels of this pair were made, with [`Answer::Described`].
+    Describe(Pair),
     /// Build it if need be and run it once. Answer [`Answer::Passed`] or [`Answer::Failed`].
     /// A build that fails is a failure here, and the next trial of that commit may build it again.
     Trial(Binary),
@@ -33,6 +35,7 @@ pub enum Answer {
     Built(u64),
     /// The newer did so much worse than the older. The number is finite.
     Worse(f64),
+    Described(DuelTraits),
     /// This side's run failed, but its next one may not.
     Crashed(Side),
     /// The trial succeeded, or the warm-up is seen to.
@@ -45,6 +48,15 @@ pub enum Answer {
     /// The budget does not allow this step, or the user has interrupted. After a refused build a
     /// search may still ask for runs. After a refused run it concludes from what is known.
     Stop,
+}
+
+/// What a search may take for granted about the duels of one pair.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DuelTraits {
+    /// Each run has its code at other addresses, so layout is part of the noise.
+    pub vary_layouts: bool,
+    /// Each figure sums up several measurements from a load that takes long.
+    pub repeat_measurements: bool,
 }
 
 /// The way in which a trial failed. A commit that fails in another way than the failing end is stepped around.
@@ -67,6 +79,10 @@ pub struct SearchStatus {
     pub chance: Option<f64>,
     /// The spread of a duel, once enough of them have shown it.
     pub noise: Option<f64>,
+    /// How much worse the suspects seem to make things.
+    pub estimate: Option<f64>,
+    /// The commits that it may want built after the next one.
+    pub likely_next: [Option<usize>; 2],
 }
 
 /// Why a step gave no result.
@@ -112,12 +128,34 @@ impl Mailbox {
         }
     }
 
+    pub async fn describe(&self, pair: Pair) -> Result<DuelTraits, Halt> {
+        match self.ask(Step::Describe(pair)).await? {
+            Answer::Described(traits) => Ok(traits),
+            _ => Ok(DuelTraits::default()),
+        }
+    }
+
+    pub fn expect_builds(&self, likely_next: [Option<usize>; 2]) {
+        self.status.set(SearchStatus { likely_next, ..self.status.get() });
+    }
+
     pub fn show(&self, phase: &'static str, suspects: Span, chance: Option<f64>) {
-        self.status.set(SearchStatus { phase, suspects, chance, ..self.status.get() });
+        let status = self.status.get();
+        // A search that narrows keeps its step, and one that looks elsewhere has yet to see one.
+        let estimate = if chance.is_some() { status.estimate } else { None };
+        self.status.set(SearchStatus { phase, suspects, chance, estimate, ..status });
     }
 
     pub fn show_phase(&self, phase: &'static str) {
         self.status.set(SearchStatus { phase, ..self.status.get() });
+    }
+
+    /// Only a pair that spans the suspects says anything of their step.
+    pub fn show_estimate(&self, pair: Pair, size: f64) {
+        let status = self.status.get();
+        if pair.older.commit <= status.suspects.good && status.suspects.bad <= pair.newer.commit {
+            self.status.set(SearchStatus { estimate: Some(size), ..status });
+        }
     }
 
     pub fn show_noise(&self, noise: f64) {

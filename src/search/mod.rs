@@ -30,11 +30,11 @@ mod tester;
 
 pub use bisect::bisect;
 pub use compare::{check, compare, first_duel, sample_pair};
-pub use duels::Estimate;
+pub use duels::{Estimate, Interval};
 pub use exact::bisect_exact;
 pub use failure::bisect_failure;
 pub use input::{BisectInput, Direction, PairInput};
-pub use interval::interval;
-pub use machine::{Answer, Failure, Search, SearchStatus, Step};
+pub use interval::{interval, student_interval};
+pub use machine::{Answer, DuelTraits, Failure, Search, SearchStatus, Step};
 pub use pair::{Binary, Span};
 pub use result::{Culprit, OpenRange, OpenReason, PairResult, SearchResult};

@@ -6,13 +6,11 @@ pub use crate::record::Side;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Binary {
     pub commit: usize,
-    /// Anything but 0 is the same code at other addresses.
-    pub layout: u32,
 }
 
 impl From<usize> for Binary {
     fn from(commit: usize) -> Self {
-        Self { commit, layout: 0 }
+        Self { commit }
     }
 }
 
@@ -32,7 +30,7 @@ impl Span {
         Self { good: pair.older.commit, bad: pair.newer.commit }
     }
 
-    /// The ordinary builds of its two ends.
+    /// The builds of its two ends.
     pub fn ends(self) -> Pair {
         Pair { older: self.good.into(), newer: self.bad.into() }
     }

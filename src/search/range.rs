@@ -4,16 +4,19 @@ use std::collections::BTreeSet;
 
 use super::belief::Belief;
 use super::candidates::Candidates;
-use super::layout::{LayoutCheck, Suspect};
+use super::layout::{self, Suspect};
 use super::machine::Halt;
 use super::pair::{Pair, Span};
 use super::result::{Culprit, OpenRange, OpenReason};
-use super::tester::{FailsBy, Odds, PairTester};
+use super::tester::{FailsBy, Odds, PairTester, Test};
 
 /// Is there a step in a second part of the range?
 const SPLIT: Odds = Odds { to_pass: 100.0, to_fail: 10.0, fails_by: FailsBy::Bet };
 /// Does the suspect differ from its parent?
 const CONFIRMATION: Odds = Odds { to_pass: 200.0, to_fail: 20.0, fails_by: FailsBy::Bet };
+/// A step that towers is confirmed by so many new duels, once its range has had so many duels in all.
+const NEW_DUELS_TO_TOWER: usize = 3;
+const DUELS_TO_TOWER: usize = 16;
 const MOST_FAILED_CONFIRMATIONS: usize = 5;
 /// A gap is cut in two, or its step is tested, once it has this chance.
 const CHANCE_TO_NARROW: f64 = 0.95;
@@ -33,7 +36,6 @@ pub enum RangeOutcome {
 pub struct RangeSearch<'a> {
     tester: &'a mut PairTester,
     candidates: &'a mut Candidates,
-    layout: &'a mut LayoutCheck,
     range: Span,
     sign: f64,
     tried_splits: BTreeSet<Pair>,
@@ -42,15 +44,9 @@ pub struct RangeSearch<'a> {
 }
 
 impl<'a> RangeSearch<'a> {
-    pub fn new(
-        tester: &'a mut PairTester,
-        candidates: &'a mut Candidates,
-        layout: &'a mut LayoutCheck,
-        range: Span,
-        sign: f64,
-    ) -> Self {
+    pub fn new(tester: &'a mut PairTester, candidates: &'a mut Candidates, range: Span, sign: f64) -> Self {
         let (tried_splits, confirmed) = (BTreeSet::new(), BTreeSet::new());
-        Self { tester, candidates, layout, range, sign, tried_splits, confirmed, failed_confirmations: 0 }
+        Self { tester, candidates, range, sign, tried_splits, confirmed, failed_confirmations: 0 }
     }
 
     pub async fn run(mut self) -> RangeOutcome {
@@ -128,7 +124,7 @@ impl<'a> RangeSearch<'a> {
     async fn confirm(&mut self, belief: &Belief) -> Result<Option<RangeOutcome>, Halt> {
         self.tester.mailbox.show_phase("confirming");
         let effect = self.size_across(belief);
-        if self.tester.test(belief.across(), effect, &[self.sign], CONFIRMATION).await?.is_some() {
+        if self.holds_up(belief.across(), effect).await? {
             self.confirmed.insert(belief.across());
             self.candidates.suspect_fully(belief.chances.gap());
             return Ok(None);
@@ -138,6 +134,24 @@ impl<'a> RangeSearch<'a> {
             return Ok(Some(self.leave_open(OpenReason::Unconfirmed)));
         }
         Ok(None)
+    }
+
+    async fn holds_up(&mut self, across: Pair, effect: f64) -> Result<bool, Halt> {
+        let mut test = Test::new(self.sign, effect, CONFIRMATION);
+        let duels_before = self.tester.results(across).len();
+        loop {
+            let round = self.tester.round(across).await?;
+            if let Some(has_passed) = self.tester.settle(across, &mut test, round) {
+                return Ok(has_passed);
+            }
+            // A bet only counts which side won. That noise never came near the step in so many duels says far more.
+            let is_plain =
+                |belief: Belief| belief.towers && belief.across() == across && belief.duels() >= DUELS_TO_TOWER;
+            let new_duels = self.tester.results(across).len() - duels_before;
+            if (NEW_DUELS_TO_TOWER..=DUELS_TO_TOWER).contains(&new_duels) && self.belief().is_some_and(is_plain) {
+                return Ok(true);
+            }
+        }
     }
 
     /// Wider pairs overstate a step if they hold a second one, so the pair's own size counts once it shows one.
@@ -162,7 +176,7 @@ impl<'a> RangeSearch<'a> {
             return Ok(self.leave_open(OpenReason::Unconfirmed));
         }
         let suspect = Suspect { range: self.range, across, sign: self.sign, size: belief.size };
-        if !self.layout.step_holds(self.tester, self.candidates, suspect).await? {
+        if !layout::step_holds(self.tester, self.candidates, suspect).await? {
             return Ok(self.leave_open(OpenReason::Layout(gap)));
         }
         let estimate = self.tester.estimate(across);

@@ -36,7 +36,7 @@ pub enum OpenReason {
     Slope,
     /// No one commit's step held up when it was measured again.
     Unconfirmed,
-    /// The step across this span went away, or could not be tried, with the code at other addresses.
+    /// The step across this span went away, or could not be tried, between its neighbours.
     Layout(Span),
     /// The ends differ by more than the culprits explain, and no part of the range shows the rest.
     Unexplained,
@@ -72,7 +72,7 @@ pub struct SearchResult {
     pub end_trials: Option<Pair<Tally>>,
     /// The given ends build to the same code.
     pub identical: bool,
-    /// Every pair of ordinary builds that was duelled.
+    /// Every pair that was duelled.
     pub pairs: Vec<(Span, Estimate)>,
 }
 

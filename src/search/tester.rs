@@ -37,7 +37,7 @@ pub enum FailsBy {
     Estimate,
     /// The bet against the effect must win.
     Bet,
-    /// FailsBy says "no change" to the user, so a change in how often runs are slow must be ruled out too.
+    /// Failing says "no change" to the user, so a change in how often runs are slow must be ruled out too.
     BetAndTails,
 }
 
@@ -83,7 +83,10 @@ impl PairTester {
 
     /// Builds both, and says whether they have identical code.
     pub async fn build_both(&self, pair: Pair) -> Result<bool, Halt> {
-        Ok(self.mailbox.build(pair.older).await? == self.mailbox.build(pair.newer).await?)
+        self.mailbox.expect_builds([Some(pair.newer.commit), None]);
+        let older = self.mailbox.build(pair.older).await?;
+        self.mailbox.expect_builds([None, None]);
+        Ok(older == self.mailbox.build(pair.newer).await?)
     }
 
     /// Gets one more result of the pair, trying again after a crash.
@@ -109,7 +112,9 @@ impl PairTester {
         };
         self.count_pass(pair.older);
         self.count_pass(pair.newer);
-        self.pairs.entry(pair).or_default().add(result, &mut self.noise);
+        let duels = self.pairs.entry(pair).or_default();
+        duels.add(result, &mut self.noise);
+        self.mailbox.show_estimate(pair, duels.rough_size());
         if self.noise.is_known() {
             self.mailbox.show_noise(self.noise.scale());
         }
@@ -121,7 +126,7 @@ impl PairTester {
     fn next_first(&self, pair: Pair) -> Side {
         let duels = self.results(pair).len();
         let mut coin = fastrand::Rng::with_seed(self.seed);
-        for part in [pair.older.commit, pair.newer.commit, pair.older.layout as usize, duels / 2] {
+        for part in [pair.older.commit, pair.newer.commit, duels / 2] {
             coin = fastrand::Rng::with_seed(coin.u64(..) ^ part as u64);
         }
         let starter = if coin.bool() { Side::Older } else { Side::Newer };
@@ -153,11 +158,23 @@ impl PairTester {
 
     /// Plays a new round, after finishing one that was begun.
     pub async fn round(&mut self, pair: Pair) -> Result<Round, Halt> {
+        self.round_unless(pair, |_| false).await?.ok_or(Halt::Stopped)
+    }
+
+    /// As `round`, but gives up after any duel but the last if `is_moot` says so.
+    async fn round_unless(&mut self, pair: Pair, is_moot: impl Fn(&Self) -> bool) -> Result<Option<Round>, Halt> {
         if self.results(pair).len() % 2 == 1 {
             self.duel(pair).await?;
+            if is_moot(self) {
+                return Ok(None);
+            }
         }
         let noise = self.noise.scale();
-        Ok(Round { results: [self.duel(pair).await?, self.duel(pair).await?], noise })
+        let first = self.duel(pair).await?;
+        if is_moot(self) {
+            return Ok(None);
+        }
+        Ok(Some(Round { results: [first, self.duel(pair).await?], noise }))
     }
 
     pub fn estimate(&self, pair: Pair) -> Option<Estimate> {
@@ -181,8 +198,13 @@ impl PairTester {
     /// of the directions of `signs`. Returns the sign that passed.
     pub async fn test(&mut self, pair: Pair, effect: f64, signs: &[f64], odds: Odds) -> Result<Option<f64>, Halt> {
         let mut tests: Vec<Test> = signs.iter().map(|sign| Test::new(*sign, effect, odds)).collect();
+        let has_failed_already = |tester: &Self, tests: &[Test]| {
+            odds.fails_by == FailsBy::Estimate && tests.iter().all(|test| tester.looks_smaller(pair, test))
+        };
         loop {
-            let round = self.round(pair).await?;
+            let Some(round) = self.round_unless(pair, |tester| has_failed_already(tester, &tests)).await? else {
+                return Ok(None);
+            };
             let mut failed = 0;
             for test in &mut tests {
                 match self.settle(pair, test, round) {
@@ -208,7 +230,7 @@ impl PairTester {
         let is_shown = is_large && test.stake_on_some >= odds.to_pass;
         let is_less = test.stake_on_less >= odds.to_fail;
         let (has_passed, has_failed) = match odds.fails_by {
-            FailsBy::Estimate => (is_shown, !is_large && self.looks_smaller(estimate, test)),
+            FailsBy::Estimate => (is_shown, self.looks_smaller(pair, test)),
             FailsBy::Bet => (is_shown, !is_large && is_less),
             FailsBy::BetAndTails => {
                 // A difference that looks too small to matter is dismissed only at the test's own odds.
@@ -244,8 +266,12 @@ impl PairTester {
     }
 
     /// Whether the estimate or the bet makes the test's effect unlikely.
-    fn looks_smaller(&self, estimate: Estimate, test: &Test) -> bool {
-        let Test { effect, odds, .. } = *test;
+    fn looks_smaller(&self, pair: Pair, test: &Test) -> bool {
+        let Test { sign, effect, odds, .. } = *test;
+        let Some(estimate) = self.estimate(pair).map(|estimate| estimate.signed(sign)) else { return false };
+        if estimate.size >= effect / 2.0 {
+            return false;
+        }
         // An estimate from a few duels is only as good as the noise is free of spikes.
         if estimate.duels < SPIKY_DUELS && !self.noise.stays_within(5.0 * effect) {
             return false;

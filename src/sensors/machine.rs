@@ -15,6 +15,15 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// The memory that can be had without swapping, in KB. In a container that is at most what its limit leaves.
+    pub fn free_memory_kb() -> u64 {
+        let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
+        let Ok(system) = System::new_with_specifics(wanted) else { return 0 };
+        let in_container =
+            system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+        system.available_memory().min(in_container) / 1024
+    }
+
     pub fn detect() -> Self {
         let wanted = RefreshKind::nothing()
             .with_cpu(CpuRefreshKind::nothing())

@@ -16,7 +16,7 @@ use crate::process::platform::replace_file;
 use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
 use crate::record::verdict::Finding;
-use crate::record::{Row, Run, Sample, Swept, digest};
+use crate::record::{Row, Run, Sample, StoredVerdict, Swept, digest};
 
 pub(super) const JOURNAL: &str = "journal";
 pub(super) const LOGS: &str = "logs";
@@ -172,6 +172,10 @@ impl Store {
 
     pub fn add_explanation(&mut self, explanation: Explanation) -> Result<()> {
         self.write(vec![Line::Explanation(Box::new(explanation))])
+    }
+
+    pub fn add_verdicts(&mut self, verdicts: Vec<StoredVerdict>) -> Result<()> {
+        self.write(verdicts.into_iter().map(|verdict| Line::Verdict(Box::new(verdict))).collect())
     }
 
     pub fn set_origin(&mut self, address: Option<String>) -> Result<()> {

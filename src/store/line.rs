@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
 use crate::record::verdict::Finding;
-use crate::record::{Quirk, RevisionInfo, Run, Sample, Setup, Swept};
+use crate::record::{Quirk, RevisionInfo, Run, Sample, Setup, StoredVerdict, Swept};
 
 pub const FORMAT: u64 = 2;
 
@@ -30,6 +30,7 @@ pub enum Line {
     },
     Swept(Box<Swept>),
     Explanation(Box<Explanation>),
+    Verdict(Box<StoredVerdict>),
 }
 
 /// A run's line, with its setup left as text.

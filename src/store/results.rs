@@ -9,7 +9,7 @@ use super::line::Line;
 use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
 use crate::record::verdict::{Bisection, Finding};
-use crate::record::{Purpose, RevisionInfo, RevisionKind, Row, Run, Sample, Setup, Shard, Swept};
+use crate::record::{Purpose, RevisionInfo, RevisionKind, Row, Run, Sample, Setup, Shard, StoredVerdict, Swept};
 
 /// The revision's id, a prebuilt program's fingerprint, the cell's name and the setup.
 type RowKey = (String, String, String, Setup);
@@ -26,6 +26,7 @@ pub struct Results {
     shards: BTreeSet<Shard>,
     run_count: usize,
     findings: Vec<Finding>,
+    verdicts: Vec<StoredVerdict>,
     explanations: Vec<Explanation>,
     origin: Option<String>,
     metrics: HashMap<(String, String), Metric>,
@@ -78,6 +79,7 @@ impl Results {
             Line::Run(run) => self.add_run(*run),
             Line::Finding(finding) => self.findings.push(*finding),
             Line::Explanation(explanation) => self.explanations.push(*explanation),
+            Line::Verdict(verdict) => self.verdicts.push(*verdict),
             Line::Origin(address) => self.origin = Some(address),
             Line::Metric { workload, metric } => _ = self.metrics.insert((workload, metric.name.clone()), metric),
             Line::Swept(swept) => self.swept.push(*swept),
@@ -115,6 +117,15 @@ impl Results {
             own.max_by_key(|each| each.time)
         };
         finding.bisection.culprits.iter().filter_map(of_culprit).cloned().collect()
+    }
+
+    /// The latest verdict on each test of each pair, latest first.
+    pub fn verdicts(&self) -> Vec<&StoredVerdict> {
+        let mut verdicts = Vec::from_iter(&self.verdicts);
+        verdicts.sort_by_key(|verdict| std::cmp::Reverse(verdict.time));
+        let mut asked = HashSet::default();
+        verdicts.retain(|each| asked.insert((&each.sides, &each.setups, &each.workload, &each.metric)));
+        verdicts
     }
 
     /// Checked again, since the page makes links of it and anyone may have written the journal.

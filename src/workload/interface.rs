@@ -1,6 +1,6 @@
 //! What every workload must say.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
@@ -10,8 +10,10 @@ use crate::llama::era::Era;
 use crate::llama::flags::Help;
 use crate::plan::CellPlan;
 use crate::process::Job;
+use crate::record::metric::ERROR_RATE;
 use crate::record::{DeviceUse, Metrics, Quirk, Status};
 use crate::runner::Staged;
+use crate::stats::{mean, median};
 
 /// A run that holds fewer tokens spends too little of its time on attention to show a change there.
 pub const LONG_CONTEXT: u64 = 2048;
@@ -65,7 +67,12 @@ pub trait Workload: Sync {
         false
     }
 
-    /// Sends a server its requests.
+    /// Waits until a server answers, and says whether it did before it ended.
+    fn await_server(&self, _port: u16, _is_alive: &(dyn Fn() -> bool + Sync)) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Sends a server that answers its requests.
     fn drive(&self, _port: u16, _is_alive: &(dyn Fn() -> bool + Sync)) -> Result<Driven> {
         Ok(None)
     }
@@ -100,6 +107,8 @@ pub struct Program<'a> {
     /// The loopback port that a server is to listen on.
     pub port: Option<u16>,
     pub logits: Option<Logits<'a>>,
+    /// How many measurements to take from one load. It is over 1 only if a reading had `repeatable_s`.
+    pub repeats: u32,
 }
 
 /// The file of base logits, and what a run does with it.
@@ -118,6 +127,8 @@ pub struct Reading {
     pub notes: Vec<String>,
     /// How many tokens were generated.
     pub tokens: Option<f64>,
+    /// The seconds of one measurement, if the same process could take more of them.
+    pub repeatable_s: Option<f64>,
     /// The text that was made, where that is not the standard output.
     pub text: Option<String>,
     /// What the timing lines mean, where their wording shows it.
@@ -125,6 +136,21 @@ pub struct Reading {
     pub device: Option<DeviceUse>,
     /// What people call each metric that is a row of the output.
     pub labels: BTreeMap<String, String>,
+}
+
+impl Reading {
+    /// The first of `all`, with the median of each figure and the notes of all.
+    pub fn median_of(all: Vec<Self>) -> Self {
+        let median_of = |name: &String| {
+            let figures: Vec<f64> = all.iter().filter_map(|reading| reading.metrics.get(name).copied()).collect();
+            // A median would hide requests that fail in only some of them.
+            Some((name.clone(), if name == ERROR_RATE { mean(&figures)? } else { median(&figures)? }))
+        };
+        let metrics = all.iter().take(1).flat_map(|first| first.metrics.keys()).filter_map(median_of).collect();
+        let notes: BTreeSet<String> = all.iter().flat_map(|reading| reading.notes.clone()).collect();
+        let tokens = all.iter().map(|reading| reading.tokens).sum();
+        Self { metrics, notes: notes.into_iter().collect(), tokens, ..all.into_iter().next().unwrap_or_default() }
+    }
 }
 
 /// What came of a server's requests, or `None` if there is no server or it ended before it was ready.

@@ -1,31 +1,41 @@
 //! `llama-bench`, which measures prompt and generation speed apart.
 
+use anyhow::Result;
+
 use super::command_line::CommandLine;
-use super::interface::{Kind, LONG_CONTEXT, Reading, Workload};
+use super::interface::{Kind, LONG_CONTEXT, Program, Reading, Workload};
 use crate::llama::era::Era;
 use crate::llama::{Tool, bench_labels, bench_output, flags};
 use crate::plan::CellPlan;
+use crate::process::Job;
 use crate::record::metric::{OF_TIMING_LINES, PROMPT_TOKEN_MS, TOKEN_MS, TOKENS_PER_S};
 
 pub const KIND: Kind = Kind { names: &["llama-bench"], takes_run_command: false, open };
 inventory::submit!(KIND);
 
-/// One repetition: llamatrack repeats runs itself, interleaved with other commits.
+/// One repetition, unless loading is most of a run: llamatrack repeats runs itself, interleaved with other commits.
 const FIXED_ARGUMENTS: &[(&str, &str)] = &[("-p", "512"), ("-n", "128"), ("-r", "1")];
 
-struct LlamaBench(CommandLine);
+struct LlamaBench {
+    command_line: CommandLine,
+    /// The number of repetitions is llamatrack's to choose.
+    may_repeat: bool,
+}
 
 fn open(plan: &CellPlan, threads: usize) -> Box<dyn Workload> {
-    Box::new(LlamaBench(CommandLine::of_tool(Tool::BENCH, plan, threads, FIXED_ARGUMENTS, &["-o", "json"])))
+    Box::new(LlamaBench {
+        command_line: CommandLine::of_tool(Tool::BENCH, plan, threads, FIXED_ARGUMENTS, &["-o", "json"]),
+        may_repeat: plan.has_default_arguments && !flags::is_given(&plan.arguments, "-r"),
+    })
 }
 
 impl Workload for LlamaBench {
     fn command_line(&self) -> &CommandLine {
-        &self.0
+        &self.command_line
     }
 
     fn usual_metric(&self) -> &'static str {
-        if flags::value_of(&self.0.arguments, "-n") == Some("0") { PROMPT_TOKEN_MS } else { TOKEN_MS }
+        if flags::value_of(&self.command_line.arguments, "-n") == Some("0") { PROMPT_TOKEN_MS } else { TOKEN_MS }
     }
 
     fn is_test(&self, metric: &str) -> bool {
@@ -33,7 +43,8 @@ impl Workload for LlamaBench {
     }
 
     fn lengthening(&self) -> Option<&'static str> {
-        let longest = ["-p", "-n", "-d", "-pg", "-gp"].map(|flag| flags::largest_count(&self.0.arguments, flag));
+        let longest =
+            ["-p", "-n", "-d", "-pg", "-gp"].map(|flag| flags::largest_count(&self.command_line.arguments, flag));
         longest.iter().flatten().all(|tokens| *tokens < LONG_CONTEXT).then_some("-- -d 0,8192")
     }
 
@@ -46,9 +57,21 @@ impl Workload for LlamaBench {
         metric.ends_with(TOKEN_MS) || metric.ends_with(TOKENS_PER_S)
     }
 
+    fn job(&self, program: &Program<'_>) -> Result<Job> {
+        let mut job = self.command_line.job(program.staged, program.era, program.help)?;
+        if program.repeats > 1
+            && let Some(count) = job.command.iter_mut().skip_while(|word| *word != "-r").nth(1)
+        {
+            *count = program.repeats.to_string().into();
+        }
+        Ok(job)
+    }
+
     fn read(&self, _era: &Era, output: &str) -> Reading {
         let tests = bench_output::parse(output);
+        let seconds = tests.iter().map(|test| test.prompt.saturating_add(test.generated) as f64 / test.tokens_per_s);
         Reading {
+            repeatable_s: self.may_repeat.then(|| seconds.sum()),
             metrics: bench_output::metrics(&tests),
             labels: bench_labels::labels(output, &tests),
             is_incomplete: tests.is_empty(),

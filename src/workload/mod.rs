@@ -18,6 +18,6 @@ mod sweep_bench;
 mod timing_lines;
 
 pub use command_line::MODEL_VARIABLE;
-pub use interface::{Driven, Logits, Program, Workload};
+pub use interface::{Driven, Logits, Program, Reading, Workload};
 pub use kinds::{further_metrics, judged_metric, kind_named, kind_names, open};
 pub use outcome::{Attempt, Measured};

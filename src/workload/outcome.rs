@@ -7,7 +7,7 @@ use crate::llama::device::Placement;
 use crate::llama::era::Era;
 use crate::llama::{flags, log};
 use crate::plan::CellPlan;
-use crate::process::{Exit, Finished, Job};
+use crate::process::{Exit, Finished, Job, Pause, Usage};
 use crate::record::metric::{ENERGY_J, ENERGY_J_PER_TOKEN, TOKENS};
 use crate::record::{DeviceUse, Quirk, Sample, Status, clipped, digest, one_line};
 use crate::runner::Observed;
@@ -32,6 +32,16 @@ pub struct Measured {
     /// What its timing lines mean.
     pub quirks: Vec<Quirk>,
     pub transcript: String,
+    pub usage: Usage,
+    pub pause: Option<Pause>,
+    /// The seconds of one measurement, if the same process could take more of them.
+    pub repeatable_s: Option<f64>,
+}
+
+impl Measured {
+    pub fn new(sample: Sample, quirks: Vec<Quirk>, transcript: String) -> Self {
+        Self { sample, quirks, transcript, usage: Usage::default(), pause: None, repeatable_s: None }
+    }
 }
 
 impl<'a> Attempt<'a> {
@@ -42,7 +52,11 @@ impl<'a> Attempt<'a> {
 
     pub fn conclude(self, observed: Observed, driven: Driven) -> Measured {
         let Observed { finished, metrics, rss_trace, .. } = observed;
-        let transcript = finished.transcript(self.job);
+        let measured = |sample, quirks| Measured {
+            usage: finished.usage,
+            pause: finished.pause,
+            ..Measured::new(sample, quirks, finished.transcript(self.job))
+        };
         let reading = match self.read(&finished, driven) {
             Ok(reading) => reading,
             Err(RunFailure { status, note }) => {
@@ -51,7 +65,7 @@ impl<'a> Attempt<'a> {
                     is_skip: finished.exit == SKIP && self.plan.run_command.is_some(),
                     ..Sample::new(status, note)
                 };
-                return Measured { sample, quirks: self.era.quirks.clone(), transcript };
+                return measured(sample, self.era.quirks.clone());
             }
         };
         let mut sample = Sample { metrics, rss_trace, ..Sample::new(Status::Ok, reading.notes.join("; ")) };
@@ -65,7 +79,8 @@ impl<'a> Attempt<'a> {
         if self.plan.keeps_output() {
             sample.output = Some(abridged(reading.text.unwrap_or_else(|| finished.stdout.text()).trim()));
         }
-        Measured { sample, quirks: reading.quirks.unwrap_or(self.era.quirks.clone()), transcript }
+        let quirks = reading.quirks.unwrap_or(self.era.quirks.clone());
+        Measured { repeatable_s: reading.repeatable_s, ..measured(sample, quirks) }
     }
 
     fn read(&self, finished: &Finished, driven: Driven) -> Result<Reading, RunFailure> {

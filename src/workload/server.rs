@@ -147,14 +147,19 @@ impl Workload for Server {
         true
     }
 
-    fn drive(&self, port: u16, is_alive: &(dyn Fn() -> bool + Sync)) -> Result<Driven> {
-        let mut client = self.client(port)?;
+    fn await_server(&self, port: u16, is_alive: &(dyn Fn() -> bool + Sync)) -> Result<bool> {
+        let client = self.client(port)?;
         while !client.is_ready() {
             if !is_alive() {
-                return Ok(None);
+                return Ok(false);
             }
             std::thread::sleep(READY_POLL);
         }
+        Ok(true)
+    }
+
+    fn drive(&self, port: u16, is_alive: &(dyn Fn() -> bool + Sync)) -> Result<Driven> {
+        let mut client = self.client(port)?;
         let Traffic { requests, streams, prompt_words, tokens } = self.traffic;
         let streams = streams as usize;
         let mut prompts = Prompts::new(Length::exactly(prompt_words), Length::exactly(tokens));
@@ -173,7 +178,11 @@ impl Workload for Server {
             schedule.least = (1, duration);
             schedule.most = (MOST_REQUESTS as usize, duration);
         }
-        let Some(turns) = self.own.turns else { return Ok(Some(read_replies(&warm_up, &send(&client, schedule)?))) };
+        let Some(turns) = self.own.turns else {
+            let replies = send(&client, schedule)?;
+            let repeatable_s = self.may_repeat().then(|| warm_up.wall_s() + replies.wall_s());
+            return Ok(Some(read_replies(&warm_up, &replies).map(|reading| Reading { repeatable_s, ..reading })));
+        };
         client.endpoint.keeps_text = true;
         client.endpoint.parameters.insert("cache_prompt".into(), (!self.is_cache_off).into());
         let conversations = conversation::hold(&client, &prompts, &schedule, turns, is_alive)?;
@@ -201,6 +210,11 @@ fn add_turn_costs(reading: &mut Reading, costs: &[TurnCost]) {
 }
 
 impl Server {
+    /// The same requests measure the same again only if the server is known to keep no prompt.
+    fn may_repeat(&self) -> bool {
+        self.command_line.tool().is_some() && self.own.bodies.iter().all(|body| !body.contains_key("cache_prompt"))
+    }
+
     /// The route that the user chose, or that their requests are written for.
     fn route(&self) -> Option<Route> {
         let is_chat = self.own.bodies.iter().any(|body| body.contains_key("messages") || body.contains_key("tools"));

@@ -113,8 +113,8 @@ fn a_build_that_exits_with_125_is_skipped() {
 }
 
 /// A fake llama.cpp whose `TOKEN_MS` can use `OFFSET`: how far `hot` lies behind the start of a cache line.
-/// `COLD` is code in front of it that never runs. With aligned functions the offset is 0.
-/// `noise()` is within 1% of 1. A figure without noise is taken to be no timing, and is not checked for layout.
+/// `COLD` is code in front of it that never runs.
+/// `noise()` is within 1% of 1.
 pub fn with_addresses(knobs: &[&str]) -> Project {
     let functions = "#include \"ggml.h\"\n\
                      #ifndef COLD\n#define COLD\n#endif\n\
@@ -130,18 +130,16 @@ pub fn with_addresses(knobs: &[&str]) -> Project {
 }
 
 #[test]
-fn a_step_that_is_only_code_layout_is_cleared_by_rebuilds() {
+fn a_step_that_is_only_code_layout_accuses_nobody() {
     let figure = "TOKEN_MS noise() * (OFFSET > 16 ? 11 : 10)";
     let project = with_addresses(&[figure, &format!("{figure} ; COLD revision += 3")]);
-    let json = project.run("bisect --good @0 --synth tiny --json").expect(4).json();
-    assert_eq!((culprits(&project, &json), reasons(&json)), (vec![], vec!["layout"]));
-    assert!(json["builds"].as_u64().unwrap() >= 4, "{}", json["builds"]);
+    let json = project.run("bisect --good @0 --synth tiny --min-effect 8 --json").expect(3).json();
+    assert_eq!(json["builds"], 2);
 }
 
 #[test]
-fn a_true_step_of_the_same_size_outlasts_the_rebuilds() {
+fn a_true_step_of_the_same_size_is_named_with_no_further_build() {
     let project = with_addresses(&["TOKEN_MS noise() * 10", "TOKEN_MS noise() * 11 ; COLD revision += 3"]);
-    let json = project.run("bisect --good @0 --synth tiny --json").expect(0).json();
-    assert_eq!(culprits(&project, &json), [[1]]);
-    assert!(json["builds"].as_u64().unwrap() >= 4, "{}", json["builds"]);
+    let json = project.run("bisect --good @0 --synth tiny --min-effect 8 --json").expect(0).json();
+    assert_eq!((culprits(&project, &json), &json["builds"]), (vec![vec![1]], &2.into()));
 }

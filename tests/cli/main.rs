@@ -21,6 +21,7 @@ mod library;
 mod load;
 mod models;
 mod page;
+mod pairing;
 mod pastes;
 mod processes;
 mod project;

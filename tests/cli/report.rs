@@ -99,6 +99,7 @@ fn the_alarm_covers_every_shard_and_knows_which_way_is_worse() {
     project.run(&format!("{ALARM} --format markdown")).expect(1).says("## Changes");
 
     project.run(&format!("compare @0 @1 {SHELL} --out ../compared"));
+    project.run("report --format markdown --out ../compared").expect(0).says("## Comparisons").says("runs each)");
     project.run(&format!("{ALARM} --out ../compared")).expect(1).says("holds no sweep");
 }
 

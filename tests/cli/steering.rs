@@ -45,9 +45,14 @@ fn an_sbatch_value_with_a_space_stays_one_value_and_two_options_stay_two() {
 #[test]
 fn short_help_leaves_rare_flags_to_long_help() {
     let project = Project::empty();
-    for command in ["demo", "sweep", "bisect", "compare", "check"] {
+    for command in ["demo", "sweep", "bisect", "compare", "check", "explain"] {
         let short = project.run(&format!("{command} -h")).expect(0).stdout;
-        assert!(short.lines().count() <= 50 && !short.contains("--card-memory"), "{short}");
+        assert!(
+            short.lines().count() <= 24
+                && short.lines().all(|line| line.len() <= 80)
+                && !short.contains("--card-memory"),
+            "{short}"
+        );
         project.run(&format!("{command} --help")).expect(0).says("--card-memory");
     }
 }
@@ -66,4 +71,27 @@ fn status_shows_a_command_while_it_runs_and_after_it_was_killed() {
     sweep.wait().unwrap();
     assert_eq!((&status()["running"], &status()["runs"]), (&false.into(), &1.into()));
     assert!(status()["command"].as_str().unwrap().contains("sweep --run-cmd"));
+}
+
+#[test]
+fn a_patch_mends_the_commits_that_hide_a_culprit_and_no_others() {
+    let mut project = Project::llama(&[""]);
+    let main = include_str!("../../fixtures/fake-llama/main.c");
+    project.write(&[("main.c", &main.replace("return 0;", "return 0"))]);
+    project.turn("");
+    project.write(&[("main.c", main)]);
+    std::fs::write(project.path("mend.patch"), project.git(&["diff"]) + "\n").unwrap();
+    // The lines that it mends have moved by the next commit.
+    project.write(&[("main.c", &format!("// New lines.\n\n{}", main.replace("return 0;", "return 0")))]);
+    project.turn("TOKEN_MS 20.0");
+    project.write(&[("main.c", main)]);
+    project.turn("TOKEN_MS 20.0");
+
+    let culprits = |outcome: Outcome| crate::bisect::culprits(&project, &outcome.json());
+    assert_eq!(culprits(project.run("bisect --good @0 --json").expect(0)), [[1, 2, 3]]);
+    let mended =
+        project.run("bisect --good @0 --patch ../mend.patch --json").expect(0).says("applies to 2 of 4 commits");
+    assert_eq!(culprits(mended), [[2]]);
+    project.run("bisect --good @0 --patch main.c").expect(2).says("main.c cannot be used as --patch");
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
 }

@@ -59,10 +59,11 @@ fn a_true_step_where_a_sweep_was_extended_is_found_at_its_own_size() {
 
 #[test]
 fn runs_of_other_layouts_are_not_mixed_into_the_figures() {
-    let project = with_addresses(&["TOKEN_MS noise() * (OFFSET ? 100 : 50)", "TOKEN_MS noise() * (OFFSET ? 110 : 55)"]);
+    let figure = |own: u32, other: u32| format!("TOKEN_MS noise() * (strstr(argv[0], \"/tree/\") ? {own} : {other})");
+    let project = with_addresses(&[&figure(100, 50), &figure(110, 55)]);
     project.run("sweep --synth tiny").expect(0);
     let bisect = project.run("bisect --good @0 --synth tiny --json").expect(0).json();
-    assert!(bisect["builds"].as_u64().unwrap() >= 2, "no other layout was built");
+    assert_eq!(bisect["verdict"], "found");
     let figures = exported(&project, "token_ms");
     assert!(figures.len() == 1 && figures[0].iter().all(|figure| (108.0..112.0).contains(figure)), "{figures:?}");
     let medians = project.column("eval token time");

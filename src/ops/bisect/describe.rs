@@ -80,6 +80,10 @@ fn accused(executor: &StepExecutor<'_, '_>, history: &dyn History, found: &searc
             notes.push(format!("it also changes the model's {difference}"));
         }
     }
+    let is_patched = sides.map(|side| side.cell.planner.patched(&side.revision.source).is_some());
+    if is_patched.older != is_patched.newer {
+        notes.push("--patch applies on only one side of this step, so the patch itself may be its cause".into());
+    }
     let culprit = Culprit {
         parent: sides.older.info().clone(),
         commits: targets[suspects].iter().map(|target| target.info().clone()).collect(),

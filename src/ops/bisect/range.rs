@@ -26,6 +26,8 @@ pub struct Goal {
     pub direction: Direction,
     pub filter: Filter,
     pub verify_revert: bool,
+    /// How many tests are bisected in all. They share the chance of a false alarm.
+    pub tests: usize,
     /// The command line that repeats it.
     pub command: String,
 }
@@ -97,7 +99,7 @@ impl<'h> HistorySearch<'h> {
             ready,
             min_effect: self.goal.criteria.min_effect.ln_1p(),
             direction: self.goal.direction,
-            has_layouts: targets.iter().all(|target| target.cell.planner.has_layouts(&target.blueprint)),
+            tests: self.goal.tests,
             is_follow_up: false,
             seed: engine.seed(targets),
         })
@@ -196,6 +198,9 @@ impl<'h> HistorySearch<'h> {
         let is_at_seam = |culprit: &mut search::Culprit| !executor.means_the_same(culprit.duelled, &metric.name);
         let at_seams: Vec<search::Culprit> = result.culprits.extract_if(.., is_at_seam).collect();
         let mut account = describe::account(&executor, self.history, &result);
+        for (accused, found) in account.accused.iter_mut().zip(&result.culprits) {
+            accused.culprit.notes.extend(executor.note_on_own_layouts(found.duelled, &metric.name)?);
+        }
         let asked = &self.goal.criteria.metric;
         if metric != asked {
             let seam = Pair::ends_of(targets).newer.info().short();

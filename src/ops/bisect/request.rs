@@ -17,9 +17,9 @@ use crate::ops::explain::budget;
 use crate::ops::session::{self, Assignment, DEFAULT_MIN_EFFECT, Receipt, Session};
 use crate::ops::settings::Settings;
 use crate::process::Cancel;
-use crate::record::Row;
 use crate::record::explanation::Explanation;
 use crate::record::verdict::{Change, Culprit, Finding, Unresolved, Verdict};
+use crate::record::{Row, counted};
 use crate::search::Direction;
 
 /// The limits for each cell where there is no budget.
@@ -108,6 +108,20 @@ impl BisectRequest {
         };
         events.resolved("good", &good.info);
         events.resolved("bad", &bad.info);
+        let Assignment { cell, work: history } = &cells[0];
+        if cell.plan.build.patch.is_some() {
+            let all = history.revisions();
+            let count = all.iter().filter(|revision| cell.planner.patched(&revision.source).is_some()).count();
+            if count == 0 {
+                bail!(
+                    "--patch applies to no commit of this range\nhint: make it with `git diff`, at one that it mends"
+                );
+            }
+            events.note(format!(
+                "--patch applies to {count} of {}; the others are built as they are",
+                counted(all.len(), "commit")
+            ));
+        }
         Ok((session, cells))
     }
 
@@ -130,6 +144,7 @@ impl BisectRequest {
             },
             filter: self.filter.clone(),
             verify_revert: self.verify_revert,
+            tests: 1,
             command: self.command.clone(),
         };
         let mut engine = session.engine()?;

@@ -43,7 +43,7 @@ pub fn bisect_suite(engine: &mut Engine<'_>, cells: &[CellHistory], goal: &Goal)
     let tests = tests_of(engine, cells, goal)?;
     let mut searched: Vec<Searched<'_>> = Vec::new();
     for test in most_moved_first(engine, &tests, goal)? {
-        let goal = Goal { criteria: criteria_for(engine, test, &goal.criteria), ..goal.clone() };
+        let goal = Goal { criteria: criteria_for(engine, test, &goal.criteria), tests: tests.len(), ..goal.clone() };
         let is_moot = engine.cancel.is_cancelled() && searched.iter().any(|done| !done.account.shows_nothing());
         if is_moot || is_explained(engine, test, &goal, &mut searched)? {
             continue;

@@ -34,6 +34,7 @@ fn bisect(history: FakeHistory, commands: &[&str], cost: fn(&FakeRun<'_>) -> f64
         direction: Direction::Worse,
         filter: Filter::default(),
         verify_revert: false,
+        tests: 1,
         command: String::new(),
     };
     let events = Reporter::new(&|_| {});

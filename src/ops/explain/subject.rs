@@ -46,6 +46,7 @@ impl Subject {
         let Work { builds, runs, .. } = engine.work;
         let phase = "explaining";
         engine.events.emit(Event::Searching {
+            change: None,
             phase,
             good,
             bad,

@@ -1,16 +1,20 @@
 //! Brings each target of a sweep to its number of runs, in shuffled passes.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::references::EarlierWork;
 use crate::engine::{Engine, Event, Target};
-use crate::record::{Purpose, Sample, counted};
+use crate::record::{Pairing, Purpose, Sample, counted};
 use crate::runner::Access;
 
 /// Every pass is shuffled anew, so that the machine's drift does not look like history.
 pub fn run(engine: &mut Engine<'_>, targets: &[Target], runs: usize) -> Result<()> {
+    for of_cell in targets.chunk_by(|a, b| a.cell.name == b.cell.name) {
+        choose_pairing(engine, of_cell, runs)?;
+    }
     let unfinished: Vec<&Target> = targets.iter().filter(|target| missing(engine, target, runs) > 0).collect();
     engine.check(&unfinished)?;
     note_earlier_failures(engine, targets, runs);
@@ -33,6 +37,23 @@ pub fn run(engine: &mut Engine<'_>, targets: &[Target], runs: usize) -> Result<(
         random.shuffle(&mut due);
         run_pass(engine, &due, pass, &mut progress)?;
         measure_references(engine, &earlier.due(engine, pass))?;
+    }
+    Ok(())
+}
+
+/// Takes the cell of `targets` out of lockstep if that would gain nothing, or its stored runs were made on their own.
+fn choose_pairing(engine: &mut Engine<'_>, targets: &[Target], runs: usize) -> Result<()> {
+    let cell = &targets[0].cell;
+    let good_runs = targets.iter().flat_map(|target| own_runs(engine, target)).filter(|run| run.is_ok());
+    let stored: BTreeSet<Pairing> = good_runs.map(|run| run.pairing).collect();
+    let has_lone_runs = stored.contains(&Pairing::BackToBack);
+    let is_unfinished = targets.iter().any(|target| missing(engine, target, runs) > 0);
+    if has_lone_runs && is_unfinished {
+        engine.fall_back(cell, "so did the runs that this folder holds; --fresh measures all of them again")?;
+    } else if has_lone_runs || (targets.len() == 1 && stored.is_empty()) {
+        engine.forgo_lockstep(cell);
+    } else if stored.contains(&Pairing::Lockstep) {
+        engine.note_use_of_lockstep(&targets[0]);
     }
     Ok(())
 }
@@ -68,7 +89,7 @@ fn measure_references(engine: &mut Engine<'_>, references: &[&Target]) -> Result
     engine.build(references)?;
     for target in references {
         let _machine = engine.reserve(Access::Alone)?;
-        engine.measure(target, Purpose::Reference)?;
+        engine.measure_beside_reference(target, Purpose::Reference)?;
     }
     Ok(())
 }
@@ -82,7 +103,7 @@ fn visit(engine: &mut Engine<'_>, target: &Target, pass: usize, progress: &mut P
     let mut made = None;
     if missing(engine, target, pass) > 0 {
         let copied = if engine.plan.no_cache { None } else { engine.copy_twin(target, Purpose::Sweep)? };
-        made = Some(copied.map_or_else(|| engine.measure(target, Purpose::Sweep), Ok)?);
+        made = Some(copied.map_or_else(|| engine.measure_beside_reference(target, Purpose::Sweep), Ok)?);
     }
     progress.done += before.saturating_sub(missing(engine, target, progress.runs));
     if let Some(run) = made {
@@ -101,7 +122,9 @@ fn visit(engine: &mut Engine<'_>, target: &Target, pass: usize, progress: &mut P
 /// The runs of `target` that a sweep counts as its own.
 pub fn own_runs<'e>(engine: &'e Engine<'_>, target: &Target) -> Vec<&'e Sample> {
     let mut runs = engine.usable_samples(target);
-    runs.retain(|run| run.purpose == Purpose::Sweep);
+    // Runs on their own replace those in lockstep, and never the other way round.
+    let allows = |run: &Sample| run.pairing == Pairing::BackToBack || engine.pairing(&target.cell) == Pairing::Lockstep;
+    runs.retain(|run| run.purpose == Purpose::Sweep && allows(run));
     runs
 }
 

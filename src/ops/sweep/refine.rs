@@ -50,6 +50,7 @@ pub fn run(
                 direction: Direction::Either,
                 filter: request.filter.clone(),
                 verify_revert: false,
+                tests: 1,
                 command: request.command.clone(),
             };
             found.push(bisect::bisect_span(engine, history, span, &goal)?);

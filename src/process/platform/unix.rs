@@ -148,6 +148,11 @@ pub fn stay_on(cores: &Cores) -> io::Result<()> {
     Err(io::Error::other(format!("this system cannot keep a process on cores {cores}")))
 }
 
+/// Lets this thread, and all that it starts, give way to any other program.
+pub fn take_lowest_priority() -> io::Result<()> {
+    Ok(process::setpriority_process(None, 19)?)
+}
+
 /// Each open request is a file. If the limit cannot be raised, requests fail and say so.
 pub fn allow_many_files() {
     let limit = process::getrlimit(process::Resource::Nofile);

@@ -140,6 +140,7 @@ pub enum Basis {
     Slope { sigmas: f64 },
     Bisect { duels: usize },
     Duels { duels: usize, rises: usize, falls: usize },
+    Verdict { duels: usize, words: String },
 }
 
 /// One search between two commits.

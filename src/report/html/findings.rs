@@ -7,7 +7,7 @@ use crate::analysis::{Duelled, Trends};
 use crate::record::explanation::Explanation;
 use crate::record::metric::{FAILURE, Metric, by_importance};
 use crate::record::verdict::{Bisection, Change, Culprit, Finding, PairChange, Unresolved, Verdict};
-use crate::record::{Pair, RevisionInfo, Row, counted, tidy};
+use crate::record::{Pair, RevisionInfo, Row, Side, StoredVerdict, counted, tidy};
 use crate::report::privacy::scrub;
 use crate::report::{explanation, flame, verdict};
 use crate::stats::series::is_large_enough;
@@ -174,14 +174,27 @@ pub fn explanation(found: &Explanation, catalogue: &mut Catalogue<'_>) -> data::
 }
 
 /// One for each pair of commits, with the most telling metric of each of its cells first.
-pub fn comparisons(duelled: &[Duelled<'_>], catalogue: &mut Catalogue<'_>) -> Vec<Comparison> {
+pub fn comparisons(
+    duelled: &[Duelled<'_>],
+    verdicts: &[&StoredVerdict],
+    catalogue: &mut Catalogue<'_>,
+) -> Vec<Comparison> {
     let mut comparisons: Vec<Comparison> = Vec::new();
     for pair in duelled {
         let Pair { older, newer } = pair.rows;
         let (from, to) = (catalogue.commit(&older.revision), catalogue.commit(&newer.revision));
         let mut moves = Vec::new();
         for figures in pair.figures() {
-            moves.push(Move {
+            let is_about_it = |stored: &&&StoredVerdict| {
+                let is_side = |side: Side| {
+                    stored.sides[side].id == pair.rows[side].revision.id
+                        && stored.setups[side] == pair.rows[side].setup.digest()
+                };
+                Side::BOTH.into_iter().all(is_side)
+                    && stored.workload == newer.workload
+                    && stored.metric == figures.metric
+            };
+            let mut moved = Move {
                 basis: Basis::Duels { duels: figures.duels, rises: figures.rises, falls: figures.falls },
                 metric: catalogue.metric(&newer.workload, figures.metric),
                 from,
@@ -190,7 +203,12 @@ pub fn comparisons(duelled: &[Duelled<'_>], catalogue: &mut Catalogue<'_>) -> Ve
                 after: figures.medians.newer,
                 change: figures.change(),
                 interval: None,
-            });
+            };
+            if let Some(stored @ StoredVerdict { change: Some(change), .. }) = verdicts.iter().find(is_about_it) {
+                moved.basis = Basis::Verdict { duels: change.duels, words: stored.words() };
+                (moved.change, moved.interval) = (change.size, change.interval);
+            }
+            moves.push(moved);
         }
         let difference = difference(older, newer, None).unwrap_or_default();
         let is_same = |known: &&mut Comparison| (known.from, known.to, &known.difference) == (from, to, &difference);

@@ -78,7 +78,11 @@ fn describe<'a>(sources: &Sources<'a>) -> Page<'a> {
         figures: history.figures(line, &mut catalogue),
         moves: findings::moves(sources.trends, &mut catalogue),
         bisects: found.iter().rev().map(|one| findings::bisect(one, stored, min_effect, &mut catalogue)).collect(),
-        comparisons: findings::comparisons(&analysis::duelled_outside(stored, &found), &mut catalogue),
+        comparisons: findings::comparisons(
+            &analysis::duelled_outside(stored, &found),
+            &results.verdicts(),
+            &mut catalogue,
+        ),
         explanations: results.explanations().iter().map(|one| findings::explanation(one, &mut catalogue)).collect(),
         commits: catalogue.commits,
         metrics: catalogue.metrics,

@@ -4,6 +4,7 @@ use super::settings;
 use super::world::Change::{Crashes, SlowRuns, Slower};
 use super::world::{BUSY, CALM, Change, EXACT, HALF, Habit, MOST_BUILDS, MOST_RUNS, QUIET, Scenario, World};
 use crate::search::bisect::bisect;
+use crate::search::duels::Interval;
 use crate::search::failure::bisect_failure;
 use crate::search::pair::Span;
 use crate::search::result::{OpenReason, SearchResult};
@@ -45,7 +46,8 @@ const TABLE: &[Row] = &[
     row("25%, half noise", with(&[Slower(0.25)], HALF), 99.0, 1.0, 13.0, 250.0),
     row("10%, half noise", with(TEN, HALF), 98.0, 1.0, 13.2, 495.0),
     row("5%, half noise", with(FIVE, HALF), 88.0, 1.0, 17.0, 1400.0),
-    row("30%, independent 3% noise", with(&[Slower(0.3)], CALM), 99.0, 1.0, 12.6, 120.0),
+    row("30%, independent 3% noise", with(&[Slower(0.3)], CALM), 99.0, 1.0, 12.6, 50.0),
+    row("30% and 10%, independent 3% noise", with(&[Slower(0.3), Slower(0.1)], CALM), 97.0, 1.0, 22.5, 300.0),
     row("10%, independent 3% noise", with(TEN, CALM), 99.0, 1.0, 12.6, 156.0),
     row("10%, exact metric", with(TEN, EXACT), 100.0, 0.0, 12.1, 110.0),
     row("10%, a tenth broken", Scenario { changes: TEN, broken: 0.1, ..BUSY }, 98.0, 1.0, 14.5, 1530.0),
@@ -56,8 +58,7 @@ const TABLE: &[Row] = &[
     row("no step, layout 1%", LAYOUT_1, 89.0, 0.5, 3.7, 950.0),
     row("5%, layout 1%", with(FIVE, LAYOUT_1), 35.0, 2.5, 16.5, 5000.0),
     row("10%, layout 2%", with(TEN, LAYOUT_2), 67.0, 11.0, 16.7, 3500.0),
-    row("10%, suspects rebuilt", Scenario { changes: TEN, has_layouts: true, ..BUSY }, 96.0, 1.0, 15.2, 1580.0),
-    row("10%, layout 2%, suspects rebuilt", Scenario { changes: TEN, has_layouts: true, ..LAYOUT_2 }, 64.0, 3.0, 18.7, 3220.0),
+    row("10%, layout 2%, drawn anew", Scenario { changes: TEN, has_layouts: true, ..LAYOUT_2 }, 96.0, 1.0, 13.5, 1580.0),
     row("10%, quiet, first run 1.3 times", ten_percent(Habit::ColdFirstRun(1.3), QUIET), 95.0, 1.0, 13.0, 150.0),
     row("10%, quiet, first run 3 times", ten_percent(Habit::ColdFirstRun(3.0), QUIET), 95.0, 1.0, 13.0, 150.0),
     row("10%, half noise, first run 3 times", ten_percent(Habit::ColdFirstRun(3.0), HALF), 95.0, 1.0, 13.5, 500.0),
@@ -99,8 +100,8 @@ fn is_exact(scenario: Scenario, world: &World, result: &SearchResult) -> bool {
 
 fn is_covered(scenario: Scenario, result: &SearchResult) -> bool {
     let estimate = result.culprits.first().and_then(|culprit| culprit.estimate);
-    let (Some(estimate), Some(Slower(size))) = (estimate, scenario.changes.first()) else { return false };
-    (estimate.interval().low..=estimate.interval().high).contains(&size.ln_1p())
+    let Some(Interval { low, high }) = estimate.map(|estimate| estimate.interval()) else { return false };
+    scenario.changes.iter().any(|change| matches!(change, Slower(size) if (low..=high).contains(&size.ln_1p())))
 }
 
 fn score(scenario: Scenario, trials: u64) -> Score {

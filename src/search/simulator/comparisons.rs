@@ -105,6 +105,17 @@ fn compare_sees_a_change_in_how_often_runs_are_slow() {
 }
 
 #[test]
+fn compare_calls_a_plain_step_early_where_loads_are_dear_and_keeps_its_odds() {
+    let dear = |machine: Scenario| Scenario { repeats: true, ..machine };
+    let step = verdicts(compare, dear(CALM), &[Slower(0.3)], 100);
+    assert!(step.worse == 100 && step.runs < 10.0, "{step:?}");
+    // Half of all processes are slow throughout, which no number of measurements from one can show.
+    let two_speeds = Scenario { habit: Habit::TwoModes { share: 0.5, factor: 1.3 }, ..QUIET };
+    let equal = verdicts(compare, dear(two_speeds), &[], 200);
+    assert!(equal.worse <= 5, "{equal:?}");
+}
+
+#[test]
 fn a_side_that_crashes_more_is_worse_and_one_that_never_runs_is_broken() {
     for judge in [compare, check] {
         for seed in 0..20 {
@@ -137,6 +148,13 @@ fn compare_calls_a_crash_fix_better_unless_it_is_slower() {
 fn false_alarms_in_suites(machine: Scenario, trials: u64) -> usize {
     let is_alarm = |seed: u64| play(check, machine, &[], 20, seed).0.verdict == PairVerdict::Worse;
     (0..trials).filter(|trial| (0..20).any(|cell| is_alarm(20 * trial + cell))).count()
+}
+
+#[test]
+fn compare_on_20_unchanged_tests_raises_no_more_false_alarms_than_on_one() {
+    let is_alarm = |seed: u64| play(compare, CALM, &[], 20, seed).0.verdict == PairVerdict::Worse;
+    let alarms = (0..40).filter(|trial| (0..20).any(|test| is_alarm(20 * trial + test))).count();
+    assert!(alarms <= 1, "{alarms} of 40");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::search::exact::bisect_exact;
 use crate::search::failure::bisect_failure;
 use crate::search::input::{BisectInput, Direction};
 use crate::search::interval::interval;
-use crate::search::machine::{Answer, Failure, Step};
+use crate::search::machine::{Answer, DuelTraits, Failure, Step};
 use crate::search::pair::{Binary, Pair, Side, Span};
 use crate::search::result::{OpenReason, SearchResult};
 
@@ -194,11 +194,10 @@ proptest! {
     fn any_answers_end_in_a_result_inside_the_range(
         search in prop::sample::select(vec![bisect, bisect_failure, bisect_exact]),
         commits in 2..40usize,
-        has_layouts: bool,
         seed: u64,
     ) {
         let mut random = fastrand::Rng::with_seed(seed);
-        let input = World::new(Scenario { commits, has_layouts, ..BUSY }, seed).bisect_input();
+        let input = World::new(Scenario { commits, ..BUSY }, seed).bisect_input();
         let mut steps = 0;
         let Ok(result) = search(BisectInput { direction: Direction::Either, ..input }).run(|step, _| {
             steps += 1;
@@ -219,6 +218,7 @@ fn any_answer(step: Step, random: &mut fastrand::Rng) -> Answer {
         (Step::Duel { pair, .. }, _) => {
             Answer::Worse(0.04 * Span::between(pair).suspects() as f64 + 0.1 * random.f64())
         }
+        (Step::Describe(_), draw) => Answer::Described(DuelTraits { vary_layouts: draw < 50, ..DuelTraits::default() }),
         (Step::Trial(_), 1) => Answer::Failed(Failure::Timeout),
         (Step::Trial(binary), draw) if draw < 3 * binary.commit => Answer::Failed(Failure::Crash),
         (Step::Trial(_) | Step::WarmUp(_), _) => Answer::Passed,

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::LazyLock;
 
 use crate::search::input::{BisectInput, Direction, PairInput};
-use crate::search::machine::{Answer, Failure, Search, Step};
+use crate::search::machine::{Answer, DuelTraits, Failure, Search, Step};
 use crate::search::pair::{Binary, Pair, Side, Span};
 use crate::stats::normal;
 
@@ -74,7 +74,10 @@ pub struct Scenario {
     pub layout: f64,
     /// The share of commits that do not build.
     pub broken: f64,
+    /// Each run has a layout of its own, rather than each binary.
     pub has_layouts: bool,
+    /// Each run measures several times from one load.
+    pub repeats: bool,
 }
 
 pub const BUSY: Scenario = Scenario {
@@ -86,6 +89,7 @@ pub const BUSY: Scenario = Scenario {
     layout: 0.0,
     broken: 0.0,
     has_layouts: false,
+    repeats: false,
 };
 pub const HALF: Scenario = Scenario { noise: Noise::Trace(0.5), ..BUSY };
 pub const CALM: Scenario = Scenario { noise: Noise::Independent(0.03), ..BUSY };
@@ -132,7 +136,7 @@ impl World {
             ready: Vec::new(),
             min_effect: min_effect(),
             direction: Direction::Worse,
-            has_layouts: self.scenario.has_layouts,
+            tests: 1,
             is_follow_up: false,
             seed: self.random.u64(..),
         }
@@ -158,8 +162,9 @@ impl World {
     /// The logarithm of one run's figure, or `None` if it crashes.
     fn run(&mut self, binary: Binary, is_second: bool) -> Option<f64> {
         self.clock += 1;
-        let Scenario { commits, changes, slope, noise, habit, .. } = self.scenario;
-        let mut level = self.offsets[&binary] + slope.ln_1p() * binary.commit as f64 / (commits - 1) as f64;
+        let Scenario { commits, changes, slope, noise, habit, layout, has_layouts, .. } = self.scenario;
+        let layout = if has_layouts { layout * normal(&mut self.random) } else { self.offsets[&binary] };
+        let mut level = layout + slope.ln_1p() * binary.commit as f64 / (commits - 1) as f64;
         let mut has_crashed = false;
         for (change, _) in changes.iter().zip(&self.culprits).filter(|(_, at)| **at <= binary.commit) {
             match *change {
@@ -222,6 +227,10 @@ impl World {
     pub fn answer(&mut self, step: Step) -> Answer {
         match step {
             Step::Build(binary) => self.build(binary),
+            Step::Describe(_) => {
+                let Scenario { has_layouts, repeats, .. } = self.scenario;
+                Answer::Described(DuelTraits { vary_layouts: has_layouts, repeat_measurements: repeats })
+            }
             _ if self.runs >= MOST_RUNS => Answer::Stop,
             Step::WarmUp(binary) => {
                 self.run(binary, false);

@@ -34,6 +34,7 @@ function duelsAgree({ change, rises = 0, falls = 0, duels = 0 }) {
 
 /** Duels alone carry no verdict, so they are called worse or better only where they agree. @param {Move} move */
 export function toneOfMove(move) {
+  if (move.kind === "verdict") return move.words === "worse" || move.words === "better" ? move.words : "";
   const isLarge = move.before === 0 || Math.abs(move.change) >= page.minEffect;
   if (move.kind === "duels" && !(isLarge && duelsAgree(move))) return "";
   return isWorse(move) ? "worse" : "better";
@@ -48,8 +49,8 @@ function certaintyOf(move) {
     return `${count} of ${counted(duels, "pair")} of runs`;
   }
   const interval = move.before === 0 || move.after === 0 ? "" : intervalText(move.interval);
-  const basis = move.kind === "bisect" ? `${counted(duels, "run")} each` : `${Math.min(99, Math.round(move.sigmas ?? 0))}σ`;
-  return [interval && `95%: ${interval}`, basis].filter(Boolean).join(" · ");
+  const basis = move.sigmas === undefined ? `${counted(duels, "run")} each` : `${Math.min(99, Math.round(move.sigmas))}σ`;
+  return [toneOfMove(move) ? "" : move.words, interval && `95%: ${interval}`, basis].filter(Boolean).join(" · ");
 }
 
 /** @param {Move} move */
@@ -114,7 +115,7 @@ function reasonsOf(culprit) {
   const suspect = (/** @type {number} */ commit) => element("p", {}, commitLink(commit), ` ${page.commits[commit].subject}`);
   return [
     culprit.moves.some(differsFromLevels) &&
-      quiet("A percentage comes from runs made back to back, which cancels the machine's drift. The levels are plain medians, so their ratio differs."),
+      quiet("A percentage comes from runs made in pairs, which cancels the machine's drift. The levels are plain medians, so their ratio differs."),
     culprit.moves.length === 0 && element("p", { className: culprit.breaks ? "worse" : "" }, element("strong", {}, culprit.effect)),
     ...(culprit.commits.length > 1 ? firstFew(culprit.commits, 5, suspect) : []),
     culprit.reasons.length > 0 && element("ul", { className: "reasons" }, ...culprit.reasons.map((reason) => element("li", {}, reason))),
@@ -176,7 +177,7 @@ export function comparisonSection() {
   };
   const meaning = quiet(
     "Medians of runs made in pairs by compare, by check, or by a bisect that has no verdict yet. ",
-    "A change is called worse or better only where the pairs agree.",
+    "A test shows the verdict that it was given. Any other change is called worse or better only where the pairs agree.",
   );
   return page.comparisons.length > 0 && section("comparisons", "Comparisons", meaning, ...firstFew(comparisons, COMPARISONS_SHOWN, card));
 }

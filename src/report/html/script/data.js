@@ -10,7 +10,7 @@
  * @typedef {{points: Point[], difference: string, follows: ?number}} Stretch
  * @typedef {{metric: number, stretches: Stretch[]}} Chart
  * @typedef {{row: number, metric: number, median: number}} Figure
- * @typedef {{kind: "step" | "slope" | "bisect" | "duels", metric: number, from: number, to: number, before: number,
+ * @typedef {{kind: "step" | "slope" | "bisect" | "duels" | "verdict", words?: string, metric: number, from: number, to: number, before: number,
  *   after: number, change: number, interval: ?(?number)[], sigmas?: number, duels?: number, rises?: number,
  *   falls?: number}} Move
  * @typedef {{parent: number, commits: number[], moves: Move[], effect: string, breaks: ?boolean, reasons: string[],

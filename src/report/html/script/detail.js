@@ -38,7 +38,7 @@ function memoryTrace(trace) {
 /** @param {Move} move */
 function moveLine(move) {
   const tone = isWorse(move) ? "worse" : "better";
-  const how = { step: "A step in ", slope: "A slope over ", bisect: "A bisect found it in ", duels: "" }[move.kind];
+  const how = { step: "A step in ", slope: "A slope over ", bisect: "A bisect found it in ", duels: "", verdict: "" }[move.kind];
   return element("p", {}, element("strong", { className: tone }, `${sizeOf(move)}, ${tone}. `), how, rangeLink(move));
 }
 

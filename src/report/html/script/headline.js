@@ -38,7 +38,7 @@ function comparisonText() {
   const sides = from === to ? `two setups of ${nameOf(to)}` : `${nameOf(from)} to ${nameOf(to)}`;
   const clear = moves.filter(toneOfMove).map((move) => `${moveText(move)} ${toneOfMove(move)}`);
   if (clear.length > MOST_IN_HEADLINE) clear.splice(MOST_IN_HEADLINE, Infinity, `${clear.length - MOST_IN_HEADLINE} more`);
-  const found = clear.length > 0 ? listed(clear) : `${moveText(moves[0])}, not a clear change`;
+  const found = clear.length > 0 ? listed(clear) : `${moveText(moves[0])}, ${moves[0].words ?? "not a clear change"}`;
   const count = page.comparisons.length;
   return `${count > 1 ? `Of ${count} comparisons, ` : ""}${sides}: ${found}`;
 }

@@ -1,0 +1,57 @@
+//! Takes the machine's drift out of a sweep's runs, by the reference that ran in lockstep with each.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::record::{InvocationId, Row, Sample, Setup};
+use crate::stats::median;
+
+/// One metric of one reference, in one cell and setup, during one invocation.
+type Gauge<'a> = (&'a str, &'a Setup, InvocationId, &'a str, &'a str);
+
+/// `rows`, with each figure as it would have been had the reference beside it run at its usual speed.
+pub fn remove(rows: Vec<Arc<Row>>) -> Vec<Arc<Row>> {
+    let mut seen: HashMap<Gauge<'_>, Vec<f64>> = HashMap::default();
+    for row in &rows {
+        for run in row.samples.iter().chain(&row.side_runs) {
+            readings(row, run).for_each(|(gauge, value)| seen.entry(gauge).or_default().push(value));
+        }
+    }
+    if seen.is_empty() {
+        return rows;
+    }
+    let usual: HashMap<Gauge<'_>, f64> = seen.iter().filter_map(|(key, all)| Some((*key, median(all)?))).collect();
+    rows.iter().map(|row| steadied(row, &usual)).collect()
+}
+
+/// The reference's figures beside `run`. Sizes do not drift, so its own would only add noise.
+fn readings<'a>(row: &'a Row, run: &'a Sample) -> impl Iterator<Item = (Gauge<'a>, f64)> {
+    run.beside.iter().flat_map(move |beside| {
+        let drifts = |(name, value): &(&String, &f64)| **value > 0.0 && !name.ends_with("_kb");
+        beside.metrics.iter().filter(drifts).map(move |(name, value)| {
+            ((row.workload.as_str(), &row.setup, run.invocation, beside.commit.as_str(), name.as_str()), *value)
+        })
+    })
+}
+
+fn steadied(row: &Arc<Row>, usual: &HashMap<Gauge<'_>, f64>) -> Arc<Row> {
+    let steady = |run: &Sample| {
+        let mut steadied = Sample { beside: None, ..run.clone() };
+        for (gauge @ (.., metric), value) in readings(row, run) {
+            if let Some(figure) = steadied.metrics.get_mut(metric) {
+                *figure *= usual[&gauge] / value;
+            }
+        }
+        steadied
+    };
+    // The duels of `--refine` had no reference beside them.
+    let is_paired = row.good_runs().any(|run| run.beside.is_some());
+    let own = row.samples.iter().filter(|run| !is_paired || run.beside.is_some() || !run.is_ok());
+    let (samples, side_runs) = (own.map(steady).collect(), row.side_runs.iter().map(steady).collect());
+    Arc::new(Row {
+        samples,
+        side_runs,
+        ..Row::new(row.revision.clone(), row.workload.clone(), row.setup.clone(), row.quirks.clone())
+    })
+}

@@ -1,0 +1,30 @@
+//! Builds a search's likely next revisions on the cores that its present build leaves idle.
+
+use anyhow::Result;
+
+use super::builds::BuildKey;
+use super::cell::Target;
+use super::state::Engine;
+use crate::process::Cancel;
+use crate::runner::Access;
+
+impl Engine<'_> {
+    /// Builds `target`. Work on `likely_next` ends when that does, and what it has compiled stays in the cache.
+    pub(super) fn build_before(&mut self, target: &Target, likely_next: &[&Target]) -> Result<()> {
+        if self.builds.get(target).is_some() || self.is_cached(target)? {
+            return self.build(&[target]);
+        }
+        let requests: Vec<_> = likely_next.iter().map(|next| (BuildKey::of(next), next.request())).collect();
+        let (provider, done) = (self.provider.clone(), Cancel::default());
+        let _machine = self.reserve(Access::Shared)?;
+        std::thread::scope(|scope| {
+            let (provider, done) = (provider.as_ref(), &done);
+            let start = |(key, request)| scope.spawn(move || Some((key, provider.build_ahead(&request, done)?)));
+            let threads: Vec<_> = requests.into_iter().map(start).collect();
+            let built = self.build(&[target]);
+            done.cancel();
+            self.built_ahead.extend(threads.into_iter().filter_map(|thread| thread.join().ok()?));
+            built
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! Sends servers their requests while the runner watches them.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Result, anyhow};
+
+use super::cell::Target;
+use crate::workload::{Driven, Reading, Workload};
+
+/// Calls `measure`, which runs the jobs for as long as they are wanted. Each of `servers` is a target and its port.
+/// They get their requests `repeats` times, in turn, and what came of that is returned in their order.
+pub fn serve<T>(
+    servers: &[(&Target, u16)],
+    repeats: u32,
+    measure: impl FnOnce(&dyn Fn() -> bool) -> Result<T>,
+) -> Result<(T, Vec<Driven>)> {
+    if servers.is_empty() {
+        return Ok((measure(&|| true)?, Vec::new()));
+    }
+    let servers: Vec<_> = servers.iter().map(|(target, port)| (target.cell.workload.as_ref(), *port)).collect();
+    let has_ended = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let client = scope.spawn(|| drive_in_turn(&servers, repeats, &|| !has_ended.load(Ordering::Relaxed)));
+        let observed = measure(&|| !client.is_finished());
+        has_ended.store(true, Ordering::Relaxed);
+        let driven = client.join().map_err(|_| anyhow!("the thread that sends requests panicked"))?;
+        Ok((observed?, driven?))
+    })
+}
+
+fn drive_in_turn(
+    servers: &[(&dyn Workload, u16)],
+    repeats: u32,
+    is_alive: &(dyn Fn() -> bool + Sync),
+) -> Result<Vec<Driven>> {
+    // One must not be measured while the other loads.
+    for (workload, port) in servers {
+        if !workload.await_server(*port, is_alive)? {
+            return Ok(Vec::new());
+        }
+    }
+    let mut outcomes: Vec<Vec<Driven>> = servers.iter().map(|_| Vec::new()).collect();
+    let mut order = Vec::from_iter(0..servers.len());
+    fastrand::shuffle(&mut order);
+    for _ in 0..repeats {
+        for index in &order {
+            let (workload, port) = servers[*index];
+            outcomes[*index].push(workload.drive(port, is_alive)?);
+        }
+        order.reverse();
+    }
+    let sum_up = |all: Vec<Driven>| {
+        let readings: Option<Result<Vec<Reading>, _>> = all.into_iter().collect();
+        Some(readings?.map(Reading::median_of))
+    };
+    Ok(outcomes.into_iter().map(sum_up).collect())
+}

@@ -1,0 +1,109 @@
+//! How much of a turn was a job's own, and not lost to other programs.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use crate::process::platform::threads::Thread;
+
+/// Waking from a sleep takes less than this, and is the program's own cost. Waiting out a neighbour takes more.
+const LONGEST_WAKING: Duration = Duration::from_micros(300);
+/// A thread with less than the busiest one's CPU time over this, such as a logger, holds up nobody.
+const MINOR_SHARE: u32 = 10;
+
+/// One turn of a job.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    /// From the signal to go on until the signal to stop.
+    pub granted: Duration,
+    /// From the signal to go on until every thread had stopped.
+    pub taken: Duration,
+}
+
+/// What one thread did in a turn.
+struct Stint {
+    cpu: Duration,
+    has_slept: bool,
+    /// How long the turn would have been for it on an idle machine.
+    own: Duration,
+    cores: usize,
+}
+
+/// The time that the turn would have taken on an idle machine with so many `cores`.
+/// `before` and `after` are the job's threads at the stops on each side of it.
+pub fn own_time(turn: Turn, before: &[Thread], after: &[Thread], cores: usize) -> Duration {
+    let before: HashMap<u32, &Thread> = before.iter().map(|thread| (thread.id, thread)).collect();
+    let busiest = after.iter().map(|thread| thread.cpu).max().unwrap_or_default();
+    let major = after.iter().filter(|thread| thread.cpu >= busiest / MINOR_SHARE);
+    let stints: Vec<Stint> = major.filter_map(|thread| stint(turn, before.get(&thread.id).copied(), thread)).collect();
+    let is_crowded = stints.len() > cores || stints.iter().any(|stint| stint.cores < stints.len());
+    if !is_crowded {
+        // ggml's threads wait for each other, so the most delayed one sets the pace.
+        return stints.iter().map(|stint| stint.own).min().unwrap_or(turn.granted);
+    }
+    // The threads may have delayed each other, which is the program's own doing.
+    if stints.iter().all(|stint| stint.has_slept) {
+        return turn.granted;
+    }
+    stints.iter().map(|stint| stint.cpu).sum::<Duration>().min(turn.granted)
+}
+
+/// `None` for a thread that only slept.
+fn stint(turn: Turn, before: Option<&Thread>, after: &Thread) -> Option<Stint> {
+    let start = before.copied().unwrap_or_default();
+    let cpu = after.cpu.saturating_sub(start.cpu);
+    let delay = after.delay.saturating_sub(start.delay);
+    let slices = after.slices.saturating_sub(start.slices).max(1);
+    // The stop itself counts as one sleep.
+    let has_slept = before.is_none() || after.sleeps != start.sleeps + 1;
+    if has_slept && cpu < turn.granted / MINOR_SHARE {
+        return None;
+    }
+    let own = if !has_slept {
+        cpu
+    } else if delay > LONGEST_WAKING.mul_f64(slices as f64) {
+        turn.taken.saturating_sub(delay).min(turn.granted)
+    } else {
+        turn.granted
+    };
+    Some(Stint { cpu, has_slept, own, cores: after.cores })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The own microseconds of a turn of 4,000. Each thread is its CPU time, its delay, its sleeps and its cores.
+    fn own(threads: &[(u64, u64, u64, usize)], cores: usize) -> u128 {
+        let micros = Duration::from_micros;
+        let start = |id| Thread { id, cpu: Duration::from_secs(1), ..Thread::default() };
+        let before: Vec<Thread> = (0..threads.len() as u32).map(start).collect();
+        let end = |(start, &(cpu, delay, sleeps, cores)): (&Thread, &(u64, u64, u64, usize))| Thread {
+            cpu: start.cpu + micros(cpu),
+            delay: micros(delay),
+            slices: sleeps + 1,
+            sleeps: sleeps + 1,
+            cores,
+            ..*start
+        };
+        let after: Vec<Thread> = before.iter().zip(threads).map(end).collect();
+        own_time(Turn { granted: micros(4000), taken: micros(4000) }, &before, &after, cores).as_micros()
+    }
+
+    #[test]
+    fn time_that_a_neighbour_took_is_not_the_jobs() {
+        assert_eq!(own(&[(1000, 3000, 0, 1)], 1), 1000);
+        assert_eq!(own(&[(4000, 0, 0, 8), (2500, 1500, 0, 8)], 8), 2500);
+        assert_eq!(own(&[(1000, 2000, 1, 8)], 8), 2000);
+    }
+
+    #[test]
+    fn time_that_the_job_cost_itself_stays_its_own() {
+        let sleeping_and_waking = [(2000, 1000, 40, 8)];
+        let more_threads_than_cores = [(2000, 2000, 0, 8); 4];
+        let pinned_to_one_core = [(2000, 2000, 0, 1); 2];
+        assert_eq!(own(&sleeping_and_waking, 8), 4000);
+        assert_eq!(own(&more_threads_than_cores, 2), 4000);
+        assert_eq!(own(&pinned_to_one_core, 8), 4000);
+        assert_eq!(own(&[(0, 0, 1, 8)], 8), 4000);
+    }
+}

@@ -1,0 +1,140 @@
+//! The launcher's part: it watches its job, and in lockstep stops and continues it.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::process::Command;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use super::clock::Clock;
+use super::credit::{self, Turn};
+use crate::process::conduct::Conduct;
+use crate::process::platform::threads::{self, State, Thread, steady_time};
+
+/// Shorter turns leave less noise, but cool the caches more.
+const TURN: Duration = Duration::from_millis(4);
+/// Many threads take long to stop and to read, so each lengthens the turn by this.
+const TURN_PER_THREAD: Duration = Duration::from_micros(250);
+const POLL_FOR_STOP: Duration = Duration::from_micros(20);
+
+/// What a launcher does while its job runs, if it does more than wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// The job runs freely, and is looked at every few milliseconds.
+    Watched,
+    /// The job runs only in the turns that llamatrack gives it.
+    InTurns,
+}
+
+impl Pace {
+    pub const VARIABLE: &str = "LLAMATRACK_PACE";
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Watched => "watched",
+            Self::InTurns => "in-turns",
+        }
+    }
+
+    /// The pace that this launcher was started with.
+    pub fn inherited() -> Option<Self> {
+        let word = std::env::var(Self::VARIABLE).ok()?;
+        [Self::Watched, Self::InTurns].into_iter().find(|pace| pace.word() == word)
+    }
+}
+
+/// Why a launcher wakes.
+pub enum Wake {
+    TurnGiven,
+    JobEnded,
+}
+
+/// Keeps a job at its pace.
+pub struct Pacer {
+    /// Only a job that runs in turns has one.
+    clock: Option<Clock>,
+    conduct: Conduct,
+    started: Duration,
+    /// The job's own time so far.
+    own: Duration,
+    /// The job's threads when it last stopped.
+    stopped: Vec<Thread>,
+    cores: usize,
+}
+
+impl Pacer {
+    /// To be made just before `job` is started.
+    pub fn new(pace: Pace, job: &mut Command) -> io::Result<Self> {
+        let clock = if pace == Pace::InTurns { Some(Clock::attach(job)?) } else { None };
+        let cores = std::thread::available_parallelism()?.get();
+        let (conduct, own) = Default::default();
+        Ok(Self { clock, conduct, started: steady_time(), own, stopped: Vec::new(), cores })
+    }
+
+    /// Returns when the job has ended, with its own time. After each turn, `end_turn` is told that time so far.
+    pub fn follow(mut self, wakes: &Receiver<Wake>, end_turn: impl Fn(Duration)) -> io::Result<(Duration, Conduct)> {
+        let mut resumed = self.started;
+        if self.clock.is_none() {
+            self.let_run(wakes, resumed);
+            return Ok((steady_time() - resumed, self.conduct));
+        }
+        loop {
+            let running = self.let_run(wakes, resumed);
+            let (has_ended, granted) = (running.is_none(), steady_time() - resumed);
+            let threads = running.map_or_else(threads::of_descendants, |running| self.stop(running));
+            let turn = Turn { granted, taken: steady_time() - resumed };
+            self.own += credit::own_time(turn, &self.stopped, &threads, self.cores);
+            if has_ended {
+                return Ok((self.own, self.conduct));
+            }
+            self.conduct.check_clocks(&self.stopped, &threads);
+            self.stopped = threads;
+            end_turn(self.own);
+
+            if !matches!(wakes.recv(), Ok(Wake::TurnGiven)) {
+                return Ok((self.own, self.conduct));
+            }
+            resumed = steady_time();
+            if let Some(clock) = &mut self.clock {
+                clock.resume(resumed, self.started + self.own, &self.stopped)?;
+            }
+            processes(&self.stopped).into_iter().for_each(threads::resume);
+        }
+    }
+
+    /// Returns the job's threads when its turn is over, or `None` when it has ended.
+    fn let_run(&mut self, wakes: &Receiver<Wake>, mut last_look: Duration) -> Option<Vec<Thread>> {
+        let mut count = self.stopped.len();
+        while wakes.recv_timeout(TURN + TURN_PER_THREAD * count as u32).err() == Some(RecvTimeoutError::Timeout) {
+            let now = steady_time();
+            let threads = threads::of_descendants();
+            let waits = self.conduct.note(&threads, now - last_look);
+            // A wait would go on during a pause, and so be hidden.
+            if self.clock.is_some() && !waits {
+                return Some(threads);
+            }
+            (last_look, count) = (now, threads.len());
+        }
+        None
+    }
+
+    /// Stops every descendant, even those that are born meanwhile, and returns their threads.
+    fn stop(&mut self, mut threads: Vec<Thread>) -> Vec<Thread> {
+        loop {
+            for process in processes(&threads) {
+                self.conduct.is_out_of_reach |= !threads::stop(process);
+            }
+            std::thread::sleep(POLL_FOR_STOP);
+            threads = threads::of_descendants();
+            // A parent in `vfork` stays blocked for as long as its child is stopped.
+            let is_moving = |thread: &Thread| matches!(thread.state, State::Runnable | State::Asleep);
+            if self.conduct.is_out_of_reach || !threads.iter().any(is_moving) {
+                return threads;
+            }
+        }
+    }
+}
+
+fn processes(threads: &[Thread]) -> BTreeSet<u32> {
+    threads.iter().map(|thread| thread.process).collect()
+}

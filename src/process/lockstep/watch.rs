@@ -1,0 +1,39 @@
+//! Learns a job's conduct from looks at its threads.
+
+use std::time::Duration;
+
+use super::clock::LIBRARY_NAME;
+use crate::process::conduct::Conduct;
+use crate::process::platform::threads::{self, State, Thread};
+
+/// A process that has computed for so long is past the loading of its libraries.
+const START_UP: Duration = Duration::from_millis(20);
+
+impl Conduct {
+    /// Takes `threads`, as they are now, to stand for the `time` since the last look. Returns whether the job waits.
+    pub(super) fn note(&mut self, threads: &[Thread], time: Duration) -> bool {
+        let count = |state: State| threads.iter().filter(|thread| thread.state == state).count();
+        // While one thread waits for a disk, the others may spin.
+        let waits = count(State::Blocked) > 0 || (count(State::Runnable) == 0 && count(State::Asleep) > 0);
+        self.watched += time;
+        if waits {
+            self.waited += time;
+        }
+        if count(State::Runnable) > 1 {
+            self.in_parallel += time;
+        }
+        self.mapped_kb = threads.iter().map(|thread| thread.mapped_kb).fold(self.mapped_kb, u64::max);
+        waits
+    }
+
+    /// Looks for the clock in each process whose CPU time has just passed its start, or a later doubling of that.
+    pub(super) fn check_clocks(&mut self, before: &[Thread], after: &[Thread]) {
+        let doublings = |thread: &Thread| (thread.cpu.as_nanos() / START_UP.as_nanos()).checked_ilog2();
+        for thread in after {
+            let earlier = before.iter().find(|earlier| earlier.id == thread.id).and_then(doublings);
+            if doublings(thread) > earlier && threads::has_mapped(thread.process, LIBRARY_NAME) == Some(false) {
+                self.is_out_of_reach = true;
+            }
+        }
+    }
+}
