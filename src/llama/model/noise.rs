@@ -24,9 +24,10 @@ impl Pool {
     pub fn new(of_type: &'static GgmlType, size: f32, random: &mut Rng) -> Self {
         let mut bytes = vec![0; POOL_BYTES.next_multiple_of(of_type.block_bytes)];
         for block in bytes.chunks_exact_mut(of_type.block_bytes) {
-            let signed = if random.bool() { size } else { -size };
+            // Scales vary as a trained model's do, since some kernels look them up in a table.
+            let signed = (0.5 + random.f32()) * if random.bool() { size } else { -size };
             match &of_type.coding {
-                Coding::Float(format) => write_float(*format, signed * (0.5 + random.f32()), block),
+                Coding::Float(format) => write_float(*format, signed, block),
                 Coding::Quantized(quantized) => {
                     write_codes(of_type, random, block);
                     write_scales(quantized, signed, block);
@@ -141,7 +142,7 @@ mod tests {
                 blocks.flat_map(|block| block.levels.map(|level| f32::from(level) * block.scale)).collect();
             let mean = values.iter().sum::<f32>() / values.len() as f32;
             let size = (values.iter().map(|value| value * value).sum::<f32>() / values.len() as f32).sqrt();
-            assert!(mean.abs() < 2e-4 && (0.019..0.021).contains(&size), "{of_type}: {mean}, {size}");
+            assert!(mean.abs() < 2e-4 && (0.019..0.022).contains(&size), "{of_type}: {mean}, {size}");
         }
     }
 

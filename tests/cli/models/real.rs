@@ -8,8 +8,8 @@ use crate::project::*;
 
 const BUILDS: [&str; 2] = ["b5649", "b9222"];
 /// Those that both builds have.
-const TYPES: &str = "bf16 q4_1 q5_0 q5_1 q2_k q3_k q4_k q5_k q6_k iq1_s iq1_m iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s \
-                     iq4_nl iq4_xs tq1_0 tq2_0";
+const TYPES: &str = "f32 f16 bf16 q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k iq1_s iq1_m iq2_xxs iq2_xs \
+                     iq2_s iq3_xxs iq3_s iq4_nl iq4_xs tq1_0 tq2_0";
 const NEWER_TYPES: &str = "mxfp4 nvfp4 q1_0";
 
 /// A project, and the folder of builds.
@@ -84,9 +84,7 @@ fn every_type_gives_activations_of_the_size_intended() {
         let file = real.record_inputs(BUILDS[1], "-c 16 -b 16 --chunks 1");
         let squares = floats(&file, "blk.0.ffn_down_exps.weight.in_sum2");
         let size = (squares.iter().sum::<f32>() / (16 * squares.len()) as f32).sqrt();
-        // The scale of mxfp4 is a power of two, so it can only come near.
-        let intended = if name == "mxfp4" { 0.05..0.2 } else { 0.1..0.3 };
-        assert!(intended.contains(&size), "{name}: {size}");
+        assert!((0.1..0.3).contains(&size), "{name}: {size}");
     }
 }
 
