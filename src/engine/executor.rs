@@ -10,7 +10,7 @@ use super::duels::{Duel, DuelOutcome};
 use super::events::Event;
 use super::state::Engine;
 use crate::record::metric::{Metric, log_change};
-use crate::record::{Pair, Purpose, Sample, Side, Status, tidy};
+use crate::record::{Pair, Pairing, Purpose, Sample, Side, Status, tidy};
 use crate::runner::Access;
 use crate::search::{Answer, Binary, DuelTraits, Failure, Search, SearchStatus, Span, Step};
 
@@ -64,6 +64,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
                 let runs = || self.duels(Span::between(pair)).iter().map(|runs| &runs.newer);
                 Ok(Answer::Described(DuelTraits {
                     vary_layouts: runs().any(|run| run.is_relinked),
+                    are_in_lockstep: runs().all(|run| run.pairing == Pairing::Lockstep),
                     repeat_measurements: runs().all(|run| run.is_repeated),
                 }))
             }
@@ -182,7 +183,9 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
                 self.engine.builds.forget_failure(target);
                 self.engine.build(&[target])?;
                 let _machine = self.engine.reserve(Access::Alone)?;
-                self.engine.measure(target, Purpose::Trial)?
+                // It serves as a warm-up too.
+                let measured = self.engine.run_to_learn(target)?;
+                self.engine.keep_run(target, Purpose::Trial, measured)?
             }
         };
         self.engine.rely_on(&run);

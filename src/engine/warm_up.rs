@@ -41,8 +41,11 @@ impl Engine<'_> {
         self.keep_run(target, Purpose::WarmUp, measured).map(drop)
     }
 
-    /// Runs a target on its own, and notes its habits. The run is the caller's to store.
+    /// Runs a target on its own, and notes its habits unless they are known. The run is the caller's to store.
     pub(super) fn run_to_learn(&mut self, target: &Target) -> Result<Measured> {
+        if self.habits(target).is_some() {
+            return self.run_alone(target, None);
+        }
         let pace = (self.pairing(&target.cell) == Pairing::Lockstep).then_some(Pace::Watched);
         let mut measured = self.run_alone(target, pace)?;
         // The first run of all reads its model from the disk.

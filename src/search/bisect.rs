@@ -30,6 +30,9 @@ pub fn bisect(input: BisectInput) -> Search<SearchResult> {
             result: SearchResult::default(),
             splits: 0,
         };
+        if let Some(noise) = &input.known_noise {
+            bisection.tester.noise = noise.clone();
+        }
         let range = input.whole_range();
         if let Err(halt) = bisection.search(range, input.is_follow_up).await {
             bisection.result.open.push(OpenRange::unchecked(range, halt));
@@ -55,6 +58,7 @@ impl Bisection {
             self.tester.pairs.iter().map(|(pair, duels)| (Span::between(*pair), duels.estimate())).collect();
         self.result.culprits.sort_by_key(|culprit| culprit.gap);
         self.result.open.sort_by_key(|open| open.range);
+        self.result.noise = Some(self.tester.noise);
         self.result
     }
 
@@ -71,7 +75,8 @@ impl Bisection {
         if self.result.identical {
             return Ok(());
         }
-        let plain = self.plain_sign(range).await?;
+        let is_quick = is_follow_up && self.tester.noise.is_known();
+        let plain = if is_quick { None } else { self.plain_sign(range).await? };
         let sign = match plain {
             Some(sign) => Some(sign),
             None if is_follow_up => self.gate(range, LATER_GATE).await?,

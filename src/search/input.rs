@@ -1,5 +1,6 @@
 //! What a search is asked.
 
+use super::noise::Noise;
 use super::pair::Span;
 
 /// Which way a change must go to be looked for.
@@ -36,6 +37,8 @@ pub struct BisectInput {
     pub tests: usize,
     /// Another part of the history has a culprit already, so this one needs less proof of having none.
     pub is_follow_up: bool,
+    /// What the searches of those parts have learnt of the noise.
+    pub known_noise: Option<Noise>,
     /// It decides the order of runs. A search that resumes needs the same one as before.
     pub seed: u64,
 }

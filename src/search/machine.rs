@@ -55,6 +55,8 @@ pub enum Answer {
 pub struct DuelTraits {
     /// Each run has its code at other addresses, so layout is part of the noise.
     pub vary_layouts: bool,
+    /// Both sides run at once, so no spell of the machine can fall on one alone.
+    pub are_in_lockstep: bool,
     /// Each figure sums up several measurements from a load that takes long.
     pub repeat_measurements: bool,
 }

@@ -36,5 +36,6 @@ pub use failure::bisect_failure;
 pub use input::{BisectInput, Direction, PairInput};
 pub use interval::{interval, student_interval};
 pub use machine::{Answer, DuelTraits, Failure, Search, SearchStatus, Step};
+pub use noise::Noise;
 pub use pair::{Binary, Span};
 pub use result::{Culprit, OpenRange, OpenReason, PairResult, SearchResult};

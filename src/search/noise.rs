@@ -12,6 +12,7 @@ const GAPS_TO_BE_EXACT: usize = 20;
 const DUELS_TO_OUTVOTE: usize = 16;
 
 /// The recent noise of duels, over all pairs.
+#[derive(Clone, Debug)]
 pub struct Noise {
     gaps: VecDeque<f64>,
     /// The same gaps, smallest first.

@@ -16,7 +16,9 @@ const SPLIT: Odds = Odds { to_pass: 100.0, to_fail: 10.0, fails_by: FailsBy::Bet
 const CONFIRMATION: Odds = Odds { to_pass: 200.0, to_fail: 20.0, fails_by: FailsBy::Bet };
 /// A step that towers is confirmed by so many new duels, once its range has had so many duels in all.
 const NEW_DUELS_TO_TOWER: usize = 3;
+/// Back to back, slow spells can keep time with the rounds, and only many tosses of the coin rule that out.
 const DUELS_TO_TOWER: usize = 16;
+const DUELS_TO_TOWER_IN_LOCKSTEP: usize = 8;
 const MOST_FAILED_CONFIRMATIONS: usize = 5;
 /// A gap is cut in two, or its step is tested, once it has this chance.
 const CHANCE_TO_NARROW: f64 = 0.95;
@@ -145,8 +147,9 @@ impl<'a> RangeSearch<'a> {
                 return Ok(has_passed);
             }
             // A bet only counts which side won. That noise never came near the step in so many duels says far more.
-            let is_plain =
-                |belief: Belief| belief.towers && belief.across() == across && belief.duels() >= DUELS_TO_TOWER;
+            let are_in_lockstep = self.tester.mailbox.describe(across).await?.are_in_lockstep;
+            let least = if are_in_lockstep { DUELS_TO_TOWER_IN_LOCKSTEP } else { DUELS_TO_TOWER };
+            let is_plain = |belief: Belief| belief.towers && belief.across() == across && belief.duels() >= least;
             let new_duels = self.tester.results(across).len() - duels_before;
             if (NEW_DUELS_TO_TOWER..=DUELS_TO_TOWER).contains(&new_duels) && self.belief().is_some_and(is_plain) {
                 return Ok(true);

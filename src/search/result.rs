@@ -2,6 +2,7 @@
 
 use super::duels::Estimate;
 use super::machine::Halt;
+use super::noise::Noise;
 use super::pair::{Pair, Span};
 use super::tally::Tally;
 pub use crate::record::verdict::PairVerdict;
@@ -72,6 +73,8 @@ pub struct SearchResult {
     pub end_trials: Option<Pair<Tally>>,
     /// The given ends build to the same code.
     pub identical: bool,
+    /// What its duels showed of the noise.
+    pub noise: Option<Noise>,
     /// Every pair that was duelled.
     pub pairs: Vec<(Span, Estimate)>,
 }

@@ -1,5 +1,7 @@
 //! Searches one stretch of one history in one cell, segment by segment.
 
+use std::cell::Cell;
+
 use anyhow::Result;
 
 use super::account::{Account, Sum};
@@ -12,7 +14,7 @@ use crate::ops::pair::{self, Bridged};
 use crate::record::metric::{FAILURE, Metric, OUTPUT, WALL_S};
 use crate::record::verdict::{PairChange, Reason};
 use crate::record::{Pair, Purpose, percent};
-use crate::search::{self, Answer, BisectInput, Direction, Span, Step};
+use crate::search::{self, Answer, BisectInput, Direction, Noise, Span, Step};
 
 /// A revision that the path filter would skip is this much less likely to be a culprit.
 const UNLIKELY: f64 = 0.02;
@@ -55,6 +57,8 @@ pub struct HistorySearch<'h> {
     pub goal: &'h Goal,
     targets: Vec<Target>,
     weights: Vec<f64>,
+    /// What the latest segment has shown of the noise.
+    noise: Cell<Option<Noise>>,
 }
 
 impl<'h> HistorySearch<'h> {
@@ -65,7 +69,7 @@ impl<'h> HistorySearch<'h> {
         let system = cell.preferred(Pair::ends_of(history.revisions())).system;
         let matters = goal.filter.apply(history, &cell.planner, system)?;
         let weights = matters.into_iter().map(|matters| if matters { 1.0 } else { UNLIKELY }).collect();
-        Ok(Self { history, goal, targets, weights })
+        Ok(Self { history, goal, targets, weights, noise: Cell::default() })
     }
 
     /// Accounts for the difference between the ends of `span`.
@@ -101,6 +105,7 @@ impl<'h> HistorySearch<'h> {
             direction: self.goal.direction,
             tests: self.goal.tests,
             is_follow_up: false,
+            known_noise: None,
             seed: engine.seed(targets),
         })
     }
@@ -188,9 +193,11 @@ impl<'h> HistorySearch<'h> {
     ) -> Result<Account> {
         let Bridged { targets, metric } = segment;
         let criteria = Criteria { metric: metric.clone(), ..self.goal.criteria.clone() };
-        let input = BisectInput { is_follow_up, ..self.input(engine, targets, first)? };
+        let known_noise = if is_follow_up { self.noise.take() } else { None };
+        let input = BisectInput { is_follow_up, known_noise, ..self.input(engine, targets, first)? };
         let mut executor = StepExecutor::new(engine, targets, &criteria);
         let mut result = executor.run(search::bisect(input))?;
+        self.noise.set(result.noise.take());
         for culprit in &result.culprits {
             executor.fill_rows(culprit.gap)?;
         }

@@ -11,11 +11,13 @@ use super::credit::{self, Turn};
 use crate::process::conduct::Conduct;
 use crate::process::platform::threads::{self, State, Thread, steady_time};
 
-/// Shorter turns leave less noise, but cool the caches more.
-const TURN: Duration = Duration::from_millis(4);
+/// Shorter turns leave a little less noise, but cool the caches more and cost more to hand over.
+const TURN: Duration = Duration::from_millis(8);
 /// Many threads take long to stop and to read, so each lengthens the turn by this.
 const TURN_PER_THREAD: Duration = Duration::from_micros(250);
-const POLL_FOR_STOP: Duration = Duration::from_micros(20);
+/// A thread stops only once it has a core, which on a busy machine takes a while.
+const FIRST_POLL: Duration = Duration::from_micros(20);
+const LONGEST_POLL: Duration = Duration::from_micros(640);
 
 /// What a launcher does while its job runs, if it does more than wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,11 +122,13 @@ impl Pacer {
 
     /// Stops every descendant, even those that are born meanwhile, and returns their threads.
     fn stop(&mut self, mut threads: Vec<Thread>) -> Vec<Thread> {
+        let mut poll = FIRST_POLL;
         loop {
             for process in processes(&threads) {
                 self.conduct.is_out_of_reach |= !threads::stop(process);
             }
-            std::thread::sleep(POLL_FOR_STOP);
+            std::thread::sleep(poll);
+            poll = LONGEST_POLL.min(2 * poll);
             threads = threads::of_descendants();
             // A parent in `vfork` stays blocked for as long as its child is stopped.
             let is_moving = |thread: &Thread| matches!(thread.state, State::Runnable | State::Asleep);

@@ -42,18 +42,18 @@ pub fn can_be_listed() -> bool {
     ["children", "schedstat"].iter().all(|name| Path::new("/proc/thread-self").join(name).exists())
 }
 
-/// Every thread of every descendant of this process. Those that end meanwhile are left out.
+/// Every thread of every descendant of this process, but for those that end meanwhile.
+/// To be called by its first thread, which must have started its children, and which inherits their orphans.
 pub fn of_descendants() -> Vec<Thread> {
-    let own = std::process::id();
-    let mut processes = vec![own];
+    let read = |task: &Path, name: &str| fs::read_to_string(task.join(name)).unwrap_or_default();
+    let children = |task: &Path| Vec::from_iter(read(task, "children").split_whitespace().map(String::from));
+    let mut processes = children(Path::new("/proc/thread-self"));
     let mut threads = Vec::new();
     while let Some(process) = processes.pop() {
         for task in fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten() {
-            let read = |name: &str| fs::read_to_string(task.path().join(name)).unwrap_or_default();
-            processes.extend(read("children").split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
-            if process != own {
-                threads.extend(parse(&read("status"), &read("schedstat")));
-            }
+            let task = task.path();
+            processes.extend(children(&task));
+            threads.extend(parse(&read(&task, "status"), &read(&task, "schedstat")));
         }
     }
     threads

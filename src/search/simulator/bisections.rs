@@ -2,7 +2,7 @@
 
 use super::settings;
 use super::world::Change::{Crashes, SlowRuns, Slower};
-use super::world::{BUSY, CALM, Change, EXACT, HALF, Habit, MOST_BUILDS, MOST_RUNS, QUIET, Scenario, World};
+use super::world::{BUSY, CALM, Change, EXACT, HALF, Habit, LOCKSTEP, MOST_BUILDS, MOST_RUNS, QUIET, Scenario, World};
 use crate::search::bisect::bisect;
 use crate::search::duels::Interval;
 use crate::search::failure::bisect_failure;
@@ -40,6 +40,11 @@ const LAYOUT_2: Scenario = Scenario { layout: 0.02, ..BUSY };
 /// The figures are the least exact %, the most wrong %, the most builds and the most runs.
 #[rustfmt::skip]
 const TABLE: &[Row] = &[
+    row("10%, lockstep", with(TEN, LOCKSTEP), 99.0, 0.5, 12.6, 70.0),
+    row("5%, lockstep, layout 2%", Scenario { changes: FIVE, layout: 0.02, ..LOCKSTEP }, 95.0, 0.5, 13.2, 400.0),
+    row("10%, lockstep, layout 2%", Scenario { changes: TEN, layout: 0.02, ..LOCKSTEP }, 99.0, 0.5, 12.6, 160.0),
+    row("two 10% steps, lockstep", with(&[Slower(0.1), Slower(0.1)], LOCKSTEP), 97.0, 0.5, 22.5, 200.0),
+    row("no step, lockstep, layout 2%", Scenario { layout: 0.02, ..LOCKSTEP }, 98.0, 0.5, 2.6, 80.0),
     row("25% step", with(&[Slower(0.25)], BUSY), 98.5, 1.0, 13.2, 616.0),
     row("10%", with(TEN, BUSY), 98.0, 1.0, 13.2, 1550.0),
     row("5%", with(FIVE, BUSY), 83.0, 1.0, 17.0, 4600.0),

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use super::settings;
 use super::world::Change::{Crashes, SlowRuns, Slower};
-use super::world::{BUSY, CALM, Change, EXACT, HALF, Habit, Noise, QUIET, Scenario, World, min_effect};
+use super::world::{BUSY, CALM, Change, EXACT, HALF, Habit, LOCKSTEP, Noise, QUIET, Scenario, World, min_effect};
 use crate::search::compare::{check, compare};
 use crate::search::input::PairInput;
 use crate::search::machine::{Answer, Search, Step};
@@ -15,6 +15,7 @@ type Judge = fn(PairInput) -> Search<PairResult>;
 
 const MACHINES: &[(&str, Scenario)] = &[
     ("recorded noise", BUSY),
+    ("recorded lockstep noise, layout 2%", Scenario { layout: 0.02, ..LOCKSTEP }),
     ("half noise", HALF),
     ("independent 3% noise", CALM),
     ("exact metric", EXACT),
@@ -167,7 +168,7 @@ fn check_on_a_suite_of_20_unchanged_cells_fails_at_most_once_in_100() {
 fn benchmark_of_false_alarms_in_a_suite() {
     let trials = settings::trials(1000);
     println!();
-    for (name, machine) in MACHINES[..3].iter().filter(|(name, _)| settings::is_wanted(name)) {
+    for (name, machine) in MACHINES[..4].iter().filter(|(name, _)| settings::is_wanted(name)) {
         let count = false_alarms_in_suites(*machine, trials);
         println!("check on 20 unchanged cells, {name}: {count} false alarms in {trials} trials");
         assert!(count as u64 <= trials.div_ceil(100));

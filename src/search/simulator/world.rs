@@ -19,11 +19,18 @@ static TRACE: LazyLock<Vec<f64>> = LazyLock::new(|| {
     rows.map(|row| row.split(',').nth(1).unwrap().parse::<f64>().unwrap().ln()).collect()
 });
 
+/// The logarithm of the ratio of `token_ms` in successive duels of one binary with itself, in lockstep.
+static LOCKSTEP_TRACE: LazyLock<Vec<f64>> = LazyLock::new(|| {
+    include_str!("../../../fixtures/noise/lockstep.txt").lines().map(|line| line.parse().unwrap()).collect()
+});
+
 /// The noise that every run has.
 #[derive(Clone, Copy, Debug)]
 pub enum Noise {
     /// The trace, to this power.
     Trace(f64),
+    /// That of whole duels, from their own recording. The runs have none of their own.
+    Lockstep,
     /// Log-normal, with this deviation.
     Independent(f64),
 }
@@ -91,6 +98,7 @@ pub const BUSY: Scenario = Scenario {
     has_layouts: false,
     repeats: false,
 };
+pub const LOCKSTEP: Scenario = Scenario { noise: Noise::Lockstep, has_layouts: true, ..BUSY };
 pub const HALF: Scenario = Scenario { noise: Noise::Trace(0.5), ..BUSY };
 pub const CALM: Scenario = Scenario { noise: Noise::Independent(0.03), ..BUSY };
 /// So little noise makes a few like results look exact.
@@ -138,6 +146,7 @@ impl World {
             direction: Direction::Worse,
             tests: 1,
             is_follow_up: false,
+            known_noise: None,
             seed: self.random.u64(..),
         }
     }
@@ -176,6 +185,7 @@ impl World {
         }
         level += match noise {
             Noise::Trace(power) => power * TRACE[self.clock % TRACE.len()],
+            Noise::Lockstep => 0.0,
             Noise::Independent(deviation) => deviation * normal(&mut self.random),
         };
         match habit {
@@ -210,6 +220,9 @@ impl World {
                 None => return Answer::Crashed(side),
             }
         }
+        if matches!(self.scenario.noise, Noise::Lockstep) {
+            levels.newer += LOCKSTEP_TRACE[self.clock / 2 % LOCKSTEP_TRACE.len()];
+        }
         Answer::Worse(levels.newer - levels.older)
     }
 
@@ -228,8 +241,13 @@ impl World {
         match step {
             Step::Build(binary) => self.build(binary),
             Step::Describe(_) => {
-                let Scenario { has_layouts, repeats, .. } = self.scenario;
-                Answer::Described(DuelTraits { vary_layouts: has_layouts, repeat_measurements: repeats })
+                let Scenario { has_layouts, repeats, noise, .. } = self.scenario;
+                let are_in_lockstep = matches!(noise, Noise::Lockstep);
+                Answer::Described(DuelTraits {
+                    vary_layouts: has_layouts,
+                    are_in_lockstep,
+                    repeat_measurements: repeats,
+                })
             }
             _ if self.runs >= MOST_RUNS => Answer::Stop,
             Step::WarmUp(binary) => {
