@@ -12,15 +12,18 @@ fn main() -> Result<(), Box<dyn Error>> {
     if env::var("CARGO_CFG_TARGET_OS")? != "linux" || env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? != "64" {
         return Ok(std::fs::write(library, "")?);
     }
-    let mut compiler = cc::Build::new().opt_level(2).debug(false).try_get_compiler()?.to_command();
-    // It names no C library, so it takes whichever the measured program has.
-    compiler.args(["-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-s", SOURCE, "-o"]).arg(library);
+    let mut build = cc::Build::new();
+    build.file(SOURCE).opt_level(2).debug(false).pic(true).flag("-fno-stack-protector");
     if env::var("CARGO_CFG_TARGET_ARCH")? == "aarch64" {
         // Atomic operations would otherwise be calls into the compiler's own library.
-        compiler.arg("-mno-outline-atomics");
+        build.flag("-mno-outline-atomics");
     }
-    if !compiler.status()?.success() {
-        return Err(format!("cannot compile {SOURCE}").into());
+    // It names no C library, so it takes whichever the measured program has. The link is a step of its own,
+    // because with that flag zig, which builds the releases, finds no headers either.
+    let mut linker = build.try_get_compiler()?.to_command();
+    linker.args(["-shared", "-nostdlib", "-s"]).args(build.try_compile_intermediates()?).arg("-o").arg(library);
+    if !linker.status()?.success() {
+        return Err(format!("cannot link {SOURCE}").into());
     }
     Ok(())
 }

@@ -163,7 +163,9 @@ impl BuildPlanner {
             Source::Prebuilt(release) => {
                 return match &release.package {
                     Package::Unpacked(artifact) => ArtifactRequest::Ready(artifact.clone()),
-                    package => ArtifactRequest::Fetch { package: package.clone(), tool: self.built_tool() },
+                    package => {
+                        ArtifactRequest::Fetch { package: package.clone(), tool: self.tool.unwrap_or(Tool::ANY) }
+                    }
                 };
             }
             Source::Folder(root) => {

@@ -90,7 +90,7 @@ fn in_shell(code: &str, value: &str, variable: &str, assignments: &mut String) -
         Quoting::LiteralDocument { .. } => return Err("it would end the here-document\nhint: choose another end word"),
         Quoting::Arithmetic => return Err("it would be read as arithmetic\nhint: use only numbers inside $(( ))"),
         Quoting::AfterBackslash => return Err("a backslash stands before it\nhint: remove or double the backslash"),
-        Quoting::Bare => format!("\"${{{variable}}}\""),
+        Quoting::Bare => format!("\"${variable}\""),
         Quoting::Double | Quoting::Document => format!("${{{variable}}}"),
         Quoting::Single => format!("'\"${{{variable}}}\"'"),
     };

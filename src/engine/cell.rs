@@ -173,7 +173,7 @@ impl Cell {
     }
 
     /// What to say beside "no change": the changes that its runs and its model could not show.
-    pub fn note_on_length(&self) -> Vec<String> {
+    pub fn notes_on_no_change(&self) -> Vec<String> {
         self.short_runs().into_iter().chain(self.blind_spots.borrow().iter().cloned()).collect()
     }
 
@@ -196,11 +196,7 @@ impl Cell {
 
     /// `revision` in the `wanted` variant, or in the nearest one that it allows.
     pub fn target(self: &Rc<Self>, revision: &Revision, wanted: Variant) -> Target {
-        let mut blueprint = self.planner.blueprint(&revision.source, wanted);
-        let shape = blueprint.era.container.map_or(wanted.shape, |container| wanted.shape.in_container(container));
-        if shape != wanted.shape {
-            blueprint = self.planner.blueprint(&revision.source, Variant { shape, ..wanted });
-        }
+        let blueprint = self.planner.blueprint(&revision.source, wanted);
         let key = (blueprint.method.clone(), blueprint.model.id(), blueprint.container);
         let mut setups = self.setups.borrow_mut();
         let setup = setups.entry(key).or_insert_with_key(|(method, model, container)| {
@@ -244,7 +240,7 @@ impl Target {
         Conditions { setup: &self.setup, quirks: &self.blueprint.era.quirks, invocation: None }
     }
 
-    /// Whether `metric` will compare between this target and a `newer` one, when they are run back to back.
+    /// Whether `metric` will compare between this target and a `newer` one, when they meet in a duel.
     pub fn comparable_with(&self, newer: &Self, metric: &str) -> Comparable {
         comparable(self.conditions(), newer.conditions(), Some(metric))
     }

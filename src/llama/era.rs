@@ -109,6 +109,7 @@ impl Era {
 
     /// `wanted` if this commit loads it, else a small shape that it does.
     pub fn shape_for(&self, wanted: Shape) -> Shape {
+        let wanted = self.container.map_or(wanted, |container| wanted.in_container(container));
         let deep = Shape { width: wanted.width.min(Shape::DEEP.width), layers: Shape::DEEP.layers, ..wanted };
         let wide = Shape { width: Shape::WIDE.width, layers: Shape::WIDE.layers, ..wanted };
         [wanted, deep].into_iter().find(|shape| self.loads(*shape)).unwrap_or(wide)

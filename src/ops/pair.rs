@@ -226,7 +226,7 @@ fn judge_figures(
     }
     judged.pairing = executor.engine.pairing(&criteria.cell);
     if verdict == PairVerdict::NoChange {
-        comparison.notes.extend(criteria.cell.note_on_length());
+        comparison.notes.extend(criteria.cell.notes_on_no_change());
     }
     Ok(())
 }

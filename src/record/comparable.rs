@@ -16,7 +16,7 @@ const LONGEST_VALUE: usize = 120;
 pub struct Conditions<'a> {
     pub setup: &'a Setup,
     pub quirks: &'a [Quirk],
-    /// `None` where the time does not matter, as for runs that will be made back to back.
+    /// `None` where the time does not matter, as for runs that will be made in one duel.
     pub invocation: Option<InvocationId>,
 }
 

@@ -92,7 +92,7 @@ fn measurements(finding: &Finding, culprit: &Culprit) -> String {
     if !culprit.differences.is_empty() {
         let headings = Pair { older: format!("before: {}", names.older), newer: format!("after: {}", names.newer) };
         parts.push(table(verdict::difference_cells(headings.as_ref().map(String::as_str), &culprit.differences)));
-        parts.push("Medians of runs made in pairs, back to back and in random order.".into());
+        parts.push("Medians of runs made in pairs, in random order.".into());
     }
     parts.join("\n\n")
 }

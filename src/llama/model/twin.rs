@@ -54,7 +54,7 @@ impl TwinRequest {
     /// Whether `output` is the model's file, or another of its files if it is split.
     pub fn would_replace_its_model(&self, output: &Path) -> bool {
         let first_file = |path: &Path| {
-            let path = path.canonicalize().ok()?;
+            let path = dunce::canonicalize(path).ok()?;
             let first = path.to_str().and_then(split::part_of).map(|part| PathBuf::from(part.sibling(1)));
             Some(first.unwrap_or(path))
         };

@@ -80,7 +80,7 @@ pub fn bisect_suite(engine: &mut Engine<'_>, cells: &[CellHistory], goal: &Goal)
         account.notes.push(format!("the same holds for all {} tests", tests.len()));
     }
     if account.shows_nothing() {
-        account.notes.extend(assignment.cell.note_on_length());
+        account.notes.extend(assignment.cell.notes_on_no_change());
     }
     conclude(engine, assignment.work.as_ref(), follow::whole(assignment.work.as_ref()), &goal, account)
 }
