@@ -7,9 +7,8 @@ use serde_json::json;
 use super::exit::DONE;
 use super::options::CacheOptions;
 use super::output::Output;
-use crate::artifact::cache::{BUILDS, CLONES, Cache, MODELS, OBJECTS};
+use crate::artifact::cache::{BUILDS, CLONES, MODELS, OBJECTS};
 use crate::artifact::toolchain::Toolchain;
-use crate::process::Cancel;
 use crate::report::columns;
 
 /// Show the cache's size and hit rate, or trim it
@@ -32,8 +31,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let cache = Cache::open(&args.cache.dir()?, args.cache.cache_limit.as_u64(), Cancel::default())?;
-    let goal = args.trim.map(|size| size.map_or(cache.limit, |size| size.as_u64())).or(args.clear.then_some(0));
+    let cache = args.cache.open()?;
+    let goal = match args.trim {
+        Some(Some(size)) => Some(size.as_u64()),
+        Some(None) => Some(cache.limit),
+        None if args.clear => Some(0),
+        None => None,
+    };
     let freed = goal.map(|goal| cache.trim(goal)).transpose()?;
     let toolchain = Toolchain::detect();
     let compiles = cache

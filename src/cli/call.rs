@@ -99,7 +99,9 @@ impl<'a> Call<'a> {
                 (&mut own.monitor_cmd, &common.monitor_cmd),
             ];
             for (command, given) in commands {
-                *command = given.as_deref().map(|given| cell.fill(given, true)).transpose()?.or(command.take());
+                if let Some(given) = given {
+                    *command = Some(cell.fill(given, true)?);
+                }
             }
             own.extra = own.extra.iter().map(|word| cell.fill(word, false)).collect::<Result<_, _>>()?;
             own.cell_plan(cell)
@@ -115,7 +117,7 @@ impl<'a> Call<'a> {
     fn flags(&self, own: &[Entry]) -> Result<Vec<OsString>, UsageError> {
         let (command, mut flags) = (&self.command, Vec::new());
         for entry in self.file.top.iter().filter(|entry| !cells::KEYS.contains(&entry.key.as_str())).chain(own) {
-            // It may be another command's.
+            // A key that this command lacks belongs to another command.
             let Some(arg) = flag(command, &entry.key) else { continue };
             let excludes = |a: &Arg, b: &Arg| command.get_arg_conflicts_with(a).contains(&b);
             let is_excluded = command
@@ -123,8 +125,11 @@ impl<'a> Call<'a> {
                 .any(|other| self.is_given(other) && (excludes(arg, other) || excludes(other, arg)));
             if is_excluded || (self.is_given(arg) && !MERGED_BY_NAME.contains(&entry.key.as_str())) {
                 continue;
-            } else if !arg.get_action().takes_values() {
-                flags.extend(entry.switch()?.then(|| format!("--{}", entry.key).into()));
+            }
+            if !arg.get_action().takes_values() {
+                if entry.switch()? {
+                    flags.push(format!("--{}", entry.key).into());
+                }
                 continue;
             }
             let name = |value: &str| value.split('=').next().unwrap_or_default().to_owned();
@@ -148,13 +153,7 @@ impl<'a> Call<'a> {
         let is_path = parsed == TypeId::of::<PathBuf>();
         let values = match &entry.value {
             Value::Table(items) if MERGED_BY_NAME.contains(&entry.key.as_str()) || entry.key == "synth" => {
-                let pair = |item: &Entry| {
-                    Ok(format!(
-                        "{}={}",
-                        item.key,
-                        item.value.word().ok_or_else(|| item.error("must be one plain value"))?
-                    ))
-                };
+                let pair = |item: &Entry| Ok(format!("{}={}", item.key, item.word()?));
                 let pairs: Vec<String> = items.iter().map(pair).collect::<Result<_, UsageError>>()?;
                 if is_repeatable { pairs } else { vec![pairs.join(",")] }
             }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::exit::DONE;
-use super::imported::Account;
+use super::imported::Summary;
 use super::output::print;
 use super::progress::complain;
 use crate::artifact::ProbedRepo;
@@ -48,14 +48,15 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> Result<u8> {
-    if args.files.is_empty() && io::stdin().is_terminal() {
-        bail!(UsageError("name a file to import, or pipe one in".into()));
-    } else if args.files.is_empty() {
+    if args.files.is_empty() {
+        if io::stdin().is_terminal() {
+            bail!(UsageError("name a file to import, or pipe one in".into()));
+        }
         args.files.push("-".into());
     }
     let files = read_all(&args)?;
-    let account = Account { files: &files, changes: changes::between_revisions(&files) };
-    for warning in account.warnings() {
+    let summary = Summary { files: &files, changes: changes::between_revisions(&files) };
+    for warning in summary.warnings() {
         complain(&format!("warning: {warning}"));
     }
     let (mut stored, mut receipt) = (None, String::new());
@@ -70,9 +71,9 @@ pub fn run(mut args: Args) -> Result<u8> {
         receipt = format!("; {count} new, now in {}", store.csv_path().display());
     }
     if args.json {
-        print(&serde_json::to_string_pretty(&account.json(stored))?)?;
+        print(&serde_json::to_string_pretty(&summary.json(stored))?)?;
     } else {
-        print(&(account.text() + &receipt))?;
+        print(&(summary.text() + &receipt))?;
     }
     Ok(DONE)
 }
@@ -80,7 +81,7 @@ pub fn run(mut args: Args) -> Result<u8> {
 fn read_all(args: &Args) -> Result<Vec<ImportedFile>> {
     let (folders, files): (Vec<&PathBuf>, _) = args.files.iter().partition(|path| path.is_dir());
     let mut files: Vec<_> = files.into_iter().map(|path| read(path)).collect::<Result<_>>()?;
-    // As one file, so that two runs with the same figures stay two.
+    // All folders count as one file, so that two runs with the same figures stay two.
     let (mut runs, mut said) = (Vec::new(), std::collections::HashSet::new());
     let mut warn = |warning: String| {
         if said.insert(warning.clone()) {

@@ -17,12 +17,12 @@ const MOST_LINES_NAMED: usize = 5;
 const LONGEST_LABEL: usize = 40;
 
 /// All that is said of an import.
-pub struct Account<'a> {
+pub struct Summary<'a> {
     pub files: &'a [ImportedFile],
     pub changes: Changes<'a>,
 }
 
-impl<'a> Account<'a> {
+impl<'a> Summary<'a> {
     fn runs(&self) -> impl Iterator<Item = (&'a str, &'a Found)> + use<'a> {
         self.files.iter().flat_map(|file| file.runs.iter().map(|run| (file.name.as_str(), run)))
     }
@@ -37,7 +37,9 @@ impl<'a> Account<'a> {
             }
             for (what, lines) in lines {
                 let mut named: Vec<String> = lines.iter().take(MOST_LINES_NAMED).map(usize::to_string).collect();
-                named.extend((lines.len() > MOST_LINES_NAMED).then(|| "...".to_owned()));
+                if lines.len() > MOST_LINES_NAMED {
+                    named.push("...".to_owned());
+                }
                 let place = if lines.len() == 1 { "line" } else { "lines" };
                 warnings.push(format!(
                     "{}: not read: {} × {what} ({place} {})",
@@ -50,7 +52,7 @@ impl<'a> Account<'a> {
         warnings
     }
 
-    /// It ends with the count of runs, with no line end.
+    /// The text for people. It ends with the count of runs and no line end, so that more can follow on that line.
     pub fn text(&self) -> String {
         let mut parts = vec![self.listing()];
         parts.extend(self.changes_text());
@@ -126,7 +128,7 @@ impl<'a> Account<'a> {
             format!("\"{}\"", clipped(caption, LONGEST_LABEL))
         } else {
             let file = self.runs().find(|(_, other)| std::ptr::eq(*other, run)).map_or("", |(file, _)| file);
-            format!("{file} line {}", run.source.as_ref().map_or(run.line, |source| source.line))
+            format!("{file} line {}", run.source_line())
         }
     }
 
@@ -209,6 +211,7 @@ impl<'a> Account<'a> {
     }
 }
 
+/// What `import --json` prints.
 #[derive(Serialize)]
 struct Document<'a> {
     #[serde(serialize_with = "runs_json")]

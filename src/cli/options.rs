@@ -7,6 +7,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 
 use super::values::{MOST_TOKENS, assignment, between, duration, mebibytes, percentage};
+use crate::artifact::cache::Cache;
 use crate::llama::BuildSystem;
 use crate::llama::assets::Channel;
 use crate::llama::backend::Backend;
@@ -14,13 +15,14 @@ use crate::llama::model::Synth;
 use crate::load::{MOST_REQUESTS, MOST_STREAMS, Route};
 use crate::ops::{DEFAULT_MIN_EFFECT, Settings};
 use crate::plan::{CellPlan, Command, DEFAULT_OUT, PairingChoice, Pattern, Traffic, default_cache_dir};
-use crate::process::Cores;
+use crate::process::{Cancel, Cores};
 use crate::sensors::Driver;
 
 const MOST_TURNS: u32 = 1000;
 /// A model's quality has no noise, and a change of 5% in it would be a disaster.
 const EFFECT_ON_QUALITY: f64 = 0.005;
 
+/// The flags that say where the cache is and how large it may grow.
 #[derive(clap::Args, Clone, Debug)]
 pub struct CacheOptions {
     /// Where builds and synthetic models are kept [default: llamatrack in the user's cache folder]
@@ -35,8 +37,13 @@ impl CacheOptions {
     pub fn dir(&self) -> Result<PathBuf> {
         self.cache_dir.clone().map_or_else(default_cache_dir, Ok)
     }
+
+    pub fn open(&self) -> Result<Cache> {
+        Cache::open(&self.dir()?, self.cache_limit.as_u64(), Cancel::default())
+    }
 }
 
+/// The flags that say what is built, run and measured.
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Common options")]
 pub struct Options {
@@ -202,6 +209,7 @@ pub enum VerdictFormat {
     Markdown,
 }
 
+/// The flags of the commands that come to a verdict.
 #[derive(clap::Args, Clone, Debug)]
 pub struct Judging {
     /// The smallest change that is sure to be found [default: 5, or 0.5 in perplexity and KL divergence]

@@ -6,7 +6,6 @@ use anyhow::{Result, bail};
 
 use super::options::Options;
 use super::progress::complain;
-use crate::artifact::cache::Cache;
 use crate::artifact::{Models, cell_for_each_model, hub_model, is_hub_model};
 use crate::config::cells::Cell;
 use crate::llama::backend::Backend;
@@ -14,9 +13,7 @@ use crate::llama::flags;
 use crate::llama::model::Synth;
 use crate::load::dataset;
 use crate::ops::Settings;
-use crate::plan::OwnRequests;
-use crate::plan::{BuildPlan, CellPlan, DEFAULT_TIMEOUT, Pattern, Plan, Traffic, UsageError};
-use crate::process::Cancel;
+use crate::plan::{BuildPlan, CellPlan, DEFAULT_TIMEOUT, OwnRequests, Pattern, Plan, Traffic, UsageError};
 use crate::process::platform;
 use crate::record::split_words;
 use crate::sensors::series::Cards;
@@ -90,7 +87,7 @@ impl Options {
         match &self.synth {
             Some(Synth::Llama(shape)) => plan.synth = Some(*shape),
             Some(Synth::Twin(request)) if plan.models.is_empty() => {
-                plan.models.push(Models::twin_file(request, &self.open_cache()?, &complain)?);
+                plan.models.push(Models::twin_file(request, &self.cache.open()?, &complain)?);
             }
             Some(Synth::Twin(_)) => bail!(UsageError("give --model or --synth like=MODEL, but not both".into())),
             None => {}
@@ -116,11 +113,7 @@ impl Options {
     /// The file that `--model` names, or the cache's copy of the model that has this name on Hugging Face.
     fn model_file(&self, given: &Path) -> Result<PathBuf> {
         let Some(name) = given.to_str().filter(|name| is_hub_model(name)) else { return Ok(given.to_owned()) };
-        hub_model(name, &self.open_cache()?, || complain(&format!("fetching {name} from Hugging Face")))
-    }
-
-    fn open_cache(&self) -> Result<Cache> {
-        Cache::open(&self.cache.dir()?, self.cache.cache_limit.as_u64(), Cancel::default())
+        hub_model(name, &self.cache.open()?, || complain(&format!("fetching {name} from Hugging Face")))
     }
 
     fn patterns(&self, cell: &Cell) -> Result<Vec<Pattern>> {
@@ -133,7 +126,9 @@ impl Options {
     }
 
     fn sensors(&self) -> Sensors {
-        let implied = match self.backend.filter(|_| self.sensor.is_empty() && self.monitor_cmd.is_none()) {
+        let has_chosen = !self.sensor.is_empty() || self.monitor_cmd.is_some();
+        let implied = match self.backend {
+            _ if has_chosen => None,
             Some(Backend::Cuda) => Some(Driver::Nvml),
             Some(Backend::Hip) => Some(Driver::Amd),
             _ => None,

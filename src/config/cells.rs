@@ -48,13 +48,16 @@ pub const KEYS: &[&str] = &[
     "devices",
     "card-memory",
 ];
-/// Their items have names, so a workload's add to those at the top, and flags add to both.
+/// The keys whose items have names. A workload's items add to those at the top, and flags add to both.
 pub const MERGED_BY_NAME: &[&str] = &["env", "regex", "build-option", "metrics", "matrix"];
+
+/// An axis with the name of one of these keys sets that key, unless the key is given.
+const SET_BY_AXES: &[&str] = &["model", "synth", "threads", "backend", "concurrency"];
 
 /// What the config file says of one cell.
 #[derive(Clone, Default)]
 pub struct Cell {
-    /// `None` where the kind names it.
+    /// The workload's name, or `None` where the kind names it.
     pub workload: Option<String>,
     combination: Combination,
     pub kind: Option<&'static str>,
@@ -78,11 +81,12 @@ impl Cell {
         &self.combination.axes
     }
 
-    /// The text of a flag that the user gave. Without a matrix, braces there mean nothing.
+    /// Fills each `{name}` in the text of a flag that the user gave. Without a matrix, braces there mean nothing.
     pub fn fill(&self, text: &str, is_shell: bool) -> Result<String, UsageError> {
-        let filled =
-            || self.combination.fill_text(text, is_shell).map_err(|problem| UsageError(format!("`{text}` {problem}")));
-        if self.axes().is_empty() { Ok(text.to_owned()) } else { filled() }
+        if self.axes().is_empty() {
+            return Ok(text.to_owned());
+        }
+        self.combination.fill_text(text, is_shell).map_err(|problem| UsageError(format!("`{text}` {problem}")))
     }
 
     fn new(workload: Option<&str>, entries: &[Entry], combination: &Combination) -> Result<Self, UsageError> {
@@ -90,7 +94,7 @@ impl Cell {
             Self { workload: workload.map(String::from), combination: combination.clone(), ..Self::default() };
         for entry in entries.iter().filter(|entry| entry.key != "matrix") {
             let entry = match (entry.key.as_str(), &entry.value) {
-                // Split before it is filled, so that a value stays one word.
+                // The line is split before it is filled, so that a value stays one word.
                 ("args", Value::Text(line)) => {
                     let words = split_words(line).ok_or_else(|| entry.error("has a quote that is not closed"))?;
                     combination.fill(&entry.with("args", Value::List(words.into_iter().map(Value::Text).collect())))?
@@ -133,11 +137,7 @@ impl File {
             }
         }
         let axes = entries.iter().find(|entry| entry.key == "matrix").map_or(Ok(&[][..]), Entry::table)?.to_vec();
-        // An axis with a key's name sets that key, unless the key is given.
-        for axis in axes
-            .iter()
-            .filter(|axis| ["model", "synth", "threads", "backend", "concurrency"].contains(&axis.key.as_str()))
-        {
+        for axis in axes.iter().filter(|axis| SET_BY_AXES.contains(&axis.key.as_str())) {
             let is_own_command = entries.iter().any(|entry| entry.key == "run-cmd");
             let is_used = |entry: &Entry| {
                 entry.key == axis.key
@@ -193,7 +193,9 @@ impl File {
                 let unknown =
                     || UsageError(format!("there is no workload `{text}`\nhint: {}", did_you_mean(text, known)));
                 let kind = kind_named(text).ok_or_else(unknown)?;
-                built_in.extend(Some(kind).filter(|kind| !built_in.contains(kind)));
+                if !built_in.contains(&kind) {
+                    built_in.push(kind);
+                }
             }
         }
         let mut cells: Vec<Cell> =

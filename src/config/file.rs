@@ -12,16 +12,18 @@ use crate::record::did_you_mean;
 pub const NAME: &str = "llamatrack.toml";
 const MOST_MIB: u64 = 1;
 
+/// A TOML value, in the forms that flags can be made from.
 #[derive(Clone, Debug)]
 pub enum Value {
     Text(String),
-    /// As it was written.
+    /// The number is kept as text, since a flag will parse it.
     Number(String),
     Switch(bool),
     List(Vec<Value>),
     Table(Vec<Entry>),
 }
 
+/// A key and its value, which can name their line in an error.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub key: String,
@@ -30,13 +32,14 @@ pub struct Entry {
     place: String,
 }
 
+/// The entries of a config file. With no file there are none.
 #[derive(Default)]
 pub struct File {
-    /// What its paths start from.
+    /// The folder that its relative paths start from.
     pub folder: PathBuf,
     pub top: Vec<Entry>,
     pub workloads: Vec<Entry>,
-    /// Those that may stand at the top.
+    /// The keys that may stand at the top.
     pub top_keys: Vec<String>,
 }
 
@@ -92,6 +95,10 @@ impl Entry {
         Ok(entries)
     }
 
+    pub fn word(&self) -> Result<String, UsageError> {
+        self.value.word().ok_or_else(|| self.error("must be one plain value"))
+    }
+
     pub fn words(&self) -> Result<Vec<String>, UsageError> {
         let words: Option<Vec<String>> = self.value.items().iter().map(Value::word).collect();
         words.ok_or_else(|| self.error("must be a value, or a list of plain values"))
@@ -105,7 +112,8 @@ pub fn checked(entries: &[Entry], known: &[&str]) -> Result<Vec<Entry>, UsageErr
         let key = spelled(&entry.key);
         if !known.contains(&key.as_str()) {
             return Err(entry.error(format!("is no key here\nhint: {}", did_you_mean(&key, known.iter().copied()))));
-        } else if checked.iter().any(|earlier| earlier.key == key) {
+        }
+        if checked.iter().any(|earlier| earlier.key == key) {
             return Err(entry.error("is given twice\nhint: remove one"));
         }
         checked.push(entry.with(&key, entry.value.clone()));
@@ -117,6 +125,7 @@ pub fn spelled(key: &str) -> String {
     key.trim().trim_start_matches('-').to_lowercase().replace('_', "-")
 }
 
+/// The file that is being read, which turns offsets into line numbers.
 struct Source<'a> {
     path: &'a Path,
     line_ends: Vec<usize>,
@@ -165,7 +174,7 @@ impl File {
             ))),
         };
         let mut top = checked(&source.entries(table.get_ref()), keys)?;
-        // As text it is the flag, which chooses a built-in workload.
+        // A `workload` that is text is the flag, which chooses workloads. As a table it defines them.
         let defines = |entry: &mut Entry| entry.key == "workload" && entry.words().is_err();
         let workloads = top.extract_if(.., defines).next().map(|entry| entry.table().map(<[_]>::to_vec)).transpose()?;
         Ok(Self {

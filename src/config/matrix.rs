@@ -25,7 +25,7 @@ pub struct Combination {
     fillings: Vec<(String, String)>,
 }
 
-/// The last axis changes fastest.
+/// Every combination of the values of `axes`. The last axis changes fastest.
 pub fn combinations(axes: &[Entry]) -> Result<Vec<Combination>, UsageError> {
     let mut all = vec![Combination::default()];
     for axis in axes {
@@ -49,10 +49,7 @@ fn values(axis: &Entry) -> Result<Vec<Combination>, UsageError> {
         let own = vec![(axis.key.clone(), name)];
         Combination { fillings: [own.clone(), fields].concat(), axes: own }
     };
-    let field = |field: &Entry| {
-        let word = field.value.word().ok_or_else(|| field.error("must be one plain value"))?;
-        Ok((format!("{}.{}", axis.key, field.key), word))
-    };
+    let field = |field: &Entry| Ok::<_, UsageError>((format!("{}.{}", axis.key, field.key), field.word()?));
     let values: Vec<Combination> = match &axis.value {
         Value::Table(named) => {
             let named = named
@@ -64,9 +61,11 @@ fn values(axis: &Entry) -> Result<Vec<Combination>, UsageError> {
     };
     if !cell::is_name(&axis.key) || axis.key.contains('.') {
         return Err(axis.error("cannot name an axis\nhint: use letters, digits, - and _"));
-    } else if values.is_empty() {
+    }
+    if values.is_empty() {
         return Err(axis.error("has no values\nhint: list some, or remove it"));
-    } else if let Some(twice) =
+    }
+    if let Some(twice) =
         (1..values.len()).find(|at| values[..*at].iter().any(|earlier| earlier.axes == values[*at].axes))
     {
         return Err(
@@ -127,7 +126,7 @@ impl Combination {
             copied = whole.end();
             match self.fillings.iter().enumerate().find(|(_, (known, _))| known == name) {
                 _ if name.is_empty() => filled += &found[1],
-                // The shell's own variable.
+                // `${name}` is the shell's own variable.
                 _ if text[..whole.start()].ends_with('$') => filled += whole.as_str(),
                 Some((_, (_, value))) if !is_shell || is_plain(value) => filled += value,
                 Some((number, (_, value))) => {

@@ -179,6 +179,7 @@ impl Level {
     }
 }
 
+/// Follows quotes, substitutions and here-documents through shell code, a character at a time.
 struct Reader {
     /// Never empty. The innermost is last.
     levels: Vec<Level>,

@@ -122,7 +122,8 @@ fn samples(log: &Path, warn: &mut impl FnMut(String)) -> Result<Series> {
         lines().fold((0, 0), |(count, timed), line| (count + 1, timed + usize::from(line.time.is_some())));
     if count == 0 && !text.trim().is_empty() {
         bail!("it holds no sample: each line must be one whole JSON object");
-    } else if timed < count {
+    }
+    if timed < count {
         warn("samples with no timestamps are taken as evenly spaced".into());
     }
     // The last line is often cut, since the monitor is killed.
@@ -135,8 +136,11 @@ fn samples(log: &Path, warn: &mut impl FnMut(String)) -> Result<Series> {
         warn(format!("left out {} of {} that is no JSON or has no figure", counted(broken, "line"), log.display()));
     }
     let mut series = Series::default();
-    for (index, line) in lines().enumerate() {
-        series.extend(monitor::Line { time: line.time.filter(|_| timed == count), ..line }.at(index as f64));
+    for (index, mut line) in lines().enumerate() {
+        if timed < count {
+            line.time = None;
+        }
+        series.extend(line.at(index as f64));
     }
     Ok(series)
 }

@@ -7,6 +7,9 @@ use jiff::Timestamp;
 
 use crate::record::{Container, Metrics, Quirk, Status};
 
+/// The time per token of a test that mixes prompt and generation.
+pub const MIXED_TOKEN_MS: &str = "mixed_token_ms";
+
 /// Names and values that say what was run, and on what.
 pub type Settings = BTreeMap<String, String>;
 
@@ -93,6 +96,11 @@ pub fn build_number(name: &str) -> Option<u64> {
 }
 
 impl Found {
+    /// The line on which its table or its log starts, or its own line if it has neither.
+    pub fn source_line(&self) -> usize {
+        self.source.as_ref().map_or(self.line, |source| source.line)
+    }
+
     /// Its row's settings, and those that its log shows.
     pub fn all_settings(&self) -> impl Iterator<Item = (&String, &String)> {
         self.settings.iter().chain(self.source.iter().flat_map(|source| &source.facts))

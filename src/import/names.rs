@@ -102,7 +102,7 @@ pub fn written(words: &str) -> Option<Name> {
     }
 }
 
-/// A date or a size has no letter, and a word has no digit.
+/// Tells a hash from a date or a size, which has no letter, and from a word, which has no digit.
 fn has_digit_and_letter(text: &str) -> bool {
     text.contains(|c: char| c.is_ascii_digit()) && text.contains(|c: char| c.is_ascii_alphabetic())
 }

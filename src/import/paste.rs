@@ -4,14 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::context::{self, Context};
-use super::found::{Found, LeftOut, Settings, Source, build_number, is_hash};
+use super::found::{Found, LeftOut, MIXED_TOKEN_MS, Settings, Source, build_number, is_hash};
 use super::lines::{self, Lines};
 use super::names;
 use super::piece::{Piece, Shape};
-use super::summaries::{self, PERPLEXITY};
+use super::summaries;
 use crate::llama::{bench_output, timings};
 use crate::record::Quirk;
-use crate::record::metric::{LOAD_MS, TOKEN_MS};
+use crate::record::metric::{LOAD_MS, PERPLEXITY};
 
 /// The runs of `text`, in its order. `left_out` gains what looks like results and is none.
 pub fn parse(text: &str, left_out: &mut Vec<LeftOut>) -> Vec<Found> {
@@ -46,7 +46,7 @@ fn timing_blocks(lines: &Lines<'_>, left_out: &mut Vec<LeftOut>) -> Vec<Piece> {
         let shape = if block.metrics.contains_key(LOAD_MS) { Shape::WholeCall } else { Shape::Request };
         let quirks = Vec::from_iter(block.eval_includes_prompt.then_some(Quirk::EvalIncludesPrompt));
         let run = Found { line, workload: "main".into(), quirks, metrics: block.metrics, ..Found::default() };
-        let piece = Piece::of_run(run, lines.number_at(block.offset), shape);
+        let piece = Piece::of_run(run, lines.number_at(block.end), shape);
         pieces.push(Piece { prompt_tokens: block.prompt_tokens, ..piece });
     }
     pieces
@@ -68,7 +68,7 @@ fn tables(lines: &Lines<'_>, left_out: &mut Vec<LeftOut>) -> Vec<Piece> {
             let build_number = test.build_number.filter(|number| *number > 1);
             pieces.push(Piece { first_line, last_line: line, shape, runs: vec![], build_number, prompt_tokens: None });
         }
-        let metric = test.metric_names().map_or(format!("mixed_{TOKEN_MS}"), |[time, _]| time.to_owned());
+        let metric = test.metric_names().map_or(MIXED_TOKEN_MS, |[time, _]| time).to_owned();
         let Some(piece) = pieces.last_mut() else { continue };
         piece.last_line = line;
         piece.runs.push(Found {
@@ -147,7 +147,9 @@ fn unify_names(runs: &mut [Found]) {
             commit.clone_from(hash);
         }
         let longest = hashes.range(commit.clone()..).take_while(|hash| hash.starts_with(commit.as_str())).last();
-        if let Some(longest) = longest.filter(|_| is_hash(commit)) {
+        if is_hash(commit)
+            && let Some(longest) = longest
+        {
             commit.clone_from(longest);
         }
     }
@@ -155,6 +157,7 @@ fn unify_names(runs: &mut [Found]) {
 
 /// Where one commit has the same test under two captions, such as two machines' names, the captions tell them apart.
 fn keep_captions_apart(runs: &mut [Found]) {
+    /// A commit, a workload and its settings.
     type Test = (Option<String>, String, Settings);
     let test = |run: &Found| -> Test {
         let settings = run.all_settings().map(|(name, value)| (name.clone(), value.clone())).collect();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::found::{Found, ImportedFile, Role};
 
-/// Equal for runs of one revision.
+/// Says which revision a run is of. It is equal for runs of one revision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Key<'a> {
     Named(&'a str),
@@ -20,7 +20,7 @@ impl<'a> Key<'a> {
     pub fn of(file: usize, run: &'a Found) -> Self {
         match &run.commit {
             Some(commit) => Self::Named(commit),
-            None => Self::Unnamed { file, line: run.source.as_ref().map_or(run.line, |source| source.line) },
+            None => Self::Unnamed { file, line: run.source_line() },
         }
     }
 }

@@ -71,6 +71,7 @@ struct Sheet<'a> {
     columns: Vec<Column>,
 }
 
+/// One line of a sheet, with the columns of its sheet's header.
 struct Row<'a> {
     line: usize,
     columns: &'a [Column],

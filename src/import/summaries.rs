@@ -10,10 +10,8 @@ use super::found::{Found, LeftOut};
 use super::lines::{self, Lines};
 use super::names;
 use super::piece::{Piece, Shape};
-use crate::record::metric::{EVAL_MS, LOAD_MS, PROMPT_MS, PROMPT_TOKEN_MS, TOKEN_MS, TOTAL_MS};
+use crate::record::metric::{EVAL_MS, LOAD_MS, PERPLEXITY, PROMPT_MS, PROMPT_TOKEN_MS, TOKEN_MS, TOTAL_MS};
 use crate::record::{Metrics, number, one_line};
-
-pub const PERPLEXITY: &str = "perplexity";
 
 /// A pattern in which `FIGURE` stands for a number, and a space for any number of them.
 fn pattern(text: &str) -> Regex {

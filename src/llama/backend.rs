@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use super::build_system::BuildSystem;
 use super::probe::Tree;
 
+/// One of ggml's back ends that `--backend` can name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ValueEnum)]
 pub enum Backend {
     Cpu,
@@ -26,9 +27,12 @@ impl fmt::Display for Backend {
 
 /// A BLAS build says nothing of it when it runs, but it must call this.
 const BLAS_SYMBOL: &str = "cblas_sgemm";
+/// The folders in which the sources of back ends have lain.
+pub const SOURCE_ROOTS: [&str; 3] = ["", "ggml/src/", "ggml/include/"];
 
 impl Backend {
-    /// Newest first. An old name that a tree still mentions may be ignored or fatal there.
+    /// The build options that turn it on, newest first.
+    /// An old name that a tree still mentions may be ignored or fatal there.
     fn switches(self) -> &'static [&'static str] {
         match self {
             Self::Cpu => &[],
@@ -74,10 +78,13 @@ impl Backend {
             Self::Sycl => &["sycl"],
             Self::Blas => &["blas"],
         };
-        let shaders = ["ggml_vk_generate_shaders.py", "vulkan-shaders", "ggml/src/vulkan-shaders"];
-        let shaders = shaders.iter().filter(|_| self == Self::Vulkan).map(ToString::to_string);
-        let roots = ["", "ggml/src/", "ggml/include/"];
-        folders.iter().flat_map(|name| roots.map(|root| format!("{root}ggml-{name}*"))).chain(shaders).collect()
+        let mut paths: Vec<String> =
+            folders.iter().flat_map(|name| SOURCE_ROOTS.map(|root| format!("{root}ggml-{name}*"))).collect();
+        if self == Self::Vulkan {
+            paths
+                .extend(["ggml_vk_generate_shaders.py", "vulkan-shaders", "ggml/src/vulkan-shaders"].map(String::from));
+        }
+        paths
     }
 
     /// The value for `-ngl`.

@@ -24,6 +24,7 @@ const SHORT_NAMES: &[(&str, &str)] = &[
     ("model_filename", "model"),
 ];
 
+/// A row's fields, by their names.
 type Settings = BTreeMap<String, String>;
 
 /// A label such as `tg128 fa=1` for the time per token of each of `tests`, which were read from `output`.

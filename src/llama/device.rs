@@ -87,7 +87,7 @@ pub struct Placement {
     listed: BTreeSet<&'static str>,
     names: Vec<String>,
     /// The log has the lines that would show a device.
-    is_telling: bool,
+    would_show_device: bool,
     /// It is from before any layer could be offloaded, and a BLAS library multiplies large matrices.
     has_only_blas: bool,
 }
@@ -121,7 +121,7 @@ impl Placement {
             .collect();
         let has_loaded = log.contains("model_load") || log.contains("load_tensors:") || TESTED.is_match(log);
         Self {
-            is_telling: has_loaded || !holding.is_empty(),
+            would_show_device: has_loaded || !holding.is_empty(),
             has_only_blas: log.contains("| BLAS = 1") && old_layers.is_none() && !log.contains("load_tensors:"),
             holding,
             computing: backends_with_a_buffer(&COMPUTE, log),
@@ -135,7 +135,7 @@ impl Placement {
         let only_assists = self.holding.is_empty();
         let backends = if only_assists { &self.computing } else { &self.holding };
         if backends.is_empty() {
-            return self.is_telling.then(DeviceUse::cpu);
+            return self.would_show_device.then(DeviceUse::cpu);
         }
         let backend = Vec::from_iter(backends.iter().copied()).join("+");
         Some(DeviceUse { backend, names: self.names.clone(), only_assists })

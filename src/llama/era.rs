@@ -52,7 +52,7 @@ const QUIRKS: &[(Probe, Quirk)] = &[
 pub const PREDATES_FIXED_ARGUMENTS: Probe =
     All(&[Says(&["utils.cpp"], r#""--top_k""#), Not(&Says(&["utils.cpp"], r#""-c""#))]);
 
-/// What a commit insists be a real LLaMA's.
+/// The dimension in which a commit accepts only the sizes of a real LLaMA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Limit {
     Width,
@@ -60,6 +60,7 @@ enum Limit {
     DepthOver32,
 }
 
+/// What a commit needs of a model, and what its timing lines mean, as its sources show.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Era {
     /// `None` for a tree that is no known llama.cpp.

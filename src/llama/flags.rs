@@ -84,7 +84,7 @@ pub fn without(arguments: &[String], flag: &str) -> Vec<String> {
 /// `base` without the flags that `extra` gives again, then `extra`. Appending alone would
 /// not do: llama-bench adds a repeated flag's values up.
 pub fn overridden(base: &[String], extra: &[String]) -> Vec<String> {
-    let is_given_again = |flag: &str| is_flag(flag) && spellings(flag).iter().any(|name| extra.contains(name));
+    let is_given_again = |flag: &str| is_flag(flag) && is_given(extra, flag);
     let kept = base.chunk_by(|_, next| !is_flag(next)).filter(|words| !is_given_again(&words[0]));
     kept.flatten().chain(extra).cloned().collect()
 }
@@ -146,23 +146,28 @@ impl Help {
         let mut translated = Vec::new();
         let mut words = arguments.iter().peekable();
         while let Some(word) = words.next() {
-            let known = self.spelling(word);
+            let known = if is_flag(word) { self.spelling(word) } else { None };
             let is = |flag: &str| spellings(flag).contains(word);
             if is("-fa") {
                 let value = words.next_if(|value| !is_flag(value)).map_or("on", String::as_str);
                 translated.extend(self.flash_attention(tool, value));
-            } else if known.is_none() && (is("-no-cnv") || (is("-ngl") && words.next_if_eq(&"0").is_some())) {
-                // A commit with no chat, or no GPU, already does what these ask.
-            } else if is("-p") && tool == Tool::GENERATOR {
+                continue;
+            }
+            // A commit with no chat, or no GPU, already does what these ask.
+            if known.is_none() && (is("-no-cnv") || (is("-ngl") && words.next_if_eq(&"0").is_some())) {
+                continue;
+            }
+            translated.push(known.unwrap_or(word.clone()));
+            if is("-p") && tool == Tool::GENERATOR {
                 // A prompt is text, even if it looks like a flag.
-                translated.extend([known.unwrap_or(word.clone())].into_iter().chain(words.next().cloned()));
-            } else {
-                translated.push(known.filter(|_| is_flag(word)).unwrap_or(word.clone()));
+                translated.extend(words.next().cloned());
             }
         }
         // A model with a chat template would otherwise start a conversation.
         let chose_chat_mode = translated.iter().any(|word| word.ends_with("-cnv") || word.ends_with("-conversation"));
-        translated.extend(self.spelling("-no-cnv").filter(|_| tool == Tool::GENERATOR && !chose_chat_mode));
+        if tool == Tool::GENERATOR && !chose_chat_mode {
+            translated.extend(self.spelling("-no-cnv"));
+        }
         translated
     }
 

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use clap::ValueEnum;
 use regex::Regex;
 
-use super::backend::Backend;
+use super::backend::{Backend, SOURCE_ROOTS};
 use super::build_system::BuildSystem;
 use super::tool::Tool;
 
@@ -131,11 +131,7 @@ fn owned(globs: &[&str]) -> Vec<String> {
 }
 
 fn paths_of_other(name: &str) -> Vec<String> {
-    let mut paths = Vec::new();
-    for root in ["", "ggml/src/", "ggml/include/"] {
-        paths.push(format!("{root}{{ggml-{name}*,{name},{name}-shaders}}"));
-    }
-    paths
+    SOURCE_ROOTS.map(|root| format!("{root}{{ggml-{name}*,{name},{name}-shaders}}")).to_vec()
 }
 
 /// The names that the program's folder has had.

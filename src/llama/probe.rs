@@ -5,12 +5,14 @@ use std::collections::HashMap;
 
 use regex::bytes::Regex;
 
+/// The files of one source tree, wherever they are kept.
 pub trait Files {
     /// Names the content at `path`, a file or a folder: equal ids, equal content.
     fn id(&self, path: &str) -> Option<Vec<u8>>;
     fn read(&self, path: &str) -> Option<Vec<u8>>;
 }
 
+/// A question about a source tree whose answer is yes or no.
 #[derive(Clone, Copy, Debug)]
 pub enum Probe {
     Has(&'static str),
@@ -20,24 +22,27 @@ pub enum Probe {
     All(&'static [Probe]),
 }
 
-/// Answers by file content. Most commits change none of the probed files.
+/// Remembers answers by the content of files, since most commits change none of the probed ones.
 #[derive(Default)]
 pub struct Memo {
     patterns: RefCell<HashMap<String, Pattern>>,
     last_read: RefCell<HashMap<String, Content>>,
 }
 
+/// The version of a file that was read last.
 #[derive(Default)]
 struct Content {
     id: Vec<u8>,
     bytes: Vec<u8>,
 }
 
+/// A compiled pattern, and whether it matches each content that it was tried on.
 struct Pattern {
     regex: Regex,
     answers: HashMap<Vec<u8>, bool>,
 }
 
+/// A source tree that answers probes.
 pub struct Tree<'a> {
     files: &'a dyn Files,
     memo: &'a Memo,

@@ -34,7 +34,7 @@ pub struct Timings {
     /// Where in the text it starts.
     pub start: usize,
     /// Where in the text it ends.
-    pub offset: usize,
+    pub end: usize,
     pub metrics: Metrics,
     /// How many evaluations the eval line counts: the tokens generated, or one fewer.
     pub evaluations: Option<u64>,
@@ -62,7 +62,7 @@ pub fn parse(text: &str) -> Vec<Timings> {
 pub fn parse_pieces(text: &str, divides: impl Fn(&str) -> bool) -> Vec<Timings> {
     let mut all = blocks(text, divides);
     all.extend(replies(text));
-    all.sort_by_key(|timings| timings.offset);
+    all.sort_by_key(|timings| timings.end);
     all
 }
 
@@ -76,8 +76,8 @@ fn replies(text: &str) -> impl Iterator<Item = Timings> {
         if metrics.is_empty() {
             return None;
         }
-        let (start, offset) = (found.get_match().start(), found.get_match().end());
-        Some(Timings { metrics, start, offset, prompt_tokens: object["prompt_n"].as_u64(), ..Timings::default() })
+        let (start, end) = (found.get_match().start(), found.get_match().end());
+        Some(Timings { metrics, start, end, prompt_tokens: object["prompt_n"].as_u64(), ..Timings::default() })
     })
 }
 
@@ -96,10 +96,10 @@ fn blocks(text: &str, divides: impl Fn(&str) -> bool) -> Vec<Timings> {
         let (Some(&(label, metric, per_token)), Some(total)) = (label, figure("total")) else { continue };
         let start = line.get_match().start();
         let is_out_of_order = block.metrics.keys().any(|seen| seen == metric || place(seen) > place(metric));
-        if block.metrics.is_empty() || is_out_of_order || divides(&text[block.offset..start]) {
+        if block.metrics.is_empty() || is_out_of_order || divides(&text[block.end..start]) {
             blocks.push(std::mem::replace(&mut block, Timings { start, ..Timings::default() }));
         }
-        block.offset = line.get_match().end();
+        block.end = line.get_match().end();
         block.metrics.insert(metric.to_owned(), total);
         // A run that evaluated nothing prints 0 ms for one token.
         if let (Some(per_token), Some(printed)) = (per_token, figure("each"))

@@ -16,16 +16,25 @@ pub const MOST_STREAMS: u32 = 10_000;
 
 const TICK: Duration = Duration::from_millis(50);
 
+/// The rule that says when each request is due.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Arrival {
     /// Each is due when a stream is free.
     Closed,
     /// All are due at the start.
     AtOnce,
-    /// At random, so many a second.
+    /// They are due at random times, `rate` a second on average.
     Poisson { rate: f64, seed: u64 },
 }
 
+/// How far a test goes, in requests sent and in time since its start.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub requests: usize,
+    pub time: Duration,
+}
+
+/// When the requests of a test are sent, and when sending stops.
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
     pub arrival: Arrival,
@@ -33,10 +42,10 @@ pub struct Schedule {
     pub streams: usize,
     /// The number of the first prompt.
     pub first: usize,
-    /// Sending goes on until both are reached...
-    pub least: (usize, Duration),
-    /// ...or either of these. Open requests then finish.
-    pub most: (usize, Duration),
+    /// Sending stops once both parts of this are reached.
+    pub least: Extent,
+    /// Sending also stops once either part of this is reached. Open requests still finish.
+    pub most: Extent,
 }
 
 impl Schedule {
@@ -45,12 +54,12 @@ impl Schedule {
             arrival: Arrival::Closed,
             streams,
             first: 0,
-            least: (requests, Duration::ZERO),
-            most: (requests, Duration::MAX),
+            least: Extent { requests, time: Duration::ZERO },
+            most: Extent { requests, time: Duration::MAX },
         }
     }
 
-    /// Sent before a test, with prompts that it does not use.
+    /// Requests to send before a test, with prompts that the test does not use.
     pub fn warm_up(requests: usize, streams: usize) -> Self {
         Self { first: MOST_REQUESTS as usize, ..Self::closed(requests, streams) }
     }
@@ -71,15 +80,16 @@ impl Schedule {
                     Some(reply) = open.join_next() => replies.push(reply?),
                     () = wait_until(start, due), if is_sending && open.len() < self.streams => {
                         let now = start.elapsed();
-                        if now < self.most.1 {
+                        if now < self.most.time {
                             let (client, prompt) = (client.clone(), prompts.get(self.first + sent));
                             open.spawn(async move { client.send(prompt, start, due).await });
                             sent += 1;
                         }
-                        let is_enough = sent >= self.least.0 && due.unwrap_or(now) >= self.least.1;
+                        let is_enough = sent >= self.least.requests && due.unwrap_or(now) >= self.least.time;
                         due = times.next().flatten();
-                        is_sending = !is_enough && sent < self.most.0 && due.unwrap_or(now).max(now) < self.most.1;
-                        // So that it goes out now, and not after all that are due with it.
+                        let has_time = due.unwrap_or(now).max(now) < self.most.time;
+                        is_sending = !is_enough && sent < self.most.requests && has_time;
+                        // Yielding lets the request go out now, and not after all that are due with it.
                         tokio::task::yield_now().await;
                     }
                 }

@@ -16,7 +16,10 @@ const QUESTION_TIMEOUT: Duration = Duration::from_secs(5);
 /// For an answer that is not streamed, such as an error or a list of models.
 const MOST_ANSWER_BYTES: usize = 4 << 20;
 const LONGEST_MESSAGE: usize = 300;
+/// The fields with which a request may limit the length of its reply.
+pub const LENGTH_FIELDS: [&str; 3] = ["n_predict", "max_tokens", "max_completion_tokens"];
 
+/// The path that requests are sent to, which also decides the shape of their bodies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Route {
     /// /v1/chat/completions
@@ -47,11 +50,11 @@ pub struct Endpoint {
     pub key: Option<String>,
     /// Fields of the request's body, which override ours.
     pub parameters: Map<String, Value>,
-    /// Other servers refuse fields that they do not know.
+    /// Whether llama.cpp's own fields may be sent. Other servers refuse fields that they do not know.
     pub is_llama_cpp: bool,
     pub keeps_text: bool,
     pub timeout: Duration,
-    /// The longest silence.
+    /// A request that is silent for longer has failed.
     pub stall: Duration,
 }
 
@@ -96,24 +99,24 @@ impl Endpoint {
             Route::Chat => json!({ "messages": [{ "role": "user", "content": prompt.text }] }),
             _ => json!({ "prompt": prompt.text }),
         };
-        let own_limit =
-            ["n_predict", "max_tokens", "max_completion_tokens"].iter().find_map(|name| prompt.fields.get(*name));
+        let own_limit = LENGTH_FIELDS.iter().find_map(|name| prompt.fields.get(*name));
         let most = own_limit.or(self.parameters.get("max_tokens")).cloned().unwrap_or(prompt.most_tokens.into());
-        let llama_cpp = self.is_llama_cpp || self.route == Route::Llama;
-        let fields = [
-            ("stream", Some(true.into())),
-            ("model", self.model.clone().map(Value::from)),
-            ("max_tokens", Some(most.clone())),
-            ("stream_options", (self.route != Route::Llama).then(|| json!({ "include_usage": true }))),
+        body["stream"] = true.into();
+        if let Some(model) = &self.model {
+            body["model"] = model.as_str().into();
+        }
+        body["max_tokens"] = most.clone();
+        if self.route != Route::Llama {
+            body["stream_options"] = json!({ "include_usage": true });
+        }
+        if self.is_llama_cpp || self.route == Route::Llama {
             // Before b3510 `/v1/completions` ignores `max_tokens`, and never ends.
-            ("n_predict", llama_cpp.then_some(most)),
-            ("cache_prompt", llama_cpp.then_some(false.into())),
-        ];
-        fields
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value?)))
-            .for_each(|(name, value)| body[name] = value);
-        self.parameters.iter().for_each(|(name, value)| body[name] = value.clone());
+            body["n_predict"] = most;
+            body["cache_prompt"] = false.into();
+        }
+        for (name, value) in &self.parameters {
+            body[name] = value.clone();
+        }
         for (name, value) in &prompt.fields {
             // A reply is timed as a stream, and its tokens are counted from its usage.
             if !name.starts_with("stream") {
@@ -123,12 +126,13 @@ impl Endpoint {
         body.to_string()
     }
 
-    /// A server may echo the key.
+    /// `text` with the API key hidden, since a server may echo it.
     pub fn without_key(&self, text: &str) -> String {
         self.key.iter().fold(text.to_owned(), |text, key| text.replace(key, "[secret]"))
     }
 }
 
+/// An HTTP client that is set up for one endpoint.
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,

@@ -12,7 +12,8 @@ use super::reply::Reply;
 
 const NEXT_QUESTION: &str = "Go on, and tell what happened next.";
 
-/// Holds a conversation of `turns` requests for each request of a closed `schedule`. A failed request ends its own.
+/// Holds a conversation of `turns` requests for each request of a closed `schedule`.
+/// A failed request ends its conversation.
 pub fn hold(
     client: &Client,
     prompts: &Prompts,
@@ -24,8 +25,8 @@ pub fn hold(
     let stream = |first: usize| {
         let runtime = runtime()?;
         let mut conversations = Vec::new();
-        for number in (first..schedule.most.0).step_by(schedule.streams) {
-            if !is_wanted() || start.elapsed() >= schedule.most.1 {
+        for number in (first..schedule.most.requests).step_by(schedule.streams) {
+            if !is_wanted() || start.elapsed() >= schedule.most.time {
                 break;
             }
             let mut prompt = prompts.get(schedule.first + number);
@@ -33,7 +34,7 @@ pub fn hold(
             for _ in 0..turns {
                 let reply = runtime.block_on(client.send(prompt.clone(), start, None));
                 let has_failed = reply.failure.is_some();
-                go_on(&mut prompt, client.endpoint.route, &reply.pieces.concat());
+                add_turn(&mut prompt, client.endpoint.route, &reply.pieces.concat());
                 replies.push(reply);
                 if has_failed {
                     break;
@@ -54,7 +55,7 @@ pub fn hold(
 }
 
 /// Adds the `answer` and a further question to the prompt.
-fn go_on(prompt: &mut Prompt, route: Route, answer: &str) {
+fn add_turn(prompt: &mut Prompt, route: Route, answer: &str) {
     let fields = &mut prompt.fields;
     if route == Route::Chat {
         let opening = || json!([{ "role": "user", "content": prompt.text }]);
@@ -74,9 +75,9 @@ fn go_on(prompt: &mut Prompt, route: Route, answer: &str) {
 
 /// What a later turn cost in prompt tokens.
 pub struct TurnCost {
-    /// All that the server processed, where the rest came from its cache.
+    /// The tokens that the server processed. The rest came from its cache.
     pub processed: u64,
-    /// Those of them that were in the turn before's prompt already.
+    /// How many of those were already in the prompt of the turn before.
     pub processed_again: u64,
 }
 

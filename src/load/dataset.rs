@@ -18,7 +18,9 @@ pub fn read(path: &Path, field: Option<&str>) -> Result<Vec<String>> {
     let parse = || {
         let text = read_file(path, MOST_MIB)?;
         ensure!(!text.contains('\0'), "it is binary, or UTF-16 with no byte order mark\nhint: save it as UTF-8");
-        if let Some(at) = text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_in_another_encoding(path)) {
+        if let Some(at) = text.find(char::REPLACEMENT_CHARACTER)
+            && is_in_another_encoding(path)
+        {
             let line = text[..at].matches('\n').count() + 1;
             bail!("line {line} is not UTF-8\nhint: save it as UTF-8; in Excel, as \"CSV UTF-8\"");
         }
@@ -104,6 +106,10 @@ fn unclosed_quote(text: &str, separator: u8) -> Option<usize> {
     opened_at.map(|at| text[..at].matches('\n').count() + 1)
 }
 
+fn column_named(header: &csv::StringRecord, field: &str) -> Option<usize> {
+    header.iter().position(|name| name.trim().eq_ignore_ascii_case(field))
+}
+
 fn from_sheet(text: &str, fields: &[&str]) -> Result<Vec<String>> {
     let rows = |separator: u8| {
         let mut reader = csv::ReaderBuilder::new();
@@ -115,13 +121,15 @@ fn from_sheet(text: &str, fields: &[&str]) -> Result<Vec<String>> {
             .into_records()
             .flatten()
     };
-    // The last separates nothing, for a sheet of one column whose commas are text.
+    // No text holds this separator, so it reads a sheet as one column whose commas are text.
     const ONE_COLUMN: u8 = 0x1f;
     let header = |separator: u8| {
         rows(separator).take(MOST_TITLE_LINES).enumerate().find_map(|(line, cells)| {
-            let column =
-                fields.iter().find_map(|field| cells.iter().position(|cell| cell.trim().eq_ignore_ascii_case(field)));
-            Some((line, separator, column.filter(|_| cells.len() > 1 || separator == ONE_COLUMN)?, cells))
+            if cells.len() <= 1 && separator != ONE_COLUMN {
+                return None;
+            }
+            let column = fields.iter().find_map(|field| column_named(&cells, field))?;
+            Some((line, separator, column, cells))
         })
     };
     let headers = [b',', b';', b'\t', b'|', ONE_COLUMN].into_iter().filter_map(header);
@@ -137,10 +145,7 @@ fn from_sheet(text: &str, fields: &[&str]) -> Result<Vec<String>> {
                 "line {line} has more cells than the header\nhint: put quotes around a prompt that holds the separator"
             );
         }
-        let text_of = |field: &str| {
-            let column = names.iter().position(|name| name.trim().eq_ignore_ascii_case(field))?;
-            cells.get(column).map(String::from)
-        };
+        let text_of = |field: &str| cells.get(column_named(&names, field)?).map(String::from);
         let text = cells.get(column).unwrap_or_default().to_owned();
         Ok(with_companions(&names[column].trim().to_lowercase(), text, fields, text_of))
     };

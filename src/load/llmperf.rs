@@ -9,13 +9,14 @@ use crate::stats::{deviation, mean, quantile};
 
 const FORMAT_VERSION: &str = "2023-08-31";
 
+/// Takes one figure from a reply, if the reply has it.
 type Figure = fn(&Reply) -> Option<f64>;
 
 /// llmperf's figures, in its order.
 const FIGURES: [(&str, Figure); 6] = [
-    // Not a gap between tokens: it includes the wait for the first, and counts events without text.
+    // This is no gap between tokens: it includes the wait for the first, and counts events without text.
     ("inter_token_latency_s", |reply| {
-        let last = reply.text_span.map_or(0.0, |[_, last]| last.saturating_sub(reply.scheduled).as_secs_f64());
+        let last = reply.text_span.map_or(0.0, |span| span.last.saturating_sub(reply.scheduled).as_secs_f64());
         Some(last / reply.events.max(1) as f64)
     }),
     ("ttft_s", Reply::ttft_s),
@@ -69,10 +70,9 @@ pub fn summary(endpoint: &Endpoint, prompts: &Prompts, streams: usize, replies: 
         put(&format!("stddev_{side}_tokens"), length.deviation.into());
     }
     put("num_concurrent_requests", streams.into());
-    endpoint
-        .parameters
-        .iter()
-        .for_each(|(name, value)| put(&format!("additional_sampling_params_{name}"), value.clone()));
+    for (name, value) in &endpoint.parameters {
+        put(&format!("additional_sampling_params_{name}"), value.clone());
+    }
     FIGURES.iter().for_each(|(name, figure)| statistics(name, &replies.figures(figure), &mut put));
     let mut codes: BTreeMap<i64, usize> = BTreeMap::new();
     replies.failures().for_each(|failure| *codes.entry(failure.code).or_default() += 1);
@@ -130,10 +130,11 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::load::reply::TextSpan;
 
     #[test]
     fn inter_token_latency_includes_the_first_wait_and_tpot_does_not() {
-        let text_span = Some([500, 590].map(Duration::from_millis));
+        let text_span = Some(TextSpan { first: Duration::from_millis(500), last: Duration::from_millis(590) });
         let entry = individual(&Reply { text_span, events: 12, events_with_text: 10, ..Reply::default() });
         assert_eq!((&entry["inter_token_latency_s"], &entry["tpot_ms"]), (&json!(0.59 / 12.0), &json!(10.0)));
     }

@@ -12,8 +12,8 @@ mod stream;
 mod tls;
 pub mod trace;
 
-pub use arrivals::{Arrival, MOST_REQUESTS, MOST_STREAMS, Schedule};
-pub use client::{Client, Endpoint, Route};
+pub use arrivals::{Arrival, Extent, MOST_REQUESTS, MOST_STREAMS, Schedule};
+pub use client::{Client, Endpoint, LENGTH_FIELDS, Route};
 pub use prompts::{Body, Length, Prompts};
 pub use reply::{Replies, Reply};
 pub use tls::choose_tls_provider;

@@ -10,7 +10,7 @@ const WORDS: &str = "the a old new small long first last river road house city t
     after before with from and but then still again";
 const INSTRUCTION: &str = "Go on with this story for as long as you can.";
 
-/// A Gaussian, cut to whole numbers above 0.
+/// A length in tokens, drawn from a Gaussian and cut to a whole number above 0.
 #[derive(Clone, Copy, Debug)]
 pub struct Length {
     pub mean: u32,
@@ -32,6 +32,7 @@ impl Length {
 /// The fields of a request.
 pub type Body = serde_json::Map<String, serde_json::Value>;
 
+/// What one request asks for.
 #[derive(Clone)]
 pub struct Prompt {
     pub sample: usize,
@@ -43,6 +44,7 @@ pub struct Prompt {
     pub fields: Body,
 }
 
+/// Makes the prompt of each request from its number, so that a test can be repeated.
 #[derive(Clone, Debug)]
 pub struct Prompts {
     pub input: Length,
@@ -58,7 +60,7 @@ pub struct Prompts {
 }
 
 impl Prompts {
-    /// llmperf's.
+    /// The seed that llmperf uses.
     pub const SEED: u64 = 11111;
 
     pub fn new(input: Length, output: Length) -> Self {
@@ -77,7 +79,7 @@ impl Prompts {
         self.samples.into_iter().chain(self.dataset.as_ref().map(|texts| texts.len())).min()
     }
 
-    /// The same for the same `number`, whatever was asked before.
+    /// The prompt of request `number`, which does not depend on what was asked before.
     pub fn get(&self, number: usize) -> Prompt {
         let sample = number % self.count().unwrap_or(usize::MAX);
         let mut random =
@@ -90,13 +92,17 @@ impl Prompts {
         }
         let words: Vec<&str> = WORDS.split(' ').collect();
         let count = (tokens as f64 / self.tokens_per_word).round() as usize;
-        let instruction = Some(INSTRUCTION).filter(|_| count > 2 * INSTRUCTION.split(' ').count());
+        let instruction_words = INSTRUCTION.split(' ').count();
+        let has_instruction = count > 2 * instruction_words;
+        let story_words = if has_instruction { count - instruction_words } else { count };
         // The number comes first, so that no prompt starts like an earlier one and gains from a cache.
         let mut text = sample.to_string();
-        for _ in 1 + instruction.map_or(0, |words| words.split(' ').count())..count {
+        for _ in 1..story_words {
             text.extend([" ", words[random.usize(..words.len())]]);
         }
-        text.extend(instruction.into_iter().flat_map(|words| ["\n", words]));
+        if has_instruction {
+            text.extend(["\n", INSTRUCTION]);
+        }
         Prompt { sample, text, tokens, most_tokens, fields }
     }
 

@@ -8,6 +8,7 @@ use crate::stats::sorted;
 /// llmperf's code for a failure that has none of its own.
 pub const NO_CODE: i64 = -1;
 
+/// Why a request gave no whole reply.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     /// The HTTP status, or the code in an error event.
@@ -21,7 +22,14 @@ impl Failure {
     }
 }
 
-/// Times count from the start of the test.
+/// When the first and the last text of a reply came.
+#[derive(Clone, Copy, Debug)]
+pub struct TextSpan {
+    pub first: Duration,
+    pub last: Duration,
+}
+
+/// What came of one request. Its times count from the start of the test.
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
     /// Which of the prompts it answers.
@@ -29,8 +37,7 @@ pub struct Reply {
     /// When it was due. Latencies count from here, so a client that falls behind hides nothing.
     pub scheduled: Duration,
     pub sent: Duration,
-    /// When the first and the last text came.
-    pub text_span: Option<[Duration; 2]>,
+    pub text_span: Option<TextSpan>,
     pub ended: Duration,
     pub events: u64,
     pub events_with_text: u64,
@@ -62,12 +69,15 @@ impl Reply {
     }
 
     pub fn ttft_s(&self) -> Option<f64> {
-        Some(self.text_span?[0].saturating_sub(self.scheduled).as_secs_f64())
+        Some(self.text_span?.first.saturating_sub(self.scheduled).as_secs_f64())
     }
 
     /// The mean gap between tokens. A reply that came in one piece shows none.
     pub fn tpot_s(&self) -> Option<f64> {
-        let [first, last] = self.text_span.filter(|_| self.events_with_text > 1 && self.output_tokens() > 1)?;
+        if self.events_with_text <= 1 || self.output_tokens() <= 1 {
+            return None;
+        }
+        let TextSpan { first, last } = self.text_span?;
         Some((last - first).as_secs_f64() / (self.output_tokens() - 1) as f64)
     }
 }
@@ -90,7 +100,17 @@ impl Replies {
         sorted(self.good().filter_map(figure))
     }
 
-    /// Until the last request ended.
+    /// The latency of each good reply, sorted.
+    pub fn latencies_s(&self) -> Vec<f64> {
+        self.figures(|reply| Some(reply.latency_s()))
+    }
+
+    /// The seconds until the last request was due.
+    pub fn last_due_s(&self) -> f64 {
+        self.0.iter().map(|reply| reply.scheduled).max().unwrap_or_default().as_secs_f64()
+    }
+
+    /// The seconds until the last request ended.
     pub fn wall_s(&self) -> f64 {
         self.0.iter().map(|reply| reply.ended).max().unwrap_or_default().as_secs_f64()
     }

@@ -7,13 +7,14 @@ use serde::Deserialize;
 use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
 
-use super::reply::{Failure, NO_CODE, Reply};
+use super::reply::{Failure, NO_CODE, Reply, TextSpan};
 
 /// llama.cpp's last event repeats the whole prompt.
 const MOST_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(4 << 20).expect("not zero");
 const MOST_BODY_BYTES: usize = 64 << 20;
 const MOST_ERROR_BYTES: usize = 4096;
 
+/// The JSON of one event, with the fields of every route and server that are read.
 #[derive(Deserialize)]
 struct Event {
     choices: Option<Vec<Choice>>,
@@ -29,6 +30,7 @@ struct Event {
     timings: Option<Timings>,
 }
 
+/// One completion in an OpenAI event. The chat route fills `delta`, and the other fills `text`.
 #[derive(Deserialize)]
 struct Choice {
     delta: Option<Delta>,
@@ -36,6 +38,7 @@ struct Choice {
     finish_reason: Option<String>,
 }
 
+/// What one event adds to a chat message.
 #[derive(Deserialize)]
 struct Delta {
     content: Option<String>,
@@ -67,12 +70,14 @@ fn failure_in(data: &str) -> Failure {
     }
 }
 
+/// The server's own count of a request's tokens.
 #[derive(Deserialize)]
 struct Usage {
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
 }
 
+/// llama.cpp's own measurements of a request.
 #[derive(Deserialize)]
 struct Timings {
     prompt_n: Option<i64>,
@@ -80,6 +85,7 @@ struct Timings {
     predicted_per_token_ms: Option<f64>,
 }
 
+/// The reader of one reply's bytes, which may come in any pieces.
 pub struct Stream {
     decoder: SseDecoder,
     /// The start of the line that is being read.
@@ -161,9 +167,11 @@ impl Stream {
 
     fn take(&mut self, data: &str, now: Duration, reply: &mut Reply) -> Result<(), Failure> {
         if data == "[DONE]" {
-            (self.is_done, self.is_whole) = (true, self.is_whole || reply.events_with_text > 0);
+            self.is_done = true;
+            self.is_whole |= reply.events_with_text > 0;
             return Ok(());
-        } else if data.is_empty() {
+        }
+        if data.is_empty() {
             return Ok(());
         }
         let event: Event =
@@ -185,8 +193,10 @@ impl Stream {
         }
         if let Some(text) = text.filter(|text| !text.is_empty()) {
             reply.events_with_text += 1;
-            reply.text_span.get_or_insert([now; 2])[1] = now;
-            reply.pieces.extend(self.keeps_text.then_some(text));
+            reply.text_span.get_or_insert(TextSpan { first: now, last: now }).last = now;
+            if self.keeps_text {
+                reply.pieces.push(text);
+            }
         }
         if let Some(usage) = event.usage {
             (reply.server_input_tokens, reply.server_output_tokens) = (usage.prompt_tokens, usage.completion_tokens);

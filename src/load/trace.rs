@@ -15,7 +15,7 @@ pub fn events(replies: &Replies) -> impl Iterator<Item = Value> {
         let is_free = lanes.peek().is_some_and(|Reverse((until, _))| *until <= reply.scheduled);
         let lane = if is_free { lanes.pop().map_or(0, |Reverse((_, lane))| lane) } else { lanes.len() };
         lanes.push(Reverse((reply.ended, lane)));
-        let first = reply.text_span.map_or(reply.ended, |[first, _]| first);
+        let first = reply.text_span.map_or(reply.ended, |span| span.first);
         let phases = [
             ("queued", reply.scheduled, reply.sent),
             ("first token", reply.sent, first),

@@ -97,6 +97,7 @@ pub fn comparable(older: Conditions<'_>, newer: Conditions<'_>, metric: Option<&
     }
 }
 
+/// The differences between two setups that have been found so far.
 #[derive(Default)]
 struct Differences(Vec<Difference>);
 

@@ -17,7 +17,7 @@ pub struct Seam<'a> {
     pub why: String,
 }
 
-/// Equal for rows whose figures all compare.
+/// A setup, its quirks and its group of levelled runs. It is equal for rows whose figures all compare.
 type Series<'a> = (&'a Setup, &'a [Quirk], Option<usize>);
 
 fn series(row: &Row) -> Series<'_> {

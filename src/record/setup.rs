@@ -13,7 +13,7 @@ use super::metric::Quirk;
 use super::shard::Shard;
 use super::text::quoted;
 
-/// What turns objects into a program, besides the compilers. They are in a setup, but too dull for its text.
+/// The tools of a build besides the compilers. They are part of a setup, but are left out of its text.
 pub const BUILD_TOOLS: &[&str] = &["make", "cmake", "ninja", "ld", "as"];
 
 /// How a revision became a program.
@@ -143,6 +143,7 @@ pub struct SetupText {
 #[derive(Clone, Debug)]
 pub struct Setup(Arc<Described>);
 
+/// A setup's values, with the text and the digest that are made from them once.
 #[derive(Debug)]
 struct Described {
     values: SetupValues,
@@ -180,8 +181,8 @@ impl BuildSetup {
         let describe = |(name, version): (&String, &String)| {
             if version.starts_with(name.as_str()) { version.clone() } else { format!("{name}: {version}") }
         };
-        let telling = self.tools.iter().filter(|(name, _)| !BUILD_TOOLS.contains(&name.as_str()));
-        telling.map(describe).collect::<Vec<_>>().join("; ")
+        let compilers = self.tools.iter().filter(|(name, _)| !BUILD_TOOLS.contains(&name.as_str()));
+        compilers.map(describe).collect::<Vec<_>>().join("; ")
     }
 }
 

@@ -86,6 +86,7 @@ struct Input {
     state: State,
 }
 
+/// What the runs so far show of who changes a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Unchanged,
@@ -123,7 +124,7 @@ impl Inputs {
         self.0.iter().filter_map(entry).collect()
     }
 
-    /// To be called after each run. It returns the files that someone else has changed since the start.
+    /// Call this after each run. It returns the files that someone else has changed since the start.
     pub fn after_run(&mut self) -> Vec<&Path> {
         for input in &mut self.0 {
             let stamp = Stamp::of(&input.path);

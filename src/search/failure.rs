@@ -10,7 +10,7 @@ use super::pair::{Pair, Side, Span};
 use super::result::{Culprit, OpenRange, OpenReason, SearchResult};
 use super::tally::Tally;
 
-/// A failure in 3 runs of 10 gets through so many less than 1 time in 1,000.
+/// A commit that fails 3 runs in 10 passes so many in a row less than once in 1,000.
 const PASSES_TO_CLEAR: usize = 20;
 /// The odds at which one end is taken to fail more than the other. The confirmation guards the verdict.
 const GATE_ODDS: f64 = 20.0;
@@ -52,6 +52,7 @@ pub fn bisect_failure(input: BisectInput) -> Search<SearchResult> {
     })
 }
 
+/// A bisection of a failure in progress, with the trials of each commit so far.
 struct FailureSearch {
     mailbox: Rc<Mailbox>,
     range: Span,
@@ -170,7 +171,7 @@ impl FailureSearch {
             } else if may_build && let Some(commit) = self.candidates.next_to_build(gap) {
                 self.trial(commit).await
             } else if is_confirmed {
-                return self.name(gap);
+                return self.name_culprit(gap);
             } else {
                 self.confirm(gap, faulty).await.map(|has_held| {
                     if has_held {
@@ -186,7 +187,7 @@ impl FailureSearch {
                     return self.leave_open(self.range, OpenReason::BrokenEnd(end.commit));
                 }
                 Err(Halt::Broken(binary)) => self.candidates.mark_broken(binary.commit),
-                Err(Halt::Stopped) if is_confirmed => return self.name(gap),
+                Err(Halt::Stopped) if is_confirmed => return self.name_culprit(gap),
                 Err(Halt::Stopped) => return self.leave_open(chances.bounds(), OpenReason::Stopped),
             }
         }
@@ -206,7 +207,7 @@ impl FailureSearch {
         Ok(())
     }
 
-    fn name(&mut self, gap: Span) {
+    fn name_culprit(&mut self, gap: Span) {
         let trials = Some(self.tallies(gap));
         self.result.culprits.push(Culprit { trials, ..self.candidates.culprit(gap) });
     }

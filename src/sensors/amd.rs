@@ -14,6 +14,7 @@ const SHARED_MEMORY: &str = "mem_info_gtt_used";
 /// In microwatts. A card has one or the other.
 const POWER: [&str; 2] = ["power1_average", "power1_input"];
 
+/// Each AMD card's number, and the folder of its files.
 pub struct Amd(Vec<(u32, PathBuf)>);
 
 impl Amd {

@@ -14,10 +14,11 @@ const SAMPLES_PER_SEARCH: u32 = 20;
 /// A trace that reaches this length is thinned to half.
 const MOST_POINTS: usize = 48;
 
+/// The peak and the course of the memory of one job's processes.
 pub struct TreeMemory {
     system: Option<System>,
-    /// Older than the job, so no part of it. Reading them too would cost a short run 1% of its time.
-    elders: HashSet<u32>,
+    /// The processes that are older than the job. Reading them too would cost a short run 1% of its time.
+    older_pids: HashSet<u32>,
     members: Vec<Pid>,
     samples: u32,
     peak_kb: u64,
@@ -27,11 +28,11 @@ pub struct TreeMemory {
 }
 
 impl TreeMemory {
-    /// To be made before the job starts.
+    /// Call this before the job starts, since it notes which processes are older.
     pub fn new() -> Self {
         Self {
             system: System::new().ok(),
-            elders: platform::process_ids().unwrap_or_default(),
+            older_pids: platform::process_ids().unwrap_or_default(),
             members: Vec::new(),
             samples: 0,
             peak_kb: 0,
@@ -49,10 +50,10 @@ impl TreeMemory {
         self.samples += 1;
         if self.samples.is_power_of_two() || self.samples.is_multiple_of(SAMPLES_PER_SEARCH) {
             let young: Option<Vec<Pid>> = platform::process_ids().map(|alive| {
-                // A dead elder's pid may be given to the job.
-                self.elders.retain(|pid| alive.contains(pid));
+                // The pid of an older process that has ended may be given to the job.
+                self.older_pids.retain(|pid| alive.contains(pid));
                 let known = system.processes().keys().copied();
-                alive.difference(&self.elders).copied().map(Pid::from_u32).chain(known).collect()
+                alive.difference(&self.older_pids).copied().map(Pid::from_u32).chain(known).collect()
             });
             let chosen = young.as_deref().map_or(ProcessesToUpdate::All, ProcessesToUpdate::Some);
             system.refresh_processes_specifics(chosen, true, nothing);
@@ -106,11 +107,11 @@ mod tests {
     #[test]
     fn processes_older_than_the_job_are_never_read() {
         let sleeper = || Command::new("sleep").arg("60").spawn().unwrap();
-        let elder = sleeper();
+        let older = sleeper();
         let mut memory = TreeMemory::new();
         let job = sleeper();
         memory.sample(std::process::id());
-        let were_read = [elder, job].map(|mut child| {
+        let were_read = [older, job].map(|mut child| {
             child.kill().unwrap();
             child.wait().unwrap();
             memory.system.as_ref().unwrap().process(Pid::from_u32(child.id())).is_some()

@@ -24,6 +24,7 @@ use crate::process::Supervisor;
 use crate::record::metric::DEVICE_MEM_MB;
 use crate::record::{Metrics, quoted};
 
+/// A built-in source of readings, as `--sensor` names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Driver {
     /// NVIDIA cards
@@ -69,13 +70,16 @@ impl Sensors {
 
     /// All that decides what their figures mean.
     pub fn description(&self) -> Option<String> {
-        let drivers = self.drivers.iter().map(|driver| format!("{driver:?}").to_lowercase());
-        let cards =
-            if let Cards::Named(names) = &self.cards { Some(format!("cards {}", names.join(","))) } else { None };
-        let size = self.card_mb.map(|size| format!("{size} MiB each"));
-        let words: Vec<String> =
-            drivers.chain(self.monitor.iter().map(|command| quoted([command]))).chain(cards).chain(size).collect();
-        (!self.is_empty()).then(|| format!("sensors {}", words.join(" ")))
+        if self.is_empty() {
+            return None;
+        }
+        let mut words: Vec<String> = self.drivers.iter().map(|driver| format!("{driver:?}").to_lowercase()).collect();
+        words.extend(self.monitor.iter().map(|command| quoted([command])));
+        if let Cards::Named(names) = &self.cards {
+            words.push(format!("cards {}", names.join(",")));
+        }
+        words.extend(self.card_mb.map(|size| format!("{size} MiB each")));
+        Some(format!("sensors {}", words.join(" ")))
     }
 
     /// Takes the first readings, before the job starts. `tree` is the folder of its build.

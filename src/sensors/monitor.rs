@@ -17,7 +17,7 @@ use crate::record::{clipped, without_nan};
 
 const TREE_VARIABLE: &str = "LLAMATRACK_TREE";
 const LONGEST_LINE: u64 = 1 << 20;
-/// A monitor that floods waits for us beyond this.
+/// Once so many samples wait to be read, a monitor that floods its output is held up.
 const MOST_WAITING: usize = 4096;
 const WAIT_FOR_FIRST: Duration = Duration::from_secs(10);
 const WAIT_FOR_LAST: Duration = Duration::from_secs(2);
@@ -77,7 +77,8 @@ pub fn parse(text: &str) -> Option<Line> {
             energy_j: number(entry, &["energy_j"]),
             ..Reading::default()
         };
-        reading.memory_mb.or(reading.memory_share).or(reading.power_w).or(reading.energy_j).map(|_| reading)
+        let figures = [reading.memory_mb, reading.memory_share, reading.power_w, reading.energy_j];
+        figures.iter().any(Option::is_some).then_some(reading)
     };
     let listed =
         LISTS.iter().filter_map(|name| field(&line, &[name])?.as_array()).flat_map(|list| list.iter().enumerate());
@@ -95,6 +96,7 @@ impl Line {
     }
 }
 
+/// The user's monitor while it runs, and the samples that it has printed.
 pub struct Monitor {
     job: Running,
     lines: Receiver<Vec<Reading>>,

@@ -13,14 +13,24 @@ use super::series::Reading;
 
 static LIBRARY: LazyLock<Result<Nvml, NvmlError>> = LazyLock::new(Nvml::init);
 
-pub struct Nvidia(Vec<(u32, Option<String>, Device<'static>)>);
+/// The NVIDIA cards that this process may read.
+pub struct Nvidia(Vec<Card>);
+
+/// One card, with the two names that `--devices` may give it.
+struct Card {
+    index: u32,
+    uuid: Option<String>,
+    device: Device<'static>,
+}
 
 impl Nvidia {
     pub fn open() -> Result<Self> {
         let library =
             LIBRARY.as_ref().map_err(|error| anyhow!("NVML cannot be used ({error}); install NVIDIA's driver"))?;
         // In a container or a Slurm job, other users' cards are counted but forbidden.
-        let card = |index: u32| library.device_by_index(index).ok().map(|device| (index, device.uuid().ok(), device));
+        let card = |index: u32| {
+            library.device_by_index(index).ok().map(|device| Card { index, uuid: device.uuid().ok(), device })
+        };
         let cards: Vec<_> = (0..library.device_count().unwrap_or_default()).filter_map(card).collect();
         ensure!(!cards.is_empty(), "NVML shows no card that may be read; check `nvidia-smi`");
         Ok(Self(cards))
@@ -31,7 +41,7 @@ impl Nvidia {
 pub fn cards() -> Vec<String> {
     let (Ok(library), Ok(Nvidia(cards))) = (LIBRARY.as_ref(), Nvidia::open()) else { return Vec::new() };
     let driver = library.sys_driver_version().unwrap_or_default();
-    cards.iter().filter_map(|(.., device)| Some(format!("{} (nvidia {driver})", device.name().ok()?))).collect()
+    cards.iter().filter_map(|Card { device, .. }| Some(format!("{} (nvidia {driver})", device.name().ok()?))).collect()
 }
 
 /// A card that shares main memory has no total, but still says what each process holds.
@@ -48,7 +58,7 @@ fn used_bytes(device: &Device<'_>) -> Option<u64> {
 
 impl Sensor for Nvidia {
     fn read(&mut self, time: f64) -> Vec<Reading> {
-        let reading = |(index, uuid, device): &(u32, Option<String>, Device<'_>)| Reading {
+        let reading = |Card { index, uuid, device }: &Card| Reading {
             time,
             card: index.to_string(),
             uuid: uuid.clone(),

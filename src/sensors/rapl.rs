@@ -8,7 +8,7 @@ use super::sensor::Sensor;
 use super::series::Reading;
 use super::sysfs::{numbered, read_number};
 
-/// In microjoules.
+/// One package's counter, which starts again at 0 when it reaches `range`. All figures are in microjoules.
 struct Package {
     name: String,
     counter: PathBuf,
@@ -17,6 +17,7 @@ struct Package {
     total: f64,
 }
 
+/// The energy counters of the processor's packages.
 pub struct Rapl(Vec<Package>);
 
 impl Rapl {

@@ -1,4 +1,4 @@
-//! Readings over time, boiled down to a run's figures in constant memory.
+//! Readings over time, reduced to a run's figures in constant memory.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ pub struct Reading {
     /// A fraction or a percentage; only the whole series shows which.
     pub memory_share: Option<f64>,
     pub power_w: Option<f64>,
-    /// A counter.
+    /// A running count, of which only the growth matters.
     pub energy_j: Option<f64>,
 }
 
@@ -50,11 +50,13 @@ struct Rise {
 /// A quantity that adds up between readings.
 #[derive(Clone, Copy)]
 struct Integral {
-    last: [f64; 2],
+    last_time: f64,
+    last_value: f64,
     joules: f64,
     seconds: f64,
 }
 
+/// What is kept of one card's readings.
 #[derive(Default)]
 struct Card {
     uuid: Option<String>,
@@ -64,6 +66,7 @@ struct Card {
     energy: Option<Integral>,
 }
 
+/// What is kept of the readings of every card, by its name.
 #[derive(Default)]
 pub struct Series(BTreeMap<String, Card>);
 
@@ -77,21 +80,22 @@ fn raise(rise: &mut Option<Rise>, value: Option<f64>) {
 /// `joules` is given the earlier value, the later one and the seconds between them.
 fn integrate(sum: &mut Option<Integral>, time: f64, value: Option<f64>, joules: fn(f64, f64, f64) -> Option<f64>) {
     let Some(value) = value else { return };
-    let sum = sum.get_or_insert(Integral { last: [time, value], joules: 0.0, seconds: 0.0 });
-    let elapsed = time - sum.last[0];
+    let sum = sum.get_or_insert(Integral { last_time: time, last_value: value, joules: 0.0, seconds: 0.0 });
+    let elapsed = time - sum.last_time;
     // A time of day starts again at midnight.
     let seconds = if elapsed < -DAY_S / 2.0 { elapsed.rem_euclid(DAY_S) } else { elapsed.max(0.0) };
-    if let Some(joules) = joules(sum.last[1], value, seconds) {
+    if let Some(joules) = joules(sum.last_value, value, seconds) {
         (sum.joules, sum.seconds) = (sum.joules + joules, sum.seconds + seconds);
     }
-    sum.last = [time, value];
+    sum.last_time = time;
+    sum.last_value = value;
 }
 
 impl Card {
     /// Mean watts and joules. A counter misses nothing between readings, so it is preferred.
     fn draw(&self, seconds: f64) -> Option<[f64; 2]> {
         let counted = self.energy.filter(|sum| sum.joules > 0.0 && sum.seconds > 0.0);
-        let mean = |sum: Integral| if sum.seconds > 0.0 { sum.joules / sum.seconds } else { sum.last[1] };
+        let mean = |sum: Integral| if sum.seconds > 0.0 { sum.joules / sum.seconds } else { sum.last_value };
         counted.map(|sum| [mean(sum), sum.joules]).or(self.power.map(|sum| [mean(sum), mean(sum) * seconds]))
     }
 }

@@ -2,6 +2,8 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use super::summary::{gaps, median};
+
 /// Turns a median absolute deviation into a standard deviation, for normal noise.
 pub const MAD_TO_SD: f64 = 1.4826;
 /// The noise that is assumed of a series that shows none.
@@ -37,6 +39,11 @@ impl Estimate {
         let errors = StudentsT::new(0.0, 1.0, self.freedom as f64).map_or(f64::INFINITY, |t| t.inverse_cdf(0.975));
         errors * self.standard_error
     }
+}
+
+/// The standard deviation of a series' noise, from the gaps between neighbours, which a few steps hardly move.
+pub fn noise_from_gaps(values: &[f64]) -> Option<f64> {
+    Some(median(&gaps(values))? * MAD_TO_SD / 2f64.sqrt())
 }
 
 /// The factor by which a mean's variance grows because neighbouring residuals stray together.

@@ -1,6 +1,6 @@
 //! Describes one metric along a stretch of history, as steps and slopes.
 
-use super::estimate::{Estimate, MAD_TO_SD};
+use super::estimate::{Estimate, MAD_TO_SD, noise_from_gaps};
 use super::scale::{Scale, relative_change};
 use super::slopes;
 use super::steps::{self, Repeats, Step};
@@ -156,7 +156,7 @@ fn noise_apart_from_zeros(scale: Scale, points: &[f64]) -> f64 {
     if others.len() < 4 {
         return 0.0;
     }
-    median(&gaps(&others)).unwrap_or(0.0) * MAD_TO_SD / 2f64.sqrt()
+    noise_from_gaps(&others).unwrap_or(0.0)
 }
 
 fn in_figures(from: usize, to: usize, estimate: &Estimate, scale: Scale) -> Move {

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::estimate::{Estimate, LEAST_NOISE, MAD_TO_SD, wander};
+use super::estimate::{Estimate, LEAST_NOISE, noise_from_gaps, wander};
 use super::summary::{gaps, median};
 
 /// The fewest points in which a slope can be told from noise.
@@ -113,8 +113,7 @@ fn judge(points: &[f64], offset: usize) -> Option<Slope> {
 
 /// Pulls each point in towards the median of the five around it, which leaves slopes and steps as they are.
 fn without_spikes(points: &[f64]) -> Vec<f64> {
-    let typical_gap = median(&gaps(points)).unwrap_or(0.0);
-    let reach = SPIKE * typical_gap * MAD_TO_SD / 2f64.sqrt();
+    let reach = SPIKE * noise_from_gaps(points).unwrap_or(0.0);
     let pulled_in = |(index, point): (usize, &f64)| {
         // A window with more points on one side would bend the ends of a slope.
         let radius = index.min(points.len() - 1 - index).min(2);

@@ -4,8 +4,8 @@
 //! for far points, so spikes cost little. Each step of the fit must then stand
 //! out from the scatter and the wander of the pieces beside it.
 
-use super::estimate::{Estimate, LEAST_NOISE, MAD_TO_SD, wander};
-use super::summary::{gaps, median};
+use super::estimate::{Estimate, LEAST_NOISE, MAD_TO_SD, noise_from_gaps, wander};
+use super::summary::{gaps, median, sorted};
 
 /// Candidate levels for a piece, taken from the series' own quantiles.
 const LEVELS: usize = 200;
@@ -64,8 +64,8 @@ impl Repeats {
 
 /// The steps in `values`, whose noise is taken to be `least_noise` or more.
 pub fn find(values: &[f64], repeats: Option<Repeats>, least_noise: f64) -> Vec<Step> {
-    let Some(typical_gap) = median(&gaps(values)) else { return Vec::new() };
-    let from_gaps = (typical_gap * MAD_TO_SD / 2f64.sqrt()).max(least_noise);
+    let Some(from_gaps) = noise_from_gaps(values) else { return Vec::new() };
+    let from_gaps = from_gaps.max(least_noise);
     let noise = match repeats {
         None => from_gaps,
         Some(repeats) if values.len() < SHORT => repeats.noise,
@@ -96,8 +96,7 @@ pub fn find(values: &[f64], repeats: Option<Repeats>, least_noise: f64) -> Vec<S
 /// The cheapest pieces, as their starts and the series' end. A point as far as
 /// `beyond_doubt` from its neighbours is no spike, and gets a piece of its own.
 fn fit(values: &[f64], noise: f64, beyond_doubt: f64) -> Vec<usize> {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
+    let sorted = sorted(values.iter().copied());
     let mut levels: Vec<f64> = (0..LEVELS).map(|rank| sorted[rank * (sorted.len() - 1) / (LEVELS - 1)]).collect();
     levels.dedup();
     let penalty = PENALTY * (values.len() as f64).ln();

@@ -13,7 +13,10 @@ pub fn mean(values: &[f64]) -> Option<f64> {
 
 /// The sample's standard deviation, which needs two values.
 pub fn deviation(values: &[f64]) -> Option<f64> {
-    let (mean, freedom) = (mean(values)?, Some(values.len() - 1).filter(|freedom| *freedom > 0)?);
+    if values.len() < 2 {
+        return None;
+    }
+    let (mean, freedom) = (mean(values)?, values.len() - 1);
     Some((values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / freedom as f64).sqrt())
 }
 

@@ -18,6 +18,7 @@ inventory::submit!(KIND);
 /// Each case's metric is in microseconds, and ends in this.
 const UNIT: &str = "us";
 
+/// The workload that has a metric for each case of an operation.
 struct BackendOps(CommandLine);
 
 fn open(plan: &CellPlan, _threads: usize) -> Box<dyn Workload> {

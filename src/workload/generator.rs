@@ -24,6 +24,7 @@ const FIXED_ARGUMENTS: &[(&str, &str)] = &[
     ("-s", "1"),
 ];
 
+/// The workload that generates text from one prompt, and is judged by its timing lines.
 struct Generator(CommandLine);
 
 fn open(plan: &CellPlan, threads: usize) -> Box<dyn Workload> {

@@ -72,7 +72,7 @@ pub trait Workload: Sync {
         Ok(false)
     }
 
-    /// Sends a server that answers its requests.
+    /// Sends the workload's requests to a server that is ready.
     fn drive(&self, _port: u16, _is_alive: &(dyn Fn() -> bool + Sync)) -> Result<Driven> {
         Ok(None)
     }

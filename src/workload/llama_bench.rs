@@ -16,6 +16,7 @@ inventory::submit!(KIND);
 /// One repetition, unless loading is most of a run: llamatrack repeats runs itself, interleaved with other commits.
 const FIXED_ARGUMENTS: &[(&str, &str)] = &[("-p", "512"), ("-n", "128"), ("-r", "1")];
 
+/// The workload that has a metric for each of `llama-bench`'s tests.
 struct LlamaBench {
     command_line: CommandLine,
     /// The number of repetitions is llamatrack's to choose.

@@ -91,7 +91,7 @@ impl<'a> Attempt<'a> {
             // The first commits exit with 0 after refusing a flag.
             self.check_flags(&output)?;
             if self.plan.patterns.is_empty() {
-                let note = format!("exited with 0 but printed no timings{}", last_words(finished));
+                let note = format!("exited with 0 but printed no timings{}", last_output(finished));
                 return Err(RunFailure::new(Status::NoTimings, note));
             }
         }
@@ -117,7 +117,7 @@ impl<'a> Attempt<'a> {
             exit => {
                 self.check_flags(&finished.text())?;
                 let who = if is_server { "the server died: " } else { "" };
-                Err(RunFailure::new(Status::RunFailed, format!("{who}{exit}{}", last_words(finished))))
+                Err(RunFailure::new(Status::RunFailed, format!("{who}{exit}{}", last_output(finished))))
             }
         }
     }
@@ -165,7 +165,7 @@ impl<'a> Attempt<'a> {
             }
         }
         if found == 0 && !patterns.is_empty() {
-            return Err(RunFailure::new(Status::NoTimings, reading.notes.join("; ") + &last_words(finished)));
+            return Err(RunFailure::new(Status::NoTimings, reading.notes.join("; ") + &last_output(finished)));
         }
         let was_cut = finished.stdout.was_cut() || finished.stderr.was_cut();
         if was_cut && patterns.iter().any(|pattern| pattern.file.is_none()) {
@@ -175,14 +175,14 @@ impl<'a> Attempt<'a> {
     }
 }
 
-/// Equal only for equal texts, but never long.
+/// A form of `text` that is never long, and is equal only for equal texts.
 fn abridged(text: &str) -> String {
     let start = &text[..text.floor_char_boundary(MOST_OUTPUT_BYTES)];
     if start == text { text.to_owned() } else { format!("{start}… [digest {}]", digest([text])) }
 }
 
 /// The last line of output, to follow a note. ggml prints a backtrace after a failed assertion, which says less.
-fn last_words(finished: &Finished) -> String {
+fn last_output(finished: &Finished) -> String {
     let text = format!("{}\n{}", finished.stdout.excerpt(), finished.stderr.excerpt());
     let assertion = text.lines().rfind(|line| log::is_failed_assertion(line));
     let line = assertion.into_iter().chain(text.lines().rev()).map(one_line).find(|line| !line.is_empty());

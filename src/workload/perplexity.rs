@@ -25,9 +25,10 @@ const DEFAULT_ARGUMENTS: &[(&str, &str)] = &[("-c", "128"), ("--chunks", "4")];
 const KL_FLAG: &str = "--kl-divergence";
 const BASE_FLAG: &str = "--kl-divergence-base";
 
+/// The workload that measures a model's quality, as perplexity or as KL divergence.
 struct Perplexity {
     command_line: CommandLine,
-    /// llamatrack makes the base logits.
+    /// Whether llamatrack makes the base logits, since the user has given none.
     needs_base: bool,
 }
 

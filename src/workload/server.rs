@@ -10,7 +10,9 @@ use super::interface::{Driven, Kind, LONG_CONTEXT, Program, Reading, RunFailure,
 use crate::llama::era::Era;
 use crate::llama::{Tool, flags};
 use crate::load::conversation::{self, TurnCost};
-use crate::load::{Body, Client, Endpoint, Length, MOST_REQUESTS, Prompts, Replies, Reply, Route, Schedule};
+use crate::load::{
+    Body, Client, Endpoint, Extent, LENGTH_FIELDS, Length, MOST_REQUESTS, Prompts, Replies, Reply, Route, Schedule,
+};
 use crate::plan::{CellPlan, OwnRequests, Traffic};
 use crate::process::Job;
 use crate::record::metric::{
@@ -31,13 +33,14 @@ const MOST_TOKENS_PER_WORD: u64 = 8;
 const TOKENS_OF_A_TEMPLATE: u64 = 256;
 const LEAST_CONTEXT: u64 = 1024;
 
+/// The workload that sends requests to a server, and is judged by the replies.
 struct Server {
     command_line: CommandLine,
     traffic: Traffic,
     own: OwnRequests,
     /// The key that the server was told to ask for, or that the user's request has.
     key: Option<String>,
-    /// A request's field would override the server's own flag.
+    /// Whether the server was told to cache no prompts, which a request's field must not override.
     is_cache_off: bool,
     is_greedy: bool,
     timeout: Duration,
@@ -91,8 +94,7 @@ fn longest_sequence(plan: &CellPlan) -> u64 {
         if has_prompt(body) {
             prompt = prompt.max(Value::from(body.clone()).to_string().len() as u64 + TOKENS_OF_A_TEMPLATE);
         }
-        let limits =
-            ["n_predict", "max_tokens", "max_completion_tokens"].map(|name| body.get(name).and_then(Value::as_u64));
+        let limits = LENGTH_FIELDS.map(|name| body.get(name).and_then(Value::as_u64));
         reply = limits.into_iter().flatten().fold(reply, u64::max);
     }
     match own.turns {
@@ -175,8 +177,8 @@ impl Workload for Server {
         // Each of the user's requests is sent at least once.
         let mut schedule = Schedule::closed(self.own.bodies.len().max(requests as usize), streams);
         if let Some(duration) = self.own.duration {
-            schedule.least = (1, duration);
-            schedule.most = (MOST_REQUESTS as usize, duration);
+            schedule.least = Extent { requests: 1, time: duration };
+            schedule.most = Extent { requests: MOST_REQUESTS as usize, time: duration };
         }
         let Some(turns) = self.own.turns else {
             let replies = send(&client, schedule)?;

@@ -27,6 +27,7 @@ Examples:
 OPENAI_API_KEY is sent as a bearer token.
 Exit codes: 0 done, also if the run is INVALID; 1 if no request succeeded; 2 usage; 130 interrupted.";
 
+/// The values of `--scenario`: llmperf's closed loop, or one of MLPerf's.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Scenario {
     /// Each stream sends its next request when the last has ended, as llmperf does
@@ -228,12 +229,14 @@ impl Args {
             }
         };
         let here = || AUDIT_FILES.into_iter().map(PathBuf::from).find(|path| path.is_file());
-        let audit = self
-            .audit_conf
-            .clone()
-            .or_else(here)
-            .inspect(|path| complain(&format!("{} overrides all other settings", path.display())));
-        let mut values = Values::from_iter(self.requests.map(|_| (conf::MIN_DURATION, 0.0)));
+        let audit = self.audit_conf.clone().or_else(here);
+        if let Some(path) = &audit {
+            complain(&format!("{} overrides all other settings", path.display()));
+        }
+        let mut values = Values::new();
+        if self.requests.is_some() {
+            values.insert(conf::MIN_DURATION, 0.0);
+        }
         values.extend(self.conf(self.mlperf_conf.as_deref(), scenario)?);
         values.extend(self.conf(self.user_conf.as_deref(), scenario)?);
         values.extend(self.flag_values());

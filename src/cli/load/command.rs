@@ -46,8 +46,10 @@ pub fn run(args: Args) -> Result<u8> {
     let mut summary = llmperf::summary(&test.client.endpoint, &test.prompts, test.schedule.streams, &replies);
     let mut parts = describe(&summary, &replies);
     let is_accuracy = test.client.endpoint.keeps_text;
-    let verdict =
-        test.settings.as_ref().filter(|_| !is_accuracy).map(|settings| (settings, Verdict::new(settings, &replies)));
+    let verdict = match &test.settings {
+        Some(settings) if !is_accuracy => Some((settings, Verdict::new(settings, &replies))),
+        _ => None,
+    };
     if let Some((settings, verdict)) = &verdict {
         let result = verdict
             .reasons
@@ -57,13 +59,13 @@ pub fn run(args: Args) -> Result<u8> {
         summary.insert("scenario".into(), format!("{:?}", settings.scenario).into());
         summary.insert("result".into(), verdict.word().into());
         summary.insert("invalid_reasons".into(), verdict.reasons.join("; ").into());
-    } else if replies.0.len() < test.schedule.least.0 && !CANCEL.is_cancelled() {
+    } else if replies.0.len() < test.schedule.least.requests && !CANCEL.is_cancelled() {
         test.display.say(&format!("warning: --timeout ended the test after {}", counted(replies.0.len(), "request")));
     }
     if finds_peak == Some(true) {
-        parts.extend(
-            CANCEL.is_cancelled().then(|| "the search was interrupted, so a higher rate may be valid".to_owned()),
-        );
+        if CANCEL.is_cancelled() {
+            parts.push("the search was interrupted, so a higher rate may be valid".to_owned());
+        }
         parts.push(
             peak.map_or("no rate was valid".into(), |rate| {
                 format!("the highest valid rate is {} a second", figure(rate))

@@ -76,9 +76,13 @@ pub fn write(
         if test.settings.is_some() || endpoint.keeps_text {
             write_outputs(out, test, replies)?;
         }
-        let command = args.score_cmd.as_ref().filter(|_| endpoint.keeps_text && !CANCEL.is_cancelled());
         // A scorer that fails must not cost the summary.
-        let score = command.map(|command| score(command, &out.join(OUTPUTS))).transpose();
+        let score = match &args.score_cmd {
+            Some(command) if endpoint.keeps_text && !CANCEL.is_cancelled() => {
+                score(command, &out.join(OUTPUTS)).map(Some)
+            }
+            _ => Ok(None),
+        };
         if let Ok(Some(score)) = score {
             summary.insert("score".into(), score.into());
             lines.push(format!("score: {score}"));
@@ -96,15 +100,14 @@ pub fn write(
 /// LoadGen's accuracy log, which a performance run leaves empty, and the same in plain words.
 fn write_outputs(out: &Path, test: &Test, replies: &Replies) -> Result<()> {
     let (endpoint, scenario) = (&test.client.endpoint, test.settings.as_ref().map(|settings| settings.scenario));
-    let text = |reply: &Reply| endpoint.without_key(&reply.pieces.concat());
-    let kept = replies.good().filter(|_| endpoint.keeps_text).enumerate();
-    save_array(
-        &out.join(logs::ACCURACY),
-        kept.map(|(number, reply)| logs::accuracy_entry(number, reply, &text(reply), scenario)),
-    )?;
+    let accuracy_log = out.join(logs::ACCURACY);
     if !endpoint.keeps_text {
-        return Ok(());
+        return save_array(&accuracy_log, std::iter::empty());
     }
+    let text = |reply: &Reply| endpoint.without_key(&reply.pieces.concat());
+    let entries =
+        replies.good().enumerate().map(|(number, reply)| logs::accuracy_entry(number, reply, &text(reply), scenario));
+    save_array(&accuracy_log, entries)?;
     save(&out.join(OUTPUTS), |file| {
         for reply in &replies.0 {
             let (prompt, error) =

@@ -12,7 +12,7 @@ use crate::load::{Client, Prompts, Replies, Schedule};
 use crate::plan::UsageError;
 use crate::report::figure;
 
-// llmperf's defaults.
+// These are llmperf's defaults.
 const REQUESTS: u32 = 10;
 pub const STREAMS: u32 = 10;
 const TIMEOUT: Duration = Duration::from_secs(90);
@@ -31,7 +31,7 @@ impl Test {
         let (mut endpoint, mut prompts) = (args.endpoint()?, args.prompts()?);
         let requests = args.requests.unwrap_or(REQUESTS) as usize;
         let mut schedule = Schedule::closed(requests, args.concurrency.unwrap_or(STREAMS) as usize);
-        schedule.most.1 = args.timeout.unwrap_or(TIMEOUT);
+        schedule.most.time = args.timeout.unwrap_or(TIMEOUT);
         if let Some(settings) = &settings {
             schedule = settings.schedule();
             prompts.samples = Some(settings.samples).filter(|count| *count > 0);
@@ -40,7 +40,11 @@ impl Test {
             if args.out().is_none() {
                 bail!(UsageError("an accuracy run stores its outputs\nhint: name a folder for them with --out".into()));
             }
-            let samples = args.requests.map(|_| requests).into_iter().chain(prompts.count()).min().unwrap_or(requests);
+            let samples = match prompts.count() {
+                Some(count) if args.requests.is_some() => count.min(requests),
+                Some(count) => count,
+                None => requests,
+            };
             schedule = Schedule { arrival: schedule.arrival, ..Schedule::closed(samples, schedule.streams) };
             endpoint.keeps_text = true;
             endpoint.parameters.entry("temperature").or_insert(0.into());
@@ -48,7 +52,7 @@ impl Test {
         Ok(Self { client: Client::new(endpoint)?, prompts, schedule, settings, display: Display::new() })
     }
 
-    /// A script may start the server and the test together.
+    /// Waits while the server loads its model, since a script may start the server and the test together.
     pub fn wait_for_model(&self) -> Result<()> {
         let started = Instant::now();
         while started.elapsed() < self.client.endpoint.timeout && self.client.is_loading() {
@@ -60,11 +64,11 @@ impl Test {
     }
 
     pub fn send(&self, schedule: &Schedule) -> Result<Replies> {
-        if schedule.most.0 == 0 {
+        if schedule.most.requests == 0 {
             return Ok(Replies::default());
         }
         schedule.run(&self.client, &self.prompts, |ended| {
-            self.display.advance(ended, schedule.least.0.max(ended), &format!("{ended} ended"), None);
+            self.display.advance(ended, schedule.least.requests.max(ended), &format!("{ended} ended"), None);
             self.display.doing("sending requests");
             !CANCEL.is_cancelled()
         })

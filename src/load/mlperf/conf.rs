@@ -44,9 +44,10 @@ const KEYS: [&str; 13] = [
 const IDLE_KEYS: [&str; 5] =
     ["seed", "target_duration", "samples_per_query", "sample_concatenate", "accuracy_sample_count"];
 const SCENARIOS: [&str; 5] = ["*", "singlestream", "multistream", "offline", "server"];
-/// A year of milliseconds.
+/// The largest value that a key may have, which is a year in milliseconds.
 const LARGEST: f64 = 3.2e10;
 
+/// The numbers that files and flags give for the keys that are used.
 pub type Values = BTreeMap<&'static str, f64>;
 
 /// The values that apply to `model` in `scenario`, and warnings.
@@ -72,12 +73,15 @@ pub fn parse(text: &str, model: &str, scenario: Scenario) -> Result<(Values, Vec
                 clipped(&for_scenario, 40),
                 did_you_mean(&for_scenario, SCENARIOS)
             );
-        } else if !["*", &model].contains(&for_model) || !["*", &scenario].contains(&for_scenario.as_str()) {
+        }
+        if !["*", &model].contains(&for_model) || !["*", &scenario].contains(&for_scenario.as_str()) {
             continue;
         }
         let Some(key) = KEYS.into_iter().find(|known| *known == key) else {
-            let warning = format!("line {number}: `{}` is not used; {}", clipped(key, 60), did_you_mean(key, KEYS));
-            warnings.extend((!IDLE_KEYS.iter().any(|idle| key.contains(idle))).then_some(warning));
+            if !IDLE_KEYS.iter().any(|idle| key.contains(idle)) {
+                let hint = did_you_mean(key, KEYS);
+                warnings.push(format!("line {number}: `{}` is not used; {hint}", clipped(key, 60)));
+            }
             continue;
         };
         let value = value.trim();
@@ -142,7 +146,7 @@ mod tests {
         ) {
             let text: String = lines.iter().map(|(key, value)| format!("*.*.{key} = {value}\n")).collect();
             let settings = parse(&text, "", Scenario::Offline).and_then(|(values, _)| super::super::Settings::new(Scenario::Offline, &values, 0));
-            prop_assert!(settings.iter().all(|settings| (1..=1_000_000).contains(&settings.schedule().least.0)));
+            prop_assert!(settings.iter().all(|settings| (1..=1_000_000).contains(&settings.schedule().least.requests)));
         }
     }
 }

@@ -44,10 +44,7 @@ pub fn headline(settings: &Settings, replies: &Replies) -> Vec<String> {
     let tokens = replies.output_tokens() / wall;
     match settings.scenario {
         Scenario::SingleStream => vec![
-            format!(
-                "{percent:.1}th percentile latency (ns) : {}",
-                at(replies.figures(|reply| Some(reply.latency_s())))
-            ),
+            format!("{percent:.1}th percentile latency (ns) : {}", at(replies.latencies_s())),
             format!("{percent:.1}th first token percentile latency (ns) : {}", at(replies.figures(Reply::ttft_s))),
         ],
         Scenario::Offline => {
@@ -71,7 +68,9 @@ fn validity(settings: &Settings, verdict: &Verdict) -> Vec<String> {
     lines.push(format!("  Min queries satisfied : {}", yes(verdict.has_min_queries)));
     lines.push(format!("  Early stopping satisfied: {}", all(|judged| judged.stops_early)));
     let titled = |title: String, items: &[String]| items.iter().fold(title, |text, item| format!("{text}\n * {item}"));
-    lines.extend((!verdict.reasons.is_empty()).then(|| titled("Recommendations:".into(), &verdict.reasons)));
+    if !verdict.reasons.is_empty() {
+        lines.push(titled("Recommendations:".into(), &verdict.reasons));
+    }
     for judged in &verdict.judged {
         lines.push(titled(format!("{} Early Stopping Result:", judged.name).trim_start().into(), &judged.lines));
     }
@@ -79,8 +78,8 @@ fn validity(settings: &Settings, verdict: &Verdict) -> Vec<String> {
 }
 
 fn statistics(settings: &Settings, replies: &Replies) -> Vec<String> {
-    let latencies = replies.figures(|reply| Some(reply.latency_s()));
-    let last_due = replies.0.iter().map(|reply| reply.scheduled).max().unwrap_or_default().as_secs_f64();
+    let latencies = replies.latencies_s();
+    let last_due = replies.last_due_s();
     let sending_rate = if last_due > 0.0 { (replies.0.len() - 1) as f64 / last_due } else { 0.0 };
     let mut lines = match settings.scenario {
         Scenario::SingleStream => vec![

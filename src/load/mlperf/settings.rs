@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 
 use super::conf::{self, Values};
 use super::scenario::Scenario;
-use crate::load::{Arrival, MOST_REQUESTS, MOST_STREAMS, Schedule};
+use crate::load::{Arrival, Extent, MOST_REQUESTS, MOST_STREAMS, Schedule};
 
-/// Offline sends this much more than the expected rate fills the minimum duration with.
+/// Offline sends this many times the requests that would fill the minimum duration at the expected rate.
 const OFFLINE_SLACK: f64 = 1.1;
 /// Open requests where nothing else caps them.
 const USUAL_CAP: usize = 1000;
@@ -28,7 +28,7 @@ pub struct Settings {
     pub tpot_limit_s: f64,
     pub min_duration: Duration,
     pub min_queries: usize,
-    /// The rest are 0 where there is no such limit.
+    /// This and the next three are 0 where there is no such limit.
     pub max_duration: Duration,
     pub max_queries: usize,
     pub max_open: usize,
@@ -77,21 +77,21 @@ impl Settings {
         if self.max_queries == 0 { expected } else { expected.min(self.max_queries) }
     }
 
+    /// Whether the requests that these settings ask for are within the limit of one test.
     pub fn fits(&self) -> bool {
         self.expected_queries() <= MOST_REQUESTS as usize
     }
 
     pub fn schedule(&self) -> Schedule {
+        let minimum = Extent { requests: self.min_queries, time: self.min_duration };
         let (arrival, least) = match self.scenario {
-            Scenario::SingleStream => (Arrival::Closed, (self.min_queries, self.min_duration)),
-            Scenario::Offline => (Arrival::AtOnce, (self.expected_queries(), Duration::ZERO)),
-            Scenario::Server => {
-                (Arrival::Poisson { rate: self.rate, seed: self.seed }, (self.min_queries, self.min_duration))
-            }
+            Scenario::SingleStream => (Arrival::Closed, minimum),
+            Scenario::Offline => (Arrival::AtOnce, Extent { requests: self.expected_queries(), time: Duration::ZERO }),
+            Scenario::Server => (Arrival::Poisson { rate: self.rate, seed: self.seed }, minimum),
         };
         let most_queries = if self.max_queries == 0 { MOST_REQUESTS as usize } else { self.max_queries };
         let most_time = if self.max_duration.is_zero() { Duration::MAX } else { self.max_duration };
         let streams = if self.max_open == 0 { USUAL_CAP } else { self.max_open };
-        Schedule { arrival, streams, first: 0, least, most: (most_queries, most_time) }
+        Schedule { arrival, streams, first: 0, least, most: Extent { requests: most_queries, time: most_time } }
     }
 }

@@ -4,7 +4,7 @@ use statrs::distribution::{Binomial, DiscreteCDF};
 
 use super::{Scenario, Settings};
 use crate::load::{Replies, Reply};
-use crate::record::counted;
+use crate::record::{counted, tidy};
 
 /// Early stopping passes a system that just misses its percentile this seldom.
 const RISK: f64 = 0.01;
@@ -29,7 +29,7 @@ pub fn queries_needed(overruns: usize, percentile: f64) -> usize {
     })
 }
 
-/// LoadGen does not interpolate.
+/// The value at a percentile, which LoadGen takes without interpolating.
 pub fn at_percentile(sorted: &[f64], share: f64) -> Option<f64> {
     sorted.get((sorted.len() as f64 * share) as usize).copied()
 }
@@ -55,6 +55,7 @@ pub struct Judged {
     pub lines: Vec<String>,
 }
 
+/// Whether a run is valid by LoadGen's rules, and what that rests on.
 pub struct Verdict {
     pub judged: Vec<Judged>,
     pub has_min_duration: bool,
@@ -72,7 +73,7 @@ impl Verdict {
                 ("TPOT", replies.figures(tpot_s), settings.tpot_limit_s),
             ]
         } else {
-            vec![("", replies.figures(|reply| Some(reply.latency_s())), settings.latency_limit_s)]
+            vec![("", replies.latencies_s(), settings.latency_limit_s)]
         };
         let judged: Vec<Judged> = match settings.scenario {
             Scenario::Offline => Vec::new(),
@@ -86,19 +87,22 @@ impl Verdict {
         };
         let duration = match settings.scenario {
             Scenario::Offline => replies.wall_s(),
-            _ => replies.0.iter().map(|reply| reply.scheduled).max().unwrap_or_default().as_secs_f64(),
+            _ => replies.last_due_s(),
         };
         let least_duration = settings.min_duration.as_secs_f64();
         let (has_min_duration, has_min_queries) = (duration >= least_duration, queries >= settings.min_queries);
         let remedy =
             if settings.scenario == Scenario::Offline { "raise the expected rate" } else { "allow more queries" };
         let failed = replies.failures().count();
-        let faults = [
-            (!has_min_duration, format!("it lasted {duration:.2} s of the {least_duration} s required; {remedy}")),
-            (!has_min_queries, format!("it sent {queries} of the {} queries required", settings.min_queries)),
-            (failed > 0, format!("{} failed", counted(failed, "request"))),
-        ];
-        reasons.extend(faults.into_iter().filter_map(|(holds, reason)| holds.then_some(reason)));
+        if !has_min_duration {
+            reasons.push(format!("it lasted {duration:.2} s of the {least_duration} s required; {remedy}"));
+        }
+        if !has_min_queries {
+            reasons.push(format!("it sent {queries} of the {} queries required", settings.min_queries));
+        }
+        if failed > 0 {
+            reasons.push(format!("{} failed", counted(failed, "request")));
+        }
         reasons.dedup();
         Self { judged, has_min_duration, has_min_queries, reasons }
     }
@@ -137,8 +141,7 @@ fn against_limit(
     let what = if name.is_empty() { "latency" } else { name };
     let shortfall = format!("{needed} queries, with {overruns} over the limit, and there are {queries}");
     if let Some(latency) = beyond {
-        let (percent, latency, limit) =
-            (crate::record::tidy(100.0 * settings.percentile), 1e3 * latency, crate::record::tidy(1e3 * limit));
+        let (percent, latency, limit) = (tidy(100.0 * settings.percentile), 1e3 * latency, tidy(1e3 * limit));
         reasons.push(format!("p{percent} {what} is {latency:.1} ms, over the limit of {limit} ms; lower the rate"));
     } else if queries < needed {
         reasons.push(format!("early stopping needs {shortfall}"));
