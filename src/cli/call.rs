@@ -97,6 +97,7 @@ impl<'a> Call<'a> {
                 (&mut own.run_cmd, &common.run_cmd),
                 (&mut own.build_cmd, &common.build_cmd),
                 (&mut own.monitor_cmd, &common.monitor_cmd),
+                (&mut own.prepare, &common.prepare),
             ];
             for (command, given) in commands {
                 if let Some(given) = given {

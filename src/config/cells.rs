@@ -206,3 +206,20 @@ impl File {
         Ok(cells)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_stays_one_word_in_every_key_that_a_shell_runs() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("suite.toml");
+        for key in ["prepare", "build-cmd", "run-cmd", "monitor-cmd"] {
+            std::fs::write(&path, format!("{key} = 'cat {{v}}'\nmatrix.v = ['a; b']\n")).unwrap();
+            let cells = File::read(&path, KEYS).unwrap().select(&[], false).unwrap();
+            let code = cells[0].flags[0].text().unwrap();
+            assert!(code.ends_with(r#"; cat "$matrix_0""#), "{key}: {code}");
+        }
+    }
+}

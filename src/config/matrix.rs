@@ -103,7 +103,8 @@ impl Combination {
         let value = match &entry.value {
             _ if entry.key.eq_ignore_ascii_case("regex") => entry.value.clone(),
             Value::Text(text) => {
-                Value::Text(self.fill_text(text, entry.key.ends_with("-cmd")).map_err(|problem| entry.error(problem))?)
+                let is_shell = entry.key.ends_with("-cmd") || entry.key == "prepare";
+                Value::Text(self.fill_text(text, is_shell).map_err(|problem| entry.error(problem))?)
             }
             Value::List(items) => {
                 let filled = items.iter().map(|item| Ok(self.fill(&entry.with(&entry.key, item.clone()))?.value));
