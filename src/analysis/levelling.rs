@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use crate::record::{
-    Comparable, Conditions, InvocationId, Purpose, RevisionKind, Row, Sample, Scale, Setup, comparable,
+    Comparable, Conditions, InvocationId, Pairing, Purpose, RevisionKind, Row, Sample, Scale, Setup, comparable,
 };
 use crate::stats::{mean, median};
 
@@ -59,10 +59,17 @@ fn families(rows: &[Arc<Row>]) -> Vec<Vec<usize>> {
     of_cell.into_values().flatten().collect()
 }
 
-/// The runs that one invocation made in one setup.
+/// When and how runs were made. An invocation that has given up lockstep has runs of both pairings.
+type Occasion = (InvocationId, Pairing);
+
+fn occasion(run: &Sample) -> Occasion {
+    (run.invocation, run.pairing)
+}
+
+/// The runs that were made on one occasion in one setup.
 struct Batch<'a> {
     setup: &'a Setup,
-    invocation: InvocationId,
+    occasion: Occasion,
     /// The rows in which it has a good run, oldest first.
     rows: Vec<usize>,
     /// The batch whose scale it is on.
@@ -80,10 +87,10 @@ fn telling_runs(row: &Row) -> impl Iterator<Item = &Sample> {
 
 /// The family's batches, oldest first.
 fn batches<'a>(rows: &'a [Arc<Row>], members: &[usize]) -> Vec<Batch<'a>> {
-    let mut found: HashMap<(&Setup, InvocationId), (jiff::Timestamp, Vec<usize>)> = HashMap::default();
+    let mut found: HashMap<(&Setup, Occasion), (jiff::Timestamp, Vec<usize>)> = HashMap::default();
     for index in members {
         for run in telling_runs(&rows[*index]) {
-            let (_, own) = found.entry((&rows[*index].setup, run.invocation)).or_insert((run.time, Vec::new()));
+            let (_, own) = found.entry((&rows[*index].setup, occasion(run))).or_insert((run.time, Vec::new()));
             if own.last() != Some(index) {
                 own.push(*index);
             }
@@ -91,9 +98,9 @@ fn batches<'a>(rows: &'a [Arc<Row>], members: &[usize]) -> Vec<Batch<'a>> {
     }
     let mut found = Vec::from_iter(found);
     found.sort_by_key(|((setup, _), (time, _))| (setup.shard.as_ref().map(|shard| shard.own[0]), *time));
-    let batch = |((setup, invocation), (_, rows))| Batch {
+    let batch = |((setup, occasion), (_, rows))| Batch {
         setup,
-        invocation,
+        occasion,
         rows,
         base: 0,
         references: None,
@@ -125,19 +132,19 @@ fn tie<'a>(rows: &'a [Arc<Row>], batches: &mut [Batch<'a>]) {
             let batch = &mut batches[number];
             batch.base = base;
             batch.references = (number != base).then_some(known);
-            batch.offsets = offsets(&shared[number], batch.invocation, &mut levels);
+            batch.offsets = offsets(&shared[number], batch.occasion, &mut levels);
             let is_tied = |number: &usize| shared[*number].iter().any(|row| levels.contains_key(&*row.revision.id));
             next = waiting.iter().position(is_tied);
         }
     }
 }
 
-/// The median gap, for each metric, between `levels` and what `invocation` saw of `rows`. These then join `levels`.
-fn offsets<'a>(rows: &[&'a Row], invocation: InvocationId, levels: &mut Levels<'a>) -> HashMap<&'a str, f64> {
+/// The median gap, for each metric, between `levels` and what the occasion `own` saw of `rows`. These then join `levels`.
+fn offsets<'a>(rows: &[&'a Row], own: Occasion, levels: &mut Levels<'a>) -> HashMap<&'a str, f64> {
     let mut values: HashMap<(&str, &str), Vec<f64>> = HashMap::default();
     for row in rows {
         levels.entry(&row.revision.id).or_default();
-        for run in telling_runs(row).filter(|run| run.invocation == invocation) {
+        for run in telling_runs(row).filter(|run| occasion(run) == own) {
             for (metric, value) in &run.metrics {
                 values.entry((&row.revision.id, metric)).or_default().push(*value);
             }
@@ -163,9 +170,9 @@ fn offsets<'a>(rows: &[&'a Row], invocation: InvocationId, levels: &mut Levels<'
 
 /// The rows that stand for the family, each with its index.
 fn rescaled(rows: &[Arc<Row>], members: &[usize], batches: &[Batch<'_>]) -> Vec<(usize, Row)> {
-    let numbers: HashMap<(&Setup, InvocationId), usize> =
-        batches.iter().enumerate().map(|(number, batch)| ((batch.setup, batch.invocation), number)).collect();
-    let batch_of = |row: &Row, run: &Sample| numbers.get(&(&row.setup, run.invocation)).copied();
+    let numbers: HashMap<(&Setup, Occasion), usize> =
+        batches.iter().enumerate().map(|(number, batch)| ((batch.setup, batch.occasion), number)).collect();
+    let batch_of = |row: &Row, run: &Sample| numbers.get(&(&row.setup, occasion(run))).copied();
     let forks = forks(rows, batches);
     let mut kept = Vec::new();
     for index in best_of_each_revision(rows, members) {

@@ -56,9 +56,11 @@ impl Builder {
         if !self.site.reuse {
             return Ok(false);
         }
-        let listing = repo.list(&request.snapshot, |path| request.reads(path))?;
-        let key = key::of(&self.site, request, &listing);
-        Ok(self.site.cache.root().join(cache::BUILDS).join(key).join(MANIFEST).exists())
+        Ok(self.site.cache.root().join(cache::BUILDS).join(self.key(repo, request)?).join(MANIFEST).exists())
+    }
+
+    fn key(&self, repo: &Repo, request: &BuildRequest) -> Result<String> {
+        Ok(key::of(&self.site, request, &repo.list(&request.snapshot, |path| request.reads(path))?))
     }
 
     /// One outcome for each request, in their order. `say` is told how far the compiler has come.
@@ -99,14 +101,25 @@ impl Builder {
     }
 
     /// Builds into the cache on idle cores, until `cancel` says to stop. It gives the CPU time of a build that it finished.
-    pub fn build_ahead(&self, git_dir: &Path, request: &BuildRequest, cancel: &Cancel) -> Option<Duration> {
+    pub fn build_ahead(
+        &self,
+        git_dir: &Path,
+        request: &BuildRequest,
+        beside: &BuildRequest,
+        cancel: &Cancel,
+    ) -> Option<Duration> {
         // The user's own command may not be safe to run twice at once.
         if !self.site.reuse || !matches!(request.method, Method::Recipe(_)) {
             return None;
         }
+        let repo = Repo::open(git_dir).ok()?;
+        // The build that is needed would wait for this slow one, to take its result.
+        if self.key(&repo, request).ok()? == self.key(&repo, beside).ok()? {
+            return None;
+        }
         let effort = Effort { ahead: Some(cancel.clone()), ..Effort::new(self.site.core_count().div_ceil(2)) };
         // Whatever goes wrong here will be met again, and told, if the build is ever asked for.
-        let outcome = self.build(&Repo::open(git_dir).ok()?, request, &effort).ok()?;
+        let outcome = self.build(&repo, request, &effort).ok()?;
         outcome.result.ok().and(outcome.cpu)
     }
 

@@ -124,9 +124,10 @@ impl Provider for LocalProvider {
         Ok(outcomes)
     }
 
-    fn build_ahead(&self, request: &ArtifactRequest, cancel: &Cancel) -> Option<Duration> {
+    fn build_ahead(&self, request: &ArtifactRequest, beside: &ArtifactRequest, cancel: &Cancel) -> Option<Duration> {
         let ArtifactRequest::Compile { git_dir, build, .. } = request else { return None };
-        self.builder.get()?.build_ahead(git_dir, build, cancel)
+        let ArtifactRequest::Compile { build: beside, .. } = beside else { return None };
+        self.builder.get()?.build_ahead(git_dir, build, beside, cancel)
     }
 
     fn has_layouts(&self, artifact: &Artifact) -> Result<bool> {

@@ -47,9 +47,9 @@ pub trait Provider: Sync {
     /// One outcome for each request, in their order. `say` is told how downloads and compilers are doing.
     fn provide(&self, requests: &[ArtifactRequest], say: Say<'_>) -> Result<Vec<BuildOutcome>>;
 
-    /// Builds what may be asked for next, on idle cores, until `cancel` says to stop.
+    /// Builds what may be asked for next, on the cores that `beside` leaves idle, until `cancel` says to stop.
     /// It gives the CPU time of a build that it finished.
-    fn build_ahead(&self, _request: &ArtifactRequest, _cancel: &Cancel) -> Option<Duration> {
+    fn build_ahead(&self, _request: &ArtifactRequest, _beside: &ArtifactRequest, _cancel: &Cancel) -> Option<Duration> {
         None
     }
 

@@ -15,11 +15,12 @@ impl Engine<'_> {
             return self.build(&[target]);
         }
         let requests: Vec<_> = likely_next.iter().map(|next| (BuildKey::of(next), next.request())).collect();
-        let (provider, done) = (self.provider.clone(), Cancel::default());
+        let (provider, needed, done) = (self.provider.clone(), target.request(), Cancel::default());
         let _machine = self.reserve(Access::Shared)?;
         std::thread::scope(|scope| {
-            let (provider, done) = (provider.as_ref(), &done);
-            let start = |(key, request)| scope.spawn(move || Some((key, provider.build_ahead(&request, done)?)));
+            let (provider, needed, done) = (provider.as_ref(), &needed, &done);
+            let start =
+                |(key, request)| scope.spawn(move || Some((key, provider.build_ahead(&request, needed, done)?)));
             let threads: Vec<_> = requests.into_iter().map(start).collect();
             let built = self.build(&[target]);
             done.cancel();

@@ -3,8 +3,10 @@
 use anyhow::Result;
 
 use super::cell::Target;
+use super::pairing::is_safe_twice;
 use super::state::Engine;
 use crate::artifact::LAYOUTS;
+use crate::plan::PairingChoice;
 use crate::process::Together;
 use crate::record::metric::{self, WALL_S};
 use crate::record::{DuelId, Pair, Pairing, Purpose, Sample, Side, digest};
@@ -178,7 +180,11 @@ impl Engine<'_> {
     fn run_as_two_servers(&mut self, targets: Pair<&Target>) -> Result<Option<Pair<Measured>>> {
         let Target { cell, repeats, .. } = targets.older;
         // A card that is too small for both may slow one down without a word, and a sensor cannot tell them apart.
-        let may_share = cell.plan.sensors.is_empty() && cell.plan.prepare.is_none() && cell.plan.wrap.is_empty();
+        let may_share = cell.plan.sensors.is_empty()
+            && cell.plan.prepare.is_none()
+            && is_safe_twice(cell)
+            && cell.plan.pairing != PairingChoice::BackToBack
+            && !self.pairings.get(&cell.name).is_some_and(|pairing| pairing.has_sharing_failed);
         if !cell.workload.is_server() || *repeats == 1 || !may_share || self.objection_to_both(targets).is_some() {
             return Ok(None);
         }
@@ -187,8 +193,9 @@ impl Engine<'_> {
             // Each has lived for as long as the slower one needed.
             runs[side].sample.metrics.remove(WALL_S);
         }
-        // A failure stops both, so only runs on their own can show whose it was.
+        // A failure stops both, so only runs on their own can show whose it was, and how often it comes.
         let are_both_good = Side::BOTH.iter().all(|side| runs[*side].sample.is_ok());
+        self.pairings.entry(cell.name.clone()).or_default().has_sharing_failed = !are_both_good;
         Ok(are_both_good.then_some(runs))
     }
 }

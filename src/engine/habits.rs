@@ -20,6 +20,8 @@ pub struct Habits {
     pub device: Option<DeviceUse>,
     /// It has run well in lockstep, so a later failure there is its own.
     pub has_passed_in_lockstep: bool,
+    /// Its latest run in lockstep waited too much.
+    pub has_just_waited: bool,
 }
 
 impl Habits {
@@ -31,6 +33,7 @@ impl Habits {
             repeatable_s: measured.repeatable_s,
             device: measured.sample.device.clone().filter(|device| *device != DeviceUse::cpu()),
             has_passed_in_lockstep: false,
+            has_just_waited: false,
         })
     }
 }
@@ -43,6 +46,8 @@ pub struct CellPairing {
     pub fallback: Option<String>,
     /// A result may rest on runs in lockstep already.
     pub has_used_lockstep: bool,
+    /// One of two servers that were loaded at once has failed.
+    pub has_sharing_failed: bool,
 }
 
 /// The error that unwinds an operation after a fallback, so that it starts again with one kind of figure.

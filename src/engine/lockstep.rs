@@ -5,15 +5,15 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::cell::Target;
+use super::habits::Habits;
 use super::pairing::is_safe_twice;
 use super::state::Engine;
 use super::warm_up::objection;
-use crate::process::Together;
-use crate::record::{Pair, Pairing, Side};
+use crate::llama::flags;
+use crate::process::{Conduct, Together};
+use crate::record::{Pair, Pairing, Side, Status};
 use crate::workload::Measured;
 
-/// A disk can stall any run once, so waiting rules lockstep out only if it comes this often in a row.
-const TRIES_WITH_WAITING: usize = 2;
 /// Runs that were made at different times show the difference in their lengths only beyond this ratio.
 const TELLING_RATIO: f64 = 2.0;
 
@@ -36,35 +36,50 @@ impl Engine<'_> {
         let guess = || first_guess(habits.as_ref().map(|own| own.length));
         let together = Together::InLockstep { first, lengths: self.lengths.get(&key).copied().unwrap_or_else(guess) };
         // Two cores of one machine differ in speed from moment to moment.
-        let on_one_core = Side::BOTH.iter().all(|side| habits[*side].conduct.has_one_busy_thread());
-        let mut why = String::new();
-        for _ in 0..TRIES_WITH_WAITING {
-            let mut runs = self.run_both(targets, together, on_one_core)?;
-            // The user's own command may trip over its twin only now and then.
-            let is_trusted = |side: Side| habits[side].has_passed_in_lockstep && is_safe_twice(&targets[side].cell);
-            let may_have_failed_from_it = |side: &Side| !runs[*side].sample.is_ok() && !is_trusted(*side);
-            if let Some(side) = Side::BOTH.into_iter().find(may_have_failed_from_it) {
-                why = format!("{} failed beside another run: {}", targets[side].info().short(), runs[side].sample.note);
-                break;
+        let on_one_core = Side::BOTH.iter().all(|side| has_one_thread(targets[*side], &habits[*side].conduct));
+        let mut runs = self.run_both(targets, together, on_one_core)?;
+        for side in Side::BOTH {
+            if let Some(why) = objection_to_run(targets[side], &habits[side], &runs[side]) {
+                return self.fall_back(cell, &why).map(|()| None);
             }
-            let objection_to = |side: Side| objection(targets[side], &runs[side].usage.conduct);
-            if let Some(found) = Side::BOTH.into_iter().filter(|side| runs[*side].sample.is_ok()).find_map(objection_to)
-            {
-                why = found;
-                continue;
+            runs[side].sample.pairing = Pairing::Lockstep;
+            if let (true, Some(habits)) = (runs[side].sample.is_ok(), self.habits_mut(targets[side])) {
+                habits.has_passed_in_lockstep = true;
+                habits.has_just_waited = runs[side].usage.conduct.waiting_share().is_some();
             }
-            for side in Side::BOTH {
-                runs[side].sample.pairing = Pairing::Lockstep;
-                if let (true, Some(habits)) = (runs[side].sample.is_ok(), self.habits_mut(targets[side])) {
-                    habits.has_passed_in_lockstep = true;
-                }
-            }
-            if Side::BOTH.iter().all(|side| runs[*side].sample.is_ok()) {
-                self.lengths.insert(key, runs.as_ref().map(|run| run.usage.wall));
-            }
-            self.note_use_of_lockstep(targets.older);
-            return Ok(Some(runs));
         }
-        self.fall_back(cell, &why).map(|()| None)
+        if Side::BOTH.iter().all(|side| runs[*side].sample.is_ok()) {
+            self.lengths.insert(key, runs.as_ref().map(|run| run.usage.wall));
+        }
+        self.note_use_of_lockstep(targets.older);
+        Ok(Some(runs))
     }
+}
+
+/// A long load on one thread can outweigh the measurement on several, so the conduct alone does not show it.
+fn has_one_thread(target: &Target, conduct: &Conduct) -> bool {
+    let arguments = &target.cell.workload.command_line().arguments;
+    let is_told_so = flags::value_of(arguments, "-t") == Some("1") && !flags::is_given(arguments, "-tb");
+    if is_told_so {
+        conduct.has_one_busy_thread()
+    } else {
+        target.cell.planner.tool.is_none() && conduct.in_parallel.is_zero()
+    }
+}
+
+/// Why a run in lockstep shows that there must be no more. `habits` are from before it.
+fn objection_to_run(target: &Target, habits: &Habits, Measured { sample, usage, .. }: &Measured) -> Option<String> {
+    let name = target.info().short();
+    if !sample.is_ok() {
+        // The user's own command may trip over its twin only now and then.
+        let is_own_fault =
+            habits.has_passed_in_lockstep && is_safe_twice(&target.cell) && sample.status != Status::NoTimings;
+        return (!is_own_fault).then(|| format!("{name} failed beside another run: {}", sample.note));
+    }
+    // llama.cpp's own programs open every card, and their logs show whether they use one.
+    if usage.conduct.has_opened_gpu && target.cell.planner.tool.is_none() {
+        return Some(format!("{name} has opened a GPU, which works on during a pause"));
+    }
+    // A disk can stall any run once. Its wait has counted in full, so that run stays.
+    if usage.conduct.is_out_of_reach || habits.has_just_waited { objection(target, &usage.conduct) } else { None }
 }

@@ -23,6 +23,7 @@ pub struct Conduct {
     pub mapped_kb: u64,
     /// One of its processes could not be stopped, or did not load the clock.
     pub is_out_of_reach: bool,
+    pub has_opened_gpu: bool,
 }
 
 impl Conduct {

@@ -4,6 +4,7 @@
 //! the launcher outlives a `kill -9` of llamatrack: it sees its socket close
 //! and kills the job.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;
@@ -41,8 +42,8 @@ pub struct Report {
 enum Message {
     /// The job's pid.
     Started(u32),
-    /// The job's own time so far.
-    TurnEnded(Duration),
+    /// The job's own time so far, and its processes.
+    TurnEnded(Duration, BTreeSet<u32>),
     Ended(Report),
 }
 
@@ -61,7 +62,8 @@ pub struct Lifeline {
     socket: BufReader<Socket>,
     /// The part of a line that had come when a wait ran out.
     line: String,
-    pid: Option<u32>,
+    /// What is left to kill if the launcher is killed.
+    processes: BTreeSet<u32>,
     report: Option<Report>,
 }
 
@@ -69,7 +71,10 @@ impl Lifeline {
     pub fn spawn(mut launcher: Command) -> io::Result<(Child, Self)> {
         platform::in_own_group(&mut launcher);
         let (child, socket) = platform::spawn_with_socket(launcher)?;
-        Ok((child, Self { socket: BufReader::new(socket), line: String::new(), pid: None, report: None }))
+        Ok((
+            child,
+            Self { socket: BufReader::new(socket), line: String::new(), processes: BTreeSet::new(), report: None },
+        ))
     }
 
     pub fn give_turn(&mut self) {
@@ -86,8 +91,11 @@ impl Lifeline {
                 _ => return News::Gone,
             }
             match serde_json::from_str(&std::mem::take(&mut self.line)) {
-                Ok(Message::Started(pid)) => self.pid = Some(pid),
-                Ok(Message::TurnEnded(own)) => return News::TurnEnded(own),
+                Ok(Message::Started(pid)) => self.processes = [pid].into(),
+                Ok(Message::TurnEnded(own, processes)) => {
+                    self.processes = processes;
+                    return News::TurnEnded(own);
+                }
                 Ok(Message::Ended(report)) => self.report = Some(report),
                 Err(_) => {}
             }
@@ -102,9 +110,7 @@ impl Lifeline {
         if let Some(report) = self.report {
             return report;
         }
-        if let Some(pid) = self.pid {
-            platform::kill_group(pid);
-        }
+        self.processes.into_iter().for_each(platform::kill_group);
         Report { exit: Exit::NotStarted("its launcher was killed".into()), usage: Usage::default() }
     }
 }
@@ -155,7 +161,7 @@ fn supervise(command: &[OsString], socket: &Socket) -> io::Result<Report> {
                 platform::wait_without_reaping(&mut child);
                 waker.send(Wake::JobEnded)
             });
-            let paced = pacer.follow(&wakes, |own| _ = send(socket, &Message::TurnEnded(own)));
+            let paced = pacer.follow(&wakes, |own, stopped| _ = send(socket, &Message::TurnEnded(own, stopped)));
             platform::kill_group(pid);
             paced
         }),

@@ -10,7 +10,8 @@ use crate::project::{GGJT, Outcome, Project, files, wait_until};
 /// One commit of the fake llama.cpp for each list of macros, which may call the functions of `work.h`.
 fn working(knobs: &[&str]) -> Project {
     let mut project = Project::llama(&[]);
-    let main = format!("#include \"work.h\"\n{}", include_str!("../../fixtures/fake-llama/main.c"));
+    let main =
+        format!("#define _GNU_SOURCE\n#include \"work.h\"\n{}", include_str!("../../fixtures/fake-llama/main.c"));
     project.write(&[("work.h", include_str!("../../fixtures/fake-llama/work.h")), ("main.c", &main)]);
     knobs.iter().for_each(|knobs| project.turn(knobs));
     project
@@ -115,6 +116,17 @@ fn a_static_program_cannot_be_given_the_clock_and_so_runs_back_to_back() {
     let project = working(&["ALSO work(50, 0)", "ALSO work(50, 0) ; TOKEN_MS 20.0"]);
     let outcome = project.run("compare @0 @1 --build-cmd 'cc -static -pthread main.c -o main' --json").expect(0);
     assert_eq!(outcome.says("such as a static one").json()["pairing"], "back-to-back");
+}
+
+#[test]
+fn a_timed_wait_on_a_condition_lasts_as_long_as_it_was_asked_to() {
+    let waits = "pthread_cond_t c = PTHREAD_COND_INITIALIZER; pthread_mutex_t m = PTHREAD_MUTEX_INITIALIZER; \
+        work(40, 0); double start = read_ms(CLOCK_MONOTONIC); long end = (start + 6) * 1e6; pthread_mutex_lock(&m); \
+        pthread_cond_clockwait(&c, &m, CLOCK_MONOTONIC, &(struct timespec){end / 1000000000, end % 1000000000}); \
+        elapsed_ms = read_ms(CLOCK_MONOTONIC) - start";
+    let project = working(&["ALSO work(40, 0) ; TOKEN_MS 1.0", &format!("ALSO {waits} ; TOKEN_MS elapsed_ms")]);
+    assert_eq!(project.run("compare @0 @1 --json").expect(0).json()["pairing"], "lockstep");
+    assert!(figures(&project, "eval token time")[1] > 5.0, "{:?}", project.rows());
 }
 
 #[test]

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -160,4 +161,21 @@ int usleep(useconds_t microseconds) {
 unsigned sleep(unsigned seconds) {
     struct timespec time = {seconds, 0};
     return nanosleep(&time, &time) == 0 ? 0 : (unsigned)time.tv_sec;
+}
+
+// A wait on a condition may always end with no cause, and its caller then looks at the clock and waits again.
+static int wake_early(pthread_mutex_t *mutex) {
+    pthread_mutex_unlock(mutex);
+    usleep(100);
+    return pthread_mutex_lock(mutex);
+}
+
+// C++'s `wait_for` comes here with a deadline by the program's own clock, which by the system's is long past.
+int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mutex, clockid_t clock, const struct timespec *end) {
+    int (*real)(pthread_cond_t *, pthread_mutex_t *, clockid_t, const struct timespec *) =
+        dlsym ? dlsym(RTLD_NEXT, "pthread_cond_clockwait") : NULL;
+    struct timespec own, system;
+    if (clock_gettime(clock, &own) != 0 || read_real(clock, &system) != 0) return EINVAL;
+    struct timespec shifted = timespec_of(nanoseconds(*end) + nanoseconds(system) - nanoseconds(own));
+    return real ? real(condition, mutex, clock, &shifted) : wake_early(mutex);
 }

@@ -17,11 +17,12 @@ pub struct Turn {
     pub granted: Duration,
     /// From the signal to go on until every thread had stopped.
     pub taken: Duration,
+    /// How many threads could run just before the stop. Unlike their counts, this shows those that live briefly.
+    pub runnable: usize,
 }
 
 /// What one thread did in a turn.
 struct Stint {
-    cpu: Duration,
     has_slept: bool,
     /// How long the turn would have been for it on an idle machine.
     own: Duration,
@@ -35,16 +36,19 @@ pub fn own_time(turn: Turn, before: &[Thread], after: &[Thread], cores: usize) -
     let busiest = after.iter().map(|thread| thread.cpu).max().unwrap_or_default();
     let major = after.iter().filter(|thread| thread.cpu >= busiest / MINOR_SHARE);
     let stints: Vec<Stint> = major.filter_map(|thread| stint(turn, before.get(&thread.id).copied(), thread)).collect();
-    let is_crowded = stints.len() > cores || stints.iter().any(|stint| stint.cores < stints.len());
+    let competing = stints.len().max(turn.runnable);
+    let is_crowded = competing > cores || stints.iter().any(|stint| stint.cores < competing);
     if !is_crowded {
         // ggml's threads wait for each other, so the most delayed one sets the pace.
         return stints.iter().map(|stint| stint.own).min().unwrap_or(turn.granted);
     }
     // The threads may have delayed each other, which is the program's own doing.
-    if stints.iter().all(|stint| stint.has_slept) {
-        return turn.granted;
+    let cpu_of = |thread: &Thread| Some(thread.cpu.saturating_sub(before.get(&thread.id)?.cpu));
+    match after.iter().map(cpu_of).sum::<Option<Duration>>() {
+        // No thread is new and one never slept, so the turn took at most as long as all their work on one core.
+        Some(cpu) if stints.iter().any(|stint| !stint.has_slept) => cpu.min(turn.granted),
+        _ => turn.granted,
     }
-    stints.iter().map(|stint| stint.cpu).sum::<Duration>().min(turn.granted)
 }
 
 /// `None` for a thread that only slept.
@@ -65,7 +69,7 @@ fn stint(turn: Turn, before: Option<&Thread>, after: &Thread) -> Option<Stint> {
     } else {
         turn.granted
     };
-    Some(Stint { cpu, has_slept, own, cores: after.cores })
+    Some(Stint { has_slept, own, cores: after.cores })
 }
 
 #[cfg(test)]
@@ -86,7 +90,7 @@ mod tests {
             ..*start
         };
         let after: Vec<Thread> = before.iter().zip(threads).map(end).collect();
-        own_time(Turn { granted: micros(4000), taken: micros(4000) }, &before, &after, cores).as_micros()
+        own_time(Turn { granted: micros(4000), taken: micros(4000), runnable: 0 }, &before, &after, cores).as_micros()
     }
 
     #[test]
@@ -105,5 +109,14 @@ mod tests {
         assert_eq!(own(&more_threads_than_cores, 2), 4000);
         assert_eq!(own(&pinned_to_one_core, 8), 4000);
         assert_eq!(own(&[(0, 0, 1, 8)], 8), 4000);
+    }
+
+    #[test]
+    fn workers_that_live_for_one_token_crowd_the_main_thread_too() {
+        let turn = Turn { granted: Duration::from_millis(4), taken: Duration::from_millis(4), runnable: 4 };
+        let main = Thread { id: 1, cpu: Duration::from_secs(1), cores: 2, ..Thread::default() };
+        let worker = Thread { id: 2, cpu: Duration::from_millis(1), ..main };
+        let delayed = Thread { cpu: main.cpu + Duration::from_millis(2), sleeps: 1, ..main };
+        assert_eq!(own_time(turn, &[main], &[delayed, worker], 2), turn.granted);
     }
 }

@@ -73,8 +73,13 @@ impl Pacer {
         Ok(Self { clock, conduct, started: steady_time(), own, stopped: Vec::new(), cores })
     }
 
-    /// Returns when the job has ended, with its own time. After each turn, `end_turn` is told that time so far.
-    pub fn follow(mut self, wakes: &Receiver<Wake>, end_turn: impl Fn(Duration)) -> io::Result<(Duration, Conduct)> {
+    /// Returns when the job has ended, with its own time. After each turn, `end_turn` is told that time so far,
+    /// and the processes that now stand still.
+    pub fn follow(
+        mut self,
+        wakes: &Receiver<Wake>,
+        end_turn: impl Fn(Duration, BTreeSet<u32>),
+    ) -> io::Result<(Duration, Conduct)> {
         let mut resumed = self.started;
         if self.clock.is_none() {
             self.let_run(wakes, resumed);
@@ -83,15 +88,16 @@ impl Pacer {
         loop {
             let running = self.let_run(wakes, resumed);
             let (has_ended, granted) = (running.is_none(), steady_time() - resumed);
+            let runnable = running.iter().flatten().filter(|thread| thread.state == State::Runnable).count();
             let threads = running.map_or_else(threads::of_descendants, |running| self.stop(running));
-            let turn = Turn { granted, taken: steady_time() - resumed };
+            let turn = Turn { granted, taken: steady_time() - resumed, runnable };
             self.own += credit::own_time(turn, &self.stopped, &threads, self.cores);
             if has_ended {
                 return Ok((self.own, self.conduct));
             }
-            self.conduct.check_clocks(&self.stopped, &threads);
+            self.conduct.check_mappings(&self.stopped, &threads);
             self.stopped = threads;
-            end_turn(self.own);
+            end_turn(self.own, processes(&self.stopped));
 
             if !matches!(wakes.recv(), Ok(Wake::TurnGiven)) {
                 return Ok((self.own, self.conduct));

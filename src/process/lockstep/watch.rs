@@ -9,6 +9,9 @@ use crate::process::platform::threads::{self, State, Thread};
 /// A process that has computed for so long is past the loading of its libraries.
 const START_UP: Duration = Duration::from_millis(20);
 
+/// A program spins while a GPU works, so only these files show that it waits for one.
+const GPU_DEVICES: &[&str] = &["/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg"];
+
 impl Conduct {
     /// Takes `threads`, as they are now, to stand for the `time` since the last look. Returns whether the job waits.
     pub(super) fn note(&mut self, threads: &[Thread], time: Duration) -> bool {
@@ -26,13 +29,16 @@ impl Conduct {
         waits
     }
 
-    /// Looks for the clock in each process whose CPU time has just passed its start, or a later doubling of that.
-    pub(super) fn check_clocks(&mut self, before: &[Thread], after: &[Thread]) {
+    /// Looks for the clock, and for a GPU, in each process whose CPU time has just passed its start, or a later doubling of that.
+    pub(super) fn check_mappings(&mut self, before: &[Thread], after: &[Thread]) {
         let doublings = |thread: &Thread| (thread.cpu.as_nanos() / START_UP.as_nanos()).checked_ilog2();
         for thread in after {
             let earlier = before.iter().find(|earlier| earlier.id == thread.id).and_then(doublings);
-            if doublings(thread) > earlier && threads::has_mapped(thread.process, LIBRARY_NAME) == Some(false) {
-                self.is_out_of_reach = true;
+            if doublings(thread) > earlier
+                && let Some(mappings) = threads::mappings(thread.process)
+            {
+                self.is_out_of_reach |= !mappings.contains(LIBRARY_NAME);
+                self.has_opened_gpu |= GPU_DEVICES.iter().any(|device| mappings.contains(device));
             }
         }
     }

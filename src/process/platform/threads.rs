@@ -81,10 +81,10 @@ fn parse(status: &str, schedstat: &str) -> Option<Thread> {
     })
 }
 
-/// Whether `process` has mapped a file with `name` in its path, or `None` if it is gone.
-pub fn has_mapped(process: u32, name: &str) -> Option<bool> {
+/// The list of what `process` has mapped, or `None` if it is gone.
+pub fn mappings(process: u32) -> Option<String> {
     let maps = fs::read(format!("/proc/{process}/maps")).ok().filter(|maps| !maps.is_empty())?;
-    Some(String::from_utf8_lossy(&maps).contains(name))
+    Some(String::from_utf8_lossy(&maps).into_owned())
 }
 
 #[cfg(target_os = "linux")]
