@@ -107,7 +107,14 @@ impl Differences {
     }
 
     fn of_text(&mut self, part: Part, name: &str, old: &str, new: &str) {
-        let shown = |value: &str| if value.is_empty() { "none".to_owned() } else { clipped(value, LONGEST_VALUE) };
+        // Two long values that differ only near their ends must not be cut to the same words.
+        let shared = old.chars().zip(new.chars()).take_while(|(old, new)| old == new).count();
+        let skipped = if shared + 1 >= LONGEST_VALUE { shared - LONGEST_VALUE / 4 } else { 0 };
+        let shown = |value: &str| match (value, skipped) {
+            ("", _) => "none".to_owned(),
+            (_, 0) => clipped(value, LONGEST_VALUE),
+            _ => clipped(&String::from_iter(['…'].into_iter().chain(value.chars().skip(skipped))), LONGEST_VALUE),
+        };
         if old != new {
             self.add(part, format!("{name} {} to {}", shown(old), shown(new)));
         }
@@ -210,6 +217,15 @@ mod tests {
         assert_eq!(why(|values| values.machine.devices.push("A (driver 2)".into())), ["device none to A (driver 2)"]);
         assert_eq!(why(|values| values.model = None), ["model a (1) to none"]);
         assert_eq!(why(|values| values.text_only = Some(SetupText::default())).len(), 1);
+    }
+
+    #[test]
+    fn long_values_are_shown_where_they_differ() {
+        let mut differences = Differences::default();
+        let [old, new] = ["off", "on"].map(|last| format!("{}-fa {last}", "-x 1 ".repeat(60)));
+        differences.of_text(Part::Arguments, "arguments", &old, &new);
+        let words = differences.0[0].to_string();
+        assert!(words.contains("-fa off to …") && words.ends_with("-fa on"), "{words}");
     }
 
     #[test]

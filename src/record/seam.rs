@@ -7,7 +7,7 @@ use super::metric::Quirk;
 use super::row::Row;
 use super::setup::Setup;
 
-const UNTIED: &str = "measured at another time, with no commit in common to level it by";
+pub const UNTIED: &str = "measured at another time, with no commit in common to level it by";
 
 /// A row at which a history starts anew.
 pub struct Seam<'a> {

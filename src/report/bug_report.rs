@@ -35,7 +35,7 @@ pub fn markdown(finding: &Finding, explanations: &[Explanation]) -> String {
             )
         },
     );
-    let (hardware, system) = setup.machine.rsplit_once(", ").unwrap_or((&setup.machine, "unknown"));
+    let (hardware, system) = hardware_and_system(&setup.machine);
     let or = |value: &str, fallback: &str| text(if value.is_empty() { fallback } else { value });
     let mut problem: Vec<String> = bisection.culprits.iter().map(|culprit| measurements(finding, culprit)).collect();
     if bisection.culprits.is_empty() || !bisection.unresolved.is_empty() {
@@ -71,7 +71,7 @@ pub fn markdown(finding: &Finding, explanations: &[Explanation]) -> String {
         ),
         ("Operating systems", text(system)),
         ("GGML backends", or(&finding.backend, "the build's default")),
-        ("Hardware", text(hardware)),
+        ("Hardware", text(&hardware)),
         ("Models", or(&setup.model, "none")),
         ("Problem description & steps to reproduce", problem.join("\n\n")),
         ("First Bad Commit", format!("{first_bad}\n\n{range}")),
@@ -127,4 +127,20 @@ fn evidence(finding: &Finding) -> String {
         .map(|PairChange { ends, change }| vec![ends.older.clone(), ends.newer.clone(), verdict::size(*change)]);
     parts.push(table([["older", "newer", "change"].map(String::from).to_vec()].into_iter().chain(pairs)));
     format!("<details><summary>Logs, and each pair that was measured</summary>\n\n{}\n\n</details>", parts.join("\n\n"))
+}
+
+/// The parts of a setup's words for its machine, which a finding of format 1 has only as text.
+fn hardware_and_system(machine: &str) -> (String, &str) {
+    let (computer, devices) = machine.split_at(machine.find("; ").unwrap_or(machine.len()));
+    let (processor, system) = computer.rsplit_once(", ").unwrap_or((computer, "unknown"));
+    (format!("{processor}{devices}"), system)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_gpu_is_hardware() {
+        let (hardware, system) = super::hardware_and_system("EPYC, 2 cores, 24 GiB, linux x86_64; H100 (driver 5, x)");
+        assert_eq!((hardware.as_str(), system), ("EPYC, 2 cores, 24 GiB; H100 (driver 5, x)", "linux x86_64"));
+    }
 }

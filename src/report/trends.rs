@@ -90,6 +90,9 @@ fn under_headings(lines: impl Iterator<Item = (String, Vec<String>)>) -> Option<
 
 /// Where a slope lies.
 pub fn extent(slope: &Slope) -> String {
+    if slope.to.position > MOST_COMMITS {
+        return format!("a slope over {}..{}", slope.from.short(), slope.to.short());
+    }
     let commits = slope.to.position.saturating_sub(slope.from.position) as usize;
     format!("a slope over {}, {}..{}", counted(commits, "commit"), slope.from.short(), slope.to.short())
 }

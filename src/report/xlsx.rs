@@ -34,7 +34,7 @@ pub fn workbook(raw: &[&Row], line: &[&Row], changes: &Trends, pivot: Option<&Ta
         for stretch in series {
             for (commit, value) in stretch {
                 line += 1;
-                data.write_string(line, column, commit)?.write_number(line, column + 1, value)?;
+                data.write_string(line, column, scrub(commit))?.write_number(line, column + 1, value)?;
             }
             // An empty row breaks the line at a seam.
             line += 1;

@@ -38,7 +38,7 @@ impl<'a> Catalogue<'a> {
         }
         self.commit_numbers.insert(revision.id.clone(), self.commits.len());
         self.commits.push(Commit {
-            id: revision.id.clone(),
+            id: scrub(&revision.id),
             position: revision.position,
             subject: scrub(&revision.subject),
             author: revision.author.clone(),

@@ -14,7 +14,6 @@ use crate::stats::median;
 
 /// A factor that is this near to 1 changes no digit that is shown.
 const UNSEEN_SCALING: f64 = 1e-4;
-const UNTIED: &str = "measured at another time, with no commit in common to level it by";
 
 /// The rows that a page lists, and what was stored of them before any levelling.
 pub struct History<'a> {
@@ -106,7 +105,7 @@ impl<'a> History<'a> {
         }
         let follows = seams.get(&self.number(rows[0])).map(|seam| seam.before);
         let other = follows.unwrap_or(chart.stretches[index - 1][0]);
-        let difference = difference(other, rows[0], Some(chart.metric)).unwrap_or(UNTIED.to_owned());
+        let difference = difference(other, rows[0], Some(chart.metric)).unwrap_or(seam::UNTIED.to_owned());
         Stretch { points, difference, follows: follows.map(|row| self.number(row)) }
     }
 
