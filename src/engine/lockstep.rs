@@ -1,7 +1,5 @@
 //! Runs two targets in lockstep, or finds out that they must not be.
 
-use std::time::Duration;
-
 use anyhow::Result;
 
 use super::cell::Target;
@@ -14,15 +12,6 @@ use crate::process::{Conduct, Together};
 use crate::record::{Pair, Pairing, Side, Status};
 use crate::workload::Measured;
 
-/// Runs that were made at different times show the difference in their lengths only beyond this ratio.
-const TELLING_RATIO: f64 = 2.0;
-
-/// What to expect of a pair that has not yet run in lockstep, from each side's run on its own.
-fn first_guess(alone: Pair<Duration>) -> Pair<Duration> {
-    let (shorter, longer) = (alone.older.min(alone.newer), alone.older.max(alone.newer));
-    if longer > shorter.mul_f64(TELLING_RATIO) { alone } else { alone.map(|_| longer) }
-}
-
 impl Engine<'_> {
     /// Runs two warm targets in lockstep. It gives `None` if the cell is not in lockstep, or has now fallen back.
     pub(super) fn run_in_lockstep(&mut self, targets: Pair<&Target>, first: Side) -> Result<Option<Pair<Measured>>> {
@@ -33,8 +22,8 @@ impl Engine<'_> {
             return self.fall_back(cell, &why).map(|()| None);
         }
         let key = targets.map(Target::key);
-        let guess = || first_guess(habits.as_ref().map(|own| own.length));
-        let together = Together::InLockstep { first, lengths: self.lengths.get(&key).copied().unwrap_or_else(guess) };
+        let lengths = self.lengths.get(&key).copied().unwrap_or_default();
+        let together = Together::InLockstep { first, lengths };
         // Two cores of one machine differ in speed from moment to moment.
         let on_one_core = Side::BOTH.iter().all(|side| has_one_thread(targets[*side], &habits[*side].conduct));
         let mut runs = self.run_both(targets, together, on_one_core)?;
@@ -49,7 +38,7 @@ impl Engine<'_> {
             }
         }
         if Side::BOTH.iter().all(|side| runs[*side].sample.is_ok()) {
-            self.lengths.insert(key, runs.as_ref().map(|run| run.usage.wall));
+            self.lengths.insert(key, runs.as_ref().map(|run| run.usage.wall.saturating_sub(run.usage.conduct.loading)));
         }
         self.note_use_of_lockstep(targets.older);
         Ok(Some(runs))

@@ -42,7 +42,7 @@ pub struct Engine<'a> {
     pub(super) pairings: HashMap<String, CellPairing>,
     /// The targets that have had their warm-up, with their habits if it went well.
     pub(super) warm: HashMap<TargetKey, Option<Habits>>,
-    /// How long each side of a pair took when it last ran in lockstep.
+    /// How long each side of a pair computed when it last ran in lockstep.
     pub(super) lengths: HashMap<Pair<TargetKey>, Pair<Duration>>,
     /// What a sweep's runs go in lockstep with, for each cell and setup.
     pub(super) references: HashMap<(String, Setup), Target>,

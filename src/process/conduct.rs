@@ -19,6 +19,8 @@ pub struct Conduct {
     pub waited: Duration,
     /// For how much of that it had several threads that could run.
     pub in_parallel: Duration,
+    /// How much of its own time in lockstep went on filling or freeing memory.
+    pub loading: Duration,
     /// The most resident memory that another copy could share, such as a mapped model.
     pub mapped_kb: u64,
     /// One of its processes could not be stopped, or did not load the clock.

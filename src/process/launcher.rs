@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use wait4::Wait4;
 
 use super::conduct::Conduct;
-use super::lockstep::{Pace, Pacer, Wake};
+use super::lockstep::{Pace, Pacer, Progress, Wake};
 use super::platform::{self, Socket};
 use super::usage::{Exit, Usage};
 
@@ -42,8 +42,8 @@ pub struct Report {
 enum Message {
     /// The job's pid.
     Started(u32),
-    /// The job's own time so far, and its processes.
-    TurnEnded(Duration, BTreeSet<u32>),
+    /// How far the job has come, and its processes.
+    TurnEnded(Progress, BTreeSet<u32>),
     Ended(Report),
 }
 
@@ -51,8 +51,8 @@ enum Message {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum News {
     None,
-    /// The job stands still, and has had this much time of its own.
-    TurnEnded(Duration),
+    /// The job stands still.
+    TurnEnded(Progress),
     /// The launcher has hung up.
     Gone,
 }
@@ -92,9 +92,9 @@ impl Lifeline {
             }
             match serde_json::from_str(&std::mem::take(&mut self.line)) {
                 Ok(Message::Started(pid)) => self.processes = [pid].into(),
-                Ok(Message::TurnEnded(own, processes)) => {
+                Ok(Message::TurnEnded(progress, processes)) => {
                     self.processes = processes;
-                    return News::TurnEnded(own);
+                    return News::TurnEnded(progress);
                 }
                 Ok(Message::Ended(report)) => self.report = Some(report),
                 Err(_) => {}
@@ -161,7 +161,8 @@ fn supervise(command: &[OsString], socket: &Socket) -> io::Result<Report> {
                 platform::wait_without_reaping(&mut child);
                 waker.send(Wake::JobEnded)
             });
-            let paced = pacer.follow(&wakes, |own, stopped| _ = send(socket, &Message::TurnEnded(own, stopped)));
+            let paced =
+                pacer.follow(&wakes, |progress, stopped| _ = send(socket, &Message::TurnEnded(progress, stopped)));
             platform::kill_group(pid);
             paced
         }),

@@ -7,36 +7,40 @@ use anyhow::{Context, Result};
 use super::finished::Finished;
 use super::job::{Job, Running, TICK};
 use super::launcher::News;
-use super::lockstep::Pace;
+use super::lockstep::{Pace, Progress};
 use super::pause::Stopwatch;
 use super::supervisor::Supervisor;
 use super::usage::Exit;
 use crate::record::{Pair, Side};
 
+const SHORTEST_LENGTH: Duration = Duration::from_millis(1);
+
 /// How two jobs share the machine.
 #[derive(Clone, Copy, Debug)]
 pub enum Together {
-    /// They take turns, so that they end together if they have these `lengths`.
+    /// They take turns, so that they end together if they compute for these `lengths`.
     InLockstep { first: Side, lengths: Pair<Duration> },
     /// Both run freely, as two servers do that are sent requests in turn.
     Freely,
 }
 
-/// A job gets at most this many turns for each of the other's. What it needs beyond that is taken for loading.
-const MOST_TURNS_FOR_ONE: f64 = 1.5;
-
-/// How much of the time that two jobs share is left for one that has had `own`. It is over 1 while it runs ahead alone.
-fn share_left(own: Duration, length: Duration, other_length: Duration) -> f64 {
-    let shared = length.min(other_length.mul_f64(MOST_TURNS_FOR_ONE));
-    (length.as_secs_f64() - own.as_secs_f64()) / shared.as_secs_f64()
+/// Where a job stands in the line for the next turn. The lowest goes first.
+///
+/// One that loads goes before one that computes, so that both compute at the same time however long they load.
+fn place_in_line(progress: Progress, length: Duration) -> (bool, f64) {
+    if progress.is_loading {
+        (false, progress.own.as_secs_f64())
+    } else {
+        (true, progress.computing.div_duration_f64(length.max(SHORTEST_LENGTH)))
+    }
 }
 
 /// One of the two jobs.
 #[derive(Default)]
 struct Contender {
     running: Option<Running>,
-    /// The time that counts towards its limit.
-    own: Duration,
+    /// Its own time counts towards its limit.
+    progress: Progress,
     finished: Option<Finished>,
 }
 
@@ -82,8 +86,9 @@ impl<W: FnMut(Side, u32) -> bool> Both<'_, W> {
     fn take_turns(&mut self, first: Side, lengths: Pair<Duration>) -> Result<()> {
         loop {
             let unfinished = [first, first.other()].into_iter().filter(|side| self.sides[*side].finished.is_none());
-            let left = |side: &Side| share_left(self.sides[*side].own, lengths[*side], lengths[side.other()]);
-            let Some(side) = unfinished.rev().max_by(|a, b| left(a).total_cmp(&left(b))) else { return Ok(()) };
+            let place = |side: &Side| place_in_line(self.sides[*side].progress, lengths[*side]);
+            let next = unfinished.reduce(|best, side| if place(&side) < place(&best) { side } else { best });
+            let Some(side) = next else { return Ok(()) };
             match &mut self.sides[side].running {
                 Some(running) => running.lifeline.give_turn(),
                 None => {
@@ -101,8 +106,8 @@ impl<W: FnMut(Side, u32) -> bool> Both<'_, W> {
             let began = self.stopwatch.tick();
             let news = running.lifeline.await_news(TICK);
             match news {
-                News::TurnEnded(own) => self.sides[side].own = own,
-                News::None => self.sides[side].own += self.stopwatch.tick() - began,
+                News::TurnEnded(progress) => self.sides[side].progress = progress,
+                News::None => self.sides[side].progress.own += self.stopwatch.tick() - began,
                 News::Gone => self.sides[side].finish(None)?,
             }
             self.look()?;
@@ -125,7 +130,7 @@ impl<W: FnMut(Side, u32) -> bool> Both<'_, W> {
                     self.sides[side].finish(None)?;
                 }
                 // Each has the machine for half of the time.
-                self.sides[side].own = self.stopwatch.tick() / 2;
+                self.sides[side].progress.own = self.stopwatch.tick() / 2;
             }
             self.look()?;
         }
@@ -146,7 +151,7 @@ impl<W: FnMut(Side, u32) -> bool> Both<'_, W> {
             let Some(running) = &self.sides[side].running else { continue };
             if !(self.watch)(side, running.pid()) {
                 self.sides[side].finish(Some(Exit::Stopped))?;
-            } else if self.sides[side].own >= self.jobs[side].timeout {
+            } else if self.sides[side].progress.own >= self.jobs[side].timeout {
                 self.sides[side].finish(Some(Exit::TimedOut))?;
             }
         }
@@ -159,13 +164,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_slower_job_gets_more_turns_and_a_much_longer_one_starts_alone() {
-        let left = |own, length, other| {
-            let [own, length, other] = [own, length, other].map(Duration::from_secs);
-            share_left(own, length, other)
+    fn a_job_that_loads_goes_first_and_a_slower_one_gets_more_turns() {
+        let place = |computing, is_loading, length| {
+            let progress =
+                Progress { own: Duration::from_secs(99), computing: Duration::from_secs(computing), is_loading };
+            place_in_line(progress, Duration::from_secs(length))
         };
-        assert_eq!(left(6, 12, 10), left(5, 10, 12));
-        assert_eq!(left(25, 40, 10), left(0, 10, 40));
-        assert_eq!(left(40, 40, 10), left(10, 10, 40));
+        assert!(place(9, true, 10) < place(0, false, 10));
+        assert_eq!(place(6, false, 12), place(5, false, 10));
     }
 }

@@ -6,4 +6,4 @@ mod pacer;
 mod watch;
 
 pub use clock::is_supported;
-pub use pacer::{Pace, Pacer, Wake};
+pub use pacer::{Pace, Pacer, Progress, Wake};

@@ -6,6 +6,8 @@ use std::process::Command;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::clock::Clock;
 use super::credit::{self, Turn};
 use crate::process::conduct::Conduct;
@@ -18,6 +20,18 @@ const TURN_PER_THREAD: Duration = Duration::from_micros(250);
 /// A thread stops only once it has a core, which on a busy machine takes a while.
 const FIRST_POLL: Duration = Duration::from_micros(20);
 const LONGEST_POLL: Duration = Duration::from_micros(640);
+/// Resident memory changes faster than this while a model is loaded or freed, and slower while it computes.
+const LOADING_KB_PER_S: f64 = 100_000.0;
+
+/// How far a job in lockstep has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub own: Duration,
+    /// The part of its own time that was not loading.
+    pub computing: Duration,
+    /// Its latest turn went on filling or freeing memory.
+    pub is_loading: bool,
+}
 
 /// What a launcher does while its job runs, if it does more than wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,12 +87,12 @@ impl Pacer {
         Ok(Self { clock, conduct, started: steady_time(), own, stopped: Vec::new(), cores })
     }
 
-    /// Returns when the job has ended, with its own time. After each turn, `end_turn` is told that time so far,
+    /// Returns when the job has ended, with its own time. After each turn, `end_turn` is told how far it has come,
     /// and the processes that now stand still.
     pub fn follow(
         mut self,
         wakes: &Receiver<Wake>,
-        end_turn: impl Fn(Duration, BTreeSet<u32>),
+        end_turn: impl Fn(Progress, BTreeSet<u32>),
     ) -> io::Result<(Duration, Conduct)> {
         let mut resumed = self.started;
         if self.clock.is_none() {
@@ -91,13 +105,20 @@ impl Pacer {
             let runnable = running.iter().flatten().filter(|thread| thread.state == State::Runnable).count();
             let threads = running.map_or_else(threads::of_descendants, |running| self.stop(running));
             let turn = Turn { granted, taken: steady_time() - resumed, runnable };
-            self.own += credit::own_time(turn, &self.stopped, &threads, self.cores);
+            let own = credit::own_time(turn, &self.stopped, &threads, self.cores);
+            let moved_kb = resident_kb(&threads).abs_diff(resident_kb(&self.stopped));
+            let is_loading = moved_kb as f64 > LOADING_KB_PER_S * own.max(TURN).as_secs_f64();
+            self.own += own;
+            if is_loading {
+                self.conduct.loading += own;
+            }
             if has_ended {
                 return Ok((self.own, self.conduct));
             }
             self.conduct.check_mappings(&self.stopped, &threads);
             self.stopped = threads;
-            end_turn(self.own, processes(&self.stopped));
+            let progress = Progress { own: self.own, computing: self.own - self.conduct.loading, is_loading };
+            end_turn(progress, processes(&self.stopped));
 
             if !matches!(wakes.recv(), Ok(Wake::TurnGiven)) {
                 return Ok((self.own, self.conduct));
@@ -147,4 +168,8 @@ impl Pacer {
 
 fn processes(threads: &[Thread]) -> BTreeSet<u32> {
     threads.iter().map(|thread| thread.process).collect()
+}
+
+fn resident_kb(threads: &[Thread]) -> u64 {
+    threads.iter().filter(|thread| thread.id == thread.process).map(|thread| thread.resident_kb).sum()
 }

@@ -33,7 +33,9 @@ pub struct Thread {
     pub sleeps: u64,
     /// How many cores it may use.
     pub cores: usize,
-    /// The part of its process's resident memory that other processes can share.
+    /// Its process's resident memory.
+    pub resident_kb: u64,
+    /// The part of that which other processes can share.
     pub mapped_kb: u64,
 }
 
@@ -61,6 +63,8 @@ pub fn of_descendants() -> Vec<Thread> {
 
 fn parse(status: &str, schedstat: &str) -> Option<Thread> {
     let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next();
+    // A process that has ended has no memory.
+    let size = |name: &str| field(name).and_then(|size| size.parse().ok()).unwrap_or_default();
     let mut counts = schedstat.split_whitespace().map(|count| count.parse::<u64>().ok());
     let mask = field("Cpus_allowed:")?.chars().filter_map(|digit| digit.to_digit(16));
     Some(Thread {
@@ -77,7 +81,8 @@ fn parse(status: &str, schedstat: &str) -> Option<Thread> {
         slices: counts.next()??,
         sleeps: field("voluntary_ctxt_switches:")?.parse().ok()?,
         cores: mask.map(|bits| bits.count_ones() as usize).sum(),
-        mapped_kb: field("RssFile:").and_then(|size| size.parse().ok()).unwrap_or_default(),
+        resident_kb: size("VmRSS:"),
+        mapped_kb: size("RssFile:"),
     })
 }
 
