@@ -54,6 +54,11 @@ impl Socket {
         Ok(Self { to_launcher: self.to_launcher.try_clone()?, from_launcher: self.from_launcher.try_clone()?, ..*self })
     }
 
+    /// A pipe has no time limit. Only runs in lockstep need one, and those are for Linux.
+    pub fn set_read_timeout(&self, _limit: Option<Duration>) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// Closes the way to the launcher. The way back closes when the launcher ends.
     pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
         self.to_launcher.shutdown(how)
