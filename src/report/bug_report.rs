@@ -1,7 +1,7 @@
 //! A bisect in the form of llama.cpp's bug template.
 
 use super::markdown::{block, table, text};
-use super::{explanation, verdict};
+use super::{explanation, twin, verdict};
 use crate::record::explanation::Explanation;
 use crate::record::verdict::{Culprit, Finding, PairChange};
 use crate::record::{Pair, RevisionInfo, percent};
@@ -49,6 +49,7 @@ pub fn markdown(finding: &Finding, explanations: &[Explanation]) -> String {
         problem.push(format!("Inherited by each run:\n\n{}", block("sh", &setup.environment)));
     }
     problem.push(format!("To repeat the search with llamatrack:\n\n{}", block("sh", &finding.command)));
+    problem.extend(twin::advice(finding));
     let range = format!(
         "Bisected {} to {}.",
         text(&version(finding, &bisection.good)),

@@ -1,7 +1,7 @@
 //! Draws a differential flame graph.
 
 use anyhow::Result;
-use inferno::flamegraph::color::{BackgroundColor, Color};
+use inferno::flamegraph::color::{BackgroundColor, Color, StrokeColor};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
 use super::privacy::scrub;
@@ -9,6 +9,8 @@ use crate::record::explanation::Explanation;
 use crate::record::{Side, one_line};
 
 const WIDTH: usize = 1000;
+/// A letter's width beside its height. With inferno's own figure, names run over their frames.
+const LETTER_WIDTH: f64 = 0.63;
 /// inferno counts in whole numbers, so the whole time is cut into this many.
 const PARTS: f64 = 1e6;
 /// A frame below this percentage of the width is left out.
@@ -40,7 +42,9 @@ pub fn graph(explanation: &Explanation) -> Result<Option<String>> {
     options.image_width = Some(WIDTH);
     options.min_width = NARROWEST;
     options.text_truncate_direction = TextTruncateDirection::Right;
-    options.bgcolors = Some(BackgroundColor::Flat(Color { r: 226, g: 230, b: 235 }));
+    options.font_width = LETTER_WIDTH;
+    options.bgcolors = Some(BackgroundColor::Flat(Color { r: 255, g: 255, b: 255 }));
+    options.stroke_color = StrokeColor::Color(Color { r: 170, g: 178, b: 188 });
     let mut picture = Vec::new();
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut picture)?;
     Ok(Some(String::from_utf8(picture)?))

@@ -14,6 +14,7 @@ mod privacy;
 mod pull_request;
 pub mod sweep;
 pub mod trends;
+mod twin;
 pub mod verdict;
 pub mod xlsx;
 

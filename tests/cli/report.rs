@@ -151,6 +151,20 @@ fn a_bisect_writes_a_bug_report_that_explains_the_culprit_and_keeps_secrets() {
 }
 
 #[test]
+fn the_bug_report_gives_one_command_that_finds_the_culprit_on_a_twin_of_the_model() {
+    let mut project = Project::llama(&[]);
+    ["10.0", "10.0", "15.0", "15.0"].iter().for_each(|ms| project.turn(&format!("GGUF_VERSION 3 ; TOKEN_MS {ms}")));
+    project.run("model synth --synth tiny --output ../mine.gguf").expect(0);
+    project.run("bisect --good @0 --model ../mine.gguf -- -n 9").expect(0);
+    let report = fs::read_to_string(project.out().join("bisect.md")).unwrap();
+    let command = report.lines().find(|line| line.contains("like=mine.gguf")).unwrap();
+
+    fs::rename(project.path("mine.gguf"), project.repo().join("mine.gguf")).unwrap();
+    let outcome = project.run(command.strip_prefix("llamatrack ").unwrap()).expect(0);
+    outcome.says("writing a twin").says(&format!("found: {:.9}", project.commits[2]));
+}
+
+#[test]
 fn a_revert_is_merged_in_memory_and_measured_or_its_conflict_is_reported() {
     let mut project = Project::empty();
     let script = |cost: &str, last: &str| format!("{cost}\n#\n#\n#\n{last}\n");
