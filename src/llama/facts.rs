@@ -10,6 +10,8 @@ use crate::record::explanation::{Difference, DifferenceKind};
 use crate::record::{Pair, clipped};
 
 const LONGEST_VALUE: usize = 200;
+/// What a server logs after this is about single requests.
+const SERVER_IS_READY: &str = "all slots are idle";
 /// These name the build or the model's file, and so differ between any two.
 const NAMES_LEFT_OUT: [&str; 3] = ["build_commit", "build_number", "model_filename"];
 
@@ -39,10 +41,11 @@ pub struct Facts(BTreeMap<(DifferenceKind, String), Vec<String>>);
 impl Facts {
     pub fn of_log(text: &str) -> Self {
         let mut facts = Self::default();
-        for line in text.lines() {
+        for line in text.lines().take_while(|line| !line.contains(SERVER_IS_READY)) {
             for (kind, name, sentence) in SENTENCES.iter() {
                 if let Some(found) = sentence.captures(line) {
-                    facts.add(*kind, name, &found[1]);
+                    // A sampler that has nothing to do is marked only in newer builds.
+                    facts.add(*kind, name, &found[1].replace('?', ""));
                 }
             }
             if log::differs_between_runs(line) {
@@ -86,8 +89,8 @@ impl Facts {
                 None if source == "system_info" && !name.starts_with("n_threads") => DifferenceKind::Feature,
                 None => DifferenceKind::Setting,
             };
-            if name.starts_with("n_threads") {
-                value = value.split([' ', ')']).next().unwrap_or_default();
+            if !value.contains('(') {
+                value = value.split(')').next().unwrap_or_default();
             }
             // Newer builds leave out the features that they lack.
             if kind != DifferenceKind::Feature || value != "0" {
@@ -100,8 +103,12 @@ impl Facts {
         if NAMES_LEFT_OUT.contains(&name) {
             return;
         }
-        let name = Vec::from_iter(name.split_whitespace()).join(" ");
-        let (values, value) = (self.0.entry((kind, name)).or_default(), plain_value(value));
+        let values = self.0.entry((kind, one_space(name))).or_default();
+        // Of a setting only the last value counts, since `--fit` first loads the model on trial with others.
+        if kind == DifferenceKind::Setting {
+            values.clear();
+        }
+        let value = if kind == DifferenceKind::Default { one_space(value) } else { plain_value(value) };
         if !values.contains(&value) {
             values.push(value);
         }
@@ -124,12 +131,33 @@ impl Facts {
                 && lists_kind(runs.older)
                 && lists_kind(runs.newer);
             let is_known = may_be_absent || (values.older.is_some() && values.newer.is_some());
-            if is_known && values.older != values.newer && is_steady(runs.older) && is_steady(runs.newer) {
+            let differs = match &values {
+                Pair { older: Some(older), newer: Some(newer) } if *kind == DifferenceKind::Default => {
+                    !is_same_default(Pair { older, newer })
+                }
+                _ => values.older != values.newer,
+            };
+            if is_known && differs && is_steady(runs.older) && is_steady(runs.newer) {
                 differences.push(Difference { kind: *kind, name: name.clone(), values });
             }
         }
         differences
     }
+}
+
+/// The help has printed the same default with one decimal and with two.
+fn is_same_default(texts: Pair<&str>) -> bool {
+    let number = |text: &str| Some((text.parse::<f64>().ok()?, text.split_once('.')?.1.len()));
+    match texts.map(number) {
+        Pair { older: Some((older, older_decimals)), newer: Some((newer, newer_decimals)) } => {
+            (older - newer).abs() < 0.51 * 0.1_f64.powi(older_decimals.min(newer_decimals) as i32)
+        }
+        _ => plain_value(texts.older) == plain_value(texts.newer),
+    }
+}
+
+fn one_space(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
 }
 
 /// A value in one spelling. llama.cpp's `MB` were always MiB.
@@ -182,6 +210,13 @@ mod tests {
         let older = ["a: free = 7, temp = 0.800000, size = 4.00 MB", "a: free = 8, temp = 0.800000, size = 4.00 MB"];
         let newer = ["0.00.058.381 I b: free = 9, temp = 0.800, size =   4.00 MiB, added = 1"; 2];
         assert_eq!(lines(&older, &newer, Facts::of_log), [""; 0]);
+        let server = |trial: &str, request: u32| {
+            format!("{trial}a: (mmap = true)\nsrv: all slots are idle\nslot: sim = {request}")
+        };
+        assert_eq!(lines(&[&server("", 1)], &[&server("a: (mmap = false, b = 1)\n", 2)], Facts::of_log), [""; 0]);
+        let help = |value: &str| format!("--min-p N (default: {value}, 0.0 = disabled)");
+        assert_eq!(lines(&[&help("0.1")], &[&help("0.05")], Facts::of_help), [""; 0]);
+        assert_eq!(lines(&[&help("0.10")], &[&help("0.05")], Facts::of_help), ["Default --min-p: 0.10 > 0.05"]);
         let bench = |batch: u32| format!("    \"build_number\": {batch},\n    \"n_ubatch\": {batch},\n");
         assert_eq!(lines(&[&bench(512)], &[&bench(256)], Facts::of_log), ["Setting n_ubatch: 512 > 256"]);
     }

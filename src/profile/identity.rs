@@ -151,6 +151,7 @@ impl Identities {
     /// A function that only `side` has is inlined on the other side if its caller does most of its work there.
     fn explain_absence(&mut self, name: &str, side: Side, usages: &Pair<Usages>) {
         let usage = &usages[side][name];
+        let fate = if side == Side::Newer { "new, or no longer inlined" } else { "gone, or now inlined" };
         let own_ms = |side: Side, name: &str| usages[side].get(name).map(|usage| usage.own_ms);
         if let Some(caller) = usage.main_caller()
             && let (Some(here), Some(there)) = (own_ms(side, caller), own_ms(side.other(), caller))
@@ -158,10 +159,9 @@ impl Identities {
             && there - here >= usage.own_ms / 2.0
         {
             self.inlined.insert(name.to_owned());
-            self.remarks.entry(caller.to_owned()).or_insert(format!("with {name}, which one side has inside it"));
+            self.remarks.entry(caller.to_owned()).or_insert(format!("counted with {name}, which is {fate}"));
         } else {
-            let word = if side == Side::Newer { "new" } else { "gone" };
-            self.remarks.insert(name.to_owned(), format!("{word}, or inlined on the other side"));
+            self.remarks.insert(name.to_owned(), fate.to_owned());
         }
     }
 }

@@ -50,7 +50,7 @@ fn without_brackets(symbol: &str) -> String {
 
 /// Whether it is of the language's library or has no name, and so says little as a caller.
 pub fn is_plumbing(name: &str) -> bool {
-    ["std::", "_", "[", "operator "].iter().any(|start| name.starts_with(start))
+    ["std::", "_", "[", "operator ", "start_thread"].iter().any(|start| name.starts_with(start))
 }
 
 #[cfg(test)]

@@ -186,7 +186,7 @@ mod tests {
     #[test]
     fn a_function_that_was_renamed_and_slowed_is_listed_once() {
         let ranking = ranked(&[("main;vec_dot_q4", 200.0)], &[("main;vec_dot_q4_0", 800.0), ("main;sort", 100.0)], 1);
-        let expected = [("vec_dot_q4_0", "in place of vec_dot_q4"), ("sort", "new, or inlined on the other side")];
+        let expected = [("vec_dot_q4_0", "in place of vec_dot_q4"), ("sort", "new, or no longer inlined")];
         assert_eq!(listed(&ranking), expected);
     }
 }

@@ -18,7 +18,8 @@ use crate::record::clipped;
 const SAMPLES_PER_RUN: f64 = 3000.0;
 const LEAST_SAMPLE_MS: f64 = 1.0;
 const TOOL_TIMEOUT: Duration = Duration::from_secs(600);
-const SAMPLES: &str = "samples.json";
+const SAMPLES: &str = "samples";
+/// samply writes this beside its samples.
 const SYMBOLS: &str = "samples.syms.json";
 const PRINTED: &str = "printed.txt";
 /// Runs its arguments with their standard output in the file `$0`. A captured output would lose its middle.

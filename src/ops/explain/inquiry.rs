@@ -40,7 +40,10 @@ pub fn explain_subject(
         let searched = hunks::search(engine, subject, budget);
         explanation.hunks = or_note(searched, "the hunks were not searched", &mut explanation.notes);
     }
-    engine.store.add_explanation(explanation.clone())?;
+    // Half an explanation must not replace an earlier, whole one.
+    if !engine.cancel.is_cancelled() {
+        engine.store.add_explanation(explanation.clone())?;
+    }
     Ok(explanation)
 }
 
