@@ -74,7 +74,7 @@ fn ranking(ranking: &Ranking, noun: &str, time: &str, names: Pair<&str>) -> Sect
             one_line(&more),
         ]
     };
-    let mut table = vec![[noun, names.older, names.newer, "change", "share", ""].map(String::from).to_vec()];
+    let mut table = vec![[noun, names.older, names.newer, "change", "share", "where"].map(String::from).to_vec()];
     let shown = ranking.entries.iter().take(MOST_ENTRIES_SHOWN);
     table.extend(shown.map(|entry| row(entry.name.clone(), entry.time, whereabouts(entry))));
     table.push(row(format!("all {noun}s"), ranking.total, String::new()));
@@ -109,7 +109,7 @@ fn memory(change: &MemoryChange, names: Pair<&str>) -> Section {
     lines.extend(change.kinds.iter().map(|(name, kb)| line(name, *kb)));
     let larger = if change.peak_kb.newer > change.peak_kb.older { names.newer } else { names.older };
     let [from, until, end] = [change.from_ms, change.until_ms, change.run_ms].map(|ms| ms as f64 / 1000.0);
-    let loading = change.load_ms.map(|ms| format!(", of which loading takes {:.2} s", ms / 1000.0)).unwrap_or_default();
+    let loading = change.load_ms.map(|ms| format!(", whose load time is {:.2} s", ms / 1000.0)).unwrap_or_default();
     lines.push(format!("{larger} gains its excess from {from:.2} to {until:.2} s into a run of {end:.2} s{loading}"));
     Section { title: "Memory at its peak".into(), lines, ..Section::default() }
 }

@@ -8,7 +8,7 @@ use super::narrowing::{Hunks, Narrowing, Outcome};
 use super::subject::Subject;
 use crate::engine::{Budget, Criteria, Engine, StepExecutor, Target};
 use crate::history::Parts;
-use crate::ops::every_test::BOTH;
+use crate::ops::every_test::{BOTH, Judge};
 use crate::process::platform::replace_file;
 use crate::record::explanation::{HunkSearch, KeptPart, file_stem};
 use crate::record::verdict::{Change, PairVerdict};
@@ -17,8 +17,8 @@ use crate::search::{self, PairInput};
 
 /// A part keeps the change if it has this share of it.
 const LEAST_SHARE: f64 = 0.5;
-/// Duels go on until this share of the change is shown or ruled out.
-const SHARE_TO_TELL: f64 = 2.0 / 3.0;
+/// A part's duels end sooner once their interval is narrower than that share.
+const MOST_DUELS: usize = 64;
 const MOST_EXCERPT_LINES: usize = 80;
 
 /// Builds parts of one diff, and duels each against the older side.
@@ -114,8 +114,10 @@ impl Trials<'_> {
         if let Some(known) = code.as_ref().and_then(|code| self.outcomes_by_code.get(code)) {
             return Ok(Some(*known));
         }
-        let outcome = match self.duel(engine, target, budget)? {
-            (PairVerdict::Stopped, _) => return Ok(None),
+        let outcome = match self.duel(engine, target, &|input| search::sample_pair(input, MOST_DUELS), budget)? {
+            (PairVerdict::Stopped, _) if engine.cancel.is_cancelled() || !budget.allows_run(engine.work) => {
+                return Ok(None);
+            }
             (PairVerdict::Broken(_) | PairVerdict::CrashesMore(_), _) | (_, None) => Outcome::Broken,
             (_, Some(change)) if self.keeps(change) => Outcome::Keeps,
             _ => Outcome::Loses,
@@ -124,14 +126,21 @@ impl Trials<'_> {
         Ok(Some(outcome))
     }
 
-    fn duel(&self, engine: &mut Engine<'_>, part: Target, budget: Budget) -> Result<(PairVerdict, Option<Change>)> {
+    /// Duels `part` against the older side, with `LEAST_SHARE` of the change as the smallest effect.
+    fn duel(
+        &self,
+        engine: &mut Engine<'_>,
+        part: Target,
+        judge: Judge<'_>,
+        budget: Budget,
+    ) -> Result<(PairVerdict, Option<Change>)> {
         let metric = &self.subject.metric;
-        let min_effect = SHARE_TO_TELL * self.whole.abs();
+        let min_effect = LEAST_SHARE * self.whole.abs();
         let criteria = Criteria { metric: metric.clone(), ..Criteria::new(&part.cell, min_effect.exp_m1(), budget) };
         let targets = [self.subject.targets.older.clone(), part];
         let input = PairInput { min_effect, cells: 1, seed: engine.seed(&targets) };
         let mut executor = StepExecutor::new(engine, &targets, &criteria);
-        let verdict = executor.run(search::compare(input))?.verdict;
+        let verdict = executor.run(judge(input))?.verdict;
         let difference = executor.differences(BOTH).into_iter().find(|difference| difference.metric == metric.name);
         Ok((verdict, difference.and_then(|difference| difference.change)))
     }
@@ -140,7 +149,7 @@ impl Trials<'_> {
     /// The inner error says why it is not confirmed.
     fn confirm(&self, engine: &mut Engine<'_>, part: &Hunks, budget: Budget) -> Result<Result<Change, String>> {
         let hunks = counted(part.len(), "hunk");
-        Ok(match self.duel(engine, self.target(part, Edit::Patch)?, budget)? {
+        Ok(match self.duel(engine, self.target(part, Edit::Patch)?, &search::compare, budget)? {
             (PairVerdict::Worse | PairVerdict::Better, Some(change)) if self.keeps(change) => Ok(change),
             (PairVerdict::Stopped, _) => {
                 let stop = engine.stop();
