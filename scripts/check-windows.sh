@@ -33,7 +33,7 @@ cp "$program" "$home/llamatrack.exe"
 # The slowdown comes with b106, and b102 lacks its library.
 cd "$work/release"
 for build in {100..107}; do
-    compile -shared -DTOKEN_MS=$((build < 106 ? 10 : 15)) "$fixtures/llama.c" -o llama.dll
+    compile -shared -DBUILD="$build" -DTOKEN_MS=$((build < 106 ? 10 : 15)) "$fixtures/llama.c" -o llama.dll
     [[ -e llama-cli.exe ]] || compile "$fixtures/llama-cli.c" llama.dll -o llama-cli.exe
     ((build != 102)) || rm llama.dll
     zip --quiet "$home/my releases/llama-b$build-bin-win-cpu-x64.zip" ./*
