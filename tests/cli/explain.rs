@@ -117,6 +117,20 @@ fn a_change_of_a_compiler_flag_alone_is_explained_by_that_flag_under_make_and_cm
     }
 }
 
+#[test]
+fn on_vulkan_the_operations_are_ranked_by_the_back_ends_own_timings() {
+    let knobs = [(10, 5), (20, 50)].map(|(token_ms, us)| {
+        let timings = format!(r"ADD: 4 x 2.5 us\nMUL_MAT_VEC q4_0 m=64: 2 x {us} us = 0 us (1 GFLOPS/s)\n");
+        format!(
+            "TOKEN_MS {token_ms}.0 ; ALSO puts(\"load_tensors: Vulkan0 model buffer size = 9.00 MiB\"); \
+             if (getenv(\"GGML_VK_PERF_LOGGER\")) fputs(\"{timings}\", stderr)"
+        )
+    });
+    let json = without_perf(&Project::llama(&[&knobs[0], &knobs[1]]), "explain @0 @1 --json").expect(0).json();
+    let names = Vec::from_iter(json["operations"].as_array().unwrap().iter().map(|operation| &operation["name"]));
+    assert_eq!(names, ["MUL_MAT_VEC q4_0 m=64"], "{json}");
+}
+
 /// A header of 16 functions, far enough apart to be a hunk each, with `body` in each.
 fn functions(body: impl Fn(usize) -> String) -> String {
     let function =
