@@ -80,6 +80,8 @@ pub struct Args {
 
 fn read_patch(path: &Path) -> Result<Arc<str>> {
     let text = files::read_file(path, MOST_PATCH_MIB).with_context(|| format!("cannot read {}", path.display()))?;
+    // A paste may lose the last line's end, or gain empty lines.
+    let text = format!("{}\n", text.trim_end_matches('\n'));
     git::check_patch(&text).map_err(|why| {
         UsageError(format!("{} cannot be used as --patch: {why}\nhint: make it with `git diff`", path.display()))
     })?;

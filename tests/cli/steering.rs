@@ -80,7 +80,7 @@ fn a_patch_mends_the_commits_that_hide_a_culprit_and_no_others() {
     project.write(&[("main.c", &main.replace("return 0;", "return 0"))]);
     project.turn("");
     project.write(&[("main.c", main)]);
-    std::fs::write(project.path("mend.patch"), project.git(&["diff"]) + "\n").unwrap();
+    std::fs::write(project.path("mend.patch"), project.git(&["diff"])).unwrap();
     // The lines that it mends have moved by the next commit.
     project.write(&[("main.c", &format!("// New lines.\n\n{}", main.replace("return 0;", "return 0")))]);
     project.turn("TOKEN_MS 20.0");

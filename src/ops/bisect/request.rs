@@ -114,7 +114,7 @@ impl BisectRequest {
             let count = all.iter().filter(|revision| cell.planner.patched(&revision.source).is_some()).count();
             if count == 0 {
                 bail!(
-                    "--patch applies to no commit of this range\nhint: make it with `git diff`, at one that it mends"
+                    "--patch applies to no commit of this range\nhint: make it with `git diff` at one that it mends; even its spaces must match"
                 );
             }
             events.note(format!(
