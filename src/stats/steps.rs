@@ -87,10 +87,28 @@ pub fn find(values: &[f64], repeats: Option<Repeats>, least_noise: f64) -> Vec<S
         };
         let weak: Vec<usize> = (0..steps.len()).filter(|at| is_weakest(*at)).map(|at| steps[at].index).collect();
         if weak.is_empty() {
-            return steps;
+            return steps
+                .into_iter()
+                .zip(starts.windows(3))
+                .map(|(step, piece)| at_its_edge(step, values, piece))
+                .collect();
         }
         starts.retain(|start| weak.binary_search(start).is_err());
     }
+}
+
+/// In the fit, a point that is far from two levels costs the same on either side, though it may lie right by one.
+/// This moves the step past such points.
+fn at_its_edge(mut step: Step, values: &[f64], piece: &[usize]) -> Step {
+    let Estimate { before, after, .. } = step.estimate;
+    let lies_at = |level: f64, value: f64| (value - level).abs() < (after - before).abs() / 4.0;
+    while step.index + 1 < piece[1].midpoint(piece[2]) && lies_at(before, values[step.index]) {
+        step.index += 1;
+    }
+    while step.index - 1 > piece[0].midpoint(piece[1]) && lies_at(after, values[step.index - 1]) {
+        step.index -= 1;
+    }
+    step
 }
 
 /// The cheapest pieces, as their starts and the series' end. A point as far as
@@ -183,5 +201,12 @@ mod tests {
         let values = noisy(30, 1, |index, _| 2.0 * f64::from(index == 29));
         let runs: Vec<Vec<f64>> = values.iter().map(|value| vec![value - 0.01, *value, value + 0.01]).collect();
         assert_eq!((places(&values, None), places(&values, Repeats::of(&runs))), (vec![], vec![29]));
+    }
+
+    #[test]
+    fn points_that_stray_a_little_just_before_a_large_step_do_not_move_it() {
+        let level = |level: f64, count: usize| (0..count).map(move |index| level + 1e-4 * (index % 3) as f64);
+        let values: Vec<f64> = level(10.0, 20).chain([10.02, 10.05]).chain(level(14.5, 20)).collect();
+        assert_eq!(Vec::from_iter(find(&values, None, 0.0).iter().map(|step| step.index)), [22]);
     }
 }
