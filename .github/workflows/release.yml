@@ -46,6 +46,9 @@ jobs:
     env:
       PROGRAM: target/${{ matrix.target }}/release/llamatrack
       RUSTFLAGS: ${{ matrix.rustflags }}
+      # Cargo.toml saves time for those who build from source, and nobody waits for this build.
+      CARGO_PROFILE_RELEASE_OPT_LEVEL: 3
+      CARGO_PROFILE_RELEASE_LTO: thin
     steps:
       - uses: actions/checkout@v5
         with:
