@@ -172,8 +172,9 @@ fn index(file: &Path, stored: &mut BTreeMap<String, Stored>) -> Result<()> {
     };
     let (header, data) = read().with_context(|| format!("cannot read {} as safetensors", file.display()))?;
     for (name, info) in header.tensors().into_iter().filter(|(name, _)| !name.ends_with("rotary_emb.inv_freq")) {
-        let known = rename(&name, ["model.layers.", "blk."], NAMES.iter().copied())
-            .filter(|_| (1..=2).contains(&info.shape.len()) && !info.shape.contains(&0));
+        let has_plain_shape = (1..=2).contains(&info.shape.len()) && !info.shape.contains(&0);
+        let known =
+            if has_plain_shape { rename(&name, ["model.layers.", "blk."], NAMES.iter().copied()) } else { None };
         let dims = info.shape.iter().rev().map(|size| *size as u64).collect();
         let tensor =
             Stored { file: file.to_owned(), offset: data + info.data_offsets.0 as u64, dtype: info.dtype, dims };

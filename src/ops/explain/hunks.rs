@@ -110,7 +110,7 @@ impl Trials<'_> {
             return Ok(None);
         }
         engine.build(&[&target])?;
-        let code = engine.artifact(&target).filter(|_| !target.cell.plan.times_builds()).map(String::from);
+        let code = if target.cell.plan.times_builds() { None } else { engine.artifact(&target).map(String::from) };
         if let Some(known) = code.as_ref().and_then(|code| self.outcomes_by_code.get(code)) {
             return Ok(Some(*known));
         }
