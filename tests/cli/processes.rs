@@ -1,12 +1,16 @@
 use std::fs;
 use std::process::Stdio;
 
-use wait4::Wait4;
-
 use crate::project::*;
 
 fn kilobytes(project: &Project) -> Vec<f64> {
     project.column("max memory rss (KB)").iter().map(|cell| cell.parse().unwrap()).collect()
+}
+
+/// The peak memory so far of a running process. That of `wait4` would start at the peak of all the tests.
+fn peak_kilobytes(process: u32) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok())
 }
 
 #[test]
@@ -15,9 +19,14 @@ fn a_flood_a_fork_and_a_hang_neither_stop_the_sweep_nor_outlive_it() {
     let daemon = "ALSO if (!fork()) { setsid(); if (!fork()) pause(); return 0; }";
     let project = Project::llama(&[flood, "ALSO if (!fork()) pause()", daemon, "ALSO fork(); fork(); pause()", ""]);
     let mut sweep = project.command("sweep --synth tiny --runs 1 --timeout 2");
-    let ended = sweep.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap().wait4().unwrap();
+    let mut sweep = sweep.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut peak = None;
+    wait_until(|| {
+        peak = peak_kilobytes(sweep.id()).or(peak);
+        sweep.try_wait().unwrap().is_some()
+    });
     assert_eq!(project.column("status"), ["timeout", "ok", "ok", "timeout", "ok"]);
-    assert!(ended.rusage.maxrss < 100_000_000, "{} bytes", ended.rusage.maxrss);
+    assert!(peak.unwrap() < 100_000, "{peak:?} KB");
     assert_eq!(project.processes(), [""; 0]);
     assert!(project.logs().len() < 3 << 20);
 }
