@@ -14,7 +14,7 @@ for try in $(seq "${TRIES:-10}"); do
     started=$(date +%s.%N)
     llamatrack "$command" --out "$work/$try" --seed "$try" --json "$@" >"$work/verdict.json" 2>"$work/log" || true
     jq --raw-output --arg started "$started" '[.verdict, ([.culprits[]?.commits[][:9]] | join(",")),
-        "\((.change // 0) * 1000 | round / 10)%", .pairing, "\(.runs) runs",
+        "\((.change // .culprits[0]?.change // 0) * 1000 | round / 10)%", .pairing, "\(.runs) runs",
         "\(now - ($started | tonumber) | round) s"] | join("\t")' "$work/verdict.json"
     [[ -s $work/verdict.json ]] || cat "$work/log"
 done

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::record::metric::LOAD_MS;
 use crate::record::{InvocationId, Row, Sample, Setup};
 use crate::stats::median;
 
@@ -25,10 +26,11 @@ pub fn remove(rows: Vec<Arc<Row>>) -> Vec<Arc<Row>> {
     rows.iter().map(|row| steadied(row, &usual)).collect()
 }
 
-/// The reference's figures beside `run`. Sizes do not drift, so its own would only add noise.
+/// The reference's figures beside `run`, without those that would only add noise:
+/// sizes do not drift, and two sides do not load their models at the same time.
 fn readings<'a>(row: &'a Row, run: &'a Sample) -> impl Iterator<Item = (Gauge<'a>, f64)> {
     run.beside.iter().flat_map(move |beside| {
-        let drifts = |(name, value): &(&String, &f64)| **value > 0.0 && !name.ends_with("_kb");
+        let drifts = |(name, value): &(&String, &f64)| **value > 0.0 && !name.ends_with("_kb") && *name != LOAD_MS;
         beside.metrics.iter().filter(drifts).map(move |(name, value)| {
             ((row.workload.as_str(), &row.setup, run.invocation, beside.commit.as_str(), name.as_str()), *value)
         })
@@ -54,4 +56,21 @@ fn steadied(row: &Arc<Row>, usual: &HashMap<Gauge<'_>, f64>) -> Arc<Row> {
         side_runs,
         ..Row::new(row.revision.clone(), row.workload.clone(), row.setup.clone(), row.quirks.clone())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{Beside, Metrics, RevisionInfo, Status};
+
+    #[test]
+    fn a_reference_steadies_speed_but_neither_memory_nor_loading() {
+        let all = |value: f64| Metrics::from(["token_ms", "peak_rss_kb", LOAD_MS].map(|name| (name.into(), value)));
+        let beside = |value: f64| Some(Box::new(Beside { commit: "0".into(), metrics: all(value) }));
+        let run = |value: f64| Sample { metrics: all(10.0), beside: beside(value), ..Sample::new(Status::Ok, "") };
+        let empty = Row::new(RevisionInfo::default(), "main".into(), Setup::default(), Vec::new());
+        let rows = remove(vec![Arc::new(Row { samples: [1.0, 1.0, 2.0].map(run).into(), ..empty })]);
+        let figures = ["token_ms", "peak_rss_kb", LOAD_MS].map(|name| rows[0].samples[2].metrics[name]);
+        assert_eq!(figures, [5.0, 10.0, 10.0]);
+    }
 }
