@@ -47,7 +47,10 @@ def some_duels(options: argparse.Namespace, pairing: str) -> list[float]:
             duels[json.dumps(run["purpose"])].append((run["commit"]["id"] == b, run["metrics"][options.metric]))
     # Where a program meets itself, the sort keeps the order of its runs.
     pairs = (sorted(runs, key=lambda run: run[0]) for runs in duels.values() if len(runs) == 2)
-    return [math.log(second / first) for (_, first), (_, second) in pairs]
+    results = [math.log(second / first) for (_, first), (_, second) in pairs]
+    if not results:
+        raise SystemExit(f"no duel in {pairing} gave figures: {json.loads(ended.stdout).get('why')}")
+    return results
 
 
 def main() -> None:

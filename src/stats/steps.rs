@@ -80,7 +80,11 @@ pub fn find(values: &[f64], repeats: Option<Repeats>, least_noise: f64) -> Vec<S
         let steps: Vec<Step> = starts.windows(3).map(|piece| judge(values, piece, noise, freedom)).collect();
         let is_weakest = |at: usize| {
             let own = steps[at].estimate;
-            let is_weak = own.score < MIN_SCORE || own.sigmas() < MIN_SIGMAS;
+            // In a short series, a spike at either end is worth a piece of its own to the fit.
+            let rests_on_one_run =
+                repeats.is_none() && starts[at..=at + 2].windows(2).any(|ends| ends[1] - ends[0] == 1);
+            let least_score = if rests_on_one_run { BEYOND_DOUBT } else { MIN_SCORE };
+            let is_weak = own.score < least_score || own.sigmas() < MIN_SIGMAS;
             let is_below_previous = at == 0 || own.score < steps[at - 1].estimate.score;
             let is_below_next = steps.get(at + 1).is_none_or(|next| own.score <= next.estimate.score);
             is_weak && is_below_previous && is_below_next
@@ -201,6 +205,12 @@ mod tests {
         let values = noisy(30, 1, |index, _| 2.0 * f64::from(index == 29));
         let runs: Vec<Vec<f64>> = values.iter().map(|value| vec![value - 0.01, *value, value + 0.01]).collect();
         assert_eq!((places(&values, None), places(&values, Repeats::of(&runs))), (vec![], vec![29]));
+    }
+
+    #[test]
+    fn one_slow_run_at_the_end_of_a_short_series_is_no_step() {
+        let with_first = |first: f64| [first, 70.83, 75.69, 71.39, 72.09, 72.29, 71.2].map(f64::ln);
+        assert_eq!((places(&with_first(100.0), None), places(&with_first(1000.0), None)), (vec![], vec![1]));
     }
 
     #[test]
