@@ -26,7 +26,7 @@ fn a_flood_a_fork_and_a_hang_neither_stop_the_sweep_nor_outlive_it() {
         sweep.try_wait().unwrap().is_some()
     });
     assert_eq!(project.column("status"), ["timeout", "ok", "ok", "timeout", "ok"]);
-    assert!(peak.unwrap() < 100_000, "{peak:?} KB");
+    assert!(peak.unwrap() * 1024 < 100_000_000, "{peak:?} KB");
     assert_eq!(project.processes(), [""; 0]);
     assert!(project.logs().len() < 3 << 20);
 }

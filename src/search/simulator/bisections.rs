@@ -51,7 +51,7 @@ const TABLE: &[Row] = &[
     row("25%, half noise", with(&[Slower(0.25)], HALF), 99.0, 1.0, 13.0, 250.0),
     row("10%, half noise", with(TEN, HALF), 98.0, 1.0, 13.2, 495.0),
     row("5%, half noise", with(FIVE, HALF), 88.0, 1.0, 17.0, 1400.0),
-    row("30%, independent 3% noise", with(&[Slower(0.3)], CALM), 99.0, 1.0, 12.6, 51.0),
+    row("30%, independent 3% noise", with(&[Slower(0.3)], CALM), 99.0, 1.0, 12.6, 50.0),
     row("30% and 10%, independent 3% noise", with(&[Slower(0.3), Slower(0.1)], CALM), 97.0, 1.0, 22.5, 300.0),
     row("10%, independent 3% noise", with(TEN, CALM), 99.0, 1.0, 12.6, 156.0),
     row("10%, exact metric", with(TEN, EXACT), 100.0, 0.0, 12.1, 110.0),
