@@ -117,7 +117,8 @@ impl<'a> Entrant<'a> {
 
     fn has_lost_lines(self, measured: &Measured) -> bool {
         let Target { cell, blueprint, .. } = self.target;
-        measured.sample.status == Status::NoTimings && cell.workload.may_lose_output(&blueprint.era)
+        let has_no_figures = measured.sample.status == Status::NoTimings;
+        measured.ends_early || (has_no_figures && cell.workload.may_lose_output(&blueprint.era))
     }
 
     fn artifact(self) -> Artifact {

@@ -17,6 +17,16 @@ pub fn is_failed_assertion(line: &str) -> bool {
     line.contains("GGML_ASSERT")
 }
 
+/// The generator prints this before its first token.
+pub const GENERATING: &str = "generate: n_ctx";
+/// A log that has this line has the library's timing lines too, if the program asks for them.
+pub const LOADING: &str = "llama_model_loader:";
+
+/// Whether the last line with `start` is followed by no timing lines, or only by the first of them.
+pub fn stops_before_total(log: &str, start: &str) -> bool {
+    log.rsplit_once(start).is_some_and(|(_, rest)| !rest.contains("total time"))
+}
+
 /// The `config.ini` that a run says it has read.
 pub fn config_file(log: &str) -> Option<&str> {
     log.split_once("using config file: ")?.1.lines().next()

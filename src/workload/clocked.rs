@@ -4,6 +4,8 @@ use super::command_line::CommandLine;
 use super::interface::{Reading, Workload};
 use super::timing_lines;
 use crate::llama::era::Era;
+use crate::llama::log;
+use crate::process::Finished;
 use crate::record::metric::{OF_TIMING_LINES, OUTPUT, WALL_S};
 
 /// It is judged by the clock, and llama.cpp's timing lines are read if it prints any.
@@ -24,5 +26,9 @@ impl Workload for Clocked {
 
     fn read(&self, era: &Era, output: &str) -> Reading {
         timing_lines::read(era, output).unwrap_or_default()
+    }
+
+    fn ends_early(&self, finished: &Finished) -> bool {
+        log::stops_before_total(&finished.text(), log::GENERATING)
     }
 }

@@ -4,8 +4,9 @@ use super::command_line::CommandLine;
 use super::interface::{Kind, LONG_CONTEXT, Reading, Workload};
 use super::timing_lines;
 use crate::llama::era::Era;
-use crate::llama::{Tool, flags};
+use crate::llama::{Tool, flags, log};
 use crate::plan::CellPlan;
+use crate::process::Finished;
 use crate::record::Container;
 use crate::record::metric::{EVAL_MS, OF_TIMING_LINES, OUTPUT, PROMPT_TOKEN_MS, TOKEN_MS};
 
@@ -88,5 +89,9 @@ impl Workload for Generator {
     /// Recent builds exit without waiting for the thread that writes their log.
     fn may_lose_output(&self, era: &Era) -> bool {
         is_gguf(era)
+    }
+
+    fn ends_early(&self, finished: &Finished) -> bool {
+        log::stops_before_total(&finished.text(), log::GENERATING)
     }
 }

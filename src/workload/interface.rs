@@ -9,7 +9,7 @@ use super::command_line::CommandLine;
 use crate::llama::era::Era;
 use crate::llama::flags::Help;
 use crate::plan::CellPlan;
-use crate::process::Job;
+use crate::process::{Finished, Job};
 use crate::record::metric::ERROR_RATE;
 use crate::record::{DeviceUse, Metrics, Quirk, Status};
 use crate::runner::Staged;
@@ -82,6 +82,11 @@ pub trait Workload: Sync {
 
     /// Whether a run with no figures may only have lost its last lines, and should be made again.
     fn may_lose_output(&self, _era: &Era) -> bool {
+        false
+    }
+
+    /// Whether the output shows that its last lines are lost, so that some of its figures may be missing.
+    fn ends_early(&self, _finished: &Finished) -> bool {
         false
     }
 }

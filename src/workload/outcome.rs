@@ -36,11 +36,13 @@ pub struct Measured {
     pub pause: Option<Pause>,
     /// The seconds of one measurement, if the same process could take more of them.
     pub repeatable_s: Option<f64>,
+    /// It has figures, but its output lacks the last lines.
+    pub ends_early: bool,
 }
 
 impl Measured {
     pub fn new(sample: Sample, quirks: Vec<Quirk>, transcript: String) -> Self {
-        Self { sample, quirks, transcript, usage: Usage::default(), pause: None, repeatable_s: None }
+        Self { sample, quirks, transcript, usage: Usage::default(), pause: None, repeatable_s: None, ends_early: false }
     }
 }
 
@@ -57,7 +59,7 @@ impl<'a> Attempt<'a> {
             pause: finished.pause,
             ..Measured::new(sample, quirks, finished.transcript(self.job))
         };
-        let reading = match self.read(&finished, driven) {
+        let mut reading = match self.read(&finished, driven) {
             Ok(reading) => reading,
             Err(RunFailure { status, note }) => {
                 let sample = Sample {
@@ -68,6 +70,10 @@ impl<'a> Attempt<'a> {
                 return measured(sample, self.era.quirks.clone());
             }
         };
+        let ends_early = self.workload.ends_early(&finished);
+        if ends_early {
+            reading.notes.push("it exited before its log was written out, so figures may be missing".into());
+        }
         let mut sample = Sample { metrics, rss_trace, ..Sample::new(Status::Ok, reading.notes.join("; ")) };
         sample.metrics.extend(reading.metrics);
         sample.device = reading.device;
@@ -80,7 +86,7 @@ impl<'a> Attempt<'a> {
             sample.output = Some(abridged(reading.text.unwrap_or_else(|| finished.stdout.text()).trim()));
         }
         let quirks = reading.quirks.unwrap_or(self.era.quirks.clone());
-        Measured { repeatable_s: reading.repeatable_s, ..measured(sample, quirks) }
+        Measured { repeatable_s: reading.repeatable_s, ends_early, ..measured(sample, quirks) }
     }
 
     fn read(&self, finished: &Finished, driven: Driven) -> Result<Reading, RunFailure> {

@@ -8,9 +8,9 @@ use regex::Regex;
 use super::command_line::CommandLine;
 use super::interface::{Kind, Logits, Program, Reading, Workload};
 use crate::llama::era::Era;
-use crate::llama::{flags, programs};
+use crate::llama::{flags, log, programs};
 use crate::plan::CellPlan;
-use crate::process::Job;
+use crate::process::{Finished, Job};
 use crate::record::metric::{KL_DIVERGENCE, PERPLEXITY};
 use crate::record::{digest, number};
 
@@ -115,5 +115,9 @@ impl Workload for Perplexity {
 
     fn may_lose_output(&self, _era: &Era) -> bool {
         true
+    }
+
+    fn ends_early(&self, finished: &Finished) -> bool {
+        log::stops_before_total(&finished.text(), log::LOADING)
     }
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::command_line::CommandLine;
 use super::interface::{Reading, Workload};
 use crate::llama::era::Era;
+use crate::process::Finished;
 use crate::record::metric::{self, PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S, TOKEN_MS, TOKENS_PER_S};
 use crate::record::number;
 
@@ -52,6 +53,12 @@ impl Workload for TableOfRates {
 
     fn may_lose_output(&self, _era: &Era) -> bool {
         self.may_lose_output
+    }
+
+    /// The rows are followed by an empty line, or in older builds only by the timing lines.
+    fn ends_early(&self, finished: &Finished) -> bool {
+        let ends_in_a_row = finished.stdout.text().lines().last().is_some_and(|line| !line.trim().is_empty());
+        self.may_lose_output && ends_in_a_row && !finished.text().contains("total time")
     }
 }
 

@@ -57,6 +57,47 @@ fn a_build_is_timed_anew_for_each_run() {
     assert!(json["rows"][0]["metrics"]["build_s"].is_number());
 }
 
+#[test]
+fn a_run_that_loses_only_its_last_figures_is_made_again() {
+    let table = "| PP | TG | B | S_PP t/s | S_TG t/s |\n| 128 | 32 | 1 | 500.00 | 20.00 |";
+    let json = r#"{"pp": 128, "tg": 32, "pl": 1, "speed_pp": 500.0, "speed_tg": 20.0}"#;
+    let last_row = "pp128_tg32_b4_tokens_per_s";
+    let generating = "generate: n_ctx = 8\neval time = 2000.00 ms / 100 runs (20.00 ms per token)";
+    let (scoring, score) = ("llama_model_loader: loaded\nscore 1", r"--workload perplexity --regex 'last=final (\S+)'");
+    let scores = format!(r"{score} --regex 'first=score (\S+)'");
+    for (program, flags, start, end, column) in [
+        ("llama-batched-bench", "--workload batched-bench", table, "| 128 | 32 | 4 | 500.00 | 70.00 |\n", last_row),
+        (
+            "llama-batched-bench",
+            "--workload batched-bench",
+            json,
+            &(json.replace("1,", "4,").replace("20.", "70.") + "\n"),
+            last_row,
+        ),
+        ("llama-cli", "", generating, "total time = 70.00 ms", "total time"),
+        ("llama-cli", "--run-cmd ./llama-cli", generating, "total time = 70.00 ms", "total time"),
+        ("llama-perplexity", &scores, scoring, "final 70\ntotal time = 1.00 ms", "last"),
+    ] {
+        let project = Project::empty();
+        let tries = word(&project.path("tries"));
+        let body = format!("echo '{start}'; echo >> {tries}; [ $(wc -l < {tries}) -lt 4 ] || echo '{end}'");
+        stand_in(&project, &format!("b1/{program}"), "", &body);
+        project.run(&format!("{ONCE} --synth tiny {flags}")).expect(0);
+        assert_eq!(project.column(column), ["70"], "{program} {flags}");
+        assert!(!project.column("note")[0].contains("may be missing"), "{program} {flags}");
+    }
+}
+
+#[test]
+fn a_table_that_never_comes_whole_keeps_its_rows_with_a_note() {
+    let project = Project::empty();
+    let table = "| PP | TG | B | S_PP t/s | S_TG t/s |\n| 128 | 32 | 1 | 500.00 | 20.00 |";
+    stand_in(&project, "b1/llama-batched-bench", "", &format!("echo '{table}'"));
+    project.run(&format!("{ONCE} --synth tiny --workload batched-bench")).expect(0);
+    assert_eq!(project.column("tokens_per_s"), ["20"]);
+    assert!(project.column("note")[0].contains("figures may be missing"));
+}
+
 /// The figures of one run of the real b9222, and its log.
 fn real_run(project: &Project, flags: &str) -> Option<(Row, String)> {
     let folder = word(&real_releases()?);
