@@ -1,5 +1,7 @@
 use std::fs;
 
+use serde_json::Value;
+
 use crate::bisect::SHELL;
 use crate::project::*;
 
@@ -57,8 +59,7 @@ fn a_summary_names_a_commit_once_and_describes_a_fall_as_a_fall() {
     assert!(summary.contains("████▁▁▁▁  8.000 to 3.000") && !summary.contains("3.000 to 8.000"), "{summary}");
 }
 
-/// A larger `--min-effect` keeps the noise in the memory of so small a process out of it.
-const ALARM: &str = "report --fail-on-regression --min-effect 90";
+const ALARM: &str = "report --fail-on-regression";
 
 fn add_commits(project: &mut Project, count: usize, script: &str) {
     for _ in 0..count {
@@ -73,19 +74,29 @@ fn only_a_regression_that_the_newest_sweep_added_raises_the_alarm() {
         let mut night = |commits: usize, script: &str| {
             add_commits(&mut project, commits, script);
             project.run(&format!("{sweep} {SHELL} --runs 1")).expect(0);
-            project.run(ALARM)
+            // On a busy machine, the memory of so small and brief a process can read twice as high.
+            project.run(&format!("{ALARM} --min-effect 500"))
         };
         night(0, "").expect(0).says("added no regression");
-        night(3, "echo cost 200").expect(1).says("+100.0%  cost").says("report.html");
-        night(3, "echo cost 400").expect(1).says("200.0 to 400.0");
+        night(3, "echo cost 800").expect(1).says("+700.0%  cost").says("report.html");
+        night(3, "echo cost 6400").expect(1).says("800.0 to 6400");
         if sweep.contains("--since-last") {
             night(0, "").expect(0);
         }
-        night(3, "echo cost 400").expect(0);
-        night(3, "echo cost 10").expect(0);
+        night(3, "echo cost 6400").expect(0);
         night(1, "exit 1").expect(1).says("run-failed");
         night(1, "exit 1").expect(0);
     }
+}
+
+#[test]
+fn a_step_for_the_better_is_no_regression() {
+    let project = Project::shell(&[[100.0; 4], [5.0; 4]].concat());
+    project.run(&format!("sweep {SHELL} --runs 1")).expect(0);
+    let json = project.run(&format!("{ALARM} --json")).json();
+    let has_cost =
+        |found: &Value| found["change_points"].as_array().unwrap().iter().any(|step| step["metric"] == "cost");
+    assert!(has_cost(&json) && !has_cost(&json["regressions"]), "{json}");
 }
 
 #[test]
@@ -94,7 +105,7 @@ fn the_alarm_covers_every_shard_and_knows_which_way_is_worse() {
     for index in 0..2 {
         project.run(&format!("sweep {SHELL} --higher-is-better --runs 1 --shard {index}/2")).expect(0);
     }
-    let json = project.run(&format!("{ALARM} --json")).expect(1).json();
+    let json = project.run(&format!("{ALARM} --min-effect 90 --json")).expect(1).json();
     assert_eq!(json["regressions"]["change_points"][0]["commit"], project.commits[4]);
     project.run(&format!("{ALARM} --format markdown")).expect(1).says("## Changes");
 
