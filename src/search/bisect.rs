@@ -133,6 +133,7 @@ impl Bisection {
         match RangeSearch::new(&mut self.tester, &mut self.candidates, range, sign).run().await {
             RangeOutcome::Culprit(culprit) => {
                 let duelled = culprit.duelled;
+                self.tester.learn_noise_beside(duelled);
                 let odds = self.odds_beside(range, duelled);
                 self.result.culprits.push(culprit);
                 self.examine(Span { good: range.good, bad: duelled.good }, odds).await;

@@ -7,9 +7,10 @@ use super::bet::Round;
 use super::duels::{Duels, Estimate};
 use super::machine::{Answer, Halt, Mailbox, Step};
 use super::noise::Noise;
-use super::pair::{Binary, Pair, Side};
+use super::pair::{Binary, Pair, Side, Span};
 use super::tails::Tails;
 use super::tally::Tally;
+use crate::stats::gaps;
 
 /// A binary that has never run is broken after so many crashes.
 const CRASHES_AT_FIRST: usize = 3;
@@ -175,6 +176,19 @@ impl PairTester {
             return Ok(None);
         }
         Ok(Some(Round { results: [first, self.duel(pair).await?], noise }))
+    }
+
+    /// A quick search repeats too few pairs to know the noise. Its lone duels on either side of `step` show that too.
+    /// A second step among them can only make the noise look larger.
+    pub fn learn_noise_beside(&mut self, step: Span) {
+        if self.noise.is_known() {
+            return;
+        }
+        let is_beside = |pair: &Pair| pair.newer.commit <= step.good || step.bad <= pair.older.commit;
+        let lone = self.pairs.iter().filter(|(pair, duels)| is_beside(pair) && duels.results().len() == 1);
+        let results: Vec<f64> = lone.map(|(_, duels)| duels.results()[0]).collect();
+        gaps(&results).into_iter().for_each(|gap| self.noise.add(gap));
+        self.pairs.values_mut().for_each(|duels| duels.rescale(&self.noise));
     }
 
     pub fn estimate(&self, pair: Pair) -> Option<Estimate> {

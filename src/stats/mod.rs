@@ -9,4 +9,4 @@ mod steps;
 mod summary;
 
 pub use draws::{exponential, normal};
-pub use summary::{deviation, mean, median, quantile, sorted};
+pub use summary::{deviation, gaps, mean, median, quantile, sorted};

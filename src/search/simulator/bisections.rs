@@ -179,3 +179,9 @@ fn a_crash_in_every_run_is_bisected_with_few_crashes() {
     let score = score(with(&[Crashes(1.0)], EXACT), 50);
     assert!(score.exact == 100.0 && score.crashes <= 12.0, "{score:?}");
 }
+
+#[test]
+fn a_step_that_towers_is_named_in_few_runs() {
+    let score = score(with(&[Slower(0.3)], CALM), 1000);
+    assert!(score.exact == 100.0 && score.runs <= 50.0, "{score:?}");
+}
