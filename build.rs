@@ -4,7 +4,7 @@ use std::env;
 use std::error::Error;
 use std::path::PathBuf;
 
-const SOURCE: &str = "src/process/lockstep/clock.c";
+const SOURCE: &str = "src/system/process/lockstep/clock.c";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={SOURCE}");

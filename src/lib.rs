@@ -25,23 +25,17 @@ mod artifact;
 mod cli;
 mod config;
 mod engine;
-mod files;
-mod git;
 mod history;
-mod import;
 mod llama;
-mod load;
 mod ops;
-mod plan;
-mod process;
-mod profile;
 mod record;
 mod report;
 mod runner;
 mod search;
-mod sensors;
+mod settings;
 mod stats;
 mod store;
+mod system;
 mod workload;
 
 use std::ffi::OsString;
@@ -53,10 +47,10 @@ pub use ops::bisect::{BisectReport, BisectRequest, Find, bisect};
 pub use ops::compare::{CheckRequest, CompareReport, CompareRequest, check, compare};
 pub use ops::sweep::{SweepReport, SweepRequest, SweepRow, sweep};
 pub use ops::{Error, Settings};
-pub use plan::PairingChoice;
-pub use process::Cancel;
 pub use record::verdict::{Change, Comparison, Culprit, PairVerdict, Unresolved, Verdict};
 pub use record::{Pairing, RevisionInfo, Side, Status};
+pub use settings::PairingChoice;
+pub use system::process::Cancel;
 
 /// Runs the command line `args`, which start with the program's name.
 ///
@@ -65,8 +59,8 @@ pub use record::{Pairing, RevisionInfo, Side, Status};
 /// It sets global options of libgit2, so no other thread may be using that library.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
-    match process::platform::role(&args) {
-        Some((process::launcher::NAME, command)) => process::launcher::main(command),
+    match system::process::platform::role(&args) {
+        Some((system::process::launcher::NAME, command)) => system::process::launcher::main(command),
         Some((artifact::wrapper::NAME, command)) => artifact::wrapper::main(command),
         _ => cli::main(&args),
     }

@@ -3,10 +3,15 @@
 pub mod charts;
 mod drift;
 mod duelled;
+mod estimate;
 mod levelling;
 mod line;
 mod moves;
 mod news;
+mod scale;
+pub mod series;
+mod slopes;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod trends;

@@ -1,8 +1,8 @@
 //! The two ways in which a metric can move along a history.
 
 use super::charts::title;
+use super::series::Move;
 use crate::record::{Pair, RevisionInfo, Setup};
-use crate::stats::series::Move;
 
 /// A step of one metric between two revisions.
 #[derive(Clone, Debug)]

@@ -7,10 +7,10 @@ use foldhash::HashSet;
 
 use super::line::swept_line;
 use super::moves::{ChangePoint, Slope};
+use super::series::BLUR;
 use super::trends::Trends;
 use crate::record::verdict::Finding;
 use crate::record::{InvocationId, Purpose, Row, Sample, Shard, Swept};
-use crate::stats::series::BLUR;
 
 /// What the results show now, and did not show before the newest sweep.
 #[derive(Default)]

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::charts::{Chart, charts};
 use super::moves::{ChangePoint, Slope};
+use super::series::{BLUR, Border, Move, Series, is_large_enough};
 use crate::record::verdict::{Culprit, Finding};
 use crate::record::{Conditions, Pair, Part, Row, comparable, tidy};
-use crate::stats::series::{BLUR, Border, Move, Series, is_large_enough};
 
 /// The steps and slopes of a swept line, each kind largest first.
 #[derive(Clone, Debug, Default)]

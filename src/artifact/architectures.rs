@@ -8,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use crate::llama::recipe::value_in;
-use crate::process::output_of;
+use crate::system::process::output_of;
 
 /// The names under which CMake and the Makefiles have taken them. Any one serves for both.
 const CUDA_NAMES: &[&str] = &["CMAKE_CUDA_ARCHITECTURES", "CUDA_DOCKER_ARCH", "CUDAARCHS"];

@@ -12,9 +12,9 @@ use super::effort::{Effort, progress_in};
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
 use super::{cache, key, layouts, pristine};
-use crate::git::{Listing, Repo};
-use crate::process::{Cancel, platform};
 use crate::record::{digest, one_line};
+use crate::system::git::{Listing, Repo};
+use crate::system::process::{Cancel, platform};
 
 /// Written last, so an entry without it is unfinished.
 const MANIFEST: &str = "build.json";

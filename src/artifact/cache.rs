@@ -14,8 +14,8 @@ use anyhow::{Context, Result, anyhow};
 use tempfile::TempDir;
 
 use super::pristine;
-use crate::process::platform::{self, PARTIAL_PREFIX};
-use crate::process::{Cancel, Cancelled};
+use crate::system::process::platform::{self, PARTIAL_PREFIX};
+use crate::system::process::{Cancel, Cancelled};
 
 pub const BUILDS: &str = "commit-builds";
 pub const MODELS: &str = "model-files";

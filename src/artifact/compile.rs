@@ -11,10 +11,10 @@ use super::kept_files::keep_only_program;
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
 use super::{compiler_flags, prebuilt, pristine, wrapper};
-use crate::git::Listing;
 use crate::llama::Tool;
-use crate::process::{Cancel, Exit, Finished, Job, require_shell};
 use crate::record::{digest, one_line};
+use crate::system::git::Listing;
+use crate::system::process::{Cancel, Exit, Finished, Job, require_shell};
 
 /// The exit code with which a command tells `git bisect run`, and us, to skip a commit.
 const SKIP: Exit = Exit::Code(125);

@@ -5,7 +5,7 @@ use std::sync::mpsc::Sender;
 
 use regex::Regex;
 
-use crate::process::Cancel;
+use crate::system::process::Cancel;
 
 /// The means that one build is given.
 #[derive(Clone)]

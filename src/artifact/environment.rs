@@ -13,11 +13,11 @@ use clap::ValueEnum;
 use super::mentions::{Mentions, expand, is_outside_file};
 use super::tools::{self, InstalledTool, Stamp, USUAL_TOOLCHAINS};
 use super::{architectures, cache, variables};
-use crate::files::fingerprint;
 use crate::llama::backend::Backend;
-use crate::plan::BuildPlan;
-use crate::process::platform;
 use crate::record::{BUILD_TOOLS, digest};
+use crate::settings::BuildPlan;
+use crate::system::files::fingerprint;
+use crate::system::process::platform;
 
 /// Variables that name a program to use in place of the usual one.
 const PROGRAM_VARIABLES: &[&str] =

@@ -7,8 +7,8 @@ use anyhow::Result;
 use walkdir::WalkDir;
 
 use super::{layouts, prebuilt, pristine};
-use crate::process::platform;
 use crate::record::digest;
+use crate::system::process::platform;
 
 const METAL_SHADER: &str = "ggml-metal.metal";
 const METAL_HEADER: &str = "ggml-common.h";

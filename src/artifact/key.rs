@@ -6,8 +6,8 @@ use super::mentions::Mentions;
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
 use super::variables;
-use crate::git::Listing;
 use crate::record::digest;
+use crate::system::git::Listing;
 
 /// Raise this when the same request would give another build, or another layout of its entry.
 const CACHE_VERSION: &str = "5";

@@ -14,8 +14,8 @@ use anyhow::{Result, ensure};
 use super::compiler_line::{is_object, is_source};
 use super::pristine;
 use super::site::BuildSite;
-use crate::process::Job;
 use crate::record::clipped;
+use crate::system::process::Job;
 
 /// How many layouts there are besides the build's own, which is number 0.
 pub const LAYOUTS: u32 = 256;

@@ -14,11 +14,11 @@ use super::release::{Fetcher, Say};
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
 use super::toolchain::Toolchain;
-use crate::git::Repo;
 use crate::llama::backend;
-use crate::plan::Plan;
-use crate::process::{Cancel, Cores, Supervisor};
-use crate::sensors::Machine;
+use crate::settings::Plan;
+use crate::system::git::Repo;
+use crate::system::process::{Cancel, Cores, Supervisor};
+use crate::system::sensors::Machine;
 
 /// Builds on this machine. It opens the cache only when that is first needed, so a dry run writes nothing.
 pub struct LocalProvider {

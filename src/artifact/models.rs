@@ -6,14 +6,14 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 
 use super::cache::{self, Cache};
-use crate::files::fingerprint;
 use crate::llama::era::Era;
 use crate::llama::model::{self, Model, Shape, TwinRequest, WeightType, hub};
 use crate::llama::paths::SCRIPT_MODELS;
 use crate::llama::split;
-use crate::plan::CellPlan;
-use crate::process::platform::replace_file;
 use crate::record::{Container, ModelId, digest};
+use crate::settings::CellPlan;
+use crate::system::files::fingerprint;
+use crate::system::process::platform::replace_file;
 
 /// Part of a synthetic model's file name. Raise it when the same shape would give other bytes.
 const SYNTH_VERSION: u32 = 1;

@@ -9,15 +9,15 @@ use super::provider::ArtifactRequest;
 use super::release::Package;
 use super::request::{BuildRequest, Method};
 use super::source::Source;
-use crate::git::Snapshot;
 use crate::llama::BuildSystem;
 use crate::llama::Tool;
 use crate::llama::backend::Backend;
 use crate::llama::era::Era;
 use crate::llama::model::Shape;
 use crate::llama::recipe::Recipe;
-use crate::plan::{BuildPlan, CellPlan};
 use crate::record::{BuildMethod, BuildSetup, Container, Pair, digest};
+use crate::settings::{BuildPlan, CellPlan};
+use crate::system::git::Snapshot;
 
 /// The choices that may have to change along a range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

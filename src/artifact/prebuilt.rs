@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::built::Artifact;
-use crate::files::fingerprint;
 use crate::llama::Tool;
 use crate::llama::recipe::binary_dirs;
-use crate::process::platform;
 use crate::record::digest;
+use crate::system::files::fingerprint;
+use crate::system::process::platform;
 
 pub fn is_library(name: &str) -> bool {
     name.ends_with(".so") || name.contains(".so.") || name.ends_with(".dylib") || name.ends_with(".dll")

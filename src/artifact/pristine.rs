@@ -8,7 +8,7 @@ use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::process::platform;
+use crate::system::process::platform;
 
 /// The folder of a cache entry in which the build is made and run.
 pub(super) const TREE: &str = "tree";

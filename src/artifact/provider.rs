@@ -9,7 +9,7 @@ use super::built::{Artifact, BuildOutcome};
 use super::release::{Package, Say};
 use super::request::BuildRequest;
 use crate::llama::Tool;
-use crate::process::Cancel;
+use crate::system::process::Cancel;
 
 /// All that it takes to get one program.
 pub enum ArtifactRequest {

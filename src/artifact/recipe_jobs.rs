@@ -14,8 +14,8 @@ use super::toolchain::Compiler;
 use super::{cache, compiler_flags, layouts, shader_cache, wrapper};
 use crate::llama::BuildSystem;
 use crate::llama::recipe::{Recipe, value_in};
-use crate::process::{Job, platform};
 use crate::record::{digest, quoted};
+use crate::system::process::{Job, platform};
 
 /// An exported tree has no history to put in its build info, and some commits do not
 /// compile when git says so. The same answer for every commit also keeps equal code equal.

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::environment::BuildEnvironment;
-use crate::git::Snapshot;
 use crate::llama::recipe::Recipe;
 use crate::llama::{Tool, paths};
+use crate::system::git::Snapshot;
 
 /// The way in which an exported tree becomes a build.
 #[derive(Clone, Debug)]

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::cache::Cache;
 use super::toolchain::Toolchain;
-use crate::process::{Cores, Supervisor};
-use crate::sensors::Machine;
+use crate::system::process::{Cores, Supervisor};
+use crate::system::sensors::Machine;
 
 /// The machine, the cache and the limits that all builds of one command share.
 pub struct BuildSite {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::release::{Package, Release};
-use crate::git::{Repo, Snapshot};
 use crate::llama::probe::{Files, Memo, Tree};
+use crate::system::git::{Repo, Snapshot};
 
 /// A repository, with what has been learnt by probing its files.
 pub struct ProbedRepo {

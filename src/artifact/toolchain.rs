@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use crate::llama::BuildSystem;
-use crate::process::{output_of, platform};
 use crate::record::split_words;
+use crate::system::process::{output_of, platform};
 
 /// The compiler for C or for C++ that llama.cpp's recipe uses.
 #[derive(Clone, Debug)]

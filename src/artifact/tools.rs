@@ -9,8 +9,8 @@ use std::time::SystemTime;
 
 use regex::Regex;
 
-use crate::files::fingerprint;
 use crate::record::{BUILD_TOOLS, one_line};
+use crate::system::files::fingerprint;
 
 /// What a user's command may reach through a script or a Makefile, without naming it.
 pub(super) const USUAL_TOOLCHAINS: &[&str] = &[

@@ -15,10 +15,10 @@ use super::words::command_line;
 use crate::history::Filter;
 use crate::ops::Settings;
 use crate::ops::bisect::{self, BisectReport, BisectRequest, Hints};
-use crate::plan::UsageError;
 use crate::record::verdict::Verdict;
 use crate::report::verdict;
-use crate::{files, git};
+use crate::settings::UsageError;
+use crate::system::{files, git};
 
 const MOST_PATCH_MIB: u64 = 16;
 const EXAMPLES: &str = "\

@@ -15,9 +15,9 @@ use super::options::Options;
 use super::progress::complain;
 use crate::config::cells::{self, Cell, MERGED_BY_NAME};
 use crate::config::file::{self, Entry, File, Value};
-use crate::git;
 use crate::ops::Settings;
-use crate::plan::UsageError;
+use crate::settings::UsageError;
+use crate::system::git;
 
 /// One call of the program: its arguments, and the config file that applies to it.
 pub struct Call<'a> {

@@ -11,9 +11,9 @@ use super::values::assignment;
 use super::words;
 use crate::ops::Settings;
 use crate::ops::compare::{CompareRequest, SideChanges, WORKING_TREE, compare};
-use crate::plan::UsageError;
 use crate::record::{Pair, split_words};
 use crate::report::comparison::Summary;
+use crate::settings::UsageError;
 
 const EXAMPLES: &str = "\
 Examples:

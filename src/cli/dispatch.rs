@@ -16,8 +16,8 @@ use super::{
     bisect, cache, check, compare, demo, explain, import, init, load, merge, model, report, short_help, status, sweep,
 };
 use crate::ops;
-use crate::plan::UsageError;
-use crate::process::Cancelled;
+use crate::settings::UsageError;
+use crate::system::process::Cancelled;
 
 pub fn main(args: &[OsString]) -> ExitCode {
     let run = || match Call::new(args) {
@@ -38,8 +38,8 @@ pub fn main(args: &[OsString]) -> ExitCode {
 }
 
 fn dispatch(call: &Call<'_>) -> Result<u8> {
-    crate::load::choose_tls_provider();
-    crate::git::tune_for_long_walks()?;
+    crate::workload::load::choose_tls_provider();
+    crate::system::git::tune_for_long_walks()?;
     let settings = || {
         let settings = call.settings()?;
         interrupt::install()?;

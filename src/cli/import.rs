@@ -10,12 +10,12 @@ use super::imported::Summary;
 use super::output::print;
 use super::progress::complain;
 use crate::artifact::ProbedRepo;
-use crate::files::{read_file, read_text};
-use crate::git::Repo;
-use crate::import::{self, ImportedFile, changes};
-use crate::plan::UsageError;
+use crate::ops::import::{self, ImportedFile, changes};
 use crate::record::one_line;
+use crate::settings::UsageError;
 use crate::store::Store;
+use crate::system::files::{read_file, read_text};
+use crate::system::git::Repo;
 
 /// A server's log of a busy week is a fraction of this.
 const MOST_MIB: u64 = 256;

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::import::changes::{Change, Changes, Mismatch};
-use crate::import::revisions::Basis;
-use crate::import::{Found, ImportedFile};
+use crate::ops::import::changes::{Change, Changes, Mismatch};
+use crate::ops::import::revisions::Basis;
+use crate::ops::import::{Found, ImportedFile};
 use crate::record::metric::{PROMPT_TOKEN_MS, TOKEN_MS, by_importance};
 use crate::record::{Status, clipped, counted, percent, short, tidy};
 use crate::report::{columns, figure};

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::exit::DONE;
 use super::output::print;
 use crate::config::file::NAME;
-use crate::process::platform;
+use crate::system::process::platform;
 
 const START: &str = "\
 # Top-level keys are the names of llamatrack's flags, and flags override them.

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::exit::INTERRUPTED;
-use crate::process::Cancel;
+use crate::system::process::Cancel;
 
 /// A signal goes to the whole process, so there is one of these.
 pub static CANCEL: LazyLock<Cancel> = LazyLock::new(Cancel::default);

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::exit::DONE;
 use super::output::Output;
 use super::progress::complain;
-use crate::plan::DEFAULT_OUT;
 use crate::record::counted;
+use crate::settings::DEFAULT_OUT;
 use crate::store::Store;
 
 /// Join results folders, such as a sweep's shards

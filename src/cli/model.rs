@@ -13,11 +13,11 @@ use super::output::Output;
 use super::progress::complain;
 use crate::artifact::cache::{Cache, MODELS};
 use crate::llama::model::{self, Model, Synth, TwinRequest, WeightType, hub};
-use crate::plan::UsageError;
-use crate::process::Cancel;
-use crate::process::platform::replace_file;
 use crate::record::{Container, one_line};
 use crate::report::columns;
+use crate::settings::UsageError;
+use crate::system::process::Cancel;
+use crate::system::process::platform::replace_file;
 
 /// Make and read model files
 #[derive(clap::Subcommand, Debug)]

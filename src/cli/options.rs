@@ -12,11 +12,12 @@ use crate::llama::BuildSystem;
 use crate::llama::assets::Channel;
 use crate::llama::backend::Backend;
 use crate::llama::model::Synth;
-use crate::load::{MOST_REQUESTS, MOST_STREAMS, Route};
 use crate::ops::{DEFAULT_MIN_EFFECT, Settings};
-use crate::plan::{CellPlan, Command, DEFAULT_OUT, PairingChoice, Pattern, Traffic, default_cache_dir};
-use crate::process::{Cancel, Cores};
-use crate::sensors::Driver;
+use crate::settings::Route;
+use crate::settings::{CellPlan, Command, DEFAULT_OUT, PairingChoice, Pattern, Traffic, default_cache_dir};
+use crate::system::process::{Cancel, Cores};
+use crate::system::sensors::Driver;
+use crate::workload::load::{MOST_REQUESTS, MOST_STREAMS};
 
 const MOST_TURNS: u32 = 1000;
 /// A model's quality has no noise, and a change of 5% in it would be a disaster.

@@ -11,13 +11,13 @@ use crate::config::cells::Cell;
 use crate::llama::backend::Backend;
 use crate::llama::flags;
 use crate::llama::model::Synth;
-use crate::load::dataset;
 use crate::ops::Settings;
-use crate::plan::{BuildPlan, CellPlan, DEFAULT_TIMEOUT, OwnRequests, Pattern, Plan, Traffic, UsageError};
-use crate::process::platform;
 use crate::record::split_words;
-use crate::sensors::series::Cards;
-use crate::sensors::{Driver, Sensors};
+use crate::settings::{BuildPlan, CellPlan, DEFAULT_TIMEOUT, OwnRequests, Pattern, Plan, Traffic, UsageError};
+use crate::system::process::platform;
+use crate::system::sensors::series::Cards;
+use crate::system::sensors::{Driver, Sensors};
+use crate::workload::load::dataset;
 
 impl Options {
     /// What all of `cells` share comes from these flags.

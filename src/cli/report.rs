@@ -11,14 +11,14 @@ use super::output::Output;
 use super::progress::complain;
 use super::values::percentage;
 use crate::analysis::{self, News, Trends};
-use crate::git;
-use crate::plan::DEFAULT_OUT;
-use crate::process::platform::replace_file;
 use crate::record::{Row, counted};
 use crate::report::alarm::Alarm;
 use crate::report::{bug_report, export, html, markdown, pivot, trends, xlsx};
+use crate::settings::DEFAULT_OUT;
 use crate::store::table::Table;
 use crate::store::{self, Results, Store};
+use crate::system::git;
+use crate::system::process::platform::replace_file;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -6,10 +6,10 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::progress::Display;
-use crate::process::platform::replace_file;
 use crate::record::explanation::{Explanation, file_stem};
 use crate::record::verdict::Finding;
 use crate::report::{bug_report, explanation, flame};
+use crate::system::process::platform::replace_file;
 
 fn write(path: &Path, text: &str) -> Result<()> {
     replace_file(path, |out| Ok(out.write_all(text.as_bytes())?))

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::exit::DONE;
 use super::output::Output;
-use crate::plan::DEFAULT_OUT;
 use crate::record::{counted, one_line};
+use crate::settings::DEFAULT_OUT;
 use crate::store::{Activity, Store};
 
 /// Show the running command of a results folder, or its last one

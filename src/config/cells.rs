@@ -5,8 +5,8 @@ use regex::Regex;
 use super::file::{Entry, File, Value, checked, spelled};
 use super::matrix::{self, Combination, MOST_CELLS};
 use super::metrics;
-use crate::plan::{Pattern, UsageError};
 use crate::record::{cell, did_you_mean, split_words};
+use crate::settings::{Pattern, UsageError};
 use crate::workload::{kind_named, kind_names};
 
 /// What a workload may set. At the top of the file, these are defaults for all workloads.

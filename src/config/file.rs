@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use toml::de::{DeTable, DeValue};
 
-use crate::files::read_file;
-use crate::plan::UsageError;
 use crate::record::did_you_mean;
+use crate::settings::UsageError;
+use crate::system::files::read_file;
 
 pub const NAME: &str = "llamatrack.toml";
 const MOST_MIB: u64 = 1;

@@ -6,8 +6,8 @@ use regex::Regex;
 
 use super::file::{Entry, Value};
 use super::shell::{Place, Quoting, is_plain};
-use crate::plan::UsageError;
 use crate::record::{cell, did_you_mean, quoted};
+use crate::settings::UsageError;
 
 pub const MOST_CELLS: usize = 1000;
 
@@ -159,7 +159,7 @@ mod tests {
     }
 
     fn printed(code: &str) -> Option<String> {
-        crate::process::output_of(["sh", "-c", code].into_iter())
+        crate::system::process::output_of(["sh", "-c", code].into_iter())
     }
 
     proptest! {

@@ -1,8 +1,8 @@
 //! The config file's `metrics` tables.
 
 use super::file::{Entry, checked};
-use crate::plan::{Aggregate, Pattern, UsageError};
 use crate::record::clipped;
+use crate::settings::{Aggregate, Pattern, UsageError};
 
 const KEYS: &[&str] = &["regex", "json", "file", "aggregate", "skip", "unit", "higher-is-better"];
 

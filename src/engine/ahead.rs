@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::builds::BuildKey;
 use super::cell::Target;
 use super::state::Engine;
-use crate::process::Cancel;
 use crate::runner::Access;
+use crate::system::process::Cancel;
 
 impl Engine<'_> {
     /// Builds `target`. Work on `likely_next` ends when that does, and what it has compiled stays in the cache.

@@ -10,11 +10,11 @@ use super::serving;
 use crate::artifact::{Artifact, prebuilt};
 use crate::llama::Tool;
 use crate::llama::flags::Help;
-use crate::process::lockstep::Pace;
-use crate::process::{Job, Pause, Together};
 use crate::record::metric::{BINARY_KB, ERROR_RATE};
 use crate::record::{DeviceUse, Pair, Sample, Side, Status, clipped};
 use crate::runner::{Observed, Runner, Staged};
+use crate::system::process::lockstep::Pace;
+use crate::system::process::{Job, Pause, Together};
 use crate::workload::{Attempt, Driven, Logits, MODEL_VARIABLE, Measured, Program};
 
 /// On a busy machine, recent builds lose their timing lines more often than not.

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 use super::cell::Target;
 use super::state::Engine;
 use crate::artifact::ArtifactRequest;
-use crate::plan::UsageError;
 use crate::record::metric::BUILD_S;
+use crate::settings::UsageError;
 
 impl Engine<'_> {
     /// Builds `target` once more, alone on the machine that the caller has reserved, and gives the seconds.

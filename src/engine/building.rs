@@ -12,9 +12,9 @@ use super::events::Event;
 use super::state::Engine;
 use crate::artifact::{ArtifactRequest, BuildOutcome};
 use crate::llama::flags;
-use crate::plan::USUAL_THREADS;
 use crate::record::BuildMethod;
 use crate::runner::Access;
+use crate::settings::USUAL_THREADS;
 
 /// The cache is trimmed at the end, and after this many builds.
 const BUILDS_PER_TRIM: usize = 25;

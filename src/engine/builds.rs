@@ -7,8 +7,8 @@ use std::rc::Rc;
 use super::cell::Target;
 use crate::artifact::{Artifact, BuildFailure};
 use crate::llama::flags::Help;
-use crate::plan::BuildPlan;
 use crate::record::BuildMethod;
+use crate::settings::BuildPlan;
 
 /// Cells that agree in all of this share a build.
 #[derive(PartialEq, Eq, Hash)]

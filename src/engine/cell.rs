@@ -11,13 +11,13 @@ use tempfile::TempPath;
 
 use crate::artifact::{ArtifactRequest, Blueprint, BuildPlanner, Environments, Models, Variant};
 use crate::history::Revision;
-use crate::plan::{CellPlan, Plan, USUAL_THREADS};
 use crate::record::metric::{Metric, PROMPT_TOKEN_MS};
 use crate::record::{
     BuildMethod, Comparable, Conditions, Container, DeviceUse, MachineId, Metrics, ModelId, Pair, RevisionInfo, Row,
     RunSetup, Setup, SetupValues, comparable, quoted,
 };
 use crate::runner::{Inputs, Mentioned, Runner};
+use crate::settings::{CellPlan, Plan, USUAL_THREADS};
 use crate::workload::{self, Workload};
 
 /// The parts of a setup that differ between the revisions of one cell.

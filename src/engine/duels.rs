@@ -6,11 +6,11 @@ use super::cell::Target;
 use super::pairing::is_safe_twice;
 use super::state::Engine;
 use crate::artifact::LAYOUTS;
-use crate::plan::PairingChoice;
-use crate::process::Together;
 use crate::record::metric::{self, WALL_S};
 use crate::record::{DuelId, Pair, Pairing, Purpose, Sample, Side, digest};
 use crate::runner::Access;
+use crate::settings::PairingChoice;
+use crate::system::process::Together;
 use crate::workload::Measured;
 
 /// A run repeats its measurement only if loading takes this many times as long, and at least so many seconds.

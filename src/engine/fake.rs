@@ -10,11 +10,11 @@ use anyhow::{Result, bail};
 use crate::artifact::release::{Package, Release, Say};
 use crate::artifact::{Artifact, ArtifactRequest, BuildOutcome, ModelChoice, Provider, Source};
 use crate::history::{History, Revision};
-use crate::process::{Exit, Finished, Job, Together, Usage};
 use crate::record::metric::WALL_S;
 use crate::record::{MachineId, Pair, RevisionInfo};
 use crate::runner::{Access, Inputs, Mentioned, Observed, Runner, Staged};
-use crate::sensors::Sensors;
+use crate::system::process::{Exit, Finished, Job, Together, Usage};
+use crate::system::sensors::Sensors;
 
 /// Revisions that are named by a letter and their index, such as `m0` and `m1`.
 #[derive(Clone, Default)]

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::process::Conduct;
 use crate::record::metric::PEAK_RSS_KB;
 use crate::record::{DeviceUse, Pairing};
+use crate::system::process::Conduct;
 use crate::workload::Measured;
 
 /// What a good run on its own has shown of one target.

@@ -8,8 +8,8 @@ use super::pairing::is_safe_twice;
 use super::state::Engine;
 use super::warm_up::objection;
 use crate::llama::flags;
-use crate::process::{Conduct, Together};
 use crate::record::{Pair, Pairing, Side, Status};
+use crate::system::process::{Conduct, Together};
 use crate::workload::Measured;
 
 impl Engine<'_> {

@@ -12,10 +12,10 @@ use super::cell::Target;
 use super::events::Event;
 use super::state::Engine;
 use crate::artifact::ModelChoice;
-use crate::process::Together;
-use crate::process::lockstep::Pace;
 use crate::record::metric::BUILD_S;
 use crate::record::{Pair, Purpose, Quirk, Run, Sample, Status};
+use crate::system::process::Together;
+use crate::system::process::lockstep::Pace;
 use crate::workload::Measured;
 
 impl Engine<'_> {

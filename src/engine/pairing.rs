@@ -6,8 +6,8 @@ use super::cell::{Cell, Target};
 use super::habits::{CellPairing, PairingChanged};
 use super::state::Engine;
 use crate::llama::flags;
-use crate::plan::PairingChoice;
 use crate::record::Pairing;
+use crate::settings::PairingChoice;
 
 /// The user's own command may bind a port or write a file, and so may llama.cpp with this flag.
 pub(super) fn is_safe_twice(cell: &Cell) -> bool {

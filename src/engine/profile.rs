@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::builds::Built;
 use super::cell::Target;
 use super::state::Engine;
-use crate::process::{Finished, Job};
+use crate::system::process::{Finished, Job};
 use crate::workload::Measured;
 
 impl Engine<'_> {

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::cell::Target;
 use super::state::Engine;
 use super::warm_up::objection;
-use crate::plan::PairingChoice;
 use crate::record::{Beside, Pair, Pairing, Purpose, Sample, Side};
+use crate::settings::PairingChoice;
 
 /// A shorter run has too few turns for lockstep to be worth a second one.
 const SHORTEST_RUN: Duration = Duration::from_millis(50);

@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::cell::Target;
 use super::state::Engine;
-use crate::process::Cancelled;
 use crate::record::{Pair, digest};
+use crate::system::process::Cancelled;
 
 /// Why a search that was stopped has no answer, and what to do.
 pub struct Stop {

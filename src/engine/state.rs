@@ -14,11 +14,11 @@ use super::events::{Event, Reporter};
 use super::habits::{CellPairing, Habits, PairingChanged};
 use super::work::Work;
 use crate::artifact::Provider;
-use crate::plan::Plan;
-use crate::process::Cancel;
 use crate::record::{InvocationId, Pair, Row, Sample, Setup, Status, quoted};
 use crate::runner::{Access, Runner};
+use crate::settings::Plan;
 use crate::store::{Presence, Store};
+use crate::system::process::Cancel;
 
 /// Builds targets, runs them, and records whatever comes of it.
 pub struct Engine<'a> {

@@ -5,9 +5,9 @@ use anyhow::Result;
 use super::cell::Target;
 use super::habits::Habits;
 use super::state::Engine;
-use crate::process::Conduct;
-use crate::process::lockstep::Pace;
 use crate::record::{Pair, Pairing, Purpose};
+use crate::system::process::Conduct;
+use crate::system::process::lockstep::Pace;
 use crate::workload::Measured;
 
 /// Two runs at once may take this share of the free memory.

@@ -9,10 +9,10 @@ use super::interface::Revision;
 use super::releases::release;
 use crate::artifact::release::{Package, Release, Say, archive_stem};
 use crate::artifact::{BuildPlanner, prebuilt};
-use crate::git::build_number_in;
 use crate::llama::Tool;
 use crate::llama::assets::{self, Wanted};
-use crate::plan::UsageError;
+use crate::settings::UsageError;
+use crate::system::git::build_number_in;
 
 /// Archives that llamatrack cannot unpack. Upstream publishes none of them.
 const OTHER_ARCHIVES: &[&str] = &[".gz", ".xz", ".zst", ".bz2", ".7z", ".tar", ".conda"];

@@ -7,8 +7,8 @@ use anyhow::Result;
 
 use super::interface::{History, Reverted, Revision};
 use crate::artifact::{BuildPlanner, ProbedRepo, Source};
-use crate::git::{Line, Oid, PathFilter};
 use crate::record::{Edit, Pair, RevisionInfo, one_line};
+use crate::system::git::{Line, Oid, PathFilter};
 
 /// Consecutive commits, oldest first.
 pub struct Commits {

@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::interface::History;
 use crate::artifact::{BuildPlanner, Source};
-use crate::git::{Oid, PathFilter};
 use crate::llama::BuildSystem;
 use crate::llama::paths;
 use crate::record::BuildMethod;
+use crate::system::git::{Oid, PathFilter};
 
 /// The user's choice of paths. By default all count, apart from those that are known not to matter.
 #[derive(Clone, Debug, Default)]

@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use crate::artifact::Source;
 use crate::artifact::release::Say;
-use crate::git::PathFilter;
 use crate::record::verdict::ReleaseRange;
 use crate::record::{Pair, RevisionInfo};
+use crate::system::git::PathFilter;
 
 /// Something that can be measured. It is known without building or downloading it.
 #[derive(Clone)]

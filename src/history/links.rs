@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use foldhash::{HashMap, HashSet};
 use regex::Regex;
 
-use crate::git::SplitDiff;
 use crate::record::{Pair, Side};
+use crate::system::git::SplitDiff;
 
 fn words(code: &str) -> impl Iterator<Item = &str> {
     let without_comments = code.lines().flat_map(|line| line.split("//").next());

@@ -10,10 +10,10 @@ use super::filter::Filter;
 use super::interface::{History, Revision};
 use super::links;
 use crate::artifact::{BuildPlanner, ProbedRepo, Source};
-use crate::git::{PathFilter, SplitDiff};
 use crate::llama::BuildSystem;
 use crate::record::explanation::HunkPlace;
 use crate::record::{Edit, Pair, RevisionInfo, counted, one_line};
+use crate::system::git::{PathFilter, SplitDiff};
 
 /// A diff of more files is a range of commits, which a bisect narrows far sooner.
 const MOST_FILES: usize = 2000;

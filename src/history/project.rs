@@ -14,12 +14,12 @@ use super::published::Catalogue;
 use super::releases::{Origin, Releases};
 use crate::artifact::release::Github;
 use crate::artifact::{BuildPlanner, ProbedRepo, Source, cache};
-use crate::git::{self, Repo};
 use crate::llama::assets::{Channel, Wanted};
 use crate::llama::era::Era;
-use crate::plan::{CellPlan, Plan, UsageError};
-use crate::process::Cancel;
 use crate::record::{Edit, Pair, RevisionInfo, RevisionKind, one_line};
+use crate::settings::{CellPlan, Plan, UsageError};
+use crate::system::git::{self, Repo};
+use crate::system::process::Cancel;
 
 /// A range as the user wrote it.
 #[derive(Clone, Debug, Default)]

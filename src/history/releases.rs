@@ -9,10 +9,10 @@ use super::commits::Commits;
 use super::interface::{History, Listed, Revision};
 use crate::artifact::release::{Github, Release, Say};
 use crate::artifact::{ProbedRepo, Source};
-use crate::git::Oid;
 use crate::llama::assets::UPSTREAM;
 use crate::record::verdict::ReleaseRange;
 use crate::record::{Pair, RevisionInfo, RevisionKind, one_line};
+use crate::system::git::Oid;
 
 /// Where the releases of a history come from.
 pub enum Origin {

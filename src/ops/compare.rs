@@ -11,14 +11,14 @@ use super::session::{self, Assignment, DEFAULT_MIN_EFFECT, Receipt, Session};
 use super::settings::Settings;
 use crate::artifact::cache;
 use crate::engine::{Budget, Cell, Criteria, Event, Reporter, Target, Work};
-use crate::git;
 use crate::history::Revision;
 use crate::llama::flags;
-use crate::plan::{CellPlan, Plan, UsageError};
-use crate::process::Cancel;
 use crate::record::verdict::{Comparison, PairVerdict};
 use crate::record::{Judged, Pair, Row, Side};
 use crate::search;
+use crate::settings::{CellPlan, Plan, UsageError};
+use crate::system::git;
+use crate::system::process::Cancel;
 
 /// The limit for each cell where there is no budget.
 const MOST_RUNS: usize = 2000;

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::plan::UsageError;
-use crate::process::Cancelled;
+use crate::settings::UsageError;
+use crate::system::process::Cancelled;
 
 /// Why an operation gave no report. A revision that does not build or run is a result, and never one of these.
 #[derive(Debug)]

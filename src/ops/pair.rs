@@ -9,11 +9,11 @@ use super::every_test::{self, BOTH, Judge, Test};
 use super::output::{self, NoOutput};
 use crate::engine::{Cell, Criteria, Engine, StepExecutor, Target};
 use crate::history::Revision;
-use crate::plan::UsageError;
 use crate::record::metric::{FAILURE, KL_DIVERGENCE, Metric, OUTPUT, WALL_S};
 use crate::record::verdict::{Comparison, Crashes, PairVerdict, Reason};
 use crate::record::{Judged, Pair, Part, Side, TestVerdict};
 use crate::search::{PairInput, PairResult};
+use crate::settings::UsageError;
 
 /// How a pair is to be judged.
 #[derive(Clone, Copy)]

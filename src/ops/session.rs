@@ -9,14 +9,14 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::artifact::{Environments, LocalProvider, Models, Provider};
 use crate::engine::{Cell, Engine, Reporter, Work};
-use crate::git::Repo;
 use crate::history::Project;
 use crate::llama::model::Shape;
-use crate::plan::{CellPlan, Plan, UsageError};
-use crate::process::{Cancel, Supervisor};
 use crate::runner::{self, Runner};
+use crate::settings::{CellPlan, Plan, UsageError};
 use crate::store::Store;
-use crate::{load, workload};
+use crate::system::git::Repo;
+use crate::system::process::{Cancel, Supervisor};
+use crate::workload::{self, load};
 
 pub const DEFAULT_MIN_EFFECT: f64 = 0.05;
 const LEAST_MIN_EFFECT: f64 = 1e-5;
@@ -127,7 +127,7 @@ impl<'a> Session<'a> {
 fn usual_shape(plan: &Plan) -> Result<Option<Shape>> {
     for cell in plan.cells.iter().filter(|cell| cell.synth.is_none() && cell.models.is_empty()) {
         if workload::open(cell, 1)?.1.command_line().needs_model() {
-            return Ok(Some(crate::plan::usual_shape(&Store::open(&plan.out)?.results.oldest_first())));
+            return Ok(Some(crate::settings::usual_shape(&Store::open(&plan.out)?.results.oldest_first())));
         }
     }
     Ok(None)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::error::Error;
-use crate::plan::{CellPlan, PairingChoice, Pattern, Plan};
+use crate::settings::{CellPlan, PairingChoice, Pattern, Plan};
 
 /// What to measure and where to keep it. Each method stands for the flag of the command line that it names.
 #[derive(Clone, Debug)]

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use crate::engine::{Event, Reporter};
-use crate::process::Cancel;
 use crate::record::{clipped, counted, digest, quoted};
 use crate::store::Store;
+use crate::system::process::Cancel;
 
 /// A task that ends this often in a row without a new run is given up.
 const MOST_TRIES: u32 = 3;

@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::inputs::{Inputs, Mentioned};
 use crate::artifact::{Artifact, ModelChoice};
-use crate::process::{Finished, Job, Together};
 use crate::record::{MachineId, Metrics, Pair};
-use crate::sensors::Sensors;
+use crate::system::process::{Finished, Job, Together};
+use crate::system::sensors::Sensors;
 
 /// How much of the machine is needed. This holds among llamatracks too.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -13,12 +13,12 @@ use super::interface::{Access, Observed, Runner, Staged};
 use super::variables;
 use crate::artifact::{Artifact, LocalProvider, ModelChoice};
 use crate::llama::backend::Backend;
-use crate::plan::Plan;
-use crate::process::platform::threads;
-use crate::process::{Cores, Finished, Job, Together, lockstep, run_together};
 use crate::record::metric::{CPU_S, PEAK_RSS_KB, WALL_S};
 use crate::record::{MachineId, Metrics, Pair, digest};
-use crate::sensors::{Machine, Sensors, TreeMemory, devices};
+use crate::settings::Plan;
+use crate::system::process::platform::threads;
+use crate::system::process::{Cores, Finished, Job, Together, lockstep, run_together};
+use crate::system::sensors::{Machine, Sensors, TreeMemory, devices};
 
 struct LocalRunner {
     /// It owns the cache, in which artifacts are staged and the machine's lock is kept.

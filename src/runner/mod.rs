@@ -3,6 +3,7 @@
 mod inputs;
 mod interface;
 mod local;
+pub mod profile;
 mod variables;
 
 pub use inputs::{Inputs, Mentioned};

@@ -12,11 +12,11 @@ use super::line::Line;
 use super::results::Results;
 use super::table::Table;
 use super::writer::Writer;
-use crate::process::platform::replace_file;
 use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
 use crate::record::verdict::Finding;
 use crate::record::{Row, Run, Sample, StoredVerdict, Swept, digest};
+use crate::system::process::platform::replace_file;
 
 pub(super) const JOURNAL: &str = "journal";
 pub(super) const LOGS: &str = "logs";

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 
 use super::folder::{JOURNAL, LOGS, Store};
-use crate::process::platform::replace_file;
 use crate::record::digest;
+use crate::system::process::platform::replace_file;
 
 impl Store {
     pub fn is_at(dir: &Path) -> bool {

@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, bail};
 
 use super::backup::copy_whole;
 use super::line::{FORMAT, Line};
-use crate::process::platform::replace_file;
+use crate::system::process::platform::replace_file;
 
 /// Disk space held back, so that the run that finds the disk full is still stored.
 const RESERVE_BYTES: usize = 256 << 10;

@@ -8,9 +8,9 @@ use super::command_line::CommandLine;
 use super::interface::{Kind, Reading, Workload};
 use crate::llama::era::Era;
 use crate::llama::{flags, programs};
-use crate::plan::CellPlan;
 use crate::record::metric::{self, WALL_S};
 use crate::record::number;
+use crate::settings::CellPlan;
 
 const KIND: Kind = Kind { names: &["backend-ops", "test-backend-ops"], takes_run_command: false, open };
 inventory::submit!(KIND);

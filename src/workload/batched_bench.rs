@@ -4,7 +4,7 @@ use super::command_line::CommandLine;
 use super::interface::{Kind, Workload};
 use super::rows::TableOfRates;
 use crate::llama::programs;
-use crate::plan::CellPlan;
+use crate::settings::CellPlan;
 
 const KIND: Kind = Kind { names: &["batched-bench", "llama-batched-bench"], takes_run_command: false, open };
 inventory::submit!(KIND);

@@ -5,8 +5,8 @@ use super::interface::{Reading, Workload};
 use super::timing_lines;
 use crate::llama::era::Era;
 use crate::llama::log;
-use crate::process::Finished;
 use crate::record::metric::{OF_TIMING_LINES, OUTPUT, WALL_S};
+use crate::system::process::Finished;
 
 /// It is judged by the clock, and llama.cpp's timing lines are read if it prints any.
 pub struct Clocked(pub CommandLine);

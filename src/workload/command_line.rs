@@ -11,10 +11,10 @@ use crate::llama::backend::Backend;
 use crate::llama::era::Era;
 use crate::llama::flags::{self, Help};
 use crate::llama::{Tool, device, load_mode};
-use crate::plan::CellPlan;
-use crate::process::{Job, platform, require_shell};
 use crate::record::Container;
 use crate::runner::Staged;
+use crate::settings::CellPlan;
+use crate::system::process::{Job, platform, require_shell};
 
 pub const MODEL_VARIABLE: &str = "LLAMATRACK_MODEL";
 const HELP_TIMEOUT: Duration = Duration::from_secs(60);

@@ -3,7 +3,7 @@
 use super::clocked::Clocked;
 use super::command_line::CommandLine;
 use super::interface::{Kind, Workload};
-use crate::plan::CellPlan;
+use crate::settings::CellPlan;
 
 pub const KIND: Kind = Kind { names: &["custom"], takes_run_command: true, open };
 

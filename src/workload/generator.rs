@@ -5,10 +5,10 @@ use super::interface::{Kind, LONG_CONTEXT, Reading, Workload};
 use super::timing_lines;
 use crate::llama::era::Era;
 use crate::llama::{Tool, flags, log};
-use crate::plan::CellPlan;
-use crate::process::Finished;
 use crate::record::Container;
 use crate::record::metric::{EVAL_MS, OF_TIMING_LINES, OUTPUT, PROMPT_TOKEN_MS, TOKEN_MS};
+use crate::settings::CellPlan;
+use crate::system::process::Finished;
 
 pub const KIND: Kind = Kind { names: &["main", "llama-cli", "llama-completion"], takes_run_command: false, open };
 inventory::submit!(KIND);

@@ -8,12 +8,12 @@ use anyhow::Result;
 use super::command_line::CommandLine;
 use crate::llama::era::Era;
 use crate::llama::flags::Help;
-use crate::plan::CellPlan;
-use crate::process::{Finished, Job};
 use crate::record::metric::ERROR_RATE;
 use crate::record::{DeviceUse, Metrics, Quirk, Status};
 use crate::runner::Staged;
+use crate::settings::CellPlan;
 use crate::stats::{mean, median};
+use crate::system::process::{Finished, Job};
 
 /// A run that holds fewer tokens spends too little of its time on attention to show a change there.
 pub const LONG_CONTEXT: u64 = 2048;

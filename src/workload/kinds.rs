@@ -5,9 +5,9 @@ use anyhow::{Result, bail};
 use super::interface::{Kind, Workload};
 use super::{custom, generator, other_program};
 use crate::llama::programs;
-use crate::plan::{CellPlan, UsageError};
 use crate::record::metric::{self, Metric};
 use crate::record::{cell, did_you_mean};
+use crate::settings::{CellPlan, UsageError};
 
 fn find(name: &str) -> Option<&'static Kind> {
     inventory::iter::<Kind>().find(|kind| kind.names.iter().any(|known| known.eq_ignore_ascii_case(name.trim())))

@@ -6,9 +6,9 @@ use super::command_line::CommandLine;
 use super::interface::{Kind, LONG_CONTEXT, Program, Reading, Workload};
 use crate::llama::era::Era;
 use crate::llama::{Tool, bench_labels, bench_output, flags};
-use crate::plan::CellPlan;
-use crate::process::Job;
 use crate::record::metric::{OF_TIMING_LINES, PROMPT_TOKEN_MS, TOKEN_MS, TOKENS_PER_S};
+use crate::settings::CellPlan;
+use crate::system::process::Job;
 
 pub const KIND: Kind = Kind { names: &["llama-bench"], takes_run_command: false, open };
 inventory::submit!(KIND);

@@ -9,6 +9,7 @@ mod generator;
 mod interface;
 mod kinds;
 mod llama_bench;
+pub mod load;
 mod other_program;
 mod outcome;
 mod perplexity;

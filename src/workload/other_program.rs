@@ -4,7 +4,7 @@ use super::clocked::Clocked;
 use super::command_line::CommandLine;
 use super::interface::Workload;
 use crate::llama::{Tool, flags};
-use crate::plan::CellPlan;
+use crate::settings::CellPlan;
 
 pub fn open(tool: Tool, plan: &CellPlan, threads: usize) -> Box<dyn Workload> {
     // Some, such as `llama-quantize`, take their files by position.

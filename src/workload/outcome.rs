@@ -6,11 +6,11 @@ use super::interface::{Driven, Reading, RunFailure, Workload};
 use crate::llama::device::Placement;
 use crate::llama::era::Era;
 use crate::llama::{flags, log};
-use crate::plan::CellPlan;
-use crate::process::{Exit, Finished, Job, Pause, Usage};
 use crate::record::metric::{ENERGY_J, ENERGY_J_PER_TOKEN, TOKENS};
 use crate::record::{DeviceUse, Quirk, Sample, Status, clipped, digest, one_line};
 use crate::runner::Observed;
+use crate::settings::CellPlan;
+use crate::system::process::{Exit, Finished, Job, Pause, Usage};
 
 const MOST_OUTPUT_BYTES: usize = 4096;
 /// With this, a user's command asks to leave its revision out, as in `git bisect run`.

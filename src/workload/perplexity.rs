@@ -9,10 +9,10 @@ use super::command_line::CommandLine;
 use super::interface::{Kind, Logits, Program, Reading, Workload};
 use crate::llama::era::Era;
 use crate::llama::{flags, log, programs};
-use crate::plan::CellPlan;
-use crate::process::{Finished, Job};
 use crate::record::metric::{KL_DIVERGENCE, PERPLEXITY};
 use crate::record::{digest, number};
+use crate::settings::CellPlan;
+use crate::system::process::{Finished, Job};
 
 const KIND: Kind = Kind { names: &["perplexity", "llama-perplexity"], takes_run_command: false, open };
 inventory::submit!(KIND);

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::command_line::CommandLine;
 use super::interface::{Reading, Workload};
 use crate::llama::era::Era;
-use crate::process::Finished;
 use crate::record::metric::{self, PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S, TOKEN_MS, TOKENS_PER_S};
 use crate::record::number;
+use crate::system::process::Finished;
 
 /// The keys of `--output-format jsonl`, and the columns that they stand for.
 const JSON_KEYS: &[(&str, &str)] =

@@ -9,18 +9,19 @@ use super::command_line::CommandLine;
 use super::interface::{Driven, Kind, LONG_CONTEXT, Program, Reading, RunFailure, Workload};
 use crate::llama::era::Era;
 use crate::llama::{Tool, flags};
-use crate::load::conversation::{self, TurnCost};
-use crate::load::{
-    Body, Client, Endpoint, Extent, LENGTH_FIELDS, Length, MOST_REQUESTS, Prompts, Replies, Reply, Route, Schedule,
-};
-use crate::plan::{CellPlan, OwnRequests, Traffic};
-use crate::process::Job;
 use crate::record::metric::{
     ERROR_RATE, OF_LOAD, OF_TIMING_LINES, OUTPUT, PROMPT_MS, REPROCESSED_TOKENS, TOKEN_MS, TOKENS_PER_S, TPOT_MS,
     TTFT_MS, TURN_TOKENS,
 };
 use crate::record::{Metrics, Status};
+use crate::settings::{Body, Route};
+use crate::settings::{CellPlan, OwnRequests, Traffic};
 use crate::stats::quantile;
+use crate::system::process::Job;
+use crate::workload::load::conversation::{self, TurnCost};
+use crate::workload::load::{
+    Client, Endpoint, Extent, LENGTH_FIELDS, Length, MOST_REQUESTS, Prompts, Replies, Reply, Schedule,
+};
 
 pub const KIND: Kind = Kind { names: &["server", "llama-server"], takes_run_command: true, open };
 inventory::submit!(KIND);

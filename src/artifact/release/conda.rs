@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::package::Unusable;
-use crate::process::{Job, Supervisor};
 use crate::record::{clipped, one_line};
+use crate::system::process::{Job, Supervisor};
 
 const MANAGERS: &[&str] = &["micromamba", "mamba", "conda"];
 /// A shell in which a manager is a function names its program in one of these.

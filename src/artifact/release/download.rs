@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::package::{Say, Unusable};
-use crate::process::Cancel;
+use crate::system::process::Cancel;
 
 /// So many tries in a row may bring nothing before the network is given up on.
 pub const TRIES: usize = 3;

@@ -16,8 +16,8 @@ use crate::artifact::built::{Artifact, BuildFailure, BuildOutcome};
 use crate::artifact::site::BuildSite;
 use crate::artifact::{cache, prebuilt, pristine};
 use crate::llama::{Tool, assets};
-use crate::process::{Exit, Job, platform};
 use crate::record::{digest, one_line};
+use crate::system::process::{Exit, Job, platform};
 
 /// Written last, so an entry without it is unfinished.
 const FINISHED: &str = "finished";

@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 use super::download::{self, Asset, PAUSE_BETWEEN_TRIES, TRIES};
 use super::package::Say;
 use crate::llama::assets::UPSTREAM;
-use crate::process::{Cancel, platform};
 use crate::record::{RevisionInfo, digest, one_line};
+use crate::system::process::{Cancel, platform};
 
 const DEFAULT_API: &str = "https://api.github.com";
 /// The cache's folder for the API's answers.

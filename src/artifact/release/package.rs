@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::artifact::built::Artifact;
-use crate::files::fingerprint;
 use crate::record::digest;
+use crate::system::files::fingerprint;
 
 /// Tells the user one sentence about a slow piece of work.
 pub type Say<'a> = &'a dyn Fn(&str);

@@ -14,8 +14,8 @@ use flate2::bufread::MultiGzDecoder;
 use tar::EntryType;
 
 use super::package::Unusable;
-use crate::process::{Cancel, Cancelled, platform};
 use crate::record::one_line;
+use crate::system::process::{Cancel, Cancelled, platform};
 
 /// The most that one archive may unpack to. ROCm's, the largest, come to a few gigabytes.
 pub const MOST_BYTES: u64 = 8_000_000_000;

@@ -16,7 +16,7 @@ use crate::engine::Event;
 use crate::ops::bisect::BisectRequest;
 use crate::ops::sweep::SweepRequest;
 use crate::ops::{self, Settings};
-use crate::plan::DEMO_WORKLOAD;
+use crate::settings::DEMO_WORKLOAD;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const BISECT_BUDGET: Duration = Duration::from_secs(120);

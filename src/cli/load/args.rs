@@ -9,11 +9,12 @@ use serde_json::{Map, Value};
 
 use crate::cli::progress::complain;
 use crate::cli::values::{MOST_TOKENS, between, duration};
-use crate::files::read_file;
-use crate::load::mlperf::conf::{self, Values};
-use crate::load::mlperf::{self, Settings};
-use crate::load::{Endpoint, Length, MOST_REQUESTS, MOST_STREAMS, Prompts, Route, dataset};
-use crate::plan::UsageError;
+use crate::settings::Route;
+use crate::settings::UsageError;
+use crate::system::files::read_file;
+use crate::workload::load::mlperf::conf::{self, Values};
+use crate::workload::load::mlperf::{self, Settings};
+use crate::workload::load::{Endpoint, Length, MOST_REQUESTS, MOST_STREAMS, Prompts, dataset};
 
 const MOST_CONF_MIB: u64 = 4;
 const AUDIT_FILES: [&str; 2] = ["audit.conf", "audit.config"];

@@ -11,11 +11,11 @@ use super::test::{STREAMS, Test};
 use crate::cli::exit::{DONE, ERROR};
 use crate::cli::interrupt::{self, CANCEL};
 use crate::cli::output::Output;
-use crate::load::mlperf::{Verdict, logs};
-use crate::load::{Replies, Schedule, llmperf};
-use crate::process::platform;
 use crate::record::counted;
 use crate::report::{columns, figure};
+use crate::system::process::platform;
+use crate::workload::load::mlperf::{Verdict, logs};
+use crate::workload::load::{Replies, Schedule, llmperf};
 
 const MOST_FAILURES_LISTED: usize = 5;
 

@@ -10,11 +10,11 @@ use serde_json::{Map, Value, json};
 use super::args::Args;
 use super::test::Test;
 use crate::cli::interrupt::CANCEL;
-use crate::load::mlperf::{Verdict, logs};
-use crate::load::{Replies, Reply, llmperf, trace};
-use crate::process::platform::{own_path, replace_file};
-use crate::process::{Job, Supervisor};
 use crate::record::clipped;
+use crate::system::process::platform::{own_path, replace_file};
+use crate::system::process::{Job, Supervisor};
+use crate::workload::load::mlperf::{Verdict, logs};
+use crate::workload::load::{Replies, Reply, llmperf, trace};
 
 const OUTPUTS: &str = "outputs.jsonl";
 const OUTPUTS_VARIABLE: &str = "LLAMATRACK_OUTPUTS";

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail};
 use super::args::Args;
 use crate::cli::interrupt::CANCEL;
 use crate::cli::progress::Display;
-use crate::load::mlperf::{self, Settings, Verdict};
-use crate::load::{Client, Prompts, Replies, Schedule};
-use crate::plan::UsageError;
 use crate::report::figure;
+use crate::settings::UsageError;
+use crate::workload::load::mlperf::{self, Settings, Verdict};
+use crate::workload::load::{Client, Prompts, Replies, Schedule};
 
 // These are llmperf's defaults.
 const REQUESTS: u32 = 10;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use reqwest::StatusCode;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 
-use crate::process::platform::replace_file;
+use crate::system::process::platform::replace_file;
 
 /// Hugging Face, or the mirror that `HF_ENDPOINT` names.
 #[derive(Clone)]

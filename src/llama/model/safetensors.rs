@@ -131,7 +131,7 @@ fn read_json(path: &Path) -> Result<Json> {
         path.display(),
         MAX_JSON_BYTES >> 20
     );
-    serde_json::from_str(&crate::files::read_file(path, 256)?)
+    serde_json::from_str(&crate::system::files::read_file(path, 256)?)
         .with_context(|| format!("{} is not JSON", path.display()))
 }
 

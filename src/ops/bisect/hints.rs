@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 
 use crate::history::{Project, Range, Revision};
-use crate::plan::UsageError;
+use crate::settings::UsageError;
 
 /// The user's words for revisions, beyond the two ends.
 #[derive(Clone, Debug, Default)]

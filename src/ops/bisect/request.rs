@@ -16,11 +16,11 @@ use crate::ops::error::Error;
 use crate::ops::explain::budget;
 use crate::ops::session::{self, Assignment, DEFAULT_MIN_EFFECT, Receipt, Session};
 use crate::ops::settings::Settings;
-use crate::process::Cancel;
 use crate::record::explanation::Explanation;
 use crate::record::verdict::{Change, Culprit, Finding, Unresolved, Verdict};
 use crate::record::{Row, counted};
 use crate::search::Direction;
+use crate::system::process::Cancel;
 
 /// The limits for each cell where there is no budget.
 pub const MOST_BUILDS: usize = 30;

@@ -10,10 +10,10 @@ use crate::engine::fake::{FakeHistory, FakeProvider, FakeRun, FakeRunner};
 use crate::engine::{Budget, Cell, Criteria, Engine, Reporter};
 use crate::history::{Filter, History};
 use crate::ops::session::Assignment;
-use crate::plan::{CellPlan, Plan};
-use crate::process::Cancel;
 use crate::record::verdict::{Bisection, Reason, Verdict};
 use crate::search::Direction;
+use crate::settings::{CellPlan, Plan};
+use crate::system::process::Cancel;
 
 /// Each of `commands` is a cell of that name.
 fn bisect(history: FakeHistory, commands: &[&str], cost: fn(&FakeRun<'_>) -> f64) -> Bisection {

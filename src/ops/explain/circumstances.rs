@@ -6,10 +6,10 @@ use super::subject::{Subject, order};
 use crate::artifact::compiler_flags;
 use crate::engine::Engine;
 use crate::llama::facts::Facts;
-use crate::profile::memory::{self, Course};
 use crate::record::explanation::{Difference, MemoryChange};
 use crate::record::metric::CPU_S;
 use crate::record::{BuildMethod, DeviceUse, Pair, Side};
+use crate::runner::profile::memory::{self, Course};
 
 /// With two runs, what varies on one side can be told from what differs between the sides.
 const ROUNDS: usize = 2;

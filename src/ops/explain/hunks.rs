@@ -9,11 +9,11 @@ use super::subject::Subject;
 use crate::engine::{Budget, Criteria, Engine, StepExecutor, Target};
 use crate::history::Parts;
 use crate::ops::every_test::{BOTH, Judge};
-use crate::process::platform::replace_file;
 use crate::record::explanation::{HunkSearch, KeptPart, file_stem};
 use crate::record::verdict::{Change, PairVerdict};
 use crate::record::{Edit, counted, percent};
 use crate::search::{self, PairInput};
+use crate::system::process::platform::replace_file;
 
 /// A part keeps the change if it has this share of it.
 const LEAST_SHARE: f64 = 0.5;

@@ -10,11 +10,11 @@ use crate::ops::compare::CompareRequest;
 use crate::ops::error::Error;
 use crate::ops::pair::{self, Judging};
 use crate::ops::session::{Assignment, Receipt};
-use crate::process::Cancel;
 use crate::record::explanation::Explanation;
 use crate::record::verdict::{Comparison, Finding, PairVerdict};
 use crate::record::{Judged, Pair};
 use crate::search;
+use crate::system::process::Cancel;
 
 type Sides = Assignment<Pair<Revision>>;
 

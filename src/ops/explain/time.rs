@@ -10,10 +10,10 @@ use anyhow::{Context, Result, ensure};
 use super::subject::{Subject, order};
 use crate::engine::{Budget, Engine};
 use crate::llama::log::{self, VULKAN_TIMINGS_VARIABLE};
-use crate::profile::{Profile, Sampler, Symbols, rank};
 use crate::record::explanation::Ranking;
 use crate::record::metric::{Metric, TOKENS};
 use crate::record::{Pair, Side};
+use crate::runner::profile::{Profile, Sampler, Symbols, rank};
 use crate::workload::Measured;
 
 /// The numbers of rounds after which the profiles are compared.

@@ -10,9 +10,9 @@ use super::run::{Planned, names};
 use super::shard;
 use crate::engine::{Event, Reporter, Target, Work};
 use crate::ops::slurm::{Array, TaskCommand};
-use crate::process::Cancel;
 use crate::record::{Row, SetupText};
 use crate::store::Store;
+use crate::system::process::Cancel;
 
 /// How a sweep is handed to Slurm.
 pub struct Cluster {

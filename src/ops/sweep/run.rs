@@ -14,10 +14,10 @@ use crate::engine::{Engine, Event, Reporter, Target};
 use crate::history::{History, Listed, Range, Revision};
 use crate::ops::error::Error;
 use crate::ops::session::{self, Assignment, Session};
-use crate::plan::{CellPlan, UsageError};
-use crate::process::Cancel;
 use crate::record::{Pair, RevisionInfo, Row, Shard, Swept, counted};
+use crate::settings::{CellPlan, UsageError};
 use crate::store::Store;
+use crate::system::process::Cancel;
 
 /// So many revisions are swept before their steps are bisected.
 const STEPS_TO_REFINE: usize = 40;

@@ -3,6 +3,7 @@
 use super::catalogue::Catalogue;
 use super::data::{self, Basis, Bisect, Comparison, Evidence, Move, OpenRange};
 use super::history::difference;
+use crate::analysis::series::is_large_enough;
 use crate::analysis::{Duelled, Trends};
 use crate::record::explanation::Explanation;
 use crate::record::metric::{FAILURE, Metric, by_importance};
@@ -10,7 +11,6 @@ use crate::record::verdict::{Bisection, Change, Culprit, Finding, PairChange, Un
 use crate::record::{Pair, RevisionInfo, Row, Side, StoredVerdict, counted, tidy};
 use crate::report::privacy::scrub;
 use crate::report::{explanation, flame, verdict};
-use crate::stats::series::is_large_enough;
 
 /// The steps and slopes that no bisect has confirmed.
 pub fn moves(trends: &Trends, catalogue: &mut Catalogue<'_>) -> Vec<Move> {

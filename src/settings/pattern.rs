@@ -1,0 +1,284 @@
+//! The user's own metrics, read from a run's output or from a file that it writes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use regex::{Regex, RegexBuilder};
+use serde_json::Value;
+
+use crate::record::metric::{self, Metric, TEXT_COLUMNS};
+use crate::record::{clipped, number, without_nan};
+use crate::stats::{mean, median};
+use crate::system::files::read_file;
+
+const MOST_FILE_MIB: u64 = 256;
+const MOST_ROWS: usize = 2000;
+const LONGEST_ROW_NAME: usize = 200;
+
+/// What a pattern read from one run.
+#[derive(Debug, PartialEq)]
+pub struct Figure {
+    pub value: f64,
+    /// The figure of each row that the pattern names, by the row's name.
+    pub rows: BTreeMap<String, f64>,
+    /// Set if a match was no number.
+    pub warning: Option<String>,
+}
+
+/// How the matches of one run become one figure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aggregate {
+    Mean,
+    Median,
+    Min,
+    Max,
+    Last,
+    Sum,
+}
+
+/// How a figure is found in a text.
+#[derive(Clone, Debug)]
+enum Finder {
+    /// The figure is the group `value`, or else group 1. A group `name` names its row.
+    Regex(Regex),
+    /// A key, or a path such as `timings.0.step`.
+    Json(String),
+}
+
+/// A metric of the user's own, and where its figure stands.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    pub metric: Metric,
+    finder: Finder,
+    /// From the run's working folder. Without it, the output is read.
+    pub file: Option<PathBuf>,
+    pub aggregate: Aggregate,
+    /// How many matches are only the warm-up.
+    pub skip: usize,
+}
+
+/// `NAME=PATTERN`.
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let usage = r"expected NAME=PATTERN, such as 'step_ms=took (\S+) ms'";
+        let (name, pattern) = text.split_once('=').ok_or(usage)?;
+        Self::regex(name, pattern).map_err(|why| if is_name(name) { why } else { usage.into() })
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.finder {
+            Finder::Regex(regex) => write!(f, "{}={regex}", self.metric.name)?,
+            Finder::Json(key) => write!(f, "{} at key {key}", self.metric.name)?,
+        }
+        self.file.iter().try_for_each(|file| write!(f, " in {}", file.display()))?;
+        if self.aggregate != Aggregate::Mean || self.skip > 0 {
+            write!(f, ", {} after {}", format!("{:?}", self.aggregate).to_lowercase(), self.skip)?;
+        }
+        Ok(())
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c))
+}
+
+impl Pattern {
+    pub fn regex(name: &str, pattern: &str) -> Result<Self, String> {
+        let regex =
+            RegexBuilder::new(pattern).multi_line(true).crlf(true).build().map_err(|error| error.to_string())?;
+        if regex.captures_len() < 2 {
+            return Err(r"the pattern needs a group around the number, such as (\S+)".into());
+        }
+        let has_group = |wanted: &str| regex.capture_names().flatten().any(|group| group == wanted);
+        if has_group("name") && !has_group("value") {
+            return Err(r"beside the group `name`, the pattern needs a group `value`, such as (?<value>\S+)".into());
+        }
+        Self::new(name, Finder::Regex(regex))
+    }
+
+    pub fn json(name: &str, key: &str) -> Result<Self, String> {
+        Self::new(name, Finder::Json(key.to_owned()))
+    }
+
+    fn new(name: &str, finder: Finder) -> Result<Self, String> {
+        let metric = Metric::named(name);
+        if !is_name(name) {
+            return Err("a metric's name starts with a letter and has no spaces, such as step_ms".into());
+        } else if TEXT_COLUMNS.contains(&name) || !metric.is_figure() {
+            return Err(format!("`{name}` already means something else; choose another name"));
+        }
+        Ok(Self { metric, finder, file: None, aggregate: Aggregate::Mean, skip: 0 })
+    }
+
+    /// Whether it gives a metric for each name that it finds.
+    pub fn has_rows(&self) -> bool {
+        matches!(&self.finder, Finder::Regex(regex) if regex.capture_names().flatten().any(|group| group == "name"))
+    }
+
+    /// The metric `name`, if it could be that of one of its rows.
+    pub fn row_metric(&self, name: &str) -> Option<Metric> {
+        let is_row = self.has_rows() && name.ends_with(&format!("_{}", self.metric.name));
+        is_row.then(|| Metric { name: name.to_owned(), ..self.metric.clone() })
+    }
+
+    /// The name of the metric for a row that it has found.
+    pub fn name_for_row(&self, row: &str) -> String {
+        metric::of_row(row, &self.metric.name)
+    }
+
+    fn aggregated(&self, values: &[f64]) -> Option<f64> {
+        let kept = values.get(self.skip..).unwrap_or_default();
+        let figure = match self.aggregate {
+            Aggregate::Mean => mean(kept),
+            Aggregate::Median => median(kept),
+            Aggregate::Min => kept.iter().copied().reduce(f64::min),
+            Aggregate::Max => kept.iter().copied().reduce(f64::max),
+            Aggregate::Last => kept.last().copied(),
+            Aggregate::Sum => kept.iter().copied().reduce(|sum, value| sum + value),
+        };
+        figure.filter(|figure| figure.is_finite())
+    }
+
+    /// When its file was written, if there is one.
+    pub fn written(&self, dir: &Path) -> Option<SystemTime> {
+        dir.join(self.file.as_ref()?).metadata().ok()?.modified().ok()
+    }
+
+    /// The error says why there is no figure.
+    fn figure(&self, text: &str) -> Result<Figure, String> {
+        let (mut values, mut rejected) = (Vec::new(), None);
+        let mut rows: BTreeMap<String, Vec<f64>> = BTreeMap::new();
+        let mut take = |found: &str, row: Option<&str>| match number_in(found.trim()) {
+            Some(value) => {
+                values.push(value);
+                if let Some(row) = row {
+                    rows.entry(clipped(row.trim(), LONGEST_ROW_NAME)).or_default().push(value);
+                }
+            }
+            None => rejected = Some(clipped(found, 40)),
+        };
+        let name = match &self.finder {
+            Finder::Regex(regex) => {
+                for groups in regex.captures_iter(text) {
+                    let found =
+                        if self.has_rows() { groups.name("value") } else { groups.name("value").or(groups.get(1)) };
+                    if let Some(found) = found {
+                        take(found.as_str(), groups.name("name").map(|row| row.as_str()));
+                    }
+                }
+                format!("--regex {}", self.metric.name)
+            }
+            Finder::Json(key) => {
+                let pointer = format!("/{}", key.replace('~', "~0").replace('/', "~1").replace('.', "/"));
+                for object in objects(&without_nan(text)) {
+                    let found = object.get(key).or(object.pointer(&pointer));
+                    let items = found
+                        .map_or(&[][..], |found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice));
+                    items.iter().for_each(|item| take(&item.as_str().map_or(item.to_string(), String::from), None));
+                }
+                format!("the key `{key}` of {}", self.metric.name)
+            }
+        };
+        if rows.len() > MOST_ROWS {
+            return Err(format!("{name} found more than {MOST_ROWS} names"));
+        }
+        let warning = rejected.as_ref().map(|text| format!("{name} also caught {text:?}, which is left out"));
+        if let Some(value) = self.aggregated(&values) {
+            let rows = rows.into_iter().filter_map(|(row, values)| Some((row, self.aggregated(&values)?))).collect();
+            return Ok(Figure { value, rows, warning });
+        }
+        Err(match rejected {
+            _ if values.len() <= self.skip && !values.is_empty() => {
+                format!("{name} has no match after the {} that are skipped", self.skip)
+            }
+            Some(text) if text.contains(',') && number::with_decimals(&text).is_some() => {
+                format!("{name} caught {text:?}, whose comma may mark thousands or decimals; set LC_ALL=C with --env")
+            }
+            Some(text) => format!("{name} caught {text:?}, which is no number"),
+            None => format!("{name} matched nothing"),
+        })
+    }
+
+    /// `before` is when its file had been written before the run.
+    pub fn read(&self, output: &str, dir: &Path, before: Option<SystemTime>) -> Result<Figure, String> {
+        let Some(file) = &self.file else { return self.figure(output) };
+        // The build, or an earlier run in a plain folder, may have left the file.
+        if self.written(dir) == before {
+            return Err(format!("the run did not write {}", file.display()));
+        }
+        let text = read_file(&dir.join(file), MOST_FILE_MIB)
+            .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+        let end = || clipped(text.trim_end().lines().last().unwrap_or_default(), 160);
+        self.figure(&text).map_err(|why| format!("{why} in {}, which ends with: {}", file.display(), end()))
+    }
+}
+
+/// A plain number, or one whose marks show which is the decimal one, as in `12,5` and `1,234.5` but not `1,234`.
+fn number_in(text: &str) -> Option<f64> {
+    match text.parse::<f64>() {
+        Ok(value) => value.is_finite().then_some(value),
+        Err(_) if text.contains(char::is_whitespace) => None,
+        Err(_) => number::parse(text, number::decimal_mark(text)?),
+    }
+}
+
+/// The JSON objects in a text, which may be a document, JSON Lines, or a log with some in it.
+fn objects(mut text: &str) -> impl Iterator<Item = Value> {
+    std::iter::from_fn(move || {
+        loop {
+            text = &text[text.find('{')?..];
+            let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+            let object = values.next()?.ok();
+            text = &text[if object.is_some() { values.byte_offset() } else { 1 }..];
+            if object.is_some() {
+                return object;
+            }
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_aggregate_takes_the_matches_after_the_warm_up() {
+        use Aggregate::*;
+        let log = "took 9000 ms\ntook 1.5E+03 ms\ntook 100 ms\ntook 200 ms\n";
+        let figure = |aggregate, skip| Pattern { aggregate, skip, ..r"t=took (\S+) ms".parse().unwrap() }.figure(log);
+        assert_eq!(
+            [Mean, Median, Min, Max, Last, Sum].map(|kind| figure(kind, 1).unwrap().value),
+            [600.0, 200.0, 100.0, 1500.0, 200.0, 1800.0]
+        );
+        assert!(figure(Sum, 4).unwrap_err().contains("4 that are skipped"));
+    }
+
+    #[test]
+    fn a_decimal_comma_is_read_unless_it_could_mark_thousands() {
+        let figure = |text: &str| Pattern::regex("t", r"(\S+) t/s").unwrap().figure(text).map(|figure| figure.value);
+        assert_eq!((figure("12,5 t/s"), figure("1,234.5 t/s")), (Ok(12.5), Ok(1234.5)));
+        assert!(figure("1,234 t/s").unwrap_err().contains("thousands or decimals"));
+    }
+
+    #[test]
+    fn a_json_key_is_found_in_a_document_in_lines_and_in_a_log() {
+        for text in [
+            "{\n \"time\": {\"step\": [1, 3]}\n}",
+            "[{\"time.step\": 1}, {\"time.step\": \"3\"}]",
+            "start {\nINFO {\"time\": {\"step\": 1}} done\n{\"other\": 9}\n{\"loss\": NaN, \"time\": {\"step\": 3e0}}\n{\"time\": {\"st",
+        ] {
+            assert_eq!(
+                Pattern::json("t", "time.step").unwrap().figure(text),
+                Ok(Figure { value: 2.0, rows: BTreeMap::new(), warning: None }),
+                "{text}"
+            );
+        }
+    }
+}

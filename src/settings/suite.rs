@@ -1,0 +1,85 @@
+//! The settings that all cells of one command share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::cell::CellPlan;
+use super::error::UsageError;
+use crate::llama::assets::Channel;
+use crate::system::process::{Cores, platform};
+
+pub const DEFAULT_OUT: &str = "llamatrack-results";
+const DEFAULT_CACHE_LIMIT: u64 = 20_000_000_000;
+const DEFAULT_BUILD_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// Where one command reads and writes, and the cells that it measures.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// A path or a URL.
+    pub repo: PathBuf,
+    /// Where releases are fetched from, if they stand in for commits.
+    pub releases: Option<Channel>,
+    /// A glob for a part of the name of the asset to fetch.
+    pub asset: Option<String>,
+    pub out: PathBuf,
+    /// `None` for the user's cache folder.
+    pub cache_dir: Option<PathBuf>,
+    /// In bytes.
+    pub cache_limit: u64,
+    pub no_cache: bool,
+    pub build_timeout: Duration,
+    /// The cores that runs have to themselves.
+    pub pin: Option<Cores>,
+    pub retry_failed: bool,
+    /// No stored run is used.
+    pub fresh: bool,
+    pub seed: Option<u64>,
+    /// The llamatrack program that launches jobs and wraps the compiler, or `None` for the one on the PATH.
+    pub launcher: Option<PathBuf>,
+    pub cells: Vec<CellPlan>,
+}
+
+pub fn default_cache_dir() -> Result<PathBuf> {
+    let folder = dirs::cache_dir().context("there is no home folder for the cache\nhint: pass --cache-dir")?;
+    Ok(folder.join("llamatrack"))
+}
+
+impl Plan {
+    /// One cell that runs llama.cpp's generator, with every default.
+    pub fn new(repo: PathBuf) -> Self {
+        Self {
+            repo,
+            releases: None,
+            asset: None,
+            out: DEFAULT_OUT.into(),
+            cache_dir: None,
+            cache_limit: DEFAULT_CACHE_LIMIT,
+            no_cache: false,
+            build_timeout: DEFAULT_BUILD_TIMEOUT,
+            pin: None,
+            retry_failed: false,
+            fresh: false,
+            seed: None,
+            launcher: None,
+            cells: vec![CellPlan::default()],
+        }
+    }
+
+    pub fn cache_dir(&self) -> Result<PathBuf> {
+        self.cache_dir.clone().map_or_else(default_cache_dir, Ok)
+    }
+
+    /// The cores that pinned runs leave to builds.
+    pub fn build_cores(&self) -> Result<Option<Cores>> {
+        let Some(pinned) = &self.pin else { return Ok(None) };
+        let allowed = platform::allowed_cores().ok_or(UsageError("--pin works on Linux only".into()))?;
+        if !pinned.0.is_subset(&allowed.0) || *pinned == allowed {
+            bail!(UsageError(format!(
+                "--pin must name some, but not all, of the cores that llamatrack may use: {allowed}"
+            )));
+        }
+        Ok(Some(Cores(&allowed.0 - &pinned.0)))
+    }
+}
