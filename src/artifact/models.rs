@@ -15,8 +15,8 @@ use crate::settings::CellPlan;
 use crate::system::files::fingerprint;
 use crate::system::process::platform::replace_file;
 
-/// Part of a synthetic model's file name. Raise it when the same shape would give other bytes.
-const SYNTH_VERSION: u32 = 1;
+/// Part of the name of each model that we write into the cache. Raise it when one would get other bytes.
+const WRITER_VERSION: u32 = 2;
 /// How the name of a twin in the cache begins.
 const TWIN_PREFIX: &str = "twin-of-";
 
@@ -119,7 +119,7 @@ impl Models {
         let name = request.like.to_string_lossy();
         // A name on Hugging Face is trusted to keep its header, so that a second command needs no network.
         let source = if request.like.is_file() { fingerprint(&request.like)? } else { name.to_string() };
-        let key = digest([SYNTH_VERSION.to_string(), source]);
+        let key = digest([WRITER_VERSION.to_string(), source]);
         let last_part = name.rsplit(['/', '\\']).next().unwrap_or_default().trim_end_matches(".gguf");
         let stem: String = last_part
             .chars()
@@ -199,7 +199,7 @@ pub fn is_hub_model(text: &str) -> bool {
 /// The cache's GGUF copy of a llama model on Hugging Face, in q8_0. `on_fetch` is called if it must be made first.
 pub fn hub_model(name: &str, cache: &Cache, on_fetch: impl Fn()) -> Result<PathBuf> {
     let stem = name.replace('/', "--");
-    let path = cache.lease(cache::MODELS, &format!("{stem}-q8_0.gguf"))?;
+    let path = cache.lease(cache::MODELS, &format!("{stem}-q8_0-v{WRITER_VERSION}.gguf"))?;
     if !path.exists() {
         on_fetch();
         let folder = cache.lease(cache::MODELS, &stem)?;
@@ -262,7 +262,7 @@ impl ModelChoice {
             Self::Synthetic(shape, container) => (*shape, *container),
         };
         let extension = if container.is_gguf() { "gguf" } else { "bin" };
-        let path = cache.lease(cache::MODELS, &format!("synthetic{SYNTH_VERSION}-{shape}-{container}.{extension}"))?;
+        let path = cache.lease(cache::MODELS, &format!("synthetic{WRITER_VERSION}-{shape}-{container}.{extension}"))?;
         if !path.exists() {
             replace_file(&path, |out| model::synthesize(shape, container, out))
                 .with_context(|| format!("cannot write {}", path.display()))?;

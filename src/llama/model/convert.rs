@@ -80,6 +80,37 @@ mod tests {
         }
     }
 
+    #[test]
+    fn every_gguf_file_has_each_key_that_some_build_insists_on() {
+        let insisted_on = [
+            "general.architecture",
+            "general.name",
+            "llama.context_length",
+            "llama.embedding_length",
+            "llama.feed_forward_length",
+            "llama.block_count",
+            "llama.attention.head_count",
+            "llama.attention.layer_norm_rms_epsilon",
+            "tokenizer.ggml.model",
+            "tokenizer.ggml.tokens",
+            "tokenizer.ggml.scores",
+            "tokenizer.ggml.token_type",
+        ];
+        let from_legacy = converted(&synthetic("tiny", Container::GgjtV3), Container::GgufV1).unwrap();
+        for bytes in [
+            synthetic("tiny", Container::GgufV3),
+            synthetic("width=256,layers=1,experts=4", Container::GgufV2),
+            from_legacy,
+        ] {
+            let mut file = tempfile::NamedTempFile::new().unwrap();
+            file.write_all(&bytes).unwrap();
+            let (_, model) = Model::read(file.path()).unwrap();
+            for key in insisted_on {
+                assert_eq!(model.metadata.0.iter().filter(|(own, _)| own == key).count(), 1, "{key}");
+            }
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::seeded(400))]
 

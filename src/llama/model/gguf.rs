@@ -12,6 +12,9 @@ use super::{Model, Tensor, weights};
 use crate::record::Container;
 
 const ALIGNMENT_KEY: &str = "general.alignment";
+/// Builds of mid-April 2024 refuse a file without it, and take one whose name holds "code" for CodeLlama.
+const NAME_KEY: &str = "general.name";
+const NAME_IF_NONE: &str = "unnamed";
 const MAX_KEYS: u64 = 1 << 14;
 
 fn count_width(container: Container) -> usize {
@@ -85,7 +88,11 @@ fn read_item(input: &mut Input, kind: u32, width: usize) -> Result<Value> {
 
 pub fn write(model: &Model, out: &mut Output<'_>, container: Container, fill: &mut Fill<'_>) -> Result<()> {
     let width = count_width(container);
-    let keys: Vec<_> = model.metadata.0.iter().filter(|(key, _)| key != ALIGNMENT_KEY).collect();
+    let name = (NAME_KEY.to_owned(), Value::text(NAME_IF_NONE));
+    let mut keys: Vec<_> = model.metadata.0.iter().filter(|(key, _)| key != ALIGNMENT_KEY).collect();
+    if model.metadata.get(NAME_KEY).is_none() {
+        keys.push(&name);
+    }
     out.write_all(signature(container))?;
     write_number(out, model.tensors.len() as u64, width)?;
     write_number(out, keys.len() as u64, width)?;

@@ -136,6 +136,7 @@ impl Header {
 pub fn mixture(width: u64, layers: u32, experts: u64, vocab: usize) -> Header {
     let mut header = Header::default();
     header.set("general.architecture", text("novel"));
+    header.set("general.name", text("Novel"));
     header.set("novel.block_count", count(layers));
     header.set("novel.leading_dense_block_count", count(3));
     header.set("novel.expert_count", count(experts as u32));

@@ -22,6 +22,11 @@ fn a_twin_needs_only_the_header_and_keeps_all_of_it() {
     assert_eq!(Header::read(&bytes).0, model);
     assert_eq!(bytes.len() as u64, model.write().1);
     assert!(twin(&project, "--synth like=m.gguf") == bytes);
+
+    let mut nameless = model;
+    nameless.keys.remove("general.name");
+    write_header(&project, "m.gguf", &nameless);
+    assert!(Header::read(&twin(&project, "--like m.gguf")).0.keys.contains_key("general.name"));
 }
 
 #[test]
