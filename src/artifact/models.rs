@@ -44,8 +44,6 @@ pub struct Models {
     files: Vec<Rc<UserModel>>,
     /// The user named the models, so a revision that fits none gets no synthetic one.
     were_given: bool,
-    /// The shape that stands in for them, if none was asked for and the results folder has been read.
-    pub usual_shape: Option<Shape>,
     /// What could not be read of them.
     pub warnings: Vec<String>,
 }
@@ -89,8 +87,8 @@ fn shape_of(model: &Model) -> Option<String> {
 
 impl Models {
     /// With no `given` file, it looks under `clone` where the 2023 script did.
-    pub fn open(given: &[PathBuf], clone: Option<&Path>, usual_shape: Option<Shape>) -> Result<Self> {
-        let mut models = Self { were_given: !given.is_empty(), usual_shape, ..Self::default() };
+    pub fn open(given: &[PathBuf], clone: Option<&Path>) -> Result<Self> {
+        let mut models = Self { were_given: !given.is_empty(), ..Self::default() };
         let mut paths = given.to_vec();
         if let (Some(root), false) = (clone, models.were_given) {
             paths.extend(SCRIPT_MODELS.iter().map(|path| root.join(path)).filter(|path| path.is_file()));

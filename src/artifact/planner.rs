@@ -62,7 +62,7 @@ impl BuildPlanner {
             plan: plan.build.clone(),
             tool,
             is_custom: plan.is_custom(),
-            shape: plan.synth.unwrap_or(Shape::DEEP),
+            shape: plan.synth.unwrap_or(Shape::QUICK),
             models,
             takes_model: needs_model || !plan.models.is_empty(),
             environments,

@@ -61,7 +61,13 @@ fn config_keys(cli: &Command) -> Vec<&str> {
 impl<'a> Call<'a> {
     pub fn new(args: &'a [OsString]) -> Result<Self> {
         // The file may hold what is required.
-        let optional = |arg: Arg| if arg.is_positional() { arg } else { arg.required(false) };
+        let optional = |arg: Arg| {
+            if arg.is_positional() {
+                arg
+            } else {
+                arg.required(false).required_unless_present(clap::builder::Resettable::Reset)
+            }
+        };
         let lenient = Cli::command().mut_subcommands(|command| command.mut_args(optional));
         // Help comes as an error, and must show what is required.
         let mut matches =

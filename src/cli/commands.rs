@@ -2,7 +2,8 @@
 
 use clap::{Parser, Subcommand};
 
-use super::{bisect, cache, check, compare, demo, explain, import, init, load, merge, model, report, status, sweep};
+use super::args::{bisect, check, compare, explain, sweep};
+use super::{cache, demo, import, init, load, merge, model, report, status};
 
 const EXAMPLES: &str = "\
 Examples:

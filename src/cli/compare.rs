@@ -4,82 +4,19 @@ use anyhow::Result;
 
 use super::exit::{DONE, INCONCLUSIVE, NO_CHANGE};
 use super::interrupt::CANCEL;
-use super::options::{Judging, Options, VerdictFormat};
-use super::output::Output;
+use super::output::{Output, Showing, VerdictFormat};
 use super::progress::Display;
-use super::values::assignment;
 use super::words;
-use crate::ops::Settings;
-use crate::ops::compare::{CompareRequest, SideChanges, WORKING_TREE, compare};
-use crate::record::{Pair, split_words};
+use crate::ops::compare::{CompareRequest, compare};
+use crate::record::Pair;
 use crate::report::comparison::Summary;
-use crate::settings::UsageError;
 
-const EXAMPLES: &str = "\
-Examples:
-  llamatrack compare b4300 b4365
-  llamatrack compare master '#12345' --workload llama-bench --format markdown
-  llamatrack compare master --b-args '-fa on'
-  llamatrack compare ./llama-b5649 ./llama-b7423 --workload llama-bench --model my.gguf
-
-Without --budget it stops after 2000 runs. The same command carries on.
-Exit codes: 0 they differ, 3 no change, 4 inconclusive, 1 error, 2 usage, 130 interrupted.";
-
-/// Measure two revisions or prebuilt binaries side by side
-#[derive(clap::Args, Debug)]
-#[command(after_help = EXAMPLES)]
-pub struct Args {
-    /// A revision, a pull request such as '#123', `worktree`, or the path of an unpacked release, an install prefix or a binary
-    a: String,
-    /// The same; changes are B's against A [default: worktree, or A with a --b- flag]
-    b: Option<String>,
-    /// How the verdict is printed
-    // A long flag is also a key of the config file, where `format` is `report`'s. An alias is not.
-    #[arg(short, visible_alias = "format", value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    format: VerdictFormat,
-    /// Arguments for B alone, which override the others
-    #[arg(long, value_name = "ARGS", allow_hyphen_values = true, help_heading = "Side B")]
-    b_args: Option<String>,
-    /// A variable for B alone; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment, help_heading = "Side B")]
-    b_env: Vec<(String, String)>,
-    /// An option for B's build alone; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", allow_hyphen_values = true, help_heading = "Side B")]
-    b_build_option: Vec<String>,
-    #[command(flatten)]
-    judging: Judging,
-    #[command(flatten)]
-    options: Options,
-}
-
-/// The name of a side, with the settings that it alone has.
-fn name_with(side: &str, changes: &SideChanges) -> String {
-    let mut words: Vec<String> = changes.variables.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    words.extend(changes.build_options.iter().chain(&changes.arguments).cloned());
-    if words.is_empty() { side.to_owned() } else { format!("{side} with {}", words.join(" ")) }
-}
-
-pub fn run(args: Args, settings: Settings) -> Result<u8> {
-    let arguments = split_words(args.b_args.as_deref().unwrap_or_default())
-        .ok_or(UsageError("--b-args has a quote that is not closed".into()))?;
-    let changes = SideChanges { arguments, variables: args.b_env, build_options: args.b_build_option };
-    let b = match &args.b {
-        Some(b) => b,
-        None if changes == SideChanges::default() => WORKING_TREE,
-        None => &args.a,
-    };
-    let names = Pair { older: args.a.clone(), newer: name_with(b, &changes) };
-    let min_effect = args.judging.min_effect(&settings);
-    let mut request = CompareRequest::new(settings, &args.a, b);
-    request.changes = changes;
-    request.min_effect = min_effect;
-    request.budget = args.judging.budget;
-
+pub fn run(request: &CompareRequest, names: Pair<String>, format: VerdictFormat, showing: Showing) -> Result<u8> {
     let display = Display::new();
-    let output = if args.options.dry_run {
+    let output = if showing.dry_run {
         Output::of_plan(&request.dry_run(&|event| display.on(event))?)?
     } else {
-        let report = compare(&request, &|event| display.on(event), &CANCEL)?;
+        let report = compare(request, &|event| display.on(event), &CANCEL)?;
         let summary = Summary::new(report.cells(), &report.details, names, false)?;
         let code = match report.verdict() {
             verdict if verdict.is_undecided() => INCONCLUSIVE,
@@ -87,11 +24,11 @@ pub fn run(args: Args, settings: Settings) -> Result<u8> {
             _ => NO_CHANGE,
         };
         let mut output = Output::new(summary.text(), summary.json(), code).with_receipt(&report.receipt);
-        if args.format == VerdictFormat::Markdown {
+        if format == VerdictFormat::Markdown {
             output.text = summary.for_pull_request(&words::command_line());
         }
         output
     };
     drop(display);
-    output.show(args.options.json)
+    output.show(showing.json)
 }

@@ -6,15 +6,14 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 
+use super::args::{bisect, check, compare, explain, sweep};
 use super::call::Call;
 use super::commands::{Cli, Command};
 use super::exit::{DONE, ERROR, INTERRUPTED, USAGE};
 use super::interrupt::{self, CANCEL};
 use super::output::print;
 use super::progress::complain;
-use super::{
-    bisect, cache, check, compare, demo, explain, import, init, load, merge, model, report, short_help, status, sweep,
-};
+use super::{cache, demo, import, init, load, merge, model, report, short_help, status};
 use crate::ops;
 use crate::settings::UsageError;
 use crate::system::process::Cancelled;
@@ -33,7 +32,7 @@ pub fn main(args: &[OsString]) -> ExitCode {
             Err(error) => Err(report_error(&error)),
         })
     });
-    let least_error = if args.get(1).is_some_and(|command| command == "check") { check::ABORT } else { ERROR };
+    let least_error = if args.get(1).is_some_and(|command| command == "check") { super::check::ABORT } else { ERROR };
     ExitCode::from(outcome.unwrap_or(Err(ERROR)).unwrap_or_else(|code| code.max(least_error)))
 }
 

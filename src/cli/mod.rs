@@ -1,5 +1,6 @@
 //! The command line. It parses flags, calls an operation and prints its report: one file for each command.
 
+mod args;
 mod bisect;
 mod cache;
 mod call;

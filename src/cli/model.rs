@@ -12,7 +12,7 @@ use super::options::CacheOptions;
 use super::output::Output;
 use super::progress::complain;
 use crate::artifact::cache::{Cache, MODELS};
-use crate::llama::model::{self, Model, Synth, TwinRequest, WeightType, hub};
+use crate::llama::model::{self, Model, Shape, Synth, TwinRequest, WeightType, hub};
 use crate::record::{Container, one_line};
 use crate::report::columns;
 use crate::settings::UsageError;
@@ -28,7 +28,7 @@ pub enum Command {
     )]
     Synth {
         /// The shape: tiny, deep, wide, quick, moe, small, 1b, 7b, or any of
-        /// width=N,layers=N,vocab=N,type=T,kv-heads=N,experts=N,experts-used=N [default: deep]
+        /// width=N,layers=N,vocab=N,type=T,kv-heads=N,experts=N,experts-used=N [default: quick]
         #[arg(long, value_name = "SHAPE")]
         synth: Option<String>,
         /// Copy all but the weights of this GGUF file, or of owner/name:QUANT on Hugging Face; --synth layers=N cuts it
@@ -92,6 +92,7 @@ pub fn run(command: Command) -> Result<u8> {
 fn synthesize(settings: &str, like: Option<PathBuf>, destination: &Destination) -> Result<u8> {
     let wanted = match like {
         Some(like) => TwinRequest { like, layers: None }.with(settings).map(Synth::Twin),
+        None if settings.is_empty() => Ok(Synth::Llama(Shape::QUICK)),
         None => settings.parse(),
     };
     let format = destination.format;

@@ -6,22 +6,20 @@ use std::time::Duration;
 use anyhow::Result;
 use bytesize::ByteSize;
 
+use super::output::Showing;
 use super::values::{MOST_TOKENS, assignment, between, duration, mebibytes, percentage};
 use crate::artifact::cache::Cache;
 use crate::llama::BuildSystem;
 use crate::llama::assets::Channel;
 use crate::llama::backend::Backend;
 use crate::llama::model::Synth;
-use crate::ops::{DEFAULT_MIN_EFFECT, Settings};
 use crate::settings::Route;
-use crate::settings::{CellPlan, Command, DEFAULT_OUT, PairingChoice, Pattern, Traffic, default_cache_dir};
+use crate::settings::{Command, DEFAULT_OUT, PairingChoice, Pattern, Traffic, default_cache_dir};
 use crate::system::process::{Cancel, Cores};
 use crate::system::sensors::Driver;
 use crate::workload::load::{MOST_REQUESTS, MOST_STREAMS};
 
 const MOST_TURNS: u32 = 1000;
-/// A model's quality has no noise, and a change of 5% in it would be a disaster.
-const EFFECT_ON_QUALITY: f64 = 0.005;
 
 /// The flags that say where the cache is and how large it may grow.
 #[derive(clap::Args, Clone, Debug)]
@@ -54,12 +52,8 @@ pub struct Options {
     /// The results folder
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     pub out: PathBuf,
-    /// Print one JSON document
-    #[arg(long)]
-    pub json: bool,
-    /// Show what would be done, and do nothing
-    #[arg(long)]
-    pub dry_run: bool,
+    #[command(flatten)]
+    pub showing: Showing,
     /// Try again the commits that failed in this results folder
     #[arg(long)]
     pub retry_failed: bool,
@@ -80,7 +74,7 @@ pub struct Options {
     /// A model's file, or its name on Hugging Face; several are each measured, or if their containers differ, each commit gets the one that it reads
     #[arg(long, value_name = "FILE", help_heading = "Running")]
     pub model: Vec<PathBuf>,
-    /// The synthetic model: tiny, deep, wide, quick, moe, small, 1b, 7b, any of width=N,layers=N,vocab=N,type=T,kv-heads=N,experts=N,experts-used=N, or like=FILE|NAME,layers=N for a twin of a real model. A new results folder gets quick, and an older one keeps its own [default: deep]
+    /// The synthetic model: tiny, deep, wide, quick, moe, small, 1b, 7b, any of width=N,layers=N,vocab=N,type=T,kv-heads=N,experts=N,experts-used=N, or like=FILE|NAME,layers=N for a twin of a real model [default: quick]
     #[arg(long, value_name = "SHAPE", help_heading = "Running")]
     pub synth: Option<Synth>,
     /// Threads for llama.cpp [default: 4, or one fewer than the cores]
@@ -202,29 +196,13 @@ pub struct Options {
     pub card_memory: Option<f64>,
 }
 
-/// The forms in which `compare` and `check` print their verdict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum VerdictFormat {
-    Text,
-    /// A table to paste into a pull request
-    Markdown,
-}
-
 /// The flags of the commands that come to a verdict.
 #[derive(clap::Args, Clone, Debug)]
 pub struct Judging {
     /// The smallest change that is sure to be found [default: 5, or 0.5 in perplexity and KL divergence]
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
-    min_effect: Option<f64>,
+    pub min_effect: Option<f64>,
     /// Stop after this long, such as 90s, 20m or 2h
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub budget: Option<Duration>,
-}
-
-impl Judging {
-    pub fn min_effect(&self, Settings(plan): &Settings) -> f64 {
-        let usual =
-            if plan.cells.iter().all(CellPlan::judges_quality) { EFFECT_ON_QUALITY } else { DEFAULT_MIN_EFFECT };
-        self.min_effect.unwrap_or(usual)
-    }
 }

@@ -23,6 +23,25 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
+/// The flags that choose what a measuring command prints.
+#[derive(clap::Args, Clone, Copy, Debug)]
+pub struct Showing {
+    /// Print one JSON document
+    #[arg(long)]
+    pub json: bool,
+    /// Show what would be done, and do nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+/// The forms in which `compare` and `check` print their verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum VerdictFormat {
+    Text,
+    /// A table to paste into a pull request
+    Markdown,
+}
+
 /// A result, in the two forms that `--json` chooses between.
 #[derive(Serialize)]
 pub struct Output {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::options::Options;
 use super::progress::complain;
-use crate::artifact::{Models, cell_for_each_model, hub_model, is_hub_model};
+use crate::artifact::{Models, hub_model, is_hub_model};
 use crate::config::cells::Cell;
 use crate::llama::backend::Backend;
 use crate::llama::flags;
@@ -22,21 +22,21 @@ use crate::workload::load::dataset;
 impl Options {
     /// What all of `cells` share comes from these flags.
     pub fn settings(&self, cells: Vec<CellPlan>) -> Result<Settings> {
-        Ok(Settings(Plan {
+        Ok(Settings::of(Plan {
             repo: self.repo.clone(),
             releases: self.releases,
             asset: self.asset.clone(),
             out: self.out.clone(),
             cache_dir: Some(self.cache.dir()?),
             cache_limit: self.cache.cache_limit.as_u64(),
-            no_cache: self.no_cache || cells.iter().any(CellPlan::times_builds),
+            no_cache: self.no_cache,
             build_timeout: self.build_timeout,
             pin: self.pin.clone(),
             retry_failed: self.retry_failed,
             fresh: self.fresh,
             seed: self.seed,
             launcher: Some(platform::own_path()?),
-            cells: cells.into_iter().flat_map(cell_for_each_model).collect(),
+            cells,
         }))
     }
 

@@ -110,7 +110,7 @@ impl Cell {
             conditions,
             inputs: inputs.identities(),
         };
-        let mut for_build = CellPlan { synth: plan.synth.or(models.usual_shape), ..plan.clone() };
+        let mut for_build = plan.clone();
         if plan.build.command.is_none() {
             for_build.build.options.splice(..0, workload.build_options().iter().map(ToString::to_string));
         }

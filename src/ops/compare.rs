@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::error::Error;
 use super::pair;
-use super::session::{self, Assignment, DEFAULT_MIN_EFFECT, Receipt, Session};
+use super::session::{self, Assignment, Receipt, Session};
 use super::settings::Settings;
 use crate::artifact::cache;
 use crate::engine::{Budget, Cell, Criteria, Event, Reporter, Target, Work};
@@ -85,16 +85,17 @@ impl CompareRequest {
     /// Changes are those of `b` against `a`.
     pub fn new(settings: Settings, a: &str, b: &str) -> Self {
         let sides = Pair { older: a.to_owned(), newer: b.to_owned() };
-        Self { min_effect: DEFAULT_MIN_EFFECT, budget: None, changes: SideChanges::default(), settings, sides }
+        Self { min_effect: settings.usual_min_effect(), budget: None, changes: SideChanges::default(), settings, sides }
     }
 
     /// The plan, with the second side's cells after the first's if they differ.
-    pub(super) fn plan(&self) -> Result<Plan> {
-        let mut plan = self.settings.0.clone();
+    pub(super) fn plan(&self, events: &Reporter<'_>) -> Result<Plan> {
+        let first = self.settings.plan(events)?;
+        let mut plan = first.clone();
         if self.changes == SideChanges::default() {
             return Ok(plan);
         }
-        for cell in &self.settings.0.cells {
+        for cell in &first.cells {
             if cell.build.command.is_some() && !self.changes.build_options.is_empty() {
                 bail!(UsageError("--b-build-option cannot reach --build-cmd\nhint: leave out one of the two".into()));
             }
@@ -128,7 +129,8 @@ impl CompareRequest {
                 newer: unnamed.newer.clone().unwrap_or(found.newer),
             })
         })?;
-        let newer_cells = cells.split_off(self.settings.0.cells.len()).into_iter().map(|each| each.cell).collect();
+        let newer_cells =
+            cells.split_off(self.settings.plan(events)?.cells.len()).into_iter().map(|each| each.cell).collect();
         events.resolved("A", &cells[0].work.older.info);
         events.resolved("B", &cells[0].work.newer.info);
         Ok(Opened { session, cells, newer_cells, min_effect: self.min_effect, budget: self.budget, is_check: false })
@@ -136,7 +138,8 @@ impl CompareRequest {
 
     /// The rows that it would fill.
     pub(crate) fn dry_run(&self, on: &dyn Fn(&Event)) -> Result<Vec<Row>> {
-        self.open(&self.plan()?, &Reporter::new(on), &Cancel::default())?.planned_rows()
+        let events = Reporter::new(on);
+        self.open(&self.plan(&events)?, &events, &Cancel::default())?.planned_rows()
     }
 }
 
@@ -158,12 +161,12 @@ fn side_with_no_ref(session: &Session<'_>, text: &str) -> Result<Option<Revision
 impl CheckRequest {
     /// `baseline` is the revision that is known to be good.
     pub fn new(settings: Settings, baseline: &str) -> Self {
-        Self { min_effect: DEFAULT_MIN_EFFECT, budget: None, settings, baseline: baseline.to_owned() }
+        Self { min_effect: settings.usual_min_effect(), budget: None, settings, baseline: baseline.to_owned() }
     }
 
     fn open<'a>(&'a self, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Opened<'a>> {
         session::check_min_effect(self.min_effect)?;
-        let session = Session::open(&self.settings.0, true, events, cancel)?;
+        let session = Session::open(self.settings.plan(events)?, true, events, cancel)?;
         let sides = Pair { older: session.project.commit(&self.baseline)?, newer: session.project.working_tree()? };
         events.resolved("baseline", &sides.older.info);
         events.resolved("judged", &sides.newer.info);
@@ -205,8 +208,9 @@ impl CompareReport {
 ///
 /// If it is cancelled while it measures, it reports [`PairVerdict::Stopped`] with what it has seen.
 pub fn compare(request: &CompareRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Result<CompareReport, Error> {
-    let plan = request.plan().map_err(Error::of)?;
-    request.open(&plan, &Reporter::new(on), cancel).and_then(|opened| opened.judge()).map_err(Error::of)
+    let events = Reporter::new(on);
+    let plan = request.plan(&events).map_err(Error::of)?;
+    request.open(&plan, &events, cancel).and_then(|opened| opened.judge()).map_err(Error::of)
 }
 
 /// Judges the working tree, with its uncommitted work, at odds of 1,000 to 1 both ways.

@@ -14,5 +14,5 @@ mod slurm;
 pub mod sweep;
 
 pub use error::Error;
-pub use session::{DEFAULT_MIN_EFFECT, Receipt};
+pub use session::Receipt;
 pub use settings::Settings;

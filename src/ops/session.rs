@@ -10,7 +10,6 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::artifact::{Environments, LocalProvider, Models, Provider};
 use crate::engine::{Cell, Engine, Reporter, Work};
 use crate::history::Project;
-use crate::llama::model::Shape;
 use crate::runner::{self, Runner};
 use crate::settings::{CellPlan, Plan, UsageError};
 use crate::store::Store;
@@ -84,7 +83,6 @@ impl<'a> Session<'a> {
         project.cancel = cancel.clone();
         let clone = if needs_repo && !project.may_use_releases() { project.repo()?.repo.work_dir() } else { None };
 
-        let usual_shape = usual_shape(plan)?;
         let mut opened: HashMap<(&[PathBuf], Option<&Path>), Rc<Models>> = HashMap::new();
         let environments = Rc::new(Environments::new(plan.cache_dir()?));
         let mut cells = Vec::new();
@@ -93,7 +91,7 @@ impl<'a> Session<'a> {
             let key = (&cell.models[..], if cell.synth.is_none() { clone } else { None });
             let models = match opened.get(&key) {
                 Some(models) => models.clone(),
-                None => Rc::new(Models::open(key.0, key.1, usual_shape)?),
+                None => Rc::new(Models::open(key.0, key.1)?),
             };
             models.warnings.iter().for_each(|warning| events.warn(warning));
             opened.insert(key, models.clone());
@@ -121,16 +119,6 @@ impl<'a> Session<'a> {
         }
         Ok(assigned)
     }
-}
-
-/// The results folder is read only if some cell needs a model and names none.
-fn usual_shape(plan: &Plan) -> Result<Option<Shape>> {
-    for cell in plan.cells.iter().filter(|cell| cell.synth.is_none() && cell.models.is_empty()) {
-        if workload::open(cell, 1)?.1.command_line().needs_model() {
-            return Ok(Some(crate::settings::usual_shape(&Store::open(&plan.out)?.results.oldest_first())));
-        }
-    }
-    Ok(None)
 }
 
 /// Refuses a cell that cannot be measured before anything is opened, and warns of two that differ only in name.

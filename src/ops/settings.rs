@@ -1,49 +1,82 @@
 //! What a program that uses the library can say about how to build and run.
 
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::error::Error;
+use super::session::DEFAULT_MIN_EFFECT;
+use crate::artifact::cell_for_each_model;
+use crate::engine::Reporter;
 use crate::settings::{CellPlan, PairingChoice, Pattern, Plan};
+
+/// A model's quality has no noise, and a change of 5% in it would be a disaster.
+const EFFECT_ON_QUALITY: f64 = 0.005;
 
 /// What to measure and where to keep it. Each method stands for the flag of the command line that it names.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Settings(pub(crate) Plan);
+pub struct Settings {
+    asked: Plan,
+    plan: OnceLock<Plan>,
+}
 
 impl Settings {
     /// Measures llama.cpp's generator on a synthetic model, in the repository at a path or URL.
     pub fn new(repo: impl Into<PathBuf>) -> Self {
-        Self(Plan::new(repo.into()))
+        Self::of(Plan::new(repo.into()))
+    }
+
+    pub(crate) fn of(asked: Plan) -> Self {
+        Self { asked, plan: OnceLock::new() }
+    }
+
+    /// The plan that they stand for, which is worked out once.
+    pub(crate) fn plan(&self, _events: &Reporter<'_>) -> anyhow::Result<&Plan> {
+        Ok(self.plan.get_or_init(|| Plan {
+            no_cache: self.asked.no_cache || self.asked.cells.iter().any(CellPlan::times_builds),
+            cells: self.asked.cells.iter().cloned().flat_map(cell_for_each_model).collect(),
+            ..self.asked.clone()
+        }))
+    }
+
+    /// The smallest change that is looked for, unless the user names one.
+    pub(crate) fn usual_min_effect(&self) -> f64 {
+        if self.asked.cells.iter().all(CellPlan::judges_quality) { EFFECT_ON_QUALITY } else { DEFAULT_MIN_EFFECT }
+    }
+
+    /// `patch` goes into each commit to which it applies.
+    pub(crate) fn patched(self, patch: Option<Arc<str>>) -> Self {
+        self.in_each_cell(|cell| cell.build.patch = patch.clone())
     }
 
     fn in_each_cell(mut self, change: impl Fn(&mut CellPlan)) -> Self {
-        self.0.cells.iter_mut().for_each(change);
+        self.asked.cells.iter_mut().for_each(change);
         self
     }
 
     /// Names the `llamatrack` program, of this version, that launches each build and run.
     /// By default it is looked for on the `PATH`.
     pub fn launcher(mut self, program: impl Into<PathBuf>) -> Self {
-        self.0.launcher = Some(program.into());
+        self.asked.launcher = Some(program.into());
         self
     }
 
     /// Sets the results folder, as `--out` does.
     pub fn out(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.0.out = folder.into();
+        self.asked.out = folder.into();
         self
     }
 
     /// Sets the folder for builds and synthetic models, as `--cache-dir` does.
     pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.0.cache_dir = Some(folder.into());
+        self.asked.cache_dir = Some(folder.into());
         self
     }
 
     /// Uses no stored run, as `--fresh` does.
     pub fn fresh(mut self) -> Self {
-        self.0.fresh = true;
+        self.asked.fresh = true;
         self
     }
 

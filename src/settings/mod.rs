@@ -9,7 +9,6 @@ mod requests;
 mod route;
 mod suite;
 mod traffic;
-mod usual_shape;
 
 pub use cell::{BuildPlan, CellPlan, DEFAULT_TIMEOUT, PairingChoice, USUAL_THREADS};
 pub use command::Command;
@@ -19,4 +18,3 @@ pub use requests::OwnRequests;
 pub use route::{Body, Route};
 pub use suite::{DEFAULT_OUT, Plan, default_cache_dir};
 pub use traffic::Traffic;
-pub use usual_shape::{DEMO_WORKLOAD, usual_shape};

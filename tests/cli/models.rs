@@ -36,7 +36,7 @@ fn every_container_is_written_and_read_back() {
         );
     }
     // The size of a file that the real commits of March 2023 load.
-    assert_eq!(project.run("model synth --format ggmf --output m --json").json()["bytes"], 17_205_260);
+    assert_eq!(project.run("model synth --synth deep --format ggmf --output m --json").json()["bytes"], 17_205_260);
     project.run("model synth --synth width=100 --output m").expect(2).says("multiple of 64");
     project.run("model synth --format ggmf --synth type=q8_0 --output m").expect(1).says("ggmf has no q8_0");
 }

@@ -16,8 +16,9 @@ use crate::engine::Event;
 use crate::ops::bisect::BisectRequest;
 use crate::ops::sweep::SweepRequest;
 use crate::ops::{self, Settings};
-use crate::settings::DEMO_WORKLOAD;
 
+/// Its own name keeps the demo's rows apart from real ones in the same folder.
+const WORKLOAD: &str = "demo";
 const TIMEOUT: Duration = Duration::from_secs(3);
 const BISECT_BUDGET: Duration = Duration::from_secs(120);
 /// The planted changes are large, and looking for small ones would take most of the time.
@@ -33,11 +34,11 @@ pub struct Args {
 
 pub fn run(Args { mut options }: Args) -> Result<u8> {
     let scratch = tempfile::tempdir()?;
-    options.repo = if options.dry_run { scratch.path() } else { &options.out }.join("demo-history.git");
+    options.repo = if options.showing.dry_run { scratch.path() } else { &options.out }.join("demo-history.git");
     options.timeout = options.timeout.or(Some(TIMEOUT));
     options.synth = options.synth.or("tiny".parse().ok());
     let mut cell = options.cell_plan(&Cell::default())?;
-    cell.name = Some(DEMO_WORKLOAD.into());
+    cell.name = Some(WORKLOAD.into());
     cell.threads = cell.threads.or(Some(1));
     let settings = options.settings(vec![cell])?;
     history::create(&options.repo)?;
@@ -48,13 +49,13 @@ pub fn run(Args { mut options }: Args) -> Result<u8> {
         "sweeping a made-up history with three model formats, a broken build, a hang, a slow commit and a memory jump",
     );
     let request = SweepRequest { min_effect: MIN_EFFECT, ..SweepRequest::new(settings.clone()) };
-    let output = if options.dry_run {
+    let output = if options.showing.dry_run {
         Output::of_plan(&ops::sweep::dry_run(&request, &|event| display.on(event))?)?
     } else {
         sweep_and_bisect(&request, settings, &display)?
     };
     drop(display);
-    output.show(options.json)
+    output.show(options.showing.json)
 }
 
 fn sweep_and_bisect(request: &SweepRequest, settings: Settings, display: &Display) -> Result<Output> {

@@ -14,7 +14,7 @@ use crate::engine::{Budget, Criteria, Event, Reporter, Target, Work};
 use crate::history::{Filter, History, Range};
 use crate::ops::error::Error;
 use crate::ops::explain::budget;
-use crate::ops::session::{self, Assignment, DEFAULT_MIN_EFFECT, Receipt, Session};
+use crate::ops::session::{self, Assignment, Receipt, Session};
 use crate::ops::settings::Settings;
 use crate::record::explanation::Explanation;
 use crate::record::verdict::{Change, Culprit, Finding, Unresolved, Verdict};
@@ -48,6 +48,8 @@ pub struct BisectRequest {
     pub min_effect: f64,
     /// How long it may take. Without this it stops after 30 builds or 6,000 runs.
     pub budget: Option<Duration>,
+    /// Whether a shorter workload that shows the same change may stand in while it searches. The default is true.
+    pub shortens: bool,
     /// `None` starts where the history can first be measured.
     pub(crate) good: Option<String>,
     pub(crate) hints: Hints,
@@ -78,8 +80,9 @@ impl BisectRequest {
         Self {
             bad: None,
             find: Find::Regression,
-            min_effect: DEFAULT_MIN_EFFECT,
+            min_effect: settings.usual_min_effect(),
             budget: None,
+            shortens: true,
             good: Some(good.to_owned()),
             hints: Hints::default(),
             binaries: None,
@@ -98,7 +101,7 @@ impl BisectRequest {
 
     fn open<'a>(&'a self, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<(Session<'a>, Cells)> {
         session::check_min_effect(self.min_effect)?;
-        let session = Session::open(&self.settings.0, self.range().needs_repository(), events, cancel)?;
+        let session = Session::open(self.settings.plan(events)?, self.range().needs_repository(), events, cancel)?;
         let range = self.hints.narrow(&session.project, self.range())?;
         let cells = session.assign(|cell| session.project.history(&range, &cell.planner))?;
         let [good, .., bad] = cells[0].work.revisions() else {

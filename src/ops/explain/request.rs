@@ -44,7 +44,7 @@ pub fn explain(request: &ExplainRequest, on: &dyn Fn(&Event), cancel: &Cancel) -
 impl ExplainRequest {
     fn run(&self, events: &Reporter<'_>, cancel: &Cancel) -> Result<ExplainReport> {
         let budget = subject::budget(self.comparison.budget);
-        let plan = self.comparison.plan()?;
+        let plan = self.comparison.plan(events)?;
         let opened = self.comparison.open(&plan, events, cancel)?;
         let mut engine = opened.session.engine()?;
         let (cells, details, explanation) = engine.carry_out(|engine| {

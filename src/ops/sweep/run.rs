@@ -15,7 +15,7 @@ use crate::history::{History, Listed, Range, Revision};
 use crate::ops::error::Error;
 use crate::ops::session::{self, Assignment, Session};
 use crate::record::{Pair, RevisionInfo, Row, Shard, Swept, counted};
-use crate::settings::{CellPlan, UsageError};
+use crate::settings::{CellPlan, Plan, UsageError};
 use crate::store::Store;
 use crate::system::process::Cancel;
 
@@ -54,8 +54,8 @@ impl<'a> Planned<'a> {
         if request.runs == 0 {
             bail!(UsageError("a sweep needs at least one run of each revision".into()));
         }
-        let plan = &request.settings.0;
-        let label = label(request, events);
+        let plan = request.settings.plan(events)?;
+        let label = label(request, plan, events);
         let mut range =
             Range { from: request.from.clone(), to: request.to.clone(), binaries: request.binaries.clone() };
         let session = Session::open(plan, range.needs_repository() && label.is_none(), events, cancel)?;
@@ -149,11 +149,10 @@ pub fn names(session: &Session<'_>) -> BTreeSet<String> {
 }
 
 /// The name for the project's files, if they are to be measured in place.
-fn label(request: &SweepRequest, events: &Reporter<'_>) -> Option<String> {
+fn label(request: &SweepRequest, plan: &Plan, events: &Reporter<'_>) -> Option<String> {
     if request.label.is_some() {
         return request.label.clone();
     }
-    let plan = &request.settings.0;
     let names_a_range = request.from.is_some()
         || request.to.is_some()
         || request.shard.is_some()

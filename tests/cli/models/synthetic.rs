@@ -21,7 +21,7 @@ fn planned_models(project: &Project, flags: &str) -> Vec<String> {
 fn a_shape_keeps_its_bytes() {
     let project = Project::empty();
     let cases = [
-        ("", "c554eb878dc11c14"),
+        ("--synth deep", "c554eb878dc11c14"),
         ("--format unversioned --synth tiny", "3baa6fc48e8ef9b7"),
         ("--format ggmf --synth tiny,type=f32", "bae3ce18ead52ce3"),
         ("--format ggjt-v1 --synth width=192,layers=1,vocab=400", "e203863b8f7f5316"),
@@ -37,7 +37,7 @@ fn a_shape_keeps_its_bytes() {
 }
 
 #[test]
-fn a_new_folder_gets_quick_as_far_as_each_era_allows() {
+fn the_default_is_quick_as_far_as_each_era_allows() {
     let project = Project::llama(&["", GGUF, GGUF]);
     assert_eq!(planned_models(&project, ""), [EARLY_QUICK, EARLY_QUICK, QUICK, QUICK]);
     assert_eq!(project.planned("sweep"), [0, 1, 1, 2], "the first commit that reads both is measured with both");
@@ -46,24 +46,15 @@ fn a_new_folder_gets_quick_as_far_as_each_era_allows() {
 }
 
 #[test]
-fn a_folder_keeps_the_preset_that_it_began_with() {
+fn the_default_model_does_not_depend_on_what_the_folder_holds() {
     let project = Project::llama(&[GGUF]);
-    for (out, first, then, expected) in [
-        ("new", "", "--synth deep", QUICK),
-        ("old", "--synth deep", "--synth quick", DEEP),
-        ("other", "--synth tiny", "--synth tiny", DEEP),
-    ] {
-        for flags in [first, then] {
-            project.run(&format!("sweep --runs 1 --out ../{out} {flags}")).expect(0);
-            assert_eq!(planned_models(&project, &format!("--out ../{out}")), [expected], "{out}");
-        }
+    for (out, flags) in [("own", "--run-cmd true"), ("tiny", "--synth tiny"), ("deep", "--synth deep")] {
+        project.run(&format!("sweep --runs 1 --out ../{out} {flags}")).expect(0);
+        assert_eq!(planned_models(&project, &format!("--out ../{out}")), [QUICK], "{out}");
     }
     let released = shlex::try_quote(fixture("results-v1").to_str().unwrap()).unwrap().into_owned();
-    assert_eq!(planned_models(&project, &format!("--out {released}")), [DEEP]);
-
-    project.write(&[("pasted.txt", include_str!("../../../fixtures/inputs/01-main-2023.txt"))]);
-    project.run("import pasted.txt --out ../imported").expect(0);
-    assert_eq!(planned_models(&project, "--out ../imported"), [QUICK]);
+    assert_eq!(planned_models(&project, &format!("--out {released}")), [QUICK]);
+    assert_eq!(project.run("model synth --output m --json").expect(0).json()["vocab"], 32_000);
 }
 
 #[test]
