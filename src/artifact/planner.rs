@@ -69,6 +69,11 @@ impl BuildPlanner {
         }
     }
 
+    /// What it chooses among, for the planner of a like cell.
+    pub fn sources(&self) -> (Rc<Models>, Rc<Environments>) {
+        (self.models.clone(), self.environments.clone())
+    }
+
     /// With the user's own command, a llama.cpp tree still has its generator built.
     pub fn built_tool(&self) -> Tool {
         self.tool.unwrap_or(Tool::GENERATOR)

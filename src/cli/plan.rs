@@ -35,6 +35,7 @@ impl Options {
             retry_failed: self.retry_failed,
             fresh: self.fresh,
             seed: self.seed,
+            command: super::words::command_line(),
             launcher: Some(platform::own_path()?),
             cells,
         }))

@@ -5,7 +5,6 @@ use anyhow::Result;
 use super::builds::BuildKey;
 use super::cell::Target;
 use super::state::Engine;
-use crate::runner::Access;
 use crate::system::process::Cancel;
 
 impl Engine<'_> {
@@ -16,7 +15,7 @@ impl Engine<'_> {
         }
         let requests: Vec<_> = likely_next.iter().map(|next| (BuildKey::of(next), next.request())).collect();
         let (provider, needed, done) = (self.provider.clone(), target.request(), Cancel::default());
-        let _machine = self.reserve(Access::Shared)?;
+        let _machine = self.reserve_for_builds()?;
         std::thread::scope(|scope| {
             let (provider, needed, done) = (provider.as_ref(), &needed, &done);
             let start =

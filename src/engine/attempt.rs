@@ -12,7 +12,7 @@ use crate::llama::Tool;
 use crate::llama::flags::Help;
 use crate::record::metric::{BINARY_KB, ERROR_RATE};
 use crate::record::{DeviceUse, Pair, Sample, Side, Status, clipped};
-use crate::runner::{Observed, Runner, Staged};
+use crate::runner::{Lease, Observed, Runner, Staged};
 use crate::system::process::lockstep::Pace;
 use crate::system::process::{Job, Pause, Together};
 use crate::workload::{Attempt, Driven, Logits, MODEL_VARIABLE, Measured, Program};
@@ -24,6 +24,7 @@ const ONLY_CHATS: &str = "this llama-cli only chats; put llama-completion beside
 /// A target with its build, which is about to run.
 #[derive(Clone, Copy)]
 pub struct Entrant<'a> {
+    pub lease: &'a Lease,
     pub runner: &'a dyn Runner,
     pub events: &'a Reporter<'a>,
     pub target: &'a Target,
@@ -38,12 +39,12 @@ struct Ready {
 
 /// Runs two entrants at once. Neither may be one that only chats.
 pub fn run_both(sides: Pair<Entrant<'_>>, together: Together, on_one_core: bool) -> Result<Pair<Measured>> {
-    let Entrant { runner, events, target, .. } = sides.older;
+    let Entrant { lease, runner, events, target, .. } = sides.older;
     let run_staged = |staged: Pair<&Staged>| {
         let ready = Pair::try_from_fn(|side| sides[side].ready(staged[side], None))?;
         let attempts = Pair::from_fn(|side| sides[side].begin(&ready[side].job));
         let jobs = ready.as_ref().map(|ready| &ready.job);
-        let measure = |is_wanted: &dyn Fn() -> bool| runner.measure_both(jobs, together, on_one_core, is_wanted);
+        let measure = |is_wanted: &dyn Fn() -> bool| runner.measure_both(lease, jobs, together, on_one_core, is_wanted);
         let servers = Side::BOTH.into_iter().filter_map(|side| Some((sides[side].target, ready[side].port?)));
         let (observed, driven) = serving::serve(&Vec::from_iter(servers), target.repeats, measure)?;
         let mut driven = driven.into_iter();
@@ -152,7 +153,9 @@ impl<'a> Entrant<'a> {
             job.set_pace(pace);
         }
         let attempt = self.begin(&job);
-        let measure = |is_wanted: &dyn Fn() -> bool| runner.measure(staged, &job, &target.cell.plan.sensors, is_wanted);
+        let measure = |is_wanted: &dyn Fn() -> bool| {
+            runner.measure(self.lease, staged, &job, &target.cell.plan.sensors, is_wanted)
+        };
         let server = port.map(|port| (target, port));
         let (observed, mut driven) = serving::serve(server.as_slice(), target.repeats, measure)?;
         Ok(self.conclude(staged, attempt, observed, driven.pop().flatten()))

@@ -1,49 +1,84 @@
-//! Limits on the work of one invocation.
+//! How much an operation may spend. Nothing else keeps a limit on builds, runs or time.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use anyhow::Result;
+
+use super::cell::Target;
+use super::operation::{Operation, OperationKind};
+use super::state::Engine;
 use super::work::Work;
 
-/// When a search must stop and say what it knows.
-#[derive(Clone, Copy, Debug)]
-pub enum Budget {
-    Until(Instant),
-    Work { builds: usize, runs: usize },
+/// A number of builds and one of runs.
+#[derive(Clone, Copy, Debug, Default)]
+struct Counts {
+    builds: usize,
+    runs: usize,
+}
+
+/// What each search of an operation may make where the user has given no time.
+fn allowance(kind: OperationKind) -> Counts {
+    match kind {
+        OperationKind::Sweep | OperationKind::Bisect => Counts { builds: 30, runs: 6000 },
+        OperationKind::Compare | OperationKind::Check => Counts { builds: usize::MAX, runs: 2000 },
+        OperationKind::Explain => Counts { builds: 20, runs: 2000 },
+    }
+}
+
+/// When the search at hand must stop and say what it knows.
+#[derive(Debug, Default)]
+pub struct Budget {
+    /// Where there is one, nothing is counted.
+    deadline: Option<Instant>,
+    allowance: Counts,
+    /// The work that had been done when the search began.
+    before: Work,
 }
 
 impl Budget {
-    /// `builds` and `runs` are the limits where the user gave no `time`.
-    pub fn new(time: Option<Duration>, builds: usize, runs: usize) -> Self {
-        match time.and_then(|time| Instant::now().checked_add(time)) {
-            Some(deadline) => Self::Until(deadline),
-            None => Self::Work { builds, runs },
-        }
+    pub(super) fn new(operation: &Operation) -> Self {
+        let deadline = operation.time.and_then(|time| Instant::now().checked_add(time));
+        Self { deadline, allowance: allowance(operation.kind), ..Self::default() }
     }
 
-    /// For a further search, after `work` has been done. A deadline stays as it is.
-    pub fn renewed(self, work: Work) -> Self {
-        let Self::Work { builds, runs } = self else { return self };
-        Self::Work { builds: builds.saturating_add(work.builds), runs: runs.saturating_add(work.runs) }
+    fn allows(&self, made: usize, most: usize) -> bool {
+        self.deadline.map_or(made < most, |deadline| Instant::now() < deadline)
+    }
+}
+
+impl Engine<'_> {
+    /// A further search begins, with a new allowance of builds and runs. A deadline stays as it is.
+    pub fn begin_search(&mut self) {
+        self.budget.before = self.work;
     }
 
-    /// For one of `searches` that are still to come, after `work`. Each gets the same part of the time that is left.
-    pub fn share(self, work: Work, searches: usize) -> Self {
-        let Self::Until(deadline) = self else { return self.renewed(work) };
-        let now = Instant::now();
-        Self::Until(now + deadline.saturating_duration_since(now) / searches.max(1) as u32)
+    /// From here on, each search has the allowance of an explanation's stage.
+    pub fn begin_explaining(&mut self) {
+        self.budget.allowance = allowance(OperationKind::Explain);
+        self.begin_search();
     }
 
-    pub fn allows_build(self, work: Work) -> bool {
-        match self {
-            Self::Until(deadline) => Instant::now() < deadline,
-            Self::Work { builds, .. } => work.builds < builds,
-        }
+    /// Does `job` as one of so many `parts` that are still to come.
+    /// It is a further search, and has an equal share of the time that is left.
+    pub fn in_part<T>(&mut self, parts: usize, job: impl FnOnce(&mut Self) -> T) -> T {
+        let (whole, now) = (self.budget.deadline, Instant::now());
+        let parts = u32::try_from(parts.max(1)).unwrap_or(u32::MAX);
+        self.budget.deadline = whole.map(|deadline| now + deadline.saturating_duration_since(now) / parts);
+        self.begin_search();
+        let outcome = job(self);
+        self.budget.deadline = whole;
+        outcome
     }
 
-    pub fn allows_run(self, work: Work) -> bool {
-        match self {
-            Self::Until(deadline) => Instant::now() < deadline,
-            Self::Work { runs, .. } => work.runs < runs,
-        }
+    pub fn may_run(&self) -> bool {
+        self.budget.allows(self.work.runs - self.budget.before.runs, self.budget.allowance.runs)
+    }
+
+    /// A build that is at hand costs nothing.
+    pub fn may_build(&self, target: &Target) -> Result<bool> {
+        let made = self.work.builds - self.budget.before.builds;
+        Ok(self.artifact(target).is_some()
+            || self.is_cached(target)?
+            || self.budget.allows(made, self.budget.allowance.builds))
     }
 }

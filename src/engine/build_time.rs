@@ -11,7 +11,7 @@ use crate::record::metric::BUILD_S;
 use crate::settings::UsageError;
 
 impl Engine<'_> {
-    /// Builds `target` once more, alone on the machine that the caller has reserved, and gives the seconds.
+    /// Builds `target` once more, alone on the machine, and gives the seconds.
     /// One build's time, given for every run, would look free of noise.
     pub(super) fn time_build(&mut self, target: &Target) -> Result<Option<f64>> {
         let request = target.request();
@@ -20,6 +20,7 @@ impl Engine<'_> {
                 "{BUILD_S} needs commits that are built with no cache\nhint: use another --metric"
             )));
         }
+        let _machine = self.reserve()?;
         let started = Instant::now();
         let outcome = self.provider.provide(&[request], &|_| {})?.pop().context("a build had no outcome")?;
         let time = started.elapsed();

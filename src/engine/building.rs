@@ -13,13 +13,17 @@ use super::state::Engine;
 use crate::artifact::{ArtifactRequest, BuildOutcome};
 use crate::llama::flags;
 use crate::record::BuildMethod;
-use crate::runner::Access;
 use crate::settings::USUAL_THREADS;
 
 /// The cache is trimmed at the end, and after this many builds.
 const BUILDS_PER_TRIM: usize = 25;
 
 impl Engine<'_> {
+    /// Gets ready for a search or a comparison between the ends of `targets`.
+    pub fn prepare(&mut self, targets: &[Target]) -> Result<()> {
+        self.check(&Vec::from_iter(targets))
+    }
+
     /// Fails now if `targets` lack a tool, and says what the user should know of how they will run.
     pub fn check(&self, targets: &[&Target]) -> Result<()> {
         targets.chunk_by(|a, b| Rc::ptr_eq(&a.cell, &b.cell)).try_for_each(|targets| self.check_cell(targets))
@@ -56,13 +60,6 @@ impl Engine<'_> {
         if targets.iter().any(|target| target.blueprint.model.is_synthetic()) {
             self.events
                 .note("using synthetic models: their speed follows the code's, but is not a real model's (--model)");
-        }
-        let results = &self.store.results;
-        if self.uses_stored_runs && targets.iter().any(|target| results.has_format_1_run(target.info(), &cell.name)) {
-            self.events.note(
-                "this folder holds runs of these commits from an earlier version of llamatrack, which did not record \
-                 all that shaped them; they are kept, but apart from the new runs",
-            );
         }
         Ok(())
     }
@@ -116,7 +113,7 @@ impl Engine<'_> {
         let (outcomes, time) = if fetches {
             // A download loads the kernel and the disk, whichever cores it is given.
             work(self)?;
-            let _machine = self.reserve(Access::Shared)?;
+            let _machine = self.reserve_for_builds()?;
             events.emit(Event::Waiting("a release to be fetched"));
             provide(&|sentence| events.note(sentence))?
         } else if provider.works_beside_runs() {
@@ -128,7 +125,7 @@ impl Engine<'_> {
             })?
         } else {
             work(self)?;
-            let _machine = self.reserve(Access::Shared)?;
+            let _machine = self.reserve_for_builds()?;
             announce();
             provide(&|progress| events.emit(Event::Compiling(progress.to_owned())))?
         };

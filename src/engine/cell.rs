@@ -14,9 +14,9 @@ use crate::history::Revision;
 use crate::record::metric::{Metric, PROMPT_TOKEN_MS};
 use crate::record::{
     BuildMethod, Comparable, Conditions, Container, DeviceUse, MachineId, Metrics, ModelId, Pair, RevisionInfo, Row,
-    RunSetup, Setup, SetupValues, comparable, quoted,
+    RunSetup, Setup, SetupValues, comparable, digest, quoted,
 };
-use crate::runner::{Inputs, Mentioned, Runner};
+use crate::runner::{Mentioned, Runner};
 use crate::settings::{CellPlan, Plan, USUAL_THREADS};
 use crate::workload::{self, Workload};
 
@@ -36,7 +36,6 @@ pub struct Cell {
     further_metrics: Vec<Metric>,
     pub planner: BuildPlanner,
     pub threads: usize,
-    pub(super) inputs: RefCell<Inputs>,
     /// The first revision whose log showed where it ran.
     pub(super) first_device: OnceCell<(RevisionInfo, DeviceUse)>,
     /// The revision whose logits the runs are held against, if the workload needs any.
@@ -79,12 +78,11 @@ impl Cell {
         let metric = workload::judged_metric(&name, plan, workload.as_ref())?;
         let further_metrics = workload::further_metrics(&name, plan, workload.as_ref())?;
         let command_line = workload.command_line();
-        let (machine, inputs) = runner.survey(&Mentioned {
+        let machine = runner.survey(&Mentioned {
             script: plan.run_command.clone(),
-            arguments: command_line.arguments_as_passed(),
             variables: plan.variables.clone(),
             backend: plan.build.backend,
-        })?;
+        });
 
         let mut conditions = Vec::from_iter(suite.pin.as_ref().map(|cores| format!("on cores {cores}")));
         conditions.extend(workload.conditions());
@@ -108,7 +106,7 @@ impl Cell {
             arguments: command_line.arguments.clone(),
             variables: plan.variables.clone(),
             conditions,
-            inputs: inputs.identities(),
+            ..RunSetup::default()
         };
         let mut for_build = plan.clone();
         if plan.build.command.is_none() {
@@ -124,7 +122,6 @@ impl Cell {
             further_metrics,
             planner,
             threads,
-            inputs: RefCell::new(inputs),
             first_device: OnceCell::new(),
             base: OnceCell::new(),
             logits: RefCell::default(),
@@ -133,6 +130,15 @@ impl Cell {
             setups: RefCell::default(),
             blind_spots: RefCell::default(),
         })
+    }
+
+    /// The same cell with `plan`, under a name of its own. Its runs only serve a search, and enter no table.
+    pub(super) fn with_plan(&self, suite: &Plan, plan: &CellPlan, runner: &dyn Runner) -> Result<Self> {
+        let (models, environments) = self.planner.sources();
+        let mut cell = Self::new(suite, plan, models, environments, runner)?;
+        cell.run.is_aside = true;
+        cell.name = format!("{} (form {:.6})", self.name, digest([serde_json::to_string(&cell.run)?]));
+        Ok(cell)
     }
 
     /// The metric that it is judged by, and those that the user has defined.

@@ -8,7 +8,6 @@ use super::state::Engine;
 use crate::artifact::LAYOUTS;
 use crate::record::metric::{self, WALL_S};
 use crate::record::{DuelId, Pair, Pairing, Purpose, Sample, Side, digest};
-use crate::runner::Access;
 use crate::settings::PairingChoice;
 use crate::system::process::Together;
 use crate::workload::Measured;
@@ -101,7 +100,7 @@ impl Engine<'_> {
         let purpose = self.duel_purpose(duel);
         let cell = &duel.targets.older.cell;
         self.tell_of_obstacle(cell);
-        let _machine = self.reserve(Access::Alone)?;
+        let _machine = self.reserve()?;
         let targets = self.for_one_duel(duel)?;
         let targets = targets.as_ref();
         let mut at_once = self.run_in_lockstep(targets, duel.first)?;

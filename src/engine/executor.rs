@@ -11,7 +11,6 @@ use super::events::Event;
 use super::state::Engine;
 use crate::record::metric::{Metric, log_change};
 use crate::record::{Pair, Pairing, Purpose, Sample, Side, Status, tidy};
-use crate::runner::Access;
 use crate::search::{Answer, Binary, DuelTraits, Failure, Search, SearchStatus, Span, Step};
 
 /// Confirming, and looking for more steps, cost about as much as this many builds.
@@ -136,11 +135,6 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         Answer::Broken(binary)
     }
 
-    fn may_build(&self, target: &Target) -> Result<bool> {
-        let is_built = self.engine.artifact(target).is_some();
-        Ok(is_built || self.criteria.budget.allows_build(self.engine.work) || self.engine.is_cached(target)?)
-    }
-
     fn build(&mut self, binary: Binary) -> Result<Answer> {
         let target = &self.targets[binary.commit];
         // A failure to run is reported at the duel, where it first came, so that a resumed search retraces its steps.
@@ -148,7 +142,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             self.note_trouble(binary.commit, &failure);
             return Ok(self.broken(binary));
         }
-        if !self.may_build(target)? {
+        if !self.engine.may_build(target)? {
             return Ok(Answer::Stop);
         }
         let likely_next: Vec<&Target> = self.likely_next.iter().map(|index| &self.targets[*index]).collect();
@@ -178,11 +172,11 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         *asked += 1;
         let run = match self.engine.skip(target).or(stored) {
             Some(run) => run,
-            None if !self.criteria.budget.allows_run(self.engine.work) || !self.may_build(target)? => return Ok(None),
+            None if !self.engine.may_run() || !self.engine.may_build(target)? => return Ok(None),
             None => {
                 self.engine.builds.forget_failure(target);
                 self.engine.build(&[target])?;
-                let _machine = self.engine.reserve(Access::Alone)?;
+                let _machine = self.engine.reserve()?;
                 // It serves as a warm-up too.
                 let measured = self.engine.run_to_learn(target)?;
                 self.engine.keep_run(target, Purpose::Trial, measured)?
@@ -229,11 +223,11 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
                 return Ok(Some(answer));
             }
         }
-        if !self.criteria.budget.allows_run(self.engine.work) {
+        if !self.engine.may_run() {
             return Ok(Some(Answer::Stop));
         }
         for side in Side::BOTH {
-            let _machine = self.engine.reserve(Access::Alone)?;
+            let _machine = self.engine.reserve()?;
             self.engine.warm_up(duel.targets[side])?;
             if let Some(answer) = self.known_to_be_broken(pair[side], duel.targets[side]) {
                 return Ok(Some(answer));

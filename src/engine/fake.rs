@@ -12,7 +12,7 @@ use crate::artifact::{Artifact, ArtifactRequest, BuildOutcome, ModelChoice, Prov
 use crate::history::{History, Revision};
 use crate::record::metric::WALL_S;
 use crate::record::{MachineId, Pair, RevisionInfo};
-use crate::runner::{Access, Inputs, Mentioned, Observed, Runner, Staged};
+use crate::runner::{Access, Lease, Mentioned, Observed, Runner, Staged};
 use crate::system::process::{Exit, Finished, Job, Together, Usage};
 use crate::system::sensors::Sensors;
 
@@ -121,8 +121,8 @@ impl Runner for FakeRunner {
         1
     }
 
-    fn survey(&self, _mentioned: &Mentioned) -> Result<(MachineId, Inputs)> {
-        Ok(Default::default())
+    fn survey(&self, _mentioned: &Mentioned) -> MachineId {
+        MachineId::default()
     }
 
     fn reserve(&self, _access: Access, _on_wait: &dyn Fn()) -> Result<Box<dyn Any>> {
@@ -148,7 +148,14 @@ impl Runner for FakeRunner {
         bail!("a made-up machine runs one job at a time")
     }
 
-    fn measure_both(&self, _: Pair<&Job>, _: Together, _: bool, _: &dyn Fn() -> bool) -> Result<Pair<Observed>> {
+    fn measure_both(
+        &self,
+        _: &Lease,
+        _: Pair<&Job>,
+        _: Together,
+        _: bool,
+        _: &dyn Fn() -> bool,
+    ) -> Result<Pair<Observed>> {
         bail!("a made-up machine runs one job at a time")
     }
 
@@ -168,7 +175,7 @@ impl Runner for FakeRunner {
         bail!("a made-up program answers no questions")
     }
 
-    fn measure(&self, staged: &Staged, job: &Job, _: &Sensors, _: &dyn Fn() -> bool) -> Result<Observed> {
+    fn measure(&self, _: &Lease, staged: &Staged, job: &Job, _: &Sensors, _: &dyn Fn() -> bool) -> Result<Observed> {
         let name = staged.root.to_string_lossy();
         let command = job.command[2].to_string_lossy();
         let run = FakeRun { letter: name[..1].parse()?, index: name[1..].parse()?, command: &command };

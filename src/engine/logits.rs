@@ -14,14 +14,14 @@ impl Engine<'_> {
         Some(cell.target(revision, target.blueprint.variant))
     }
 
-    /// Makes the base logits for `target` unless they are there. Its base has been built, and the machine is reserved.
+    /// Makes the base logits for `target` unless they are there. Its base has been built.
     pub(super) fn make_base_logits(&self, target: &Target) -> Result<()> {
         let Some(base) = self.base_of(target) else { return Ok(()) };
         if target.cell.logits.borrow().is_some() {
             return Ok(());
         }
         let why = match self.builds.get(&base) {
-            Some(Ok(built)) => match self.entrant(&base, built).write_logits()? {
+            Some(Ok(built)) => match self.entrant(&*self.reserve()?, &base, built).write_logits()? {
                 Ok(file) => {
                     target.cell.logits.replace(Some(file));
                     return Ok(());

@@ -14,19 +14,20 @@ use super::state::Engine;
 use crate::artifact::ModelChoice;
 use crate::record::metric::BUILD_S;
 use crate::record::{Pair, Purpose, Quirk, Run, Sample, Status};
+use crate::runner::Lease;
 use crate::system::process::Together;
 use crate::system::process::lockstep::Pace;
 use crate::workload::Measured;
 
 impl Engine<'_> {
-    /// Runs a target that `build` has seen, or records why it cannot run. The caller has reserved the machine.
+    /// Runs a target that `build` has seen, or records why it cannot run.
     pub fn measure(&mut self, target: &Target, purpose: Purpose) -> Result<Sample> {
         let measured = self.run_alone(target, None)?;
         self.keep_run(target, purpose, measured)
     }
 
-    pub(super) fn entrant<'e>(&'e self, target: &'e Target, built: &'e Built) -> Entrant<'e> {
-        Entrant { runner: self.runner, events: self.events, target, built }
+    pub(super) fn entrant<'e>(&'e self, lease: &'e Lease, target: &'e Target, built: &'e Built) -> Entrant<'e> {
+        Entrant { lease, runner: self.runner, events: self.events, target, built }
     }
 
     /// The build of a target that `build` has seen, or else what stands for its run.
@@ -57,9 +58,10 @@ impl Engine<'_> {
             Ok(built) => built,
             Err(failure) => return Ok(failure),
         };
+        let lease = self.reserve()?;
         self.events.emit(Event::Running(target.info().clone()));
         let started = Instant::now();
-        let measured = self.entrant(target, &built).run(pace)?;
+        let measured = self.entrant(&lease, target, &built).run(pace)?;
         self.count_runs(1, started);
         Ok(measured)
     }
@@ -75,9 +77,10 @@ impl Engine<'_> {
             Ok(built) => Ok(built),
             Err(_) => bail!("{} was to run without a build", targets[side].info()),
         })?;
+        let lease = self.reserve()?;
         self.events.emit(Event::Running(targets.newer.info().clone()));
         let started = Instant::now();
-        let entrants = Pair::from_fn(|side| self.entrant(targets[side], &builds[side]));
+        let entrants = Pair::from_fn(|side| self.entrant(&lease, targets[side], &builds[side]));
         let measured = attempt::run_both(entrants, together, on_one_core)?;
         self.count_runs(2, started);
         Ok(measured)
@@ -103,12 +106,6 @@ impl Engine<'_> {
             is_repeated: target.repeats > 1,
             ..sample
         };
-        for path in target.cell.inputs.borrow_mut().after_run() {
-            self.events.warn(format!(
-                "{} changed while it was in use, so these runs may not be alike; measure again with --fresh",
-                path.display()
-            ));
-        }
         if target.cell.plan.times_builds() && sample.is_ok() && purpose != Purpose::WarmUp {
             sample.metrics.extend(self.time_build(target)?.map(|seconds| (BUILD_S.to_owned(), seconds)));
         }

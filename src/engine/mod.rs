@@ -18,6 +18,7 @@ mod habits;
 mod lockstep;
 mod logits;
 mod measure;
+mod operation;
 mod own_layouts;
 mod pairing;
 mod profile;
@@ -28,10 +29,11 @@ mod state;
 mod warm_up;
 mod work;
 
-pub use budget::Budget;
 pub use cell::{Cell, Target};
 pub use criteria::Criteria;
 pub use events::{Event, Reporter};
 pub use executor::StepExecutor;
+pub use operation::{Operation, OperationKind};
+
 pub use state::Engine;
 pub use work::Work;

@@ -43,7 +43,7 @@ impl Engine<'_> {
     /// Pairs each cell as its settings allow. Two cells have one name where two settings are compared.
     pub(super) fn choose_pairings(&mut self) {
         let is_supported = self.runner.has_lockstep();
-        for cell in self.cells {
+        for cell in &self.cells {
             let suits = wants_lockstep(cell, is_supported) && obstacle(cell, is_supported).is_none();
             let in_lockstep = CellPairing { pairing: Pairing::Lockstep, ..CellPairing::default() };
             let chosen = self.pairings.entry(cell.name.clone()).or_insert(in_lockstep);

@@ -17,7 +17,7 @@ impl Engine<'_> {
         built.cloned().with_context(|| format!("{} has no build", target.info().short()))
     }
 
-    /// Runs a built target with `watcher` in front of its command. The caller has reserved the machine.
+    /// Runs a built target with `watcher` in front of its command.
     pub fn watch(&mut self, target: &Target, watcher: Vec<OsString>) -> Result<Measured> {
         self.built(target)?;
         self.run_alone(&Target { watcher, ..target.clone() }, None)

@@ -1,11 +1,25 @@
 //! How a search stops early, and how it finds its way again.
 
+use std::fmt;
+
 use anyhow::Result;
 
 use super::cell::Target;
 use super::state::Engine;
 use crate::record::{Pair, digest};
 use crate::system::process::Cancelled;
+
+/// The error that unwinds an operation whose runs no longer hold. [`Engine::carry_out`] then begins it again.
+#[derive(Debug)]
+pub struct StartOver;
+
+impl fmt::Display for StartOver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the runs so far no longer hold")
+    }
+}
+
+impl std::error::Error for StartOver {}
 
 /// Why a search that was stopped has no answer, and what to do.
 pub struct Stop {

@@ -1,22 +1,27 @@
 //! The state of one invocation, and what it may use of the journal.
 
+use std::any::Any;
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::budget::Budget;
 use super::builds::{BuildKey, Builds};
 use super::cell::{Cell, Target, TargetKey};
 use super::events::{Event, Reporter};
 use super::habits::{CellPairing, Habits, PairingChanged};
+use super::operation::Operation;
+use super::resuming::StartOver;
 use super::work::Work;
 use crate::artifact::Provider;
-use crate::record::{InvocationId, Pair, Row, Sample, Setup, Status, quoted};
-use crate::runner::{Access, Runner};
-use crate::settings::Plan;
+use crate::record::{InvocationId, Pair, Row, Sample, Setup, Status};
+use crate::runner::{Access, Lease, Runner};
+use crate::settings::{CellPlan, Plan};
 use crate::store::{Presence, Store};
 use crate::system::process::Cancel;
 
@@ -35,7 +40,10 @@ pub struct Engine<'a> {
     pub(super) provider: Arc<dyn Provider>,
     pub(super) runner: &'a dyn Runner,
     pub(super) builds: Builds,
-    pub(super) cells: &'a [Rc<Cell>],
+    pub(super) budget: Budget,
+    pub(super) cells: Vec<Rc<Cell>>,
+    /// The hold on the machine, for as long as anyone has it.
+    lease: RefCell<Weak<Lease>>,
     /// The CPU time of each build that was made before it was asked for. It counts as work once it is.
     pub(super) built_ahead: HashMap<BuildKey, Duration>,
     /// By the cell's name.
@@ -58,7 +66,7 @@ pub struct Engine<'a> {
 impl<'a> Engine<'a> {
     pub fn new(
         plan: &'a Plan,
-        cells: &'a [Rc<Cell>],
+        cells: &[Rc<Cell>],
         provider: Arc<dyn Provider>,
         runner: &'a dyn Runner,
         events: &'a Reporter<'a>,
@@ -77,7 +85,9 @@ impl<'a> Engine<'a> {
             provider,
             runner,
             builds: Builds::default(),
-            cells,
+            budget: Budget::default(),
+            cells: cells.to_vec(),
+            lease: RefCell::default(),
             built_ahead: HashMap::new(),
             pairings: HashMap::new(),
             warm: HashMap::new(),
@@ -95,10 +105,11 @@ impl<'a> Engine<'a> {
 
     /// Does `job`, and leaves the CSV and the cache in order however that ends.
     /// It starts again when a cell gives up lockstep, and then finds in the journal all that still holds.
-    pub fn carry_out<T>(&mut self, mut job: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+    pub fn carry_out<T>(&mut self, operation: Operation, mut job: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        self.budget = Budget::new(&operation);
         let outcome = loop {
             match job(self) {
-                Err(error) if error.is::<PairingChanged>() => {}
+                Err(error) if error.is::<PairingChanged>() || error.is::<StartOver>() => {}
                 outcome => break outcome.map_err(|error| self.provider.explain(error)),
             }
         };
@@ -110,14 +121,22 @@ impl<'a> Engine<'a> {
         Ok(value)
     }
 
+    /// A cell like `cell`, but with `plan`. Its runs are stored so that a search can resume, and enter no table.
+    #[allow(dead_code, reason = "the search that shortens a workload is its first caller")]
+    pub fn derive_cell(&mut self, cell: &Cell, plan: CellPlan) -> Result<Rc<Cell>> {
+        let derived = Rc::new(cell.with_plan(self.plan, &plan, self.runner)?);
+        self.cells.push(derived.clone());
+        self.choose_pairings();
+        Ok(derived)
+    }
+
     /// Opens the journal before anything is built, so that nothing is measured that cannot be stored.
     pub(super) fn begin(&mut self) -> Result<()> {
         if !self.has_begun {
             self.has_begun = true;
             self.store.set_origin(self.origin.clone())?;
-            let command = quoted(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
-            self.presence = Presence::announce(self.store.dir(), command).ok();
-            let cells = self.cells;
+            self.presence = Presence::announce(self.store.dir(), self.plan.command.clone()).ok();
+            let cells = &self.cells;
             self.store
                 .define(cells.iter().flat_map(|cell| cell.metrics().map(|metric| (cell.name.as_str(), metric))))?;
         }
@@ -143,9 +162,26 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// The machine is held until the value is dropped.
-    pub fn reserve(&self, access: Access) -> Result<Box<dyn std::any::Any>> {
-        self.runner.reserve(access, &|| self.events.emit(Event::Waiting("another llamatrack to be quiet")))
+    /// Has the machine alone until the value is dropped. Each run does this itself, so it is needed only around several.
+    pub fn reserve(&self) -> Result<Rc<Lease>> {
+        if let Some(held) = self.lease.borrow().upgrade() {
+            return Ok(held);
+        }
+        let lease = Rc::new(Lease::take(self.runner, &|| self.tell_of_waiting())?);
+        self.lease.replace(Rc::downgrade(&lease));
+        Ok(lease)
+    }
+
+    /// Keeps measured runs off the machine until the value is dropped. A hold of our own does that already.
+    pub(super) fn reserve_for_builds(&self) -> Result<Box<dyn Any>> {
+        match self.lease.borrow().upgrade() {
+            Some(held) => Ok(Box::new(held)),
+            None => self.runner.reserve(Access::Shared, &|| self.tell_of_waiting()),
+        }
+    }
+
+    fn tell_of_waiting(&self) {
+        self.events.emit(Event::Waiting("another llamatrack to be quiet"));
     }
 
     pub fn row(&self, target: &Target) -> Option<&Arc<Row>> {

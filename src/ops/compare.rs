@@ -10,7 +10,7 @@ use super::pair;
 use super::session::{self, Assignment, Receipt, Session};
 use super::settings::Settings;
 use crate::artifact::cache;
-use crate::engine::{Budget, Cell, Criteria, Event, Reporter, Target, Work};
+use crate::engine::{Cell, Criteria, Event, Operation, OperationKind, Reporter, Target, Work};
 use crate::history::Revision;
 use crate::llama::flags;
 use crate::record::verdict::{Comparison, PairVerdict};
@@ -20,8 +20,6 @@ use crate::settings::{CellPlan, Plan, UsageError};
 use crate::system::git;
 use crate::system::process::Cancel;
 
-/// The limit for each cell where there is no budget.
-const MOST_RUNS: usize = 2000;
 /// The side that is the working tree, unless a branch or a file has this name.
 pub const WORKING_TREE: &str = "worktree";
 
@@ -232,14 +230,14 @@ pub(super) struct Opened<'a> {
 }
 
 impl Opened<'_> {
-    fn budget(&self) -> Budget {
-        Budget::new(self.budget, usize::MAX, MOST_RUNS)
+    pub fn operation(&self, kind: OperationKind) -> Operation {
+        Operation::new(kind, self.cells[0].work.as_ref().map(|side| &*side.info), self.min_effect, self.budget)
     }
 
     fn planned_rows(&self) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         for (index, Assignment { cell, work: sides }) in self.cells.iter().enumerate() {
-            let criteria = Criteria::new(cell, self.min_effect, self.budget());
+            let criteria = Criteria::new(cell, self.min_effect);
             let planned = pair::plan_with(sides.as_ref(), &criteria, self.newer_cells.get(index))?;
             rows.extend(planned.targets.iter().map(Target::empty_row));
         }
@@ -251,11 +249,12 @@ impl Opened<'_> {
         // A gate must judge this machine as it is now.
         engine.uses_stored_runs &= !self.is_check;
         let judge = if self.is_check { search::check } else { search::compare };
-        let (budget, count) = (self.budget(), self.cells.len());
-        let judged = engine.carry_out(|engine| {
+        let count = self.cells.len();
+        let kind = if self.is_check { OperationKind::Check } else { OperationKind::Compare };
+        let judged = engine.carry_out(self.operation(kind), |engine| {
             let mut comparisons = Vec::new();
             for (done, Assignment { cell, work: sides }) in self.cells.iter().enumerate() {
-                let criteria = Criteria::new(cell, self.min_effect, budget.share(engine.work, count - done));
+                let criteria = Criteria::new(cell, self.min_effect);
                 let judging = pair::Judging {
                     judge: &judge,
                     cells: count,
@@ -263,7 +262,8 @@ impl Opened<'_> {
                     better_is_news: !self.is_check,
                     newer_cell: self.newer_cells.get(done),
                 };
-                let (comparison, judged) = pair::compare(engine, sides.as_ref(), &criteria, judging)?;
+                let (comparison, judged) =
+                    engine.in_part(count - done, |engine| pair::compare(engine, sides.as_ref(), &criteria, judging))?;
                 engine.store.add_verdicts(judged.to_store(&comparison, self.is_check))?;
                 comparisons.push((comparison, judged));
             }

@@ -100,7 +100,7 @@ pub fn compare(
     judging: Judging<'_>,
 ) -> Result<(Comparison, Judged)> {
     let Bridged { targets, metric } = plan_with(sides, asked, judging.newer_cell)?;
-    engine.check(&Vec::from_iter(&targets))?;
+    engine.prepare(&targets)?;
     let criteria = Criteria { metric, ..asked.clone() };
     let mut executor = StepExecutor::new(engine, &targets, &criteria);
     let mut comparison = Comparison {
@@ -151,7 +151,7 @@ pub fn tests_between(
         engine.events.note(format!("the ends cannot be run alike, so only {} is judged", cell.metric.name));
         return Ok(named);
     };
-    engine.check(&Vec::from_iter(&targets))?;
+    engine.prepare(&targets)?;
     let input = PairInput { min_effect: criteria.min_effect.ln_1p(), cells: 1, seed: engine.seed(&targets) };
     let mut executor = StepExecutor::new(engine, &targets, criteria);
     let mut notes = Vec::new();

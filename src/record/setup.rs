@@ -64,9 +64,12 @@ pub struct RunSetup {
     /// The cores, the requests, the sensors and the user's own metrics.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<String>,
-    /// Each file outside the tree that the command names, with a digest of it.
+    /// Each file outside the tree that the command names, with a digest of it. Only journals of format 2 have any.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub inputs: BTreeMap<String, String>,
+    /// It is a form of the user's workload that a search has made up, so no table or report shows its runs.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_aside: bool,
 }
 
 /// Which model was run.
@@ -97,7 +100,7 @@ pub struct MachineId {
     /// The inherited variables that choose devices and libraries, or that the command mentions.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, String>,
-    /// Each program on the PATH that the command names, with a digest of it.
+    /// Each program on the PATH that the command names, with a digest of it. Only journals of format 2 have any.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub programs: BTreeMap<String, String>,
 }

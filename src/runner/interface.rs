@@ -1,12 +1,13 @@
 //! What every kind of runner must do.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::inputs::{Inputs, Mentioned};
 use crate::artifact::{Artifact, ModelChoice};
+use crate::llama::backend::Backend;
 use crate::record::{MachineId, Metrics, Pair};
 use crate::system::process::{Finished, Job, Together};
 use crate::system::sensors::Sensors;
@@ -18,6 +19,28 @@ pub enum Access {
     Shared,
     /// A measured run has it alone.
     Alone,
+}
+
+/// A hold on the machine alone. No job can be measured without one.
+pub struct Lease {
+    _lock: Box<dyn Any>,
+}
+
+impl Lease {
+    /// Waits for the machine, calling `on_wait` now and then.
+    pub fn take(runner: &dyn Runner, on_wait: &dyn Fn()) -> Result<Self> {
+        Ok(Self { _lock: runner.reserve(Access::Alone, on_wait)? })
+    }
+}
+
+/// All in a cell's settings that decides which of the machine's variables and devices its runs meet.
+pub struct Mentioned {
+    /// The user's own command.
+    pub script: Option<String>,
+    /// The variables that were given for the run.
+    pub variables: BTreeMap<String, String>,
+    /// The back end that was asked for.
+    pub backend: Option<Backend>,
 }
 
 /// An artifact as its build left it, in a place where a run may write.
@@ -48,8 +71,8 @@ pub trait Runner {
     /// How many cores a run may use if the user has not said.
     fn free_cores(&self) -> usize;
 
-    /// The machine as a command with these mentions meets it, and the files there that the command reads.
-    fn survey(&self, mentioned: &Mentioned) -> Result<(MachineId, Inputs)>;
+    /// The machine as a command with these mentions meets it.
+    fn survey(&self, mentioned: &Mentioned) -> MachineId;
 
     /// Waits for the machine, calling `on_wait` now and then. It is held until the value is dropped.
     fn reserve(&self, access: Access, on_wait: &dyn Fn()) -> Result<Box<dyn Any>>;
@@ -83,12 +106,20 @@ pub trait Runner {
     fn query(&self, job: &Job) -> Result<Finished>;
 
     /// Runs a job to its end, or until `is_wanted` answers false.
-    fn measure(&self, staged: &Staged, job: &Job, sensors: &Sensors, is_wanted: &dyn Fn() -> bool) -> Result<Observed>;
+    fn measure(
+        &self,
+        lease: &Lease,
+        staged: &Staged,
+        job: &Job,
+        sensors: &Sensors,
+        is_wanted: &dyn Fn() -> bool,
+    ) -> Result<Observed>;
 
     /// Runs two jobs at once to their ends, or until `is_wanted` answers false.
     /// With `on_one_core`, both stay on the same one.
     fn measure_both(
         &self,
+        lease: &Lease,
         jobs: Pair<&Job>,
         together: Together,
         on_one_core: bool,

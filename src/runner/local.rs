@@ -2,14 +2,12 @@
 
 use std::any::Any;
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use super::inputs::{self, Inputs, Mentioned};
-use super::interface::{Access, Observed, Runner, Staged};
+use super::interface::{Access, Lease, Mentioned, Observed, Runner, Staged};
 use super::variables;
 use crate::artifact::{Artifact, LocalProvider, ModelChoice};
 use crate::llama::backend::Backend;
@@ -23,13 +21,12 @@ use crate::system::sensors::{Machine, Sensors, TreeMemory, devices};
 struct LocalRunner {
     /// It owns the cache, in which artifacts are staged and the machine's lock is kept.
     provider: Arc<LocalProvider>,
-    cache_dir: PathBuf,
     pin: Option<Cores>,
 }
 
 /// The runner that `plan` asks for.
 pub fn open(plan: &Plan, provider: Arc<LocalProvider>) -> Result<Box<dyn Runner>> {
-    Ok(Box::new(LocalRunner { provider, cache_dir: plan.cache_dir()?, pin: plan.pin.clone() }))
+    Ok(Box::new(LocalRunner { provider, pin: plan.pin.clone() }))
 }
 
 /// The devices and drivers that could shape a run on the back end that was asked for.
@@ -79,14 +76,9 @@ impl Runner for LocalRunner {
         self.pin.as_ref().map_or(self.provider.machine.cores - 1, |cores| cores.0.len())
     }
 
-    fn survey(&self, mentioned: &Mentioned) -> Result<(MachineId, Inputs)> {
-        let machine = MachineId {
-            variables: variables::inherited(mentioned),
-            programs: inputs::programs(mentioned),
-            devices: usable_devices(mentioned),
-            ..self.provider.machine.id.clone()
-        };
-        Ok((machine, Inputs::read(mentioned, &self.cache_dir)))
+    fn survey(&self, mentioned: &Mentioned) -> MachineId {
+        let (variables, devices) = (variables::inherited(mentioned), usable_devices(mentioned));
+        MachineId { variables, devices, ..self.provider.machine.id.clone() }
     }
 
     fn reserve(&self, access: Access, on_wait: &dyn Fn()) -> Result<Box<dyn Any>> {
@@ -147,7 +139,14 @@ impl Runner for LocalRunner {
         job.run(&self.provider.supervisor)
     }
 
-    fn measure(&self, staged: &Staged, job: &Job, sensors: &Sensors, is_wanted: &dyn Fn() -> bool) -> Result<Observed> {
+    fn measure(
+        &self,
+        _: &Lease,
+        staged: &Staged,
+        job: &Job,
+        sensors: &Sensors,
+        is_wanted: &dyn Fn() -> bool,
+    ) -> Result<Observed> {
         let supervisor = &self.provider.supervisor;
         let mut job = job.clone();
         job.pin(self.pin.as_ref());
@@ -164,6 +163,7 @@ impl Runner for LocalRunner {
 
     fn measure_both(
         &self,
+        _: &Lease,
         jobs: Pair<&Job>,
         together: Together,
         on_one_core: bool,

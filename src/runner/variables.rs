@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::inputs::Mentioned;
+use super::interface::Mentioned;
 use crate::artifact::variables::{self, Names};
 
 /// These choose devices, libraries and interpreters, or tune them.

@@ -38,6 +38,8 @@ pub struct Plan {
     pub seed: Option<u64>,
     /// The llamatrack program that launches jobs and wraps the compiler, or `None` for the one on the PATH.
     pub launcher: Option<PathBuf>,
+    /// What `status` shows of the call. It is empty for the library.
+    pub command: String,
     pub cells: Vec<CellPlan>,
 }
 
@@ -63,6 +65,7 @@ impl Plan {
             fresh: false,
             seed: None,
             launcher: None,
+            command: String::new(),
             cells: vec![CellPlan::default()],
         }
     }

@@ -9,7 +9,7 @@ use crate::record::metric::Metric;
 use crate::record::verdict::Finding;
 use crate::record::{Quirk, RevisionInfo, Run, Sample, Setup, StoredVerdict, Swept};
 
-pub const FORMAT: u64 = 2;
+pub const FORMAT: u64 = 3;
 
 /// One line of a journal file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

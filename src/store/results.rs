@@ -9,7 +9,7 @@ use super::line::Line;
 use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
 use crate::record::verdict::{Bisection, Finding};
-use crate::record::{Purpose, RevisionInfo, RevisionKind, Row, Run, Sample, Setup, Shard, StoredVerdict, Swept};
+use crate::record::{RevisionInfo, RevisionKind, Row, Run, Sample, Setup, Shard, StoredVerdict, Swept};
 
 /// The revision's id, a prebuilt program's fingerprint, the cell's name and the setup.
 type RowKey = (String, String, String, Setup);
@@ -21,8 +21,6 @@ pub struct Results {
     by_key: HashMap<RowKey, usize>,
     /// The rows in which each program was really run.
     by_artifact: HashMap<String, Vec<usize>>,
-    /// The revisions and cells that were measured under format 1.
-    of_format_1: HashSet<(String, String)>,
     shards: BTreeSet<Shard>,
     run_count: usize,
     findings: Vec<Finding>,
@@ -138,9 +136,6 @@ impl Results {
         let index = *self.by_key.entry(key(&revision, &workload, &setup)).or_insert(self.rows.len());
         if index == self.rows.len() {
             self.shards.extend(setup.shard.clone());
-            if setup.text_only.is_some() && sample.purpose != Purpose::Imported {
-                self.of_format_1.insert((revision.id.clone(), workload.clone()));
-            }
             self.rows.push(Arc::new(Row::new(revision, workload, setup, quirks)));
         } else if sample.is_ok() {
             Arc::make_mut(&mut self.rows[index]).quirks = quirks;
@@ -196,15 +191,10 @@ impl Results {
         self.by_artifact.get(artifact).into_iter().flatten().map(|index| &*self.rows[*index])
     }
 
-    pub fn has_format_1_run(&self, revision: &RevisionInfo, workload: &str) -> bool {
-        !self.of_format_1.is_empty() && self.of_format_1.contains(&(revision.id.clone(), workload.to_owned()))
-    }
-
-    /// The rows that have a run that counts, apart from those of a diff's parts.
+    /// The rows that have a run that counts, apart from those that only served a search.
     pub fn oldest_first(&self) -> Vec<Arc<Row>> {
-        oldest_first(
-            self.rows.iter().filter(|row| !row.samples.is_empty() && !row.revision.is_part()).cloned().collect(),
-        )
+        let is_shown = |row: &&Arc<Row>| !row.samples.is_empty() && !row.revision.is_part() && !row.setup.run.is_aside;
+        oldest_first(self.rows.iter().filter(is_shown).cloned().collect())
     }
 }
 

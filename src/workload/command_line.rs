@@ -213,16 +213,6 @@ impl CommandLine {
         arguments.extend(help.arguments_for_device_log(tool, &chosen).iter().map(ToString::to_string));
         arguments
     }
-
-    /// The arguments as a run gets them, but for their spelling.
-    pub fn arguments_as_passed(&self) -> Vec<String> {
-        match self.start {
-            Start::Tool(_) => {
-                self.arguments.iter().map(|word| from_callers_folder(word).to_string_lossy().into_owned()).collect()
-            }
-            Start::Script(_) => self.arguments.clone(),
-        }
-    }
 }
 
 /// A run has its own working folder, so a relative path such as `-f prompt.txt` must be made whole.

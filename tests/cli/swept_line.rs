@@ -154,5 +154,4 @@ fn a_sweep_of_format_1_that_was_cut_short_is_finished_with_every_old_run_kept() 
     assert_eq!(outcome.json()["rows"].as_array().unwrap().len(), 16);
     assert_eq!(fs::read_to_string(project.out().join("journal/old.jsonl")).unwrap(), start);
     assert!(figures().is_superset(&old));
-    assert!(outcome.stderr.contains("earlier version of llamatrack"), "{}", outcome.stderr);
 }

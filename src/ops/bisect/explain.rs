@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
-use crate::engine::{Budget, Engine};
+use crate::engine::Engine;
 use crate::history::{History, Project, Revision};
 use crate::ops::explain::{Subject, explain_subject};
 use crate::ops::pair;
@@ -19,7 +19,6 @@ pub fn culprits(
     cells: &[Assignment<Rc<dyn History>>],
     finding: &Finding,
     wants_hunks: bool,
-    budget: Budget,
 ) -> Result<()> {
     let culprits = &finding.bisection.culprits;
     for (done, culprit) in culprits.iter().enumerate() {
@@ -46,11 +45,7 @@ pub fn culprits(
         let targets = Pair::ends_of(&targets).map(Clone::clone);
         let subject =
             Subject { targets, metric, change: culprit.change, has_changed: true, finding: Some(finding.time) };
-        let own_budget = match budget {
-            Budget::Until(_) => budget.share(engine.work, culprits.len() - done),
-            Budget::Work { .. } => budget,
-        };
-        explain_subject(engine, &subject, wants_hunks, own_budget)?;
+        engine.in_part(culprits.len() - done, |engine| explain_subject(engine, &subject, wants_hunks))?;
     }
     Ok(())
 }

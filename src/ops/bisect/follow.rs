@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::account::{Account, Accused, Sum};
 use super::range::{Goal, HistorySearch};
 use super::releases::Ending;
-use crate::engine::{Criteria, Engine};
+use crate::engine::Engine;
 use crate::history::History;
 use crate::record::{RevisionInfo, counted, percent};
 use crate::search::Span;
@@ -96,8 +96,8 @@ fn enter_merge(
     let name = merge.culprit.last().clone();
     let commits = counted(whole(branch).suspects(), "commit");
     engine.events.note(format!("{} is a merge; searching the {commits} of its branch", name.short()));
-    let criteria = Criteria { budget: goal.criteria.budget.renewed(engine.work), ..goal.criteria.clone() };
-    let mut inner = search(engine, branch, whole(branch), &Goal { criteria, ..goal.clone() })?;
+    engine.begin_search();
+    let mut inner = search(engine, branch, whole(branch), goal)?;
     for accused in &mut inner.accused {
         accused.culprit.notes.push(format!("it came in with the merge {name}"));
     }

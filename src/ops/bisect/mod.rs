@@ -19,5 +19,5 @@ mod tests;
 
 pub use hints::Hints;
 pub use range::Goal;
-pub use request::{BisectReport, BisectRequest, Find, MOST_BUILDS, MOST_RUNS, bisect};
+pub use request::{BisectReport, BisectRequest, Find, bisect};
 pub use suite::bisect_span;

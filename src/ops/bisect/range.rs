@@ -62,10 +62,10 @@ pub struct HistorySearch<'h> {
 }
 
 impl<'h> HistorySearch<'h> {
-    pub fn new(engine: &Engine<'_>, history: &'h dyn History, goal: &'h Goal) -> Result<Self> {
+    pub fn new(engine: &mut Engine<'_>, history: &'h dyn History, goal: &'h Goal) -> Result<Self> {
         let cell = &goal.criteria.cell;
         let targets = cell.targets(history.revisions());
-        engine.check(&Vec::from_iter(&targets))?;
+        engine.prepare(&targets)?;
         let system = cell.preferred(Pair::ends_of(history.revisions())).system;
         let matters = goal.filter.apply(history, &cell.planner, system)?;
         let weights = matters.into_iter().map(|matters| if matters { 1.0 } else { UNLIKELY }).collect();

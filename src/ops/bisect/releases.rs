@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::account::{Account, Accused, Sum};
 use super::range::Goal;
-use crate::engine::{Criteria, Engine};
+use crate::engine::Engine;
 use crate::history::History;
 use crate::record::verdict::{PairChange, Reason, ReleaseRange, Unresolved};
 use crate::record::{Pair, RevisionInfo, counted, percent};
@@ -39,9 +39,8 @@ impl Ending<'_> {
     }
 
     fn search_further(&self, engine: &mut Engine<'_>, history: &dyn History) -> Result<Account> {
-        let criteria =
-            Criteria { budget: self.goal.criteria.budget.renewed(engine.work), ..self.goal.criteria.clone() };
-        (self.search)(engine, history, &Goal { criteria, ..self.goal.clone() })
+        engine.begin_search();
+        (self.search)(engine, history, self.goal)
     }
 
     /// Measures across each change of toolchain. One that changes nothing hides nothing.

@@ -10,21 +10,16 @@ use super::explain;
 use super::hints::Hints;
 use super::range::Goal;
 use super::suite::bisect_suite;
-use crate::engine::{Budget, Criteria, Event, Reporter, Target, Work};
+use crate::engine::{Criteria, Event, Operation, OperationKind, Reporter, Target, Work};
 use crate::history::{Filter, History, Range};
 use crate::ops::error::Error;
-use crate::ops::explain::budget;
 use crate::ops::session::{self, Assignment, Receipt, Session};
 use crate::ops::settings::Settings;
 use crate::record::explanation::Explanation;
 use crate::record::verdict::{Change, Culprit, Finding, Unresolved, Verdict};
-use crate::record::{Row, counted};
+use crate::record::{Pair, Row, counted};
 use crate::search::Direction;
 use crate::system::process::Cancel;
-
-/// The limits for each cell where there is no budget.
-pub const MOST_BUILDS: usize = 30;
-pub const MOST_RUNS: usize = 6000;
 
 /// Which way the change goes that a bisect looks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,7 +134,7 @@ impl BisectRequest {
     fn run(&self, events: &Reporter<'_>, cancel: &Cancel) -> Result<BisectReport> {
         let (session, cells) = self.open(events, cancel)?;
         let goal = Goal {
-            criteria: Criteria::new(&cells[0].cell, self.min_effect, Budget::new(self.budget, MOST_BUILDS, MOST_RUNS)),
+            criteria: Criteria::new(&cells[0].cell, self.min_effect),
             direction: match self.find {
                 Find::Regression => Direction::Worse,
                 Find::Improvement => Direction::Better,
@@ -152,11 +147,12 @@ impl BisectRequest {
         };
         let mut engine = session.engine()?;
         engine.skipped = self.hints.skipped(&session.project, &self.range(), cells[0].work.revisions())?;
-        let for_explaining = budget(self.budget);
-        let finding = engine.carry_out(|engine| {
+        let ends = Pair::ends_of(cells[0].work.revisions()).map(|end| &*end.info);
+        let operation = Operation::new(OperationKind::Bisect, ends, self.min_effect, self.budget);
+        let finding = engine.carry_out(operation, |engine| {
             let finding = bisect_suite(engine, &cells, &goal)?;
             if self.wants_explanations {
-                explain::culprits(engine, &session.project, &cells, &finding, self.wants_hunks, for_explaining)?;
+                explain::culprits(engine, &session.project, &cells, &finding, self.wants_hunks)?;
             }
             Ok(finding)
         })?;

@@ -29,8 +29,8 @@ pub fn verify_revert(
         metric: if is_own_metric { criteria.metric.clone() } else { Metric::named(&culprit.metric) },
         // A cure takes back at least half of the step.
         min_effect: (step.abs() / 2.0).exp_m1(),
-        budget: criteria.budget.renewed(engine.work),
     };
+    engine.begin_search();
     let bad = Pair::ends_of(history.revisions()).newer;
     let compared = pair::compare(
         engine,

@@ -88,8 +88,8 @@ pub fn bisect_suite(engine: &mut Engine<'_>, cells: &[CellHistory], goal: &Goal)
 fn tests_of<'c>(engine: &mut Engine<'_>, cells: &'c [CellHistory], goal: &Goal) -> Result<Vec<Test<'c>>> {
     let mut tests = Vec::new();
     for assignment in cells {
-        let criteria =
-            Criteria::new(&assignment.cell, goal.criteria.min_effect, goal.criteria.budget.renewed(engine.work));
+        engine.begin_search();
+        let criteria = Criteria::new(&assignment.cell, goal.criteria.min_effect);
         let (metrics, labels) = pair::tests_between(engine, Pair::ends_of(assignment.work.revisions()), &criteria)?;
         for metric in metrics {
             tests.push(Test { assignment, label: labels.get(&metric.name).cloned(), metric });
@@ -111,8 +111,9 @@ pub fn bisect_span(engine: &mut Engine<'_>, history: &dyn History, span: Span, g
 }
 
 /// `criteria`, for another test and with a new budget.
-fn criteria_for(engine: &Engine<'_>, test: &Test<'_>, criteria: &Criteria) -> Criteria {
-    let own = Criteria::new(&test.assignment.cell, criteria.min_effect, criteria.budget.renewed(engine.work));
+fn criteria_for(engine: &mut Engine<'_>, test: &Test<'_>, criteria: &Criteria) -> Criteria {
+    engine.begin_search();
+    let own = Criteria::new(&test.assignment.cell, criteria.min_effect);
     Criteria { metric: test.metric.clone(), ..own }
 }
 
@@ -125,7 +126,8 @@ fn most_moved_first<'t>(engine: &mut Engine<'_>, tests: &'t [Test<'t>], goal: &G
     for (leaders, duels) in [(tests.len(), DUELS_FOR_EVERY_CELL), (LEADERS.min(tests.len()), DUELS_FOR_A_SIZE)] {
         for (test, amount) in &mut moved[..leaders] {
             let ends = Pair::ends_of(test.assignment.work.revisions());
-            let change = sample(engine, &criteria_for(engine, test, &goal.criteria), ends, duels)?.change;
+            let criteria = criteria_for(engine, test, &goal.criteria);
+            let change = sample(engine, &criteria, ends, duels)?.change;
             let worse = change.map_or(0.0, |change| change.size.ln_1p()) * test.metric.sign();
             *amount = match goal.direction {
                 Direction::Worse => worse,

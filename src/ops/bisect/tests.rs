@@ -7,9 +7,10 @@ use super::range::Goal;
 use super::suite::bisect_suite;
 use crate::artifact::Environments;
 use crate::engine::fake::{FakeHistory, FakeProvider, FakeRun, FakeRunner};
-use crate::engine::{Budget, Cell, Criteria, Engine, Reporter};
+use crate::engine::{Cell, Criteria, Engine, Operation, OperationKind, Reporter};
 use crate::history::{Filter, History};
 use crate::ops::session::Assignment;
+use crate::record::Pair;
 use crate::record::verdict::{Bisection, Reason, Verdict};
 use crate::search::Direction;
 use crate::settings::{CellPlan, Plan};
@@ -30,7 +31,7 @@ fn bisect(history: FakeHistory, commands: &[&str], cost: fn(&FakeRun<'_>) -> f64
     let history: Rc<dyn History> = Rc::new(history);
     let assigned: Vec<_> = cells.iter().map(|cell| Assignment { cell: cell.clone(), work: history.clone() }).collect();
     let goal = Goal {
-        criteria: Criteria::new(&cells[0], 0.05, Budget::new(None, 30, 6000)),
+        criteria: Criteria::new(&cells[0], 0.05),
         direction: Direction::Worse,
         filter: Filter::default(),
         verify_revert: false,
@@ -40,7 +41,9 @@ fn bisect(history: FakeHistory, commands: &[&str], cost: fn(&FakeRun<'_>) -> f64
     let events = Reporter::new(&|_| {});
     let mut engine =
         Engine::new(&plan, &cells, Arc::new(FakeProvider), &runner, &events, Cancel::default(), None).unwrap();
-    bisect_suite(&mut engine, &assigned, &goal).unwrap().bisection
+    let ends = Pair::ends_of(history.revisions()).map(|end| &*end.info);
+    let operation = Operation::new(OperationKind::Bisect, ends, 0.05, None);
+    engine.carry_out(operation, |engine| bisect_suite(engine, &assigned, &goal)).unwrap().bisection
 }
 
 /// Each culprit with its step in percent.

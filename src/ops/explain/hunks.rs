@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::narrowing::{Hunks, Narrowing, Outcome};
 use super::subject::Subject;
-use crate::engine::{Budget, Criteria, Engine, StepExecutor, Target};
+use crate::engine::{Criteria, Engine, StepExecutor, Target};
 use crate::history::Parts;
 use crate::ops::every_test::{BOTH, Judge};
 use crate::record::explanation::{HunkSearch, KeptPart, file_stem};
@@ -33,7 +33,7 @@ struct Trials<'s> {
 }
 
 /// The error says why no search could begin.
-pub fn search(engine: &mut Engine<'_>, subject: &Subject, budget: Budget) -> Result<HunkSearch> {
+pub fn search(engine: &mut Engine<'_>, subject: &Subject) -> Result<HunkSearch> {
     ensure!(subject.has_changed, "the duels showed no change that a part could keep");
     let whole = subject.change.context("only a change in a figure can be traced to hunks")?.size.ln_1p();
     let (sides, system) = (subject.targets.as_ref(), subject.targets.newer.blueprint.variant.system);
@@ -46,10 +46,8 @@ pub fn search(engine: &mut Engine<'_>, subject: &Subject, budget: Budget) -> Res
 
     engine.events.note(format!("searching {} for the change", counted(trials.parts.hunks(), "hunk")));
     // Each stage may have half of the time that is left, so that some remains for the confirmation.
-    let stage = budget.share(engine.work, 2);
-    narrowing.isolate(&mut |part| trials.outcome(engine, part, stage))?;
-    let stage = budget.share(engine.work, 2);
-    narrowing.shrink(&mut |part| trials.outcome(engine, part, stage))?;
+    engine.in_part(2, |engine| narrowing.isolate(&mut |part| trials.outcome(engine, part)))?;
+    engine.in_part(2, |engine| narrowing.shrink(&mut |part| trials.outcome(engine, part)))?;
 
     let mut found = HunkSearch {
         hunks: trials.parts.hunks(),
@@ -66,8 +64,8 @@ pub fn search(engine: &mut Engine<'_>, subject: &Subject, budget: Budget) -> Res
         found.why.get_or_insert("no part of the diff builds and runs without the rest".into());
         return Ok(found);
     }
-    let budget = budget.renewed(engine.work);
-    match trials.confirm(engine, &narrowing.keeping, budget)? {
+    engine.begin_search();
+    match trials.confirm(engine, &narrowing.keeping)? {
         Ok(change) => found.part = Some(trials.write(engine, &narrowing, change)?),
         Err(why) => found.why = Some(why),
     }
@@ -85,11 +83,11 @@ impl Trials<'_> {
     }
 
     /// It is `None` if the budget does not reach, or the work was cancelled.
-    fn outcome(&mut self, engine: &mut Engine<'_>, part: &Hunks, budget: Budget) -> Result<Option<Outcome>> {
+    fn outcome(&mut self, engine: &mut Engine<'_>, part: &Hunks) -> Result<Option<Outcome>> {
         if let Some(known) = self.outcomes.get(part) {
             return Ok(Some(*known));
         }
-        let tried = self.try_part(engine, part, budget);
+        let tried = self.try_part(engine, part);
         let Some(outcome) = engine.unless_cancelled(tried)?.flatten() else { return Ok(None) };
         let result = match outcome {
             Outcome::Keeps => "keeps the change",
@@ -101,12 +99,12 @@ impl Trials<'_> {
         Ok(Some(outcome))
     }
 
-    fn try_part(&mut self, engine: &mut Engine<'_>, part: &Hunks, budget: Budget) -> Result<Option<Outcome>> {
+    fn try_part(&mut self, engine: &mut Engine<'_>, part: &Hunks) -> Result<Option<Outcome>> {
         let target = self.target(part, Edit::Part)?;
         if engine.lasting_failure(&target).is_some() {
             return Ok(Some(Outcome::Broken));
         }
-        if !budget.allows_build(engine.work) && !engine.is_cached(&target)? {
+        if !engine.may_build(&target)? {
             return Ok(None);
         }
         engine.build(&[&target])?;
@@ -114,8 +112,8 @@ impl Trials<'_> {
         if let Some(known) = code.as_ref().and_then(|code| self.outcomes_by_code.get(code)) {
             return Ok(Some(*known));
         }
-        let outcome = match self.duel(engine, target, &|input| search::sample_pair(input, MOST_DUELS), budget)? {
-            (PairVerdict::Stopped, _) if engine.cancel.is_cancelled() || !budget.allows_run(engine.work) => {
+        let outcome = match self.duel(engine, target, &|input| search::sample_pair(input, MOST_DUELS))? {
+            (PairVerdict::Stopped, _) if engine.cancel.is_cancelled() || !engine.may_run() => {
                 return Ok(None);
             }
             (PairVerdict::Broken(_) | PairVerdict::CrashesMore(_), _) | (_, None) => Outcome::Broken,
@@ -127,16 +125,10 @@ impl Trials<'_> {
     }
 
     /// Duels `part` against the older side, with `LEAST_SHARE` of the change as the smallest effect.
-    fn duel(
-        &self,
-        engine: &mut Engine<'_>,
-        part: Target,
-        judge: Judge<'_>,
-        budget: Budget,
-    ) -> Result<(PairVerdict, Option<Change>)> {
+    fn duel(&self, engine: &mut Engine<'_>, part: Target, judge: Judge<'_>) -> Result<(PairVerdict, Option<Change>)> {
         let metric = &self.subject.metric;
         let min_effect = LEAST_SHARE * self.whole.abs();
-        let criteria = Criteria { metric: metric.clone(), ..Criteria::new(&part.cell, min_effect.exp_m1(), budget) };
+        let criteria = Criteria { metric: metric.clone(), ..Criteria::new(&part.cell, min_effect.exp_m1()) };
         let targets = [self.subject.targets.older.clone(), part];
         let input = PairInput { min_effect, cells: 1, seed: engine.seed(&targets) };
         let mut executor = StepExecutor::new(engine, &targets, &criteria);
@@ -147,9 +139,9 @@ impl Trials<'_> {
 
     /// Measures `part` under another name, so that none of the duels that chose it counts again.
     /// The inner error says why it is not confirmed.
-    fn confirm(&self, engine: &mut Engine<'_>, part: &Hunks, budget: Budget) -> Result<Result<Change, String>> {
+    fn confirm(&self, engine: &mut Engine<'_>, part: &Hunks) -> Result<Result<Change, String>> {
         let hunks = counted(part.len(), "hunk");
-        Ok(match self.duel(engine, self.target(part, Edit::Patch)?, &search::compare, budget)? {
+        Ok(match self.duel(engine, self.target(part, Edit::Patch)?, &search::compare)? {
             (PairVerdict::Worse | PairVerdict::Better, Some(change)) if self.keeps(change) => Ok(change),
             (PairVerdict::Stopped, _) => {
                 let stop = engine.stop();

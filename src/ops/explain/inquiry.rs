@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::subject::Subject;
 use super::{circumstances, hunks, time};
-use crate::engine::{Budget, Engine};
+use crate::engine::Engine;
 use crate::llama::log;
 use crate::record::explanation::{Explanation, Ranking};
 use crate::record::{DeviceUse, one_line};
@@ -12,13 +12,7 @@ use crate::record::{DeviceUse, one_line};
 /// A note is given on one of so many leading functions.
 const LEADING_FUNCTIONS: usize = 3;
 
-/// `budget` is for all of it, and has not been renewed.
-pub fn explain_subject(
-    engine: &mut Engine<'_>,
-    subject: &Subject,
-    wants_hunks: bool,
-    budget: Budget,
-) -> Result<Explanation> {
+pub fn explain_subject(engine: &mut Engine<'_>, subject: &Subject, wants_hunks: bool) -> Result<Explanation> {
     let mut explanation = Explanation {
         time: jiff::Timestamp::now(),
         sides: subject.targets.as_ref().map(|target| target.info().clone()),
@@ -33,11 +27,12 @@ pub fn explain_subject(
         hunks: None,
         notes: Vec::new(),
     };
-    let profiling = budget.share(engine.work, if wants_hunks { 3 } else { 1 });
-    let looked = look_into(engine, subject, profiling, &mut explanation);
+    engine.begin_explaining();
+    let parts = if wants_hunks { 3 } else { 1 };
+    let looked = engine.in_part(parts, |engine| look_into(engine, subject, &mut explanation));
     or_note(looked, "the runs were not looked into", &mut explanation.notes);
     if wants_hunks && !engine.cancel.is_cancelled() {
-        let searched = hunks::search(engine, subject, budget);
+        let searched = hunks::search(engine, subject);
         explanation.hunks = or_note(searched, "the hunks were not searched", &mut explanation.notes);
     }
     // Half an explanation must not replace an earlier, whole one.
@@ -51,7 +46,7 @@ fn or_note<T>(result: Result<T>, what: &str, notes: &mut Vec<String>) -> Option<
     result.map_err(|error| notes.push(one_line(&format!("{what}: {error:#}")))).ok()
 }
 
-fn look_into(engine: &mut Engine<'_>, subject: &Subject, budget: Budget, explanation: &mut Explanation) -> Result<()> {
+fn look_into(engine: &mut Engine<'_>, subject: &Subject, explanation: &mut Explanation) -> Result<()> {
     let notes = &mut explanation.notes;
     engine.build(&[&subject.targets.older, &subject.targets.newer])?;
     explanation.differences = circumstances::compare_builds(engine, subject, notes)?;
@@ -66,13 +61,11 @@ fn look_into(engine: &mut Engine<'_>, subject: &Subject, budget: Budget, explana
     ));
     let devices = [found.devices.older, found.devices.newer].map(|device| device.unwrap_or(DeviceUse::cpu()));
     if devices.iter().all(|device| device.backend.contains("vulkan")) {
-        explanation.operations =
-            or_note(time::of_operations(engine, subject, budget), "there are no Vulkan timings", notes);
+        explanation.operations = or_note(time::of_operations(engine, subject), "there are no Vulkan timings", notes);
     } else if let Some(device) = devices.iter().find(|device| **device != DeviceUse::cpu()) {
         notes.push(format!("time on the {} device is not sampled; its maker's profiler shows that", device.backend));
     }
-    explanation.functions =
-        or_note(time::of_functions(engine, subject, found.cpu_s, budget), "there is no profile", notes);
+    explanation.functions = or_note(time::of_functions(engine, subject, found.cpu_s), "there is no profile", notes);
     if let Some(ranking) = &explanation.functions {
         notes.extend(cautions(ranking, subject));
     }

@@ -13,4 +13,4 @@ mod time;
 
 pub use inquiry::explain_subject;
 pub use request::{ExplainRequest, explain};
-pub use subject::{Subject, budget};
+pub use subject::Subject;

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 
 use super::inquiry::explain_subject;
-use super::subject::{self, Subject};
-use crate::engine::{Budget, Criteria, Engine, Event, Reporter};
+use super::subject::Subject;
+use crate::engine::{Criteria, Engine, Event, OperationKind, Reporter};
 use crate::history::Revision;
 use crate::ops::compare::CompareRequest;
 use crate::ops::error::Error;
@@ -43,17 +43,16 @@ pub fn explain(request: &ExplainRequest, on: &dyn Fn(&Event), cancel: &Cancel) -
 
 impl ExplainRequest {
     fn run(&self, events: &Reporter<'_>, cancel: &Cancel) -> Result<ExplainReport> {
-        let budget = subject::budget(self.comparison.budget);
         let plan = self.comparison.plan(events)?;
         let opened = self.comparison.open(&plan, events, cancel)?;
         let mut engine = opened.session.engine()?;
-        let (cells, details, explanation) = engine.carry_out(|engine| {
-            let (cells, details) = self.judge(engine, &opened.cells, budget)?;
+        let (cells, details, explanation) = engine.carry_out(opened.operation(OperationKind::Explain), |engine| {
+            let (cells, details) = self.judge(engine, &opened.cells)?;
             let gravest = Comparison::gravest(&cells, true).context("nothing was compared")?;
             let mut explanation = None;
             if !matches!(gravest.verdict, PairVerdict::Broken(_)) && !engine.cancel.is_cancelled() {
-                let subject = subject_of(engine, &opened.cells, gravest, budget)?;
-                explanation = Some(explain_subject(engine, &subject, self.wants_hunks, budget)?);
+                let subject = subject_of(engine, &opened.cells, gravest)?;
+                explanation = Some(explain_subject(engine, &subject, self.wants_hunks)?);
             }
             Ok((cells, details, explanation))
         })?;
@@ -64,29 +63,24 @@ impl ExplainRequest {
         Ok(ExplainReport { cells, details, explanation, bisect, receipt: Receipt::new(engine.work, &engine.store) })
     }
 
-    fn judge(
-        &self,
-        engine: &mut Engine<'_>,
-        cells: &[Sides],
-        budget: Budget,
-    ) -> Result<(Vec<Comparison>, Vec<Judged>)> {
+    fn judge(&self, engine: &mut Engine<'_>, cells: &[Sides]) -> Result<(Vec<Comparison>, Vec<Judged>)> {
         let judging =
             Judging { cells: cells.len(), judges_every_test: true, ..Judging::of_one_metric(&search::compare) };
         let mut judged = Vec::new();
         for (done, Assignment { cell, work: sides }) in cells.iter().enumerate() {
             // The explanation gets as much time as a cell.
-            let own_budget = budget.share(engine.work, cells.len() - done + 1);
-            let criteria = Criteria::new(cell, self.comparison.min_effect, own_budget);
-            judged.push(pair::compare(engine, sides.as_ref(), &criteria, judging)?);
+            let parts = cells.len() - done + 1;
+            let criteria = Criteria::new(cell, self.comparison.min_effect);
+            judged.push(engine.in_part(parts, |engine| pair::compare(engine, sides.as_ref(), &criteria, judging))?);
         }
         Ok(judged.into_iter().unzip())
     }
 }
 
-fn subject_of(engine: &Engine<'_>, cells: &[Sides], comparison: &Comparison, budget: Budget) -> Result<Subject> {
+fn subject_of(engine: &Engine<'_>, cells: &[Sides], comparison: &Comparison) -> Result<Subject> {
     let Assignment { cell, work: sides } =
         cells.iter().find(|each| each.cell.name == comparison.workload).context("a cell has gone")?;
-    let planned = pair::plan(sides.as_ref(), &Criteria::new(cell, comparison.min_effect, budget))?;
+    let planned = pair::plan(sides.as_ref(), &Criteria::new(cell, comparison.min_effect))?;
     let targets = Pair::ends_of(&planned.targets).map(Clone::clone);
     let names_it = |finding: &&Finding| {
         let (own, theirs) = (targets.newer.setup.text(), finding.setup.text());

@@ -1,26 +1,15 @@
 //! The change that is to be explained, and its watched runs.
 
 use std::ffi::OsString;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
-use crate::engine::{Budget, Cell, Engine, Event, Target, Work};
+use crate::engine::{Cell, Engine, Event, Target, Work};
 use crate::record::metric::Metric;
 use crate::record::verdict::Change;
 use crate::record::{Pair, Side};
-use crate::runner::Access;
 use crate::workload::Measured;
-
-/// The limits for each stage where there is no budget.
-const MOST_BUILDS: usize = 20;
-const MOST_RUNS: usize = 2000;
-
-/// The budget for explanations that may take so much `time` from now.
-pub fn budget(time: Option<Duration>) -> Budget {
-    Budget::new(time, MOST_BUILDS, MOST_RUNS)
-}
 
 /// Two sides that have been judged.
 pub struct Subject {
@@ -57,7 +46,6 @@ impl Subject {
             tried: 0,
             left: None,
         });
-        let _machine = engine.reserve(Access::Alone)?;
         let measured = engine.watch(target, watcher)?;
         ensure!(measured.sample.is_ok(), "a run of {} failed: {}", target.info().short(), measured.sample.note);
         Ok(measured)

@@ -8,7 +8,7 @@ use std::io::{BufRead, BufReader};
 use anyhow::{Context, Result, ensure};
 
 use super::subject::{Subject, order};
-use crate::engine::{Budget, Engine};
+use crate::engine::Engine;
 use crate::llama::log::{self, VULKAN_TIMINGS_VARIABLE};
 use crate::record::explanation::Ranking;
 use crate::record::metric::{Metric, TOKENS};
@@ -72,22 +72,22 @@ impl Instrument for VulkanTimings {
 }
 
 /// Where the CPU time went, in runs that take about `cpu_s` of it.
-pub fn of_functions(engine: &mut Engine<'_>, subject: &Subject, cpu_s: f64, budget: Budget) -> Result<Ranking> {
+pub fn of_functions(engine: &mut Engine<'_>, subject: &Subject, cpu_s: f64) -> Result<Ranking> {
     let sampler = Sampler::open(cpu_s, subject.cell().workload.is_server(), &|job| engine.query(job))?;
-    profile(engine, subject, &sampler, budget)
+    profile(engine, subject, &sampler)
 }
 
 /// Where a Vulkan device's time went. Timing slows it, so these runs are apart from the sampled ones.
-pub fn of_operations(engine: &mut Engine<'_>, subject: &Subject, budget: Budget) -> Result<Ranking> {
-    profile(engine, subject, &VulkanTimings(tempfile::NamedTempFile::new()?.into_temp_path()), budget)
+pub fn of_operations(engine: &mut Engine<'_>, subject: &Subject) -> Result<Ranking> {
+    profile(engine, subject, &VulkanTimings(tempfile::NamedTempFile::new()?.into_temp_path()))
 }
 
-fn profile(engine: &mut Engine<'_>, subject: &Subject, instrument: &dyn Instrument, budget: Budget) -> Result<Ranking> {
+fn profile(engine: &mut Engine<'_>, subject: &Subject, instrument: &dyn Instrument) -> Result<Ranking> {
     let mut rounds: Vec<Pair<Profile>> = Vec::new();
     let mut tokens: Vec<Pair<Option<f64>>> = Vec::new();
     let mut ranking = None;
     for look in LOOKS {
-        while rounds.len() < look && budget.allows_run(engine.work) {
+        while rounds.len() < look && engine.may_run() {
             let (mut profiles, mut counts) = (Pair::default(), Pair::default());
             for side in order(rounds.len()) {
                 counts[side] = tokens_of(subject, side, &subject.watch(engine, side, instrument.words())?);

@@ -8,7 +8,6 @@ use anyhow::Result;
 use super::references::EarlierWork;
 use crate::engine::{Engine, Event, Target};
 use crate::record::{Pairing, Purpose, Sample, counted};
-use crate::runner::Access;
 
 /// Every pass is shuffled anew, so that the machine's drift does not look like history.
 pub fn run(engine: &mut Engine<'_>, targets: &[Target], runs: usize) -> Result<()> {
@@ -88,7 +87,7 @@ fn measure_references(engine: &mut Engine<'_>, references: &[&Target]) -> Result
     engine.events.note("measuring a few commits again, to put the new runs on the scale of the stored ones");
     engine.build(references)?;
     for target in references {
-        let _machine = engine.reserve(Access::Alone)?;
+        let _machine = engine.reserve()?;
         engine.measure_beside_reference(target, Purpose::Reference)?;
     }
     Ok(())
@@ -96,7 +95,7 @@ fn measure_references(engine: &mut Engine<'_>, references: &[&Target]) -> Result
 
 /// Gives `target` its run of this pass.
 fn visit(engine: &mut Engine<'_>, target: &Target, pass: usize, progress: &mut Progress) -> Result<()> {
-    let _machine = engine.reserve(Access::Alone)?;
+    let _machine = engine.reserve()?;
     let before = missing(engine, target, progress.runs);
     // Another writer may have made the run meanwhile.
     engine.store.refresh()?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::request::SweepRequest;
 use crate::analysis::ChangePoint;
-use crate::engine::{Budget, Cell, Criteria, Engine};
+use crate::engine::{Cell, Criteria, Engine};
 use crate::history::{History, Revision};
 use crate::ops::bisect::{self, Goal};
 use crate::record::Pair;
@@ -39,11 +39,11 @@ pub fn run(
             let span = Span { good: ends[0], bad: ends[1] };
             let (from, to) = (revisions[span.good].info.short(), revisions[span.bad].info.short());
             engine.events.note(format!("bisecting {} from {from} to {to}", metric.name));
+            engine.begin_search();
             let criteria = Criteria {
                 cell: cell.clone(),
                 metric: metric.clone(),
                 min_effect: request.min_effect.max(SMALLEST_EFFECT),
-                budget: Budget::new(None, bisect::MOST_BUILDS, bisect::MOST_RUNS).renewed(engine.work),
             };
             let goal = Goal {
                 criteria,

@@ -10,7 +10,7 @@ use super::request::{ShardChoice, SweepRequest};
 use super::select::{self, Thinning};
 use super::{passes, refine, shard};
 use crate::artifact::release::Github;
-use crate::engine::{Engine, Event, Reporter, Target};
+use crate::engine::{Engine, Event, Operation, OperationKind, Reporter, Target};
 use crate::history::{History, Listed, Range, Revision};
 use crate::ops::error::Error;
 use crate::ops::session::{self, Assignment, Session};
@@ -37,7 +37,8 @@ pub fn sweep(request: &SweepRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Re
     let events = Reporter::new(on);
     let run = || {
         let planned = Planned::new(request, &events, cancel)?;
-        planned.session.engine()?.carry_out(|engine| planned.measure(engine, request))
+        let operation = Operation::new(OperationKind::Sweep, planned.ends(), request.min_effect, None);
+        planned.session.engine()?.carry_out(operation, |engine| planned.measure(engine, request))
     };
     run().map_err(Error::of)
 }
