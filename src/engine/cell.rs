@@ -18,7 +18,7 @@ use crate::record::{
 };
 use crate::runner::{Mentioned, Runner};
 use crate::settings::{CellPlan, Plan, USUAL_THREADS};
-use crate::workload::{self, Workload};
+use crate::workload::{self, Baseline, Workload};
 
 /// The parts of a setup that differ between the revisions of one cell.
 type SetupKey = (BuildMethod, Option<ModelId>, Option<Container>);
@@ -36,6 +36,8 @@ pub struct Cell {
     further_metrics: Vec<Metric>,
     pub planner: BuildPlanner,
     pub threads: usize,
+    /// The work that its runs must do, once it has two sides.
+    pub baseline: RefCell<Option<Baseline>>,
     /// The first revision whose log showed where it ran.
     pub(super) first_device: OnceCell<(RevisionInfo, DeviceUse)>,
     /// The revision whose logits the runs are held against, if the workload needs any.
@@ -122,6 +124,7 @@ impl Cell {
             further_metrics,
             planner,
             threads,
+            baseline: RefCell::default(),
             first_device: OnceCell::new(),
             base: OnceCell::new(),
             logits: RefCell::default(),
@@ -151,15 +154,6 @@ impl Cell {
     /// The metrics that the user has named, or else the usual one.
     pub fn named_metrics(&self) -> Vec<Metric> {
         [&self.metric].into_iter().chain(&self.further_metrics).cloned().collect()
-    }
-
-    /// Whether only a run can show which metrics it is judged by.
-    pub fn may_have_several_tests(&self) -> bool {
-        let has_rows = match self.plan.patterns.first() {
-            Some(pattern) => pattern.has_rows(),
-            None => self.planner.tool.is_some() || self.workload.is_server(),
-        };
-        has_rows && self.plan.metric.is_none()
     }
 
     /// The metrics of one run that are judged if the user has named none.

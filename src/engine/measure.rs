@@ -109,6 +109,9 @@ impl Engine<'_> {
         if target.cell.plan.times_builds() && sample.is_ok() && purpose != Purpose::WarmUp {
             sample.metrics.extend(self.time_build(target)?.map(|seconds| (BUILD_S.to_owned(), seconds)));
         }
+        if let Some(baseline) = &*target.cell.baseline.borrow() {
+            sample = baseline.hold(sample, target.cell.workload.as_ref());
+        }
         if sample.is_ok() && !sample.note.is_empty() {
             self.events.warn(format!("{}: {}", target.info().short(), sample.note));
         }

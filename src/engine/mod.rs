@@ -7,6 +7,7 @@ mod build_time;
 mod building;
 mod builds;
 mod cell;
+mod compilers;
 mod criteria;
 mod differences;
 mod duels;

@@ -18,6 +18,9 @@ const LABELS: &[(&str, &str, Option<&str>)] = &[
     ("total", TOTAL_MS, None),
 ];
 
+/// Every wording has two decimals.
+const PRINTED_STEP: f64 = 0.01;
+
 static LINE: LazyLock<Regex> = LazyLock::new(|| {
     let labels = LABELS.iter().map(|(label, ..)| *label).collect::<Vec<_>>().join("|");
     let number = r"[0-9]+(?:[.,][0-9]+)*";
@@ -36,6 +39,8 @@ pub struct Timings {
     /// Where in the text it ends.
     pub end: usize,
     pub metrics: Metrics,
+    /// What one step of the last printed digit is worth, for each metric of a line.
+    pub last_digits: Metrics,
     /// How many evaluations the eval line counts: the tokens generated, or one fewer.
     pub evaluations: Option<u64>,
     /// How many tokens the prompt line counts.
@@ -101,11 +106,14 @@ fn blocks(text: &str, divides: impl Fn(&str) -> bool) -> Vec<Timings> {
         }
         block.end = line.get_match().end();
         block.metrics.insert(metric.to_owned(), total);
+        block.last_digits.insert(metric.to_owned(), PRINTED_STEP);
         // A run that evaluated nothing prints 0 ms for one token.
         if let (Some(per_token), Some(printed)) = (per_token, figure("each"))
             && total > 0.0
         {
-            block.metrics.insert(per_token.to_owned(), sharpened(printed, total, figure("count")));
+            let (time, step) = sharpened(printed, total, figure("count"));
+            block.metrics.insert(per_token.to_owned(), time);
+            block.last_digits.insert(per_token.to_owned(), step);
         }
         let count = figure("count").map(|count| count as u64);
         if metric == EVAL_MS {
@@ -121,10 +129,10 @@ fn blocks(text: &str, divides: impl Fn(&str) -> bool) -> Vec<Timings> {
     blocks
 }
 
-/// Two printed decimals are a coarse scale for a fast model; total ÷ count is finer.
-fn sharpened(printed: f64, total: f64, count: Option<f64>) -> f64 {
-    let exact = count.map(|count| (total / count * 1e4).round() / 1e4);
-    exact.filter(|exact| printed < 10.0 && (exact - printed).abs() <= 0.0051).unwrap_or(printed)
+/// A time per token, and its step. Two printed decimals are a coarse scale for a fast model; total ÷ count is finer.
+fn sharpened(printed: f64, total: f64, count: Option<f64>) -> (f64, f64) {
+    let finer = count.map(|count| ((total / count * 1e4).round() / 1e4, (PRINTED_STEP / count).max(1e-4)));
+    finer.filter(|(time, _)| printed < 10.0 && (time - printed).abs() <= 0.0051).unwrap_or((printed, PRINTED_STEP))
 }
 
 #[cfg(test)]

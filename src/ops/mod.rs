@@ -12,6 +12,7 @@ mod session;
 mod settings;
 mod slurm;
 pub mod sweep;
+mod tests;
 
 pub use error::Error;
 pub use session::Receipt;

@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 
-use super::every_test::{self, BOTH, Judge, Test};
+use super::every_test::{self, BOTH, Decided, Judge};
 use super::output::{self, NoOutput};
+use super::tests;
 use crate::engine::{Cell, Criteria, Engine, StepExecutor, Target};
 use crate::history::Revision;
 use crate::record::metric::{FAILURE, KL_DIVERGENCE, Metric, OUTPUT, WALL_S};
@@ -142,23 +143,12 @@ pub fn tests_between(
     sides: Pair<&Revision>,
     criteria: &Criteria,
 ) -> Result<(Vec<Metric>, BTreeMap<String, String>)> {
-    let cell = &criteria.cell;
-    let named = (cell.named_metrics(), BTreeMap::new());
-    if !cell.may_have_several_tests() {
-        return Ok(named);
-    }
-    let Ok(Bridged { targets, .. }) = plan(sides, criteria) else {
-        engine.events.note(format!("the ends cannot be run alike, so only {} is judged", cell.metric.name));
-        return Ok(named);
-    };
-    engine.prepare(&targets)?;
-    let input = PairInput { min_effect: criteria.min_effect.ln_1p(), cells: 1, seed: engine.seed(&targets) };
-    let mut executor = StepExecutor::new(engine, &targets, criteria);
-    let mut notes = Vec::new();
-    let metrics = every_test::metrics_to_judge(&mut executor, input, &mut notes)?;
-    let labels = executor.duels(BOTH).first().map(|runs| runs.older.labels.clone()).unwrap_or_default();
-    notes.iter().for_each(|note| engine.events.note(note));
-    Ok((metrics, labels))
+    let mut tests = tests::between(engine, sides, criteria)?;
+    tests.retain(|test| {
+        test.metric == criteria.metric || (test.metric.is_figure() && test.min_effect == criteria.min_effect)
+    });
+    let labels = tests.iter().filter_map(|test| Some((test.metric.name.clone(), test.label.clone()?))).collect();
+    Ok((tests.into_iter().map(|test| test.metric).collect(), labels))
 }
 
 fn index_of(side: Side) -> usize {
@@ -174,15 +164,16 @@ fn judge_figures(
     let criteria = executor.criteria;
     let seed = executor.engine.seed(executor.targets);
     let input = PairInput { min_effect: criteria.min_effect.ln_1p(), cells: judging.cells, seed };
-    let mut metrics = vec![criteria.metric.clone()];
-    if judging.judges_every_test {
-        metrics = every_test::metrics_to_judge(executor, input, &mut comparison.notes)?;
-    }
-    let tests = every_test::judge(executor, &metrics, input, judging.judge, judging.better_is_news)?;
+    let asked = if judging.judges_every_test {
+        tests::survey(executor, &mut comparison.notes)?.tests
+    } else {
+        tests::tests_of(vec![criteria.metric.clone()], criteria, None)
+    };
+    let tests = every_test::judge(executor, &asked, input, judging.judge, judging.better_is_news)?;
     comparison.differences = executor.differences(BOTH);
     let gravest = every_test::gravest(&tests, comparison, judging.better_is_news).context("no metric was judged")?;
     let PairResult { verdict, runs } = gravest.result;
-    comparison.metric = gravest.metric.name.clone();
+    comparison.metric = gravest.test.metric.name.clone();
     comparison.verdict = verdict;
     comparison.crashes = runs.map(|tally| Crashes { crashes: tally.failures, runs: tally.runs });
     comparison.why = match verdict {
@@ -203,10 +194,12 @@ fn judge_figures(
             ));
         }
     }
-    for Test { metric, result } in &tests {
-        let is_higher_better = metric.higher_is_better;
-        judged.tests.push(TestVerdict { metric: metric.name.clone(), is_higher_better, verdict: result.verdict });
-    }
+    judged.tests.extend(tests.iter().map(|Decided { test, result }| TestVerdict {
+        metric: test.metric.name.clone(),
+        is_higher_better: test.metric.higher_is_better,
+        verdict: result.verdict,
+        min_effect: test.min_effect,
+    }));
     if let Some(runs) = executor.duels(BOTH).first() {
         judged.labels = runs.older.labels.clone();
         judged.devices = runs.as_ref().map(|run| run.device.clone());
@@ -218,7 +211,8 @@ fn judge_figures(
     {
         comparison.notes.push(format!("the first side ran on {older}, and the second on {newer}"));
     }
-    if tests.iter().any(|test| test.metric.name == KL_DIVERGENCE) {
+    comparison.notes.extend(executor.engine.new_compiler(Pair::ends_of(executor.targets)));
+    if tests.iter().any(|each| each.test.metric.name == KL_DIVERGENCE) {
         comparison.notes.push(format!("a rise of 0.01 in {KL_DIVERGENCE} counts as 1%"));
     }
     if matches!(verdict, PairVerdict::Worse | PairVerdict::Better | PairVerdict::NoChange) {

@@ -13,12 +13,31 @@ use super::revision::RevisionInfo;
 use super::setup::Setup;
 use super::verdict::{Change, Comparison, PairVerdict};
 
+/// The place of the verdict that stands for all: the gravest, and of those the largest change or else the first.
+pub fn gravest_of(all: impl Iterator<Item = (PairVerdict, Option<Change>)>, better_is_news: bool) -> Option<usize> {
+    let gravity = |(verdict, change): (PairVerdict, Option<Change>)| {
+        let size = change.map_or(0.0, |change| change.size.ln_1p().abs());
+        match verdict {
+            _ if verdict.is_worse() => (4, size),
+            _ if verdict.is_better() && better_is_news => (3, size),
+            _ if verdict.is_undecided() => (2, 0.0),
+            PairVerdict::Identical => (0, 0.0),
+            _ => (1, 0.0),
+        }
+    };
+    let gravest_first =
+        |(_, a): &(usize, (u8, f64)), (_, b): &(usize, (u8, f64))| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1));
+    all.map(gravity).enumerate().min_by(gravest_first).map(|(place, _)| place)
+}
+
 /// The verdict on one of a cell's metrics.
 #[derive(Clone, Debug)]
 pub struct TestVerdict {
     pub metric: String,
     pub is_higher_better: bool,
     pub verdict: PairVerdict,
+    /// The smallest relative change that counted.
+    pub min_effect: f64,
 }
 
 /// Each test of one cell, and what the two sides ran with.
@@ -74,7 +93,7 @@ impl Judged {
             workload: comparison.workload.clone(),
             metric: test.metric.clone(),
             verdict: test.verdict,
-            min_effect: comparison.min_effect,
+            min_effect: test.min_effect,
             is_check,
             change: comparison.differences.iter().find(|each| each.metric == test.metric).and_then(|each| each.change),
         };

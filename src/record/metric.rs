@@ -97,6 +97,32 @@ pub const SCRIPT_COLUMNS: [(&str, &str); 7] = [
 pub const TEXT_COLUMNS: [&str; 9] =
     ["commit", "format", "status", "workload", "runs", "date", "subject", "setup", "note"];
 
+/// A figure that is judged beside a workload's own tests, but only where it moves by enough to be felt.
+pub struct Cost {
+    pub name: &'static str,
+    /// The least change that counts, in its unit.
+    floor: f64,
+    /// The least relative change that counts.
+    least_share: f64,
+}
+
+/// A load also waits for the disk and the driver, so it varies far more than a token's time.
+pub const COSTS: [Cost; 2] = [
+    Cost { name: PEAK_RSS_KB, floor: 16.0 * 1024.0, least_share: 0.0 },
+    Cost { name: LOAD_MS, floor: 500.0, least_share: 0.25 },
+];
+
+pub fn cost(name: &str) -> Option<&'static Cost> {
+    COSTS.iter().find(|cost| cost.name == name)
+}
+
+impl Cost {
+    /// The least relative change of `figure` that counts.
+    pub fn least_effect(&self, figure: f64) -> f64 {
+        self.least_share.max(self.floor / figure.max(1.0))
+    }
+}
+
 /// A metric and the direction in which it gets better.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Metric {

@@ -33,6 +33,17 @@ pub fn with_decimals(text: &str) -> Option<f64> {
     parse(text, text.chars().rfind(|c| ['.', ','].contains(c)).unwrap_or('.'))
 }
 
+/// What one step of the last digit of `text` is worth, if it was read as `value`: 0.01 for `12,50`.
+pub fn last_digit(text: &str, value: f64) -> f64 {
+    let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
+    let digits: String = mantissa.chars().filter(char::is_ascii_digit).collect();
+    // Whatever the marks and the exponent mean, the value is its digits times that step.
+    match digits.parse::<f64>() {
+        Ok(steps) if steps > 0.0 => tidy(value.abs() / steps),
+        _ => 0.1f64.powi(digits.len().saturating_sub(1) as i32),
+    }
+}
+
 /// For a count, whose marks only group digits, unless a spreadsheet has added `.0`.
 pub fn whole(text: &str) -> Option<u64> {
     let mark = decimal_mark(text).unwrap_or(if text.contains('.') { ',' } else { '.' });

@@ -89,6 +89,27 @@ pub enum Purpose {
     Imported,
 }
 
+/// How much of its work a run has done, as far as its output shows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Done {
+    /// The tokens of its text, or the mean over its replies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<f64>,
+    /// How many letters of that text go round the alphabet without a slip.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recited: Option<f64>,
+    /// How many matches each of the user's patterns has found.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub matches: BTreeMap<String, usize>,
+}
+
+impl Done {
+    fn is_unknown(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 /// The outcome of one attempt to build and run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
@@ -103,6 +124,14 @@ pub struct Sample {
     pub status: Status,
     #[serde(default, skip_serializing_if = "Metrics::is_empty")]
     pub metrics: Metrics,
+    /// For each figure that was read from a rounded number, what one step of its last printed digit is worth.
+    #[serde(default, skip_serializing_if = "Metrics::is_empty")]
+    pub last_digits: Metrics,
+    #[serde(default, skip_serializing_if = "Done::is_unknown")]
+    pub done: Done,
+    /// The compiler that the program says it was built with, such as `gcc 11.4.0`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiler: Option<Box<str>>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
     /// Relative to the results folder.
@@ -159,6 +188,9 @@ impl Sample {
             time: Timestamp::now(),
             status,
             metrics: Metrics::new(),
+            last_digits: Metrics::new(),
+            done: Done::default(),
+            compiler: None,
             note: note.into(),
             log: None,
             limit_s: None,

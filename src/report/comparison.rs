@@ -110,7 +110,9 @@ impl<'a> Summary<'a> {
         let measured = comparison.change().map(|change| format!(": {metric} {}", size(change))).unwrap_or_default();
         let limit = tidy(100.0 * comparison.min_effect);
         let place = if self.all.len() > 1 { format!(" in {}", comparison.workload) } else { String::new() };
-        let anywhere = match (self.all.len(), self.details_of(comparison).tests.len()) {
+        // Memory and load time have floors of their own.
+        let tests = self.details_of(comparison).tests.iter().filter(|test| metric::cost(&test.metric).is_none());
+        let anywhere = match (self.all.len(), tests.count()) {
             (1, ..=1) => measured.clone(),
             (1, tests) => format!(" in any of {tests} tests{measured}"),
             (cells, _) => format!(" in any of {cells} cells"),
@@ -214,7 +216,8 @@ impl<'a> Summary<'a> {
             let judged = self.details_of(comparison);
             let test = |test: &TestVerdict| {
                 let verdict = verdict_word(test.verdict).replace(' ', "-");
-                json!({ "metric": test.metric, "label": judged.label(&test.metric), "verdict": verdict })
+                let label = judged.label(&test.metric);
+                json!({ "metric": test.metric, "label": label, "verdict": verdict, "min_effect": test.min_effect })
             };
             json!({
                 "verdict": self.word(comparison.verdict),

@@ -117,17 +117,6 @@ pub fn sample_pair(input: PairInput, duels: usize) -> Search<PairResult> {
     })
 }
 
-/// Makes one duel, which shows what figures the runs give, unless the two are identical code.
-pub fn first_duel(input: PairInput) -> Search<PairResult> {
-    start(input, async move |tester, is_identical| {
-        if is_identical {
-            return Ok(PairVerdict::Identical);
-        }
-        tester.duel(PAIR).await?;
-        Ok(PairVerdict::Stopped)
-    })
-}
-
 fn crashes_more(tester: &PairTester, side: Side, odds: f64) -> bool {
     let runs = tester.tallies(PAIR);
     runs[side].odds_of_failing_more(runs[side.other()]) >= odds

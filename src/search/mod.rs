@@ -29,7 +29,7 @@ mod tally;
 mod tester;
 
 pub use bisect::bisect;
-pub use compare::{check, compare, first_duel, sample_pair};
+pub use compare::{check, compare, sample_pair};
 pub use duels::{Estimate, Interval};
 pub use exact::bisect_exact;
 pub use failure::bisect_failure;

@@ -19,11 +19,15 @@ const MOST_ROWS: usize = 2000;
 const LONGEST_ROW_NAME: usize = 200;
 
 /// What a pattern read from one run.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Figure {
     pub value: f64,
+    /// How many matches it sums up.
+    pub matches: usize,
+    /// What one step of the last printed digit is worth in `value`.
+    pub last_digit: f64,
     /// The figure of each row that the pattern names, by the row's name.
-    pub rows: BTreeMap<String, f64>,
+    pub rows: BTreeMap<String, Figure>,
     /// Set if a match was no number.
     pub warning: Option<String>,
 }
@@ -133,17 +137,22 @@ impl Pattern {
         metric::of_row(row, &self.metric.name)
     }
 
-    fn aggregated(&self, values: &[f64]) -> Option<f64> {
-        let kept = values.get(self.skip..).unwrap_or_default();
-        let figure = match self.aggregate {
-            Aggregate::Mean => mean(kept),
-            Aggregate::Median => median(kept),
+    /// `numbers` has each match's value and the step of its last digit.
+    fn aggregated(&self, numbers: &[(f64, f64)]) -> Option<Figure> {
+        let (kept, steps): (Vec<f64>, Vec<f64>) = numbers.iter().skip(self.skip).copied().unzip();
+        let value = match self.aggregate {
+            Aggregate::Mean => mean(&kept),
+            Aggregate::Median => median(&kept),
             Aggregate::Min => kept.iter().copied().reduce(f64::min),
             Aggregate::Max => kept.iter().copied().reduce(f64::max),
             Aggregate::Last => kept.last().copied(),
             Aggregate::Sum => kept.iter().copied().reduce(|sum, value| sum + value),
         };
-        figure.filter(|figure| figure.is_finite())
+        let value = value.filter(|value| value.is_finite())?;
+        // A program may leave out zeros at the end, so its longest number shows how it rounds.
+        let step = steps.into_iter().reduce(f64::min)?;
+        let last_digit = if self.aggregate == Aggregate::Sum { step * kept.len() as f64 } else { step };
+        Some(Figure { value, matches: kept.len(), last_digit, ..Figure::default() })
     }
 
     /// When its file was written, if there is one.
@@ -154,12 +163,13 @@ impl Pattern {
     /// The error says why there is no figure.
     fn figure(&self, text: &str) -> Result<Figure, String> {
         let (mut values, mut rejected) = (Vec::new(), None);
-        let mut rows: BTreeMap<String, Vec<f64>> = BTreeMap::new();
+        let mut rows: BTreeMap<String, Vec<(f64, f64)>> = BTreeMap::new();
         let mut take = |found: &str, row: Option<&str>| match number_in(found.trim()) {
             Some(value) => {
-                values.push(value);
+                let number = (value, number::last_digit(found, value));
+                values.push(number);
                 if let Some(row) = row {
-                    rows.entry(clipped(row.trim(), LONGEST_ROW_NAME)).or_default().push(value);
+                    rows.entry(clipped(row.trim(), LONGEST_ROW_NAME)).or_default().push(number);
                 }
             }
             None => rejected = Some(clipped(found, 40)),
@@ -190,9 +200,9 @@ impl Pattern {
             return Err(format!("{name} found more than {MOST_ROWS} names"));
         }
         let warning = rejected.as_ref().map(|text| format!("{name} also caught {text:?}, which is left out"));
-        if let Some(value) = self.aggregated(&values) {
+        if let Some(figure) = self.aggregated(&values) {
             let rows = rows.into_iter().filter_map(|(row, values)| Some((row, self.aggregated(&values)?))).collect();
-            return Ok(Figure { value, rows, warning });
+            return Ok(Figure { rows, warning, ..figure });
         }
         Err(match rejected {
             _ if values.len() <= self.skip && !values.is_empty() => {
@@ -268,17 +278,21 @@ mod tests {
     }
 
     #[test]
+    fn a_figure_knows_its_last_printed_digit() {
+        let step = |text: &str| Pattern::regex("t", r"(\S+)").unwrap().figure(text).unwrap().last_digit;
+        let texts = ["1.0", "12,50", "1,234.5", "300", "1.5E+03", "0.0", "-0.25", "2 2.125"];
+        assert_eq!(texts.map(step), [0.1, 0.01, 0.1, 1.0, 100.0, 0.1, 0.01, 0.001]);
+    }
+
+    #[test]
     fn a_json_key_is_found_in_a_document_in_lines_and_in_a_log() {
         for text in [
             "{\n \"time\": {\"step\": [1, 3]}\n}",
             "[{\"time.step\": 1}, {\"time.step\": \"3\"}]",
             "start {\nINFO {\"time\": {\"step\": 1}} done\n{\"other\": 9}\n{\"loss\": NaN, \"time\": {\"step\": 3e0}}\n{\"time\": {\"st",
         ] {
-            assert_eq!(
-                Pattern::json("t", "time.step").unwrap().figure(text),
-                Ok(Figure { value: 2.0, rows: BTreeMap::new(), warning: None }),
-                "{text}"
-            );
+            let figure = Pattern::json("t", "time.step").unwrap().figure(text).unwrap();
+            assert_eq!((figure.value, figure.matches, figure.rows.len(), figure.warning), (2.0, 2, 0, None), "{text}");
         }
     }
 }

@@ -9,7 +9,7 @@ use super::interface::{Kind, Reading, Workload};
 use crate::llama::era::Era;
 use crate::llama::{flags, programs};
 use crate::record::metric::{self, WALL_S};
-use crate::record::number;
+use crate::record::{Sample, number};
 use crate::settings::CellPlan;
 
 const KIND: Kind = Kind { names: &["backend-ops", "test-backend-ops"], takes_run_command: false, open };
@@ -55,6 +55,11 @@ impl Workload for BackendOps {
         self.gives(metric)
     }
 
+    /// A case that is gone was dropped or renamed. One that is lost is still listed, as not supported.
+    fn owes(&self, metric: &str, run: &Sample) -> bool {
+        run.labels.contains_key(metric)
+    }
+
     fn metrics(&self) -> Vec<&'static str> {
         Vec::new()
     }
@@ -76,7 +81,7 @@ impl Workload for BackendOps {
 fn read_cases(output: &str) -> Reading {
     static LINE: LazyLock<Regex> = LazyLock::new(|| {
         let device = r"^Backend [0-9]+/[0-9]+:? \(?(?<device>\w+)";
-        let case = r"^ +(?<case>\w+\(.*\)): +[0-9]+ runs - +(?<time>[0-9.,]+) us/run";
+        let case = r"^ +(?<case>\w+\(.*\)): +(?:[0-9]+ runs - +(?<time>[0-9.,]+) us/run|not supported)";
         Regex::new(&format!("(?m){device}|{case}")).expect("a valid pattern")
     });
     let mut cases = Vec::new();
@@ -84,20 +89,25 @@ fn read_cases(output: &str) -> Reading {
     for line in LINE.captures_iter(output) {
         match (line.name("device"), line.name("case")) {
             (Some(name), _) => device = name.as_str(),
-            (_, Some(case)) => {
-                cases.extend(number::with_decimals(&line["time"]).map(|time| (device, case.as_str(), time)))
-            }
+            (_, Some(case)) => cases.push((device, case.as_str(), line.name("time").map(|time| time.as_str()))),
             _ => {}
         }
     }
-    let has_one_device = cases.iter().all(|(device, ..)| *device == cases[0].0);
-    let mut reading = Reading { is_incomplete: cases.is_empty(), ..Reading::default() };
-    for (device, case, time) in cases {
+    let measured = || cases.iter().filter(|(.., time)| time.is_some()).map(|(device, ..)| device);
+    let has_one_device = measured().all(|device| Some(device) == measured().next());
+    let mut reading = Reading::default();
+    for (device, case, text) in cases {
         let label = if has_one_device { case.to_owned() } else { format!("{case} on {device}") };
         let name = metric::of_row(&label, UNIT);
-        reading.metrics.entry(name.clone()).or_insert(time);
+        if let Some(text) = text
+            && let Some(time) = number::with_decimals(text)
+        {
+            reading.metrics.entry(name.clone()).or_insert(time);
+            reading.last_digits.entry(name.clone()).or_insert(number::last_digit(text, time));
+        }
         reading.labels.entry(name).or_insert(label);
     }
+    reading.is_incomplete = reading.metrics.is_empty();
     reading
 }
 
@@ -110,6 +120,7 @@ mod tests {
         let one = "Backend 1/2: CUDA0\n  ADD(type=f32,ne=[4,1]):     8190 runs -     1.25 us/run -  48 kB/run\n  \
                    CPY(type=q2): not supported\n";
         assert_eq!(Vec::from_iter(read_cases(one).metrics), [("ADD_type_f32_ne_4_1_us".to_owned(), 1.25)]);
+        assert_eq!(read_cases(one).labels["CPY_type_q2_us"], "CPY(type=q2)");
         let two = format!("{one}Backend 2/2 (CPU)\n  ADD(type=f32,ne=[4,1]): 9 runs - 7.00 us/run");
         assert_eq!(read_cases(&two).metrics["ADD_type_f32_ne_4_1_on_CPU_us"], 7.0);
     }

@@ -9,7 +9,7 @@ use super::command_line::CommandLine;
 use crate::llama::era::Era;
 use crate::llama::flags::Help;
 use crate::record::metric::ERROR_RATE;
-use crate::record::{DeviceUse, Metrics, Quirk, Status};
+use crate::record::{DeviceUse, Done, Metrics, Quirk, Sample, Status};
 use crate::runner::Staged;
 use crate::settings::CellPlan;
 use crate::stats::{mean, median};
@@ -28,6 +28,11 @@ pub trait Workload: Sync {
     /// Whether `metric` is one of the tests that are all judged unless the user names a metric.
     fn is_test(&self, metric: &str) -> bool {
         metric == self.usual_metric()
+    }
+
+    /// Whether `run` should have given a figure for the row `metric`, which another revision's run has.
+    fn owes(&self, _metric: &str, _run: &Sample) -> bool {
+        true
     }
 
     /// How to make a run long enough to show a change that grows with the context, if it is too short for that.
@@ -127,6 +132,9 @@ pub enum Logits<'a> {
 #[derive(Default)]
 pub struct Reading {
     pub metrics: Metrics,
+    /// What one step of the last printed digit is worth, for each figure that was rounded.
+    pub last_digits: Metrics,
+    pub done: Done,
     /// The output lacks the figures that make a run count.
     pub is_incomplete: bool,
     pub notes: Vec<String>,

@@ -1,6 +1,7 @@
 //! What is run and how its output is read, with one file for each kind of workload. Nothing here starts a process.
 
 mod backend_ops;
+mod baseline;
 mod batched_bench;
 mod clocked;
 mod command_line;
@@ -18,6 +19,7 @@ mod server;
 mod sweep_bench;
 mod timing_lines;
 
+pub use baseline::Baseline;
 pub use command_line::MODEL_VARIABLE;
 pub use interface::{Driven, Logits, Program, Reading, Workload};
 pub use kinds::{further_metrics, judged_metric, kind_named, kind_names, open};

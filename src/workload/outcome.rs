@@ -76,6 +76,9 @@ impl<'a> Attempt<'a> {
         }
         let mut sample = Sample { metrics, rss_trace, ..Sample::new(Status::Ok, reading.notes.join("; ")) };
         sample.metrics.extend(reading.metrics);
+        sample.last_digits = reading.last_digits;
+        sample.done = reading.done;
+        sample.compiler = log::compiler(&finished.stderr.excerpt()).map(Into::into);
         sample.device = reading.device;
         sample.labels = reading.labels;
         let tokens = sample.metrics.get(TOKENS).copied().or(reading.tokens).filter(|tokens| *tokens > 0.0);
@@ -157,13 +160,17 @@ impl<'a> Attempt<'a> {
         for (pattern, written) in patterns.iter().zip(&self.written) {
             match pattern.read(output, &self.job.dir, *written) {
                 Ok(figure) => {
+                    let name = &pattern.metric.name;
                     reading.notes.extend(figure.warning);
-                    reading.metrics.insert(pattern.metric.name.clone(), figure.value);
-                    for (row, value) in figure.rows {
+                    reading.metrics.insert(name.clone(), figure.value);
+                    reading.last_digits.insert(name.clone(), figure.last_digit);
+                    reading.done.matches.insert(name.clone(), figure.matches);
+                    for (row, figure) in figure.rows {
                         let name = pattern.name_for_row(&row);
-                        if reading.metrics.insert(name.clone(), value).is_some() {
+                        if reading.metrics.insert(name.clone(), figure.value).is_some() {
                             reading.notes.push(format!("two rows are both named {name}; only `{row}` is kept"));
                         }
+                        reading.last_digits.insert(name, figure.last_digit);
                     }
                     found += 1;
                 }
@@ -187,10 +194,9 @@ fn abridged(text: &str) -> String {
     if start == text { text.to_owned() } else { format!("{start}… [digest {}]", digest([text])) }
 }
 
-/// The last line of output, to follow a note. ggml prints a backtrace after a failed assertion, which says less.
+/// The line that names the cause of a failure, or else the last, to follow a note.
 fn last_output(finished: &Finished) -> String {
     let text = format!("{}\n{}", finished.stdout.excerpt(), finished.stderr.excerpt());
-    let assertion = text.lines().rfind(|line| log::is_failed_assertion(line));
-    let line = assertion.into_iter().chain(text.lines().rev()).map(one_line).find(|line| !line.is_empty());
-    line.map(|line| format!("; last output: {}", clipped(&line, 160))).unwrap_or_default()
+    let line = log::cause(&text).into_iter().chain(text.lines().rev()).map(one_line).find(|line| !line.is_empty());
+    line.map(|line| format!("; last output: {}", clipped(&line, 240))).unwrap_or_default()
 }

@@ -104,6 +104,7 @@ impl Workload for Perplexity {
                 };
                 // The base logits are rounded, so a divergence of 0 can come out just below it.
                 reading.metrics.insert(name.to_owned(), figure.max(0.0).abs());
+                reading.last_digits.insert(name.to_owned(), number::last_digit(&found[name], figure));
             }
         }
         // The run that writes the base logits has only a perplexity.

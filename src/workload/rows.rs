@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::command_line::CommandLine;
 use super::interface::{Reading, Workload};
 use crate::llama::era::Era;
+use crate::llama::log;
 use crate::record::metric::{self, PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S, TOKEN_MS, TOKENS_PER_S};
 use crate::record::number;
 use crate::system::process::Finished;
@@ -14,6 +15,9 @@ use crate::system::process::Finished;
 /// The keys of `--output-format jsonl`, and the columns that they stand for.
 const JSON_KEYS: &[(&str, &str)] =
     &[("pp", "PP"), ("tg", "TG"), ("pl", "B"), ("n_kv", "N_KV"), ("speed_pp", "S_PP t/s"), ("speed_tg", "S_TG t/s")];
+
+/// A table's rates have two decimals.
+const RATE_STEP: f64 = 0.01;
 
 /// A row's figures by the names of their columns.
 pub type Row = BTreeMap<String, f64>;
@@ -58,7 +62,7 @@ impl Workload for TableOfRates {
     /// The rows are followed by an empty line, or in older builds only by the timing lines.
     fn ends_early(&self, finished: &Finished) -> bool {
         let ends_in_a_row = finished.stdout.text().lines().last().is_some_and(|line| !line.trim().is_empty());
-        self.may_lose_output && ends_in_a_row && !finished.text().contains("total time")
+        self.may_lose_output && ends_in_a_row && !log::has_total(&finished.text())
     }
 }
 
@@ -100,6 +104,8 @@ fn read(output: &str, settings: fn(&Row) -> String) -> Reading {
             reading.labels.insert(named(time_name), format!("{test}{after} {}", settings(row)));
             reading.metrics.insert(named(time_name), 1000.0 / rate);
             reading.metrics.insert(named(rate_name), *rate);
+            reading.last_digits.insert(named(time_name), 1000.0 / rate * RATE_STEP / rate);
+            reading.last_digits.insert(named(rate_name), RATE_STEP);
         }
     }
     reading.is_incomplete = reading.metrics.is_empty();

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use super::baseline::recited;
 use super::command_line::CommandLine;
 use super::interface::{Driven, Kind, LONG_CONTEXT, Program, Reading, RunFailure, Workload};
 use crate::llama::era::Era;
@@ -13,7 +14,7 @@ use crate::record::metric::{
     ERROR_RATE, OF_LOAD, OF_TIMING_LINES, OUTPUT, PROMPT_MS, REPROCESSED_TOKENS, TOKEN_MS, TOKENS_PER_S, TPOT_MS,
     TTFT_MS, TURN_TOKENS,
 };
-use crate::record::{Metrics, Status};
+use crate::record::{Done, Metrics, Status};
 use crate::settings::{Body, Route};
 use crate::settings::{CellPlan, OwnRequests, Traffic};
 use crate::stats::quantile;
@@ -186,7 +187,6 @@ impl Workload for Server {
             let repeatable_s = self.may_repeat().then(|| warm_up.wall_s() + replies.wall_s());
             return Ok(Some(read_replies(&warm_up, &replies).map(|reading| Reading { repeatable_s, ..reading })));
         };
-        client.endpoint.keeps_text = true;
         client.endpoint.parameters.insert("cache_prompt".into(), (!self.is_cache_off).into());
         let conversations = conversation::hold(&client, &prompts, &schedule, turns, is_alive)?;
         let mut reading = read_replies(&warm_up, &Replies(conversations.concat()));
@@ -227,7 +227,7 @@ impl Server {
     fn client(&self, port: u16) -> Result<Client> {
         // Every llama.cpp has this route, and it applies no chat template, which commits change.
         let mut endpoint = Endpoint::new(&format!("127.0.0.1:{port}/completion"), self.timeout)?;
-        endpoint.keeps_text = self.is_greedy;
+        endpoint.keeps_text = true;
         endpoint.key = self.key.clone();
         endpoint.route = self.route().unwrap_or(Route::Llama);
         endpoint.is_llama_cpp = self.command_line.tool().is_some();
@@ -254,8 +254,11 @@ fn read_replies(warm_up: &Replies, replies: &Replies) -> Result<Reading, RunFail
     notes.extend(replies.note_on_silence());
     let mut in_order = Vec::from_iter(&replies.0);
     in_order.sort_by_key(|reply| reply.sample);
+    let good = replies.good().count() as f64;
+    let letters: f64 = replies.good().map(|reply| recited(&reply.pieces.concat())).sum();
     Ok(Reading {
         metrics: figures(replies),
+        done: Done { tokens: Some(replies.output_tokens() / good), recited: Some(letters / good), ..Done::default() },
         notes,
         tokens: Some(warm_up.output_tokens() + replies.output_tokens()),
         text: Some(in_order.iter().map(|reply| reply.pieces.concat() + "\n").collect()),

@@ -1,0 +1,21 @@
+//! Which compiler made a program that came ready-built, as the log of its run says.
+
+use super::cell::Target;
+use super::state::Engine;
+use crate::record::Pair;
+
+impl Engine<'_> {
+    /// Such as `gcc 11.4.0`, if the target has run and its log names one.
+    pub fn compiler(&self, target: &Target) -> Option<&str> {
+        self.all_runs(target).filter_map(|run| run.compiler.as_deref()).last()
+    }
+
+    /// A sentence that names both compilers, if they differ. A step between such sides may be the compiler's doing.
+    pub fn new_compiler(&self, sides: Pair<&Target>) -> Option<String> {
+        let compilers = sides.map(|side| self.compiler(side)).transpose()?;
+        let names = sides.map(|side| side.info().short());
+        (compilers.older != compilers.newer).then(|| {
+            format!("{} was compiled by {}, and {} by {}", names.older, compilers.older, names.newer, compilers.newer)
+        })
+    }
+}
