@@ -3,6 +3,7 @@
 use super::command_line::CommandLine;
 use super::interface::{Kind, Workload};
 use super::rows::TableOfRates;
+use super::shorter;
 use crate::llama::programs;
 use crate::settings::CellPlan;
 
@@ -15,6 +16,7 @@ fn open(plan: &CellPlan, threads: usize) -> Box<dyn Workload> {
     Box::new(TableOfRates {
         command_line: CommandLine::of_tool(programs::BATCHED_BENCH, plan, threads, DEFAULT_ARGUMENTS, &[]),
         settings: |row| format!("b={}", row.get("B").unwrap_or(&1.0)),
+        shorter: shorter::of_batched_bench,
         may_lose_output: true,
     })
 }

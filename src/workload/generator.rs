@@ -2,6 +2,7 @@
 
 use super::command_line::CommandLine;
 use super::interface::{Kind, LONG_CONTEXT, Reading, Workload};
+use super::shorter::{self, Forms, Whole};
 use super::timing_lines;
 use crate::llama::era::Era;
 use crate::llama::{Tool, flags, log};
@@ -62,6 +63,10 @@ impl Workload for Generator {
         let prompt_words = flags::value_of(arguments, "-p").map_or(0, |prompt| prompt.split_whitespace().count());
         let is_short = flags::largest_count(arguments, "-n")?.saturating_add(prompt_words as u64) < LONG_CONTEXT;
         (is_short && !flags::is_given(arguments, "-f")).then_some("--workload llama-bench -- -d 0,8192")
+    }
+
+    fn shorter(&self, whole: &Whole<'_>) -> Option<Forms> {
+        shorter::of_generator(whole)
     }
 
     fn metrics(&self) -> Vec<&'static str> {

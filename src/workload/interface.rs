@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::command_line::CommandLine;
+use super::shorter::{Forms, Whole};
 use crate::llama::era::Era;
 use crate::llama::flags::Help;
 use crate::record::metric::ERROR_RATE;
@@ -37,6 +38,11 @@ pub trait Workload: Sync {
 
     /// How to make a run long enough to show a change that grows with the context, if it is too short for that.
     fn lengthening(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The ways to measure one of its tests in less time, if it knows any.
+    fn shorter(&self, _whole: &Whole<'_>) -> Option<Forms> {
         None
     }
 

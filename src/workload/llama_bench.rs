@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::command_line::CommandLine;
 use super::interface::{Kind, LONG_CONTEXT, Program, Reading, Workload};
+use super::shorter::{self, Forms, Whole};
 use crate::llama::era::Era;
 use crate::llama::{Tool, bench_labels, bench_output, flags};
 use crate::record::metric::{OF_TIMING_LINES, PROMPT_TOKEN_MS, TOKEN_MS, TOKENS_PER_S};
@@ -47,6 +48,10 @@ impl Workload for LlamaBench {
         let longest =
             ["-p", "-n", "-d", "-pg", "-gp"].map(|flag| flags::largest_count(&self.command_line.arguments, flag));
         longest.iter().flatten().all(|tokens| *tokens < LONG_CONTEXT).then_some("-- -d 0,8192")
+    }
+
+    fn shorter(&self, whole: &Whole<'_>) -> Option<Forms> {
+        shorter::of_bench(whole)
     }
 
     fn metrics(&self) -> Vec<&'static str> {

@@ -16,6 +16,7 @@ mod outcome;
 mod perplexity;
 mod rows;
 mod server;
+pub mod shorter;
 mod sweep_bench;
 mod timing_lines;
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::command_line::CommandLine;
 use super::interface::{Reading, Workload};
+use super::shorter::{Forms, Whole};
 use crate::llama::era::Era;
 use crate::llama::log;
 use crate::record::metric::{self, PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S, TOKEN_MS, TOKENS_PER_S};
@@ -27,6 +28,7 @@ pub struct TableOfRates {
     pub command_line: CommandLine,
     /// What tells a row from the others, such as `b=4`.
     pub settings: fn(&Row) -> String,
+    pub shorter: fn(&Whole<'_>) -> Option<Forms>,
     pub may_lose_output: bool,
 }
 
@@ -41,6 +43,10 @@ impl Workload for TableOfRates {
 
     fn is_test(&self, metric: &str) -> bool {
         metric.ends_with(TOKEN_MS)
+    }
+
+    fn shorter(&self, whole: &Whole<'_>) -> Option<Forms> {
+        (self.shorter)(whole)
     }
 
     fn metrics(&self) -> Vec<&'static str> {
@@ -88,6 +94,11 @@ fn rows_in(output: &str) -> Vec<Row> {
     rows
 }
 
+/// What the metric `usual` is called in a row that is not the first.
+pub fn metric_name(prompt: f64, generated: f64, settings: &str, usual: &str) -> String {
+    metric::of_row(&format!("pp{prompt} tg{generated} {}", settings.replace('=', "")), usual)
+}
+
 /// The first row gives the usual metrics, and each other row its own. `settings` tells one row from the others.
 fn read(output: &str, settings: fn(&Row) -> String) -> Reading {
     let mut reading = Reading::default();
@@ -98,8 +109,10 @@ fn read(output: &str, settings: fn(&Row) -> String) -> Reading {
         ];
         for (test, column, time_name, rate_name) in tests {
             let Some(rate) = row.get(column).filter(|rate| rate.is_normal() && **rate > 0.0) else { continue };
-            let stem = format!("pp{} tg{} {}", row["PP"], row["TG"], settings(row).replace('=', ""));
-            let named = |usual: &str| if index == 0 { usual.to_owned() } else { metric::of_row(&stem, usual) };
+            let named = |usual: &str| match index {
+                0 => usual.to_owned(),
+                _ => metric_name(row["PP"], row["TG"], &settings(row), usual),
+            };
             let after = if time_name == TOKEN_MS { format!(" after pp{}", row["PP"]) } else { String::new() };
             reading.labels.insert(named(time_name), format!("{test}{after} {}", settings(row)));
             reading.metrics.insert(named(time_name), 1000.0 / rate);

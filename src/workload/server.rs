@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::baseline::recited;
 use super::command_line::CommandLine;
 use super::interface::{Driven, Kind, LONG_CONTEXT, Program, Reading, RunFailure, Workload};
+use super::shorter::{self, Forms, Whole};
 use crate::llama::era::Era;
 use crate::llama::{Tool, flags};
 use crate::record::metric::{
@@ -126,6 +127,10 @@ impl Workload for Server {
         let is_usual = self.command_line.tool().is_some() && self.own.description().is_empty();
         let is_short = u64::from(self.traffic.prompt_words + self.traffic.tokens) < LONG_CONTEXT;
         (is_usual && is_short).then_some("--prompt-words 4000")
+    }
+
+    fn shorter(&self, whole: &Whole<'_>) -> Option<Forms> {
+        shorter::of_server(whole)
     }
 
     fn metrics(&self) -> Vec<&'static str> {

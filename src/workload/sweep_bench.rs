@@ -3,6 +3,7 @@
 use super::command_line::CommandLine;
 use super::interface::{Kind, Workload};
 use super::rows::TableOfRates;
+use super::shorter;
 use crate::llama::programs;
 use crate::settings::CellPlan;
 
@@ -16,6 +17,7 @@ fn open(plan: &CellPlan, threads: usize) -> Box<dyn Workload> {
     Box::new(TableOfRates {
         command_line: CommandLine::of_tool(programs::SWEEP_BENCH, plan, threads, DEFAULT_ARGUMENTS, &[]),
         settings: |row| format!("d={}", row.get("N_KV").unwrap_or(&0.0)),
+        shorter: shorter::of_sweep_bench,
         may_lose_output: false,
     })
 }
