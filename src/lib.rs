@@ -43,11 +43,13 @@ use std::process::ExitCode;
 
 pub use analysis::ChangePoint;
 pub use engine::{Event, Work};
-pub use ops::bisect::{BisectReport, BisectRequest, Find, bisect};
+pub use ops::bisect::{BisectReport, BisectRequest, Culprit, Find, Unresolved, bisect};
 pub use ops::compare::{CheckRequest, CompareReport, CompareRequest, check, compare};
 pub use ops::sweep::{SweepReport, SweepRequest, SweepRow, sweep};
 pub use ops::{Error, Settings};
-pub use record::verdict::{Change, Comparison, Culprit, PairVerdict, Unresolved, Verdict};
+pub use record::bisection::Verdict;
+pub use record::change::Change;
+pub use record::verdict::{Comparison, PairVerdict};
 pub use record::{Pairing, RevisionInfo, Side, Status};
 pub use settings::PairingChoice;
 pub use system::process::Cancel;

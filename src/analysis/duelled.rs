@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
-use crate::record::verdict::Finding;
+use crate::record::bisection::Bisection;
 use crate::record::{InvocationId, Pair, Pairing, Part, Purpose, Row, Sample, comparable, tidy};
 use crate::stats::median;
 
@@ -61,10 +61,10 @@ impl<'a> Duelled<'a> {
     }
 }
 
-/// The pairs among `rows`, which are oldest first, that none of `findings` accounts for. The latest comes first.
-pub fn duelled_outside<'a>(rows: &[&'a Row], findings: &[&Finding]) -> Vec<Duelled<'a>> {
-    let evidence = findings.iter().flat_map(|finding| &finding.bisection.evidence);
-    let bisected: HashSet<Pair<&str>> = evidence.map(|pair| pair.ends.as_ref().map(String::as_str)).collect();
+/// The pairs among `rows`, which are oldest first, that none of `bisections` accounts for. The latest comes first.
+pub fn duelled_outside<'a>(rows: &[&'a Row], bisections: &[&Bisection]) -> Vec<Duelled<'a>> {
+    let evidence = Vec::from_iter(bisections.iter().flat_map(|each| each.tests()).flat_map(|test| test.pairs()));
+    let bisected: HashSet<Pair<&str>> = evidence.iter().map(|pair| pair.ends.as_ref().map(String::as_str)).collect();
     let mut pairs = duelled(rows);
 
     // A bisect also duels pairs that its evidence does not list, such as those of other cells.

@@ -9,7 +9,7 @@ use super::line::swept_line;
 use super::moves::{ChangePoint, Slope};
 use super::series::BLUR;
 use super::trends::Trends;
-use crate::record::verdict::Finding;
+use crate::record::bisection::Bisection;
 use crate::record::{InvocationId, Purpose, Row, Sample, Shard, Swept};
 
 /// What the results show now, and did not show before the newest sweep.
@@ -22,7 +22,7 @@ pub struct News {
 
 impl News {
     /// `stored` are all rows, oldest first, and `finished` all sweeps that made all their runs.
-    pub fn of(stored: &[Arc<Row>], findings: &[&Finding], finished: &[Swept], min_effect: f64) -> Self {
+    pub fn of(stored: &[Arc<Row>], bisections: &[&Bisection], finished: &[Swept], min_effect: f64) -> Self {
         let line = swept_line(stored);
         if found_no_new_commit(&line, finished) {
             return Self::default();
@@ -31,10 +31,10 @@ impl News {
         let own_runs = stored.iter().flat_map(|row| &row.samples).filter(|run| newest.contains(&run.invocation));
         let Some(start) = own_runs.map(|run| run.time).min() else { return Self::default() };
         let old_line = swept_line(&without(stored, &newest));
-        let old_findings: Vec<&Finding> = findings.iter().copied().filter(|finding| finding.time < start).collect();
+        let old_bisections: Vec<&Bisection> = bisections.iter().copied().filter(|each| each.time < start).collect();
 
-        let old = Trends::of(&old_line, &old_findings, min_effect);
-        let mut trends = Trends::of(&line, findings, min_effect);
+        let old = Trends::of(&old_line, &old_bisections, min_effect);
+        let mut trends = Trends::of(&line, bisections, min_effect);
         forget_steps(&mut trends.steps, &old, &line);
         trends.slopes.retain(|slope| !is_known_slope(slope, &old));
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::charts::{Chart, charts};
 use super::moves::{ChangePoint, Slope};
 use super::series::{BLUR, Border, Move, Series, is_large_enough};
-use crate::record::verdict::{Culprit, Finding};
+use crate::record::bisection::Bisection;
+use crate::record::finding::Finding;
 use crate::record::{Conditions, Pair, Part, Row, comparable, tidy};
 
 /// The steps and slopes of a swept line, each kind largest first.
@@ -18,8 +19,8 @@ pub struct Trends {
 
 impl Trends {
     /// The moves of at least `min_effect` in every metric of `line`.
-    /// A culprit of `findings` replaces the nearest step like it that the line alone shows.
-    pub fn of(line: &[Arc<Row>], findings: &[&Finding], min_effect: f64) -> Self {
+    /// A culprit of `bisections` replaces the nearest step like it that the line alone shows.
+    pub fn of(line: &[Arc<Row>], bisections: &[&Bisection], min_effect: f64) -> Self {
         let rows: Vec<&Row> = line.iter().map(AsRef::as_ref).collect();
         let mut trends = Self::default();
         for chart in charts(&rows) {
@@ -28,8 +29,8 @@ impl Trends {
             }
         }
         let mut seen = HashSet::new();
-        for finding in findings.iter().rev() {
-            for culprit in finding.bisection.culprits.iter().filter_map(|culprit| bisected(finding, culprit)) {
+        for bisection in bisections.iter().rev() {
+            for culprit in bisection.culprits().iter().filter_map(|(culprit, _)| bisected(bisection, culprit)) {
                 if seen.insert((culprit.revision.id.clone(), culprit.label())) {
                     trends.add_culprit(culprit, &rows);
                 }
@@ -93,18 +94,18 @@ fn weight(change: f64) -> f64 {
     change.max(-1.0).ln_1p().abs()
 }
 
-fn bisected(finding: &Finding, culprit: &Culprit) -> Option<ChangePoint> {
+fn bisected(bisection: &Bisection, culprit: &Finding) -> Option<ChangePoint> {
     let change = culprit.change?;
     Some(ChangePoint {
-        workload: culprit.workload.as_ref().unwrap_or(&finding.workload).clone(),
+        workload: culprit.workload.clone(),
         metric: culprit.metric.clone(),
-        previous: culprit.parent.clone(),
-        revision: culprit.last().clone(),
+        previous: culprit.ends.older.clone(),
+        revision: culprit.ends.newer.clone(),
         change: change.size,
         interval: change.interval?,
         score: None,
         levels: culprit.levels()?,
-        setup: finding.setup.clone(),
+        setup: bisection.setup.clone(),
     })
 }
 

@@ -123,7 +123,7 @@ pub fn run(args: Args) -> Result<u8> {
             args.out.display()
         );
     }
-    let (stored, findings) = (results.oldest_first(), results.findings());
+    let (stored, bisections) = (results.oldest_first(), results.bisections());
     let line = analysis::swept_line(&stored);
     let mut listed = line.clone();
     listed.extend(analysis::off_the_line(&stored));
@@ -133,7 +133,7 @@ pub fn run(args: Args) -> Result<u8> {
     let report = Report {
         args: &args,
         results,
-        trends: Trends::of(&line, &findings, args.min_effect),
+        trends: Trends::of(&line, &bisections, args.min_effect),
         stored: borrowed(&stored),
         line: borrowed(&line),
         rows: borrowed(&listed),
@@ -148,7 +148,7 @@ pub fn run(args: Args) -> Result<u8> {
         if line.is_empty() {
             bail!("{} holds no sweep for --fail-on-regression to judge\nhint: run `sweep` first", args.out.display());
         }
-        let alarm = Alarm::new(News::of(&stored, &findings, &results.swept, args.min_effect), &report.line, results);
+        let alarm = Alarm::new(News::of(&stored, &bisections, &results.swept, args.min_effect), &report.line, results);
         // Standard output may be the report itself.
         complain(&alarm.text());
         output.json["regressions"] = alarm.json();
@@ -181,7 +181,7 @@ impl Report<'_> {
         replace_file(&path, |out| Ok(out.write_all(&bytes)?))
             .with_context(|| format!("cannot write {}", path.display()))?;
         output.text += &format!(" in {}", counted(self.rows.len(), "row"));
-        let bisects = self.results.findings().len();
+        let bisects = self.results.bisections().len();
         if bisects > 0 {
             output.text += &format!(", and {}", counted(bisects, "bisect"));
         }
@@ -225,11 +225,11 @@ impl Report<'_> {
     }
 
     fn markdown(&self) -> String {
-        let findings = self.results.findings();
-        let with_culprit = findings.iter().rfind(|finding| !finding.bisection.culprits.is_empty());
+        let bisections = self.results.bisections();
+        let with_culprit = bisections.iter().rfind(|each| !each.culprits().is_empty());
         let mut text = String::new();
-        if let Some(finding) = with_culprit.or(findings.last()) {
-            text += &(bug_report::markdown(finding, &self.results.explanations_of(finding)) + "\n");
+        if let Some(bisection) = with_culprit.or(bisections.last()) {
+            text += &(bug_report::markdown(bisection, &self.results.explanations_of(bisection)) + "\n");
         }
         text += &markdown::verdicts(&self.results.verdicts());
         text += &markdown::overview(&self.rows, &self.trends);

@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::progress::Display;
+use crate::record::bisection::Bisection;
 use crate::record::explanation::{Explanation, file_stem};
-use crate::record::verdict::Finding;
 use crate::report::{bug_report, explanation, flame};
 use crate::system::process::platform::replace_file;
 
@@ -22,8 +22,8 @@ pub fn write_report(path: &Path, text: &str, display: &Display) {
     });
 }
 
-pub fn write_bug_report(finding: &Finding, explanations: &[Explanation], out: &Path, display: &Display) {
-    write_report(&out.join("bisect.md"), &bug_report::markdown(finding, explanations), display);
+pub fn write_bug_report(bisection: &Bisection, explanations: &[Explanation], out: &Path, display: &Display) {
+    write_report(&out.join("bisect.md"), &bug_report::markdown(bisection, explanations), display);
 }
 
 /// Draws the flame graph of `found` in the folder `out`, and adds all of it to a result's `text` and `json`.

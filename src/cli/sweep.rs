@@ -9,7 +9,7 @@ use super::progress::Display;
 use crate::engine::Event;
 use crate::ops::sweep::{self, Cluster, SweepReport, SweepRequest};
 use crate::record::Row;
-use crate::record::verdict::Verdict;
+use crate::record::bisection::Verdict;
 use crate::report;
 
 pub fn run(request: &SweepRequest, cluster: Option<Cluster>, showing: Showing) -> Result<u8> {
@@ -36,12 +36,12 @@ pub fn summarize(swept: &SweepReport) -> Result<Output> {
     let is_levelled = swept.line.iter().any(|row| row.scale.is_some());
     let shown: Vec<&Row> = if is_levelled { &swept.line } else { &swept.rows }.iter().map(AsRef::as_ref).collect();
     let mut text = report::sweep::summary(&shown, &swept.main_metrics, &swept.trends);
-    for finding in swept.bisects.iter().filter(|finding| finding.bisection.verdict() != Verdict::NoChange) {
-        let cell = if swept.is_suite { format!("{}:\n", finding.workload) } else { String::new() };
-        text += &format!("\n\n{cell}{}", report::verdict::bisection(&finding.bisection));
+    for bisection in swept.bisects.iter().filter(|each| each.verdict() != Verdict::NoChange) {
+        let cell = if swept.is_suite { format!("{}:\n", bisection.lead.workload) } else { String::new() };
+        text += &format!("\n\n{cell}{}", report::verdict::bisection(bisection));
     }
     let mut json = report::trends::json(&swept.trends);
-    json["bisects"] = swept.bisects.iter().map(report::verdict::finding_json).collect();
+    json["bisects"] = swept.bisects.iter().map(report::bisection_json::of).collect();
     Output::new(text, json, if swept.has_no_working_backend { ERROR } else { DONE })
         .with_rows(swept.rows.iter().map(|row| report::sweep::row_json(row)))
 }

@@ -55,9 +55,9 @@ impl History for FakeHistory {
         &self.revisions
     }
 
-    fn inside(&self, index: usize) -> Result<Option<Box<dyn History>>> {
+    fn inside(&self, sides: Pair<usize>) -> Result<Option<Box<dyn History>>> {
         match &self.merge {
-            Some((merge, branch)) if *merge == index => Ok(Some(branch.clone())),
+            Some((merge, branch)) if *merge == sides.newer => Ok(Some(branch.clone())),
             _ => Ok(None),
         }
     }

@@ -70,8 +70,11 @@ impl History for Commits {
         }
     }
 
-    fn inside(&self, index: usize) -> Result<Option<Box<dyn History>>> {
-        match self.repo.repo.merged_branch(self.ids[index], self.ids[index - 1])? {
+    fn inside(&self, sides: Pair<usize>) -> Result<Option<Box<dyn History>>> {
+        if sides.newer != sides.older + 1 {
+            return Ok(None);
+        }
+        match self.repo.repo.merged_branch(self.ids[sides.newer], self.ids[sides.older])? {
             Some(branch) => Ok(Some(Box::new(Self::along(&self.repo, branch)?))),
             None => Ok(None),
         }

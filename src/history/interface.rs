@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::artifact::Source;
 use crate::artifact::release::Say;
-use crate::record::verdict::ReleaseRange;
+use crate::record::finding::ReleaseRange;
 use crate::record::{Pair, RevisionInfo};
 use crate::system::git::PathFilter;
 
@@ -37,8 +37,8 @@ pub trait History {
         Ok(true)
     }
 
-    /// The finer history that the revision at `index` stands for, such as a merge's branch.
-    fn inside(&self, _index: usize) -> Result<Option<Box<dyn History>>> {
+    /// The finer history that a step between two indices stands for: a merge's branch, or a release's commits.
+    fn inside(&self, _sides: Pair<usize>) -> Result<Option<Box<dyn History>>> {
         Ok(None)
     }
 
@@ -66,20 +66,11 @@ pub trait History {
     fn release_range(&self, _sides: Pair<usize>, _say: Say<'_>) -> Option<ReleaseRange> {
         None
     }
+}
 
-    /// The commits from one release to another, if a clone is at hand. It fails if the clone lacks them.
-    fn source_between(&self, _sides: Pair<usize>) -> Result<Option<Box<dyn History>>> {
-        Ok(None)
-    }
-
-    /// The toolchains of two releases in words, if they differ.
-    fn new_toolchain(&self, _sides: Pair<usize>) -> Option<String> {
-        None
-    }
-
-    /// The releases from one index to another, taken to compare although their toolchains differ.
-    fn without_seams(&self, _sides: Pair<usize>) -> Option<Listed> {
-        None
+impl dyn History + '_ {
+    pub fn index_of(&self, wanted: &RevisionInfo) -> Option<usize> {
+        self.revisions().iter().position(|revision| revision.info.id == wanted.id)
     }
 }
 

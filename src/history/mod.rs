@@ -15,3 +15,4 @@ pub use filter::Filter;
 pub use interface::{History, Listed, Reverted, Revision};
 pub use parts::Parts;
 pub use project::{Project, Range};
+pub use releases::{across_toolchains, new_toolchain};

@@ -10,7 +10,7 @@ use super::interface::{History, Listed, Revision};
 use crate::artifact::release::{Github, Release, Say};
 use crate::artifact::{ProbedRepo, Source};
 use crate::llama::assets::UPSTREAM;
-use crate::record::verdict::ReleaseRange;
+use crate::record::finding::ReleaseRange;
 use crate::record::{Pair, RevisionInfo, RevisionKind, one_line};
 use crate::system::git::Oid;
 
@@ -44,6 +44,23 @@ fn flavour(revision: &Revision) -> Option<&str> {
     }
 }
 
+/// The toolchains of two releases in words, if they differ.
+pub fn new_toolchain(sides: Pair<&Revision>) -> Option<String> {
+    let Pair { older, newer } = sides.map(flavour).transpose()?;
+    if older == newer { None } else { Some(format!("{older} to {newer}")) }
+}
+
+/// `releases`, taken to compare although they all have the two toolchains that `both` names.
+pub fn across_toolchains(releases: &[Revision], both: &str) -> Listed {
+    let mut revisions = releases.to_vec();
+    for revision in &mut revisions {
+        if let Source::Prebuilt(release) = &mut revision.source {
+            Rc::make_mut(release).flavour = Some(both.to_owned());
+        }
+    }
+    Listed(revisions)
+}
+
 impl Releases {
     pub fn new(revisions: Vec<Revision>, origin: Origin, clone: Option<Rc<ProbedRepo>>) -> Self {
         Self { revisions, origin, clone }
@@ -69,7 +86,7 @@ impl Releases {
 
     /// The commits after the older side, as far as they can be learnt. The link shows them in any case.
     fn commits(&self, sides: Pair<usize>, say: Say<'_>) -> Vec<RevisionInfo> {
-        if let Ok(Some(source)) = self.source_between(sides) {
+        if let Ok(Some(source)) = self.inside(sides) {
             return source.revisions()[1..].iter().map(|revision| RevisionInfo::clone(&revision.info)).collect();
         }
         let Origin::Github(github, _) = &self.origin else { return Vec::new() };
@@ -106,27 +123,11 @@ impl History for Releases {
         })
     }
 
-    fn source_between(&self, sides: Pair<usize>) -> Result<Option<Box<dyn History>>> {
+    fn inside(&self, sides: Pair<usize>) -> Result<Option<Box<dyn History>>> {
         let Some(clone) = &self.clone else { return Ok(None) };
         let older = self.commit(clone, self.number(sides.older))?;
         let newer = self.commit(clone, self.number(sides.newer))?;
         ensure!(older != newer, "both are builds of one commit");
         Ok(Some(Box::new(Commits::along(clone, clone.repo.line(older, newer)?)?)))
-    }
-
-    fn new_toolchain(&self, sides: Pair<usize>) -> Option<String> {
-        let (older, newer) = (flavour(&self.revisions[sides.older])?, flavour(&self.revisions[sides.newer])?);
-        if older == newer { None } else { Some(format!("{older} to {newer}")) }
-    }
-
-    fn without_seams(&self, sides: Pair<usize>) -> Option<Listed> {
-        let both = self.new_toolchain(sides)?;
-        let mut revisions = self.revisions[sides.older..=sides.newer].to_vec();
-        for revision in &mut revisions {
-            if let Source::Prebuilt(release) = &mut revision.source {
-                Rc::make_mut(release).flavour = Some(both.clone());
-            }
-        }
-        Some(Listed(revisions))
     }
 }

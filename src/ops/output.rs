@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::engine::StepExecutor;
-use crate::record::verdict::Reason;
+use crate::record::finding::Reason;
 use crate::record::{Pair, Part, one_line};
 
 /// Runs that must agree before a revision's output counts as its own.

@@ -3,9 +3,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::bisection::Bisection;
+use super::change::Change;
+use super::finding::Finding;
 use super::pair::{Pair, Side};
 use super::revision::RevisionInfo;
-use super::verdict::{Change, Culprit, Finding};
 
 /// All that was learnt about one change. The journal keeps it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,9 +31,9 @@ pub struct Explanation {
 }
 
 impl Explanation {
-    /// Whether it was made for `culprit`, which `finding` names.
-    pub fn is_of(&self, culprit: &Culprit, finding: &Finding) -> bool {
-        self.finding == Some(finding.time) && finding.names(culprit, self.sides.as_ref(), &self.workload)
+    /// Whether it was made for `culprit`, which `bisection` names.
+    pub fn is_of(&self, culprit: &Finding, bisection: &Bisection) -> bool {
+        self.finding == Some(bisection.time) && culprit.is_between(self.sides.as_ref(), &self.workload)
     }
 }
 

@@ -1,11 +1,14 @@
 //! What is stored of a measurement, and the one rule for which figures compare. It does no I/O.
 
+pub mod bisection;
 pub mod cell;
+pub mod change;
 mod comparable;
 mod container;
 mod device;
 mod digest;
 pub mod explanation;
+pub mod finding;
 mod judged;
 pub mod metric;
 pub mod number;

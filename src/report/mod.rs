@@ -1,6 +1,7 @@
 //! Turns rows and verdicts into text for people and JSON for programs.
 
 pub mod alarm;
+pub mod bisection_json;
 pub mod bug_report;
 pub mod comparison;
 pub mod explanation;

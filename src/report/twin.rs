@@ -1,8 +1,8 @@
 //! The command with which a maintainer repeats a bisect's result without the reporter's model.
 
 use super::markdown::block;
+use crate::record::bisection::Bisection;
 use crate::record::metric::{KL_DIVERGENCE, OUTPUT, PERPLEXITY};
-use crate::record::verdict::Finding;
 use crate::record::{Pair, quoted};
 
 /// These depend on the values of the weights, which a twin lacks.
@@ -11,13 +11,13 @@ const METRICS_OF_WEIGHTS: [&str; 3] = [OUTPUT, PERPLEXITY, KL_DIVERGENCE];
 const RANGE_FLAGS: [&str; 3] = ["--good", "--bad", "--skip"];
 
 /// A paragraph and its command, if the bisect named a culprit on one GGUF model that its command line gives.
-pub fn advice(finding: &Finding) -> Option<String> {
-    let culprit = finding.bisection.culprits.first()?;
-    if METRICS_OF_WEIGHTS.contains(&culprit.metric.as_str()) || !finding.setup.container?.is_gguf() {
+pub fn advice(bisection: &Bisection) -> Option<String> {
+    let (culprit, _) = *bisection.culprits().first()?;
+    if METRICS_OF_WEIGHTS.contains(&culprit.metric.as_str()) || !bisection.setup.container?.is_gguf() {
         return None;
     }
-    let ends = Pair { older: culprit.parent.short(), newer: culprit.last().short() };
-    let (command, like) = on_a_twin(&finding.command, ends)?;
+    let ends = culprit.ends.as_ref().map(|end| end.short());
+    let (command, like) = on_a_twin(&bisection.command, ends)?;
     let mut advice = "To reproduce it without the model, on a twin with generated weights".to_owned();
     if like.ends_with(".gguf") {
         advice +=

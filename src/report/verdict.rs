@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::layout::figure;
+use crate::record::bisection::{Bisection, Verdict};
+use crate::record::change::{Change, MetricChange, PairChange};
+use crate::record::finding::{Finding, Open, ReleaseRange, Revert, Step};
 use crate::record::metric::{Metric, OUTPUT, PROMPT_TOKEN_MS, TOKEN_MS};
-use crate::record::verdict::{
-    Bisection, CellChange, Change, Culprit, Finding, MetricChange, PairChange, ReleaseRange, Revert, Unresolved,
-    Verdict,
-};
 use crate::record::{Pair, RevisionInfo, counted, percent, tidy};
 
 const MOST_PARTS_LISTED: usize = 20;
@@ -27,7 +26,7 @@ fn byline(commit: &RevisionInfo) -> String {
 }
 
 /// What the culprit did, in a few words.
-pub fn effect(culprit: &Culprit) -> String {
+pub fn effect(culprit: &Finding) -> String {
     // No percentage leads from 0, or to it.
     if let Some(levels) = culprit.levels().filter(|levels| levels.older == 0.0 || levels.newer == 0.0) {
         return format!("{} goes from {} to {}", culprit.metric, figure(levels.older), figure(levels.newer));
@@ -38,46 +37,48 @@ pub fn effect(culprit: &Culprit) -> String {
 }
 
 pub fn bisection(bisection: &Bisection) -> String {
-    let parts = bisection.culprits.iter().map(culprit).chain([open_questions(bisection)]);
-    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+    let culprits = bisection.culprits().into_iter().map(|(found, step)| culprit(bisection, found, step));
+    let parts: Vec<String> = culprits.chain([open_questions(bisection)]).filter(|part| !part.is_empty()).collect();
+    parts.join("\n\n")
 }
 
 /// All of a verdict but its culprits.
 pub fn open_questions(bisection: &Bisection) -> String {
-    let title = if bisection.culprits.is_empty() { "inconclusive" } else { "still open" };
-    let mut parts: Vec<String> = bisection.unresolved.iter().map(|open| unresolved(title, open)).collect();
+    let describe = |(found, open)| open_range(bisection, found, open);
+    let mut parts: Vec<String> = bisection.open_ranges().into_iter().map(describe).collect();
     if bisection.verdict() == Verdict::NoChange {
         parts.push(nothing_found(bisection));
     }
-    parts.extend(bisection.notes.iter().map(|note| format!("note: {note}")));
+    parts.extend(bisection.notes().iter().map(|note| format!("note: {note}")));
     parts.join("\n\n")
 }
 
 /// What a bisect with no culprit and no open range has shown.
 fn nothing_found(bisection: &Bisection) -> String {
-    let (good, bad) = (bisection.good.short(), bisection.bad.short());
+    let lead = &bisection.lead;
+    let Pair { older, newer } = lead.short_ends();
     let opening =
-        if bisection.differs_the_other_way { "nothing in the direction asked for" } else { "no change found" };
-    let mut text = format!("{opening} in {} from {good} to {bad}", bisection.metric);
-    if let Some(ends) = bisection.ends {
-        text += &format!(": {}", size(ends));
+        if bisection.differs_the_other_way() { "nothing in the direction asked for" } else { "no change found" };
+    let mut text = format!("{opening} in {} from {older} to {newer}", lead.metric);
+    if let Some(change) = lead.change {
+        text += &format!(": {}", size(change));
     }
-    if Metric::named(&bisection.metric).is_figure() {
-        let scope = if bisection.has_seams { " in each part between seams" } else { "" };
+    if Metric::named(&lead.metric).is_figure() {
+        let scope = if bisection.has_seams() { " in each part between seams" } else { "" };
         let least = tidy(100.0 * bisection.min_effect);
         text += &format!("\n  a net change of {least}% or more in the direction asked for is ruled out{scope}");
     }
     text
 }
 
-/// Names the cell, where that is not the one that the bisect began with.
-fn in_cell(workload: Option<&String>) -> String {
-    workload.map(|name| format!(" in {name}")).unwrap_or_default()
+/// Names the cell of `found`, where that is not the leading one.
+fn in_cell(bisection: &Bisection, found: &Finding) -> String {
+    if found.workload == bisection.lead.workload { String::new() } else { format!(" in {}", found.workload) }
 }
 
-fn culprit(culprit: &Culprit) -> String {
-    let mut lines = match &culprit.commits[..] {
-        _ if let Some(range) = &culprit.range => {
+fn culprit(bisection: &Bisection, found: &Finding, step: &Step) -> String {
+    let mut lines = match &step.commits[..] {
+        _ if let Some(range) = &step.range => {
             let mut lines = vec![format!("found: {}", extent(range))];
             lines.extend(range_details(range));
             lines
@@ -88,14 +89,9 @@ fn culprit(culprit: &Culprit) -> String {
             [title].into_iter().chain(commits.iter().map(|commit| format!("{commit} ({})", byline(commit)))).collect()
         }
     };
-    lines.push(format!(
-        "{}{}, against {}",
-        effect(culprit),
-        in_cell(culprit.workload.as_ref()),
-        culprit.parent.short()
-    ));
-    lines.extend(explanation(culprit));
-    lines.extend(log_diff(culprit).into_iter().map(|line| format!("log: {line}")));
+    lines.push(format!("{}{}, against {}", effect(found), in_cell(bisection, found), found.ends.older.short()));
+    lines.extend(explanation(bisection, found, step));
+    lines.extend(log_diff(step).into_iter().map(|line| format!("log: {line}")));
     lines.retain(|line| !line.is_empty());
     lines.join("\n  ")
 }
@@ -119,22 +115,20 @@ pub fn range_details(range: &ReleaseRange) -> Vec<String> {
     lines
 }
 
-/// Releases leave out builds, each of which is a commit that could hold the cause.
-fn commits_in(open: &Unresolved) -> usize {
-    if open.good.is_prebuilt() && open.bad.is_prebuilt() {
-        return open.suspects.max(open.bad.position.saturating_sub(open.good.position) as usize);
-    }
-    open.suspects
-}
-
-/// What else moved, what the culprit touched, and what reverting it did.
-pub fn explanation(culprit: &Culprit) -> Vec<String> {
-    let moved = culprit.differences.iter().filter(|other| other.metric != culprit.metric).filter_map(|other| {
+/// What else moved with a culprit, and its circumstances.
+pub fn explanation(bisection: &Bisection, culprit: &Finding, step: &Step) -> Vec<String> {
+    let moved = step.other_metrics.iter().filter_map(|other| {
         let size = other
             .change
             .filter(|size| size.interval.is_some_and(|[low, high]| low * high > 0.0) && size.size.abs() >= 0.01)?;
         Some(format!("{} {}", other.metric, percent(size.size)))
     });
+    let moved = listed(moved).map(|moved| format!("also: {moved}"));
+    moved.into_iter().chain(circumstances(bisection, culprit, step)).collect()
+}
+
+/// What a culprit touched, what reverting it did, and what it does in other tests.
+pub fn circumstances(bisection: &Bisection, culprit: &Finding, step: &Step) -> Vec<String> {
     let file = |(path, functions): (&String, &BTreeSet<String>)| match listed(functions.iter().cloned()) {
         Some(functions) => format!("{path} ({functions})"),
         None => path.clone(),
@@ -142,7 +136,7 @@ pub fn explanation(culprit: &Culprit) -> Vec<String> {
     let measured = |change: &Option<Change>| {
         change.map(|change| format!(": {} {}", culprit.metric, size(change))).unwrap_or_default()
     };
-    let revert = culprit.revert.as_ref().map(|revert| match revert {
+    let revert = step.revert.as_ref().map(|revert| match revert {
         Revert::Cures { size } => format!("reverting it on the newer end takes the change back{}", measured(size)),
         Revert::DoesNotCure { size } => {
             format!("reverting it on the newer end does not take the change back{}", measured(size))
@@ -152,20 +146,17 @@ pub fn explanation(culprit: &Culprit) -> Vec<String> {
         }
         Revert::Unknown { why } => format!("its revert could not be judged: {why}"),
     });
-    let lines = [
-        listed(moved).map(|moved| format!("also: {moved}")),
-        listed(culprit.touched.iter().map(file)).map(|files| format!("touches: {files}")),
-        revert,
-    ];
-    let cell = |cell: &CellChange| {
-        format!("in {}: {} {}", cell.workload, cell.metric, cell.change.map_or("was not measured".into(), size))
-    };
+    let touched = listed(step.touched.iter().map(file)).map(|files| format!("touches: {files}"));
+    let mut lines: Vec<String> = touched.into_iter().chain(revert).collect();
+    for other in bisection.elsewhere(culprit) {
+        let is_own_metric = |own: &MetricChange| other.workload == culprit.workload && own.metric == other.metric;
+        if !step.other_metrics.iter().any(is_own_metric) {
+            let change = other.change.map_or("was not measured".into(), size);
+            lines.push(format!("in {}: {} {change}", other.workload, other.metric));
+        }
+    }
+    lines.extend(culprit.notes.iter().cloned());
     lines
-        .into_iter()
-        .flatten()
-        .chain(culprit.other_cells.iter().map(cell))
-        .chain(culprit.notes.iter().cloned())
-        .collect()
 }
 
 fn listed(items: impl Iterator<Item = String>) -> Option<String> {
@@ -178,87 +169,25 @@ fn listed(items: impl Iterator<Item = String>) -> Option<String> {
     (!items.is_empty()).then(|| items[..items.len().min(MOST_ITEMS_LISTED)].join(", ") + &more)
 }
 
-pub fn log_diff(culprit: &Culprit) -> Vec<String> {
-    let removed = culprit.log_lines.older.iter().map(|line| format!("- {line}"));
-    removed.chain(culprit.log_lines.newer.iter().map(|line| format!("+ {line}"))).collect()
+pub fn log_diff(step: &Step) -> Vec<String> {
+    let removed = step.log_lines.older.iter().map(|line| format!("- {line}"));
+    removed.chain(step.log_lines.newer.iter().map(|line| format!("+ {line}"))).collect()
 }
 
-fn unresolved(title: &str, open: &Unresolved) -> String {
-    let (good, bad) = (open.good.short(), open.bad.short());
+fn open_range(bisection: &Bisection, found: &Finding, open: &Open) -> String {
+    let title = if bisection.verdict() == Verdict::Found { "still open" } else { "inconclusive" };
+    let Pair { older, newer } = found.short_ends();
+    let metric = if found.metric == bisection.lead.metric { String::new() } else { format!(", for {}", found.metric) };
     let text = format!(
-        "{title}: {} after {good}, up to {bad}{}\n  why: {}\n  next: {}",
-        counted(commits_in(open), "commit"),
-        in_cell(open.workload.as_ref()),
+        "{title}: {} after {older}, up to {newer}{}{metric}\n  why: {}\n  next: {}",
+        counted(open.commits, "commit"),
+        in_cell(bisection, found),
         open.why,
         open.remedy
     );
     let part =
         |PairChange { ends, change }: &PairChange| format!("\n  {}..{} {}", ends.older, ends.newer, size(*change));
     open.parts.iter().take(MOST_PARTS_LISTED).map(part).fold(text, |text, line| text + &line)
-}
-
-pub fn finding_json(finding: &Finding) -> Value {
-    let bisection = &finding.bisection;
-    let cell = |cell: &CellChange| {
-        let (change, interval) = (cell.change.map(|size| size.size), cell.change.and_then(|size| size.interval));
-        json!({ "workload": cell.workload, "metric": cell.metric, "change": change, "interval": interval })
-    };
-    let culprit = |culprit: &Culprit| {
-        let last = culprit.last();
-        let mut json = json!({
-            "commits": culprit.commits.iter().map(|commit| &commit.id).collect::<Vec<_>>(),
-            "change": culprit.change.map(|size| size.size),
-            "interval": culprit.change.and_then(|size| size.interval),
-            "metric": culprit.metric,
-            "workload": culprit.workload.as_ref().unwrap_or(&finding.workload),
-            "untried": culprit.untried,
-            "parent": culprit.parent.id,
-            "subject": last.subject,
-            "author": last.author,
-            "date": last.date,
-            "pr": last.pull_request(),
-            "metrics": differences_json(&culprit.differences),
-            "touched": culprit.touched,
-            "log_lines": log_diff(culprit),
-            "revert": culprit.revert,
-            "other_cells": culprit.other_cells.iter().map(cell).collect::<Vec<_>>(),
-            "notes": culprit.notes,
-        });
-        if let Some(range) = &culprit.range {
-            json["range"] = range_json(range);
-        }
-        json
-    };
-    let unresolved = |open: &Unresolved| {
-        json!({
-            "good": open.good.id,
-            "bad": open.bad.id,
-            "commits": commits_in(open),
-            "reason": open.reason,
-            "why": open.why,
-            "next": open.remedy,
-            "workload": open.workload.as_ref().unwrap_or(&finding.workload),
-        })
-    };
-    json!({
-        "verdict": bisection.verdict(),
-        "culprits": bisection.culprits.iter().map(culprit).collect::<Vec<_>>(),
-        "unresolved": bisection.unresolved.iter().map(unresolved).collect::<Vec<_>>(),
-        "good": bisection.good.id,
-        "bad": bisection.bad.id,
-        "workload": finding.workload,
-        "metric": bisection.metric,
-        "min_effect": bisection.min_effect,
-        "change": bisection.ends.map(|size| size.size),
-        "interval": bisection.ends.and_then(|size| size.interval),
-        "notes": bisection.notes,
-    })
-}
-
-fn range_json(range: &ReleaseRange) -> Value {
-    let commit = |commit: &RevisionInfo| json!({ "commit": commit.id, "subject": commit.subject });
-    let commits: Vec<Value> = range.commits.iter().map(commit).collect();
-    json!({ "good": range.good, "bad": range.bad, "builds": range.builds, "link": range.link, "commits": commits })
 }
 
 pub fn differences_json(differences: &[MetricChange]) -> Value {

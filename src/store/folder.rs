@@ -12,9 +12,9 @@ use super::line::Line;
 use super::results::Results;
 use super::table::Table;
 use super::writer::Writer;
+use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
-use crate::record::verdict::Finding;
 use crate::record::{Row, Run, Sample, StoredVerdict, Swept, digest};
 use crate::system::process::platform::replace_file;
 
@@ -166,8 +166,8 @@ impl Store {
         if Instant::now() >= self.next_csv { self.write_csv() } else { Ok(()) }
     }
 
-    pub fn add_finding(&mut self, finding: Finding) -> Result<()> {
-        self.write(vec![Line::Finding(Box::new(finding))])
+    pub fn add_bisection(&mut self, bisection: Bisection) -> Result<()> {
+        self.write(vec![Line::Bisection(Box::new(bisection))])
     }
 
     pub fn add_explanation(&mut self, explanation: Explanation) -> Result<()> {

@@ -4,9 +4,10 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::flat_bisection::FlatBisection;
+use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
-use crate::record::verdict::Finding;
 use crate::record::{Quirk, RevisionInfo, Run, Sample, Setup, StoredVerdict, Swept};
 
 pub const FORMAT: u64 = 3;
@@ -20,7 +21,10 @@ pub enum Line {
     /// It is read by a [`Decoder`].
     #[serde(skip_deserializing)]
     Run(Box<Run>),
-    Finding(Box<Finding>),
+    Bisection(Box<Bisection>),
+    /// A bisect of formats 1 and 2.
+    #[serde(skip_serializing)]
+    Finding(Box<FlatBisection>),
     /// The repository's web address.
     Origin(String),
     /// A metric with a unit or a direction that its name does not show.

@@ -2,6 +2,7 @@
 
 mod activity;
 mod backup;
+mod flat_bisection;
 mod folder;
 mod format_1;
 mod journal;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::line::Line;
+use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
+use crate::record::finding::Finding;
 use crate::record::metric::Metric;
-use crate::record::verdict::{Bisection, Finding};
 use crate::record::{RevisionInfo, RevisionKind, Row, Run, Sample, Setup, Shard, StoredVerdict, Swept};
 
 /// The revision's id, a prebuilt program's fingerprint, the cell's name and the setup.
@@ -23,7 +24,7 @@ pub struct Results {
     by_artifact: HashMap<String, Vec<usize>>,
     shards: BTreeSet<Shard>,
     run_count: usize,
-    findings: Vec<Finding>,
+    bisections: Vec<Bisection>,
     verdicts: Vec<StoredVerdict>,
     explanations: Vec<Explanation>,
     origin: Option<String>,
@@ -75,7 +76,8 @@ impl Results {
     pub fn add(&mut self, line: Line) {
         match line {
             Line::Run(run) => self.add_run(*run),
-            Line::Finding(finding) => self.findings.push(*finding),
+            Line::Bisection(bisection) => self.bisections.push(*bisection),
+            Line::Finding(flat) => self.bisections.push(flat.upgraded()),
             Line::Explanation(explanation) => self.explanations.push(*explanation),
             Line::Verdict(verdict) => self.verdicts.push(*verdict),
             Line::Origin(address) => self.origin = Some(address),
@@ -85,17 +87,18 @@ impl Results {
         }
     }
 
-    /// The latest answer to each question, oldest first.
-    pub fn findings(&self) -> Vec<&Finding> {
-        let mut findings: Vec<&Finding> = self.findings.iter().collect();
-        findings.sort_by_key(|finding| std::cmp::Reverse(finding.time));
-        let mut asked = HashSet::default();
-        findings.retain(|finding| {
-            let Bisection { good, bad, metric, .. } = &finding.bisection;
-            asked.insert((good, bad, metric, &finding.workload, &finding.setup.text().arguments, &finding.command))
+    /// The latest verdict on each range and test, oldest first.
+    pub fn bisections(&self) -> Vec<&Bisection> {
+        let mut bisections: Vec<&Bisection> = self.bisections.iter().collect();
+        bisections.sort_by_key(|bisection| std::cmp::Reverse(bisection.time));
+        let mut answered = HashSet::default();
+        bisections.retain(|bisection| {
+            let is_latest = !answered.contains(&bisection.lead.question());
+            answered.extend(bisection.tests().map(Finding::question));
+            is_latest
         });
-        findings.reverse();
-        findings
+        bisections.reverse();
+        bisections
     }
 
     /// The latest explanation of each change, newest first.
@@ -108,13 +111,13 @@ impl Results {
         explanations
     }
 
-    /// The latest explanation of each culprit of `finding` that has one.
-    pub fn explanations_of(&self, finding: &Finding) -> Vec<Explanation> {
-        let of_culprit = |culprit| {
-            let own = self.explanations.iter().filter(|each| each.is_of(culprit, finding));
+    /// The latest explanation of each culprit of `bisection` that has one.
+    pub fn explanations_of(&self, bisection: &Bisection) -> Vec<Explanation> {
+        let of_culprit = |(culprit, _)| {
+            let own = self.explanations.iter().filter(|each| each.is_of(culprit, bisection));
             own.max_by_key(|each| each.time)
         };
-        finding.bisection.culprits.iter().filter_map(of_culprit).cloned().collect()
+        bisection.culprits().into_iter().filter_map(of_culprit).cloned().collect()
     }
 
     /// The latest verdict on each test of each pair, latest first.

@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::account::{Account, Accused};
 use crate::engine::{Engine, StepExecutor, Target};
 use crate::history::History;
+use crate::record::change::{Change, PairChange};
+use crate::record::finding::{Finding, Open, Outcome, Reason, Step};
 use crate::record::metric::Metric;
-use crate::record::verdict::{Change, Culprit, PairChange, Reason, Unresolved};
-use crate::record::{Pair, Part, one_line};
+use crate::record::{Pair, Part, counted, one_line};
 use crate::search::{self, Estimate, OpenRange, OpenReason, SearchResult, Span};
 
 const MOST_LOG_LINES: usize = 12;
@@ -21,31 +21,27 @@ pub fn change(estimate: Estimate, metric: &Metric) -> Change {
     Change::from_logs(estimate.size, [interval.low, interval.high], estimate.duels, metric.sign())
 }
 
-/// All of `targets`, left open.
-pub fn unresolved(targets: &[Target], reason: Reason, why: &str, remedy: &str) -> Unresolved {
-    let ends = Pair::ends_of(targets);
-    Unresolved {
-        good: ends.older.info().clone(),
-        bad: ends.newer.info().clone(),
-        suspects: targets.len() - 1,
-        reason,
-        why: why.to_owned(),
-        remedy: remedy.to_owned(),
-        parts: Vec::new(),
-        workload: None,
-    }
+/// A finding on all of `targets`.
+pub fn finding(targets: &[Target], metric: &Metric, outcome: Outcome) -> Finding {
+    Finding::new(Pair::ends_of(targets).map(Target::info), &targets[0].cell.name, &metric.name, outcome)
 }
 
-/// The account of one search that `executor` has carried out.
-pub fn account(executor: &StepExecutor<'_, '_>, history: &dyn History, result: &SearchResult) -> Account {
+/// All of `targets`, left open.
+pub fn left_open(targets: &[Target], metric: &Metric, reason: Reason, why: &str, remedy: &str) -> Finding {
+    let open = Open::new(Pair::ends_of(targets).map(Target::info), targets.len() - 1, reason, why, remedy);
+    finding(targets, metric, Outcome::Open(open.into()))
+}
+
+/// One search that `executor` has carried out. Its culprits come first inside it, in their order.
+pub fn searched(executor: &StepExecutor<'_, '_>, history: &dyn History, result: &SearchResult) -> Finding {
     let metric = &executor.criteria.metric;
-    Account {
-        accused: result.culprits.iter().map(|culprit| accused(executor, history, culprit)).collect(),
-        unresolved: result.open.iter().map(|open| open_range(executor, open, result)).collect(),
-        ends: result.ends.map(|estimate| change(estimate, metric)),
-        evidence: result.pairs.iter().map(|(span, estimate)| pair_change(executor, *span, *estimate)).collect(),
-        ..Account::default()
-    }
+    let pairs = result.pairs.iter().map(|(span, estimate)| pair_change(executor, *span, *estimate)).collect();
+    let outcome = if result.identical { Outcome::Identical } else { Outcome::Searched { pairs } };
+    let mut whole = finding(executor.targets, metric, outcome);
+    whole.change = result.ends.map(|estimate| change(estimate, metric));
+    whole.inside.extend(result.culprits.iter().map(|found| culprit(executor, history, found)));
+    whole.inside.extend(result.open.iter().map(|open| open_range(executor, open, result)));
+    whole
 }
 
 fn ends_of(targets: &[Target], span: Span) -> Pair<&Target> {
@@ -57,14 +53,11 @@ fn pair_change(executor: &StepExecutor<'_, '_>, span: Span, estimate: Estimate) 
     PairChange { ends, change: change(estimate, &executor.criteria.metric) }
 }
 
-fn accused(executor: &StepExecutor<'_, '_>, history: &dyn History, found: &search::Culprit) -> Accused {
+fn culprit(executor: &StepExecutor<'_, '_>, history: &dyn History, found: &search::Culprit) -> Finding {
     let (targets, metric) = (executor.targets, &executor.criteria.metric);
     let sides = ends_of(targets, found.gap);
     let suspects = found.gap.good + 1..=found.gap.bad;
-    let mut notes = Vec::new();
-    for (index, why) in executor.troubles.range(suspects.clone()) {
-        notes.push(format!("{}: {why}", targets[*index].info().short()));
-    }
+    let mut notes = troubles(executor, found.gap);
     if let Some(Pair { older, newer }) = found.trials {
         notes.push(format!(
             "it failed in {} of {} runs, and its parent in {} of {}",
@@ -73,7 +66,10 @@ fn accused(executor: &StepExecutor<'_, '_>, history: &dyn History, found: &searc
     }
     if !found.untried.is_empty() {
         let names: Vec<&str> = found.untried.iter().map(|index| targets[*index].info().short()).collect();
-        notes.push(format!("the budget left these untried: {}", names.join(", ")));
+        notes.push(match names[..] {
+            [first, _, _, .., last] => format!("{} of them, from {first} to {last}, were not tried", names.len()),
+            _ => format!("these were not tried: {}", names.join(", ")),
+        });
     }
     for difference in sides.older.comparable_with(sides.newer, &metric.name).differences() {
         if difference.part == Part::Container {
@@ -84,28 +80,41 @@ fn accused(executor: &StepExecutor<'_, '_>, history: &dyn History, found: &searc
     if is_patched.older != is_patched.newer {
         notes.push("--patch applies on only one side of this step, so the patch itself may be its cause".into());
     }
-    let culprit = Culprit {
-        parent: sides.older.info().clone(),
+    let mut step = Step {
         commits: targets[suspects].iter().map(|target| target.info().clone()).collect(),
-        range: None,
-        metric: metric.name.clone(),
-        change: found.estimate.map(|estimate| change(estimate, metric)),
         untried: found.untried.iter().map(|index| targets[*index].info().id.clone()).collect(),
-        workload: None,
-        differences: executor.differences(found.duelled),
         touched: history.touched(sides.map(Target::info)),
         log_lines: log_differences(executor.engine, ends_of(targets, found.duelled)),
-        revert: None,
-        other_cells: Vec::new(),
-        notes,
+        ..Step::default()
     };
-    Accused { culprit, sides: sides.map(|side| side.revision.clone()) }
+    step.set_metrics(&metric.name, executor.differences(found.duelled));
+    let culprit = finding(&targets[found.gap.good..=found.gap.bad], metric, Outcome::Culprit(step.into()));
+    Finding { change: found.estimate.map(|estimate| change(estimate, metric)), notes, ..culprit }
 }
 
-fn open_range(executor: &StepExecutor<'_, '_>, open: &OpenRange, result: &SearchResult) -> Unresolved {
+/// Why the suspects of `gap` could not be measured, with one sentence for all that share a cause.
+fn troubles(executor: &StepExecutor<'_, '_>, gap: Span) -> Vec<String> {
+    let cause = |why: &'_ str| why.split(" (see ").next().unwrap_or_default().to_owned();
+    let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
+    for (index, why) in executor.troubles.range(gap.good + 1..=gap.bad) {
+        let name = executor.targets[*index].info().short();
+        match groups.iter_mut().find(|(first, _)| cause(first) == cause(why)) {
+            Some((_, names)) => names.push(name),
+            None => groups.push((why, vec![name])),
+        }
+    }
+    let sentence = |(why, names): (&str, Vec<&str>)| match names[..] {
+        [first, _, .., last] => format!("{} tried from {first} to {last}: {why}", counted(names.len(), "revision")),
+        _ => format!("{}: {why}", names.join(" and ")),
+    };
+    groups.into_iter().map(sentence).collect()
+}
+
+fn open_range(executor: &StepExecutor<'_, '_>, open: &OpenRange, result: &SearchResult) -> Finding {
     let name = |index: usize| executor.targets[index].info().short();
+    let targets = &executor.targets[open.range.good..=open.range.bad];
     let left_open = |reason: Reason, why: &str, remedy: &str| {
-        unresolved(&executor.targets[open.range.good..=open.range.bad], reason, why, remedy)
+        Open::new(Pair::ends_of(targets).map(Target::info), open.range.suspects(), reason, why, remedy)
     };
     let stop = executor.engine.stop();
     let mut described = match open.reason {
@@ -156,7 +165,7 @@ fn open_range(executor: &StepExecutor<'_, '_>, open: &OpenRange, result: &Search
             described.parts.push(pair_change(executor, *span, *estimate));
         }
     }
-    described
+    finding(targets, &executor.criteria.metric, Outcome::Open(described.into()))
 }
 
 /// The lines that only one side's run printed.

@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
+use super::descent::Descent;
 use super::explain;
+use super::goal::Goal;
 use super::hints::Hints;
-use super::range::Goal;
+use super::report::BisectReport;
 use super::suite::bisect_suite;
-use crate::engine::{Criteria, Event, Operation, OperationKind, Reporter, Target, Work};
+use crate::engine::{Criteria, Event, Operation, OperationKind, Reporter, Target};
 use crate::history::{Filter, History, Range};
 use crate::ops::error::Error;
 use crate::ops::session::{self, Assignment, Receipt, Session};
 use crate::ops::settings::Settings;
-use crate::record::explanation::Explanation;
-use crate::record::verdict::{Change, Culprit, Finding, Unresolved, Verdict};
 use crate::record::{Pair, Row, counted};
 use crate::search::Direction;
 use crate::system::process::Cancel;
@@ -56,15 +56,6 @@ pub struct BisectRequest {
     /// The command line that repeats it.
     pub(crate) command: String,
     settings: Settings,
-}
-
-/// What a bisect found.
-#[derive(Clone, Debug)]
-pub struct BisectReport {
-    pub(crate) finding: Finding,
-    /// Those that the results folder has for its culprits.
-    pub(crate) explanations: Vec<Explanation>,
-    pub(crate) receipt: Receipt,
 }
 
 type Cells = Vec<Assignment<Rc<dyn History>>>;
@@ -149,42 +140,16 @@ impl BisectRequest {
         engine.skipped = self.hints.skipped(&session.project, &self.range(), cells[0].work.revisions())?;
         let ends = Pair::ends_of(cells[0].work.revisions()).map(|end| &*end.info);
         let operation = Operation::new(OperationKind::Bisect, ends, self.min_effect, self.budget);
-        let finding = engine.carry_out(operation, |engine| {
-            let finding = bisect_suite(engine, &cells, &goal)?;
+        let bisection = engine.carry_out(operation, |engine| {
+            let mut descent = Descent::default();
+            let bisection = bisect_suite(engine, &mut descent, &cells, &goal)?;
             if self.wants_explanations {
-                explain::culprits(engine, &session.project, &cells, &finding, self.wants_hunks)?;
+                explain::culprits(engine, &descent, &cells, &bisection, self.wants_hunks)?;
             }
-            Ok(finding)
+            Ok(bisection)
         })?;
-        let explanations = engine.store.results.explanations_of(&finding);
-        Ok(BisectReport { finding, explanations, receipt: Receipt::new(engine.work, &engine.store) })
-    }
-}
-
-impl BisectReport {
-    /// The answer in one word.
-    pub fn verdict(&self) -> Verdict {
-        self.finding.bisection.verdict()
-    }
-
-    /// The steps that were found, oldest first.
-    pub fn culprits(&self) -> &[Culprit] {
-        &self.finding.bisection.culprits
-    }
-
-    /// The stretches that may still hold a change, oldest first.
-    pub fn unresolved(&self) -> &[Unresolved] {
-        &self.finding.bisection.unresolved
-    }
-
-    /// The change between the two ends, if it was measured.
-    pub fn change(&self) -> Option<Change> {
-        self.finding.bisection.ends
-    }
-
-    /// The builds and runs that it took.
-    pub fn work(&self) -> Work {
-        self.receipt.work
+        let explanations = engine.store.results.explanations_of(&bisection);
+        Ok(BisectReport::new(bisection, explanations, Receipt::new(engine.work, &engine.store)))
     }
 }
 

@@ -3,7 +3,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::range::Goal;
+use super::descent::Descent;
+use super::goal::Goal;
 use super::suite::bisect_suite;
 use crate::artifact::Environments;
 use crate::engine::fake::{FakeHistory, FakeProvider, FakeRun, FakeRunner};
@@ -11,7 +12,8 @@ use crate::engine::{Cell, Criteria, Engine, Operation, OperationKind, Reporter};
 use crate::history::{Filter, History};
 use crate::ops::session::Assignment;
 use crate::record::Pair;
-use crate::record::verdict::{Bisection, Reason, Verdict};
+use crate::record::bisection::{Bisection, Verdict};
+use crate::record::finding::Reason;
 use crate::search::Direction;
 use crate::settings::{CellPlan, Plan};
 use crate::system::process::Cancel;
@@ -43,13 +45,15 @@ fn bisect(history: FakeHistory, commands: &[&str], cost: fn(&FakeRun<'_>) -> f64
         Engine::new(&plan, &cells, Arc::new(FakeProvider), &runner, &events, Cancel::default(), None).unwrap();
     let ends = Pair::ends_of(history.revisions()).map(|end| &*end.info);
     let operation = Operation::new(OperationKind::Bisect, ends, 0.05, None);
-    engine.carry_out(operation, |engine| bisect_suite(engine, &assigned, &goal)).unwrap().bisection
+    engine.carry_out(operation, |engine| bisect_suite(engine, &mut Descent::default(), &assigned, &goal)).unwrap()
 }
 
 /// Each culprit with its step in percent.
 fn named(bisection: &Bisection) -> Vec<(&str, f64)> {
-    let culprits = bisection.culprits.iter();
-    culprits.map(|culprit| (culprit.last().id.as_str(), (100.0 * culprit.change.unwrap().size).round())).collect()
+    let culprits = bisection.culprits().into_iter();
+    culprits
+        .map(|(culprit, _)| (culprit.ends.newer.id.as_str(), (100.0 * culprit.change.unwrap().size).round()))
+        .collect()
 }
 
 fn step(run: &FakeRun<'_>, letter: char, index: u64, factor: f64) -> f64 {
@@ -84,7 +88,7 @@ fn a_step_that_was_reverted_gives_way_to_the_one_that_lasts() {
     let found =
         bisect(history, &["run"], |run| if (2..10).contains(&run.index) { 1.5 } else { step(run, 'm', 11, 1.5) });
     assert_eq!(named(&found), [("m11", 50.0)]);
-    assert!(found.notes.iter().any(|note| note.starts_with("m2 made a step")), "{:?}", found.notes);
+    assert!(found.notes().iter().any(|note| note.starts_with("m2 made a step")), "{:?}", found.notes());
 }
 
 #[test]
@@ -93,7 +97,8 @@ fn each_side_of_a_seam_is_searched_and_the_step_across_it_is_no_culprit() {
     let found =
         bisect(history, &["run"], |run| step(run, 'm', 2, 1.3) * step(run, 'm', 5, 4.0) * step(run, 'm', 8, 1.5));
     assert_eq!(named(&found), [("m2", 30.0), ("m8", 50.0)]);
-    let open: Vec<_> = found.unresolved.iter().map(|open| (open.bad.id.as_str(), open.reason)).collect();
+    let open: Vec<_> =
+        found.open_ranges().iter().map(|(range, open)| (range.ends.newer.id.as_str(), open.reason)).collect();
     assert_eq!(open, [("m5", Reason::Seam)]);
 }
 
@@ -104,7 +109,7 @@ fn a_cell_that_the_first_culprit_does_not_explain_is_searched_too() {
         _ => step(run, 'm', 6, 1.3),
     });
     assert_eq!(named(&found), [("m2", 100.0), ("m6", 30.0)]);
-    assert_eq!(found.culprits[1].workload.as_deref(), Some("small"));
+    assert_eq!(found.culprits()[1].0.workload, "small");
 }
 
 #[test]
@@ -113,7 +118,7 @@ fn a_culprit_of_two_cells_is_named_once_with_its_step_in_each() {
         step(run, 'm', 4, if run.command == "large" { 2.0 } else { 1.3 })
     });
     assert_eq!(named(&found), [("m4", 100.0)]);
-    assert_eq!((100.0 * found.culprits[0].other_cells[0].change.unwrap().size).round(), 30.0);
+    assert_eq!((100.0 * found.elsewhere(found.culprits()[0].0)[0].change.unwrap().size).round(), 30.0);
 }
 
 #[test]

@@ -10,8 +10,9 @@ use crate::ops::compare::CompareRequest;
 use crate::ops::error::Error;
 use crate::ops::pair::{self, Judging};
 use crate::ops::session::{Assignment, Receipt};
+use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
-use crate::record::verdict::{Comparison, Finding, PairVerdict};
+use crate::record::verdict::{Comparison, PairVerdict};
 use crate::record::{Judged, Pair};
 use crate::search;
 use crate::system::process::Cancel;
@@ -33,7 +34,7 @@ pub struct ExplainReport {
     /// There is none if a side cannot be measured.
     pub explanation: Option<Explanation>,
     /// The folder's latest bisect if it names this change, with the explanations of its culprits.
-    pub bisect: Option<(Finding, Vec<Explanation>)>,
+    pub bisect: Option<(Bisection, Vec<Explanation>)>,
     pub receipt: Receipt,
 }
 
@@ -58,8 +59,8 @@ impl ExplainRequest {
         })?;
         let results = &engine.store.results;
         let time = explanation.as_ref().and_then(|explanation| explanation.finding);
-        let finding = results.findings().into_iter().find(|finding| Some(finding.time) == time);
-        let bisect = finding.map(|finding| (finding.clone(), results.explanations_of(finding)));
+        let bisection = results.bisections().into_iter().find(|each| Some(each.time) == time);
+        let bisect = bisection.map(|each| (each.clone(), results.explanations_of(each)));
         Ok(ExplainReport { cells, details, explanation, bisect, receipt: Receipt::new(engine.work, &engine.store) })
     }
 
@@ -82,16 +83,16 @@ fn subject_of(engine: &Engine<'_>, cells: &[Sides], comparison: &Comparison) -> 
         cells.iter().find(|each| each.cell.name == comparison.workload).context("a cell has gone")?;
     let planned = pair::plan(sides.as_ref(), &Criteria::new(cell, comparison.min_effect))?;
     let targets = Pair::ends_of(&planned.targets).map(Clone::clone);
-    let names_it = |finding: &&Finding| {
-        let (own, theirs) = (targets.newer.setup.text(), finding.setup.text());
-        let is_it = |culprit| finding.names(culprit, comparison.sides.as_ref(), &cell.name);
-        own.arguments == theirs.arguments && own.model == theirs.model && finding.bisection.culprits.iter().any(is_it)
+    let names_it = |bisection: &&Bisection| {
+        let (own, theirs) = (targets.newer.setup.text(), bisection.setup.text());
+        let is_named = bisection.names(comparison.sides.as_ref(), &cell.name);
+        own.arguments == theirs.arguments && own.model == theirs.model && is_named
     };
     Ok(Subject {
         metric: engine.store.results.metric(&cell.name, &comparison.metric),
         change: comparison.change(),
         has_changed: matches!(comparison.verdict, PairVerdict::Worse | PairVerdict::Better),
-        finding: engine.store.results.findings().pop().filter(names_it).map(|finding| finding.time),
+        finding: engine.store.results.bisections().pop().filter(names_it).map(|bisection| bisection.time),
         targets,
     })
 }

@@ -10,8 +10,8 @@ use crate::engine::{Cell, Criteria, Engine};
 use crate::history::{History, Revision};
 use crate::ops::bisect::{self, Goal};
 use crate::record::Pair;
+use crate::record::bisection::Bisection;
 use crate::record::metric::{Metric, PEAK_RSS_KB};
-use crate::record::verdict::Finding;
 use crate::search::{Direction, Span};
 
 /// No number of runs can rule out every change.
@@ -24,15 +24,15 @@ pub fn run(
     history: &dyn History,
     steps: &[ChangePoint],
     request: &SweepRequest,
-) -> Result<Vec<Finding>> {
+) -> Result<Vec<Bisection>> {
     let mut metrics = vec![Metric::named(PEAK_RSS_KB), cell.metric.clone()];
     metrics.dedup();
     let revisions = history.revisions();
-    let mut findings: Vec<Finding> = Vec::new();
+    let mut bisections: Vec<Bisection> = Vec::new();
     for metric in metrics {
         let own_steps = steps.iter().filter(|step| step.workload == cell.name && step.metric == metric.name).collect();
         let mut found = Vec::new();
-        for ends in cuts(engine, cell, revisions, own_steps, &findings).windows(2) {
+        for ends in cuts(engine, cell, revisions, own_steps, &bisections).windows(2) {
             if engine.cancel.is_cancelled() {
                 break;
             }
@@ -55,9 +55,9 @@ pub fn run(
             };
             found.push(bisect::bisect_span(engine, history, span, &goal)?);
         }
-        findings.splice(..0, found);
+        bisections.splice(..0, found);
     }
-    Ok(findings)
+    Ok(bisections)
 }
 
 /// The indices at which the range is cut into the pieces that are bisected, with both its ends.
@@ -65,14 +65,14 @@ pub fn run(
 /// Noise blurs where a step lies, so the cuts are midway between steps and not at them.
 /// The pieces cover the whole range, so a step that the sweep missed is looked for too.
 ///
-/// The range is also cut on both sides of each culprit of `earlier` findings. A commit that moved one
+/// The range is also cut on both sides of each culprit of `earlier` bisections. A commit that moved one
 /// metric often moves another, and two steps that cancel do not show at the ends of a piece that holds both.
 fn cuts(
     engine: &Engine<'_>,
     cell: &Rc<Cell>,
     revisions: &[Revision],
     mut steps: Vec<&ChangePoint>,
-    earlier: &[Finding],
+    earlier: &[Bisection],
 ) -> Vec<usize> {
     let mut cuts = vec![0, revisions.len() - 1];
     steps.sort_by_key(|step| step.revision.position);
@@ -81,8 +81,8 @@ fn cuts(
         let index = revisions.partition_point(|revision| revision.info.position < midway);
         cuts.push(nearest_that_ran(engine, cell, revisions, index));
     }
-    for culprit in earlier.iter().flat_map(|finding| &finding.bisection.culprits) {
-        for side in [&culprit.parent, culprit.last()] {
+    for (culprit, _) in earlier.iter().flat_map(Bisection::culprits) {
+        for side in [&culprit.ends.older, &culprit.ends.newer] {
             cuts.extend(revisions.iter().position(|revision| revision.info.id == side.id));
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::analysis::{self, ChangePoint, Trends};
 use crate::engine::{Cell, Work};
 use crate::ops::session::Receipt;
-use crate::record::verdict::Finding;
+use crate::record::bisection::Bisection;
 use crate::record::{RevisionInfo, Row, Status};
 use crate::store::{self, Store};
 
@@ -20,7 +20,7 @@ pub struct SweepReport {
     pub(crate) line: Vec<Arc<Row>>,
     pub(crate) trends: Trends,
     /// What `--refine` found.
-    pub(crate) bisects: Vec<Finding>,
+    pub(crate) bisects: Vec<Bisection>,
     /// The metrics that the cells are judged by, and those that the user defined.
     pub(crate) main_metrics: BTreeSet<String>,
     pub(crate) is_suite: bool,
@@ -66,13 +66,12 @@ impl SweepReport {
         related.retain(|row| span.contains(&row.revision.position) && setups.contains(&(&row.workload, &row.setup)));
         let line = analysis::swept_line(&related);
 
-        let mut findings = store.results.findings();
-        findings.retain(|finding| {
-            let is_inside =
-                span.contains(&finding.bisection.bad.position) || span.contains(&finding.bisection.good.position);
-            is_inside && setups.contains(&(&finding.workload, &finding.setup))
+        let mut bisections = store.results.bisections();
+        bisections.retain(|Bisection { lead, setup, .. }| {
+            let is_inside = span.contains(&lead.ends.newer.position) || span.contains(&lead.ends.older.position);
+            is_inside && setups.contains(&(&lead.workload, setup))
         });
-        let mut trends = Trends::of(&line, &findings, min_effect);
+        let mut trends = Trends::of(&line, &bisections, min_effect);
         trends.steps.retain(|step| span.contains(&step.revision.position) && span.contains(&step.previous.position));
 
         let has_backend = cells.iter().any(|cell| cell.plan.build.backend.is_some());

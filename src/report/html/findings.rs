@@ -5,9 +5,11 @@ use super::data::{self, Basis, Bisect, Comparison, Evidence, Move, OpenRange};
 use super::history::difference;
 use crate::analysis::series::is_large_enough;
 use crate::analysis::{Duelled, Trends};
+use crate::record::bisection::{Bisection, Verdict};
+use crate::record::change::{Change, PairChange};
 use crate::record::explanation::Explanation;
+use crate::record::finding::{Finding, Open, Step};
 use crate::record::metric::{FAILURE, Metric, by_importance};
-use crate::record::verdict::{Bisection, Change, Culprit, Finding, PairChange, Unresolved, Verdict};
 use crate::record::{Pair, RevisionInfo, Row, Side, StoredVerdict, counted, tidy};
 use crate::report::privacy::scrub;
 use crate::report::{explanation, flame, verdict};
@@ -44,38 +46,35 @@ pub fn moves(trends: &Trends, catalogue: &mut Catalogue<'_>) -> Vec<Move> {
 }
 
 /// A culprit is shown however small it is. What else moved with it is shown from `min_effect` up.
-pub fn bisect(finding: &Finding, stored: &[&Row], min_effect: f64, catalogue: &mut Catalogue<'_>) -> Bisect {
-    let bisection = &finding.bisection;
-    let evidence = |PairChange { ends, change }: &PairChange| Evidence {
-        older: ends.older.clone(),
-        newer: ends.newer.clone(),
+pub fn bisect(bisection: &Bisection, stored: &[&Row], min_effect: f64, catalogue: &mut Catalogue<'_>) -> Bisect {
+    let lead = &bisection.lead;
+    let evidence = |PairChange { ends, change }| Evidence {
+        older: ends.older,
+        newer: ends.newer,
         change: change.size,
         interval: change.interval,
         duels: change.duels,
     };
-    let describe = |found: &Culprit| {
-        let cell = found.workload.as_ref().unwrap_or(&finding.workload);
-        culprit(found, cell, stored, min_effect, catalogue)
-    };
+    let describe = |(found, step)| culprit(bisection, found, step, stored, min_effect, catalogue);
     Bisect {
-        culprits: bisection.culprits.iter().map(describe).collect(),
-        open: bisection.unresolved.iter().map(|open| open_range(open, finding, catalogue)).collect(),
-        metric: catalogue.metric(&finding.workload, &bisection.metric),
-        from: catalogue.commit(&bisection.good),
-        to: catalogue.commit(&bisection.bad),
+        culprits: bisection.culprits().into_iter().map(describe).collect(),
+        open: bisection.open_ranges().into_iter().map(|(found, open)| open_range(found, open, catalogue)).collect(),
+        metric: catalogue.metric(&lead.workload, &lead.metric),
+        from: catalogue.commit(&lead.ends.older),
+        to: catalogue.commit(&lead.ends.newer),
         conclusion: conclusion(bisection),
         text: scrub(&verdict::bisection(bisection)),
-        command: scrub(&finding.command),
-        evidence: bisection.evidence.iter().map(evidence).collect(),
+        command: scrub(&bisection.command),
+        evidence: lead.pairs().into_iter().map(evidence).collect(),
     }
 }
 
 fn conclusion(bisection: &Bisection) -> String {
-    let metric = &bisection.metric;
+    let metric = &bisection.lead.metric;
     match bisection.verdict() {
-        Verdict::Found => format!("{} found", counted(bisection.culprits.len(), "culprit")),
+        Verdict::Found => format!("{} found", counted(bisection.culprits().len(), "culprit")),
         Verdict::Inconclusive => "Inconclusive".to_owned(),
-        Verdict::NoChange if bisection.differs_the_other_way => {
+        Verdict::NoChange if bisection.differs_the_other_way() => {
             format!("The ends differ in {metric}, but not in the direction that was searched")
         }
         Verdict::NoChange if Metric::named(metric).is_figure() => {
@@ -85,28 +84,29 @@ fn conclusion(bisection: &Bisection) -> String {
     }
 }
 
-fn open_range(open: &Unresolved, finding: &Finding, catalogue: &mut Catalogue<'_>) -> OpenRange {
+fn open_range(found: &Finding, open: &Open, catalogue: &mut Catalogue<'_>) -> OpenRange {
     OpenRange {
-        from: catalogue.commit(&open.good),
-        to: catalogue.commit(&open.bad),
-        suspects: open.suspects,
-        cell: scrub(open.workload.as_ref().unwrap_or(&finding.workload)),
+        from: catalogue.commit(&found.ends.older),
+        to: catalogue.commit(&found.ends.newer),
+        suspects: open.commits,
+        cell: scrub(&found.workload),
         why: scrub(&open.why),
         remedy: scrub(&open.remedy),
     }
 }
 
 fn culprit(
-    found: &Culprit,
-    cell: &str,
+    bisection: &Bisection,
+    found: &Finding,
+    step: &Step,
     stored: &[&Row],
     min_effect: f64,
     catalogue: &mut Catalogue<'_>,
 ) -> data::Culprit {
-    let (from, to) = (catalogue.commit(&found.parent), catalogue.commit(found.last()));
+    let (from, to) = (catalogue.commit(&found.ends.older), catalogue.commit(&found.ends.newer));
     let mut moved = |metric: &str, levels: Pair<f64>, change: Change| Move {
         basis: Basis::Bisect { duels: change.duels },
-        metric: catalogue.metric(cell, metric),
+        metric: catalogue.metric(&found.workload, metric),
         from,
         to,
         before: levels.older,
@@ -115,20 +115,18 @@ fn culprit(
         interval: change.interval,
     };
     let mut moves = Vec::new();
-    if let (Some(levels), Some(change)) = (found.levels(), found.change) {
+    if let (Some(levels), Some(change)) = (step.levels, found.change) {
         moves.push(moved(&found.metric, levels, change));
-        for other in found.differences.iter().filter(|other| other.metric != found.metric) {
+        for other in &step.other_metrics {
             if let Some(change) = other.change.filter(|change| is_clear(change, min_effect)) {
                 moves.push(moved(&other.metric, other.medians, change));
             }
         }
     }
-    let breaks = if found.metric == FAILURE { breaks(found, cell, stored) } else { None };
-    // The page lists the other metrics itself.
-    let reasons = verdict::explanation(found).into_iter().filter(|line| !line.starts_with("also: "));
+    let breaks = if found.metric == FAILURE { breaks(found, stored) } else { None };
     data::Culprit {
         parent: from,
-        commits: found.commits.iter().map(|commit| catalogue.commit(commit)).collect(),
+        commits: step.commits.iter().map(|commit| catalogue.commit(commit)).collect(),
         moves,
         effect: match breaks {
             Some(true) => "it begins to fail".to_owned(),
@@ -136,8 +134,8 @@ fn culprit(
             None => verdict::effect(found),
         },
         breaks,
-        reasons: reasons.map(|line| scrub(&line)).collect(),
-        log_lines: verdict::log_diff(found).iter().map(|line| scrub(line)).collect(),
+        reasons: verdict::circumstances(bisection, found, step).iter().map(|line| scrub(line)).collect(),
+        log_lines: verdict::log_diff(step).iter().map(|line| scrub(line)).collect(),
     }
 }
 
@@ -146,13 +144,13 @@ fn is_clear(change: &Change, min_effect: f64) -> bool {
 }
 
 /// Whether the culprit's runs fail more often than its parent's, if both have runs and they differ.
-fn breaks(found: &Culprit, cell: &str, stored: &[&Row]) -> Option<bool> {
+fn breaks(found: &Finding, stored: &[&Row]) -> Option<bool> {
     let failure_rate = |revision: &RevisionInfo| {
-        let rows = stored.iter().filter(|row| row.revision.id == revision.id && row.workload == cell);
+        let rows = stored.iter().filter(|row| row.revision.id == revision.id && row.workload == found.workload);
         let failures: Vec<f64> = rows.flat_map(|row| &row.samples).map(|run| f64::from(!run.is_ok())).collect();
         crate::stats::mean(&failures)
     };
-    let (before, after) = (failure_rate(&found.parent)?, failure_rate(found.last())?);
+    let (before, after) = (failure_rate(&found.ends.older)?, failure_rate(&found.ends.newer)?);
     if before == after { None } else { Some(after > before) }
 }
 

@@ -65,7 +65,7 @@ fn describe<'a>(sources: &Sources<'a>) -> Page<'a> {
     let Sources { results, stored, line, min_effect, .. } = *sources;
     let mut catalogue = Catalogue::new(results);
     let history = History::new(sources.rows, line, stored);
-    let found = results.findings();
+    let found = results.bisections();
     let mut missing_shards = Vec::new();
     for ((range, count), indices) in results.missing_shards() {
         missing_shards.push(MissingShards { range, count, indices: Vec::from_iter(indices) });

@@ -1,0 +1,173 @@
+//! Searches a history, and then whatever lies inside each of its culprits: a merged branch, or a release's commits.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use super::goal::Goal;
+use super::range::HistorySearch;
+use super::revert;
+use crate::engine::Engine;
+use crate::history::{self, History, Revision};
+use crate::record::change::PairChange;
+use crate::record::finding::{Finding, Open, Outcome, Reason};
+use crate::record::{Pair, RevisionInfo, counted, percent};
+use crate::search::Span;
+
+/// The searches of one bisect, at every depth.
+#[derive(Default)]
+pub struct Descent {
+    /// The ends of the culprits, by their ids. Those on a branch or between releases are in no cell's own history.
+    met: HashMap<String, Revision>,
+}
+
+/// What a search can do inside a step.
+enum Inside {
+    Nothing,
+    History(Box<dyn History>),
+    /// There are commits, but they cannot be searched, for this reason.
+    OutOfReach(String),
+}
+
+pub fn whole(history: &dyn History) -> Span {
+    Span { good: 0, bad: history.revisions().len() - 1 }
+}
+
+impl Descent {
+    /// Accounts for the difference between the ends of `span`.
+    pub fn search(
+        &mut self,
+        engine: &mut Engine<'_>,
+        history: &dyn History,
+        span: Span,
+        goal: &Goal,
+    ) -> Result<Finding> {
+        engine.begin_search();
+        let search = HistorySearch::new(engine, history, goal)?;
+        let mut finding = search.search(engine, span)?;
+        revert::pass_reverts(engine, &search, span, &mut finding)?;
+        for culprit in finding.culprits_mut() {
+            self.narrow(engine, history, culprit, goal)?;
+        }
+        Ok(finding)
+    }
+
+    /// The two sides of a culprit, as `history` has them if it does. A release differs from cell to cell.
+    pub fn sides<'d>(&'d self, history: &'d dyn History, culprit: &Finding) -> Option<Pair<&'d Revision>> {
+        let find = |end: &RevisionInfo| {
+            let own = history.index_of(end).map(|index| &history.revisions()[index]);
+            own.or_else(|| self.met.get(&end.id))
+        };
+        culprit.ends.as_ref().map(find).transpose()
+    }
+
+    /// Looks inside a culprit. It stays one for as much of its change as nothing inside explains.
+    fn narrow(
+        &mut self,
+        engine: &mut Engine<'_>,
+        history: &dyn History,
+        culprit: &mut Finding,
+        goal: &Goal,
+    ) -> Result<()> {
+        let Some(gap) = culprit.ends.as_ref().map(|end| history.index_of(end)).transpose() else { return Ok(()) };
+        let sides = gap.map(|index| &history.revisions()[index]);
+        self.met.extend([sides.older, sides.newer].map(|side| (side.info.id.clone(), side.clone())));
+        if let Some(step) = culprit.step_mut() {
+            step.range = history.release_range(gap, &|sentence| engine.events.note(sentence));
+        }
+        match inside(engine, history, gap, goal)? {
+            Inside::Nothing => {}
+            Inside::OutOfReach(why) => culprit.notes.push(why),
+            Inside::History(finer) => {
+                let commits = counted(whole(finer.as_ref()).suspects(), "commit");
+                engine.events.note(format!("searching the {commits} {}", place(culprit)));
+                let inner = self.search(engine, finer.as_ref(), whole(finer.as_ref()), goal)?;
+                adopt(culprit, inner, goal);
+            }
+        }
+        if let Some(toolchain) = history::new_toolchain(sides) {
+            for own in culprit.culprits_mut().into_iter().filter(|each| each.ends.newer.is_prebuilt()) {
+                leave_at_seam(own, &toolchain);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn inside(engine: &Engine<'_>, history: &dyn History, gap: Pair<usize>, goal: &Goal) -> Result<Inside> {
+    let finer = history.inside(gap);
+    if !history.revisions()[gap.newer].info.is_prebuilt() {
+        return Ok(finer?.map_or(Inside::Nothing, Inside::History));
+    }
+    // A range of releases is an answer already, so what keeps the source from being built is only a note.
+    let cell = &goal.criteria.cell;
+    let buildable = |source: Box<dyn History>| {
+        engine.check(&Vec::from_iter(&cell.targets(source.revisions())))?;
+        anyhow::Ok(source)
+    };
+    let lacks_build_command = cell.plan.run_command.is_some() && cell.plan.build.command.is_none();
+    let why = match finer.transpose() {
+        None => "with a clone as --repo and a compiler, the search goes on from source".to_owned(),
+        Some(Ok(_)) if lacks_build_command => {
+            "to go on from source, give a --build-cmd that leaves the programs where --run-cmd finds them".to_owned()
+        }
+        Some(source) => match source.and_then(buildable) {
+            Ok(source) => return Ok(Inside::History(source)),
+            Err(error) => {
+                format!("it was not narrowed from source: {}", error.to_string().lines().next().unwrap_or(""))
+            }
+        },
+    };
+    Ok(Inside::OutOfReach(why))
+}
+
+/// Where the commits inside `culprit` lie.
+fn place(culprit: &Finding) -> String {
+    let Pair { older, newer } = &culprit.ends;
+    if newer.is_prebuilt() {
+        format!("between the releases {older} and {newer}, built from source")
+    } else {
+        format!("on the branch of the merge {newer}")
+    }
+}
+
+/// Puts what the finer search found inside `culprit`.
+fn adopt(culprit: &mut Finding, mut inner: Finding, goal: &Goal) {
+    let place = place(culprit);
+    let whole = culprit.change.map(|change| format!("{} {}", culprit.metric, percent(change.size)));
+    let in_all = whole.map(|whole| format!(" ({whole} in all)")).unwrap_or_default();
+    inner.change_each(&mut |each| match each.outcome {
+        Outcome::Culprit(_) => each.notes.push(format!("it lies {place}{in_all}")),
+        _ => each.notes.iter_mut().for_each(|note| *note = format!("{place}: {note}")),
+    });
+    if !inner.has_culprit() {
+        let why = inner.all().into_iter().find_map(Finding::open).map_or("they do not show it", |open| &open.why);
+        culprit.notes.push(format!("none of the commits {place} could be named: {why}"));
+        culprit.inside.push(inner);
+        return;
+    }
+    culprit.inside.push(inner);
+    let mut own = std::mem::replace(&mut culprit.outcome, Outcome::Narrowed);
+    if let Outcome::Culprit(step) = &mut own {
+        // These are of the whole step, which no longer is the culprit's figure.
+        step.set_metrics(&culprit.metric, Vec::new());
+    }
+    let mut notes = std::mem::take(&mut culprit.notes);
+    notes.push(format!("this is the part that the commits {place} do not explain{in_all}"));
+    goal.settle(culprit, |rest| (rest.outcome, rest.notes) = (own, notes));
+}
+
+/// A new toolchain may have made the step as well as any commit.
+fn leave_at_seam(culprit: &mut Finding, toolchain: &str) {
+    let range = culprit.step().and_then(|step| step.range.as_ref());
+    let reading = range.map(|range| format!(", or read {}", range.link)).unwrap_or_default();
+    let mut why = vec![format!(
+        "{} changes at a seam, where the releases' toolchain goes from {toolchain}, so no commit need be the cause",
+        culprit.metric
+    )];
+    why.append(&mut culprit.notes);
+    let remedy = format!("name one toolchain that both have with --asset{reading}");
+    let mut open = Open::new(culprit.ends.as_ref(), 1, Reason::Seam, &why.join("; "), &remedy);
+    open.parts.extend(culprit.change.map(|change| PairChange { ends: culprit.short_ends(), change }));
+    culprit.outcome = Outcome::Open(open.into());
+}

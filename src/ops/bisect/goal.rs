@@ -1,0 +1,66 @@
+//! What a bisect is to look for, and the one rule for what its findings leave over.
+
+use crate::engine::Criteria;
+use crate::history::Filter;
+use crate::record::finding::{Finding, Outcome};
+use crate::record::percent;
+use crate::search::Direction;
+
+/// What a bisect is to look for, in one test.
+#[derive(Clone)]
+pub struct Goal {
+    pub criteria: Criteria,
+    pub direction: Direction,
+    pub filter: Filter,
+    pub verify_revert: bool,
+    /// How many tests are bisected in all. They share the chance of a false alarm.
+    pub tests: usize,
+    /// The command line that repeats it.
+    pub command: String,
+}
+
+impl Goal {
+    /// How far a change of this logarithm, in the metric's own figure, goes the way that was asked for.
+    pub(super) fn wanted_part(&self, size: f64) -> f64 {
+        let worse = size * self.criteria.metric.sign();
+        match self.direction {
+            Direction::Worse => worse,
+            Direction::Better => -worse,
+            Direction::Either => worse.abs(),
+        }
+    }
+
+    /// Whether a change of this logarithm is as large as was asked for, and goes that way.
+    pub(super) fn wants(&self, size: f64) -> bool {
+        self.wanted_part(size) >= self.criteria.min_effect.ln_1p()
+    }
+
+    /// How to look the other way.
+    pub(super) fn hint_for_other_way(&self) -> String {
+        let find = if self.direction == Direction::Better { "regression" } else { "improvement" };
+        format!("`--find {find}` looks for that")
+    }
+
+    /// Gives the remainder of `finding` a finding of its own if it matters, so that no change goes unreported.
+    /// `name` completes that where the remainder goes the way that was asked for.
+    pub(super) fn settle(&self, finding: &mut Finding, name: impl FnOnce(&mut Finding)) {
+        let Some(remainder) = finding.remainder() else { return };
+        let is_clear = remainder.is_clear(self.criteria.min_effect);
+        let mut rest = finding.alike(remainder.change(), Outcome::OtherWay);
+        // Even an unsure remainder forbids "no change".
+        if self.wants(remainder.size) && (is_clear || finding.shows_nothing()) {
+            name(&mut rest);
+        } else if is_clear {
+            let way = if self.direction == Direction::Better { "worse" } else { "better" };
+            let what = if finding.shows_nothing() {
+                format!("the ends differ the other way in {}: the newer one is {way}", finding.metric)
+            } else {
+                format!("other commits make {} {way}, by {}", finding.metric, percent(remainder.size.exp_m1()))
+            };
+            rest.notes.push(format!("{what}; {}", self.hint_for_other_way()));
+        } else {
+            return;
+        }
+        finding.inside.push(rest);
+    }
+}
