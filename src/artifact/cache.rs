@@ -37,7 +37,7 @@ pub struct Cache {
     pub limit: u64,
     presence: Mutex<Presence>,
     scratch: TempDir,
-    cancel: Cancel,
+    pub(super) cancel: Cancel,
 }
 
 /// What shows other commands that this one lives, and what it uses.

@@ -3,22 +3,21 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::cache::{self, Cache};
 use crate::llama::era::Era;
-use crate::llama::model::{self, Model, Shape, TwinRequest, WeightType, hub};
+use crate::llama::model::{self, Model, Shape, hub};
 use crate::llama::paths::SCRIPT_MODELS;
 use crate::llama::split;
 use crate::record::{Container, ModelId, digest};
 use crate::settings::CellPlan;
 use crate::system::files::fingerprint;
-use crate::system::process::platform::replace_file;
 
 /// Part of the name of each model that we write into the cache. Raise it when one would get other bytes.
-const WRITER_VERSION: u32 = 2;
+pub(super) const WRITER_VERSION: u32 = 2;
 /// How the name of a twin in the cache begins.
-const TWIN_PREFIX: &str = "twin-of-";
+pub(super) const TWIN_PREFIX: &str = "twin-of-";
 
 /// A model file that the user has.
 #[derive(Debug, PartialEq)]
@@ -71,6 +70,15 @@ impl UserModel {
         Ok(Self { path: std::path::absolute(path)?, container, id })
     }
 
+    /// Its path. If it lies in the cache, it is not trimmed from there while this command lives.
+    fn held_in(&self, cache: &Cache) -> Result<PathBuf> {
+        let in_cache = self.path.strip_prefix(cache.root().join(cache::MODELS));
+        if let Some(entry) = in_cache.ok().and_then(|path| path.iter().next()) {
+            cache.lease(cache::MODELS, &entry.to_string_lossy())?;
+        }
+        Ok(self.path.clone())
+    }
+
     fn describe(&self) -> String {
         let container = self.container.map_or("no known container".into(), |container| container.to_string());
         format!("{} is {container}", self.id.name)
@@ -110,28 +118,6 @@ impl Models {
             models.files.push(model);
         }
         Ok(models)
-    }
-
-    /// The cache's file of a twin, which is first written if it is not there.
-    pub fn twin_file(request: &TwinRequest, cache: &Cache, say: &dyn Fn(&str)) -> Result<PathBuf> {
-        let name = request.like.to_string_lossy();
-        // A name on Hugging Face is trusted to keep its header, so that a second command needs no network.
-        let source = if request.like.is_file() { fingerprint(&request.like)? } else { name.to_string() };
-        let key = digest([WRITER_VERSION.to_string(), source]);
-        let last_part = name.rsplit(['/', '\\']).next().unwrap_or_default().trim_end_matches(".gguf");
-        let stem: String = last_part
-            .chars()
-            .take(80)
-            .map(|c| if c.is_ascii_alphanumeric() || "._".contains(c) { c } else { '-' })
-            .collect();
-        let layers = request.layers.map(|layers| format!("-x{layers}")).unwrap_or_default();
-        let path = cache.lease(cache::MODELS, &format!("{TWIN_PREFIX}{stem}{layers}-{key:.8}.gguf"))?;
-        if !path.exists() {
-            let twin = request.read(say)?;
-            replace_file(&path, |out| twin.write(Container::GgufV3, out))
-                .with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        Ok(path)
     }
 
     /// If the user gave exactly one model, its container.
@@ -194,22 +180,6 @@ pub fn is_hub_model(text: &str) -> bool {
     hub::is_name(text) && !Path::new(owner).exists()
 }
 
-/// The cache's GGUF copy of a llama model on Hugging Face, in q8_0. `on_fetch` is called if it must be made first.
-pub fn hub_model(name: &str, cache: &Cache, on_fetch: impl Fn()) -> Result<PathBuf> {
-    let stem = name.replace('/', "--");
-    let path = cache.lease(cache::MODELS, &format!("{stem}-q8_0-v{WRITER_VERSION}.gguf"))?;
-    if !path.exists() {
-        on_fetch();
-        let folder = cache.lease(cache::MODELS, &stem)?;
-        let fetch = |file: &str| hub::download(name, file, &folder);
-        replace_file(&path, |out| model::convert_safetensors(&fetch, WeightType::Q8_0, Container::GgufV3, out))
-            .with_context(|| {
-                format!("cannot make a model of {name}; for a GGUF file, download it and give its path")
-            })?;
-    }
-    Ok(path)
-}
-
 impl ModelChoice {
     pub fn id(&self) -> Option<ModelId> {
         match self {
@@ -256,14 +226,14 @@ impl ModelChoice {
     pub fn file(&self, cache: &Cache) -> Result<Option<PathBuf>> {
         let (shape, container) = match self {
             Self::NotNeeded | Self::Missing(_) => return Ok(None),
-            Self::User(model) => return Ok(Some(model.path.clone())),
+            Self::User(model) => return model.held_in(cache).map(Some),
             Self::Synthetic(shape, container) => (*shape, *container),
         };
         let extension = if container.is_gguf() { "gguf" } else { "bin" };
         let path = cache.lease(cache::MODELS, &format!("synthetic{WRITER_VERSION}-{shape}-{container}.{extension}"))?;
         if !path.exists() {
-            replace_file(&path, |out| model::synthesize(shape, container, out))
-                .with_context(|| format!("cannot write {}", path.display()))?;
+            let bytes = model::synthetic_bytes(shape);
+            model::save(&path, bytes, &cache.cancel, |out| model::synthesize(shape, container, out))?;
         }
         Ok(Some(path))
     }

@@ -37,7 +37,6 @@ pub fn main(args: &[OsString]) -> ExitCode {
 }
 
 fn dispatch(call: &Call<'_>) -> Result<u8> {
-    crate::workload::load::choose_tls_provider();
     crate::system::git::tune_for_long_walks()?;
     let settings = || {
         let settings = call.settings()?;

@@ -2,22 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use clap::builder::PossibleValue;
 use serde_json::{Value, json};
 
 use super::exit::DONE;
+use super::interrupt::{self, CANCEL};
 use super::options::CacheOptions;
 use super::output::Output;
 use super::progress::complain;
-use crate::artifact::cache::{Cache, MODELS};
+use crate::artifact::ModelSupply;
 use crate::llama::model::{self, Model, Shape, Synth, TwinRequest, WeightType, hub};
 use crate::record::{Container, one_line};
 use crate::report::columns;
 use crate::settings::UsageError;
-use crate::system::process::Cancel;
-use crate::system::process::platform::replace_file;
 
 /// Make and read model files
 #[derive(clap::Subcommand, Debug)]
@@ -74,14 +73,18 @@ pub struct Destination {
 }
 
 impl Destination {
-    fn write(&self, write: impl FnOnce(&mut dyn std::io::Write) -> Result<()>) -> Result<u8> {
-        replace_file(&self.output, write)
-            .with_context(|| format!("cannot write {} as {}", self.output.display(), self.format))?;
+    fn write(&self, least_bytes: u64, write: impl FnOnce(&mut dyn std::io::Write) -> Result<()>) -> Result<u8> {
+        model::save(&self.output, least_bytes, &CANCEL, write)?;
+        self.show()
+    }
+
+    fn show(&self) -> Result<u8> {
         inspect(&self.output)?.show(self.json)
     }
 }
 
 pub fn run(command: Command) -> Result<u8> {
+    interrupt::install()?;
     match command {
         Command::Synth { synth, like, destination } => synthesize(&synth.unwrap_or_default(), like, &destination),
         Command::Convert { source, weights, destination, cache } => convert(&source, weights, &destination, &cache),
@@ -97,7 +100,8 @@ fn synthesize(settings: &str, like: Option<PathBuf>, destination: &Destination) 
     };
     let format = destination.format;
     match wanted.map_err(|why| UsageError(format!("invalid value '{}' for --synth: {why}", one_line(settings))))? {
-        Synth::Llama(shape) => destination.write(|out| model::synthesize(shape.in_container(format), format, out)),
+        Synth::Llama(shape) => destination
+            .write(model::synthetic_bytes(shape), |out| model::synthesize(shape.in_container(format), format, out)),
         Synth::Twin(request) => {
             if !format.is_gguf() {
                 bail!(UsageError("a twin is a GGUF file\nhint: leave out --format, then try `model convert`".into()));
@@ -105,32 +109,29 @@ fn synthesize(settings: &str, like: Option<PathBuf>, destination: &Destination) 
             if request.would_replace_its_model(&destination.output) {
                 bail!(UsageError("the twin would replace its model\nhint: give another --output".into()));
             }
-            let twin = request.read(&complain)?;
-            destination.write(|out| twin.write(format, out))
+            request.read(&CANCEL, &complain)?.save(&destination.output, format, &CANCEL, &complain)?;
+            destination.show()
         }
     }
 }
 
 fn convert(source: &Path, weights: Option<WeightType>, destination: &Destination, cache: &CacheOptions) -> Result<u8> {
-    let from_safetensors = |fetch: &dyn Fn(&str) -> Result<Option<PathBuf>>| {
-        destination.write(|out| {
-            model::convert_safetensors(fetch, weights.unwrap_or(WeightType::Q8_0), destination.format, out)
-        })
-    };
+    let kind = weights.unwrap_or(WeightType::Q8_0);
     let is_safetensors = source.extension().is_some_and(|extension| extension == "safetensors");
     if let Some(folder) = if is_safetensors { source.parent() } else { Some(source).filter(|source| source.is_dir()) } {
-        return from_safetensors(&|file| Ok(Some(folder.join(file)).filter(|path| path.is_file())));
+        let fetch = |file: &str| Ok(Some(folder.join(file)).filter(|path| path.is_file()));
+        return destination.write(0, |out| model::convert_safetensors(&fetch, kind, destination.format, out));
     }
     if let Some(name) = source.to_str().filter(|name| !source.exists() && hub::is_name(name)) {
-        let cache = Cache::open(&cache.dir()?, cache.cache_limit.as_u64(), Cancel::default())?;
-        let folder = cache.lease(MODELS, &name.replace('/', "--"))?;
-        complain(&format!("fetching {name} from Hugging Face"));
-        return from_safetensors(&|file| hub::download(name, file, &folder));
+        let supply = ModelSupply::new(cache.dir()?, false, &CANCEL, &complain);
+        supply.convert(name, kind, destination.format, &destination.output)?;
+        return destination.show();
     }
     if weights.is_some() {
         bail!(UsageError("--type is for safetensors; a model file keeps the weights that it has".into()));
     }
-    destination.write(|out| model::convert(source, destination.format, out))
+    destination
+        .write(source.metadata().map_or(0, |file| file.len()), |out| model::convert(source, destination.format, out))
 }
 
 fn inspect(path: &Path) -> Result<Output> {

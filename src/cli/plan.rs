@@ -1,12 +1,11 @@
 //! How flags become a plan.
 
-use std::path::{Path, PathBuf};
-
 use anyhow::{Result, bail};
 
+use super::interrupt::CANCEL;
 use super::options::Options;
 use super::progress::complain;
-use crate::artifact::{Models, hub_model, is_hub_model};
+use crate::artifact::{ModelSupply, is_hub_model};
 use crate::config::cells::Cell;
 use crate::llama::backend::Backend;
 use crate::llama::flags;
@@ -49,6 +48,14 @@ impl Options {
         };
         let wrap = split_words(self.wrap.as_deref().unwrap_or_default())
             .ok_or(UsageError("--wrap has a quote that is not closed".into()))?;
+        let supply = ModelSupply::new(self.cache.dir()?, self.showing.dry_run, &CANCEL, &complain);
+        let mut models = Vec::new();
+        for given in &self.model {
+            match given.to_str().filter(|name| is_hub_model(name)) {
+                Some(name) => models.extend(supply.converted(name)?),
+                None => models.push(given.clone()),
+            }
+        }
         let mut plan = CellPlan {
             name: cell.workload.clone(),
             axes: cell.axes().to_vec(),
@@ -75,7 +82,7 @@ impl Options {
             metric: self.metric.first().cloned(),
             further_metrics: self.metric.iter().skip(1).cloned().collect(),
             higher_is_better: self.higher_is_better,
-            models: self.model.iter().map(|model| self.model_file(model)).collect::<Result<_>>()?,
+            models,
             synth: None,
             build: BuildPlan {
                 command: self.build_cmd.clone(),
@@ -88,7 +95,7 @@ impl Options {
         match &self.synth {
             Some(Synth::Llama(shape)) => plan.synth = Some(*shape),
             Some(Synth::Twin(request)) if plan.models.is_empty() => {
-                plan.models.push(Models::twin_file(request, &self.cache.open()?, &complain)?);
+                plan.models.extend(supply.twin(request)?);
             }
             Some(Synth::Twin(_)) => bail!(UsageError("give --model or --synth like=MODEL, but not both".into())),
             None => {}
@@ -99,7 +106,7 @@ impl Options {
             }
             command.apply_to(&mut plan)?;
         }
-        Ok(plan)
+        supply.without_hub_arguments(plan)
     }
 
     fn own_requests(&self) -> Result<OwnRequests> {
@@ -109,12 +116,6 @@ impl Options {
         requests.duration = self.duration;
         requests.turns = self.turns.filter(|turns| *turns > 1);
         Ok(requests)
-    }
-
-    /// The file that `--model` names, or the cache's copy of the model that has this name on Hugging Face.
-    fn model_file(&self, given: &Path) -> Result<PathBuf> {
-        let Some(name) = given.to_str().filter(|name| is_hub_model(name)) else { return Ok(given.to_owned()) };
-        hub_model(name, &self.cache.open()?, || complain(&format!("fetching {name} from Hugging Face")))
     }
 
     fn patterns(&self, cell: &Cell) -> Result<Vec<Pattern>> {

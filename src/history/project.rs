@@ -94,7 +94,7 @@ impl<'a> Project<'a> {
         let Some(channel) = self.channel(&Vec::from_iter(ends.older.into_iter().chain(ends.newer)))? else {
             return Ok(Rc::new(Commits::between(self.repo()?, from, to, planner)?));
         };
-        let catalogue = self.catalogue(channel, ends.newer.and_then(build_named), planner)?;
+        let catalogue = self.catalogue(channel, &[ends.older, ends.newer], planner)?;
         // The first night of a nightly sweep starts at `HEAD`.
         let older = match ends.older {
             Some("latest" | "HEAD") => Some(catalogue.latest()?),
@@ -125,13 +125,18 @@ impl<'a> Project<'a> {
         Ok(None)
     }
 
-    fn catalogue(&self, channel: Channel, newest: Option<u64>, planner: &BuildPlanner) -> Result<Catalogue<'_>> {
+    /// The builds that `ends` can name, the older first. An end that is no build number may lie anywhere.
+    fn catalogue(&self, channel: Channel, ends: &[Option<&str>], planner: &BuildPlanner) -> Result<Catalogue<'_>> {
+        let numbers = Vec::from_iter(ends.iter().map(|end| end.and_then(build_named)));
+        let known = numbers.iter().flatten().copied();
+        let reach =
+            Pair { older: numbers[0].and(known.clone().min()), newer: numbers[ends.len() - 1].and(known.max()) };
         binaries::tool(planner)?;
         let wanted = Wanted::new(channel, planner.backend(), self.plan.asset.as_deref())?;
         match channel {
             Channel::Github => {
                 let github = Github::new(&self.plan.cache_dir()?, self.cancel.clone());
-                Catalogue::of_github(github, wanted, newest, &self.note)
+                Catalogue::of_github(github, wanted, reach, &self.note)
             }
             Channel::CondaForge => Catalogue::of_conda_forge(wanted, &self.note),
         }
@@ -227,8 +232,10 @@ impl<'a> Project<'a> {
         if !named.is_empty()
             && let Some(channel) = self.channel(&named)?
         {
-            let newest = named.iter().map(|text| build_named(text).unwrap_or(u64::MAX)).max();
-            let catalogue = self.catalogue(channel, newest, planner)?;
+            // Either side may be the older one.
+            let are_numbers = named.iter().all(|text| build_named(text).is_some());
+            let ends = Vec::from_iter(named.iter().map(|text| are_numbers.then_some(*text)));
+            let catalogue = self.catalogue(channel, &ends, planner)?;
             let number =
                 |text: &&str| if *text == "latest" { catalogue.latest() } else { self.build_number(text, &catalogue) };
             releases = catalogue.exactly(&named.iter().map(number).collect::<Result<Vec<_>>>()?)?;

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::interface::Revision;
 use super::releases::{Origin, Releases, release};
 use crate::artifact::ProbedRepo;
-use crate::artifact::release::{Conda, Github, Package, Release, Say, archive_stem};
+use crate::artifact::release::{Conda, Github, Package, Release, Say, Tags, archive_stem};
 use crate::llama::assets::{self, Channel, Wanted};
 use crate::record::{Pair, one_line};
 
@@ -24,8 +24,7 @@ struct Offer {
 
 /// What a channel lists without being asked about each build.
 enum Listing {
-    /// It holds the hash that each build's tag names.
-    Github(Github, BTreeMap<u64, String>),
+    Github(Github, Tags),
     /// It holds each build's packages, the latest first.
     CondaForge(BTreeMap<u64, Vec<Offer>>),
 }
@@ -41,10 +40,12 @@ pub struct Catalogue<'a> {
 }
 
 impl<'a> Catalogue<'a> {
-    /// `newest` is the newest build that will be asked for, if that is known.
-    pub fn of_github(github: Github, wanted: Wanted, newest: Option<u64>, say: Say<'a>) -> Result<Self> {
-        let tags: BTreeMap<u64, String> =
-            github.tags(newest, say)?.into_iter().map(|tag| (tag.number, tag.target)).collect();
+    /// `reach` has the oldest and the newest build that will be asked for, if they are known.
+    pub fn of_github(github: Github, wanted: Wanted, reach: Pair<Option<u64>>, say: Say<'a>) -> Result<Self> {
+        let tags = github.tags(reach, say)?;
+        if let (Some(number), None) = (reach.older, tags.first_key_value()) {
+            bail!("GitHub has no build near b{number}\nhint: check the number; `latest` names the newest build");
+        }
         if tags.is_empty() {
             bail!("{} lists no tag of a build\nhint: check GITHUB_API_URL, or unset it", github.api);
         }
@@ -158,7 +159,7 @@ impl<'a> Catalogue<'a> {
             return Ok(number);
         }
         let ends = Pair::ends_of(&self.numbers);
-        let mut hint = format!("it has builds from b{} to b{}, with gaps", ends.older, ends.newer);
+        let mut hint = format!("the builds that it lists here go from b{} to b{}, with gaps", ends.older, ends.newer);
         if let (Listing::Github(github, _), Some(number)) = (&self.listing, tried.first()) {
             let listed = github.assets(&format!("b{number}"), &|_| true, self.say)?;
             let flavours: Vec<String> = listed.iter().filter_map(|asset| assets::flavour(&asset.name)).collect();

@@ -27,6 +27,9 @@ const SYNONYMS: &[&[&str]] = &[
     &["-d", "--n-depth"],
     &["-m", "--model"],
     &["-hf", "-hfr", "--hf-repo"],
+    &["-hff", "--hf-file"],
+    &["-hft", "--hf-token"],
+    &["-hfd", "-hfrd", "--hf-repo-draft", "--spec-draft-hf"],
 ];
 
 /// The variable that stands for each flag that llamatrack may add. A flag would override its variable.

@@ -15,7 +15,7 @@ use crate::settings::{CellPlan, Plan, UsageError};
 use crate::store::Store;
 use crate::system::git::Repo;
 use crate::system::process::{Cancel, Supervisor};
-use crate::workload::{self, load};
+use crate::workload;
 
 pub const DEFAULT_MIN_EFFECT: f64 = 0.05;
 const LEAST_MIN_EFFECT: f64 = 1e-5;
@@ -68,7 +68,6 @@ impl<'a> Session<'a> {
     /// Prebuilt programs and plain folders need no repository.
     pub fn open(plan: &'a Plan, needs_repo: bool, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Self> {
         check_cells(&plan.cells, events)?;
-        load::choose_tls_provider();
         let program = match &plan.launcher {
             Some(program) => std::path::absolute(program)?,
             None => which::which("llamatrack").ok().context(

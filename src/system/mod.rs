@@ -1,6 +1,7 @@
-//! The operating system and the tools around us: files, git, processes and sensors. Nothing here knows llama.cpp.
+//! The operating system and the tools around us: files, git, the network, processes and sensors. Nothing here knows llama.cpp.
 
 pub mod files;
 pub mod git;
+pub mod net;
 pub mod process;
 pub mod sensors;

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use crate::llama::backend::Backend;
 use crate::llama::era::Era;
 use crate::llama::flags::{self, Help};
+use crate::llama::model::ModelPath;
 use crate::llama::{Tool, device, load_mode};
 use crate::record::Container;
 use crate::runner::Staged;
@@ -119,7 +120,7 @@ impl CommandLine {
     pub fn needs_model(&self) -> bool {
         match self.script() {
             Some(script) => script.contains(MODEL_VARIABLE),
-            // With `-hf` the program fetches its own.
+            // Only a dry run leaves `-hf` in place of a file.
             None => self.takes_model && !flags::is_given(&self.arguments, "-hf"),
         }
     }
@@ -165,7 +166,9 @@ impl CommandLine {
         if let Some(model) = &staged.model
             && self.takes_model
         {
-            job.command.extend(["-m".into(), model.into()]);
+            let ModelPath { path, folder } = ModelPath::new(model, &job.dir);
+            job.dir = folder;
+            job.command.extend(["-m".into(), path.into()]);
             job.command.extend(era.arguments_for(model).iter().map(Into::into));
         }
         let arguments = match help {

@@ -79,7 +79,7 @@ pub fn archive(name: &str, files: &Files) -> Vec<u8> {
     tar.into_inner().unwrap().finish().unwrap()
 }
 
-fn response(status: &str, headers: &str, body: &[u8]) -> Vec<u8> {
+pub fn response(status: &str, headers: &str, body: &[u8]) -> Vec<u8> {
     let head = format!("HTTP/1.1 {status}\r\n{headers}Content-Length: {}\r\nConnection: close\r\n\r\n", body.len());
     [head.as_bytes(), body].concat()
 }
@@ -92,7 +92,7 @@ fn read_request(stream: &TcpStream) -> Option<Request> {
 }
 
 /// Answers requests on a free port, and gives its address.
-fn serve(answer: impl Fn(Request) -> Vec<u8> + Send + 'static) -> String {
+pub fn serve(answer: impl Fn(Request) -> Vec<u8> + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
@@ -147,10 +147,11 @@ impl State {
     }
 
     fn document(&self, path: &str, files: &str) -> Option<Value> {
-        if path == "git/matching-refs/tags/b" {
+        if let Some(start) = path.strip_prefix("git/matching-refs/tags/b") {
             let reference =
                 |(number, commit)| json!({ "ref": format!("refs/tags/b{number}"), "object": { "sha": commit } });
-            return Some(self.tags.iter().map(reference).collect());
+            let matching = self.tags.iter().filter(|(number, _)| number.to_string().starts_with(start));
+            return Some(matching.map(reference).collect());
         }
         if let Some(ends) = path.strip_prefix("compare/b") {
             let (older, newer) = ends.split_once("...b")?;

@@ -1,5 +1,6 @@
 mod gguf;
 mod hub;
+mod network;
 mod real;
 mod synthetic;
 mod twins;

@@ -137,8 +137,9 @@ impl Project {
             .current_dir(self.repo())
             .stdin(Stdio::null())
             .env("LLAMATRACK_CACHE_DIR", self.path("cache"))
-            // No test may reach the real GitHub, and nothing can listen on this port.
+            // No test may reach the real GitHub or Hugging Face, and nothing can listen on this port.
             .env("GITHUB_API_URL", "http://127.0.0.1:0")
+            .env("HF_ENDPOINT", "http://127.0.0.1:0")
             .env_remove("GITHUB_STEP_SUMMARY");
         command.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_SYSTEM", "/dev/null")]);
         for role in ["AUTHOR", "COMMITTER"] {

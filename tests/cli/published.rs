@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::github::{Files, Github, archive};
+use crate::github::{Files, Github, Request, archive};
 use crate::project::*;
 
 /// It takes its cost from a library beside it, as the loader would, and from a CUDA runtime if there is one.
@@ -174,6 +174,24 @@ fn outside_a_clone_build_numbers_mean_releases_and_the_culprit_is_a_range() {
     run("bisect --good b5600 --bad b5700").expect(1).says("from b5600 to b5640");
     run("bisect --good b5600 --backend vulkan").expect(1).says("with --asset: ubuntu-");
     run("bisect --good 975d2cebf").expect(1).says("not a git repository");
+}
+
+#[test]
+fn only_the_tags_near_a_range_are_listed_and_a_full_thousand_only_once() {
+    let project = nowhere();
+    let numbers = (1050..11_500).step_by(10);
+    let github = Github::start(tags(numbers), Box::new(|number| vec![linux_asset(number, "ubuntu", 10)]));
+    let lists_for = |ends: &str, releases: &str| {
+        github.state().api_requests.clear();
+        without_tools(&project, &github, &format!("sweep {ends} --steps 2 --dry-run")).expect(0).says(releases);
+        let prefix = |request: &Request| Some(request.path.split_once("matching-refs/tags/")?.1.to_owned());
+        Vec::from_iter(github.state().api_requests.iter().filter_map(prefix))
+    };
+    assert_eq!(lists_for("--from b9300 --to b10300", "from b9300 to b10300"), ["b9", "b10"]);
+    assert_eq!(lists_for("--from b9300", "from b9300 to b11490"), ["b10", "b11", "b12"]);
+    assert_eq!(lists_for("--from b9300", "from b9300 to b11490"), ["b11", "b12"]);
+    assert_eq!(lists_for("--from b9001 --to b9991", "from b9000 to b10000"), ["b8"]);
+    without_tools(&project, &github, "sweep --from b99000").expect(1).says("no build near b99000");
 }
 
 #[test]

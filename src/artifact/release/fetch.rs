@@ -8,26 +8,22 @@ use anyhow::{Context, Result, bail};
 use walkdir::WalkDir;
 
 use super::conda::Conda;
-use super::download::{Asset, Download};
-use super::github::Github;
+use super::github::{Asset, Github};
 use super::package::{Package, Say, Unusable};
+use super::start;
 use super::unpack::{self, archive_stem, link_or_copy};
 use crate::artifact::built::{Artifact, BuildFailure, BuildOutcome};
 use crate::artifact::site::BuildSite;
 use crate::artifact::{cache, prebuilt, pristine};
 use crate::llama::{Tool, assets};
-use crate::record::{digest, one_line};
-use crate::system::process::{Exit, Job, platform};
+use crate::record::digest;
+use crate::system::process::{Job, platform};
 
 /// Written last, so an entry without it is unfinished.
 const FINISHED: &str = "finished";
 /// The folder of an entry that holds the release's own files.
 const FILES: &str = "files";
 const TIME_TO_START: Duration = Duration::from_secs(60);
-/// What the loaders of Linux and macOS print when they cannot start a program.
-const LOADER_COMPLAINTS: &[&str] = &["error while loading shared libraries", "' not found (required by", "dyld["];
-/// The exit codes of the same: a shell's two, and Windows's for a missing, a foreign and an outdated library.
-const LOADER_CODES: &[u32] = &[126, 127, 0xC000_0135, 0xC000_007B, 0xC000_0139];
 
 /// Fetches releases into the cache, where they are trimmed like builds.
 pub struct Fetcher<'a> {
@@ -135,7 +131,7 @@ impl Fetcher<'_> {
         let cancel = &self.site.supervisor.cancel;
         let key = digest([&asset.browser_download_url, &asset.size.to_string()]);
         let path = self.site.cache.lease(cache::BUILDS, &format!("download-{key}"))?;
-        Download { asset, path: &path, cancel, say: self.say }.run()?;
+        asset.download(&path, cancel, self.say)?;
         let unpacked = unpack::unpack(&path, &asset.name, files, unpack::MOST_BYTES, cancel);
         if unpacked.as_ref().err().is_none_or(|error| error.is::<Unusable>()) {
             fs::remove_file(&path)?;
@@ -158,16 +154,7 @@ impl Fetcher<'_> {
             job.prepend(platform::LIBRARY_PATH, &artifact.library_dirs)?;
         }
         let finished = job.run(&self.site.supervisor)?;
-        let text = finished.text();
-        let complaint = text.lines().find(|line| LOADER_COMPLAINTS.iter().any(|words| line.contains(words)));
-        let has_not_started = match finished.exit {
-            Exit::NotStarted(_) => true,
-            Exit::Code(0) => false,
-            Exit::Code(code) if LOADER_CODES.contains(&code.cast_unsigned()) => true,
-            _ => complaint.is_some(),
-        };
-        if has_not_started {
-            let why = complaint.map_or(finished.exit.to_string(), one_line);
+        if let Some(why) = start::hindrance(&finished.exit, &finished.text()) {
             bail!(Unusable(format!("this release does not start here: {why}")));
         }
         Ok(artifact)

@@ -1,14 +1,16 @@
 //! Lists, downloads and unpacks llama.cpp's prebuilt releases.
 
 mod conda;
-mod download;
 mod fetch;
 mod github;
 mod package;
+mod start;
+mod tags;
 mod unpack;
 
 pub use conda::Conda;
 pub use fetch::Fetcher;
 pub use github::Github;
 pub use package::{Package, Release, Say};
+pub use tags::Tags;
 pub use unpack::archive_stem;

@@ -3,12 +3,13 @@
 //! No symbolic link is ever made, so no later entry can be written through one. A link
 //! to a file of the archive becomes a hard link, which needs no privilege on Windows.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use flate2::bufread::MultiGzDecoder;
 use tar::EntryType;
@@ -20,7 +21,9 @@ use crate::system::process::{Cancel, Cancelled, platform};
 /// The most that one archive may unpack to. ROCm's, the largest, come to a few gigabytes.
 pub const MOST_BYTES: u64 = 8_000_000_000;
 const MOST_ENTRIES: usize = 20_000;
-const LONGEST_LINK: u64 = 4096;
+const LONGEST_NAME: usize = 4096;
+/// The tar crate holds all that describes an entry in memory, however long the archive says that it is.
+const LONGEST_HEADER: u64 = 1 << 20;
 const LONGEST_CHAIN_OF_LINKS: usize = 16;
 const ZIP: &str = ".zip";
 const ENDINGS: &[&str] = &[ZIP, ".tar.gz", ".tgz"];
@@ -71,6 +74,22 @@ fn resolve(start: &Path, name: &str) -> Option<PathBuf> {
     Some(path)
 }
 
+/// A stream that fails once it has given as many bytes as it is allowed.
+struct Rationed<'a, R> {
+    inner: R,
+    allowed: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        let left = self.allowed.get().checked_sub(count as u64);
+        self.allowed
+            .set(left.ok_or_else(|| io::Error::other(format!("a header is over {}", ByteSize(LONGEST_HEADER))))?);
+        Ok(count)
+    }
+}
+
 /// The folder that an archive is being unpacked into.
 struct Folder<'a> {
     root: &'a Path,
@@ -90,7 +109,7 @@ impl Folder<'_> {
             let path = self.admit(&String::from_utf8_lossy(entry.name_raw()))?;
             if entry.is_symlink() {
                 let mut target = String::new();
-                entry.take(LONGEST_LINK).read_to_string(&mut target)?;
+                entry.take(LONGEST_NAME as u64).read_to_string(&mut target)?;
                 self.add_link(&path, path.parent().unwrap_or(Path::new("")), &target)?;
             } else if !entry.is_dir() {
                 self.add_file(&path, &mut entry)?;
@@ -100,9 +119,12 @@ impl Folder<'_> {
     }
 
     fn read_tar(&mut self, file: BufReader<File>) -> Result<()> {
-        let mut archive = tar::Archive::new(MultiGzDecoder::new(file).take(self.most_bytes.saturating_mul(2)));
+        let allowed = &Cell::new(LONGEST_HEADER);
+        let inner = MultiGzDecoder::new(file).take(self.most_bytes.saturating_mul(2));
+        let mut archive = tar::Archive::new(Rationed { inner, allowed });
         for entry in archive.entries()? {
             let mut entry = entry?;
+            allowed.set(entry.size().saturating_add(LONGEST_HEADER));
             let path = self.admit(&String::from_utf8_lossy(&entry.path_bytes()))?;
             let target = String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
             match entry.header().entry_type() {
@@ -111,9 +133,12 @@ impl Folder<'_> {
                 EntryType::Link => self.add_link(&path, Path::new(""), &target)?,
                 _ => {}
             }
+            // Content that was not read must not count towards the next header.
+            io::copy(&mut entry.take(LONGEST_HEADER), &mut io::sink())?;
+            allowed.set(LONGEST_HEADER);
         }
         // The checksum is at the very end, and shows a download that was cut.
-        io::copy(&mut archive.into_inner(), &mut io::sink())?;
+        io::copy(&mut archive.into_inner().inner, &mut io::sink())?;
         Ok(())
     }
 
@@ -124,6 +149,7 @@ impl Folder<'_> {
         if self.entries > MOST_ENTRIES {
             bail!("it has more than {MOST_ENTRIES} entries");
         }
+        ensure!(name.len() <= LONGEST_NAME, "it has a name of over {LONGEST_NAME} bytes");
         resolve(Path::new(""), name).with_context(|| format!("{name:?} lies outside its folder"))
     }
 
@@ -151,6 +177,7 @@ impl Folder<'_> {
     }
 
     fn add_link(&mut self, path: &Path, start: &Path, target: &str) -> Result<()> {
+        ensure!(target.len() <= LONGEST_NAME, "it has a link of over {LONGEST_NAME} bytes");
         let target = resolve(start, target).with_context(|| format!("the link {path:?} leads outside its folder"))?;
         self.links.insert(path.to_owned(), target);
         Ok(())
@@ -234,6 +261,21 @@ mod tests {
         result.unwrap();
         assert_eq!(fs::read_to_string(dir.path().join("inner/b/l.so")).unwrap(), "code");
         assert!(dir.path().join("inner/o").symlink_metadata().is_err());
+    }
+
+    #[test]
+    fn a_name_of_any_length_in_a_tar_is_refused_before_it_is_held_in_memory() {
+        let dir = tempfile::tempdir().unwrap();
+        let archive = dir.path().join("a.tgz");
+        for (length, reason) in [(5000, "a name of over"), (2 << 20, "a header is over")] {
+            let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none()));
+            let mut header = tar::Header::new_gnu();
+            header.set_size(0);
+            tar.append_data(&mut header, "a".repeat(length), io::empty()).unwrap();
+            fs::write(&archive, tar.into_inner().unwrap().finish().unwrap()).unwrap();
+            let error = unpack(&archive, "a.tgz", dir.path(), MOST_BYTES, &Cancel::default()).unwrap_err();
+            assert!(error.is::<Unusable>() && error.to_string().contains(reason), "{error:.200}");
+        }
     }
 
     proptest! {

@@ -32,7 +32,7 @@ fn scalar_width(kind: u32) -> Result<usize> {
 }
 
 /// Reads up to the tensors' data, which need not be there. Offsets count from the start of the data.
-pub fn read_header(input: &mut Input, container: Container) -> Result<Model> {
+pub fn read_header(input: &mut Input<'_>, container: Container) -> Result<Model> {
     let width = count_width(container);
     let (tensors, keys) = (input.number(width)?, input.number(width)?);
     ensure!(tensors <= MAX_TENSORS, "it claims {tensors} tensors, and the limit is {MAX_TENSORS}");
@@ -59,7 +59,7 @@ pub fn read_header(input: &mut Input, container: Container) -> Result<Model> {
     Ok(model)
 }
 
-pub fn read(input: &mut Input, container: Container) -> Result<Model> {
+pub fn read(input: &mut Input<'_>, container: Container) -> Result<Model> {
     let mut model = read_header(input, container)?;
     let alignment = model.metadata.get(ALIGNMENT_KEY).and_then(Value::bits).unwrap_or(ALIGNMENT);
     let Some(data) = input.position.checked_next_multiple_of(alignment) else { bail!("its alignment is {alignment}") };
@@ -72,13 +72,13 @@ pub fn read(input: &mut Input, container: Container) -> Result<Model> {
     Ok(model)
 }
 
-fn read_name(input: &mut Input, width: usize) -> Result<String> {
+fn read_name(input: &mut Input<'_>, width: usize) -> Result<String> {
     let length = input.number(width)?;
     ensure!(length <= u64::from(u16::MAX), "it claims a name of {length} bytes");
     Ok(crate::record::one_line(&String::from_utf8_lossy(&input.bytes(length)?)))
 }
 
-fn read_item(input: &mut Input, kind: u32, width: usize) -> Result<Value> {
+fn read_item(input: &mut Input<'_>, kind: u32, width: usize) -> Result<Value> {
     if kind == STRING {
         let length = input.number(width)?;
         return Ok(Value::Text(input.bytes(length)?));

@@ -21,15 +21,15 @@ pub trait Source: Read + Seek {}
 impl<T: Read + Seek> Source for T {}
 
 /// A model file that is being read.
-pub struct Input {
-    file: BufReader<Box<dyn Source>>,
+pub struct Input<'a> {
+    file: BufReader<Box<dyn Source + 'a>>,
     pub position: u64,
     pub length: u64,
     bytes_read: u64,
     items: u64,
 }
 
-impl Input {
+impl<'a> Input<'a> {
     pub fn open(path: &Path) -> Result<Self> {
         let hint = || format!("cannot read the model {}", path.display());
         let metadata = std::fs::metadata(path).with_context(hint)?;
@@ -37,7 +37,7 @@ impl Input {
         Ok(Self::new(metadata.len(), Box::new(File::open(path).with_context(hint)?)))
     }
 
-    pub fn new(length: u64, source: Box<dyn Source>) -> Self {
+    pub fn new(length: u64, source: Box<dyn Source + 'a>) -> Self {
         Self { file: BufReader::new(source), position: 0, length, bytes_read: 0, items: 0 }
     }
 

@@ -79,7 +79,7 @@ pub fn metadata(dimensions: Dimensions, pieces: &[(Vec<u8>, f32)]) -> Metadata {
     metadata
 }
 
-pub fn read(input: &mut Input, container: Container) -> Result<Model> {
+pub fn read(input: &mut Input<'_>, container: Container) -> Result<Model> {
     let mut numbers = [0; 7];
     numbers.iter_mut().try_for_each(|number| input.u32().map(|read| *number = read))?;
     let [vocab, width, multiple, heads, layers, _rotary, _file_type] = numbers;
@@ -108,7 +108,7 @@ pub fn read(input: &mut Input, container: Container) -> Result<Model> {
     Ok(Model { metadata, tensors })
 }
 
-fn read_tensor(input: &mut Input, container: Container) -> Result<Tensor> {
+fn read_tensor(input: &mut Input<'_>, container: Container) -> Result<Tensor> {
     let (rank, name_length, kind) = (input.u32()?, input.u32()?, input.u32()?);
     ensure!((1..=2).contains(&rank) && name_length <= 256, "there is no tensor at byte {}", input.position - 12);
     let dims = (0..rank).map(|_| input.number(4)).collect::<Result<_>>()?;

@@ -62,6 +62,11 @@ pub fn synthesize(shape: Shape, container: Container, out: &mut dyn Write) -> Re
     write_recital(&model, container, &marked_rows, noise, out)
 }
 
+/// About the size of its file, or 0 if there can be none.
+pub fn synthetic_bytes(shape: Shape) -> u64 {
+    describe(shape).and_then(|model| generated::data_bytes(&model)).unwrap_or(0)
+}
+
 /// A recital has only 26 different inputs, which are too few to spread over experts.
 fn recites(shape: Shape) -> bool {
     shape.experts.is_none() && (shape.weights == Q4_K || WeightType::of(shape.weights.kind).is_some())

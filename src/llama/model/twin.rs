@@ -1,7 +1,6 @@
 //! A twin of a real model: its header, with generated weights.
 
 use std::collections::HashSet;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -10,10 +9,10 @@ use bytesize::ByteSize;
 use super::hub::Hub;
 use super::hub_file::HubFile;
 use super::input::{Input, MAX_TENSORS};
-use super::remote::RemoteFile;
-use super::{Model, cut, generated, gguf};
+use super::{Model, cut, generated, gguf, save};
 use crate::llama::split;
 use crate::record::{Container, counted};
+use crate::system::process::Cancel;
 
 /// More than most laptops can load.
 const LARGE_BYTES: u64 = 16 << 30;
@@ -28,15 +27,18 @@ pub struct TwinRequest {
 }
 
 /// A twin that is ready to be written.
-pub struct Twin {
+pub struct Twin<'a> {
+    request: &'a TwinRequest,
     model: Model,
+    /// Of its weights.
+    pub bytes: u64,
 }
 
 impl TwinRequest {
     /// Reads the header of each of the model's files, and none of their weights.
-    pub fn read(&self, say: &dyn Fn(&str)) -> Result<Twin> {
+    pub fn read(&self, cancel: &Cancel, say: &dyn Fn(&str)) -> Result<Twin<'_>> {
         let name = self.like.display();
-        let mut model = self.read_headers().with_context(|| format!("cannot make a twin of {name}"))?;
+        let mut model = self.read_headers(cancel, say).with_context(|| format!("cannot make a twin of {name}"))?;
         if let Some(layers) = self.layers {
             let notes = cut::cut(&mut model, layers).map_err(|error| {
                 let hint = if error.to_string().contains("hint:") { "" } else { "\nhint: leave out layers=N" };
@@ -45,10 +47,7 @@ impl TwinRequest {
             notes.iter().for_each(|note| say(note));
         }
         let bytes = generated::data_bytes(&model).with_context(|| format!("cannot make a twin of {name}"))?;
-        let advice =
-            if self.layers.is_none() && bytes > LARGE_BYTES { "; layers=N in --synth makes it smaller" } else { "" };
-        say(&format!("writing a twin of {name}, of {}{advice}", ByteSize(bytes)));
-        Ok(Twin { model })
+        Ok(Twin { request: self, model, bytes })
     }
 
     /// Whether `output` is the model's file, or another of its files if it is split.
@@ -61,7 +60,7 @@ impl TwinRequest {
         first_file(&self.like).is_some_and(|own| Some(own) == first_file(output))
     }
 
-    fn read_headers(&self) -> Result<Model> {
+    fn read_headers(&self, cancel: &Cancel, say: &dyn Fn(&str)) -> Result<Model> {
         if self.like.exists() {
             let name = self.like.file_name().unwrap_or_default().to_string_lossy();
             return join(&name, |file| Input::open(&self.like.with_file_name(file)));
@@ -71,25 +70,17 @@ impl TwinRequest {
         let (Some(file), false) = (self.like.to_str().and_then(HubFile::parse), starts_here) else {
             bail!("there is no such file\nhint: give a GGUF file, or a name such as hf.co/owner/name:Q4_K_M");
         };
-        let hub = Hub::new()?;
+        let hub = Hub::new(cancel, say)?;
         let open = |path: &str| {
-            let file = RemoteFile::open(&hub, path.to_owned()).with_context(|| format!("cannot fetch {path}"))?;
-            Ok(Input::new(file.length, Box::new(file)))
+            let file = hub.open(path).with_context(|| format!("cannot fetch {path}"))?;
+            Ok(Input::new(file.length.context("the server did not give the file's length")?, Box::new(file)))
         };
-        file.locate(&hub).and_then(|path| join(&path, open)).map_err(|error| {
-            match error.downcast_ref::<reqwest::Error>() {
-                Some(_) => anyhow!(
-                    "it is no file here, and Hugging Face did not give it: {error:#}\n\
-                 hint: check the name and the network; a gated model needs HF_TOKEN"
-                ),
-                None => error,
-            }
-        })
+        file.locate(&hub).and_then(|path| join(&path, open)).context("it is no file here")
     }
 }
 
 /// The header of the file `name`, or one header for all the files of the split model that it is part of.
-fn join(name: &str, open: impl Fn(&str) -> Result<Input>) -> Result<Model> {
+fn join<'a>(name: &str, open: impl Fn(&str) -> Result<Input<'a>>) -> Result<Model> {
     let read = |name: &str| {
         let shown = Path::new(name).file_name().unwrap_or_default().display();
         let mut input = open(name)?;
@@ -122,8 +113,11 @@ fn join(name: &str, open: impl Fn(&str) -> Result<Input>) -> Result<Model> {
     Ok(model)
 }
 
-impl Twin {
-    pub fn write(&self, container: Container, out: &mut dyn Write) -> Result<()> {
-        generated::write(&self.model, container, out)
+impl Twin<'_> {
+    pub fn save(&self, path: &Path, container: Container, cancel: &Cancel, say: &dyn Fn(&str)) -> Result<()> {
+        let is_needlessly_large = self.request.layers.is_none() && self.bytes > LARGE_BYTES;
+        let advice = if is_needlessly_large { "; layers=N in --synth makes it smaller" } else { "" };
+        say(&format!("writing a twin of {}, of {}{advice}", self.request.like.display(), ByteSize(self.bytes)));
+        save(path, self.bytes, cancel, |out| generated::write(&self.model, container, out))
     }
 }

@@ -2,6 +2,8 @@
 
 mod fingerprint;
 mod read;
+mod room;
 
 pub use fingerprint::fingerprint;
 pub use read::{read_file, read_text};
+pub use room::require_room;

@@ -12,6 +12,7 @@ use super::reply::{Failure, Reply};
 use super::stream::Stream;
 use crate::record::clipped;
 use crate::settings::Route;
+use crate::system::net;
 
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(5);
 /// For an answer that is not streamed, such as an error or a list of models.
@@ -132,14 +133,13 @@ impl Client {
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
+        net::choose_tls_provider();
         // llama.cpp gives each open connection a thread, so an idle one would starve a request.
         let mut builder = reqwest::Client::builder()
             .default_headers(headers)
             .pool_max_idle_per_host(0)
             .redirect(redirect::Policy::none());
-        let host = endpoint.base.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        if host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback() || ip.is_unspecified())
-        {
+        if net::is_this_machine(&endpoint.base) {
             builder = builder.no_proxy();
         }
         if endpoint.base.scheme() == "http" {

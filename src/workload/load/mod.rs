@@ -9,11 +9,9 @@ pub mod mlperf;
 mod prompts;
 mod reply;
 mod stream;
-mod tls;
 pub mod trace;
 
 pub use arrivals::{Arrival, Extent, MOST_REQUESTS, MOST_STREAMS, Schedule};
 pub use client::{Client, Endpoint, LENGTH_FIELDS};
 pub use prompts::{Length, Prompts};
 pub use reply::{Replies, Reply};
-pub use tls::choose_tls_provider;

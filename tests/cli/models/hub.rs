@@ -41,7 +41,7 @@ impl State {
         if self.needs_token && !request.contains(&"authorization: Bearer hf_test".to_owned()) {
             return head("401 Unauthorized", 0, "");
         }
-        if path == "/api/models/maker/model-GGUF" {
+        if path == "/api/models/maker/model-GGUF?blobs=true" {
             let files = Vec::from_iter(self.files.keys().map(|name| json!({ "rfilename": name })));
             let listing = json!({ "siblings": files }).to_string();
             head("200 OK", listing.len() as u64, "")?;

@@ -21,14 +21,14 @@ fn planned_models(project: &Project, flags: &str) -> Vec<String> {
 fn a_shape_keeps_its_bytes() {
     let project = Project::empty();
     let cases = [
-        ("--synth deep", "c554eb878dc11c14"),
+        ("--synth deep", "c25cc183b3e4bb58"),
         ("--format unversioned --synth tiny", "3baa6fc48e8ef9b7"),
         ("--format ggmf --synth tiny,type=f32", "bae3ce18ead52ce3"),
         ("--format ggjt-v1 --synth width=192,layers=1,vocab=400", "e203863b8f7f5316"),
         ("--format ggjt-v2 --synth tiny,type=q8_0", "8bdd537a6a9ffe32"),
         ("--format ggjt-v3 --synth tiny,type=f16", "564e5c6637d96ade"),
-        ("--format gguf-v1 --synth small,layers=1", "96c2d720f5a92858"),
-        ("--format gguf-v2 --synth width=2048,layers=1,type=q8_0", "de38f1ed29f0f7dd"),
+        ("--format gguf-v1 --synth small,layers=1", "ebc3d5b67beb9859"),
+        ("--format gguf-v2 --synth width=2048,layers=1,type=q8_0", "71fdc3bbc877ff6c"),
     ];
     for (flags, digest) in cases {
         project.run(&format!("model synth --output m {flags}")).expect(0);

@@ -60,6 +60,35 @@ fn a_table_of_experts_names_each_equally_often() {
 }
 
 #[test]
+fn a_twin_that_would_fill_the_disk_is_refused_and_a_dry_run_writes_none() {
+    let (project, mut model) = (Project::llama(&["GGUF_VERSION 3"; 2]), mixture(256, 4, 2, 10));
+    model.add("large.weight", &[1 << 20, 2_300_000], gguf::F32);
+    write_header(&project, "m.gguf", &model);
+    // The limit on a file's size guards this machine, should the refusal fail.
+    let run = |line: &str| {
+        let script = format!("ulimit -f 20000 && exec \"$0\" {line}");
+        Outcome::from(project.program("sh").args(["-c", &script, env!("CARGO_BIN_EXE_llamatrack")]))
+    };
+    run("model synth --like m.gguf --output twin.gguf").expect(1).says("TiB are needed in").says("layers=N");
+    run("compare HEAD~ HEAD --synth like=m.gguf --dry-run").expect(0).says("would first write a twin");
+}
+
+#[test]
+fn an_interrupted_twin_leaves_no_file() {
+    let (project, mut model) = (Project::empty(), mixture(256, 4, 2, 10));
+    model.add("large.weight", &[1 << 10, 1 << 18], gguf::F32);
+    write_header(&project, "m.gguf", &model);
+    let folder = project.repo().join("twins");
+    fs::create_dir(&folder).unwrap();
+    let mut writer = project.spawn("model synth --like m.gguf --output twins/t.gguf");
+    wait_until(|| fs::read_dir(&folder).unwrap().count() > 0);
+    let id = rustix::process::Pid::from_child(&writer);
+    rustix::process::kill_process(id, rustix::process::Signal::INT).unwrap();
+    assert_eq!(writer.wait().unwrap().code(), Some(130));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
+
+#[test]
 fn what_has_no_twin_is_refused_before_anything_is_written() {
     let project = Project::empty();
     let cases: [(&[u64], u32, &str); 3] =
