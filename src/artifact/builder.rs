@@ -1,14 +1,17 @@
 //! Finds builds in the cache or makes them, and hands each to a run as it was when it was made.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::built::{Artifact, BuildOutcome, Origin};
 use super::effort::{Effort, progress_in};
+use super::outside_files::OutsideFiles;
+use super::release_copies::ReleaseCopies;
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
 use super::{cache, key, layouts, pristine};
@@ -24,10 +27,12 @@ const TRIES_WITHOUT_CACHE: usize = 3;
 /// Turns requests into artifacts.
 pub struct Builder {
     pub site: BuildSite,
+    /// The keys of the builds that this command has made.
+    made: Mutex<HashSet<String>>,
+    releases: Mutex<ReleaseCopies>,
 }
 
 /// The paths in a build's tree that an earlier run had changed, added or removed.
-#[derive(Default)]
 pub struct Restored(Vec<PathBuf>);
 
 impl Restored {
@@ -45,7 +50,21 @@ impl Restored {
     }
 }
 
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Builder {
+    pub fn new(site: BuildSite) -> Self {
+        let releases = Mutex::new(ReleaseCopies::new(site.cache.scratch()));
+        Self { site, made: Mutex::default(), releases }
+    }
+
+    /// The artifact as a run meets it in `with_pristine`: a release lies in a copy of its folder.
+    pub fn as_run(&self, artifact: &Artifact) -> Artifact {
+        locked(&self.releases).in_copy(artifact)
+    }
+
     /// A build of an old commit has three or four files to compile, so it cannot fill a machine alone.
     pub fn builds_at_once(&self) -> usize {
         let cores = self.site.core_count();
@@ -151,10 +170,11 @@ impl Builder {
     pub fn with_pristine(&self, artifact: &Artifact, mut run: impl FnMut() -> Result<()>) -> Result<Restored> {
         self.with_whole_cache(|| {
             let Some(origin) = &artifact.origin else {
+                let restored = locked(&self.releases).refresh(artifact)?;
                 run()?;
                 // A release or a folder that has gone would otherwise be recorded as a revision that fails.
                 ensure!(artifact.root.exists(), "{} was deleted while it was measured", artifact.root.display());
-                return Ok(Restored::default());
+                return Ok(Restored(restored));
             };
             self.rebuild_if_gone(origin)?;
             let mut restored = Vec::new();
@@ -236,13 +256,20 @@ impl Builder {
     fn fill(&self, origin: &Origin, listing: &Listing<'_>, effort: &Effort) -> Result<BuildOutcome> {
         let Origin { request, key, entry, .. } = origin;
         let _sole_builder = self.site.cache.lock(key, true)?;
-        let cached = finished_build(origin);
+        let mut cached = finished_build(origin);
+        if let Some(artifact) = &mut cached {
+            artifact.may_be_stale = artifact.outside_files.is_none() && !locked(&self.made).contains(key);
+        }
+        cached.take_if(|artifact| artifact.may_be_stale && request.must_be_current);
         if self.site.reuse && effort.ahead.is_none() {
             self.site.cache.count_request(cached.is_some());
         }
         if let Some(artifact) = cached {
             return Ok(BuildOutcome { result: Ok(artifact), cpu: None, warnings: Vec::new() });
         }
+        // Another command may be running the build that this one replaces.
+        let _sole_user = self.lock_tree(origin)?;
+        pristine::remove(&entry.join(MANIFEST))?;
         pristine::remove(entry)?;
         let mut outcome = self.site.compile(request, listing, key, &entry.join(pristine::TREE), effort)?;
         let Ok(artifact) = &mut outcome.result else {
@@ -250,7 +277,7 @@ impl Builder {
             pristine::remove(entry)?;
             return Ok(outcome);
         };
-        artifact.has_doubtful_key = key::of(&self.site, request, listing) != *key;
+        locked(&self.made).insert(key.clone());
         if !request.keeps_only_program() {
             pristine::keep(entry).with_context(|| format!("cannot copy the build in {}", entry.display()))?;
         }
@@ -266,5 +293,5 @@ fn finished_build(origin: &Origin) -> Option<Artifact> {
     } else {
         pristine::is_kept(&origin.entry)
     };
-    (is_whole && !artifact.has_doubtful_key).then_some(artifact)
+    (is_whole && artifact.outside_files.as_ref().is_none_or(OutsideFiles::are_unchanged)).then_some(artifact)
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::outside_files::OutsideFiles;
 use super::request::BuildRequest;
 
 /// A finished build, which is ready to run.
@@ -22,8 +23,14 @@ pub struct Artifact {
     /// Anything but 0 asks for the program to be linked again for the run, with its code at other addresses.
     #[serde(skip)]
     pub(super) layout: u32,
-    /// A file outside the tree changed during the build, so its key may not tell what it was made from.
-    pub(super) has_doubtful_key: bool,
+    /// It comes from the cache, and nothing shows that it was built against what is on the machine now.
+    #[serde(skip)]
+    pub may_be_stale: bool,
+    /// `None` where that is not known, as for the user's own build command.
+    pub(super) outside_files: Option<OutsideFiles>,
+    /// It is a prebuilt program, which runs in a copy of its folder.
+    #[serde(skip)]
+    pub(super) is_release: bool,
     /// `None` for the user's own files: prebuilt binaries, and a folder that is built in place.
     #[serde(skip)]
     pub(super) origin: Option<Arc<Origin>>,
@@ -67,7 +74,9 @@ impl Artifact {
             log: String::new(),
             library_dirs: Vec::new(),
             layout: 0,
-            has_doubtful_key: false,
+            may_be_stale: false,
+            outside_files: None,
+            is_release: false,
             origin: None,
         }
     }

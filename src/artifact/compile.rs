@@ -3,16 +3,18 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::built::{Artifact, BuildFailure, BuildOutcome};
 use super::effort::Effort;
-use super::kept_files::keep_only_program;
+use super::kept_files::{digest_of_tree, keep_only_program};
+use super::outside_files::OutsideFiles;
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
 use super::{compiler_flags, prebuilt, pristine, wrapper};
 use crate::llama::Tool;
 use crate::record::{digest, one_line};
+use crate::system::files::require_room;
 use crate::system::git::Listing;
 use crate::system::process::{Cancel, Exit, Finished, Job, require_shell};
 
@@ -39,15 +41,19 @@ impl BuildSite {
             // A build that works only sometimes has most often run out of memory.
             let parallel = if is_second_try { effort.jobs.div_ceil(2) } else { effort.jobs };
             let jobs = self.jobs(request, root, parallel)?;
-            let run = || self.run_jobs(jobs, artifact, request.program_names(), effort);
-            request.environment.noting_outputs(self.cache.root(), run)
+            self.run_jobs(jobs, artifact, request.program_names(), effort)
         })?;
         request.environment.ensure_same_tools()?;
-        if request.keeps_only_program()
-            && let Ok(artifact) = &mut outcome.result
-            && let Some(binary) = &artifact.binary
-        {
-            artifact.digest = keep_only_program(&artifact.root, binary)?;
+        let Ok(artifact) = &mut outcome.result else { return Ok(outcome) };
+        if matches!(request.method, Method::ExportOnly) {
+            artifact.outside_files = Some(OutsideFiles::default());
+            return Ok(outcome);
+        }
+        artifact.outside_files = OutsideFiles::take(root, &request.environment.named_files);
+        if let Some(binary) = artifact.binary.as_ref().filter(|_| request.keeps_only_program()) {
+            artifact.digest = keep_only_program(root, binary)?;
+        } else if self.reuse {
+            artifact.digest = digest([key, &digest_of_tree(root)]);
         }
         Ok(outcome)
     }
@@ -107,11 +113,9 @@ impl BuildSite {
             let reason = format!("the build did not finish in {} s; raise --build-timeout", self.timeout.as_secs_f64());
             return Ok(BuildFailure { limit: Some(self.timeout), ..BuildFailure::new(reason, artifact.log) });
         }
-        if artifact.log.contains("No space left on device") {
-            bail!(
-                "the disk that holds {} is full\nhint: free some space, then run the same command again",
-                artifact.root.display()
-            );
+        // Compilers keep their own files in the system's temporary folder.
+        for place in [artifact.root.clone(), std::env::temp_dir().join("any")] {
+            require_room(&place, 0).context("a build failed on a disk that is all but full")?;
         }
         if finished.exit == SKIP {
             let reason = format!("the build command skipped this commit with {SKIP}");

@@ -1,22 +1,21 @@
-//! The name of a build in the cache: a digest of all that can shape it.
+//! The name of a build in the cache: a digest of its source, its commands, its tools and its variables.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::mentions::Mentions;
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
 use super::variables;
-use crate::record::digest;
+use crate::record::{digest, quoted};
 use crate::system::git::Listing;
 
 /// Raise this when the same request would give another build, or another layout of its entry.
-const CACHE_VERSION: &str = "5";
+const CACHE_VERSION: &str = "6";
 /// Build files that are read without being named, and that can read any variable.
 const BUILD_FILES: &[&str] = &["Makefile", "makefile", "GNUmakefile", "CMakeLists.txt"];
 
 pub(super) fn of(site: &BuildSite, request: &BuildRequest, listing: &Listing<'_>) -> String {
     let method = match &request.method {
-        Method::Recipe(recipe) => format!("recipe {:?}", recipe.commands(1)),
+        Method::Recipe(recipe) => format!("recipe {}", quoted(recipe.commands(1).iter().map(quoted))),
         Method::Command(command) => format!("command {command}"),
         Method::ExportOnly => String::new(),
     };
@@ -26,26 +25,20 @@ pub(super) fn of(site: &BuildSite, request: &BuildRequest, listing: &Listing<'_>
         &method,
         request.tool.map_or("", |tool| tool.name),
         &request.environment.key(),
-        &variables_of_scripts(&request.method, listing),
+        &variables_of_build_files(&request.method, listing),
         &site.machine.processor_key,
         // A kept tree has its own path baked in.
         &site.cache.root().to_string_lossy(),
     ])
 }
 
-/// A digest of the variables that the tree's build files, and the scripts that the command names, mention.
-fn variables_of_scripts(method: &Method, listing: &Listing<'_>) -> String {
-    let mut scripts: Vec<PathBuf> = BUILD_FILES.iter().map(PathBuf::from).collect();
-    match method {
-        Method::ExportOnly => return String::new(),
-        Method::Recipe(_) => {}
-        Method::Command(command) => {
-            let words = Mentions::in_command(command).words;
-            scripts.extend(words.iter().map(|word| Path::new(word.trim_start_matches("./")).to_owned()));
-        }
+/// A digest of the variables that the tree's build files mention.
+fn variables_of_build_files(method: &Method, listing: &Listing<'_>) -> String {
+    if matches!(method, Method::ExportOnly) {
+        return String::new();
     }
     let mut values = Vec::new();
-    for script in scripts.iter().filter_map(|path| listing.read(path)) {
+    for script in BUILD_FILES.iter().filter_map(|name| listing.read(Path::new(name))) {
         for (name, value) in variables::mentioned_in(&String::from_utf8_lossy(&script)) {
             if !variables::is_of_the_moment(&name) {
                 values.extend([name, value]);

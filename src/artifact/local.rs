@@ -59,7 +59,7 @@ impl LocalProvider {
             cores: self.cores.clone(),
             reuse: self.reuse,
         };
-        Ok(self.builder.get_or_init(|| Builder { site }))
+        Ok(self.builder.get_or_init(|| Builder::new(site)))
     }
 
     /// The outcomes of those of `requests` that are compiled, in their order. They share the machine.

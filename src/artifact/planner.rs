@@ -201,7 +201,14 @@ impl BuildPlanner {
             git_dir: repo.repo.git_dir().to_owned(),
             needs_cxx: repo.probe(snapshot, |tree| system.needs_cxx(tree)),
             needs_blas: self.plan.backend == Some(Backend::Blas),
-            build: BuildRequest { snapshot: snapshot.clone(), method, environment, tool: self.tool, is_known },
+            build: BuildRequest {
+                snapshot: snapshot.clone(),
+                method,
+                environment,
+                tool: self.tool,
+                is_known,
+                must_be_current: false,
+            },
         }
     }
 }

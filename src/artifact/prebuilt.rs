@@ -93,5 +93,5 @@ pub fn open(path: &Path, tool: Tool) -> Result<(Artifact, String)> {
     let print = digest(prints.collect::<Result<Vec<_>>>()?);
     // A fingerprint only samples a large file, so it cannot prove two copies equal.
     let identity = digest([print.as_bytes(), binary.as_os_str().as_encoded_bytes()]);
-    Ok((Artifact { binary: Some(binary), library_dirs, ..Artifact::new(root, identity) }, print))
+    Ok((Artifact { binary: Some(binary), library_dirs, is_release: true, ..Artifact::new(root, identity) }, print))
 }

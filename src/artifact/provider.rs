@@ -36,6 +36,16 @@ pub enum ArtifactRequest {
     Impossible(String),
 }
 
+impl ArtifactRequest {
+    /// The same request, for which no cached build will do that may be stale.
+    pub fn current(mut self) -> Self {
+        if let Self::Compile { build, .. } = &mut self {
+            build.must_be_current = true;
+        }
+        self
+    }
+}
+
 /// Compiles a program, fetches it or opens it. An artifact never changes once it is made.
 pub trait Provider: Sync {
     /// Fails if a tool that `request` needs is missing. It may give a hint on how to be quicker.

@@ -11,7 +11,7 @@ use super::environment::BuildEnvironment;
 use super::request::BuildRequest;
 use super::site::BuildSite;
 use super::toolchain::Compiler;
-use super::{cache, compiler_flags, layouts, shader_cache, wrapper};
+use super::{cache, compiler_flags, layouts, outside_files, shader_cache, wrapper};
 use crate::llama::BuildSystem;
 use crate::llama::recipe::{Recipe, value_in};
 use crate::record::{digest, quoted};
@@ -58,6 +58,10 @@ impl BuildSite {
         if self.reuse {
             template.set(wrapper::TURNS_VARIABLE, self.cache.scratch());
             self.configure_ccache(&mut template, environment)?;
+            // Visual Studio's compiler has other flags.
+            if cfg!(unix) {
+                template.set(outside_files::LIST_VARIABLE, outside_files::list_in(root));
+            }
         } else {
             template.set("CCACHE_DISABLE", "1");
         }

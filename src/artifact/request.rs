@@ -27,6 +27,8 @@ pub struct BuildRequest {
     pub tool: Option<Tool>,
     /// The tree is a llama.cpp that we know.
     pub is_known: bool,
+    /// A cached build that may be stale is made again.
+    pub must_be_current: bool,
 }
 
 impl BuildRequest {

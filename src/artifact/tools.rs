@@ -34,13 +34,13 @@ pub(super) struct InstalledTool {
 
 /// A file's size and date, which show cheaply that it was replaced.
 #[derive(Debug, PartialEq)]
-pub(super) struct Stamp {
+struct Stamp {
     bytes: u64,
     modified: SystemTime,
 }
 
 impl Stamp {
-    pub fn of(path: &Path) -> Option<Self> {
+    fn of(path: &Path) -> Option<Self> {
         let metadata = path.metadata().ok()?;
         Some(Self { bytes: metadata.len(), modified: metadata.modified().ok()? })
     }

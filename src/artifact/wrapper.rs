@@ -8,9 +8,10 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
 
 use super::compiler_line::{self, has_any, is_kernel, is_source, value_of};
+use super::outside_files::ReadList;
 use super::{architectures, layouts, shader_cache};
 use crate::record::digest;
 
@@ -40,6 +41,7 @@ struct Wrapper {
     here: PathBuf,
     ccache: Option<OsString>,
     kept_link: Option<PathBuf>,
+    read_list: Option<ReadList>,
 }
 
 /// `command` is the real compiler and its arguments.
@@ -48,7 +50,8 @@ pub fn main(command: &[OsString]) -> ExitCode {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
-            let _ = writeln!(io::stderr(), "error: cannot run {:?}: {error}", command.first());
+            let compiler = command.first().cloned().unwrap_or_default();
+            let _ = writeln!(io::stderr(), "error: cannot run {}: {error}", compiler.display());
             ExitCode::FAILURE
         }
     }
@@ -61,6 +64,7 @@ impl Wrapper {
             here: env::current_dir()?,
             ccache: env::var_os(CCACHE_VARIABLE),
             kept_link: env::var_os(LINK_VARIABLE).map(PathBuf::from),
+            read_list: ReadList::from_environment(),
         })
     }
 
@@ -81,7 +85,9 @@ impl Wrapper {
         if links {
             self.link(command)
         } else if command.iter().any(|word| is_kernel(word)) {
-            self.compile_kernel(command)
+            let has_compiled = self.compile_kernel(&mut command)?;
+            self.read_list.as_ref().map_or(Ok(()), |list| list.note_rule(&command))?;
+            Ok(has_compiled)
         } else {
             self.compile(&command)
         }
@@ -93,27 +99,55 @@ impl Wrapper {
             self.make_includes_relative(source)?;
             _turn = await_turn_at_source(source, command);
         }
-        succeeds(&mut program(self.ccache.iter().chain(command))?)
+        self.compile_and_note(command.to_vec())
     }
 
-    fn compile_kernel(&self, mut command: Vec<OsString>) -> io::Result<bool> {
+    /// Compiles through ccache, and notes the headers that go into an object.
+    fn compile_and_note(&self, mut command: Vec<OsString>) -> io::Result<bool> {
+        let makes_object = has_any(&command, &["-c"]) && command.iter().any(|word| is_source(word));
+        let Some(list) = self.read_list.as_ref().filter(|_| makes_object) else {
+            return succeeds(&mut program(self.ccache.iter().chain(&command))?);
+        };
+        let spare = tempfile::NamedTempFile::new_in(&self.here)?.into_temp_path();
+        ReadList::ask_for_rule(&mut command, &spare);
+        let has_compiled = succeeds(&mut program(self.ccache.iter().chain(&command))?)?;
+        if has_compiled {
+            list.note_rule(&command)?;
+        }
+        Ok(has_compiled)
+    }
+
+    /// Links, and notes the libraries that go into the program.
+    fn link_and_note(&self, command: &[OsString]) -> io::Result<bool> {
+        let mut link = program(command)?;
+        let Some(list) = &self.read_list else { return succeeds(&mut link) };
+        if command.iter().any(|word| is_source(word) || is_kernel(word)) {
+            list.note_untold()?;
+            return succeeds(&mut link);
+        }
+        let ended = link.arg("-Wl,-t").stderr(Stdio::inherit()).output()?;
+        list.note_trace(&String::from_utf8_lossy(&ended.stdout))?;
+        has_succeeded(&link, ended.status)
+    }
+
+    fn compile_kernel(&self, command: &mut Vec<OsString>) -> io::Result<bool> {
         if let Ok(wanted) = env::var(CUDA_VARIABLE) {
-            architectures::apply_to_nvcc(&mut command, &wanted);
+            architectures::apply_to_nvcc(command, &wanted);
         }
         // ccache cannot see which card `native` stands for.
-        let is_cacheable = has_any(&command, &["-c"]) && !command.iter().any(|word| architectures::is_native(word));
-        let (Some(ccache), Some(object), true) = (&self.ccache, value_of(&command, "-o"), is_cacheable) else {
-            return succeeds(&mut program(&command)?);
+        let is_cacheable = has_any(command, &["-c"]) && !command.iter().any(|word| architectures::is_native(word));
+        let (Some(ccache), Some(object), true) = (&self.ccache, value_of(command, "-o"), is_cacheable) else {
+            return succeeds(&mut program(&*command)?);
         };
-        if !has_any(&command, &["-MD", "-MMD"]) {
+        if !has_any(command, &["-MD", "-MMD"]) {
             let dependencies = Path::new(object).with_added_extension("d");
             command.extend(["-MD".into(), "-MF".into(), dependencies.into()]);
         }
         let source = command.iter().find(|word| is_kernel(word));
-        let _turn = source.and_then(|source| await_turn_at_source(source, &command));
+        let _turn = source.and_then(|source| await_turn_at_source(source, command));
         // `nvcc -E` shows only what the device compiles, so by that text ccache would miss an edit
         // to the host's code. In this mode it goes by the files that the compiler has read.
-        succeeds(program([ccache].into_iter().chain(&command))?.env("CCACHE_DEPEND", "1"))
+        succeeds(program([ccache].into_iter().chain(&*command))?.env("CCACHE_DEPEND", "1"))
     }
 
     fn compile_shader(&self, command: &[OsString]) -> io::Result<bool> {
@@ -133,7 +167,7 @@ impl Wrapper {
         let output = value_of(&command, "-o").and_then(|output| Path::new(output).file_name());
         let kept_link = self.kept_link.as_deref().filter(|path| path.file_name() == output).and_then(Path::parent);
         // Old Makefiles compile `main.cpp` as they link. ccache ignores such a command, and it leaves no object to keep.
-        let wants_objects = self.ccache.is_some() || kept_link.is_some();
+        let wants_objects = self.ccache.is_some() || kept_link.is_some() || self.read_list.is_some();
         if wants_objects && !has_any(&command, TOO_SUBTLE) && !has_response_file {
             let flags = compiler_line::compile_flags(&command);
             let folder = objects.path().strip_prefix(&self.here).unwrap_or(objects.path());
@@ -141,12 +175,12 @@ impl Wrapper {
                 let _turn = await_turn_at_source(word, &flags);
                 let object = folder.join(format!("{index}.o")).into_os_string();
                 let job = ["-c".into(), std::mem::replace(word, object.clone()), "-o".into(), object];
-                if !succeeds(&mut program(self.ccache.iter().chain(&flags).chain(&job))?)? {
+                if !self.compile_and_note([&flags[..], &job].concat())? {
                     return Ok(false);
                 }
             }
         }
-        let has_linked = succeeds(&mut program(&command)?)?;
+        let has_linked = self.link_and_note(&command)?;
         if let (true, Some(folder)) = (has_linked, kept_link) {
             layouts::keep_link(&command, folder)?;
         }
@@ -192,6 +226,10 @@ fn program<'a>(words: impl IntoIterator<Item = &'a OsString>) -> io::Result<Comm
 
 fn succeeds(command: &mut Command) -> io::Result<bool> {
     let status = command.status()?;
+    has_succeeded(command, status)
+}
+
+fn has_succeeded(command: &Command, status: ExitStatus) -> io::Result<bool> {
     if status.code().is_none() {
         writeln!(io::stderr(), "{} ended with {status}", command.get_program().display())?;
     }

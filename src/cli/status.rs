@@ -27,19 +27,26 @@ pub fn run(args: Args) -> Result<u8> {
     if !Store::is_at(&args.out) {
         bail!("{} is no results folder\nhint: name the folder that the command was given as --out", args.out.display());
     }
-    let running = Activity::is_running(&args.out);
-    let Some(Activity { command, builds, runs, updated }) = Activity::of_latest_command(&args.out) else {
-        let json = json!({ "running": running, "command": null, "builds": 0, "runs": 0 });
+    let activities = Activity::in_folder(&args.out);
+    let Some(Activity { command, builds, runs, updated, is_running }) = activities.first() else {
+        let json = json!({ "running": false, "command": null, "builds": 0, "runs": 0 });
         return Output::new("no command has left its state in this folder".into(), json, DONE).show(args.json);
     };
-    let text = format!(
-        "{}: {}\n{} and {} made; last heard from {} ago",
-        if running { "running" } else { "not running" },
-        one_line(&command),
-        counted(builds, "build"),
-        counted(runs, "run"),
-        HumanDuration(jiff::Timestamp::now().duration_since(updated).unsigned_abs())
-    );
-    let json = json!({ "running": running, "command": command, "builds": builds, "runs": runs, "updated": updated });
+    let text = Vec::from_iter(activities.iter().map(describe)).join("\n");
+    let json = json!({
+        "running": is_running, "command": command, "builds": builds, "runs": runs, "updated": updated,
+        "also_running": activities[1..],
+    });
     Output::new(text, json, DONE).show(args.json)
+}
+
+fn describe(activity: &Activity) -> String {
+    format!(
+        "{}: {}\n{} and {} made; last heard from {} ago",
+        if activity.is_running { "running" } else { "not running" },
+        one_line(&activity.command),
+        counted(activity.builds, "build"),
+        counted(activity.runs, "run"),
+        HumanDuration(jiff::Timestamp::now().duration_since(activity.updated).unsigned_abs())
+    )
 }

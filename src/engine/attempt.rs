@@ -48,9 +48,10 @@ pub fn run_both(sides: Pair<Entrant<'_>>, together: Together, on_one_core: bool)
         let servers = Side::BOTH.into_iter().filter_map(|side| Some((sides[side].target, ready[side].port?)));
         let (observed, driven) = serving::serve(&Vec::from_iter(servers), target.repeats, measure)?;
         let mut driven = driven.into_iter();
-        Ok(sides.zip(staged).zip(attempts).zip(observed).map(|(((entrant, staged), attempt), observed)| {
-            entrant.conclude(staged, attempt, observed, driven.next().flatten())
-        }))
+        Ok(sides
+            .zip(attempts)
+            .zip(observed)
+            .map(|((entrant, attempt), observed)| entrant.conclude(attempt, observed, driven.next().flatten())))
     };
     let has_lost_lines =
         |runs: &Pair<Measured>| Side::BOTH.iter().any(|side| sides[*side].has_lost_lines(&runs[*side]));
@@ -158,7 +159,7 @@ impl<'a> Entrant<'a> {
         };
         let server = port.map(|port| (target, port));
         let (observed, mut driven) = serving::serve(server.as_slice(), target.repeats, measure)?;
-        Ok(self.conclude(staged, attempt, observed, driven.pop().flatten()))
+        Ok(self.conclude(attempt, observed, driven.pop().flatten()))
     }
 
     /// Makes the job, and runs the user's preparation for it. Unless `logits` says otherwise, it reads the cell's.
@@ -193,11 +194,11 @@ impl<'a> Entrant<'a> {
         Attempt::begin(cell.workload.as_ref(), &cell.plan, &blueprint.era, job)
     }
 
-    fn conclude(self, staged: &Staged, attempt: Attempt<'_>, observed: Observed, driven: Driven) -> Measured {
+    fn conclude(self, attempt: Attempt<'_>, observed: Observed, driven: Driven) -> Measured {
         observed.hints.iter().for_each(|hint| self.events.hint(hint));
         let mut measured = attempt.conclude(observed, driven);
         if measured.sample.is_ok() && self.target.cell.plan.sizes_programs() {
-            measured.sample.metrics.extend(size_kb(staged).map(|size| (BINARY_KB.to_owned(), size)));
+            measured.sample.metrics.extend(size_kb(&self.built.artifact).map(|size| (BINARY_KB.to_owned(), size)));
         }
         measured
     }
@@ -260,9 +261,9 @@ fn prepare(runner: &dyn Runner, script: &str, target: &Target, staged: &Staged, 
 }
 
 /// The size of the program with llama.cpp's own libraries. A link to a library is not counted again.
-fn size_kb(staged: &Staged) -> Option<f64> {
-    let mut bytes = staged.program.as_ref()?.metadata().ok()?.len();
-    for entry in staged.library_dirs.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten() {
+fn size_kb(artifact: &Artifact) -> Option<f64> {
+    let mut bytes = artifact.binary.as_ref()?.metadata().ok()?.len();
+    for entry in artifact.library_dirs.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         let is_ours = ["llama", "ggml"].iter().any(|ours| name.trim_start_matches("lib").starts_with(ours));
         if is_ours && prebuilt::is_library(&name) {

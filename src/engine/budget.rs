@@ -1,5 +1,6 @@
 //! How much an operation may spend. Nothing else keeps a limit on builds, runs or time.
 
+use std::cell::Cell;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -33,6 +34,7 @@ pub struct Budget {
     allowance: Counts,
     /// The work that had been done when the search began.
     before: Work,
+    has_refused: Cell<bool>,
 }
 
 impl Budget {
@@ -41,8 +43,25 @@ impl Budget {
         Self { deadline, allowance: allowance(operation.kind), ..Self::default() }
     }
 
+    /// The operation begins again after `work`. Its deadline stays as it is.
+    pub(super) fn start_over(&mut self, operation: &Operation, work: Work) {
+        *self = Self { deadline: self.deadline, before: work, ..Self::new(operation) };
+    }
+
+    /// Whether some search has wanted more than it was given.
+    pub(super) fn has_run_out(&self) -> bool {
+        self.has_refused.get()
+    }
+
+    /// Leaves the latest build out of the count.
+    pub(super) fn excuse_build(&mut self) {
+        self.before.builds += 1;
+    }
+
     fn allows(&self, made: usize, most: usize) -> bool {
-        self.deadline.map_or(made < most, |deadline| Instant::now() < deadline)
+        let is_allowed = self.deadline.map_or(made < most, |deadline| Instant::now() < deadline);
+        self.has_refused.set(self.has_refused.get() || !is_allowed);
+        is_allowed
     }
 }
 
@@ -67,6 +86,16 @@ impl Engine<'_> {
         self.begin_search();
         let outcome = job(self);
         self.budget.deadline = whole;
+        outcome
+    }
+
+    /// Does `job` on top of the budget. Otherwise a small one could all go on checking what earlier calls stored.
+    pub(super) fn off_budget<T>(&mut self, job: impl FnOnce(&mut Self) -> T) -> T {
+        let (work, before, started) = (self.work, self.budget.before, Instant::now());
+        let outcome = job(self);
+        self.budget.before.builds = before.builds + (self.work.builds - work.builds);
+        self.budget.before.runs = before.runs + (self.work.runs - work.runs);
+        self.budget.deadline = self.budget.deadline.map(|deadline| deadline + started.elapsed());
         outcome
     }
 

@@ -19,11 +19,6 @@ use crate::settings::USUAL_THREADS;
 const BUILDS_PER_TRIM: usize = 25;
 
 impl Engine<'_> {
-    /// Gets ready for a search or a comparison between the ends of `targets`.
-    pub fn prepare(&mut self, targets: &[Target]) -> Result<()> {
-        self.check(&Vec::from_iter(targets))
-    }
-
     /// Fails now if `targets` lack a tool, and says what the user should know of how they will run.
     pub fn check(&self, targets: &[&Target]) -> Result<()> {
         targets.chunk_by(|a, b| Rc::ptr_eq(&a.cell, &b.cell)).try_for_each(|targets| self.check_cell(targets))
@@ -96,7 +91,17 @@ impl Engine<'_> {
         if unbuilt.is_empty() {
             return work(self);
         }
-        let requests: Vec<ArtifactRequest> = unbuilt.iter().map(|target| target.request()).collect();
+        self.provide(&unbuilt, unbuilt.iter().map(|target| target.request()).collect(), work)?;
+        self.test_cache(&unbuilt)
+    }
+
+    /// Gets what `requests` ask for, one for each of `unbuilt`, and does `work` as `build_during` does.
+    pub(super) fn provide(
+        &mut self,
+        unbuilt: &[&Target],
+        requests: Vec<ArtifactRequest>,
+        work: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         let shared = self.provider.clone();
         let provider = shared.as_ref();
         let provide = |say: &dyn Fn(&str)| {
@@ -129,7 +134,7 @@ impl Engine<'_> {
             announce();
             provide(&|progress| events.emit(Event::Compiling(progress.to_owned())))?
         };
-        self.keep(&unbuilt, outcomes, time);
+        self.keep(unbuilt, outcomes, time);
         Ok(())
     }
 
@@ -140,6 +145,10 @@ impl Engine<'_> {
             if let Some(cpu) = outcome.cpu.or(self.built_ahead.remove(&BuildKey::of(target))) {
                 self.work.builds += 1;
                 self.work.build_cpu += cpu;
+                // Each call tries the failed builds of earlier ones again, and must still get further than they did.
+                if outcome.result.is_err() && self.all_runs(target).any(|run| self.reuse.resumes(run.invocation)) {
+                    self.budget.excuse_build();
+                }
             }
             outcome.warnings.iter().for_each(|warning| self.events.warn(warning));
             self.builds.insert(target, outcome.result);

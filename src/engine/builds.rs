@@ -39,23 +39,31 @@ pub struct Built {
 
 /// What came of each build so far.
 #[derive(Default)]
-pub struct Builds(HashMap<BuildKey, Result<Rc<Built>, BuildFailure>>);
+pub struct Builds {
+    outcomes: HashMap<BuildKey, Result<Rc<Built>, BuildFailure>>,
+    /// For each way of building, whether the cached builds that were made again have all come out the same.
+    pub(super) has_cache_held: HashMap<BuildPlan, bool>,
+}
 
 impl Builds {
     pub fn get(&self, target: &Target) -> Option<&Result<Rc<Built>, BuildFailure>> {
-        self.0.get(&BuildKey::of(target))
+        self.outcomes.get(&BuildKey::of(target))
     }
 
     pub fn insert(&mut self, target: &Target, result: Result<Artifact, BuildFailure>) {
         let built =
             result.map(|artifact| Rc::new(Built { artifact, help: OnceCell::new(), has_layouts: OnceCell::new() }));
-        self.0.insert(BuildKey::of(target), built);
+        self.outcomes.insert(BuildKey::of(target), built);
+    }
+
+    pub fn may_be_stale(&self, target: &Target) -> bool {
+        matches!(self.get(target), Some(Ok(built)) if built.artifact.may_be_stale)
     }
 
     /// Forgets that the build of `target` failed, so that it is tried again.
     pub fn forget_failure(&mut self, target: &Target) {
         if self.get(target).is_some_and(Result::is_err) {
-            self.0.remove(&BuildKey::of(target));
+            self.outcomes.remove(&BuildKey::of(target));
         }
     }
 }

@@ -44,7 +44,7 @@ pub struct Cell {
     pub(super) base: OnceCell<Revision>,
     /// The file of those logits, once it has been made.
     pub(super) logits: RefCell<Option<TempPath>>,
-    run: RunSetup,
+    pub(super) run: RunSetup,
     machine: MachineId,
     /// Thousands of revisions share a few setups.
     setups: RefCell<HashMap<SetupKey, Setup>>,

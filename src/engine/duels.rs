@@ -41,7 +41,7 @@ pub enum DuelOutcome {
 impl Engine<'_> {
     /// It follows from the two builds, the order and the number, so that a search that resumes finds its duels again.
     fn duel_purpose(&self, duel: &Duel<'_>) -> Purpose {
-        let mut parts = vec![format!("{:?} {}", duel.first, duel.number)];
+        let mut parts = vec![serde_json::json!([duel.first, duel.number]).to_string()];
         for target in [duel.targets.older, duel.targets.newer] {
             let artifact = self.artifact(target).unwrap_or_default();
             parts.push(format!("{} {} {artifact}", target.info().id, target.setup.digest()));

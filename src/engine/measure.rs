@@ -99,7 +99,6 @@ impl Engine<'_> {
         let mut sample = Sample {
             invocation: self.invocation,
             purpose,
-            is_fresh: self.plan.fresh,
             artifact: built.as_ref().map(|built| built.artifact.digest.clone()),
             fallback: self.fallback(&target.cell).map(Into::into),
             is_relinked: target.layout != 0,
@@ -147,10 +146,14 @@ impl Engine<'_> {
     fn store_run(
         &mut self,
         target: &Target,
-        sample: Sample,
+        mut sample: Sample,
         quirks: Vec<Quirk>,
         log: impl FnOnce() -> String,
     ) -> Result<Sample> {
+        sample.is_fresh = self.replaces_earlier(target, &sample);
+        if let Some(line) = self.reuse.note(&sample, self.invocation) {
+            self.store.add_unfinished(line)?;
+        }
         let workload = target.cell.name.clone();
         let run = Run { revision: target.info().clone(), workload, setup: target.setup.clone(), quirks, sample };
         let sample = self.store.record(run, log)?;

@@ -23,10 +23,15 @@ mod operation;
 mod own_layouts;
 mod pairing;
 mod profile;
+mod recheck;
 mod reference;
+mod renewing;
 mod resuming;
+mod reuse;
 mod serving;
+mod shift;
 mod state;
+mod stored;
 mod warm_up;
 mod work;
 

@@ -46,13 +46,14 @@ impl Engine<'_> {
         }
     }
 
-    /// The seed for a search over `targets`. Unless all runs are new, it is the same each time, so that it can resume.
+    /// The seed for a search over `targets`. Unless `--fresh` is given it is the same each time, so that a search
+    /// can resume, and one that is repeated finds its builds in the cache.
     pub fn seed(&self, targets: &[Target]) -> u64 {
         if let Some(seed) = self.plan.seed {
             return seed;
         }
         let ends = Pair::ends_of(targets).map(|end| end.info().id.as_str());
-        let invocation = if self.uses_stored_runs { String::new() } else { self.invocation.0.to_string() };
+        let invocation = if self.plan.fresh { self.invocation.0.to_string() } else { String::new() };
         u64::from_str_radix(&digest([ends.older, ends.newer, &invocation])[..16], 16).unwrap_or_default()
     }
 }

@@ -17,9 +17,10 @@ use super::events::{Event, Reporter};
 use super::habits::{CellPairing, Habits, PairingChanged};
 use super::operation::Operation;
 use super::resuming::StartOver;
+use super::reuse::Reuse;
 use super::work::Work;
 use crate::artifact::Provider;
-use crate::record::{InvocationId, Pair, Row, Sample, Setup, Status};
+use crate::record::{InvocationId, Pair, Setup};
 use crate::runner::{Access, Lease, Runner};
 use crate::settings::{CellPlan, Plan};
 use crate::store::{Presence, Store};
@@ -33,14 +34,13 @@ pub struct Engine<'a> {
     pub store: Store,
     pub work: Work,
     pub invocation: InvocationId,
-    /// Whether the runs of earlier invocations stand in for new ones.
-    pub uses_stored_runs: bool,
     /// The ids of the revisions that the user has asked to leave out.
     pub skipped: HashSet<String>,
     pub(super) provider: Arc<dyn Provider>,
     pub(super) runner: &'a dyn Runner,
     pub(super) builds: Builds,
     pub(super) budget: Budget,
+    pub(super) reuse: Reuse,
     pub(super) cells: Vec<Rc<Cell>>,
     /// The hold on the machine, for as long as anyone has it.
     lease: RefCell<Weak<Lease>>,
@@ -60,7 +60,7 @@ pub struct Engine<'a> {
     /// What `llamatrack status` reads. It is `None` before the first build, and where it cannot be written.
     presence: Option<Presence>,
     /// The stored runs that have been counted, by their times.
-    relied_on: HashSet<Timestamp>,
+    pub(super) relied_on: HashSet<Timestamp>,
 }
 
 impl<'a> Engine<'a> {
@@ -80,12 +80,12 @@ impl<'a> Engine<'a> {
             store: Store::open(&plan.out)?,
             work: Work::default(),
             invocation: InvocationId::random(),
-            uses_stored_runs: !plan.fresh,
             skipped: HashSet::new(),
             provider,
             runner,
             builds: Builds::default(),
             budget: Budget::default(),
+            reuse: Reuse::default(),
             cells: cells.to_vec(),
             lease: RefCell::default(),
             built_ahead: HashMap::new(),
@@ -107,18 +107,35 @@ impl<'a> Engine<'a> {
     /// It starts again when a cell gives up lockstep, and then finds in the journal all that still holds.
     pub fn carry_out<T>(&mut self, operation: Operation, mut job: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         self.budget = Budget::new(&operation);
+        self.reuse = Reuse::new(&operation, operation.question(&self.cells), self.plan, &self.store.results);
         let outcome = loop {
             match job(self) {
-                Err(error) if error.is::<PairingChanged>() || error.is::<StartOver>() => {}
+                Err(error) if error.is::<PairingChanged>() || error.is::<StartOver>() => self.start_over(&operation),
                 outcome => break outcome.map_err(|error| self.provider.explain(error)),
             }
         };
+        let outcome = outcome.and_then(|value| self.finish().map(|()| value));
         let written = if self.store.results.is_empty() { Ok(()) } else { self.store.write_csv() };
         self.pass_on_warnings();
         self.trim_cache();
         let value = outcome?;
         written?;
         Ok(value)
+    }
+
+    fn start_over(&mut self, operation: &Operation) {
+        self.budget.start_over(operation, self.work);
+        self.relied_on.clear();
+        (self.work.stored_runs, self.work.oldest_stored_run) = (0, None);
+    }
+
+    /// Closes the question, so that the same command measures anew. One that was cut short stays open.
+    fn finish(&mut self) -> Result<()> {
+        let was_cut_short = self.cancel.is_cancelled() || self.budget.has_run_out();
+        match self.reuse.finish() {
+            Some(line) if !was_cut_short => self.store.add_unfinished(line),
+            _ => Ok(()),
+        }
     }
 
     /// A cell like `cell`, but with `plan`. Its runs are stored so that a search can resume, and enter no table.
@@ -182,58 +199,5 @@ impl<'a> Engine<'a> {
 
     fn tell_of_waiting(&self) {
         self.events.emit(Event::Waiting("another llamatrack to be quiet"));
-    }
-
-    pub fn row(&self, target: &Target) -> Option<&Arc<Row>> {
-        self.store.results.row(target.info(), &target.cell.name, &target.setup)
-    }
-
-    /// Every stored run of `target` that has not been replaced, whatever it was made for.
-    pub fn all_runs(&self, target: &Target) -> impl Iterator<Item = &Sample> {
-        let row = self.store.results.row_with_side_runs(target.info(), &target.cell.name, &target.setup);
-        row.into_iter().flat_map(|row| row.all_runs())
-    }
-
-    /// Whether a run of `target` may stand in for a new one. `--retry-failed` or a longer limit forgives a failure.
-    pub fn may_use(&self, target: &Target, sample: &Sample) -> bool {
-        if sample.invocation == self.invocation {
-            return true;
-        }
-        let limit = if sample.status == Status::Timeout { target.cell.plan.timeout } else { self.plan.build_timeout };
-        let is_forgiven = self.plan.retry_failed || sample.limit_s.is_some_and(|was| was < limit.as_secs_f64());
-        self.uses_stored_runs && (sample.is_ok() || !is_forgiven)
-    }
-
-    /// The runs in the row of `target` that may be used, oldest first.
-    pub fn usable_samples(&self, target: &Target) -> Vec<&Sample> {
-        let samples = self.row(target).into_iter().flat_map(|row| &row.samples);
-        samples.filter(|sample| self.may_use(target, sample)).collect()
-    }
-
-    /// What stands for every run of `target` if the user has left it out. It is never stored.
-    pub fn skip(&self, target: &Target) -> Option<Sample> {
-        if !self.skipped.contains(&target.info().id) {
-            return None;
-        }
-        Some(Sample { invocation: self.invocation, is_skip: true, ..Sample::new(Status::BuildFailed, "") })
-    }
-
-    /// A failure that another try would only repeat, if `target` has never run.
-    pub fn lasting_failure(&self, target: &Target) -> Option<Sample> {
-        if let Some(skip) = self.skip(target) {
-            return Some(skip);
-        }
-        let mut runs = self.all_runs(target);
-        if runs.any(|run| run.is_ok() && self.may_use(target, run)) {
-            return None;
-        }
-        self.usable_samples(target).pop().filter(|last| last.is_lasting_failure()).cloned()
-    }
-
-    /// Notes that the result rests on `sample`, so that the user is told if it is a stored one.
-    pub fn rely_on(&mut self, sample: &Sample) {
-        if sample.invocation != self.invocation && self.relied_on.insert(sample.time) {
-            self.work.add_stored_run(sample.time);
-        }
     }
 }

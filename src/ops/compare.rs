@@ -246,8 +246,6 @@ impl Opened<'_> {
 
     fn judge(&self) -> Result<CompareReport> {
         let mut engine = self.session.engine()?;
-        // A gate must judge this machine as it is now.
-        engine.uses_stored_runs &= !self.is_check;
         let judge = if self.is_check { search::check } else { search::compare };
         let count = self.cells.len();
         let kind = if self.is_check { OperationKind::Check } else { OperationKind::Compare };

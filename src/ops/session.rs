@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
         let clone = if needs_repo && !project.may_use_releases() { project.repo()?.repo.work_dir() } else { None };
 
         let mut opened: HashMap<(&[PathBuf], Option<&Path>), Rc<Models>> = HashMap::new();
-        let environments = Rc::new(Environments::new(plan.cache_dir()?));
+        let environments = Rc::new(Environments::default());
         let mut cells = Vec::new();
         for cell in &plan.cells {
             // A synthetic shape that was asked for goes before the models that lie in the clone.

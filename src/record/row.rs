@@ -21,7 +21,7 @@ pub struct Row {
     pub quirks: Vec<Quirk>,
     /// The runs that make its figures and its status.
     pub samples: Vec<Sample>,
-    /// Its warm-ups, references, checks of layout, and the runs that `--fresh` has replaced.
+    /// Its warm-ups, references, checks of layout, and the runs that later ones have replaced.
     pub side_runs: Vec<Sample>,
     /// Set where analysis has put its figures on one scale with those of other shards or invocations.
     pub scale: Option<Scale>,
@@ -53,7 +53,7 @@ impl Row {
         self.scale.is_none() && self.setup.shard.as_ref().is_some_and(|shard| !shard.owns(&self.revision))
     }
 
-    /// All but the runs that `--fresh` has replaced.
+    /// All but the runs that later ones have replaced.
     pub fn all_runs(&self) -> impl Iterator<Item = &Sample> {
         self.samples.iter().chain(self.side_runs.iter().filter(|run| !run.counts_in_row()))
     }
@@ -63,7 +63,7 @@ impl Row {
         let pairing = self.pairing();
         let is_swept = self.samples.iter().any(|sample| sample.is_ok() && sample.purpose == Purpose::Sweep);
         self.samples.iter().filter(move |sample| {
-            let is_unlike_a_sweeps = sample.is_relinked || sample.is_repeated;
+            let is_unlike_a_sweeps = sample.is_relinked || sample.is_repeated || sample.stands_apart_from_sweeps();
             sample.is_ok() && sample.pairing == pairing && !(is_swept && is_unlike_a_sweeps)
         })
     }

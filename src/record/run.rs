@@ -143,7 +143,7 @@ pub struct Sample {
     /// The user's command exited with 125, which asks to leave this revision out, as in `git bisect run`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_skip: bool,
-    /// It was made with `--fresh`, so the row's runs from earlier invocations no longer count.
+    /// Nothing showed that the row's runs from earlier invocations still held, so they no longer count.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_fresh: bool,
     /// The revision with identical code whose run this repeats.
@@ -219,10 +219,15 @@ impl Sample {
         self.is_skip || matches!(self.status, Status::BuildFailed | Status::Timeout | Status::NoModel)
     }
 
-    /// Whether `--fresh` has put this run in the place of an `earlier` one. Only a sweep's runs replace a sweep's.
+    /// Whether this run takes the place of an `earlier` one. Only a sweep's runs replace a sweep's.
     pub fn supersedes(&self, earlier: &Self) -> bool {
         let keeps_the_line = self.purpose == Purpose::Sweep || earlier.purpose != Purpose::Sweep;
         self.is_fresh && self.invocation != earlier.invocation && earlier.time < self.time && keeps_the_line
+    }
+
+    /// Whether it is a search's run that is not known to be like the runs that a sweep made earlier.
+    pub fn stands_apart_from_sweeps(&self) -> bool {
+        self.is_fresh && self.purpose != Purpose::Sweep
     }
 
     /// Whether it is one of its row's runs. The others are stored, but enter no median and no count.

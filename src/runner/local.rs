@@ -59,6 +59,7 @@ impl LocalRunner {
         let builder = self.provider.builder()?;
         let scratch = tempfile::tempdir_in(builder.site.cache.scratch())?;
         let for_program = tempfile::tempdir_in(builder.site.cache.scratch())?;
+        let artifact = &builder.as_run(artifact);
         let staged = Staged {
             root: artifact.root.clone(),
             program: builder.program(artifact, for_program.path())?,

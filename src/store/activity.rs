@@ -1,5 +1,6 @@
-//! Shows other processes what a command is doing in a results folder.
+//! Shows other processes what each command is doing in a results folder.
 
+use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,11 +8,12 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-const ACTIVITY: &str = ".activity.json";
-/// Every command that measures shares this lock, which even `kill -9` gives back.
-const LOCK: &str = ".activity.lock";
+/// It holds two files for each command: its activity, and a lock that even `kill -9` gives back.
+const FOLDER: &str = ".activity";
+const ACTIVITY: &str = "json";
+const LOCK: &str = "lock";
 
-/// How far the latest command in a folder has come.
+/// How far one command has come.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Activity {
     pub command: String,
@@ -19,39 +21,63 @@ pub struct Activity {
     pub runs: usize,
     /// When it last finished a build or a run.
     pub updated: Timestamp,
+    #[serde(skip)]
+    pub is_running: bool,
 }
 
 /// Marks a folder as in use for as long as it lives.
 pub struct Presence {
-    folder: PathBuf,
+    file: PathBuf,
     command: String,
     _lock: File,
 }
 
 impl Activity {
-    pub fn of_latest_command(folder: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(folder.join(ACTIVITY)).ok()?).ok()
+    /// The commands that are running in a results folder, or else the last one. The one last heard from comes first.
+    pub fn in_folder(folder: &Path) -> Vec<Self> {
+        let read = |file: PathBuf| {
+            let is_running = is_running(&file);
+            Some(Self { is_running, ..serde_json::from_slice(&fs::read(file).ok()?).ok()? })
+        };
+        let mut all: Vec<Self> = files(folder).filter_map(read).collect();
+        all.sort_by_key(|activity| Reverse((activity.is_running, activity.updated)));
+        all.truncate(all.iter().filter(|activity| activity.is_running).count().max(1));
+        all
     }
+}
 
-    pub fn is_running(folder: &Path) -> bool {
-        File::open(folder.join(LOCK)).is_ok_and(|lock| matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)))
-    }
+fn files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let paths = fs::read_dir(folder.join(FOLDER)).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == ACTIVITY))
+}
+
+fn is_running(file: &Path) -> bool {
+    let lock = File::open(file.with_extension(LOCK));
+    lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
 }
 
 impl Presence {
     pub fn announce(folder: &Path, command: String) -> io::Result<Self> {
-        let lock = File::options().read(true).append(true).create(true).open(folder.join(LOCK))?;
-        lock.lock_shared()?;
-        let presence = Self { folder: folder.to_owned(), command, _lock: lock };
+        for ended in files(folder).filter(|file| !is_running(file)) {
+            // Another command may be clearing them away too.
+            let _ = fs::remove_file(ended.with_extension(LOCK));
+            let _ = fs::remove_file(ended);
+        }
+        fs::create_dir_all(folder.join(FOLDER))?;
+        let file = folder.join(FOLDER).join(format!("{:016x}.{ACTIVITY}", fastrand::u64(..)));
+        let lock = File::create_new(file.with_extension(LOCK))?;
+        lock.lock()?;
+        let presence = Self { file, command, _lock: lock };
         presence.update(0, 0)?;
         Ok(presence)
     }
 
     /// It is not synced to the disk, since it is written after every run and is worth nothing after a crash.
     pub fn update(&self, builds: usize, runs: usize) -> io::Result<()> {
-        let activity = Activity { command: self.command.clone(), builds, runs, updated: Timestamp::now() };
-        let partial = self.folder.join(format!("{ACTIVITY}.{}", std::process::id()));
+        let command = self.command.clone();
+        let activity = Activity { command, builds, runs, updated: Timestamp::now(), is_running: true };
+        let partial = self.file.with_extension("partial");
         fs::write(&partial, serde_json::to_vec(&activity)?)?;
-        fs::rename(partial, self.folder.join(ACTIVITY))
+        fs::rename(partial, &self.file)
     }
 }

@@ -11,6 +11,7 @@ use super::journal;
 use super::line::Line;
 use super::results::Results;
 use super::table::Table;
+use super::unfinished::Unfinished;
 use super::writer::Writer;
 use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
@@ -143,8 +144,9 @@ impl Store {
     pub fn record(&mut self, mut run: Run, log: impl FnOnce() -> String) -> Result<Sample> {
         self.prepare()?;
         let row = self.results.row(&run.revision, &run.workload, &run.setup);
-        let supersedes =
-            |row: &Row| run.sample.is_fresh && row.good_runs().all(|good| good.invocation != run.sample.invocation);
+        let supersedes = |row: &Row| {
+            run.sample.is_fresh && !row.samples.iter().any(|own| own.is_ok() && own.invocation == run.sample.invocation)
+        };
         let is_first_good =
             run.sample.counts_in_row() && row.is_none_or(|row| row.failure().is_some() || supersedes(row));
         if run.sample.log.is_none() && (!run.sample.is_ok() || is_first_good) {
@@ -190,6 +192,10 @@ impl Store {
             new.map(|(workload, metric)| Line::Metric { workload: workload.to_owned(), metric: metric.clone() })
                 .collect(),
         )
+    }
+
+    pub fn add_unfinished(&mut self, unfinished: Unfinished) -> Result<()> {
+        self.write(vec![Line::Unfinished(unfinished)])
     }
 
     pub fn add_swept(&mut self, swept: Swept) -> Result<()> {

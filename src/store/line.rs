@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::flat_bisection::FlatBisection;
+use super::unfinished::Unfinished;
 use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
@@ -33,6 +34,7 @@ pub enum Line {
         metric: Metric,
     },
     Swept(Box<Swept>),
+    Unfinished(Unfinished),
     Explanation(Box<Explanation>),
     Verdict(Box<StoredVerdict>),
 }

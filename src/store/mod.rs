@@ -10,8 +10,10 @@ mod line;
 mod merge;
 mod results;
 pub mod table;
+mod unfinished;
 mod writer;
 
 pub use activity::{Activity, Presence};
 pub use folder::Store;
 pub use results::{Results, oldest_first};
+pub use unfinished::Unfinished;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::line::Line;
+use super::unfinished::Unfinished;
 use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::finding::Finding;
@@ -30,6 +31,7 @@ pub struct Results {
     origin: Option<String>,
     metrics: HashMap<(String, String), Metric>,
     pub swept: Vec<Swept>,
+    unfinished: Vec<Unfinished>,
 }
 
 fn key(revision: &RevisionInfo, workload: &str, setup: &Setup) -> RowKey {
@@ -83,6 +85,7 @@ impl Results {
             Line::Origin(address) => self.origin = Some(address),
             Line::Metric { workload, metric } => _ = self.metrics.insert((workload, metric.name.clone()), metric),
             Line::Swept(swept) => self.swept.push(*swept),
+            Line::Unfinished(unfinished) => self.unfinished.push(unfinished),
             Line::LlamatrackJournal(_) => {}
         }
     }
@@ -154,6 +157,11 @@ impl Results {
 
     pub fn metric(&self, workload: &str, name: &str) -> Metric {
         self.metrics.get(&(workload.to_owned(), name.to_owned())).cloned().unwrap_or_else(|| Metric::named(name))
+    }
+
+    /// What is known of the calls that left `question` open.
+    pub fn unfinished(&self, question: &str) -> Option<&Unfinished> {
+        self.unfinished.iter().filter(|each| each.question == question).max_by_key(|each| each.time)
     }
 
     pub fn run_count(&self) -> usize {

@@ -21,8 +21,9 @@ const fn measured(cost: f64) -> Swept {
     Swept { builds: 1, runs: 1, cost }
 }
 
-const fn reused(cost: f64) -> Swept {
-    Swept { builds: 0, runs: 0, cost }
+/// The stored row stands, after so many builds and one run to check it.
+const fn reused(builds: u64, cost: f64) -> Swept {
+    Swept { builds, runs: 1, cost }
 }
 
 fn swept(command: &mut Command, metric: &str) -> Swept {
@@ -71,7 +72,7 @@ fn a_variable_counts_if_it_is_known_or_the_command_mentions_it() {
     for (build, name) in [("sh build.sh", "RUSTFLAGS"), ("sh build.sh", "GOAMD64"), ("echo $LEVEL > built", "LEVEL")] {
         let sweep =
             |value: &str| swept(sweep_command(&project, build).env_remove("RUSTFLAGS").env(name, value), "cost");
-        assert_eq!([sweep("1"), sweep("1"), sweep("2")], [measured(1.0), reused(1.0), measured(2.0)], "{name}");
+        assert_eq!([sweep("1"), sweep("1"), sweep("2")], [measured(1.0), reused(1, 1.0), measured(2.0)], "{name}");
     }
 }
 
@@ -98,7 +99,8 @@ fn another_shell_or_night_is_the_same_setup_and_a_secret_is_not_stored() {
         }
         swept(&mut command, "cost")
     };
-    assert_eq!([sweep("1"), sweep("2")], [measured(1.0), reused(1.0)]);
+    assert_eq!([sweep("1"), sweep("2")], [measured(1.0), reused(1, 1.0)]);
+    assert_eq!(project.rows().len(), 1);
     assert!(!files(&project.out()).values().any(|bytes| String::from_utf8_lossy(bytes).contains("hunter2")));
 }
 
@@ -110,7 +112,7 @@ fn a_program_or_an_outside_file_that_the_command_names_counts() {
             let path = install(&project, "generate", &format!("echo {cost} > built"));
             swept(sweep_command(&project, build).env("PATH", path).env("TOOLS", project.path("bin")), "cost")
         };
-        assert_eq!([sweep(1), sweep(1), sweep(2)], [measured(1.0), reused(1.0), measured(2.0)], "{build}");
+        assert_eq!([sweep(1), sweep(1), sweep(2)].map(|swept| swept.cost), [1.0, 1.0, 2.0], "{build}");
     }
 }
 
@@ -120,7 +122,8 @@ fn a_file_that_the_build_writes_is_no_part_of_the_setup() {
     project.commit("one", &[("built", "1"), ("log.sh", r#"echo built >> "$1""#)]);
     for (build, log) in [(r#"echo built >> "$LOG""#, "a"), (r#"sh log.sh "$LOG""#, "b")] {
         let sweep = || swept(sweep_command(&project, build).env("LOG", project.path(log)), "cost");
-        assert_eq!([sweep(), sweep()], [measured(1.0), reused(1.0)], "{build}");
+        assert_eq!([sweep(), sweep()], [measured(1.0), reused(1, 1.0)], "{build}");
+        assert_eq!(project.rows().iter().filter(|row| row["runs"] == "1").count(), if log == "a" { 1 } else { 2 });
     }
 }
 
@@ -128,7 +131,7 @@ fn a_file_that_the_build_writes_is_no_part_of_the_setup() {
 fn nvcc_counts_only_where_an_option_asks_for_it() {
     let project = Project::llama(&[""]);
     let path = install(&project, "nvcc", r#"echo 'nvcc: NVIDIA (R) Cuda compiler driver'; echo "release $RELEASE""#);
-    for (option, after_upgrade) in [("GGML_CUDA", measured(10.0)), ("OTHER", reused(10.0))] {
+    for (option, after_upgrade) in [("GGML_CUDA", measured(10.0)), ("OTHER", reused(0, 10.0))] {
         let sweep = |release: &str| {
             let mut command = project.command(&format!("sweep --synth tiny --runs 1 --json --build-option {option}"));
             swept(command.env("PATH", &path).env("RELEASE", release), "token_ms")
@@ -140,9 +143,9 @@ fn nvcc_counts_only_where_an_option_asks_for_it() {
 #[test]
 fn a_tool_that_is_replaced_during_a_build_stops_the_command() {
     let project = Project::shell(&[1.0]);
-    let mut command = sweep_command(&project, "sh -c upgrade");
-    command.env("PATH", install(&project, "upgrade", r##"echo "# newer" >> "$0""##));
-    Outcome::from(&mut command).expect(1).says("`upgrade` was replaced");
+    let mut command = sweep_command(&project, "gfortran");
+    command.env("PATH", install(&project, "gfortran", r##"[ -n "$1" ] || echo "# newer" >> "$0""##));
+    Outcome::from(&mut command).expect(1).says("`gfortran` was replaced");
 }
 
 #[test]

@@ -32,6 +32,7 @@ mod report;
 mod sensors;
 mod server;
 mod shards;
+mod stale_builds;
 mod statistics;
 mod steering;
 mod stored_runs;

@@ -95,3 +95,15 @@ fn a_patch_mends_the_commits_that_hide_a_culprit_and_no_others() {
     project.run("bisect --good @0 --patch main.c").expect(2).says("main.c cannot be used as --patch");
     assert_eq!(project.git(&["status", "--porcelain"]), "");
 }
+
+#[test]
+fn status_names_the_command_that_is_running_although_a_later_one_has_ended() {
+    let project = Project::shell(&[1.0]);
+    let mut long = project.spawn("sweep --cache-dir ../other --run-cmd 'touch started; sleep 600'");
+    wait_until(|| files(&project.path("other")).keys().any(|path| path.ends_with("started")));
+    project.run("sweep --runs 1 --run-cmd true").expect(0);
+    let status = project.run("status --json").expect(0).json();
+    long.kill().unwrap();
+    long.wait().unwrap();
+    assert!(status["running"] == true && status["command"].as_str().unwrap().contains("sleep 600"), "{status}");
+}

@@ -1,6 +1,5 @@
 //! Stored runs are used only while they measure the same thing, and the user hears when they are.
 
-use std::ffi::OsString;
 use std::fs;
 
 use serde_json::Value;
@@ -23,58 +22,156 @@ fn new_runs(json: &Value) -> u64 {
     json["runs"].as_u64().unwrap()
 }
 
-/// Bisects with the script `tools/my-bench`, corrects that, and bisects again.
-/// `command` says how the script is started.
-#[track_caller]
-fn assert_corrected_script_is_measured(command: fn(&Project) -> String) {
-    let mut project = Project::empty();
-    for index in 0..5 {
-        let wrong = if index < 1 { "cost 10" } else { "cost 13" };
-        let right = if index < 3 { "cost 10" } else { "cost 13" };
-        project.commit("change", &[("wrong", wrong), ("right", right), ("notes", &index.to_string())]);
+fn stored_runs(json: &Value) -> u64 {
+    json["stored_runs"]["count"].as_u64().unwrap_or(0)
+}
+
+/// Nine commits whose cost steps at commit 2 in case `a`, and at commit 7 in case `b`. The ends are the same in both.
+/// The case, and a factor for all costs, come from a file that only the script names.
+struct TwoCases(Project);
+
+impl TwoCases {
+    fn new() -> Self {
+        let mut project = Project::empty();
+        let (settings, left) = (outside(&project, "settings.sh"), outside(&project, "runs-left"));
+        // The run that finds none left kills llamatrack.
+        let script = format!(
+            "n=$(cat {left}); echo $((n - 1)) > {left}\n\
+             [ $n != 0 ] || {{ kill -9 $(cat {}); sleep 60; }}\n\
+             . {settings}; echo cost $(($(cat $CASE) * FACTOR))",
+            outside(&project, "pid")
+        );
+        for index in 0..9 {
+            let [a, b] = [2, 7].map(|step| if index < step { "1000" } else { "1300" });
+            project.commit("change", &[("run.sh", &script), ("a", a), ("b", b), ("notes", &index.to_string())]);
+        }
+        project.write(&[("../runs-left", "-1")]);
+        Self(project)
     }
-    project.write(&[("../tools/my-bench", "#!/bin/sh\ncat wrong\n")]);
-    Outcome::from(project.program("chmod").args(["+x", "../tools/my-bench"])).expect(0);
-    let mut path = OsString::from(project.path("tools"));
-    path.push(":");
-    path.push(std::env::var_os("PATH").unwrap());
-    let bisect = || {
-        let mut bisect =
-            project.command(&format!("bisect --good @0 --run-cmd {} {COST} --json", quoted(&command(&project))));
-        Outcome::from(bisect.env("PATH", &path).env("MY_BENCH", project.path("tools/my-bench"))).expect(0).json()
+
+    fn set(&self, case: &str, factor: u32) {
+        self.0.write(&[("../settings.sh", &format!("CASE={case} FACTOR={factor}"))]);
+    }
+
+    fn call(&self, line: &str) -> Value {
+        let outcome = self.0.run(&format!("{line} {SHELL} --json"));
+        assert!([0, 3].contains(&outcome.code), "{}", outcome.stderr);
+        outcome.json()
+    }
+
+    /// Starts `line`, and has it killed in the last but one of the runs that it needs.
+    fn kill_near_the_end(&self, line: &str) {
+        let runs = new_runs(&self.call(&format!("{line} --out ../rehearsal")));
+        self.0.write(&[("../runs-left", &(runs - 2).to_string())]);
+        let mut child = self.0.spawn(&format!("{line} {SHELL}"));
+        self.0.write(&[("../pid", &child.id().to_string())]);
+        assert_eq!(child.wait().unwrap().code(), None);
+    }
+
+    fn costs(&self) -> Vec<u32> {
+        self.0.column("cost").iter().map(|cost| cost.parse().unwrap()).collect()
+    }
+}
+
+#[test]
+fn a_finished_bisect_is_measured_anew_and_its_rows_keep_only_the_new_runs() {
+    let cases = TwoCases::new();
+    cases.set("a", 1);
+    assert_eq!(culprits(&cases.0, &cases.call("bisect --good @0")), [[2]]);
+    cases.set("b", 2);
+    let again = cases.call("bisect --good @0");
+    assert_eq!((culprits(&cases.0, &again), stored_runs(&again)), (vec![vec![7]], 0));
+    let costs = cases.costs();
+    assert_eq!([costs[0], costs[costs.len() - 1]], [2000, 2600]);
+}
+
+#[test]
+fn a_finished_comparison_is_measured_anew_on_its_cached_builds() {
+    let cases = TwoCases::new();
+    cases.set("a", 1);
+    assert_eq!(cases.call("compare @1 @2")["verdict"], "found");
+    cases.set("b", 1);
+    let again = cases.call("compare @1 @2");
+    assert_eq!((&again["verdict"], &again["builds"], stored_runs(&again)), (&"no-change".into(), &0.into(), 0));
+    assert_eq!(cases.costs(), [1000, 1000]);
+}
+
+#[test]
+fn a_killed_bisect_carries_on_while_its_runs_hold_and_says_how_old_they_are() {
+    let cases = TwoCases::new();
+    cases.set("a", 1);
+    cases.kill_near_the_end("bisect --good @0");
+    let resumed = cases.call("bisect --good @0");
+    assert_eq!(culprits(&cases.0, &resumed), [[2]]);
+    assert!(stored_runs(&resumed) >= 4 && !resumed["stored_runs"]["oldest"].is_null(), "{resumed}");
+    assert_eq!(stored_runs(&cases.call("bisect --good @0")), 0);
+}
+
+#[test]
+fn a_killed_bisect_starts_over_if_its_runs_no_longer_hold() {
+    let cases = TwoCases::new();
+    cases.set("a", 1);
+    cases.kill_near_the_end("bisect --good @0");
+    cases.set("b", 1);
+    let resumed = cases.call("bisect --good @0");
+    assert_eq!((culprits(&cases.0, &resumed), stored_runs(&resumed)), (vec![vec![7]], 0));
+}
+
+#[test]
+fn a_killed_comparison_carries_on_on_a_slower_day_and_no_row_pools_the_two_days() {
+    let cases = TwoCases::new();
+    cases.set("a", 1);
+    cases.kill_near_the_end("compare @1 @2");
+    cases.set("a", 2);
+    let resumed = cases.0.run(&format!("compare @1 @2 {SHELL}")).expect(0).says("+30.0%").says("stored runs");
+    assert!(!resumed.stderr.contains("starts over"), "{}", resumed.stderr);
+    assert_eq!(cases.costs(), [2000, 2600]);
+}
+
+#[test]
+fn a_repeated_sweep_checks_a_few_rows_and_measures_all_again_if_they_have_moved() {
+    let cases = TwoCases::new();
+    let sweep = |case: &str, factor: u32, runs: u32| {
+        cases.set(case, factor);
+        let made = new_runs(&cases.call(&format!("sweep --runs {runs}")));
+        assert_eq!(cases.0.column("runs"), vec![runs.to_string(); 9]);
+        (made, cases.costs())
     };
-    assert_eq!(culprits(&project, &bisect()), [[1]]);
-    assert_eq!(new_runs(&bisect()), 0);
-    project.write(&[("../tools/my-bench", "#!/bin/sh\ncat right\n")]);
-    assert_eq!(culprits(&project, &bisect()), [[3]]);
+    let stepping_at =
+        |step: usize, factor: u32| Vec::from_iter((0..9).map(|at| factor * if at < step { 1000 } else { 1300 }));
+    assert_eq!(sweep("a", 1, 2), (18, stepping_at(2, 1)));
+    let (checks, costs) = sweep("a", 1, 2);
+    assert!((5..=7).contains(&checks) && costs == stepping_at(2, 1), "{checks} {costs:?}");
+    assert_eq!(sweep("b", 1, 2).1, stepping_at(7, 1));
+    assert_eq!(sweep("b", 2, 3).1, stepping_at(7, 2));
 }
 
 #[test]
-fn a_corrected_script_that_is_named_by_its_path_is_measured_again() {
-    assert_corrected_script_is_measured(|project| format!("sh {}", outside(project, "tools/my-bench")));
+fn a_later_comparison_does_not_enter_a_sweeps_rows() {
+    let cases = TwoCases::new();
+    cases.set("a", 1);
+    cases.call("sweep --runs 1 --from @1 --to @2");
+    cases.set("a", 2);
+    cases.call("compare @1 @2");
+    assert_eq!((cases.costs(), cases.0.column("runs")), (vec![1000, 1300], vec!["1".to_owned(); 2]));
 }
 
 #[test]
-fn a_corrected_script_that_is_named_by_a_variable_is_measured_again() {
-    assert_corrected_script_is_measured(|_| r#"sh "$MY_BENCH""#.into());
-}
-
-#[test]
-fn a_corrected_script_that_is_found_on_the_path_is_measured_again() {
-    assert_corrected_script_is_measured(|_| "my-bench".into());
-}
-
-#[test]
-fn an_edited_prompt_file_is_measured_again() {
-    let project = Project::llama(&[""]);
-    let line = format!("sweep --synth tiny --runs 2 --json -- -f {}", outside(&project, "prompt.txt"));
-    let sweep = |prompt: &str| {
-        fs::write(project.path("prompt.txt"), prompt).unwrap();
-        new_runs(&project.run(&line).expect(0).json())
-    };
-    assert!(sweep("a cat") >= 2);
-    assert_eq!(sweep("a cat"), 0);
-    assert!(sweep("a dog") >= 2, "the runs with the old prompt were used");
+fn what_failed_on_a_machine_that_has_been_mended_is_tried_again() {
+    for (step, code) in [("build", 1), ("run", 127), ("run", 125)] {
+        let project = Project::shell(&[10.0, 20.0]);
+        let needs = |own: &str| if own == step { format!("test -e \"$LIBRARY\" || exit {code}") } else { ":".into() };
+        let line = format!("--build-cmd '{}' --run-cmd '{}; sh run.sh' {COST} --json", needs("build"), needs("run"));
+        let call = |command: &str| {
+            Outcome::from(project.command(&format!("{command} {line}")).env("LIBRARY", project.path("library")))
+        };
+        call("sweep --runs 1");
+        assert_ne!(call("bisect --good @0 --out ../bisected").json()["verdict"], "found");
+        project.write(&[("../library", "")]);
+        call("sweep --runs 1").expect(0);
+        assert_eq!([project.column("cost"), project.column("note")], [["10", "20"], ["", ""]], "{step} {code}");
+        assert_eq!(culprits(&project, &call("bisect --good @0 --out ../bisected").json()), [[1]], "{step} {code}");
+    }
 }
 
 #[test]
@@ -89,40 +186,6 @@ fn another_device_or_library_path_gives_its_own_figures() {
         Outcome::from(&mut sweep).expect(0).json()["rows"][0]["metrics"]["cost"].as_f64().unwrap()
     };
     assert_eq!([cost("0", "usual"), cost("1", "usual"), cost("0", "other")], [10.0, 20.0, 15.0]);
-}
-
-#[test]
-fn a_file_that_the_command_itself_writes_does_not_stop_a_resume() {
-    for exists_at_first in [false, true] {
-        let project = Project::shell(&[10.0, 20.0]);
-        if exists_at_first {
-            fs::write(project.path("bench.log"), "an older line\n").unwrap();
-        }
-        let command = quoted(&format!("sh run.sh | tee -a {}", outside(&project, "bench.log")));
-        let sweep = || new_runs(&project.run(&format!("sweep --run-cmd {command} {COST} --json")).expect(0).json());
-        assert!(sweep() >= 6);
-        assert_eq!([sweep(), sweep()], [0, 0], "{exists_at_first}");
-    }
-}
-
-#[test]
-fn a_verdict_that_rests_on_stored_runs_says_so_with_their_age() {
-    for search in ["bisect --good @0", "compare @0 @1"] {
-        let project = Project::shell(&[10.0, 20.0]);
-        let line = format!("{search} {SHELL}");
-        let first = project.run(&line).expect(0);
-        assert!(!(first.stdout + &first.stderr).contains("stored runs"));
-
-        let again = project.run(&line).expect(0).says("stored runs");
-        let text = again.stdout + &again.stderr;
-        let gives_age = |line: &str| line.contains("stored runs") && (line.contains(" ago") || line.contains(" old"));
-        assert!(text.lines().any(gives_age), "{text}");
-
-        let json = project.run(&format!("{line} --json")).expect(0).json();
-        assert_eq!(new_runs(&json), 0);
-        assert!(json["stored_runs"]["count"].as_u64().is_some_and(|count| count >= 2), "{}", json["stored_runs"]);
-        assert!(!json["stored_runs"]["oldest"].is_null());
-    }
 }
 
 /// Calls `command` three times, and gives the JSON of each. The newer commit's cost falls from 20 to the older
@@ -153,16 +216,9 @@ fn a_fresh_sweep_uses_no_stored_runs_and_the_stale_figure_stays_away() {
 }
 
 #[test]
-fn a_fresh_search_uses_no_stored_runs_and_the_stale_verdict_stays_away() {
-    for search in ["bisect --good @0", "compare @0 @1"] {
-        for fresh in WAYS_TO_ASK_FOR_FRESH_RUNS {
-            let calls = before_at_and_after_a_fresh_call(search, fresh);
-            assert_eq!(calls[1]["stored_runs"]["count"].as_u64().unwrap_or(0), 0);
-            assert_eq!(
-                calls.map(|json| json["verdict"].clone()),
-                ["found", "no-change", "no-change"],
-                "{search} {fresh}"
-            );
-        }
-    }
+fn a_fresh_search_does_not_carry_on_a_killed_one() {
+    let cases = TwoCases::new();
+    cases.set("a", 1);
+    cases.kill_near_the_end("compare @1 @2");
+    assert_eq!(stored_runs(&cases.call("compare @1 @2 --fresh")), 0);
 }

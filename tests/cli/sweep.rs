@@ -54,9 +54,9 @@ fn the_same_command_does_only_what_is_missing() {
         (json["builds"].as_u64().unwrap(), json["runs"].as_u64().unwrap())
     };
     assert_eq!(work("--to @2 --runs 2"), (3, 4));
-    assert_eq!(work("--to @2 --runs 2"), (0, 0));
-    assert_eq!(work("--runs 3"), (1, 5 + 4), "two stored commits are references in two passes");
-    assert_eq!(work("--retry-failed"), (1, 0));
+    assert_eq!(work("--to @2 --runs 2"), (1, 2), "the failed build is tried again, and two rows are checked");
+    assert_eq!(work("--runs 3"), (2, 2 + 5 + 4), "two stored commits are checked, and are references in two passes");
+    assert_eq!(work("--retry-failed"), (1, 3));
     assert_eq!(project.column("runs"), ["3", "0", "3", "3"]);
     assert_eq!(work("--from @3 -- -n 8"), (0, 3));
     assert_eq!(project.column("runs"), ["3", "0", "3", "3", "3"], "other settings are never pooled");
@@ -68,10 +68,7 @@ fn a_longer_limit_earns_a_commit_that_timed_out_another_try() {
     project.run("sweep --run-cmd 'sleep 1' --runs 1 --timeout 0.1").expect(0);
     assert_eq!(project.column("status"), ["timeout"]);
     project.run("sweep --run-cmd 'sleep 1' --runs 1 --timeout 60").expect(0);
-    assert_eq!(
-        (project.column("status"), project.column("note")),
-        (vec!["ok".to_owned()], vec!["1 more run: timeout".to_owned()])
-    );
+    assert_eq!((project.column("status"), project.column("note")), (vec!["ok".to_owned()], vec![String::new()]));
 }
 
 #[test]

@@ -9,6 +9,7 @@ use super::range::HistorySearch;
 use super::revert;
 use crate::engine::Engine;
 use crate::history::{self, History, Revision};
+use crate::ops::pair;
 use crate::record::change::PairChange;
 use crate::record::finding::{Finding, Open, Outcome, Reason};
 use crate::record::{Pair, RevisionInfo, counted, percent};
@@ -71,6 +72,13 @@ impl Descent {
     ) -> Result<()> {
         let Some(gap) = culprit.ends.as_ref().map(|end| history.index_of(end)).transpose() else { return Ok(()) };
         let sides = gap.map(|index| &history.revisions()[index]);
+        if !vouch_for(engine, history, sides, goal)? {
+            let stop = engine.stop();
+            let why = format!("{} before the suspect was built again", stop.why);
+            let open = Open::new(culprit.ends.as_ref(), gap.newer - gap.older, Reason::Stopped, &why, stop.remedy);
+            culprit.outcome = Outcome::Open(open.into());
+            return Ok(());
+        }
         self.met.extend([sides.older, sides.newer].map(|side| (side.info.id.clone(), side.clone())));
         if let Some(step) = culprit.step_mut() {
             step.range = history.release_range(gap, &|sentence| engine.events.note(sentence));
@@ -92,6 +100,15 @@ impl Descent {
         }
         Ok(())
     }
+}
+
+/// Has the engine vouch for the builds of a step's `sides`, and says whether it got that far.
+fn vouch_for(engine: &mut Engine<'_>, history: &dyn History, sides: Pair<&Revision>, goal: &Goal) -> Result<bool> {
+    let cell = &goal.criteria.cell;
+    let variant = cell.preferred(Pair::ends_of(history.revisions()));
+    let own = vec![cell.target(sides.older, variant), cell.target(sides.newer, variant)];
+    let targets = pair::bridge(&own, &goal.criteria.metric).map_or(own, |bridged| bridged.targets);
+    engine.vouch_for(Pair::ends_of(&targets))
 }
 
 fn inside(engine: &Engine<'_>, history: &dyn History, gap: Pair<usize>, goal: &Goal) -> Result<Inside> {

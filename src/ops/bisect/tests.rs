@@ -26,7 +26,7 @@ fn bisect(history: FakeHistory, commands: &[&str], cost: fn(&FakeRun<'_>) -> f64
     let cell = |command: &&str| {
         let command = Some(command.to_string());
         let cell = CellPlan { name: command.clone(), run_command: command, ..CellPlan::default() };
-        let environments = Rc::new(Environments::new(folder.path().to_owned()));
+        let environments = Rc::new(Environments::default());
         Rc::new(Cell::new(&plan, &cell, Rc::default(), environments, &runner).unwrap())
     };
     let cells: Vec<Rc<Cell>> = commands.iter().map(cell).collect();

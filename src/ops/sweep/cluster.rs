@@ -10,7 +10,7 @@ use super::run::{Planned, names};
 use super::shard;
 use crate::engine::{Event, Reporter, Target, Work};
 use crate::ops::slurm::{Array, TaskCommand};
-use crate::record::{Row, SetupText};
+use crate::record::{Row, SetupText, digest};
 use crate::store::Store;
 use crate::system::process::Cancel;
 
@@ -32,9 +32,9 @@ fn array(planned: &Planned<'_>, request: &SweepRequest, cluster: &Cluster) -> Re
     // The machine is left out, since another login node may pick the job up.
     let describe = |target: &Target| {
         let SetupText { model, arguments, build, .. } = target.setup.text();
-        format!("{} {model} {arguments} {build} {:?}", target.cell.name, target.setup.run.inputs)
+        format!("{} {model} {arguments} {build}", target.cell.name)
     };
-    let mut work = format!("{:?} {}", BTreeSet::from_iter(planned.targets.iter().map(describe)), request.runs);
+    let mut work = format!("{} {}", digest(BTreeSet::from_iter(planned.targets.iter().map(describe))), request.runs);
     if planned.session.plan.fresh {
         work += &jiff::Timestamp::now().to_string();
     }

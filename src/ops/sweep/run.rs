@@ -14,7 +14,7 @@ use crate::engine::{Engine, Event, Operation, OperationKind, Reporter, Target};
 use crate::history::{History, Listed, Range, Revision};
 use crate::ops::error::Error;
 use crate::ops::session::{self, Assignment, Session};
-use crate::record::{Pair, RevisionInfo, Row, Shard, Swept, counted};
+use crate::record::{Pair, Purpose, RevisionInfo, Row, Shard, Swept, counted};
 use crate::settings::{CellPlan, Plan, UsageError};
 use crate::store::Store;
 use crate::system::process::Cancel;
@@ -32,7 +32,8 @@ pub struct Planned<'a> {
     is_of_history: bool,
 }
 
-/// Measures a range of revisions. The same request again makes only the runs that are missing.
+/// Measures a range of revisions. The same request again checks a few stored rows and, if they hold, makes only
+/// the runs that are missing.
 pub fn sweep(request: &SweepRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Result<SweepReport, Error> {
     let events = Reporter::new(on);
     let run = || {
@@ -116,6 +117,9 @@ impl<'a> Planned<'a> {
     }
 
     fn measure(&self, engine: &mut Engine<'_>, request: &SweepRequest) -> Result<SweepReport> {
+        for of_cell in self.targets.chunk_by(|a, b| a.cell.name == b.cell.name) {
+            engine.recheck_sweep(of_cell, is_extension(engine, of_cell, request.runs))?;
+        }
         passes::run(engine, &self.targets, request.runs)?;
         if self.is_of_history {
             let (to, workloads) = (self.ends().newer.clone(), names(&self.session));
@@ -143,6 +147,16 @@ impl<'a> Planned<'a> {
         let rows = self.targets.iter().filter_map(|target| engine.row(target).cloned()).collect();
         SweepReport::new(rows, &engine.store, &self.session.cells, request.min_effect, engine.work)
     }
+}
+
+/// Whether the sweep has `targets` that none before it had, and adds no run to a row that has figures.
+fn is_extension(engine: &Engine<'_>, targets: &[Target], runs: usize) -> bool {
+    let is_new = |target| engine.all_runs(target).all(|run| run.purpose != Purpose::Sweep);
+    let is_half_done = |target| {
+        let stored = engine.usable_samples(target).into_iter().filter(|run| run.purpose == Purpose::Sweep);
+        (1..runs).contains(&stored.count())
+    };
+    targets.iter().any(is_new) && !targets.iter().any(is_half_done)
 }
 
 pub fn names(session: &Session<'_>) -> BTreeSet<String> {

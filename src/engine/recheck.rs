@@ -1,0 +1,182 @@
+//! Repeats a little of what earlier calls stored, to see whether it still holds.
+//!
+//! No list of the scripts, libraries and settings that shape a run is complete, so none is kept.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+
+use super::cell::Target;
+use super::resuming::StartOver;
+use super::reuse::is_of_a_sweep;
+use super::shift::{Figures, Shift};
+use super::state::Engine;
+use crate::record::metric::{PEAK_RSS_KB, WALL_S, log_change};
+use crate::record::{Pair, Pairing, Purpose, Sample};
+use crate::stats::median;
+
+/// A check ends with the first round after which the runs agree.
+const MOST_ROUNDS: usize = 3;
+/// Both sides of so many of the largest steps are checked.
+const STEPS: usize = 2;
+/// What is added to a figure of the whole process, so that the jitter of starting one is no change.
+const PADDING: [(&str, f64); 2] = [(WALL_S, 0.05), (PEAK_RSS_KB, 65_536.0)];
+
+/// A target with the good runs that earlier calls made of it, and those of the check.
+struct Probe<'t> {
+    target: &'t Target,
+    stored: Vec<Sample>,
+    has_failed_before: bool,
+    new: Vec<Sample>,
+}
+
+impl Engine<'_> {
+    /// Gets ready for a search or a comparison between the ends of `targets`.
+    /// It fails with [`StartOver`] if the runs that the operation has taken from earlier calls no longer hold.
+    pub fn prepare(&mut self, targets: &[Target]) -> Result<()> {
+        self.check(&Vec::from_iter(targets))?;
+        let prepared = self.off_budget(|engine| {
+            engine.vouch_for_cached_ends(targets)?;
+            engine.recheck_search(targets)
+        });
+        if self.unless_cancelled(prepared)?.is_none() {
+            // What has not been checked must not be reported.
+            self.reuse.drop_searches();
+        }
+        Ok(())
+    }
+
+    /// An end that is not in the cache is built when the search asks for it.
+    fn vouch_for_cached_ends(&mut self, targets: &[Target]) -> Result<()> {
+        let ends = Pair::ends_of(targets);
+        let mut cached = Vec::new();
+        for end in [ends.older, ends.newer] {
+            if self.skip(end).is_none() && self.is_cached(end)? {
+                cached.push(end);
+            }
+        }
+        if cached.is_empty() { Ok(()) } else { self.vouch_for_all(&cached) }
+    }
+
+    fn recheck_search(&mut self, targets: &[Target]) -> Result<()> {
+        let mut probes = self.probes(targets, |run| !is_of_a_sweep(run));
+        probes.retain(|probe| self.reuse.checked.insert(probe.target.key()));
+        match self.repeat(telling(probes, self.reuse.min_effect))? {
+            Shift::None => {}
+            Shift::Even => self.reuse.has_level_moved = true,
+            Shift::Uneven => {
+                self.events.note("the runs that were stored no longer hold, so the search starts over");
+                self.reuse.drop_searches();
+                bail!(StartOver);
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks a few of the stored rows among `targets`, which are of one cell. Unless they hold, none is used.
+    /// With `is_extension` the sweep only adds rows, which its references can tie to others at another level.
+    pub fn recheck_sweep(&mut self, targets: &[Target], is_extension: bool) -> Result<()> {
+        let probes = telling(self.probes(targets, |run| run.purpose == Purpose::Sweep), self.reuse.min_effect);
+        let checked = Vec::from_iter(probes.iter().map(|probe| probe.target));
+        let Some(first) = checked.first() else { return Ok(()) };
+        self.check(&checked)?;
+        self.build(&checked)?;
+        if self.builds.has_cache_held.get(&first.cell.plan.build) == Some(&false) {
+            checked.iter().try_for_each(|target| self.renew(target))?;
+        }
+        let shift = self.repeat(probes)?;
+        if shift == Shift::Uneven || (shift == Shift::Even && !is_extension) {
+            self.events.note(format!("the stored runs of {} no longer hold, so all are made again", first.cell.name));
+            self.reuse.drop_sweeps(&first.cell.name);
+        }
+        Ok(())
+    }
+
+    /// Those of `targets` for which this call would take good runs of the `wanted` kind from earlier ones.
+    fn probes<'t>(&self, targets: &'t [Target], wanted: fn(&Sample) -> bool) -> Vec<Probe<'t>> {
+        let probe = |target| {
+            let mut runs = self.usable_samples(target);
+            runs.retain(|run| run.invocation != self.invocation && wanted(run));
+            let has_failed_before = runs.iter().any(|run| !run.is_ok());
+            // The check's runs are made alone, so those that were made alone too are the best to hold them against.
+            let pairing =
+                runs.iter().filter(|run| run.is_ok()).map(|run| run.pairing).min().unwrap_or(Pairing::BackToBack);
+            let stored = Vec::from_iter(runs.into_iter().filter(|run| run.is_ok() && run.pairing == pairing).cloned());
+            (!stored.is_empty()).then_some(Probe { target, stored, has_failed_before, new: Vec::new() })
+        };
+        targets.iter().filter(|target| self.skip(target).is_none()).filter_map(probe).collect()
+    }
+
+    fn repeat(&mut self, mut probes: Vec<Probe<'_>>) -> Result<Shift> {
+        if probes.is_empty() {
+            return Ok(Shift::None);
+        }
+        self.events.note("repeating a few stored runs, to see whether they still hold");
+        self.build(&Vec::from_iter(probes.iter().map(|probe| probe.target)))?;
+        let mut shift = Shift::None;
+        for _ in 0..MOST_ROUNDS {
+            for probe in &mut probes {
+                if !probe.new.last().is_some_and(Sample::is_lasting_failure) {
+                    probe.new.push(self.measure(probe.target, Purpose::WarmUp)?);
+                }
+            }
+            shift = shift_of(&probes, self.reuse.min_effect);
+            if shift == Shift::None {
+                break;
+            }
+        }
+        Ok(shift)
+    }
+}
+
+impl Probe<'_> {
+    /// The metrics that its cell is judged by, and its memory.
+    fn metrics(&self) -> impl Iterator<Item = String> {
+        let cell = &self.target.cell;
+        let judged = cell.named_metrics().into_iter().chain(cell.tests_among(&self.stored[0].metrics));
+        judged.map(|metric| metric.name).chain([PEAK_RSS_KB.to_owned()])
+    }
+
+    fn figures(&self, metric: &str) -> Figures {
+        let padding = PADDING.iter().find(|(name, _)| *name == metric).map_or(0.0, |(_, padding)| *padding);
+        let logs = |runs: &[Sample]| {
+            let figures = runs.iter().filter(|run| run.is_ok()).filter_map(|run| run.metrics.get(metric));
+            figures.map(|figure| log_change(metric, 1.0, figure.abs() + padding)).collect()
+        };
+        Figures { stored: logs(&self.stored), new: logs(&self.new) }
+    }
+
+    /// Whether it has stopped working, or makes another text.
+    fn behaves_otherwise(&self) -> bool {
+        let mut good = self.new.iter().filter(|run| run.is_ok()).peekable();
+        match good.peek() {
+            None => !self.has_failed_before,
+            Some(_) => good.all(|new| self.stored.iter().all(|stored| stored.output != new.output)),
+        }
+    }
+}
+
+fn shift_of(probes: &[Probe<'_>], min_effect: f64) -> Shift {
+    if probes.iter().any(Probe::behaves_otherwise) {
+        return Shift::Uneven;
+    }
+    let metrics: BTreeSet<String> = probes.iter().flat_map(Probe::metrics).collect();
+    let in_metric =
+        |metric: &String| Shift::of(&Vec::from_iter(probes.iter().map(|probe| probe.figures(metric))), min_effect);
+    metrics.iter().map(in_metric).max().unwrap_or(Shift::None)
+}
+
+/// The few of `probes` on which most depends: the ends, the middle, and both sides of the largest steps.
+fn telling(probes: Vec<Probe<'_>>, min_effect: f64) -> Vec<Probe<'_>> {
+    let step = |sides: &[Probe<'_>]| {
+        let level = |side: usize, metric: &str| median(&sides[side].figures(metric).stored);
+        let sizes = sides[0].metrics().filter_map(|metric| Some((level(1, &metric)? - level(0, &metric)?).abs()));
+        if sides[0].stored[0].output == sides[1].stored[0].output { sizes.fold(0.0, f64::max) } else { f64::MAX }
+    };
+    let mut steps =
+        Vec::from_iter(probes.windows(2).map(step).enumerate().filter(|(_, size)| *size > min_effect / 2.0));
+    steps.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let mut chosen = vec![0, probes.len() / 2, probes.len().saturating_sub(1)];
+    chosen.extend(steps.iter().take(STEPS).flat_map(|(index, _)| [*index, index + 1]));
+    probes.into_iter().enumerate().filter(|(index, _)| chosen.contains(index)).map(|(_, probe)| probe).collect()
+}

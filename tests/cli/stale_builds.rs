@@ -1,0 +1,99 @@
+//! No verdict rests on a build that was made against something that has since changed on the machine.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::bisect::culprits;
+use crate::project::*;
+
+/// Calls `line` with the project's folder `system` on the compiler's and the linker's paths.
+fn call(project: &Project, line: &str) -> Value {
+    let mut command = project.command(&format!("{line} --json"));
+    let system = project.path("system");
+    Outcome::from(command.env("C_INCLUDE_PATH", &system).env("LIBRARY_PATH", &system)).json()
+}
+
+/// The builds that a sweep of the first commit into a new folder makes, and its time for a token.
+fn sweep_first(project: &Project) -> (u64, f64) {
+    let _ = fs::remove_dir_all(project.out());
+    let json = call(project, "sweep --to @0 --synth tiny --runs 1");
+    (json["builds"].as_u64().unwrap(), json["rows"][0]["metrics"]["token_ms"].as_f64().unwrap())
+}
+
+#[test]
+fn our_own_build_is_cached_until_a_system_header_that_it_read_changes() {
+    let mut project = Project::llama(&[]);
+    project.commit("one", &[("ggml.h", "#include <cost.h>\n")]);
+    project.write(&[("../system/cost.h", "#define TOKEN_MS 10.0\n")]);
+    assert_eq!([sweep_first(&project), sweep_first(&project)], [(1, 10.0), (0, 10.0)]);
+    project.write(&[("../system/cost.h", "#define TOKEN_MS 13.0\n")]);
+    assert_eq!(sweep_first(&project), (1, 13.0));
+}
+
+#[test]
+fn our_own_build_is_cached_until_a_static_library_that_it_links_changes() {
+    let mut project = Project::llama(&[]);
+    let makefile = "main: main.c\n\t$(CC) main.c -o main -lcost\n";
+    project.commit("one", &[("Makefile", makefile), ("ggml.h", "extern double cost;\n#define TOKEN_MS cost\n")]);
+    fs::create_dir(project.path("system")).unwrap();
+    let install = |cost: u32| {
+        let script = format!("echo 'double cost = {cost};' | cc -xc -c - -o ../c.o && ar r ../system/libcost.a ../c.o");
+        Outcome::from(project.program("sh").args(["-c", &script])).expect(0);
+    };
+    install(10);
+    assert_eq!([sweep_first(&project), sweep_first(&project)], [(1, 10.0), (0, 10.0)]);
+    install(13);
+    assert_eq!(sweep_first(&project), (1, 13.0));
+}
+
+const OWN_BUILD: &str = r"--build-cmd 'sh build.sh' --run-cmd 'cat built' --regex 'cost=cost (\S+)'";
+
+/// One commit for each build script, with `cost` standing for a file of the system's.
+fn with_builds(scripts: &[&str]) -> Project {
+    let mut project = Project::empty();
+    for (index, script) in scripts.iter().enumerate() {
+        let script = format!("cost=$(cat \"$LIBRARY_PATH/cost\"); echo cost {script} > built # {index}");
+        project.commit("change", &[("build.sh", &script)]);
+    }
+    project.write(&[("../system/cost", "10")]);
+    project
+}
+
+#[test]
+fn a_cached_build_of_the_users_own_command_is_not_held_against_a_new_one() {
+    for command in ["compare @0 @2", "bisect --good @0", "sweep --runs 1"] {
+        let project = with_builds(&["$cost"; 3]);
+        call(&project, &format!("sweep --to @1 --runs 1 --out ../earlier {OWN_BUILD}"));
+        project.write(&[("../system/cost", "13")]);
+        call(&project, &format!("{command} {OWN_BUILD}"));
+        let costs = project.column("cost");
+        assert!(costs.len() >= 2 && costs.iter().all(|cost| cost == "13"), "{command}: {costs:?}");
+    }
+}
+
+#[test]
+fn a_suspect_is_built_again_before_it_is_named_even_if_the_ends_have_not_changed() {
+    let project = with_builds(&["10", "10", "$cost", "20", "20"]);
+    call(&project, &format!("sweep --runs 1 --out ../earlier {OWN_BUILD}"));
+    project.write(&[("../system/cost", "20")]);
+    assert_eq!(culprits(&project, &call(&project, &format!("bisect --good @0 {OWN_BUILD}"))), [[2]]);
+}
+
+#[test]
+fn a_run_changes_no_release_and_finds_each_as_it_was() {
+    let project = Project::empty();
+    let script =
+        "#!/bin/sh\ncd \"$(dirname \"$0\")\"; echo >> log; echo > added; echo cost $(cat log ../lib/x | wc -l)\n";
+    for name in ["a", "b"] {
+        let path = |file: &str| format!("../releases/{name}/{file}");
+        project.write(&[(&path("bin/llama-cli"), &format!("{script}# {name}")), (&path("bin/log"), "\n")]);
+        project.write(&[(&path("lib/x"), "\n")]);
+        Outcome::from(project.program("chmod").arg("+x").arg(path("bin/llama-cli"))).expect(0);
+    }
+    let before = files(&project.path("releases"));
+    let line = r"compare ../releases/a ../releases/b --run-cmd ./llama-cli --regex 'cost=cost (\S+)'";
+    project.run(line).expect(3).says("a run changed its build");
+    assert_eq!(project.column("cost"), ["3", "3"]);
+    assert_eq!(files(&project.path("releases")), before);
+}
