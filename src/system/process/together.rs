@@ -19,7 +19,7 @@ const SHORTEST_LENGTH: Duration = Duration::from_millis(1);
 #[derive(Clone, Copy, Debug)]
 pub enum Together {
     /// They take turns, so that they end together if they compute for these `lengths`.
-    InLockstep { first: Side, lengths: Pair<Duration> },
+    InLockstep { first: Side, lengths: Pair<Duration>, paces: Pair<Pace> },
     /// Both run freely, as two servers do that are sent requests in turn.
     Freely,
 }
@@ -64,7 +64,7 @@ pub fn run_together(
     let stopwatch = Stopwatch::start().context("cannot watch for signals")?;
     let mut both = Both { jobs, sides: Pair::default(), supervisor, watch, stopwatch, last_look: Instant::now() };
     match together {
-        Together::InLockstep { first, lengths } => both.take_turns(first, lengths)?,
+        Together::InLockstep { first, lengths, paces } => both.take_turns(first, lengths, paces)?,
         Together::Freely => both.run_freely()?,
     }
     both.stopwatch.tick();
@@ -83,7 +83,7 @@ struct Both<'a, W> {
 }
 
 impl<W: FnMut(Side, u32) -> bool> Both<'_, W> {
-    fn take_turns(&mut self, first: Side, lengths: Pair<Duration>) -> Result<()> {
+    fn take_turns(&mut self, first: Side, lengths: Pair<Duration>, paces: Pair<Pace>) -> Result<()> {
         loop {
             let unfinished = [first, first.other()].into_iter().filter(|side| self.sides[*side].finished.is_none());
             let place = |side: &Side| place_in_line(self.sides[*side].progress, lengths[*side]);
@@ -93,7 +93,7 @@ impl<W: FnMut(Side, u32) -> bool> Both<'_, W> {
                 Some(running) => running.lifeline.give_turn(),
                 None => {
                     let mut job = self.jobs[side].clone();
-                    job.set_pace(Pace::InTurns);
+                    job.set_pace(paces[side]);
                     self.sides[side].running = Some(job.start(self.supervisor, |_| {})?);
                 }
             }

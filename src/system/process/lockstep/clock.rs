@@ -9,8 +9,6 @@ use crate::system::process::platform::threads::{self, Thread};
 
 /// It is empty for a system on which there is no lockstep.
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/clock.so"));
-/// How the library shows among a process's mappings.
-pub const LIBRARY_NAME: &str = "llamatrack-clock-library";
 /// The size of `struct shared`.
 const SHARED_BYTES: u64 = 64;
 const SHARED_VARIABLE: &str = "LLAMATRACK_CLOCK";
@@ -30,7 +28,7 @@ pub struct Clock {
 impl Clock {
     /// Makes a clock that shows the system's time, and has `command` use it.
     pub fn attach(command: &mut Command) -> io::Result<Self> {
-        let (mut library, library_path) = threads::memory_file(LIBRARY_NAME)?;
+        let (mut library, library_path) = threads::memory_file("llamatrack-clock-library")?;
         library.write_all(LIBRARY)?;
         let (shared, shared_path) = threads::memory_file("llamatrack-clock-page")?;
         shared.set_len(SHARED_BYTES)?;

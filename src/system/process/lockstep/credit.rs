@@ -51,6 +51,14 @@ pub fn own_time(turn: Turn, before: &[Thread], after: &[Thread], cores: usize) -
     }
 }
 
+/// As `own_time`, for a job that computes on one thread. Its others hold up nobody, though they may be as busy:
+/// the idle workers of a BLAS library spin for a while.
+pub fn time_of_busiest(turn: Turn, before: &[Thread], after: &[Thread]) -> Duration {
+    let busiest = after.iter().max_by_key(|thread| thread.cpu);
+    let stint = busiest.and_then(|thread| stint(turn, before.iter().find(|start| start.id == thread.id), thread));
+    stint.map_or(turn.granted, |stint| stint.own)
+}
+
 /// `None` for a thread that only slept.
 fn stint(turn: Turn, before: Option<&Thread>, after: &Thread) -> Option<Stint> {
     let start = before.copied().unwrap_or_default();
@@ -109,6 +117,16 @@ mod tests {
         assert_eq!(own(&more_threads_than_cores, 2), 4000);
         assert_eq!(own(&pinned_to_one_core, 8), 4000);
         assert_eq!(own(&[(0, 0, 1, 8)], 8), 4000);
+    }
+
+    #[test]
+    fn a_delayed_bystander_takes_nothing_from_a_job_that_computes_on_one_thread() {
+        let millis = Duration::from_millis;
+        let turn = Turn { granted: millis(4), taken: millis(4), runnable: 2 };
+        let thread = |id, cpu, sleeps| Thread { id, cpu: millis(cpu), sleeps, cores: 2, ..Thread::default() };
+        let (before, after) = ([thread(1, 200, 0), thread(2, 100, 0)], [thread(1, 204, 1), thread(2, 101, 1)]);
+        assert_eq!(own_time(turn, &before, &after, 2), millis(1));
+        assert_eq!(time_of_busiest(turn, &before, &after), millis(4));
     }
 
     #[test]

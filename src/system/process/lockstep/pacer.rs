@@ -40,6 +40,8 @@ pub enum Pace {
     Watched,
     /// The job runs only in the turns that llamatrack gives it.
     InTurns,
+    /// As `InTurns`, for a job that was told to compute on one thread.
+    OneThreadInTurns,
 }
 
 impl Pace {
@@ -49,13 +51,14 @@ impl Pace {
         match self {
             Self::Watched => "watched",
             Self::InTurns => "in-turns",
+            Self::OneThreadInTurns => "one-thread-in-turns",
         }
     }
 
     /// The pace that this launcher was started with.
     pub fn inherited() -> Option<Self> {
         let word = std::env::var(Self::VARIABLE).ok()?;
-        [Self::Watched, Self::InTurns].into_iter().find(|pace| pace.word() == word)
+        [Self::Watched, Self::InTurns, Self::OneThreadInTurns].into_iter().find(|pace| pace.word() == word)
     }
 }
 
@@ -67,6 +70,7 @@ pub enum Wake {
 
 /// Keeps a job at its pace.
 pub struct Pacer {
+    pace: Pace,
     /// Only a job that runs in turns has one.
     clock: Option<Clock>,
     conduct: Conduct,
@@ -81,10 +85,10 @@ pub struct Pacer {
 impl Pacer {
     /// To be made just before `job` is started.
     pub fn new(pace: Pace, job: &mut Command) -> io::Result<Self> {
-        let clock = if pace == Pace::InTurns { Some(Clock::attach(job)?) } else { None };
+        let clock = if pace == Pace::Watched { None } else { Some(Clock::attach(job)?) };
         let cores = std::thread::available_parallelism()?.get();
         let (conduct, own) = Default::default();
-        Ok(Self { clock, conduct, started: steady_time(), own, stopped: Vec::new(), cores })
+        Ok(Self { pace, clock, conduct, started: steady_time(), own, stopped: Vec::new(), cores })
     }
 
     /// Returns when the job has ended, with its own time. After each turn, `end_turn` is told how far it has come,
@@ -103,9 +107,12 @@ impl Pacer {
             let running = self.let_run(wakes, resumed);
             let (has_ended, granted) = (running.is_none(), steady_time() - resumed);
             let runnable = running.iter().flatten().filter(|thread| thread.state == State::Runnable).count();
-            let threads = running.map_or_else(threads::of_descendants, |running| self.stop(running));
+            let threads = running.map_or_else(threads::of_descendants, Self::stop);
             let turn = Turn { granted, taken: steady_time() - resumed, runnable };
-            let own = credit::own_time(turn, &self.stopped, &threads, self.cores);
+            let own = match self.pace {
+                Pace::OneThreadInTurns => credit::time_of_busiest(turn, &self.stopped, &threads),
+                _ => credit::own_time(turn, &self.stopped, &threads, self.cores),
+            };
             let moved_kb = resident_kb(&threads).abs_diff(resident_kb(&self.stopped));
             let is_loading = moved_kb as f64 > LOADING_KB_PER_S * own.max(TURN).as_secs_f64();
             self.own += own;
@@ -115,7 +122,6 @@ impl Pacer {
             if has_ended {
                 return Ok((self.own, self.conduct));
             }
-            self.conduct.check_mappings(&self.stopped, &threads);
             self.stopped = threads;
             let progress = Progress { own: self.own, computing: self.own - self.conduct.loading, is_loading };
             end_turn(progress, processes(&self.stopped));
@@ -148,18 +154,20 @@ impl Pacer {
     }
 
     /// Stops every descendant, even those that are born meanwhile, and returns their threads.
-    fn stop(&mut self, mut threads: Vec<Thread>) -> Vec<Thread> {
+    fn stop(mut threads: Vec<Thread>) -> Vec<Thread> {
         let mut poll = FIRST_POLL;
         loop {
+            // A process of another user cannot be stopped.
+            let mut is_out_of_reach = false;
             for process in processes(&threads) {
-                self.conduct.is_out_of_reach |= !threads::stop(process);
+                is_out_of_reach |= !threads::stop(process);
             }
             std::thread::sleep(poll);
             poll = LONGEST_POLL.min(2 * poll);
             threads = threads::of_descendants();
             // A parent in `vfork` stays blocked for as long as its child is stopped.
             let is_moving = |thread: &Thread| matches!(thread.state, State::Runnable | State::Asleep);
-            if self.conduct.is_out_of_reach || !threads.iter().any(is_moving) {
+            if is_out_of_reach || !threads.iter().any(is_moving) {
                 return threads;
             }
         }

@@ -86,12 +86,6 @@ fn parse(status: &str, schedstat: &str) -> Option<Thread> {
     })
 }
 
-/// The list of what `process` has mapped, or `None` if it is gone.
-pub fn mappings(process: u32) -> Option<String> {
-    let maps = fs::read(format!("/proc/{process}/maps")).ok().filter(|maps| !maps.is_empty())?;
-    Some(String::from_utf8_lossy(&maps).into_owned())
-}
-
 #[cfg(target_os = "linux")]
 pub use linux::*;
 #[cfg(not(target_os = "linux"))]
