@@ -210,6 +210,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         if let Some(outcome) = self.engine.stored_duel(duel)? {
             return Ok(Ok(outcome));
         }
+        self.engine.pairings.aim(&duel.targets.older.cell, &self.metric, self.criteria.min_effect.ln_1p());
         match self.prepare(pair, duel)? {
             Some(answer) => Ok(Err(answer)),
             None => self.engine.new_duel(duel).map(Ok),

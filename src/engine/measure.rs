@@ -100,7 +100,6 @@ impl Engine<'_> {
             invocation: self.invocation,
             purpose,
             artifact: built.as_ref().map(|built| built.artifact.digest.clone()),
-            fallback: self.fallback(&target.cell).map(Into::into),
             is_relinked: target.layout != 0,
             is_repeated: target.repeats > 1,
             ..sample
@@ -114,6 +113,7 @@ impl Engine<'_> {
         if sample.is_ok() && !sample.note.is_empty() {
             self.events.warn(format!("{}: {}", target.info().short(), sample.note));
         }
+        self.pairings.note_run(target, &sample);
         let log = || built.map(|built| built.artifact.log.clone()).unwrap_or_default() + &transcript;
         self.store_run(target, sample, quirks, log)
     }
@@ -124,7 +124,7 @@ impl Engine<'_> {
         let Some(artifact) = self.artifact(target) else { return Ok(None) };
         let own: HashSet<jiff::Timestamp> =
             self.row(target).iter().flat_map(|row| &row.samples).map(|sample| sample.time).collect();
-        let pairing = self.pairing(&target.cell);
+        let pairing = self.pairing_of_sweep(&target.cell);
         let can_be_copied = |run: &&Sample| {
             let is_original = run.artifact.as_deref() == Some(artifact) && run.same_as.is_none();
             let suits = purpose != Purpose::Sweep || (run.purpose == Purpose::Sweep && run.pairing == pairing);

@@ -15,8 +15,6 @@ mod events;
 mod executor;
 #[cfg(test)]
 pub mod fake;
-mod habits;
-mod lockstep;
 mod logits;
 mod measure;
 mod operation;
@@ -24,7 +22,6 @@ mod own_layouts;
 mod pairing;
 mod profile;
 mod recheck;
-mod reference;
 mod renewing;
 mod resuming;
 mod reuse;
@@ -32,7 +29,6 @@ mod serving;
 mod shift;
 mod state;
 mod stored;
-mod warm_up;
 mod work;
 
 pub use cell::{Cell, Target};

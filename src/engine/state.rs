@@ -12,15 +12,15 @@ use jiff::Timestamp;
 
 use super::budget::Budget;
 use super::builds::{BuildKey, Builds};
-use super::cell::{Cell, Target, TargetKey};
+use super::cell::{Cell, Target};
 use super::events::{Event, Reporter};
-use super::habits::{CellPairing, Habits, PairingChanged};
 use super::operation::Operation;
+use super::pairing::Pairings;
 use super::resuming::StartOver;
 use super::reuse::Reuse;
 use super::work::Work;
 use crate::artifact::Provider;
-use crate::record::{InvocationId, Pair, Setup};
+use crate::record::InvocationId;
 use crate::runner::{Access, Lease, Runner};
 use crate::settings::{CellPlan, Plan};
 use crate::store::{Presence, Store};
@@ -46,14 +46,7 @@ pub struct Engine<'a> {
     lease: RefCell<Weak<Lease>>,
     /// The CPU time of each build that was made before it was asked for. It counts as work once it is.
     pub(super) built_ahead: HashMap<BuildKey, Duration>,
-    /// By the cell's name.
-    pub(super) pairings: HashMap<String, CellPairing>,
-    /// The targets that have had their warm-up, with their habits if it went well.
-    pub(super) warm: HashMap<TargetKey, Option<Habits>>,
-    /// How long each side of a pair computed when it last ran in lockstep.
-    pub(super) lengths: HashMap<Pair<TargetKey>, Pair<Duration>>,
-    /// What a sweep's runs go in lockstep with, for each cell and setup.
-    pub(super) references: HashMap<(String, Setup), Target>,
+    pub(super) pairings: Pairings,
     /// The repository's web address.
     origin: Option<String>,
     has_begun: bool,
@@ -89,28 +82,24 @@ impl<'a> Engine<'a> {
             cells: cells.to_vec(),
             lease: RefCell::default(),
             built_ahead: HashMap::new(),
-            pairings: HashMap::new(),
-            warm: HashMap::new(),
-            lengths: HashMap::new(),
-            references: HashMap::new(),
+            pairings: Pairings::default(),
             origin,
             has_begun: false,
             presence: None,
             relied_on: HashSet::new(),
         };
-        engine.choose_pairings();
         engine.pass_on_warnings();
         Ok(engine)
     }
 
     /// Does `job`, and leaves the CSV and the cache in order however that ends.
-    /// It starts again when a cell gives up lockstep, and then finds in the journal all that still holds.
+    /// It starts again when the runs so far no longer hold.
     pub fn carry_out<T>(&mut self, operation: Operation, mut job: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         self.budget = Budget::new(&operation);
         self.reuse = Reuse::new(&operation, operation.question(&self.cells), self.plan, &self.store.results);
         let outcome = loop {
             match job(self) {
-                Err(error) if error.is::<PairingChanged>() || error.is::<StartOver>() => self.start_over(&operation),
+                Err(error) if error.is::<StartOver>() => self.start_over(&operation),
                 outcome => break outcome.map_err(|error| self.provider.explain(error)),
             }
         };
@@ -143,7 +132,6 @@ impl<'a> Engine<'a> {
     pub fn derive_cell(&mut self, cell: &Cell, plan: CellPlan) -> Result<Rc<Cell>> {
         let derived = Rc::new(cell.with_plan(self.plan, &plan, self.runner)?);
         self.cells.push(derived.clone());
-        self.choose_pairings();
         Ok(derived)
     }
 

@@ -83,6 +83,8 @@ pub enum Purpose {
     Duel(DuelId),
     /// It is one side of a duel that was made only to show what the layout of the code does.
     LayoutCheck(DuelId),
+    /// It shows whether lockstep reads a build as its runs on its own do.
+    Proof,
     /// It shows whether a revision works, or what text it makes.
     Trial,
     /// It was read from a file that another program wrote.
@@ -163,9 +165,6 @@ pub struct Sample {
     pub device: Option<DeviceUse>,
     #[serde(default, skip_serializing_if = "Pairing::is_back_to_back")]
     pub pairing: Pairing,
-    /// What had ruled lockstep out, if runs had shown that. A command that resumes then need not find it out again.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fallback: Option<Box<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub beside: Option<Box<Beside>>,
     /// The program was linked again for this run, with its code at other addresses.
@@ -202,7 +201,6 @@ impl Sample {
             labels: BTreeMap::new(),
             device: None,
             pairing: Pairing::BackToBack,
-            fallback: None,
             beside: None,
             is_relinked: false,
             is_repeated: false,
@@ -235,7 +233,7 @@ impl Sample {
         match self.purpose {
             Purpose::Sweep | Purpose::Duel(_) | Purpose::Trial | Purpose::Imported => true,
             // A revision whose only run was a failed warm-up must still show as failed.
-            Purpose::WarmUp => !self.is_ok(),
+            Purpose::WarmUp | Purpose::Proof => !self.is_ok(),
             Purpose::Reference | Purpose::LayoutCheck(_) => false,
         }
     }

@@ -1,4 +1,4 @@
-//! Lockstep and its fallbacks, layouts, repeated measurements, and builds that are made ahead.
+//! Lockstep and its proof, layouts, repeated measurements, and builds that are made ahead.
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -24,9 +24,41 @@ fn runs(project: &Project) -> Vec<Value> {
     lines.filter_map(|line| line.get("run").cloned()).collect()
 }
 
+/// Adds a commit that computes for `ms`, and whose figures are the arguments of `planted` in `work.h`.
+fn plant(project: &mut Project, ms: u32, figures: &str) {
+    let counter = project.path(&format!("runs-of-{}", project.commits.len()));
+    project.turn(&format!("ALSO work({ms}, 0) ; TOKEN_MS planted(\"{}\", {figures})", counter.display()));
+}
+
+fn planted(figures: &[&str]) -> Project {
+    let mut project = working(&[]);
+    figures.iter().for_each(|figures| plant(&mut project, 0, figures));
+    project
+}
+
 fn figures(project: &Project, column: &str) -> Vec<f64> {
     project.column(column).iter().map(|figure| figure.parse().unwrap()).collect()
 }
+
+/// The `token_ms` of each run of a commit in lockstep, whether it was used or only tried, in rising order.
+fn in_lockstep(project: &Project, commit: usize) -> Vec<f64> {
+    let is_wanted = |run: &&Value| run["pairing"] == "lockstep" && run["commit"]["id"] == project.commits[commit];
+    let figure = |run: &Value| run["metrics"]["token_ms"].as_f64().unwrap();
+    let mut figures = Vec::from_iter(runs(project).iter().filter(is_wanted).map(figure));
+    figures.sort_by(f64::total_cmp);
+    figures
+}
+
+fn middle(sorted: &[f64]) -> f64 {
+    sorted[sorted.len() / 2]
+}
+
+fn has_used_lockstep(project: &Project) -> bool {
+    runs(project).iter().any(|run| run["pairing"] == "lockstep" && run["purpose"] != "proof")
+}
+
+const IN_LOCKSTEP: &str = "compare @0 @1 --metric token_ms --pairing lockstep --json";
+const BY_DEFAULT: &str = "compare @0 @1 --metric token_ms --json";
 
 /// The states of this project's processes, as `ps` gives them.
 fn states(project: &Project) -> Vec<char> {
@@ -41,22 +73,57 @@ fn states(project: &Project) -> Vec<char> {
 
 #[test]
 fn a_program_in_lockstep_reads_only_its_own_time() {
-    let project = working(&["ALSO work(60, 0) ; TOKEN_MS elapsed_ms", "ALSO work(90, 0) ; TOKEN_MS elapsed_ms"]);
-    let json = project.run("compare @0 @1 --json").expect(0).json();
-    assert_eq!(json["pairing"], "lockstep");
-    // With the other side's turns they would read twice as much, and more on a busy machine.
-    let [older, newer] = figures(&project, "eval token time")[..] else { panic!("{:?}", project.rows()) };
-    assert!((55.0..75.0).contains(&older) && (85.0..110.0).contains(&newer), "{older} {newer}");
-    assert_eq!(project.run("compare @0 @1 --json").expect(0).json()["runs"], 0);
+    let project = working(&["ALSO work(20, 0) ; TOKEN_MS elapsed_ms", "ALSO work(80, 0) ; TOKEN_MS elapsed_ms"]);
+    project.run(IN_LOCKSTEP).expect(0);
+    // With the other side's turns they would read five times as much and a quarter more, and more on a busy machine.
+    let [older, newer] = [0, 1].map(|commit| middle(&in_lockstep(&project, commit)));
+    assert!((18.0..27.0).contains(&older) && (75.0..97.0).contains(&newer), "{older} {newer}");
+}
+
+#[test]
+fn lockstep_is_not_tried_where_runs_on_their_own_are_steady() {
+    let project = planted(&["10, 0.004, 10, 0", "10, 0.002, 10, 0"]);
+    let json = project.run(BY_DEFAULT).json();
+    assert_eq!((&json["verdict"], &json["pairing"]), (&"no-change".into(), &"back-to-back".into()));
+    assert!(runs(&project).iter().all(|run| run["purpose"] != "proof" && run["pairing"] != "lockstep"));
+}
+
+#[test]
+fn noisy_runs_give_way_to_lockstep_that_agrees_with_them_and_is_steadier() {
+    let project = planted(&["10, 0.4, 10.1, 0", "11, 0.1, 11.1, 0"]);
+    let json = project.run(BY_DEFAULT).expect(0).json();
+    assert_eq!((&json["direction"], &json["pairing"]), (&"regression".into(), &"lockstep".into()));
+    let duelled = Vec::from_iter(runs(&project).into_iter().filter(|run| run["purpose"].get("duel").is_some()));
+    assert!(duelled[..8].iter().all(|run| run["pairing"] != "lockstep"));
+}
+
+#[test]
+fn lockstep_that_is_no_steadier_is_tried_and_not_used() {
+    let project = planted(&["10, 0.2, 10, 0", "10, 0.2, 10, 0.2"]);
+    let json = project.run(&format!("{BY_DEFAULT} --min-effect 25")).says("not in lockstep").json();
+    assert_eq!(json["pairing"], "back-to-back");
+    assert!(!in_lockstep(&project, 1).is_empty() && !has_used_lockstep(&project));
+}
+
+#[test]
+fn lockstep_that_was_asked_for_is_not_used_if_it_bends_a_change_or_slows_both_builds() {
+    let cases = [
+        (["10, 0, 9, 0", "20, 0, 20, 0"], "changes by +122.2% there, but by +100.0% in runs on their own"),
+        (["10, 0, 15, 0", "20, 0, 30, 0"], "reads +50.0% there, against its runs on their own"),
+    ];
+    for (figures, why) in cases {
+        let project = planted(&figures);
+        assert_eq!(project.run(IN_LOCKSTEP).says(why).json()["pairing"], "back-to-back");
+        assert!(!has_used_lockstep(&project), "{figures:?}");
+    }
 }
 
 #[test]
 fn the_figures_of_the_two_pairings_share_a_row_but_no_median() {
-    let by_pairing = |ms: u32| format!("TOKEN_MS (getenv(\"LLAMATRACK_CLOCK\") ? {ms}.0 : {ms}00.0)");
-    let project = working(&[&by_pairing(1), &by_pairing(2)]);
-    let in_lockstep = project.run("compare @0 @1 --json").expect(0).json();
-    let back_to_back = project.run("compare @0 @1 --pairing back-to-back --json").expect(0).json();
-    assert_eq!((&back_to_back["pairing"], &back_to_back["runs"]), (&"back-to-back".into(), &in_lockstep["runs"]));
+    let project = planted(&["100, 0, 101, 0", "200, 0, 202, 0"]);
+    assert_eq!(project.run(IN_LOCKSTEP).expect(0).json()["pairing"], "lockstep");
+    assert_eq!(figures(&project, "eval token time"), [101.0, 202.0]);
+    assert_eq!(project.run("compare @0 @1 --pairing back-to-back --json").expect(0).json()["pairing"], "back-to-back");
     assert_eq!(figures(&project, "eval token time"), [100.0, 200.0]);
 }
 
@@ -67,7 +134,7 @@ fn a_users_command_runs_twice_at_once_only_by_request_and_not_if_that_fails() {
         project.run(&format!("compare @0 @1 --run-cmd '{command}' --regex 'cost=cost (\\S+)' --json {more}")).expect(0)
     };
     assert_eq!(compare("sh run.sh", "").json()["pairing"], "back-to-back");
-    assert_eq!(compare("sh run.sh", "--pairing lockstep").json()["pairing"], "lockstep");
+    assert_eq!(compare("sh run.sh", "--pairing lockstep --fresh").json()["pairing"], "lockstep");
 
     let lock = project.path("lock");
     let busy = "i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done";
@@ -77,62 +144,64 @@ fn a_users_command_runs_twice_at_once_only_by_request_and_not_if_that_fails() {
 }
 
 #[test]
-fn a_sleep_ends_lockstep_and_reads_at_its_true_size() {
-    let project = working(&["ALSO work(10, 0) ; TOKEN_MS elapsed_ms", "ALSO work(10, 150) ; TOKEN_MS elapsed_ms"]);
-    let line = "compare @0 @1 --pairing lockstep --json";
-    let json = project.run(line).expect(0).says("warning: main runs back to back").says("waits for").json();
-    assert_eq!(json["pairing"], "back-to-back");
-    let [_, newer] = figures(&project, "eval token time")[..] else { panic!("{:?}", project.rows()) };
-    assert!(newer >= 160.0, "{newer}");
-    let again = project.run(line).expect(0).says("waits for").json();
-    assert_eq!((&again["pairing"], &again["runs"]), (&json["pairing"], &0.into()));
+fn a_sleep_in_lockstep_counts_in_full() {
+    for sleep_ms in [9, 60] {
+        let newer = format!("ALSO work(10, {sleep_ms}) ; TOKEN_MS elapsed_ms");
+        let project = working(&["ALSO work(10, 0) ; TOKEN_MS 1.0", &newer]);
+        project.run(IN_LOCKSTEP).expect(0);
+        let figures = in_lockstep(&project, 1);
+        assert!(figures[figures.len() / 4] > f64::from(9 + sleep_ms), "{figures:?}");
+    }
 }
 
 #[test]
-fn a_sleep_too_short_to_end_lockstep_counts_in_full() {
-    let project = working(&["ALSO work(10, 0) ; TOKEN_MS elapsed_ms", "ALSO work(10, 9) ; TOKEN_MS elapsed_ms"]);
-    project.run("compare @0 @1").expect(0);
-    let of_newer = |run: &&Value| run["pairing"] == "lockstep" && run["commit"]["id"] == project.commits[1];
-    let figures: Vec<f64> =
-        runs(&project).iter().filter(of_newer).map(|run| run["metrics"]["token_ms"].as_f64().unwrap()).collect();
-    let true_ones = figures.iter().filter(|figure| **figure > 18.0).count();
-    assert!(4 * true_ones > 3 * figures.len(), "{figures:?}");
+fn a_bisect_runs_back_to_back_only_with_the_commit_that_lockstep_misreads() {
+    let project = planted(&["10, 0, 10, 0", "20, 0, 10, 0", "20, 0, 20, 0"]);
+    let outcome = project.run("bisect --good @0 --metric token_ms --pairing lockstep --json").expect(0);
+    let json = outcome.says("warning: main runs back to back").json();
+    assert_eq!(json["culprits"][0]["commits"], serde_json::json!([project.commits[1]]));
+    assert_eq!(figures(&project, "eval token time"), [10.0, 20.0, 20.0]);
+    assert!(has_used_lockstep(&project));
 }
 
 #[test]
-fn a_bisect_that_meets_a_waiting_commit_starts_again_back_to_back() {
-    let project = working(&["", "ALSO work(0, 150)", "TOKEN_MS 20.0"]);
-    let json = project.run("bisect --good @0 --json").expect(0).says("waits for").json();
-    assert_eq!(
-        (&json["pairing"], &json["culprits"][0]["commits"][0]),
-        (&"back-to-back".into(), &project.commits[2].as_str().into())
-    );
-    assert_eq!(project.rows().len(), 3);
-    assert_eq!(project.run("bisect --good @0 --json").expect(0).json()["runs"], 0);
+fn a_program_that_reads_a_clock_which_is_not_paused_runs_back_to_back() {
+    let project = working(&["ALSO work(20, 0) ; TOKEN_MS elapsed_ms", "ALSO work(100, 0) ; TOKEN_MS elapsed_ms"]);
+    let outcome = project.run(&format!("{IN_LOCKSTEP} --build-cmd 'cc -static -pthread main.c -o main'")).expect(0);
+    let json = outcome.says("runs on their own").json();
+    assert_eq!((&json["direction"], &json["pairing"]), (&"regression".into(), &"back-to-back".into()));
 }
 
-#[test]
-fn a_static_program_cannot_be_given_the_clock_and_so_runs_back_to_back() {
-    let project = working(&["ALSO work(50, 0)", "ALSO work(50, 0) ; TOKEN_MS 20.0"]);
-    let outcome = project.run("compare @0 @1 --build-cmd 'cc -static -pthread main.c -o main' --json").expect(0);
-    assert_eq!(outcome.says("such as a static one").json()["pairing"], "back-to-back");
+/// Computes, and then waits for 6 ms in `call`, whose deadline `at` is by `clock`.
+fn waiting(clock: &str, call: &str) -> String {
+    format!(
+        "pthread_cond_t c = PTHREAD_COND_INITIALIZER; pthread_mutex_t m = PTHREAD_MUTEX_INITIALIZER; \
+        work(40, 0); double start = read_ms({clock}); long end = (start + 6) * 1e6; pthread_mutex_lock(&m); \
+        struct timespec at = {{end / 1000000000, end % 1000000000}}; {call}; elapsed_ms = read_ms({clock}) - start"
+    )
 }
 
 #[test]
 fn a_timed_wait_on_a_condition_lasts_as_long_as_it_was_asked_to() {
-    let waits = "pthread_cond_t c = PTHREAD_COND_INITIALIZER; pthread_mutex_t m = PTHREAD_MUTEX_INITIALIZER; \
-        work(40, 0); double start = read_ms(CLOCK_MONOTONIC); long end = (start + 6) * 1e6; pthread_mutex_lock(&m); \
-        pthread_cond_clockwait(&c, &m, CLOCK_MONOTONIC, &(struct timespec){end / 1000000000, end % 1000000000}); \
-        elapsed_ms = read_ms(CLOCK_MONOTONIC) - start";
+    let waits = waiting("CLOCK_MONOTONIC", "pthread_cond_clockwait(&c, &m, CLOCK_MONOTONIC, &at)");
     let project = working(&["ALSO work(40, 0) ; TOKEN_MS 1.0", &format!("ALSO {waits} ; TOKEN_MS elapsed_ms")]);
-    assert_eq!(project.run("compare @0 @1 --json").expect(0).json()["pairing"], "lockstep");
-    assert!(figures(&project, "eval token time")[1] > 5.0, "{:?}", project.rows());
+    project.run(IN_LOCKSTEP).expect(0);
+    assert!(middle(&in_lockstep(&project, 1)) > 5.0, "{:?}", in_lockstep(&project, 1));
+}
+
+#[test]
+fn a_wait_that_lockstep_cuts_short_is_measured_back_to_back() {
+    let waits = waiting("CLOCK_REALTIME", "pthread_cond_timedwait(&c, &m, &at)");
+    let newer = format!("ALSO {waits} ; TOKEN_MS (elapsed_ms > 5 ? 20.0 : 10.0)");
+    let project = working(&["ALSO work(40, 0) ; TOKEN_MS 10.0", &newer]);
+    let json = project.run(IN_LOCKSTEP).expect(0).says("+0.0% there, but by +100.0% in runs on their own").json();
+    assert_eq!((&json["direction"], &json["pairing"]), (&"regression".into(), &"back-to-back".into()));
 }
 
 #[test]
 fn a_kill_leaves_no_thread_or_daemon_stopped() {
-    let project = working(&["ALSO work_in_a_daemon(200)", "ALSO work_in_a_daemon(200) ; TOKEN_MS 20.0"]);
-    let mut child = project.spawn("compare @0 @1");
+    let project = working(&["ALSO work_in_a_daemon(50)", "ALSO work_in_a_daemon(50) ; TOKEN_MS 20.0"]);
+    let mut child = project.spawn(IN_LOCKSTEP);
     wait_until(|| states(&project).iter().filter(|state| **state == 'T').count() >= 2);
     child.kill().unwrap();
     child.wait().unwrap();
@@ -140,15 +209,25 @@ fn a_kill_leaves_no_thread_or_daemon_stopped() {
 }
 
 #[test]
-fn a_sweep_pairs_each_run_with_one_reference_until_a_commit_waits() {
-    let mut project = working(&["ALSO work(60, 0)", "ALSO work(60, 0)", "ALSO work(60, 0) ; TOKEN_MS 20.0"]);
+fn a_sweep_on_a_steady_machine_runs_each_commit_on_its_own() {
+    let project = working(&["ALSO work(60, 0)", "ALSO work(60, 0) ; TOKEN_MS 20.0"]);
+    assert_eq!(project.run("sweep --runs 2 --json").expect(0).json()["pairing"], "back-to-back");
+    assert_eq!(project.column("runs"), ["2"; 2]);
+    assert!(runs(&project).iter().all(|run| run["pairing"] != "lockstep"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_noisy_sweep_pairs_each_run_with_one_reference_until_lockstep_misreads_a_commit() {
+    let mut project = working(&[]);
+    ["10, 0.2, 10, 0", "10, 0.2, 10, 0", "20, 0.2, 20, 0"].iter().for_each(|figures| plant(&mut project, 55, figures));
     assert_eq!(project.run("sweep --runs 2 --json").expect(0).json()["pairing"], "lockstep");
     let swept: Vec<Value> = runs(&project).into_iter().filter(|run| run["purpose"] == "sweep").collect();
     let references: BTreeSet<&str> = swept.iter().map(|run| run["beside"]["commit"].as_str().unwrap()).collect();
     assert_eq!((swept.len(), references.len()), (6, 1));
 
-    project.turn("ALSO work(60, 150)");
-    assert_eq!(project.run("sweep --runs 2 --json").expect(0).says("waits for").json()["pairing"], "back-to-back");
+    plant(&mut project, 55, "40, 0.2, 20, 0");
+    assert_eq!(project.run("sweep --runs 2 --json").expect(0).says("on their own").json()["pairing"], "back-to-back");
     assert_eq!(project.column("runs"), ["2"; 4]);
     assert_eq!(project.run("sweep --runs 2 --json").expect(0).json()["runs"], 0);
 }

@@ -9,14 +9,30 @@ use super::references::EarlierWork;
 use crate::engine::{Engine, Event, Target};
 use crate::record::{Pairing, Purpose, Sample, counted};
 
-/// Every pass is shuffled anew, so that the machine's drift does not look like history.
 pub fn run(engine: &mut Engine<'_>, targets: &[Target], runs: usize) -> Result<()> {
-    for of_cell in targets.chunk_by(|a, b| a.cell.name == b.cell.name) {
-        choose_pairing(engine, of_cell, runs)?;
+    let cells = Vec::from_iter(targets.chunk_by(|a, b| a.cell.name == b.cell.name));
+    for of_cell in &cells {
+        let good_runs = of_cell.iter().flat_map(|target| own_runs(engine, target)).filter(|run| run.is_ok());
+        let stored: BTreeSet<Pairing> = good_runs.map(|run| run.pairing).collect();
+        engine.begin_sweep(&of_cell[0].cell, of_cell.len(), &stored);
     }
+    note_earlier_failures(engine, targets, runs);
+    let pairings =
+        |engine: &Engine<'_>| Vec::from_iter(cells.iter().map(|of_cell| engine.pairing_of_sweep(&of_cell[0].cell)));
+    loop {
+        let before = pairings(engine);
+        run_passes(engine, targets, runs)?;
+        // A cell that has given up lockstep lacks the runs that it had made in that way.
+        if pairings(engine) == before {
+            return Ok(());
+        }
+    }
+}
+
+/// Every pass is shuffled anew, so that the machine's drift does not look like history.
+fn run_passes(engine: &mut Engine<'_>, targets: &[Target], runs: usize) -> Result<()> {
     let unfinished: Vec<&Target> = targets.iter().filter(|target| missing(engine, target, runs) > 0).collect();
     engine.check(&unfinished)?;
-    note_earlier_failures(engine, targets, runs);
     if unfinished.is_empty() {
         return Ok(());
     }
@@ -36,23 +52,6 @@ pub fn run(engine: &mut Engine<'_>, targets: &[Target], runs: usize) -> Result<(
         random.shuffle(&mut due);
         run_pass(engine, &due, pass, &mut progress)?;
         measure_references(engine, &earlier.due(engine, pass))?;
-    }
-    Ok(())
-}
-
-/// Takes the cell of `targets` out of lockstep if that would gain nothing, or its stored runs were made on their own.
-fn choose_pairing(engine: &mut Engine<'_>, targets: &[Target], runs: usize) -> Result<()> {
-    let cell = &targets[0].cell;
-    let good_runs = targets.iter().flat_map(|target| own_runs(engine, target)).filter(|run| run.is_ok());
-    let stored: BTreeSet<Pairing> = good_runs.map(|run| run.pairing).collect();
-    let has_lone_runs = stored.contains(&Pairing::BackToBack);
-    let is_unfinished = targets.iter().any(|target| missing(engine, target, runs) > 0);
-    if has_lone_runs && is_unfinished {
-        engine.fall_back(cell, "so did the runs that this folder holds; --fresh measures all of them again")?;
-    } else if has_lone_runs || (targets.len() == 1 && stored.is_empty()) {
-        engine.forgo_lockstep(cell);
-    } else if stored.contains(&Pairing::Lockstep) {
-        engine.note_use_of_lockstep(&targets[0]);
     }
     Ok(())
 }
@@ -122,7 +121,8 @@ fn visit(engine: &mut Engine<'_>, target: &Target, pass: usize, progress: &mut P
 pub fn own_runs<'e>(engine: &'e Engine<'_>, target: &Target) -> Vec<&'e Sample> {
     let mut runs = engine.usable_samples(target);
     // Runs on their own replace those in lockstep, and never the other way round.
-    let allows = |run: &Sample| run.pairing == Pairing::BackToBack || engine.pairing(&target.cell) == Pairing::Lockstep;
+    let allows =
+        |run: &Sample| run.pairing == Pairing::BackToBack || run.pairing == engine.pairing_of_sweep(&target.cell);
     runs.retain(|run| run.purpose == Purpose::Sweep && allows(run));
     runs
 }

@@ -1,0 +1,96 @@
+//! Makes a sweep's runs in lockstep with a reference, whose figures show how fast the machine was meanwhile.
+//!
+//! A sweep's runs are compared with each other, so all of a cell's are made in one way.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::choice::Terms;
+use crate::engine::cell::{Cell, Target};
+use crate::engine::state::Engine;
+use crate::record::{Beside, Pair, Pairing, Purpose, Sample, Side};
+use crate::settings::PairingChoice;
+
+/// A shorter run has too few turns for lockstep to be worth a second one.
+const SHORTEST_RUN: Duration = Duration::from_millis(50);
+const TRIES_WITH_FAILING_REFERENCE: usize = 3;
+/// So many runs on their own may settle a doubt at the start, and later, when giving up costs all runs so far.
+const PATIENCE_AT_START: usize = 8;
+const PATIENCE_LATER: usize = 16;
+
+impl Engine<'_> {
+    /// Matches a sweep of so many `targets` to the pairings of the runs that are `stored` for them.
+    pub fn begin_sweep(&mut self, cell: &Cell, targets: usize, stored: &BTreeSet<Pairing>) {
+        let has_lone_runs = stored.contains(&Pairing::BackToBack);
+        if has_lone_runs && cell.plan.pairing == PairingChoice::Lockstep {
+            self.tell_of_running_apart(cell, "so did the runs that this folder holds; --fresh measures them again");
+        }
+        if has_lone_runs || (targets == 1 && stored.is_empty()) {
+            self.sweep_alone(cell);
+        } else if stored.contains(&Pairing::Lockstep) {
+            self.note_pairing(cell, Pairing::Lockstep);
+        }
+    }
+
+    /// The way in which the cell's swept runs are made, as far as is known. It changes only to back to back.
+    pub fn pairing_of_sweep(&self, cell: &Cell) -> Pairing {
+        let is_alone = self.pairings.of(cell).is_some_and(|cell| cell.is_swept_alone);
+        if self.pairings.is_open(cell) && !is_alone { Pairing::Lockstep } else { Pairing::BackToBack }
+    }
+
+    fn sweep_alone(&mut self, cell: &Cell) {
+        self.pairings.of_mut(cell).is_swept_alone = true;
+        self.note_pairing(cell, Pairing::BackToBack);
+    }
+
+    /// As `measure`, but beside a reference where lockstep is needed and has proved itself.
+    pub fn measure_beside_reference(&mut self, target: &Target, purpose: Purpose) -> Result<Sample> {
+        let (cell, with_itself) = (&target.cell, Pair::from_fn(|_| target));
+        if !self.may_try_lockstep(with_itself) || self.pairing_of_sweep(cell) == Pairing::BackToBack {
+            self.sweep_alone(cell);
+            return self.measure(target, purpose);
+        }
+        let has_begun = self.pairing(cell) == Pairing::Lockstep;
+        let needs_gain = !has_begun && cell.plan.pairing == PairingChoice::Auto;
+        if self.pairings.habits(target).is_none() {
+            let alone = self.run_to_learn(target)?;
+            if !alone.sample.is_ok() {
+                return self.keep_run(target, purpose, alone);
+            }
+            if (needs_gain && alone.usage.wall < SHORTEST_RUN) || !self.may_try_lockstep(with_itself) {
+                self.sweep_alone(cell);
+                return self.keep_run(target, purpose, alone);
+            }
+            self.keep_run(target, Purpose::Proof, alone)?;
+        }
+        let terms = Terms { patience: if has_begun { PATIENCE_LATER } else { PATIENCE_AT_START }, needs_gain };
+        if let Some(own) = self.run_beside_reference(target, purpose, terms)? {
+            self.note_pairing(cell, Pairing::Lockstep);
+            return Ok(own);
+        }
+        self.sweep_alone(cell);
+        self.measure(target, purpose)
+    }
+
+    fn run_beside_reference(&mut self, target: &Target, purpose: Purpose, terms: Terms) -> Result<Option<Sample>> {
+        // Any revision that runs will do, as long as it stays the same one.
+        let references = &mut self.pairings.of_mut(&target.cell).references;
+        let reference = references.entry(target.setup.clone()).or_insert_with(|| target.clone()).clone();
+        for _ in 0..TRIES_WITH_FAILING_REFERENCE {
+            let (targets, first) = (Pair { older: &reference, newer: target }, Side::BOTH[fastrand::usize(..2)]);
+            let Some(Pair { older: beside, newer: mut own }) = self.run_in_lockstep(targets, first, terms)? else {
+                return Ok(None);
+            };
+            if beside.sample.is_ok() {
+                let beside = Beside { commit: reference.info().id.clone(), metrics: beside.sample.metrics };
+                own.sample.beside = own.sample.is_ok().then(|| Box::new(beside));
+                return self.keep_run(target, purpose, own).map(Some);
+            }
+        }
+        let why = format!("{}, which was the reference, keeps failing", reference.info().short());
+        self.tell_of_running_apart(&target.cell, &why);
+        Ok(None)
+    }
+}
