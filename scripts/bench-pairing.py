@@ -14,7 +14,6 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
 
 PAIRINGS = ("back-to-back", "lockstep")
@@ -32,21 +31,21 @@ def be_a_bursty_neighbour(seed: int) -> None:
 
 
 def some_duels(options: argparse.Namespace, pairing: str) -> list[float]:
-    """The logarithm of B over A in each duel of one short `compare`."""
+    """The logarithm of B over A in each duel of one short `compare`, even those that lockstep's proof set aside."""
     with tempfile.TemporaryDirectory() as out:
         flags = ["--pairing", pairing, "--out", out, "--metric", options.metric, "--min-effect", "0.01", "--json"]
         command = ["llamatrack", "compare", options.a, options.b, "--budget", options.slice, *flags, *options.more]
         ended = subprocess.run(command, capture_output=True, text=True, check=False)
-        if not ended.stdout or json.loads(ended.stdout)["pairing"] != pairing:
+        if not ended.stdout:
             raise SystemExit(f"there were no duels in {pairing}:\n{ended.stderr}")
         b = json.loads(ended.stdout)["b"]
         lines = [json.loads(line) for file in Path(out, "journal").iterdir() for line in file.read_text().splitlines()]
-    duels = defaultdict(list)
-    for run in (line["run"] for line in lines if "run" in line):
-        if run["status"] == "ok" and isinstance(run["purpose"], dict):
-            duels[json.dumps(run["purpose"])].append((run["commit"]["id"] == b, run["metrics"][options.metric]))
-    # Where a program meets itself, the sort keeps the order of its runs.
-    pairs = (sorted(runs, key=lambda run: run[0]) for runs in duels.values() if len(runs) == 2)
+    runs = [line["run"] for line in lines if "run" in line]
+    runs = [run for run in runs if run["status"] == "ok" and run.get("pairing", "back-to-back") == pairing]
+    runs = [run for run in runs if pairing == "lockstep" or isinstance(run["purpose"], dict)]
+    figures = [(run["commit"]["id"] == b, run["metrics"][options.metric]) for run in runs]
+    # The runs of a duel are stored one after the other. Where a program meets itself, the sort keeps their order.
+    pairs = (sorted(duel, key=lambda run: run[0]) for duel in zip(figures[::2], figures[1::2]))
     results = [math.log(second / first) for (_, first), (_, second) in pairs]
     if not results:
         raise SystemExit(f"no duel in {pairing} gave figures: {json.loads(ended.stdout).get('why')}")
@@ -58,7 +57,7 @@ def main() -> None:
     parser.add_argument("a")
     parser.add_argument("b")
     parser.add_argument("--duels", type=int, default=24, help="the least number of each kind")
-    parser.add_argument("--slice", default="8s", help="how long one pairing has the machine")
+    parser.add_argument("--slice", default="20s", help="how long one pairing has the machine")
     parser.add_argument("--metric", default="token_ms")
     parser.add_argument("--neighbours", type=int, default=0, help="how many bursty processes run meanwhile")
     parser.add_argument("--only", choices=PAIRINGS, help="print this pairing's duels, one to a line, and no table")
