@@ -271,6 +271,7 @@ impl Builder {
         let _sole_user = self.lock_tree(origin)?;
         pristine::remove(&entry.join(MANIFEST))?;
         pristine::remove(entry)?;
+        let effort = &Effort { trust: self.site.supervisor.trust_in(&origin.git_dir), ..effort.clone() };
         let mut outcome = self.site.compile(request, listing, key, &entry.join(pristine::TREE), effort)?;
         let Ok(artifact) = &mut outcome.result else {
             // A failure is not cached: the cause may be this machine's, and get fixed.

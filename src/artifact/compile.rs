@@ -13,7 +13,7 @@ use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
 use super::{compiler_flags, prebuilt, pristine, wrapper};
 use crate::llama::Tool;
-use crate::record::{digest, one_line};
+use crate::record::{digest, one_line, secrets};
 use crate::system::files::require_room;
 use crate::system::git::Listing;
 use crate::system::process::{Cancel, Exit, Finished, Job, require_shell};
@@ -84,6 +84,7 @@ impl BuildSite {
         for mut job in jobs {
             job.pin(self.cores.as_ref());
             job.lines = effort.lines.clone();
+            job.trust = effort.trust;
             let mut supervisor = self.supervisor.clone();
             if let Some(cancel) = &effort.ahead {
                 supervisor.cancel = cancel.clone();
@@ -93,7 +94,8 @@ impl BuildSite {
             }
             let finished = job.run(&supervisor)?;
             cpu += finished.usage.cpu;
-            artifact.log += &finished.transcript(&job);
+            // The log is kept in the cache, for commands that may not know this one's secrets.
+            artifact.log += &secrets::hide(&finished.transcript(&job));
             if !finished.succeeded() {
                 return outcome(Err(self.failure(&finished, artifact)?), cpu);
             }

@@ -5,7 +5,7 @@ use std::sync::mpsc::Sender;
 
 use regex::Regex;
 
-use crate::system::process::Cancel;
+use crate::system::process::{Cancel, Trust};
 
 /// The means that one build is given.
 #[derive(Clone)]
@@ -16,11 +16,12 @@ pub(super) struct Effort {
     pub ahead: Option<Cancel>,
     /// Gets lines of the build's output as they come.
     pub lines: Option<Sender<String>>,
+    pub trust: Trust,
 }
 
 impl Effort {
     pub fn new(jobs: usize) -> Self {
-        Self { jobs, ahead: None, lines: None }
+        Self { jobs, ahead: None, lines: None, trust: Trust::None }
     }
 }
 

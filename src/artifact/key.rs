@@ -19,6 +19,8 @@ pub(super) fn of(site: &BuildSite, request: &BuildRequest, listing: &Listing<'_>
         Method::Command(command) => format!("command {command}"),
         Method::ExportOnly => String::new(),
     };
+    // Such a build gets few variables, and may be someone else's, so no other command may take it for its own.
+    let method = if site.supervisor.is_confined() { format!("confined {method}") } else { method };
     digest([
         CACHE_VERSION,
         &listing.digest(),

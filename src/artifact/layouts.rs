@@ -12,7 +12,6 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use super::compiler_line::{is_object, is_source};
-use super::pristine;
 use super::site::BuildSite;
 use crate::record::clipped;
 use crate::system::process::Job;
@@ -38,14 +37,13 @@ fn rules_out_relinking(word: &OsString) -> bool {
 
 /// Keeps the link `command` and its inputs in `folder`, unless it cannot be repeated from there.
 pub(super) fn keep_link(command: &[OsString], folder: &Path) -> io::Result<()> {
-    pristine::remove(folder)?;
+    empty(folder)?;
     // The system's libraries stay where they are.
     let is_input = |word: &&OsString| is_object(word) && Path::new(word).is_relative();
     let bytes: u64 = command.iter().filter(is_input).flat_map(fs::metadata).map(|file| file.len()).sum();
     if bytes > MOST_BYTES || command.iter().any(rules_out_relinking) {
         return Ok(());
     }
-    fs::create_dir_all(folder)?;
     let mut kept = Vec::new();
     let mut words = command.iter().enumerate();
     while let Some((index, word)) = words.next() {
@@ -54,7 +52,7 @@ pub(super) fn keep_link(command: &[OsString], folder: &Path) -> io::Result<()> {
         } else if is_input(&word) {
             let name = Path::new(&index.to_string()).with_extension(Path::new(word).extension().unwrap_or_default());
             if !copy_movable(word, &folder.join(&name)) {
-                return pristine::remove(folder);
+                return empty(folder);
             }
             kept.push(name.to_string_lossy().into_owned());
         } else {
@@ -62,6 +60,11 @@ pub(super) fn keep_link(command: &[OsString], folder: &Path) -> io::Result<()> {
         }
     }
     fs::write(folder.join(COMMAND_FILE), serde_json::to_string(&kept)?)
+}
+
+/// A build that is confined may write in the folder, but not remove it.
+fn empty(folder: &Path) -> io::Result<()> {
+    fs::read_dir(folder)?.try_for_each(|entry| fs::remove_file(entry?.path()))
 }
 
 /// One loop that is aligned to a cache line gives all the code of its file that alignment, and padding could
@@ -82,6 +85,7 @@ impl BuildSite {
         let folder = folder(root);
         let words: Vec<String> = serde_json::from_slice(&fs::read(folder.join(COMMAND_FILE))?)?;
         let mut job = Job::new(words, &folder, self.timeout);
+        job.writable.extend(program.parent().map(Path::to_owned));
         let padding = program.with_added_extension("s");
         // Without the note, the program would get a stack that is executable.
         let source = format!(".text\n.space {}\n.section .note.GNU-stack,\"\",%progbits\n", ALIGNMENT * layout);

@@ -64,18 +64,19 @@ impl LocalProvider {
 
     /// The outcomes of those of `requests` that are compiled, in their order. They share the machine.
     fn compile(&self, requests: &[ArtifactRequest], say: Say<'_>) -> Result<Vec<BuildOutcome>> {
-        let mut repository = None;
-        let mut builds: Vec<BuildRequest> = Vec::new();
+        let mut wanted = Vec::new();
         for request in requests {
             if let ArtifactRequest::Compile { git_dir, build, .. } = request {
-                repository = Some(git_dir);
-                builds.push(build.clone());
+                wanted.push((git_dir, build));
             }
         }
-        match repository {
-            Some(git_dir) => self.builder()?.build_all(git_dir, &builds, say),
-            None => Ok(Vec::new()),
+        // A pull request has a repository of its own, which is less trusted. It then finds its base's objects ready.
+        let mut outcomes = Vec::new();
+        for of_one_repository in wanted.chunk_by(|a, b| a.0 == b.0) {
+            let builds: Vec<BuildRequest> = of_one_repository.iter().map(|(_, build)| (*build).clone()).collect();
+            outcomes.extend(self.builder()?.build_all(of_one_repository[0].0, &builds, say)?);
         }
+        Ok(outcomes)
     }
 }
 

@@ -67,6 +67,8 @@ impl BuildSite {
         }
         if platform::IS_LINUX && request.keeps_only_program() {
             template.set(wrapper::LINK_VARIABLE, layouts::folder(root).join(recipe.target));
+            fs::create_dir_all(layouts::folder(root))?;
+            template.writable.push(layouts::folder(root));
         }
         if !environment.cuda_architectures.is_empty() {
             template.set(wrapper::CUDA_VARIABLE, environment.cuda_architectures.join(";"));
@@ -108,7 +110,12 @@ impl BuildSite {
         let _sole_maker = self.cache.lock("tools", true)?;
         if !dir.exists() {
             fs::create_dir_all(dir.join("vulkan"))?;
-            platform::link_program(&self.supervisor.program, &dir.join(wrapper::NAME))?;
+            if platform::IS_LINUX && self.supervisor.is_confined() {
+                // The program's path leads through our own process, into which a confined job may not look.
+                fs::copy(&self.supervisor.program, dir.join(wrapper::NAME))?;
+            } else {
+                platform::link_program(&self.supervisor.program, &dir.join(wrapper::NAME))?;
+            }
             platform::write_new(&dir.join("git"), GIT_STAND_IN.as_bytes(), true)?;
             for compiler in &self.toolchain.compilers {
                 write_script(&dir.join(script_name(compiler)), &compiler.command)?;

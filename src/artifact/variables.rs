@@ -12,7 +12,7 @@ use crate::record::digest;
 /// A list of variables' names, separated by spaces. A `*` at either end of one stands for any text.
 pub struct Names(pub &'static str);
 
-const OF_BUILDS: Names = Names(
+pub const OF_BUILDS: Names = Names(
     "*FLAGS CC CXX CPP FC F77 F90 AS LD AR NM RANLIB STRIP LIBS LDLIBS CPATH *_INCLUDE_PATH LIBRARY_PATH \
      LD_RUN_PATH COMPILER_PATH GCC_EXEC_PREFIX CCC_OVERRIDE_OPTIONS CL _CL_ INCLUDE LIB CROSS_COMPILE \
      CMAKE_* PKG_CONFIG* MESON_* CONFIG_SITE VCPKG_* CONAN_* NIX_CFLAGS_* NIX_HARDENING_ENABLE \

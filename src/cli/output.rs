@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::exit::{DONE, INTERRUPTED};
 use super::interrupt::CANCEL;
 use crate::ops::Receipt;
-use crate::record::{Row, counted};
+use crate::record::{Row, counted, secrets};
 use crate::report::sweep::{plan_text, planned_row_json};
 
 /// Writes a result to standard output. A reader that has gone, such as `head`, is no error.
@@ -40,6 +40,16 @@ pub enum VerdictFormat {
     Text,
     /// A table to paste into a pull request
     Markdown,
+}
+
+/// A script is printed in order to be run, so it keeps what the user typed.
+fn without_secrets(result: String) -> String {
+    if result.starts_with("#!") {
+        return result;
+    }
+    let is_json = serde_json::from_str::<&RawValue>(&result).is_ok();
+    let hidden = if is_json { secrets::hide_in_json(&result) } else { secrets::hide(&result) };
+    secrets::without_digests(&hidden).into_owned()
 }
 
 /// A result, in the two forms that `--json` chooses between.
@@ -95,7 +105,7 @@ impl Output {
     }
 
     pub fn show(self, as_json: bool) -> Result<u8> {
-        print(&if as_json { serde_json::to_string_pretty(&self)? } else { self.text })?;
+        print(&without_secrets(if as_json { serde_json::to_string_pretty(&self)? } else { self.text }))?;
         Ok(if CANCEL.is_cancelled() { INTERRUPTED } else { self.code })
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::engine::Event;
-use crate::record::{RevisionInfo, clipped, counted, percent};
+use crate::record::{RevisionInfo, clipped, counted, percent, secrets};
 
 /// With no terminal, what is being done is logged after this long a silence.
 const HEARTBEAT: Duration = Duration::from_secs(30);
@@ -25,7 +25,7 @@ pub struct Display {
 
 pub fn complain(line: &str) {
     // There is nowhere left to report a closed standard error.
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", secrets::without_digests(&secrets::hide(line)));
 }
 
 impl Display {

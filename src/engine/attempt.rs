@@ -182,7 +182,10 @@ impl<'a> Entrant<'a> {
             prepare(runner, script, target, staged, &job)?;
         }
         job.command.splice(..0, cell.plan.wrap.iter().map(Into::into));
-        job.command.splice(..0, target.watcher.iter().cloned());
+        job.watch_with(&target.watcher);
+        if let Some(Logits::Write(file)) = logits {
+            job.writable.push(file.to_owned());
+        }
         Ok(Ready { job, port })
     }
 

@@ -153,6 +153,7 @@ fn side_with_no_ref(session: &Session<'_>, text: &str) -> Result<Option<Revision
     let folder = session.plan.cache_dir()?.join(cache::CLONES);
     let fetched =
         Plan { repo: session.project.repo()?.repo.fetch_pull_request(number, &folder)?, ..session.plan.clone() };
+    session.beware_of(&fetched.repo);
     session::project(&fetched, session.events).commit("HEAD").map(Some)
 }
 

@@ -2,6 +2,7 @@
 
 pub mod bisect;
 pub mod compare;
+mod confining;
 mod error;
 mod every_test;
 pub mod explain;

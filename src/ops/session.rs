@@ -67,6 +67,7 @@ pub fn check_min_effect(min_effect: f64) -> Result<()> {
 impl<'a> Session<'a> {
     /// Prebuilt programs and plain folders need no repository.
     pub fn open(plan: &'a Plan, needs_repo: bool, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Self> {
+        plan.cells.iter().for_each(CellPlan::learn_secrets);
         check_cells(&plan.cells, events)?;
         let program = match &plan.launcher {
             Some(program) => std::path::absolute(program)?,
@@ -75,7 +76,7 @@ impl<'a> Session<'a> {
                  hint: install it, or name it with `Settings::launcher`",
             )?,
         };
-        let supervisor = Supervisor { program, cancel: cancel.clone() };
+        let supervisor = Supervisor::new(program, cancel.clone());
         let provider = Arc::new(LocalProvider::new(plan, supervisor.clone())?);
         let runner = runner::open(plan, provider.clone())?;
         let mut project = project(plan, events);

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use crate::engine::{Event, Reporter};
-use crate::record::{clipped, counted, digest, quoted};
+use crate::record::{clipped, counted, digest, quoted, secrets};
 use crate::store::Store;
 use crate::system::process::Cancel;
 
@@ -92,7 +92,8 @@ impl Array {
                 .with_context(|| format!("`{program}` is not on the PATH\nhint: run this on a cluster's login node"))?;
         }
         merged.make_folders()?;
-        let written = fs::create_dir_all(&self.folder).and_then(|()| fs::write(self.folder.join(SCRIPT), &self.script));
+        let shown = secrets::hide(&self.script);
+        let written = fs::create_dir_all(&self.folder).and_then(|()| fs::write(self.folder.join(SCRIPT), &*shown));
         written.with_context(|| format!("cannot write in {}", self.folder.display()))?;
         let before = merged.results.run_count();
         let outcome = self.supervise(events, cancel);
@@ -188,7 +189,10 @@ impl Array {
         let list = indices.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
         // On the command line these beat the user's options and SBATCH_ variables, and we rely on both.
         let ours = [format!("--array={list}"), format!("--job-name={}", self.name)];
-        let job = self.ask(Command::new("sbatch").arg("--parsable").args(ours).arg(SCRIPT))?;
+        // The copy in the results folder has no secrets. Slurm keeps one of its own of what it is given.
+        let script = tempfile::NamedTempFile::new()?;
+        fs::write(&script, &self.script)?;
+        let job = self.ask(Command::new("sbatch").arg("--parsable").args(ours).arg(script.path()))?;
         Ok(format!("submitted shards {} as job {}", clipped(&list, 80), job.trim()))
     }
 

@@ -4,14 +4,17 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::{digest, secrets};
+
 /// Whether it can name a workload or an axis.
 pub fn is_name(text: &str) -> bool {
     (1..=100).contains(&text.len()) && text.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
 }
 
-/// A value that could be misread is quoted as in JSON.
+/// A value that could be misread is quoted as in JSON, and a digest stands for one that holds a secret.
 pub fn name(workload: &str, axes: &[(String, String)]) -> String {
     let pair = |(axis, value): &(String, String)| match value.contains(|c: char| c.is_control() || ",]\"".contains(c)) {
+        _ if secrets::is_in_variable(axis, value) => format!("{axis}=#{:.6}", digest([value])),
         true => format!("{axis}={}", serde_json::Value::from(value.as_str())),
         false => format!("{axis}={value}"),
     };

@@ -18,6 +18,7 @@ mod revision;
 mod row;
 mod run;
 pub mod seam;
+pub mod secrets;
 mod setup;
 mod shard;
 mod text;

@@ -229,6 +229,7 @@ impl SetupValues {
 
 impl Setup {
     pub fn new(values: SetupValues) -> Self {
+        let values = super::secrets::taken_from(values);
         let digest = digest([serde_json::json!(values).to_string()]);
         Self(Arc::new(Described { text: values.text(), digest, values }))
     }

@@ -7,3 +7,4 @@ mod variables;
 
 pub use interface::{Access, Lease, Mentioned, Observed, Runner, Staged};
 pub use local::open;
+pub use variables::OF_RUNS;

@@ -6,7 +6,7 @@ use super::interface::Mentioned;
 use crate::artifact::variables::{self, Names};
 
 /// These choose devices, libraries and interpreters, or tune them.
-const OF_RUNS: Names = Names(
+pub const OF_RUNS: Names = Names(
     "*_VISIBLE_DEVICES GPU_DEVICE_ORDINAL CUDA_* CUBLAS_* CUDNN_* NCCL_* NVIDIA_TF32_OVERRIDE \
      HIP_* HSA_* ROCR_* ROCBLAS_* HIPBLASLT_* GPU_MAX_HW_QUEUES \
      ONEAPI_DEVICE_SELECTOR SYCL_* ZE_* ZES_* UR_L0_* OCL_ICD_* \

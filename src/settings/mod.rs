@@ -7,6 +7,7 @@ mod pasted;
 mod pattern;
 mod requests;
 mod route;
+mod secrets;
 mod suite;
 mod traffic;
 

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::record::secrets;
+
 /// It holds two files for each command: its activity, and a lock that even `kill -9` gives back.
 const FOLDER: &str = ".activity";
 const ACTIVITY: &str = "json";
@@ -67,7 +69,7 @@ impl Presence {
         let file = folder.join(FOLDER).join(format!("{:016x}.{ACTIVITY}", fastrand::u64(..)));
         let lock = File::create_new(file.with_extension(LOCK))?;
         lock.lock()?;
-        let presence = Self { file, command, _lock: lock };
+        let presence = Self { file, command: secrets::hide(&command).into_owned(), _lock: lock };
         presence.update(0, 0)?;
         Ok(presence)
     }

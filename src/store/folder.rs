@@ -16,7 +16,7 @@ use super::writer::Writer;
 use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
-use crate::record::{Row, Run, Sample, StoredVerdict, Swept, digest};
+use crate::record::{Row, Run, Sample, StoredVerdict, Swept, digest, secrets};
 use crate::system::process::platform::replace_file;
 
 pub(super) const JOURNAL: &str = "journal";
@@ -154,7 +154,7 @@ impl Store {
                 run.revision.short().chars().take(60).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
             let name = format!("{LOGS}/{commit}-{}-{:06x}.log", run.sample.status, fastrand::u32(..1 << 24));
             // A log that does not fit on the disk must not cost the run.
-            run.sample.log = fs::write(self.dir.join(&name), log()).is_ok().then_some(name);
+            run.sample.log = fs::write(self.dir.join(&name), secrets::hide(&log()).as_bytes()).is_ok().then_some(name);
         } else {
             run.sample.rss_trace.clear();
         }

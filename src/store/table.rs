@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 
 use crate::record::metric::{SCRIPT_COLUMNS, TEXT_COLUMNS};
-use crate::record::{Container, Row, seam};
+use crate::record::{Container, Row, seam, secrets};
 
 pub enum Cell {
     Text(String),
@@ -58,8 +58,8 @@ impl Table {
         for row in &self.rows {
             writer.write_record(row.iter().map(|cell| match cell {
                 // A spreadsheet runs a cell that starts so as a formula, quoted or not.
-                Cell::Text(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => format!("'{text}"),
-                Cell::Text(text) => text.clone(),
+                Cell::Text(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => format!("'{}", secrets::hide(text)),
+                Cell::Text(text) => secrets::hide(text).into_owned(),
                 Cell::Date(date) => date.map(|date| date.to_string()).unwrap_or_default(),
                 Cell::Number(number) => number.map(|number| number.to_string()).unwrap_or_default(),
             }))?;

@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, bail};
 
 use super::backup::copy_whole;
 use super::line::{FORMAT, Line};
+use crate::record::secrets;
 use crate::system::process::platform::replace_file;
 
 /// Disk space held back, so that the run that finds the disk full is still stored.
@@ -66,7 +67,7 @@ impl Writer {
     /// Returns once the lines are on the disk.
     pub fn append(&mut self, lines: &[Line]) -> Result<()> {
         let lines: Vec<String> = lines.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
-        let text = lines.join("\n");
+        let text = Vec::from_iter(lines.iter().map(|line| secrets::hide_in_json(line))).join("\n");
         let Err(error) = self.write(&text) else { return Ok(()) };
         self.reserve = None;
         // Windows lets no handle that appends cut its file.

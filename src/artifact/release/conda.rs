@@ -76,6 +76,7 @@ impl Conda {
         supervisor: &Supervisor,
     ) -> Result<()> {
         let mut job = Job::new([&self.0], prefix.parent().unwrap_or(prefix), timeout);
+        job.trust = crate::system::process::Trust::Full;
         job.command.extend(["create", "--quiet", "--yes"].into_iter().chain(CHANNEL).map(Into::into));
         job.command.extend(["--prefix".into(), prefix.into(), format!("{NAME}=={version}={build}").into()]);
         let finished = job.run(supervisor)?;

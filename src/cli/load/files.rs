@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::args::Args;
 use super::test::Test;
 use crate::cli::interrupt::CANCEL;
-use crate::record::clipped;
+use crate::record::{clipped, secrets};
 use crate::system::process::platform::{own_path, replace_file};
 use crate::system::process::{Job, Supervisor};
 use crate::workload::load::mlperf::{Verdict, logs};
@@ -87,7 +87,8 @@ pub fn write(
             summary.insert("score".into(), score.into());
             lines.push(format!("score: {score}"));
         }
-        save(&out.join(&own_summary), |file| Ok(serde_json::to_writer_pretty(file, summary)?))?;
+        let text = serde_json::to_string_pretty(summary)?;
+        save(&out.join(&own_summary), |file| Ok(file.write_all(secrets::hide_in_json(&text).as_bytes())?))?;
         score?;
         lines.push(format!("results are in {}", out.display()));
     }
@@ -125,7 +126,7 @@ fn write_outputs(out: &Path, test: &Test, replies: &Replies) -> Result<()> {
 fn score(command: &str, outputs: &Path) -> Result<f64> {
     let mut job = Job::shell(command, &std::env::current_dir()?, SCORE_TIMEOUT);
     job.set(OUTPUTS_VARIABLE, std::path::absolute(outputs)?);
-    let finished = job.run(&Supervisor { program: own_path()?, cancel: CANCEL.clone() })?;
+    let finished = job.run(&Supervisor::new(own_path()?, CANCEL.clone()))?;
     let printed = finished.stdout.text();
     let words = printed.rsplit(|c: char| c.is_whitespace() || ",:={}%".contains(c));
     match words.filter_map(|word| word.parse::<f64>().ok()).find(|score| score.is_finite()) {

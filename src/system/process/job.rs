@@ -9,9 +9,11 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
 use super::capture::{Capture, Echo};
+use super::confinement::{self, Trust};
 use super::cores::Cores;
 use super::finished::Finished;
 use super::launcher::{self, Lifeline, Report};
@@ -36,6 +38,9 @@ pub struct Job {
     pub timeout: Duration,
     /// Gets lines of its standard output as they come. Of several that come at once, it gets the last.
     pub lines: Option<Sender<String>>,
+    pub trust: Trust,
+    /// The files and folders besides `dir` that it must write even if it is not trusted.
+    pub writable: Vec<PathBuf>,
 }
 
 impl Job {
@@ -43,7 +48,8 @@ impl Job {
         // A caller such as a git hook points these at the user's repository.
         let git = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"].map(|name| (name.into(), None));
         let command = command.into_iter().map(Into::into).collect();
-        let mut job = Self { command, dir: dir.to_owned(), env: git.into(), timeout, lines: None };
+        let (trust, writable) = (Trust::None, Vec::new());
+        let mut job = Self { command, dir: dir.to_owned(), env: git.into(), timeout, lines: None, trust, writable };
         // An exported tree has no `.git`; without this git would find a repository above it.
         job.set("GIT_CEILING_DIRECTORIES", dir.parent().unwrap_or(dir));
         job
@@ -56,6 +62,16 @@ impl Job {
 
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
         self.env.push((name.into(), Some(value.as_ref().to_owned())));
+    }
+
+    /// Puts a profiler's words in front. It keeps its notes in the temporary files that these name, or beside them.
+    pub fn watch_with(&mut self, words: &[OsString]) {
+        let temporary = std::env::temp_dir();
+        for path in words.iter().skip(1).map(Path::new).filter(|path| path.starts_with(&temporary)) {
+            let place = if path.is_file() { Some(path) } else { path.parent().filter(|folder| *folder != temporary) };
+            self.writable.extend(place.map(Path::to_owned));
+        }
+        self.command.splice(..0, words.iter().cloned());
     }
 
     /// Keeps the job on these cores.
@@ -125,11 +141,20 @@ impl Job {
         supervisor.cancel.check()?;
         let mut command = platform::command_as(&supervisor.program, launcher::NAME);
         command.args(&self.command).current_dir(&self.dir).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let confinement = supervisor.confinement.get().filter(|_| self.trust != Trust::Full);
+        if let Some(confinement) = confinement {
+            command.env_clear().envs(confinement.variables.iter().cloned());
+        }
         for (name, value) in &self.env {
             match value {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
             };
+        }
+        let mut temporary = None;
+        if confinement.is_some() && self.trust == Trust::None {
+            let paths = self.writable.iter().chain([&self.dir]).map(PathBuf::as_path);
+            temporary = Some(confinement::allow_only(&mut command, paths).context("cannot make a temporary folder")?);
         }
         let (mut child, lifeline) = Lifeline::spawn(command).with_context(|| format!("cannot start `{self}`"))?;
         let (mut stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("a job has no pipes")?;
@@ -138,7 +163,8 @@ impl Job {
             read(&mut stdout);
             Capture::drain(Echo { pipe: stdout, lines })
         });
-        Ok(Running { child, lifeline, drains: [stdout, std::thread::spawn(|| Capture::drain(stderr))] })
+        let drains = [stdout, std::thread::spawn(|| Capture::drain(stderr))];
+        Ok(Running { child, lifeline, drains, _temporary: temporary })
     }
 }
 
@@ -147,6 +173,7 @@ pub struct Running {
     child: Child,
     pub(super) lifeline: Lifeline,
     drains: [JoinHandle<Capture>; 2],
+    _temporary: Option<TempDir>,
 }
 
 impl Running {

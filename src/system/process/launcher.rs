@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use wait4::Wait4;
 
 use super::conduct::Conduct;
+use super::confinement;
 use super::lockstep::{Pace, Pacer, Progress, Wake};
 use super::platform::{self, Socket};
 use super::usage::{Exit, Usage};
@@ -138,9 +139,11 @@ fn supervise(command: &[OsString], socket: &Socket) -> io::Result<Report> {
     if std::env::var_os(IDLE_VARIABLE).is_some() {
         platform::take_lowest_priority()?;
     }
+    confinement::restrict_launcher()?;
     let mut listener = socket.try_clone()?;
     let mut job = Command::new(program);
     job.args(args).env_remove(CORES_VARIABLE).env_remove(Pace::VARIABLE).stdin(Stdio::null());
+    job.env_remove(confinement::WRITABLE_VARIABLE);
     platform::by_fork(platform::in_own_group(&mut job));
     let pacer = Pace::inherited().map(|pace| Pacer::new(pace, &mut job)).transpose()?;
     let started = Instant::now();

@@ -2,6 +2,7 @@
 
 mod capture;
 mod conduct;
+mod confinement;
 mod cores;
 mod finished;
 mod job;
@@ -15,6 +16,7 @@ mod together;
 mod usage;
 
 pub use conduct::Conduct;
+pub use confinement::Trust;
 pub use cores::Cores;
 pub use finished::Finished;
 pub use job::{Job, Running};

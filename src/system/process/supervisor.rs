@@ -1,10 +1,13 @@
 //! What every job needs from the command that starts it: a launcher, and a way to be told to stop.
 
+use std::ffi::OsString;
 use std::fmt;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
+
+use super::confinement::{Confinement, Trust};
 
 /// How much later than our job we may get a signal that was meant for both.
 const SIGNAL_LAG: Duration = Duration::from_secs(1);
@@ -64,4 +67,27 @@ pub struct Supervisor {
     /// The llamatrack program, which is started under other names as the launcher and the compiler's wrapper.
     pub program: PathBuf,
     pub cancel: Cancel,
+    /// Clones share it, since someone else's code may be fetched after they are made.
+    pub(super) confinement: Arc<OnceLock<Confinement>>,
+}
+
+impl Supervisor {
+    pub fn new(program: PathBuf, cancel: Cancel) -> Self {
+        Self { program, cancel, confinement: Arc::default() }
+    }
+
+    /// From now on jobs inherit only `variables`, because the repository in `git_dir` holds someone else's code.
+    pub fn confine(&self, git_dir: &Path, variables: Vec<(OsString, OsString)>) {
+        self.confinement.get_or_init(|| Confinement { variables, repositories: Mutex::default() }).distrust(git_dir);
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.confinement.get().is_some()
+    }
+
+    /// How far a build of a revision from the repository in `git_dir` is trusted.
+    pub fn trust_in(&self, git_dir: &Path) -> Trust {
+        let is_foreign = self.confinement.get().is_some_and(|confinement| confinement.distrusts(git_dir));
+        if is_foreign { Trust::None } else { Trust::Files }
+    }
 }

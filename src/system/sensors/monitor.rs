@@ -108,6 +108,7 @@ impl Monitor {
     /// Returns once the first sample has come.
     pub fn start(command: &str, tree: &Path, supervisor: &Supervisor) -> Result<Self> {
         let mut job = Job::shell(command, &std::env::current_dir()?, Duration::MAX);
+        job.trust = crate::system::process::Trust::Full;
         job.set(TREE_VARIABLE, tree);
         let ((sender, lines), started) = (mpsc::sync_channel(MOST_WAITING), Instant::now());
         let job = job.start(supervisor, move |pipe| {

@@ -3,6 +3,7 @@
 mod files;
 mod procfs;
 mod resident;
+pub mod sandbox;
 pub mod threads;
 #[cfg(unix)]
 mod unix;
