@@ -84,11 +84,15 @@ fn github_flavours(system: &str, backend: Option<Backend>) -> &'static [&'static
 }
 
 /// conda lists only the packages of its own system.
-fn conda_flavours(backend: Option<Backend>) -> &'static [&'static str] {
+fn conda_flavours(system: &str, architecture: &str, backend: Option<Backend>) -> &'static [&'static str] {
     match backend {
         None | Some(Backend::Cpu | Backend::Blas) => &["cpu.*"],
         Some(Backend::Cuda) => &["cuda.*"],
+        // Since March 2026 every package has it. Those for CUDA would give an NVIDIA card to that instead.
+        Some(Backend::Vulkan) if system != "macos" => &["vulkan.*", "cpu.*"],
         Some(Backend::Vulkan) => &["vulkan.*"],
+        // The recipe builds Metal into the package for Apple silicon, and names it after its BLAS.
+        Some(Backend::Metal) if (system, architecture) == ("macos", "arm64") => &["(mps|metal).*", "cpu.*"],
         Some(Backend::Metal) => &["(mps|metal).*"],
         Some(Backend::Hip) => &["(rocm|hip).*"],
         Some(Backend::Sycl) => &["sycl.*"],
@@ -139,7 +143,7 @@ impl Wanted {
         };
         let patterns = match channel {
             Channel::Github => github_flavours(system, backend),
-            Channel::CondaForge => conda_flavours(backend),
+            Channel::CondaForge => conda_flavours(system, architecture, backend),
         };
         let compile = |pattern: &&str| {
             Regex::new(&format!("^(?:{})$", pattern.replace("ARCH", architecture))).expect("a valid pattern")
@@ -224,6 +228,21 @@ mod tests {
         }
         let chosen = Wanted::new(Channel::Github, None, Some("win-cuda-13*")).unwrap();
         assert_eq!(best(&chosen, OF_2026).unwrap(), "win-cuda-13.5-x64");
+    }
+
+    #[test]
+    fn conda_has_vulkan_and_metal_in_packages_that_are_named_after_the_cpu() {
+        let cases = [
+            ("linux", "x86_64", Backend::Vulkan, "cpu_mkl", true),
+            ("windows", "x86_64", Backend::Vulkan, "cuda129", false),
+            ("macos", "aarch64", Backend::Vulkan, "cpu_accelerate", false),
+            ("macos", "aarch64", Backend::Metal, "cpu_accelerate", true),
+            ("macos", "x86_64", Backend::Metal, "cpu_mkl", false),
+        ];
+        for (system, architecture, backend, flavour, will_do) in cases {
+            let wanted = Wanted::on(Channel::CondaForge, system, architecture, Some(backend));
+            assert_eq!(wanted.rank(flavour, flavour).is_some(), will_do, "{wanted}: {flavour}");
+        }
     }
 
     #[test]

@@ -6,25 +6,19 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::backend::Backend;
+use super::buffers::{self, Buffer, Contents};
 use super::flags;
 use crate::record::{DeviceUse, one_line};
 
-/// The start of a device's name in the log, and its back end.
-const DEVICES: &[(&str, &str)] = &[
-    ("CUDA", "cuda"),
-    ("ROCm", "hip"),
-    ("Metal", "metal"),
-    ("MTL", "metal"),
-    ("Vulkan", "vulkan"),
-    ("SYCL", "sycl"),
-    ("OpenCL", "opencl"),
-    ("CANN", "cann"),
-    ("MUSA", "musa"),
-    ("Kompute", "kompute"),
-    ("WebGPU", "webgpu"),
-    ("HTP", "hexagon"),
-    ("RPC", "rpc"),
-];
+/// The starts of the names of main memory. Whatever has another name is a device, so a new back end needs no entry.
+const MAIN_MEMORY: [&str; 3] = ["cpu", "amx", "blas"];
+/// The back ends whose devices are not named after them.
+const RESPELLED: [(&str, &str); 4] = [("rocm", "hip"), ("mtl", "metal"), ("htp", "hexagon"), ("cublas", "cuda")];
+/// Stands for the back end of a device that a log does not trace to one.
+const UNNAMED: &str = "gpu";
+
+
+type Backends = BTreeSet<String>;
 
 /// Hides every device from a program that has no `-dev`.
 pub const HIDING_VARIABLES: [(&str, &str); 3] =
@@ -34,11 +28,7 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
-/// From b1843 each buffer is listed with its device. A buffer named `_Host` is main memory.
-static WEIGHTS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"load_tensors: +(\S+) (?:model )?buffer size = +([0-9.,]+)"));
-static COMPUTE: LazyLock<Regex> = LazyLock::new(|| pattern(r": +(\S+) compute buffer size = +([0-9.,]+)"));
-/// Earlier builds say only how many layers went to their one back end.
+/// Before buffers were listed, builds said only how many layers went to their one back end.
 static OLD_LAYERS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:offloaded|\[\w+\] offloading) ([0-9]+)[/ ]"));
 static OLD_BACKEND: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"using (\w+) for GPU|found [1-9][0-9]* (\w+) devices|\[(cublas|opencl)\] offloading"));
@@ -47,9 +37,10 @@ static LISTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"[Ff]ound [1-9][0-9]*
 static TESTED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^Backend [0-9]+/[0-9]+:? \(?(\w+)\)?\n  (?:Device description|Backend name)"));
 /// The wordings of a device's description, best first.
-static DESCRIPTIONS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+static DESCRIPTIONS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     [
         r"using device [A-Za-z]\w* \((.*?)\)(?: \((?:unknown id|[0-9a-f:.]+)\))? - [0-9]+ MiB free",
+        r"- device [0-9]+: \w+ \((.+)\)",
         r"Device description: (.+)",
         r"Device [0-9]+: ([^,\n]+)",
         r"(?:ggml_vulkan: [0-9]+ =|ggml_vulkan: Using|Vulkan[0-9]+:) ([^|\n]+)\|",
@@ -58,33 +49,53 @@ static DESCRIPTIONS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     .map(pattern)
 });
 
-fn backend_of(device: &str) -> Option<&'static str> {
-    if device.ends_with("_Host") {
-        return None;
-    }
-    let device = if device == "cublas" { "cuda".to_owned() } else { device.to_lowercase() };
-    DEVICES.iter().find(|(start, _)| device.starts_with(&start.to_lowercase())).map(|(_, backend)| *backend)
+fn is_main_memory(place: &str) -> bool {
+    let place = place.to_lowercase();
+    place.ends_with("_host") || MAIN_MEMORY.iter().any(|start| place.starts_with(start))
 }
 
-fn backends_named_by(lines: &Regex, log: &str) -> BTreeSet<&'static str> {
-    let named = |found: regex::Captures<'_>| backend_of(found.iter().skip(1).flatten().next()?.as_str());
+/// The back end in a name such as `CUDA0`, `Metal_Mapped` or `RPC[host]`. A card's own name has none.
+fn backend_in(name: &str) -> Option<String> {
+    static STEM: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([A-Za-z]+)(?:[0-9]+-|[0-9]*(?:$|[_\[]))"));
+    let stem = STEM.captures(name)?[1].to_lowercase();
+    if is_main_memory(&stem) {
+        return None;
+    }
+    Some(RESPELLED.iter().find(|(name, _)| *name == stem).map_or(stem, |(_, backend)| (*backend).to_owned()))
+}
+
+fn backends_named_by(lines: &Regex, log: &str) -> Backends {
+    let named = |found: regex::Captures<'_>| backend_in(found.iter().skip(1).flatten().next()?.as_str());
     lines.captures_iter(log).filter_map(named).collect()
 }
 
-/// `--fit` first loads the model on trial, with buffers of size 0.
-fn backends_with_a_buffer(lines: &Regex, log: &str) -> BTreeSet<&'static str> {
-    let is_filled = |found: &regex::Captures<'_>| found[2].contains(|digit| ('1'..='9').contains(&digit));
-    lines.captures_iter(log).filter(is_filled).filter_map(|found| backend_of(&found[1])).collect()
+/// The back ends behind a buffer that is named after a card, or after a group of devices as `Meta()` is.
+fn backends_behind(buffers: &[Buffer<'_>], log: &str) -> Backends {
+    static MEMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"- device [0-9]+: (\w+) \("));
+    // A back end that is in use also takes pinned main memory, under its own name.
+    let pinning = buffers.iter().filter(|buffer| is_main_memory(buffer.place)).filter_map(|buffer| backend_in(buffer.place));
+    let evidence = [backends_named_by(&MEMBER, log), pinning.collect(), backends_named_by(&LISTED, log)];
+    evidence.into_iter().find(|backends| !backends.is_empty()).unwrap_or_else(|| [UNNAMED.to_owned()].into())
+}
+
+fn backends_with(contents: Contents, buffers: &[Buffer<'_>], log: &str) -> Backends {
+    // `--fit` first loads the model on trial, with buffers of size 0.
+    let filled = buffers.iter().filter(|buffer| buffer.contents == contents && buffer.mib > 0.0);
+    let on_devices = filled.filter(|buffer| !is_main_memory(buffer.place));
+    let named: BTreeSet<Option<String>> = on_devices.map(|buffer| backend_in(buffer.place)).collect();
+    let mut backends = if named.contains(&None) { backends_behind(buffers, log) } else { Backends::new() };
+    backends.extend(named.into_iter().flatten());
+    backends
 }
 
 /// What a log shows of the back ends other than the CPU.
 pub struct Placement {
     /// Those that hold weights.
-    holding: BTreeSet<&'static str>,
+    holding: Backends,
     /// Those that have room to compute in.
-    computing: BTreeSet<&'static str>,
+    computing: Backends,
     /// Those that found a device.
-    listed: BTreeSet<&'static str>,
+    listed: Backends,
     names: Vec<String>,
     /// The log has the lines that would show a device.
     would_show_device: bool,
@@ -94,23 +105,25 @@ pub struct Placement {
 
 impl Placement {
     pub fn read(log: &str) -> Self {
-        let mut holding = backends_with_a_buffer(&WEIGHTS, log);
+        let buffers = Vec::from_iter(buffers::listed_in(log));
+        let mut holding = backends_with(Contents::Weights, &buffers, log);
         holding.extend(backends_named_by(&TESTED, log));
         let mut listed = backends_named_by(&LISTED, log);
         let has_metal = log.contains("ggml_metal_init");
         if has_metal {
-            listed.insert("metal");
+            listed.insert("metal".into());
         }
         let old_layers = OLD_LAYERS.captures(log).map(|found| &found[1] != "0");
-        if !WEIGHTS.is_match(log) && !log.contains("failed to initialize") {
+        let lists_weights = buffers.iter().any(|buffer| buffer.contents == Contents::Weights);
+        if !lists_weights && !log.contains("failed to initialize") {
             let old_backends = backends_named_by(&OLD_BACKEND, log);
             if old_layers == Some(true) {
-                holding.extend(&old_backends);
+                holding.extend(old_backends.iter().cloned());
             }
             listed.extend(old_backends);
             // Metal was then started only to take the whole model.
             if has_metal && old_layers != Some(false) {
-                holding.insert("metal");
+                holding.insert("metal".into());
             }
         }
         let described = DESCRIPTIONS.iter().find(|wording| wording.is_match(log));
@@ -124,7 +137,7 @@ impl Placement {
             would_show_device: has_loaded || !holding.is_empty(),
             has_only_blas: log.contains("| BLAS = 1") && old_layers.is_none() && !log.contains("load_tensors:"),
             holding,
-            computing: backends_with_a_buffer(&COMPUTE, log),
+            computing: backends_with(Contents::Compute, &buffers, log),
             listed,
             names: names.into_iter().collect(),
         }
@@ -137,7 +150,7 @@ impl Placement {
         if backends.is_empty() {
             return self.would_show_device.then(DeviceUse::cpu);
         }
-        let backend = Vec::from_iter(backends.iter().copied()).join("+");
+        let backend = Vec::from_iter(backends.iter().cloned()).join("+");
         Some(DeviceUse { backend, names: self.names.clone(), only_assists })
     }
 
@@ -149,17 +162,20 @@ impl Placement {
         }
         let name = backend.to_string();
         let is_refused = flags::value_of(arguments, "-dev") == Some("none");
-        let is_at_hand = self.computing.contains(name.as_str()) || self.listed.contains(name.as_str());
+        let has_it = |backends: &Backends| backends.contains(&name) || backends.contains(UNNAMED);
+        // A build with two back ends gives a card to only one of them, though both have listed it.
+        let in_use = if self.holding.is_empty() { &self.computing } else { &self.holding };
+        let is_at_hand = has_it(in_use) || (in_use.is_empty() && has_it(&self.listed));
         // Before b542 cuBLAS took no layers, printed nothing of its own, and stopped the program if it had no card.
         let is_first_cublas = backend == Backend::Cuda && self.has_only_blas;
-        if self.holding.contains(name.as_str()) || is_first_cublas {
+        if has_it(&self.holding) || is_first_cublas {
             return None;
         }
         if is_at_hand && !is_refused && !asks_for_layers(arguments) {
             return None;
         }
         Some(match self.device_use() {
-            Some(used) if !self.holding.is_empty() => format!("it ran on {used}, not on {backend}"),
+            Some(used) if !in_use.is_empty() && !has_it(in_use) => format!("it ran on {used}, not on {backend}"),
             None if is_at_hand && !is_refused => {
                 format!("its output lists a {backend} device, but not where the model went; leave its log on")
             }
@@ -232,5 +248,41 @@ mod tests {
     fn another_back_end_without_a_device_does_no_harm() {
         let log = "ggml_vulkan: No devices found.\nload_tensors: CUDA0 model buffer size = 9.00 MiB";
         assert_eq!(objection(Cuda, "-ngl 99", log), None);
+    }
+
+    fn shown(log: &str) -> String {
+        Placement::read(log).device_use().unwrap().to_string()
+    }
+
+    #[test]
+    fn a_buffer_that_is_not_named_after_its_back_end_is_traced_to_it() {
+        let by_card = "ggml_vulkan: Found 1 Vulkan devices:\nVulkan0: Card A (DRIVER B) (b) | uma: 1 |\n\
+            llm_load_tensors: Card A (DRIVER B) buffer size =  900.00 MiB";
+        let meta = "0.1.2 I load_tensors:       Meta() model buffer size =  900.00 MiB\n";
+        let cases = [
+            (Vulkan, by_card.to_owned(), "vulkan: Card A (DRIVER B) (b)"),
+            (Vulkan, format!("{LISTS_CUDA}x: - device 0: Vulkan0 (Card B (2 bits))\n{meta}"), "vulkan: Card B (2 bits)"),
+            (Hip, format!("{meta}x:  ROCm_Host compute buffer size =  9.00 MiB"), "hip"),
+            (Metal, meta.to_owned(), "gpu"),
+        ];
+        for (backend, log, device) in cases {
+            assert_eq!((objection(backend, "-ngl 99", &log), shown(&log)), (None, device.into()));
+            assert!(objection(Cpu, "-ngl 0", &log).is_some(), "{log}");
+        }
+    }
+
+    #[test]
+    fn any_buffer_outside_main_memory_is_a_devices() {
+        let on = |place: &str| shown(&format!("load_tensors: {place} model buffer size = 9.00 MiB"));
+        let places = ["Novel0", "HTP0-REPACK", "RPC0[host:1]", "CPU_REPACK", "AMX", "Novel_Host"];
+        assert_eq!(places.map(on), ["novel", "hexagon", "rpc", "cpu", "cpu", "cpu"]);
+    }
+
+    #[test]
+    fn a_back_end_that_lists_a_card_and_leaves_it_to_another_does_not_count() {
+        for line in ["load_tensors: CUDA0 model", "sched_reserve: CUDA0 compute"] {
+            let log = format!("ggml_vulkan: Found 1 Vulkan devices:\n{line} buffer size = 9.00 MiB");
+            assert!(objection(Vulkan, "-n 8", &log).unwrap().ends_with("cuda, not on vulkan"), "{log}");
+        }
     }
 }

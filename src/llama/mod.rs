@@ -8,6 +8,7 @@ mod bench_columns;
 pub mod bench_labels;
 pub mod bench_output;
 mod bench_rows;
+pub mod buffers;
 mod build_system;
 pub mod device;
 pub mod era;

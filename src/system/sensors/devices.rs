@@ -8,6 +8,7 @@ use sysinfo::System;
 use super::nvml;
 use super::sysfs::numbered;
 use crate::record::one_line;
+use crate::system::process::platform::{DisplayAdapter, display_adapters};
 
 /// Where the Vulkan loader looks for drivers on Linux, unless a variable names them.
 const VULKAN_FOLDERS: [&str; 3] = ["/etc/vulkan/icd.d", "/usr/local/share/vulkan/icd.d", "/usr/share/vulkan/icd.d"];
@@ -16,6 +17,7 @@ pub const VULKAN_DRIVER_VARIABLES: [&str; 2] = ["VK_DRIVER_FILES", "VK_ICD_FILEN
 /// Each card with its kernel driver. Equal cards are counted.
 pub fn cards() -> Vec<String> {
     let mut cards = nvml::cards();
+    cards.extend(windows_cards(display_adapters(), !cards.is_empty()));
     cards.extend(linux_cards(Path::new("/sys"), &System::kernel_version().unwrap_or_default()));
     if cfg!(target_os = "macos") {
         cards.push(format!("Metal of macOS {}", System::os_version().unwrap_or_default()));
@@ -24,6 +26,13 @@ pub fn cards() -> Vec<String> {
     let with_count =
         |equal: &[String]| if equal.len() > 1 { format!("{} x {}", equal.len(), equal[0]) } else { equal[0].clone() };
     cards.chunk_by(|a, b| a == b).map(with_count).collect()
+}
+
+/// Windows' own adapters, such as the remote desktop's, come and go and compute nothing.
+fn windows_cards(mut adapters: Vec<DisplayAdapter>, has_nvml: bool) -> Vec<String> {
+    adapters.retain(|adapter| !adapter.provider.starts_with("Microsoft"));
+    adapters.retain(|adapter| !(has_nvml && adapter.provider.starts_with("NVIDIA")));
+    adapters.iter().map(|adapter| one_line(&format!("{} (driver {})", adapter.name, adapter.version))).collect()
 }
 
 /// Only a card that can compute has a render node. A driver with no version of its own is the kernel's.
@@ -73,6 +82,14 @@ fn vulkan_driver(manifest: &Path) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn on_windows_each_vendors_card_is_named_once_with_its_driver() {
+        let adapter = |provider: &str| DisplayAdapter { name: format!("{provider} A"), provider: provider.into(), version: "32.0".into() };
+        let cards = |has_nvml| windows_cards(["Intel", "Microsoft", "NVIDIA"].map(adapter).into(), has_nvml);
+        assert_eq!(cards(true), ["Intel A (driver 32.0)"]);
+        assert_eq!(cards(false), ["Intel A (driver 32.0)", "NVIDIA A (driver 32.0)"]);
+    }
 
     #[test]
     fn a_card_is_named_with_its_drivers_version_or_the_kernels() {

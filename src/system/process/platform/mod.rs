@@ -1,5 +1,6 @@
 //! Everything that depends on the operating system.
 
+mod adapters;
 mod files;
 mod procfs;
 mod resident;
@@ -13,6 +14,7 @@ mod windows;
 #[cfg(windows)]
 mod windows_socket;
 
+pub use adapters::{DisplayAdapter, display_adapters};
 pub use files::{PARTIAL_PREFIX, replace_file, write_new};
 #[cfg(unix)]
 pub use procfs::cpu_of_children;
