@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::pasted::words_of;
 use super::route::{Body, Route};
 use crate::record::{counted, digest};
-use crate::system::files::read_file;
+use crate::system::files::read_verbatim;
 
 const MOST_MIB: u64 = 64;
 const DATA_FLAGS: &[&str] = &["-d", "--data", "--data-raw", "--data-binary", "--json"];
@@ -32,7 +32,7 @@ pub struct OwnRequests {
 
 impl OwnRequests {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = read_file(path, MOST_MIB).map_err(anyhow::Error::from);
+        let text = read_verbatim(path, MOST_MIB).map_err(anyhow::Error::from);
         text.and_then(|text| Self::parse(&text, path))
             .with_context(|| format!("cannot read --request {}", path.display()))
     }
@@ -58,7 +58,7 @@ impl OwnRequests {
             if DATA_FLAGS.contains(&flag) {
                 requests.bodies = match value.strip_prefix('@') {
                     Some(file) => {
-                        bodies_in(&read_file(&path.with_file_name("").join(file), MOST_MIB).context(file.to_owned())?)?
+                        bodies_in(&read_verbatim(&path.with_file_name("").join(file), MOST_MIB).context(file.to_owned())?)?
                     }
                     None => bodies_in(value)?,
                 };

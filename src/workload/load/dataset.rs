@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use crate::system::files::read_file;
+use crate::system::files::read_verbatim;
 
 const MOST_MIB: u64 = 256;
 /// Where the prompt is looked for, best first.
@@ -16,14 +16,7 @@ const MOST_TITLE_LINES: usize = 20;
 /// `field` names the key or column, if the usual ones do not.
 pub fn read(path: &Path, field: Option<&str>) -> Result<Vec<String>> {
     let parse = || {
-        let text = read_file(path, MOST_MIB)?;
-        ensure!(!text.contains('\0'), "it is binary, or UTF-16 with no byte order mark\nhint: save it as UTF-8");
-        if let Some(at) = text.find(char::REPLACEMENT_CHARACTER)
-            && is_in_another_encoding(path)
-        {
-            let line = text[..at].matches('\n').count() + 1;
-            bail!("line {line} is not UTF-8\nhint: save it as UTF-8; in Excel, as \"CSV UTF-8\"");
-        }
+        let text = read_verbatim(path, MOST_MIB)?;
         let fields = field.as_ref().map_or(FIELDS, std::slice::from_ref);
         let mut prompts = match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
             "csv" | "tsv" => from_sheet(&text, fields)?,
@@ -37,11 +30,6 @@ pub fn read(path: &Path, field: Option<&str>) -> Result<Vec<String>> {
         Ok(prompts)
     };
     parse().with_context(|| format!("cannot read the data set {}", path.display()))
-}
-
-/// Whether reading it put U+FFFD in place of some bytes. Scraped text often holds that character itself.
-fn is_in_another_encoding(path: &Path) -> bool {
-    !path.is_file() || std::fs::read(path).is_ok_and(|bytes| encoding_rs::UTF_8.decode(&bytes).2)
 }
 
 fn no_field(place: &str, fields: &[&str]) -> anyhow::Error {
