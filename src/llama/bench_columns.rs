@@ -114,10 +114,10 @@ fn rate_of(name: &str) -> Option<RateOf> {
 }
 
 impl Sizes {
-    /// Reads `pp512`, `tg 128`, `pp16+tg8`, `tg128 @ d4096` and `tg64@pp256`.
+    /// Reads `pp512`, `tg 128`, `pp~4096`, `pp16+tg8`, `tg128 @ d4096` and `tg64@pp256`.
     pub fn named(name: &str) -> Option<Self> {
         static NAME: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i-u)^(?:pp[ -]?([0-9]+))?\+?(?:tg[ -]?([0-9]+))?(?: ?@ ?(?:d|pp)([0-9]+))?$")
+            Regex::new(r"(?i-u)^(?:pp[ ~=_-]*([0-9]+))?\+?(?:tg[ ~=_-]*([0-9]+))?(?: ?@ ?(?:d|pp)([0-9]+))?$")
                 .expect("a valid pattern")
         });
         let parts = NAME.captures(name)?;

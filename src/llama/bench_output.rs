@@ -23,6 +23,8 @@ pub struct Test {
     pub tokens_per_s: f64,
     /// Whether its row names one test, as `llama-bench`'s do. Only that program names its build below its table.
     pub is_of_llama_bench: bool,
+    /// Whether its column says that it is of a prompt, of whatever length.
+    is_of_prompt: bool,
     /// The hash, build or branch that its row or its column names.
     pub commit: Option<String>,
     pub build_number: Option<u64>,
@@ -40,9 +42,15 @@ impl Test {
         format!("{}{depth}{batch}", parts.join("+"))
     }
 
+    /// Whether its row says how many tokens it read or made. A table that was written by hand may not.
+    pub fn is_sized(&self) -> bool {
+        self.prompt > 0 || self.generated > 0
+    }
+
     /// The names of its time per token and its rate, unless it mixes prompt and generation.
     pub fn metric_names(&self) -> Option<[&'static str; 2]> {
         match (self.prompt, self.generated) {
+            _ if self.is_of_prompt => Some([PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S]),
             (0, _) => Some([TOKEN_MS, TOKENS_PER_S]),
             (_, 0) => Some([PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S]),
             _ => None,
@@ -72,7 +80,9 @@ pub fn metrics(tests: &[Test]) -> Metrics {
 
 /// Every test in `text`, in order. The formats may be mixed, and stand among other lines.
 pub fn parse(text: &str) -> Vec<Test> {
-    read(text).tests
+    let mut tests = read_pasted(text).tests;
+    tests.retain(Test::is_sized);
+    tests
 }
 
 /// The tests of a text, and what looks like tests but cannot be read.
@@ -81,14 +91,14 @@ pub struct Reading {
     pub unread: Vec<Unread>,
 }
 
-pub fn read(text: &str) -> Reading {
+/// As `parse`, with the speeds of named revisions whose tests are not named.
+pub fn read_pasted(text: &str) -> Reading {
     let found = bench_rows::find(text);
     let mut reading = Reading { tests: Vec::new(), unread: found.unread };
     for row in &found.rows {
-        match Cells::of(row).tests(row) {
-            Ok(tests) => reading.tests.extend(tests),
-            Err(what) => reading.unread.push(Unread { offset: row.offset, what: what.to_owned() }),
-        }
+        let mut cells = Cells::of(row);
+        reading.tests.extend(cells.tests(row));
+        reading.unread.extend(cells.unread.into_iter().map(|what| Unread { offset: row.offset, what }));
     }
     reading
 }
@@ -96,7 +106,11 @@ pub fn read(text: &str) -> Reading {
 /// A row's cells, by what they mean.
 #[derive(Default)]
 struct Cells {
-    rates: Vec<(RateOf, f64)>,
+    /// Each with its column's name.
+    rates: Vec<(String, RateOf, f64)>,
+    /// What gave no test.
+    unread: Vec<String>,
+    has_test_column: bool,
     named: Option<Sizes>,
     counted: Sizes,
     cache: Option<u64>,
@@ -111,13 +125,16 @@ impl Cells {
         let columns: Vec<Column> = row.cells.iter().map(|(name, _)| Column::named(name)).collect();
         let is_complete = columns.contains(&Column::BuildNumber);
         let mut cells = Self::default();
-        for (column, (_, cell)) in columns.into_iter().zip(&row.cells) {
+        for (column, (heading, cell)) in columns.into_iter().zip(&row.cells) {
             match column {
                 Column::Rate(of) => {
                     let rate = bench_columns::mean(cell).filter(|rate| rate.is_normal() && (1000.0 / rate).is_normal());
-                    cells.rates.extend(rate.map(|rate| (of, rate)));
+                    cells.rates.extend(rate.map(|rate| (one_line(heading), of, rate)));
+                    if rate.is_none() && cell.contains(|digit| ('1'..='9').contains(&digit)) {
+                        cells.unread.push(format!("a cell that is no plain figure, under `{}`", one_line(heading)));
+                    }
                 }
-                Column::Test => cells.named = Sizes::named(cell),
+                Column::Test => (cells.named, cells.has_test_column) = (Sizes::named(cell), true),
                 Column::Prompt => cells.counted.prompt = number::whole(cell).unwrap_or(0),
                 Column::Generated => cells.counted.generated = number::whole(cell).unwrap_or(0),
                 Column::Depth => cells.counted.depth = number::whole(cell).unwrap_or(0),
@@ -156,14 +173,18 @@ impl Cells {
         sizes
     }
 
-    fn tests(&self, row: &Row) -> Result<Vec<Test>, &'static str> {
+    /// Each rate becomes a test, or else is noted as unread.
+    fn tests(&mut self, row: &Row) -> Vec<Test> {
         if self.rates.is_empty() {
-            return Err("a row with no figures");
+            self.unread = vec!["a row with no figures".into()];
         }
-        let mut tests = Vec::new();
-        for (of, tokens_per_s) in &self.rates {
+        let (mut tests, mut nameless) = (Vec::new(), Vec::new());
+        for (heading, of, tokens_per_s) in &self.rates {
             let sizes = self.sizes(of);
-            if sizes.is_empty() {
+            // A plain speed beside a revision is that of generation, as in a list that is typed by hand.
+            let is_typed = self.commit.is_some() && !self.has_test_column && !matches!(of, RateOf::Revision(_));
+            if sizes.is_empty() && !is_typed {
+                nameless.push(format!("a figure under `{heading}`, which names no test such as pp512 or tg128"));
                 continue;
             }
             let (mut commit, mut settings) = (self.commit.clone(), self.settings.clone());
@@ -184,11 +205,16 @@ impl Cells {
                 batch: self.batch,
                 tokens_per_s: *tokens_per_s,
                 is_of_llama_bench: *of == RateOf::Row,
+                is_of_prompt: *of == RateOf::Prompt,
                 commit,
                 build_number: self.build_number,
                 settings,
             });
         }
-        if tests.is_empty() { Err("a row that names no test, such as pp512 or tg128") } else { Ok(tests) }
+        if tests.is_empty() && !nameless.is_empty() {
+            nameless = vec!["a row that names no test, such as pp512 or tg128".into()];
+        }
+        self.unread.extend(nameless);
+        tests
     }
 }

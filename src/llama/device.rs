@@ -17,7 +17,6 @@ const RESPELLED: [(&str, &str); 4] = [("rocm", "hip"), ("mtl", "metal"), ("htp",
 /// Stands for the back end of a device that a log does not trace to one.
 const UNNAMED: &str = "gpu";
 
-
 type Backends = BTreeSet<String>;
 
 /// Hides every device from a program that has no `-dev`.
@@ -73,7 +72,8 @@ fn backends_named_by(lines: &Regex, log: &str) -> Backends {
 fn backends_behind(buffers: &[Buffer<'_>], log: &str) -> Backends {
     static MEMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"- device [0-9]+: (\w+) \("));
     // A back end that is in use also takes pinned main memory, under its own name.
-    let pinning = buffers.iter().filter(|buffer| is_main_memory(buffer.place)).filter_map(|buffer| backend_in(buffer.place));
+    let pinning =
+        buffers.iter().filter(|buffer| is_main_memory(buffer.place)).filter_map(|buffer| backend_in(buffer.place));
     let evidence = [backends_named_by(&MEMBER, log), pinning.collect(), backends_named_by(&LISTED, log)];
     evidence.into_iter().find(|backends| !backends.is_empty()).unwrap_or_else(|| [UNNAMED.to_owned()].into())
 }
@@ -261,7 +261,11 @@ mod tests {
         let meta = "0.1.2 I load_tensors:       Meta() model buffer size =  900.00 MiB\n";
         let cases = [
             (Vulkan, by_card.to_owned(), "vulkan: Card A (DRIVER B) (b)"),
-            (Vulkan, format!("{LISTS_CUDA}x: - device 0: Vulkan0 (Card B (2 bits))\n{meta}"), "vulkan: Card B (2 bits)"),
+            (
+                Vulkan,
+                format!("{LISTS_CUDA}x: - device 0: Vulkan0 (Card B (2 bits))\n{meta}"),
+                "vulkan: Card B (2 bits)",
+            ),
             (Hip, format!("{meta}x:  ROCm_Host compute buffer size =  9.00 MiB"), "hip"),
             (Metal, meta.to_owned(), "gpu"),
         ];

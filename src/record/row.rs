@@ -40,7 +40,8 @@ pub struct Scale {
 
 impl Row {
     pub fn new(revision: RevisionInfo, workload: String, setup: Setup, quirks: Vec<Quirk>) -> Self {
-        Self { revision, workload, setup, quirks, samples: Vec::new(), side_runs: Vec::new(), scale: None }
+        // A list would otherwise start with room for four runs, and an imported history has one to a row.
+        Self { revision, workload, setup, quirks, samples: Vec::with_capacity(1), side_runs: Vec::new(), scale: None }
     }
 
     /// Its runs may be from several invocations, so none is named.

@@ -57,9 +57,9 @@ impl OwnRequests {
             };
             if DATA_FLAGS.contains(&flag) {
                 requests.bodies = match value.strip_prefix('@') {
-                    Some(file) => {
-                        bodies_in(&read_verbatim(&path.with_file_name("").join(file), MOST_MIB).context(file.to_owned())?)?
-                    }
+                    Some(file) => bodies_in(
+                        &read_verbatim(&path.with_file_name("").join(file), MOST_MIB).context(file.to_owned())?,
+                    )?,
                     None => bodies_in(value)?,
                 };
             } else if let Some((name, token)) = word.split_once(": Bearer ")

@@ -235,7 +235,7 @@ impl Store {
         lock.lock()?;
         self.refresh()?;
         let mut csv = Vec::new();
-        Table::new(&Vec::from_iter(self.results.oldest_first().iter().map(AsRef::as_ref))).write_csv(&mut csv)?;
+        Table::write_rows(&Vec::from_iter(self.results.oldest_first().iter().map(AsRef::as_ref)), &mut csv)?;
         let (path, digests_path) = (self.csv_path(), self.dir.join(CSV_DIGESTS));
         let mut digests = vec![digest([&csv])];
         if path.exists() {

@@ -19,6 +19,17 @@ pub struct Table {
 
 impl Table {
     pub fn new(rows: &[&Row]) -> Self {
+        let (header, lines) = Self::lines(rows);
+        Self { header, rows: lines.collect() }
+    }
+
+    /// Writes what `new` and `write_csv` would, with one row's cells in memory at a time.
+    pub fn write_rows(rows: &[&Row], out: impl Write) -> csv::Result<()> {
+        let (header, lines) = Self::lines(rows);
+        Self::write_lines(&header, lines, out)
+    }
+
+    fn lines(rows: &[&Row]) -> (Vec<String>, impl Iterator<Item = Vec<Cell>>) {
         let names: BTreeSet<&str> = rows.iter().flat_map(|row| row.metric_names()).collect();
         let further: Vec<&str> =
             names.into_iter().filter(|name| SCRIPT_COLUMNS.iter().all(|(_, known)| known != name)).collect();
@@ -29,7 +40,8 @@ impl Table {
             .chain(SCRIPT_COLUMNS.map(|(column, _)| column))
             .chain(later.iter().copied())
             .chain(further.iter().copied());
-        let cells = |(row, seam): (&&Row, Option<seam::Seam<'_>>)| {
+        let header = header.map(String::from).collect();
+        let cells = move |(row, seam): (&&Row, Option<seam::Seam<'_>>)| {
             let figure = |metric: &str| Cell::Number(row.median(metric));
             let mut cells =
                 vec![Cell::Text(row.revision.id.clone()), Cell::Text(Container::family(row.setup.container).into())];
@@ -46,19 +58,22 @@ impl Table {
             cells.extend(further.iter().map(|metric| figure(metric)));
             cells
         };
-        Self {
-            header: header.map(String::from).collect(),
-            rows: rows.iter().zip(seam::find(rows)).map(cells).collect(),
-        }
+        (header, rows.iter().zip(seam::find(rows)).map(cells))
     }
 
     pub fn write_csv(&self, out: impl Write) -> csv::Result<()> {
+        Self::write_lines(&self.header, self.rows.iter(), out)
+    }
+
+    fn write_lines(header: &[String], rows: impl Iterator<Item: AsRef<[Cell]>>, out: impl Write) -> csv::Result<()> {
         let mut writer = csv::Writer::from_writer(out);
-        writer.write_record(&self.header)?;
-        for row in &self.rows {
-            writer.write_record(row.iter().map(|cell| match cell {
+        writer.write_record(header)?;
+        for row in rows {
+            writer.write_record(row.as_ref().iter().map(|cell| match cell {
                 // A spreadsheet runs a cell that starts so as a formula, quoted or not.
-                Cell::Text(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => format!("'{}", secrets::hide(text)),
+                Cell::Text(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => {
+                    format!("'{}", secrets::hide(text))
+                }
                 Cell::Text(text) => secrets::hide(text).into_owned(),
                 Cell::Date(date) => date.map(|date| date.to_string()).unwrap_or_default(),
                 Cell::Number(number) => number.map(|number| number.to_string()).unwrap_or_default(),

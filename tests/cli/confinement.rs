@@ -84,7 +84,8 @@ fn what_it_compiles_is_kept_from_trusted_builds() {
         Vec::from_iter(paths.filter(|path| !path.ends_with("stats")))
     };
     let before = objects();
-    let outcome = clone.run("compare master '#1' --synth tiny --metric token_ms --pairing lockstep").expect(0).says("+20.0%");
+    let outcome =
+        clone.run("compare master '#1' --synth tiny --metric token_ms --pairing lockstep").expect(0).says("+20.0%");
     if can_confine(&outcome) {
         assert_eq!(objects(), before);
     }

@@ -123,3 +123,16 @@ fn with_its_repository_an_old_csv_gets_order_and_subjects_and_its_step_is_report
     );
     assert_eq!(project.run("report --json --min-effect 30").expect(0).json()["change_points"], serde_json::json!([]));
 }
+
+#[test]
+fn a_sheet_in_another_encoding_keeps_its_figures_and_says_what_it_lost() {
+    let outcome = import(&Project::empty(), b"commit,eval token time,subject\nabc1234,20,Gr\xfc\xdfe\n").expect(0);
+    assert_eq!(outcome.says("not UTF-8").json()["runs"][0]["metrics"]["token_ms"], 20.0);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_sheet_with_too_many_runs_is_refused_before_they_are_kept() {
+    let sheet = format!("commit,eval token time\n{}", "abc1234,20\n".repeat(500_001));
+    import(&Project::empty(), sheet.as_bytes()).expect(1).says("more than 500000 runs");
+}

@@ -70,6 +70,10 @@ fn each_report_gives_its_runs_under_their_own_commits_and_pools_none() {
         ("ollama.txt", "? ollama 10 25"),
         ("server-progress.log", "? main 40"),
         ("hand-table.txt", "b4100 main 20, b4101 main 31.25, b4200 main 32"),
+        ("approximate-column.md", "b9100 pp4096 1.25, b9100 tg64 20, b9180 pp4096 2.5, b9180 tg64 20"),
+        ("hand-table.md", "4c1e07ab9 main 12.5, d93a5f216 main 16"),
+        ("server-progress-n-gen.log", "? main 25"),
+        ("build-line-above.md", "7d20c9e41 tg128 20, e65b1a0f3 tg128 25"),
     ];
     for (name, expected) in cases {
         assert_eq!(runs_of(&report(name)).join(", "), expected, "{name}");
@@ -197,4 +201,35 @@ fn a_typed_table_versions_and_a_prompts_progress_are_read() {
          {start} n_decoded = 100, tg = 25.00 t/s\n"
     );
     assert_eq!(runs_of(&progress), ["? main 2.5 40"]);
+}
+
+fn metrics_of(text: &str) -> Vec<Value> {
+    let json = import(text, "--json").1.expect(0).json();
+    json["runs"].as_array().unwrap().iter().map(|run| run["metrics"].clone()).collect()
+}
+
+#[test]
+fn a_column_or_a_cell_that_is_left_out_is_named() {
+    let text = "| build | long prompt (t/s) | pp64 | tg64 |\n|---|---|---|---|\n| b9100 | 800.0 | about 90 | 50.0 |\n";
+    assert_eq!(runs_of(text), ["b9100 tg64 20"]);
+    import(text, "").1.says("under `long prompt (t/s)`").says("under `pp64`");
+    assert_eq!(runs_of("commit,eval token time,t/s\nabc1234,20,50\n"), ["abc1234 main 20"]);
+}
+
+#[test]
+fn a_remark_below_a_builds_heading_never_hands_a_table_to_the_next_build() {
+    let side = |build: &str, rate| format!("build: {build}\n\nWith the fans at full speed\n\n{}", table(rate));
+    assert_eq!(runs_of(&(side("7d20c9e41 (8800)", 50) + &side("e65b1a0f3 (8900)", 40))), ["? tg128 20", "? tg128 25"]);
+}
+
+#[test]
+fn the_figures_around_the_timing_lines_are_kept_and_timers_that_were_off_are_not() {
+    let shares = metrics_of(&report("draft-acceptance.log")).into_iter().map(|run| run["draft_acceptance"].clone());
+    assert_eq!(Vec::from_iter(shares), [0.75, 0.4]);
+    assert_eq!(metrics_of(&report("timers-off.log")), [json!({ "load_ms": 900.0, "total_ms": 4100.0 })]);
+    assert_eq!(metrics_of("Mean    KLD:   0.012500 ±   0.000100\n"), [json!({ "kl_divergence": 0.0125 })]);
+
+    let buffer = |place: &str, mib: u32| format!("load_tensors: {place} model buffer size = {mib}.00 MiB\n");
+    let runs = metrics_of(&[buffer("CUDA0", 0), buffer("CUDA0", 400), buffer("CPU", 30), eval(20), eval(25)].concat());
+    assert_eq!([&runs[0]["model_buffers_mb"], &runs[1]["model_buffers_mb"]], [&json!(430.0), &Value::Null]);
 }

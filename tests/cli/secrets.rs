@@ -38,7 +38,8 @@ fn no_key_reaches_the_results_folder_from_the_shell_the_flags_or_the_config_file
     project.commit("failed", &[("run.sh", r#"printf '401 for %0180d%s' 0 "$HF_TOKEN" >&2; exit 1"#)]);
     project.write(&[("llamatrack.toml", "env.S3_KEY = \"FAKE it's+base/64==\"\n")]);
     let line = format!(r#"sweep --run-cmd 'sh run.sh --api-key "sk-FAKEflag"' --env DB_PASSWD=FAKEpasswd {COST}"#);
-    let swept = Outcome::from(project.command(&line).env("HF_TOKEN", "hf_FAKE_and_long_enough_to_be_cut_off")).expect(0);
+    let swept =
+        Outcome::from(project.command(&line).env("HF_TOKEN", "hf_FAKE_and_long_enough_to_be_cut_off")).expect(0);
     assert_clean_output(&swept);
     assert_eq!(project.column("status"), ["ok", "run-failed"]);
     assert!(project.logs().contains("+ true [secret#"), "{}", project.logs());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::found::{Found, ImportedFile, MIXED_TOKEN_MS};
 use super::revisions::{self, Ages, Basis, Key};
 use crate::record::Pair;
-use crate::record::metric::{PERPLEXITY, PROMPT_TOKEN_MS, TOKEN_MS};
+use crate::record::metric::{KL_DIVERGENCE, PERPLEXITY, PROMPT_TOKEN_MS, TOKEN_MS};
 use crate::stats::median;
 
 /// With more revisions it is a history, whose steps `report` finds.
@@ -116,7 +116,7 @@ impl<'a> Changes<'a> {
     fn add_metrics(&mut self, sides: Pair<&Repeats<'a>>, basis: Basis) {
         let runs = Pair { older: sides.older[0], newer: sides.newer[0] };
         // Totals depend on how many tokens a run happened to make.
-        for metric in [PROMPT_TOKEN_MS, TOKEN_MS, MIXED_TOKEN_MS, PERPLEXITY] {
+        for metric in [PROMPT_TOKEN_MS, TOKEN_MS, MIXED_TOKEN_MS, PERPLEXITY, KL_DIVERGENCE] {
             let middle = |repeats: &Repeats<'a>| {
                 median(&repeats.iter().filter_map(|run| run.metrics.get(metric).copied()).collect::<Vec<_>>())
             };

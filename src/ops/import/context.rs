@@ -30,6 +30,8 @@ struct Named {
 pub struct Context {
     pub commit: Option<String>,
     pub source: Source,
+    /// The first of the lines above it that are its own.
+    pub top: usize,
     /// Whether the commit comes from the log's own first lines.
     is_logged: bool,
 }
@@ -49,6 +51,7 @@ struct Gap {
     has_fence: bool,
     /// Whether it has prose that is no caption.
     has_prose: bool,
+    top: usize,
     facts: Settings,
 }
 
@@ -61,7 +64,9 @@ pub fn of_pieces(lines: &Lines<'_>, pieces: &[Piece]) -> Vec<Context> {
     let above = |index: usize| if index == 0 { 1..pieces[0].first_line } else { below(index - 1) };
     let Some(last) = pieces.len().checked_sub(1) else { return Vec::new() };
     // People also copy the line that `llama-bench` prints below its table, and put it above as a heading.
-    let builds_are_headings = build_line(lines, above(0).rev()).is_some() && build_line(lines, below(last)).is_none();
+    // Prose below the first heading may cost that table its build, but must not hand it the next one's.
+    let is_build_line = |line| names::printed(lines.get(line)).is_some_and(|(_, place)| place == Printed::AtEnd);
+    let builds_are_headings = above(0).any(is_build_line) && build_line(lines, below(last)).is_none();
     let labels_are_below = ends_with_label(lines, below(last));
 
     let mut contexts: Vec<Context> = Vec::new();
@@ -76,6 +81,7 @@ pub fn of_pieces(lines: &Lines<'_>, pieces: &[Piece]) -> Vec<Context> {
             Some(earlier) if gap.continues(earlier, piece.shape, pieces[index - 1].shape) => earlier.clone(),
             _ => gap.context(),
         };
+        context.top = gap.top;
         context.source.line = piece.first_line;
         context.source.facts.extend(gap.facts);
         context.source.facts.remove(facts::PROMPT);
@@ -185,6 +191,7 @@ impl Gap {
             is_above_fence = kind == Kind::Fence;
             top = line;
         }
+        gap.top = top;
         for line in top..range.end {
             facts::add(&mut gap.facts, lines.get(line), shape == Shape::BenchTable);
         }
@@ -232,7 +239,7 @@ impl Gap {
         let caption = self.caption.clone().unwrap_or_default();
         let source =
             Source { role: names::role(&caption), version: names::version(&caption), caption, ..Source::default() };
-        let mut context = Context { commit: None, source, is_logged: self.logged.is_some() };
+        let mut context = Context { commit: None, source, top: self.top, is_logged: self.logged.is_some() };
         if let Some(named) = self.logged.as_ref().or(self.announced.as_ref()) {
             context.name(named.clone());
         }

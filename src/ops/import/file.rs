@@ -20,7 +20,9 @@ pub fn parse(name: String, text: &str) -> Result<ImportedFile> {
     let mut left_out = Vec::new();
     let mut runs = sheet::parse(&text, &mut left_out)?;
     let mut unread = Vec::new();
-    let pasted = paste::parse(&text, &mut unread);
+    let mut pasted = paste::parse(&text, &mut unread)?;
+    // A sheet with a column of speeds also reads as a table that was written by hand.
+    pasted.retain(|run| run.test.is_some() || runs.binary_search_by_key(&run.line, |row| row.line).is_err());
     // A sheet in Markdown is no benchmark's table, but it has been read.
     if !runs.is_empty() && !unread.is_empty() {
         let lines = Lines::new(&text);
@@ -35,6 +37,7 @@ pub fn parse(name: String, text: &str) -> Result<ImportedFile> {
     if runs.is_empty() {
         bail!("it holds no runs: {}", why_empty(&text, &left_out));
     }
+    runs.shrink_to_fit();
     Ok(ImportedFile { name, runs, left_out })
 }
 

@@ -3,12 +3,25 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use crate::record::{Container, Metrics, Quirk, Status};
 
 /// The time per token of a test that mixes prompt and generation.
 pub const MIXED_TOKEN_MS: &str = "mixed_token_ms";
+
+/// Storing a run takes about 2 KB of memory, however short its line is.
+const MOST_RUNS: usize = 500_000;
+
+/// Refuses a file with too many `runs`, without going through the rest.
+pub fn check_count(mut runs: impl Iterator) -> Result<()> {
+    ensure!(
+        runs.nth(MOST_RUNS).is_none(),
+        "it has more than {MOST_RUNS} runs\nhint: split it, and import each part into a results folder of its own"
+    );
+    Ok(())
+}
 
 /// Names and values that say what was run, and on what.
 pub type Settings = BTreeMap<String, String>;

@@ -33,13 +33,14 @@ fn is_fence(line: &str) -> bool {
 pub fn kind(line: &str) -> Kind {
     static MARKUP: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^(?:</?[a-zA-Z]+>|<details[^>]*>|[ .=_*-])*$").expect("a valid pattern"));
-    // A function's name and a colon, a key and its value, a timestamp, a table's row, or JSON.
+    // A function's name and a colon, a key and its value, a timestamp, a table's row, JSON, or a command's flags.
     static LOG: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(concat!(
             r#"(?i-u)^[a-z0-9]+_\w+ *[:(]|^(?:main|srv|slot|que|res|init|load|generate|sampler|sampling|perplexity|warning"#,
             r#"|info|warn|verb|log|device \d+|vulkan\d+|model|modalities|system|encoding)\b *(?:\w+ *)?[:\[]"#,
             r#"|^(?:build|version) *: [!-~]+(?: \(\w+\)|$)|^built with |^log (?:start|end)|^[!-~]+ += |^\[?\d[\d:./T-]{7,}|^\[\d+\]"#,
             r#"|^(?:srv|slot) |\w=[!-~]+ [ -~]*\w=|\| |^[\[\]{}"|]|time *=|^\w+(?: \w+)? (?:duration|count|rate):"#,
+            r"|^--?[a-z][\w-]*(?:[ =]|$)|^draft acceptance",
         ))
         .expect("a valid pattern")
     });

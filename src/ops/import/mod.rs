@@ -13,6 +13,7 @@ mod piece;
 pub mod revisions;
 mod sheet;
 mod sheet_columns;
+mod side_figures;
 mod storing;
 mod summaries;
 

@@ -3,18 +3,20 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use anyhow::Result;
+
 use super::context::{self, Context};
-use super::found::{Found, LeftOut, MIXED_TOKEN_MS, Settings, Source, build_number, is_hash};
+use super::found::{Found, LeftOut, MIXED_TOKEN_MS, Settings, Source, build_number, check_count, is_hash};
 use super::lines::{self, Lines};
 use super::names;
 use super::piece::{Piece, Shape};
-use super::summaries;
+use super::{side_figures, summaries};
 use crate::llama::{bench_output, timings};
 use crate::record::Quirk;
-use crate::record::metric::{LOAD_MS, PERPLEXITY};
+use crate::record::metric::{EVAL_MS, LOAD_MS, PERPLEXITY, PROMPT_MS};
 
 /// The runs of `text`, in its order. `left_out` gains what looks like results and is none.
-pub fn parse(text: &str, left_out: &mut Vec<LeftOut>) -> Vec<Found> {
+pub fn parse(text: &str, left_out: &mut Vec<LeftOut>) -> Result<Vec<Found>> {
     let lines = Lines::new(text);
     let mut pieces = summaries::printed(&lines);
     pieces.extend(timing_blocks(&lines, left_out));
@@ -23,24 +25,36 @@ pub fn parse(text: &str, left_out: &mut Vec<LeftOut>) -> Vec<Found> {
     if pieces.is_empty() {
         pieces = summaries::typed_list(&lines, left_out);
     }
+    check_count(pieces.iter().flat_map(|piece| &piece.runs))?;
     pieces.sort_by_key(|piece| piece.first_line);
     pieces.dedup_by(|later, earlier| join_perplexity(&lines, earlier, later));
     let contexts = context::of_pieces(&lines, &pieces);
+    side_figures::add(&lines, &mut pieces, &contexts, left_out);
     let mut runs = Vec::new();
     for (piece, context) in pieces.into_iter().zip(contexts) {
         place(piece, context, &mut runs);
     }
     unify_names(&mut runs);
     keep_captions_apart(&mut runs);
-    runs
+    Ok(runs)
 }
 
 fn timing_blocks(lines: &Lines<'_>, left_out: &mut Vec<LeftOut>) -> Vec<Piece> {
     let mut pieces = Vec::new();
-    for block in timings::parse_pieces(lines.text, lines::divides) {
+    for mut block in timings::parse_pieces(lines.text, lines::divides) {
         let line = lines.number_at(block.start);
         if lines.get(line).to_lowercase().contains("whisper_print_timings") {
             left_out.push(LeftOut { line, what: "the timings of whisper.cpp, which mean something else".into() });
+            continue;
+        }
+        // With its timers off, llama.cpp still counts its tokens, and prints that they took no time.
+        for (total, tokens) in [(PROMPT_MS, block.prompt_tokens), (EVAL_MS, block.evaluations)] {
+            if block.metrics.get(total) == Some(&0.0) && tokens.is_some_and(|tokens| tokens > 1) {
+                block.metrics.remove(total);
+                left_out.push(LeftOut { line, what: "a time of 0 ms, from timers that were off".into() });
+            }
+        }
+        if block.metrics.is_empty() {
             continue;
         }
         let shape = if block.metrics.contains_key(LOAD_MS) { Shape::WholeCall } else { Shape::Request };
@@ -53,7 +67,7 @@ fn timing_blocks(lines: &Lines<'_>, left_out: &mut Vec<LeftOut>) -> Vec<Piece> {
 }
 
 fn tables(lines: &Lines<'_>, left_out: &mut Vec<LeftOut>) -> Vec<Piece> {
-    let reading = bench_output::read(lines.text);
+    let reading = bench_output::read_pasted(lines.text);
     for unread in reading.unread {
         left_out.push(LeftOut { line: lines.number_at(unread.offset), what: unread.what });
     }
@@ -71,12 +85,13 @@ fn tables(lines: &Lines<'_>, left_out: &mut Vec<LeftOut>) -> Vec<Piece> {
         let metric = test.metric_names().map_or(MIXED_TOKEN_MS, |[time, _]| time).to_owned();
         let Some(piece) = pieces.last_mut() else { continue };
         piece.last_line = line;
+        let name = test.is_sized().then(|| test.name());
         piece.runs.push(Found {
             line,
             commit: test.commit.clone(),
-            workload: format!("llama-bench {}", test.name()),
+            workload: name.as_ref().map_or("main".into(), |name| format!("llama-bench {name}")),
             metrics: [(metric, 1000.0 / test.tokens_per_s)].into(),
-            test: Some((test.name(), test.tokens_per_s)),
+            test: name.map(|name| (name, test.tokens_per_s)),
             settings: test.settings.clone(),
             ..Found::default()
         });

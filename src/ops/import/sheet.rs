@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use csv::StringRecord;
 use serde::de::DeserializeOwned;
 
-use super::found::{Failure, Found, LeftOut, is_hash};
+use super::found::{Failure, Found, LeftOut, check_count, is_hash};
 use super::sheet_columns::{Column, Holds, converted, key, split_unit};
 use crate::record::metric::PEAK_RSS_KB;
 use crate::record::{Container, Status, number, one_line};
@@ -49,6 +49,7 @@ pub fn parse(text: &str, left_out: &mut Vec<LeftOut>) -> Result<Vec<Found>> {
         let text = &text[start..end];
         let header = records(text, separator).records().next().transpose()?.unwrap_or_default();
         let sheet = Sheet { text, lines_above, separator, columns: header.iter().map(Column::named).collect() };
+        check_count(std::iter::repeat_n((), runs.len()).chain(sheet.rows().map(drop)))?;
         let (mark, settings) = (sheet.decimal_mark()?, sheet.setting_columns()?);
         // The rows are read anew for each purpose, since a large sheet takes many times its size as cells.
         for row in sheet.rows() {
@@ -56,6 +57,10 @@ pub fn parse(text: &str, left_out: &mut Vec<LeftOut>) -> Result<Vec<Found>> {
             let run = row.run(mark, &settings)?;
             if run.metrics.is_empty() && row.text("status").is_empty() {
                 left_out.push(LeftOut { line: run.line, what: "a row with no figures".into() });
+            }
+            if row.cells.as_slice().contains(char::REPLACEMENT_CHARACTER) {
+                let what = "a character that is not UTF-8; save the sheet as \"CSV UTF-8\"".into();
+                left_out.push(LeftOut { line: run.line, what });
             }
             runs.push(run);
         }

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::folder;
 use super::found::{Found, ImportedFile, build_number, is_hash};
 use super::revisions::{self, Ages, Key};
+use super::{folder, side_figures};
 use crate::artifact::ProbedRepo;
 use crate::llama::era::Era;
 use crate::record::{
@@ -15,6 +15,9 @@ use crate::record::{
 };
 use crate::store::Store;
 use crate::system::git::{Oid, Repo};
+
+/// A run takes several times the memory on its way into the journal that it takes afterwards.
+const RUNS_AT_ONCE: usize = 4096;
 
 /// A run's commit as the repository knows it.
 #[derive(Clone)]
@@ -28,13 +31,13 @@ struct Known {
 /// knows all of a file's commits, they get its order, dates and subjects.
 pub fn store(store: &mut Store, files: &[ImportedFile], repo: Option<&ProbedRepo>) -> Result<usize> {
     let rows = store.results.oldest_first();
-    let mut stored: HashSet<String> =
+    let stored: HashSet<String> =
         rows.iter().flat_map(|row| &row.samples).filter_map(|sample| sample.imported.clone()).collect();
     let unknown = rows.iter().map(|row| &row.revision).filter(|revision| revision.kind == RevisionKind::Imported);
     let mut positions: HashMap<String, u64> =
         unknown.map(|revision| (revision.id.clone(), revision.position)).collect();
     let known: Vec<_> = files.iter().map(|file| repo.and_then(|repo| look_up(repo, &file.runs))).collect();
-    let new = new_runs(files, &mut stored);
+    let new = new_runs(files, stored);
     let ids = ids(files, new.iter().filter(|new| known[new.file].is_none()));
     for key in Ages::of(revisions::keyed(files)).oldest_first() {
         if let Some(id) = ids.get(&key) {
@@ -45,8 +48,11 @@ pub fn store(store: &mut Store, files: &[ImportedFile], repo: Option<&ProbedRepo
 
     let invocation = InvocationId::random();
     let machines: Vec<String> = files.iter().map(machine).collect();
-    let mut setups: HashSet<Setup> = HashSet::new();
-    let mut runs = Vec::new();
+    if new.iter().any(|new| known[new.file].is_some()) {
+        store.set_origin(repo.and_then(|opened| opened.repo.web_address()))?;
+    }
+    let mut setups: HashMap<SetupValues, Setup> = HashMap::new();
+    let (count, mut runs) = (new.len(), Vec::new());
     for NewRun { file, index, found, identity } in new {
         let Known { revision, quirks } = match &known[file] {
             Some(known) => known[index].clone(),
@@ -56,16 +62,15 @@ pub fn store(store: &mut Store, files: &[ImportedFile], repo: Option<&ProbedRepo
             }
         };
         // Rows share one copy of a setup.
-        let setup = setup(found, &machines[file]);
-        let setup = setups.get(&setup).cloned().unwrap_or(setup);
-        setups.insert(setup.clone());
+        let setup =
+            setups.entry(setup(found, &machines[file])).or_insert_with_key(|values| Setup::new(values.clone())).clone();
         let sample = sample(found, identity, invocation);
         runs.push(Run { revision, workload: found.workload.clone(), setup, quirks, sample });
+        if runs.len() == RUNS_AT_ONCE {
+            store.append(std::mem::take(&mut runs))?;
+        }
     }
-    let count = runs.len();
-    if runs.iter().any(|run| run.revision.kind == RevisionKind::Commit) {
-        store.set_origin(repo.and_then(|opened| opened.repo.web_address()))?;
-    }
+    drop((ids, positions));
     store.append(runs)?;
     store.write_csv()?;
     Ok(count)
@@ -79,7 +84,7 @@ struct NewRun<'a> {
     identity: String,
 }
 
-fn new_runs<'a>(files: &'a [ImportedFile], stored: &mut HashSet<String>) -> Vec<NewRun<'a>> {
+fn new_runs(files: &[ImportedFile], mut stored: HashSet<String>) -> Vec<NewRun<'_>> {
     let mut new = Vec::new();
     for (file, imported) in files.iter().enumerate() {
         let mut repeats: HashMap<String, u32> = HashMap::new();
@@ -97,7 +102,12 @@ fn new_runs<'a>(files: &'a [ImportedFile], stored: &mut HashSet<String>) -> Vec<
 fn identity(found: &Found, repeats: &mut HashMap<String, u32>) -> String {
     let content = match &found.identity {
         Some(identity) => identity.clone(),
-        None => serde_json::json!([found.commit, found.workload, found.metrics]).to_string(),
+        None => {
+            // A paste that was imported before these were read is still the same paste.
+            let mut metrics = found.metrics.clone();
+            metrics.retain(|name, _| found.source.is_none() || !side_figures::NAMES.contains(&name.as_str()));
+            serde_json::json!([found.commit, found.workload, metrics]).to_string()
+        }
     };
     let repeat = repeats.entry(content.clone()).and_modify(|count| *count += 1).or_default();
     digest([content, repeat.to_string()])
@@ -142,7 +152,7 @@ fn machine(file: &ImportedFile) -> String {
     if file.runs.iter().any(is_own_series) { format!("as in {}", file.name) } else { String::new() }
 }
 
-fn setup(found: &Found, machine: &str) -> Setup {
+fn setup(found: &Found, machine: &str) -> SetupValues {
     let mut words = Vec::new();
     for (name, value) in found.all_settings().filter(|(_, value)| !value.is_empty()) {
         // Our own CSV has a whole setup in one cell.
@@ -154,7 +164,7 @@ fn setup(found: &Found, machine: &str) -> Setup {
         machine: machine.to_owned(),
         ..SetupText::default()
     };
-    Setup::new(SetupValues { container: found.container, text_only: Some(text), ..SetupValues::default() })
+    SetupValues { container: found.container, text_only: Some(text), ..SetupValues::default() }
 }
 
 /// A hash, or a build that has a tag. Any other name may mean something else in this repository.

@@ -10,7 +10,9 @@ use super::found::{Found, LeftOut};
 use super::lines::{self, Lines};
 use super::names;
 use super::piece::{Piece, Shape};
-use crate::record::metric::{EVAL_MS, LOAD_MS, PERPLEXITY, PROMPT_MS, PROMPT_TOKEN_MS, TOKEN_MS, TOTAL_MS};
+use crate::record::metric::{
+    EVAL_MS, KL_DIVERGENCE, LOAD_MS, PERPLEXITY, PROMPT_MS, PROMPT_TOKEN_MS, TOKEN_MS, TOTAL_MS,
+};
 use crate::record::{Metrics, number, one_line};
 
 /// A pattern in which `FIGURE` stands for a number, and a space for any number of them.
@@ -33,6 +35,7 @@ fn run(line: usize, workload: &str, figures: &[(&str, Option<f64>)]) -> Found {
 pub fn printed(lines: &Lines<'_>) -> Vec<Piece> {
     let mut pieces = chats(lines);
     pieces.extend(perplexities(lines));
+    pieces.extend(divergences(lines));
     pieces.extend(ollama(lines));
     pieces.extend(unfinished_requests(lines));
     pieces.retain(|piece| !piece.runs[0].metrics.is_empty());
@@ -59,6 +62,15 @@ fn perplexities(lines: &Lines<'_>) -> Vec<Piece> {
             run.settings.extend(found.get(group).map(|value| (name.to_owned(), value.as_str().to_owned())));
         }
         Piece::of_run(run, line, Shape::WholeCall)
+    };
+    LINE.captures_iter(lines.text).map(piece).collect()
+}
+
+fn divergences(lines: &Lines<'_>) -> Vec<Piece> {
+    static LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bMean KLD: (-?FIGURE)"));
+    let piece = |found: regex::Captures<'_>| {
+        let line = lines.number_at(found.get_match().start());
+        Piece::of_run(run(line, "kl-divergence", &[(KL_DIVERGENCE, found[1].parse().ok())]), line, Shape::WholeCall)
     };
     LINE.captures_iter(lines.text).map(piece).collect()
 }
@@ -117,7 +129,7 @@ fn go_duration_ms(text: &str) -> Option<f64> {
 /// The last line of progress of each request whose timing lines are not in the log.
 fn unfinished_requests(lines: &Lines<'_>) -> Vec<Piece> {
     static LINE: LazyLock<Regex> = LazyLock::new(|| {
-        let count = r"(?:n_decoded|(?<prompt>prompt processing, n_tokens)) = (?<count>\d+),";
+        let count = r"(?:n_decoded|n_gen|(?<prompt>prompt processing, n_tokens)) = (?<count>\d+),";
         let rate = r"(?:tg =|progress = FIGURE, t = FIGURE s /) (?<rate>FIGURE) t";
         pattern(&format!(r"print_timing: id \d+ \| task (?<task>\d+) \| (?:{count} {rate}|(?:prompt )?eval time|$)"))
     });

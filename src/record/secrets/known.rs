@@ -16,8 +16,7 @@ const MASK_START: &str = "[secret";
 /// A note is cut at a length, and so may end in the start of a key. So much of one gives it away.
 const TELLING_START: usize = 10;
 
-static MASK: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\[secret(?:#[0-9a-f]{8})?\]").expect("a valid pattern"));
+static MASK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\[secret(?:#[0-9a-f]{8})?\]").expect("a valid pattern"));
 
 fn mask(secret: &str) -> String {
     format!("{MASK_START}#{:.8}]", digest([secret]))
@@ -44,7 +43,8 @@ impl Secrets {
             self.0.insert(in_quotes, Rarity::of(value));
         }
         // Quoting changes a value only at these, and a list of keys or a login is also used in parts.
-        for part in value.split(|c: char| c.is_whitespace() || "\"'\\$`!^,:".contains(c)).filter(|part| is_random(part)) {
+        for part in value.split(|c: char| c.is_whitespace() || "\"'\\$`!^,:".contains(c)).filter(|part| is_random(part))
+        {
             self.0.insert(part.to_owned(), Rarity::of(part));
         }
     }
@@ -67,7 +67,8 @@ impl Secrets {
     }
 
     pub fn hide<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        let mut places = self.places_in(text);
+        // Most cells of a table are empty.
+        let mut places = if text.is_empty() { Vec::new() } else { self.places_in(text) };
         if places.is_empty() {
             return text.into();
         }
@@ -182,7 +183,8 @@ mod tests {
     #[test]
     fn a_short_or_common_value_is_hidden_only_where_it_cannot_be_something_else() {
         let secrets = knowing(&["1", "123456", "timeout", "abcdef12", "secret"]);
-        let line = json!({"status": "timeout", "timeout": 123456, "id": "abcdef12", "note": "took 123456 at abcdef123"});
+        let line =
+            json!({"status": "timeout", "timeout": 123456, "id": "abcdef12", "note": "took 123456 at abcdef123"});
         assert_eq!(secrets.hide_in_json(&line.to_string()), line.to_string());
         assert_eq!(
             shown(&secrets, "PASSWORD=1 -n 1 --api-key 123456 is not timeout or secret"),

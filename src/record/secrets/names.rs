@@ -11,7 +11,8 @@ const OF_ACCESS: &[&str] = &["api", "access", "auth", "hf", "hft", "private", "b
 const HARMLESS_WORDS: &[&str] =
     &["no", "per", "first", "eos", "bos", "eot", "pad", "stop", "cache", "sort", "public", "monkey"];
 /// A name that ends so says where a secret is kept, or what is counted.
-const HARMLESS_ENDS: &[&str] = &["path", "file", "dir", "sock", "url", "name", "type", "helper", "stdin", "ms", "count"];
+const HARMLESS_ENDS: &[&str] =
+    &["path", "file", "dir", "sock", "url", "name", "type", "helper", "stdin", "ms", "count"];
 
 /// Shorter values are switches or counts, and would match all over.
 const SHORTEST: usize = 6;

@@ -43,7 +43,8 @@ pub fn is_reference(value: &str) -> bool {
 
 /// `value` without the word that goes before a key in a header.
 pub fn without_scheme(value: &str) -> &str {
-    let starts_with = |scheme: &&&str| value.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme));
+    let starts_with =
+        |scheme: &&&str| value.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme));
     SCHEMES.iter().find(starts_with).map_or(value, |scheme| value[scheme.len()..].trim_start())
 }
 
@@ -68,9 +69,8 @@ fn value_behind(text: &str, name: Range<usize>) -> Option<Range<usize>> {
     let start = without_scheme(unquoted);
     // A quote that is followed by a space closes an empty value.
     let closed = quote.filter(|_| !start.starts_with(' ')).and_then(|quote| start.lines().next()?.find(quote));
-    let length = closed.unwrap_or_else(|| {
-        start.find(|c: char| c.is_whitespace() || "\"'`;&|)]}".contains(c)).unwrap_or(start.len())
-    });
+    let length = closed
+        .unwrap_or_else(|| start.find(|c: char| c.is_whitespace() || "\"'`;&|)]}".contains(c)).unwrap_or(start.len()));
     let value = start[..length].trim_end_matches(['\\', ',']);
     let offset = text.len() - start.len();
     is_secret(name, value).then_some(offset..offset + value.len())
@@ -112,8 +112,11 @@ mod tests {
 
     #[test]
     fn references_patterns_and_messages_hold_none() {
-        let harmless = r#"ssh://git@host --api-key $KEY --api-key "{key}" MS_PER_TOKEN=(\S+) EOS_TOKEN=2 HF_TOKEN="" a"#;
-        for text in [harmless, "unknown key: qwen2.block_count", "docker run -u 1000:1000 --password -v", "BOS token = 1"] {
+        let harmless =
+            r#"ssh://git@host --api-key $KEY --api-key "{key}" MS_PER_TOKEN=(\S+) EOS_TOKEN=2 HF_TOKEN="" a"#;
+        for text in
+            [harmless, "unknown key: qwen2.block_count", "docker run -u 1000:1000 --password -v", "BOS token = 1"]
+        {
             assert_eq!(values(text), [""; 0], "{text}");
         }
     }

@@ -25,7 +25,10 @@ pub fn read_verbatim(path: &Path, most_mib: u64) -> io::Result<String> {
     } else {
         return Ok(text);
     };
-    Err(io::Error::new(io::ErrorKind::InvalidData, format!("{refusal}\nhint: save it as UTF-8; in Excel, as \"CSV UTF-8\"")))
+    Err(io::Error::new(
+        io::ErrorKind::InvalidData,
+        format!("{refusal}\nhint: save it as UTF-8; in Excel, as \"CSV UTF-8\""),
+    ))
 }
 
 /// The text, and whether any bytes were no part of a character.

@@ -85,7 +85,11 @@ mod tests {
 
     #[test]
     fn on_windows_each_vendors_card_is_named_once_with_its_driver() {
-        let adapter = |provider: &str| DisplayAdapter { name: format!("{provider} A"), provider: provider.into(), version: "32.0".into() };
+        let adapter = |provider: &str| DisplayAdapter {
+            name: format!("{provider} A"),
+            provider: provider.into(),
+            version: "32.0".into(),
+        };
         let cards = |has_nvml| windows_cards(["Intel", "Microsoft", "NVIDIA"].map(adapter).into(), has_nvml);
         assert_eq!(cards(true), ["Intel A (driver 32.0)"]);
         assert_eq!(cards(false), ["Intel A (driver 32.0)", "NVIDIA A (driver 32.0)"]);

@@ -15,7 +15,11 @@ pub fn display_adapters() -> Vec<DisplayAdapter> {
     let adapter = |number: String| {
         let driver = class.open(number).ok()?;
         let value = |name: &str| driver.get_string(name).ok();
-        Some(DisplayAdapter { name: value("DriverDesc")?, provider: value("ProviderName")?, version: value("DriverVersion")? })
+        Some(DisplayAdapter {
+            name: value("DriverDesc")?,
+            provider: value("ProviderName")?,
+            version: value("DriverVersion")?,
+        })
     };
     class.keys().into_iter().flatten().filter_map(adapter).collect()
 }

@@ -36,8 +36,13 @@ pub fn write_only_in(paths: &[OsString]) -> io::Result<()> {
     }
     give_up_privileges()?;
     let writing = AccessFs::from_write(VERSION);
-    let restrict =
-        || Ruleset::default().handle_access(writing)?.create()?.add_rules(path_beneath_rules(&paths, writing))?.restrict_self();
+    let restrict = || {
+        Ruleset::default()
+            .handle_access(writing)?
+            .create()?
+            .add_rules(path_beneath_rules(&paths, writing))?
+            .restrict_self()
+    };
     restrict().map(drop).map_err(io::Error::other)
 }
 
