@@ -23,7 +23,6 @@
 mod analysis;
 mod artifact;
 mod cli;
-mod config;
 mod engine;
 mod history;
 mod llama;

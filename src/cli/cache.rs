@@ -5,11 +5,12 @@ use bytesize::ByteSize;
 use serde_json::json;
 
 use super::exit::DONE;
-use super::options::CacheOptions;
 use super::output::Output;
-use crate::artifact::cache::{BUILDS, CLONES, MODELS, OBJECTS};
+use crate::artifact::cache::{BUILDS, CLONES, Cache, MODELS, OBJECTS};
 use crate::artifact::toolchain::Toolchain;
 use crate::report::columns;
+use crate::settings::CacheOptions;
+use crate::system::process::Cancel;
 
 /// Show the cache's size and hit rate, or trim it
 #[derive(clap::Args, Debug)]
@@ -31,7 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let cache = args.cache.open()?;
+    let cache = Cache::open(&args.cache.dir()?, args.cache.cache_limit.as_u64(), Cancel::default())?;
     let goal = match args.trim {
         Some(Some(size)) => Some(size.as_u64()),
         Some(None) => Some(cache.limit),

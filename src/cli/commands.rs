@@ -1,15 +1,22 @@
 //! The list of commands.
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use super::args::{bisect, check, compare, explain, sweep};
 use super::{cache, demo, import, init, load, merge, model, report, status};
 
+/// The commands by task, as the help lists them.
+const TASKS: &[(&str, &[&str])] = &[
+    ("Get started", &["demo", "init"]),
+    ("Find a change", &["bisect", "compare", "explain", "check"]),
+    ("Track a history", &["sweep", "report", "status", "import", "merge"]),
+    ("Tools", &["load", "model", "cache", "completions", "man"]),
+];
 const EXAMPLES: &str = "\
 Examples:
   llamatrack demo
   llamatrack sweep --from 2d64715ad --to ee0c40dd6
-  llamatrack bisect --good b4300 --bad b4365 --model my.gguf
+  llamatrack bisect b4300 b4365 --model my.gguf
   llamatrack report
 
 Exit codes: 0 done or found, 1 error, 2 usage, 3 no change, 4 inconclusive, 130 interrupted.";
@@ -47,4 +54,17 @@ pub enum Command {
     Man {
         folder: Option<std::path::PathBuf>,
     },
+}
+
+/// The whole command line, with its commands grouped by task.
+pub fn cli() -> clap::Command {
+    let (cli, mut tasks) = (Cli::command(), String::new());
+    for (task, names) in TASKS {
+        tasks += &format!("{task}:\n");
+        for command in names.iter().filter_map(|name| cli.find_subcommand(name)) {
+            tasks += &format!("  {:12} {}\n", command.get_name(), command.get_about().cloned().unwrap_or_default());
+        }
+        tasks += "\n";
+    }
+    cli.help_template(format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{tasks}Options:\n{{options}}{{after-help}}"))
 }

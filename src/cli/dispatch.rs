@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+use clap::{ArgMatches, FromArgMatches};
 
 use super::args::{bisect, check, compare, explain, sweep};
 use super::call::Call;
-use super::commands::{Cli, Command};
+use super::commands::{Cli, Command, cli};
 use super::exit::{DONE, ERROR, INTERRUPTED, USAGE};
-use super::interrupt::{self, CANCEL};
+use super::interrupt::CANCEL;
 use super::output::print;
 use super::progress::complain;
 use super::{cache, demo, import, init, load, merge, model, report, short_help, status};
@@ -19,9 +19,9 @@ use crate::settings::UsageError;
 use crate::system::process::Cancelled;
 
 pub fn main(args: &[OsString]) -> ExitCode {
-    let run = || match Call::new(args) {
-        Ok(call) => dispatch(&call),
-        Err(error) => print(&short_help::for_arguments(Cli::command(), args).ok_or(error)?).map(|()| DONE),
+    let run = || match cli().try_get_matches_from(args) {
+        Ok(matches) => dispatch(&matches),
+        Err(error) => print(&short_help::for_arguments(cli(), args).ok_or(error)?).map(|()| DONE),
     };
     let outcome = std::panic::catch_unwind(|| {
         run().or_else(|error| match error.downcast::<clap::Error>() {
@@ -36,41 +36,37 @@ pub fn main(args: &[OsString]) -> ExitCode {
     ExitCode::from(outcome.unwrap_or(Err(ERROR)).unwrap_or_else(|code| code.max(least_error)))
 }
 
-fn dispatch(call: &Call<'_>) -> Result<u8> {
+fn dispatch(matches: &ArgMatches) -> Result<u8> {
     crate::system::git::tune_for_long_walks()?;
-    let settings = || {
-        let settings = call.settings()?;
-        interrupt::install()?;
-        anyhow::Ok(settings)
-    };
-    match call.cli()?.command {
-        Command::Sweep(args) => sweep::run(args, settings()?),
-        Command::Bisect(args) => bisect::run(args, settings()?),
-        Command::Compare(args) => compare::run(args, settings()?),
-        Command::Explain(args) => explain::run(args, settings()?),
-        Command::Check(args) => check::run(args, settings()?),
-        Command::Report(args) => report::run(args),
+    // The commands that read the config file take their arguments from both.
+    let call = || Call::new(&cli(), matches);
+    match Cli::from_arg_matches(matches)?.command {
+        Command::Sweep(_) => sweep::run(&call()?),
+        Command::Bisect(_) => bisect::run(&call()?),
+        Command::Compare(_) => compare::run(&call()?),
+        Command::Explain(_) => explain::run(&call()?),
+        Command::Check(_) => check::run(&call()?),
+        Command::Report(_) => report::run(call()?.arguments()?),
         Command::Status(args) => status::run(args),
         Command::Import(args) => import::run(args),
-        Command::Load(args) => load::run(*args),
+        Command::Load(args) => load::run(&args),
         Command::Demo(args) => demo::run(args),
         Command::Model(command) => model::run(command),
         Command::Merge(args) => merge::run(args),
         Command::Init(args) => init::run(args),
         Command::Man { folder: None } => {
             let mut page = Vec::new();
-            clap_mangen::Man::new(Cli::command()).render(&mut page)?;
+            clap_mangen::Man::new(cli()).render(&mut page)?;
             print(&String::from_utf8_lossy(&page)).map(|()| DONE)
         }
         Command::Man { folder: Some(folder) } => {
-            let written =
-                std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+            let written = std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(cli(), &folder));
             written.with_context(|| format!("cannot write in {}", folder.display())).map(|()| DONE)
         }
         Command::Cache(args) => cache::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "llamatrack", &mut script);
+            clap_complete::generate(shell, &mut cli(), "llamatrack", &mut script);
             print(&String::from_utf8_lossy(&script)).map(|()| DONE)
         }
     }

@@ -13,6 +13,7 @@ use crate::artifact::ProbedRepo;
 use crate::ops::import::{self, ImportedFile, changes};
 use crate::record::one_line;
 use crate::settings::UsageError;
+use crate::settings::values::CardMemory;
 use crate::store::Store;
 use crate::system::files::{read_file, read_text};
 use crate::system::git::Repo;
@@ -40,8 +41,8 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     repo: Option<PathBuf>,
     /// Each card's memory, such as 64GiB; without it, run folders give only the share in use
-    #[arg(long, value_name = "SIZE", value_parser = super::values::mebibytes)]
-    card_memory: Option<f64>,
+    #[arg(long, value_name = "SIZE")]
+    card_memory: Option<CardMemory>,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
@@ -90,7 +91,7 @@ fn read_all(args: &Args) -> Result<Vec<ImportedFile>> {
     };
     for folder in folders {
         runs.extend(
-            import::folder::read(folder, args.card_memory, &mut warn)
+            import::folder::read(folder, args.card_memory.map(|memory| memory.0), &mut warn)
                 .with_context(|| format!("cannot import {}", folder.display()))?,
         );
     }

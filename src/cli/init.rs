@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 
 use super::exit::DONE;
 use super::output::print;
-use crate::config::file::NAME;
+use crate::settings::config::NAME;
 use crate::system::process::platform;
 
 const START: &str = "\

@@ -11,6 +11,8 @@ mod demo;
 mod dispatch;
 mod exit;
 mod explain;
+#[cfg(test)]
+mod flag_table;
 mod import;
 mod imported;
 mod init;
@@ -20,14 +22,12 @@ mod merge;
 mod model;
 mod options;
 mod output;
-mod plan;
 mod progress;
 mod report;
 mod shared_files;
 mod short_help;
 mod status;
 mod sweep;
-mod values;
 mod words;
 
 pub use dispatch::main;

@@ -9,14 +9,13 @@ use serde_json::{Value, json};
 
 use super::exit::DONE;
 use super::interrupt::{self, CANCEL};
-use super::options::CacheOptions;
 use super::output::Output;
 use super::progress::complain;
 use crate::artifact::ModelSupply;
 use crate::llama::model::{self, Model, Shape, Synth, TwinRequest, WeightType, hub};
 use crate::record::{Container, one_line};
 use crate::report::columns;
-use crate::settings::UsageError;
+use crate::settings::{CacheOptions, UsageError};
 
 /// Make and read model files
 #[derive(clap::Subcommand, Debug)]

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
@@ -12,6 +12,7 @@ use super::interrupt::CANCEL;
 use crate::ops::Receipt;
 use crate::record::{Row, counted, secrets};
 use crate::report::sweep::{plan_text, planned_row_json};
+use crate::settings::values::read_keys_by;
 
 /// Writes a result to standard output. A reader that has gone, such as `head`, is no error.
 pub fn print(text: &str) -> Result<()> {
@@ -24,7 +25,7 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 /// The flags that choose what a measuring command prints.
-#[derive(clap::Args, Clone, Copy, Debug)]
+#[derive(clap::Args, Clone, Copy, Debug, Deserialize)]
 pub struct Showing {
     /// Print one JSON document
     #[arg(long)]
@@ -39,8 +40,11 @@ pub struct Showing {
 pub enum VerdictFormat {
     Text,
     /// A table to paste into a pull request
+    #[value(alias = "md")]
     Markdown,
 }
+
+read_keys_by!(choose: VerdictFormat);
 
 /// A script is printed in order to be run, so it keeps what the user typed.
 fn without_secrets(result: String) -> String {

@@ -2,19 +2,22 @@
 
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use serde::Deserialize;
 
 use super::exit::{DONE, ERROR};
 use super::output::Output;
 use super::progress::complain;
-use super::values::percentage;
 use crate::analysis::{self, News, Trends};
+use crate::ops::DEFAULT_MIN_EFFECT;
 use crate::record::{Row, counted};
 use crate::report::alarm::Alarm;
 use crate::report::{bug_report, export, html, markdown, pivot, trends, xlsx};
 use crate::settings::DEFAULT_OUT;
+use crate::settings::values::{Percent, path, read_keys_by};
 use crate::store::table::Table;
 use crate::store::{self, Results, Store};
 use crate::system::git;
@@ -42,25 +45,42 @@ enum Format {
     GithubBenchmark,
 }
 
+/// A repository's web address.
+#[derive(Clone, Debug)]
+struct Link(String);
+
+impl FromStr for Link {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        git::link_address(text).map(Self).ok_or("expected an address such as https://github.com/OWNER/NAME")
+    }
+}
+
+read_keys_by!(choose: Format);
+read_keys_by!(parse: Link);
+
 /// Turn a results folder into a page, a bug report, a workbook, a pivot or a CI format
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Debug, Deserialize)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The results folder to read
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+    #[serde(deserialize_with = "path")]
     out: PathBuf,
     /// What to make [default: by the extension of --output, else html]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
     /// The file to write [default: report.html or report.xlsx in --out; other formats go to standard output]
     #[arg(long, short, value_name = "FILE")]
+    #[serde(deserialize_with = "path")]
     output: Option<PathBuf>,
     /// Smaller steps are not reported
-    #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = percentage)]
-    min_effect: f64,
+    #[arg(long, value_name = "PERCENT", default_value_t = Percent(DEFAULT_MIN_EFFECT))]
+    min_effect: Percent,
     /// The repository's web address, for links [default: the clone's origin]
-    #[arg(long, value_name = "URL", value_parser = |text: &str| git::link_address(text).ok_or("expected an address such as https://github.com/OWNER/NAME"))]
-    link: Option<String>,
+    #[arg(long, value_name = "URL")]
+    link: Option<Link>,
     /// The axes that make the pivot's columns [default: all]
     #[arg(long, value_name = "AXIS,...", value_delimiter = ',')]
     columns: Vec<String>,
@@ -72,6 +92,7 @@ pub struct Args {
     fail_on_regression: bool,
     /// Defaults for these flags [default: llamatrack.toml, if it is here]
     #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
     config: Option<PathBuf>,
     /// Print the change points as JSON; a file is written only with --format or --output
     #[arg(long)]
@@ -133,7 +154,7 @@ pub fn run(args: Args) -> Result<u8> {
     let report = Report {
         args: &args,
         results,
-        trends: Trends::of(&line, &bisections, args.min_effect),
+        trends: Trends::of(&line, &bisections, args.min_effect.0),
         stored: borrowed(&stored),
         line: borrowed(&line),
         rows: borrowed(&listed),
@@ -148,7 +169,8 @@ pub fn run(args: Args) -> Result<u8> {
         if line.is_empty() {
             bail!("{} holds no sweep for --fail-on-regression to judge\nhint: run `sweep` first", args.out.display());
         }
-        let alarm = Alarm::new(News::of(&stored, &bisections, &results.swept, args.min_effect), &report.line, results);
+        let alarm =
+            Alarm::new(News::of(&stored, &bisections, &results.swept, args.min_effect.0), &report.line, results);
         // Standard output may be the report itself.
         complain(&alarm.text());
         output.json["regressions"] = alarm.json();
@@ -218,9 +240,9 @@ impl Report<'_> {
             line: &self.line,
             rows: &self.rows,
             trends: &self.trends,
-            min_effect: self.args.min_effect,
+            min_effect: self.args.min_effect.0,
             pivot: self.pivot_if_any().as_ref(),
-            origin: self.args.link.as_deref().or(self.results.origin()),
+            origin: self.args.link.as_ref().map(|link| link.0.as_str()).or(self.results.origin()),
         })
     }
 

@@ -11,9 +11,11 @@ use super::probe::Tree;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ValueEnum)]
 pub enum Backend {
     Cpu,
+    #[value(alias = "nvidia")]
     Cuda,
     Metal,
     Vulkan,
+    #[value(alias = "rocm", alias = "amd")]
     Hip,
     Sycl,
     Blas,

@@ -1,4 +1,4 @@
-//! The operations: sweep, bisect, compare, check, explain and import. The first four are the library's public interface.
+//! The operations: sweep, bisect, compare, check, explain, import and load. The first four are the library's public interface.
 
 pub mod bisect;
 pub mod compare;
@@ -7,8 +7,10 @@ mod error;
 mod every_test;
 pub mod explain;
 pub mod import;
+pub mod load;
 mod output;
 mod pair;
+mod planning;
 mod session;
 mod settings;
 mod slurm;
@@ -16,5 +18,5 @@ pub mod sweep;
 mod tests;
 
 pub use error::Error;
-pub use session::Receipt;
-pub use settings::Settings;
+pub use session::{DEFAULT_MIN_EFFECT, Receipt};
+pub use settings::{EFFECT_ON_QUALITY, Settings};

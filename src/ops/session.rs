@@ -68,7 +68,7 @@ impl<'a> Session<'a> {
     /// Prebuilt programs and plain folders need no repository.
     pub fn open(plan: &'a Plan, needs_repo: bool, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Self> {
         plan.cells.iter().for_each(CellPlan::learn_secrets);
-        check_cells(&plan.cells, events)?;
+        check_cells(&plan.cells)?;
         let program = match &plan.launcher {
             Some(program) => std::path::absolute(program)?,
             None => which::which("llamatrack").ok().context(
@@ -121,20 +121,12 @@ impl<'a> Session<'a> {
     }
 }
 
-/// Refuses a cell that cannot be measured before anything is opened, and warns of two that differ only in name.
-fn check_cells(cells: &[CellPlan], events: &Reporter<'_>) -> Result<()> {
+/// Refuses a cell that cannot be measured before anything is opened.
+fn check_cells(cells: &[CellPlan]) -> Result<()> {
     ensure!(!cells.is_empty(), "there is no workload to measure");
-    let mut seen = HashMap::new();
     for cell in cells {
         let (name, workload) = workload::open(cell, 1)?;
         workload::judged_metric(&name, cell, workload.as_ref())?;
-        let without_axes = format!("{:?}", CellPlan { axes: Vec::new(), ..cell.clone() });
-        if let Some(twin) = seen.insert(without_axes, name.clone()) {
-            let warning = format!(
-                "{twin} and {name} measure the same thing; put the name of the axis, in braces, in a command or an argument"
-            );
-            events.once("an unused axis", crate::engine::Event::Warning(warning));
-        }
     }
     Ok(())
 }

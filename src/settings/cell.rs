@@ -14,7 +14,6 @@ use crate::llama::model::Shape;
 use crate::record::metric::{BINARY_KB, BUILD_S, KL_DIVERGENCE, OUTPUT, PERPLEXITY};
 use crate::system::sensors::Sensors;
 
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 /// llama.cpp's default, and the 2023 script's.
 pub const USUAL_THREADS: usize = 4;
 
@@ -79,33 +78,10 @@ pub struct BuildPlan {
     pub patch: Option<Arc<str>>,
 }
 
+#[cfg(test)]
 impl Default for CellPlan {
     fn default() -> Self {
-        Self {
-            name: None,
-            axes: Vec::new(),
-            kind: None,
-            run_command: None,
-            arguments: Vec::new(),
-            has_default_arguments: true,
-            prepare: None,
-            wrap: Vec::new(),
-            warnings: Vec::new(),
-            threads: None,
-            variables: BTreeMap::new(),
-            timeout: DEFAULT_TIMEOUT,
-            pairing: PairingChoice::Auto,
-            traffic: Traffic::DEFAULT,
-            requests: OwnRequests::default(),
-            sensors: Sensors::default(),
-            patterns: Vec::new(),
-            metric: None,
-            further_metrics: Vec::new(),
-            higher_is_better: false,
-            models: Vec::new(),
-            synth: None,
-            build: BuildPlan::default(),
-        }
+        super::CellSettings::default().outline()
     }
 }
 

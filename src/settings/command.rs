@@ -35,7 +35,7 @@ const OPENERS: &[&str] = &["$", "#", ">", "&", "&&", ";", "env", "export", "set"
 pub struct Command {
     variables: Vec<(String, String)>,
     /// Its file's name, without a folder or `.exe`.
-    program: String,
+    pub program: String,
     arguments: Vec<String>,
 }
 
@@ -117,7 +117,6 @@ impl Command {
                 cell.warnings.push(format!("{name}={kept} overrides the command's {name}={value}"));
             }
         }
-        cell.kind = Some(self.program.clone());
         cell.has_default_arguments = false;
         Ok(())
     }

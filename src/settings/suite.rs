@@ -11,8 +11,6 @@ use crate::llama::assets::Channel;
 use crate::system::process::{Cores, platform};
 
 pub const DEFAULT_OUT: &str = "llamatrack-results";
-const DEFAULT_CACHE_LIMIT: u64 = 20_000_000_000;
-const DEFAULT_BUILD_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Where one command reads and writes, and the cells that it measures.
 #[derive(Clone, Debug)]
@@ -50,24 +48,10 @@ pub fn default_cache_dir() -> Result<PathBuf> {
 
 impl Plan {
     /// One cell that runs llama.cpp's generator, with every default.
+    #[cfg(test)]
     pub fn new(repo: PathBuf) -> Self {
-        Self {
-            repo,
-            releases: None,
-            asset: None,
-            out: DEFAULT_OUT.into(),
-            cache_dir: None,
-            cache_limit: DEFAULT_CACHE_LIMIT,
-            no_cache: false,
-            build_timeout: DEFAULT_BUILD_TIMEOUT,
-            pin: None,
-            retry_failed: false,
-            fresh: false,
-            seed: None,
-            launcher: None,
-            command: String::new(),
-            cells: vec![CellPlan::default()],
-        }
+        let usual = super::config::defaults::<super::SuiteOptions>().outline(&super::ReleaseOptions::default());
+        Self { repo, cells: vec![CellPlan::default()], ..usual }
     }
 
     pub fn cache_dir(&self) -> Result<PathBuf> {

@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+pub const MOST_REQUESTS: u32 = 1_000_000;
+pub const MOST_STREAMS: u32 = 10_000;
+pub const MOST_TOKENS: u32 = 2_000_000;
+
 /// The requests of one run of a server.
 #[derive(Clone, Copy, Debug)]
 pub struct Traffic {

@@ -20,6 +20,8 @@ fn each_mistake_gets_its_line_and_a_way_out() {
         ("regex = { t = 'took' }", "needs a group"),
         ("metrics.t = { json = 'a', agregate = 'max' }", "did you mean `aggregate`"),
         ("run_cmd = \"false\"", "given twice"),
+        ("command = 'llama-cli'", "cannot be used with `run-cmd`"),
+        ("timeout = 'soon'", "expected seconds"),
         ("matrix = { a = [] }", "no values"),
         (&huge, "limit of 1000 cells"),
     ] {
@@ -90,4 +92,36 @@ fn init_writes_a_file_that_works_and_never_replaces_one() {
         project.run("sweep --worktree --dry-run --json").expect(0).says(workload);
         project.run("init").expect(1).says("exists");
     }
+}
+
+#[test]
+fn a_path_starts_from_the_files_folder_but_a_name_on_the_hub_is_no_path() {
+    let project = Project::llama(&["GGUF_VERSION 3"]);
+    let plan = |config: &str| {
+        project.write(&[("conf/x.toml", config)]);
+        project.run("sweep --config conf/x.toml --dry-run").expect(0)
+    };
+    plan("model = 'Owner/Name'").says("download and convert Owner/Name");
+    fs::create_dir(project.repo().join("conf/mine")).unwrap();
+    project.run("model synth --synth tiny --output conf/mine/first").expect(0);
+    assert!(plan("model = 'mine/first'").stdout.contains(" first "));
+    plan("synth = { like = 'mine/first' }").says("conf/mine/first");
+}
+
+#[test]
+fn each_command_takes_the_format_that_it_can_make() {
+    let project = Project::shell(&[1.0, 2.0]);
+    let first_line = |format: &str, line: &str| {
+        let config = format!("run-cmd = 'sh run.sh'\nregex.cost = 'cost (\\S+)'\nformat = '{format}'");
+        project.write(&[("llamatrack.toml", &config)]);
+        project.run(line).expect(0).stdout.lines().next().unwrap().to_owned()
+    };
+    let [text, markdown] =
+        ["text", "markdown"].map(|flag| first_line("text", &format!("compare @0 @1 --format {flag}")));
+    assert_ne!(text, markdown);
+    assert_eq!(first_line("markdown", "compare @0 @1"), markdown);
+    assert_eq!(first_line("xlsx", "compare @0 @1"), text);
+    assert!(first_line("xlsx", "report").ends_with("report.xlsx"));
+    project.write(&[("llamatrack.toml", "format = 'markdwon'")]);
+    project.run("compare @0 @1").expect(2).says("did you mean `markdown`");
 }

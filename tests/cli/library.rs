@@ -65,3 +65,46 @@ fn a_request_that_cannot_be_met_is_a_usage_error() {
     let error = llamatrack::sweep(&request, &|_| {}, &Cancel::default()).unwrap_err();
     assert!(matches!(&error, Error::Usage(text) if text.contains("cost")), "{error}");
 }
+
+#[test]
+fn quality_is_judged_finely_as_on_the_command_line() {
+    let settings = Settings::new(".");
+    assert_eq!(BisectRequest::new(settings.clone(), "a").min_effect, 0.05);
+    assert_eq!(BisectRequest::new(settings.clone().workload("perplexity"), "a").min_effect, 0.005);
+    assert_eq!(CompareRequest::new(settings.metric("perplexity"), "a", "b").min_effect, 0.005);
+}
+
+#[test]
+fn models_are_chosen_as_on_the_command_line() {
+    let project = Project::llama(&["GGUF_VERSION 3"]);
+    for file in ["a.gguf", "b.gguf"] {
+        project.run(&format!("model synth --synth tiny --output ../{file}")).expect(0);
+    }
+    let plain = Settings::new(project.repo())
+        .launcher(env!("CARGO_BIN_EXE_llamatrack"))
+        .out(project.out())
+        .cache_dir(project.path("cache"));
+    let several = plain.clone().model(project.path("a.gguf")).model(project.path("b.gguf"));
+    let twin = plain.synth(&format!("like={}", project.path("a.gguf").display())).unwrap();
+    for settings in [several, twin] {
+        let mut request = SweepRequest::new(settings);
+        request.runs = 1;
+        llamatrack::sweep(&request, &|_| {}, &Cancel::default()).unwrap();
+    }
+    let mut cells = project.column("workload");
+    cells.sort();
+    assert_eq!(cells, ["main", "main[model=a.gguf]", "main[model=b.gguf]"]);
+    assert!(project.column("setup").iter().any(|setup| setup.contains("twin-of-a")));
+}
+
+#[test]
+fn timed_builds_use_no_cache_as_on_the_command_line() {
+    let project = Project::llama(&[""]);
+    let builds = project.path("builds");
+    let timed = settings(&project).build_command(&format!("echo >> '{}'", builds.display())).metric("build_s");
+    let mut request = SweepRequest::new(timed.run_command("echo cost 1"));
+    request.runs = 2;
+    llamatrack::sweep(&request, &|_| {}, &Cancel::default()).unwrap();
+    assert!(std::fs::read(builds).unwrap().len() >= 2);
+    assert_eq!(project.run("cache --json").expect(0).json()["builds"]["bytes"], 0);
+}

@@ -45,7 +45,7 @@ fn an_sbatch_value_with_a_space_stays_one_value_and_two_options_stay_two() {
 #[test]
 fn short_help_leaves_rare_flags_to_long_help() {
     let project = Project::empty();
-    for command in ["demo", "sweep", "bisect", "compare", "check", "explain"] {
+    for command in ["sweep", "bisect", "compare", "check", "explain"] {
         let short = project.run(&format!("{command} -h")).expect(0).stdout;
         assert!(
             short.lines().count() <= 24

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use regex::Regex;
+
 use crate::project::*;
 
 /// What the release that wrote `fixtures/results-v1` made of it.
@@ -33,4 +35,42 @@ fn a_results_folder_of_format_1_gives_the_same_rows_changes_and_exports() {
     assert_eq!(bencher, snapshot("results-v1-bencher.json"));
     let pivot = project.run("report --format pivot").expect(0).stdout;
     assert_eq!(pivot, snapshot("results-v1-pivot.csv"));
+}
+
+fn squeezed(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
+#[test]
+fn short_help_says_of_each_flag_what_long_help_begins_with() {
+    let project = Project::empty();
+    let row = Regex::new(r"(?m)^ +(--[a-z-]+(?: <\S+>)?) +([^\[\n]+)").unwrap();
+    for command in ["demo", "load", "sweep", "bisect", "compare", "check", "explain"] {
+        let short = project.run(&format!("{command} -h")).expect(0).stdout;
+        let long = squeezed(&project.run(&format!("{command} --help")).expect(0).stdout);
+        assert!(short.lines().count() <= 24 && short.lines().all(|line| line.len() <= 80), "{short}");
+        assert!(row.is_match(&short), "{short}");
+        for found in row.captures_iter(&short) {
+            assert!(long.contains(&squeezed(&format!("{} {}", &found[1], &found[2]))), "{command}: {}", &found[0]);
+        }
+    }
+    project.run("load -h").says("Send no more after this long");
+}
+
+#[test]
+fn a_command_refuses_a_flag_that_it_would_not_use() {
+    let project = Project::shell(&[1.0]);
+    project.run("demo --dry-run --run-cmd true").expect(2).says("--run-cmd");
+    project.run("check --dry-run --releases github").expect(128).says("--releases");
+}
+
+#[test]
+fn a_bisect_takes_its_ends_as_arguments_or_as_flags() {
+    let project = Project::shell(&[1.0; 5]);
+    project.write(&[("llamatrack.toml", "run-cmd = 'true'\ngood = 'HEAD~4'\nbad = 'HEAD~2'\nno-shorten = true")]);
+    assert_eq!(project.planned("bisect"), [0, 1, 2]);
+    for ends in ["@1 @3", "@1 --bad @3", "--good @1 --bad @3 --no-shorten"] {
+        assert_eq!(project.planned(&format!("bisect {ends}")), [1, 2, 3], "{ends}");
+    }
+    project.run("bisect @1 @3 --bad @4").expect(2);
 }

@@ -3,20 +3,22 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
 
+use crate::cli::call::{Call, ready};
 use crate::cli::options::{Judging, Options};
 use crate::cli::words::command_line;
 use crate::history::Filter;
-use crate::ops::Settings;
 use crate::ops::bisect::{self, BisectRequest, Hints};
-use crate::settings::UsageError;
+use crate::settings::values::{path, read_keys_by};
+use crate::settings::{ReleaseOptions, UsageError};
 use crate::system::{files, git};
 
 const MOST_PATCH_MIB: u64 = 16;
 const EXAMPLES: &str = "\
 Examples:
-  llamatrack bisect --good b4300 --bad b4365 --model my.gguf
+  llamatrack bisect b4300 b4365 --model my.gguf
   llamatrack bisect --releases github --good b9301 --bad b10300 --backend vulkan --model my.gguf
   llamatrack bisect --good 975d2cebf --bad ed3c680bc --metric peak_rss_kb
   llamatrack bisect --good v1.0 --build-cmd make --run-cmd ./bench --regex 'step_ms=took (\\S+) ms'
@@ -31,15 +33,24 @@ enum Find {
     Any,
 }
 
+read_keys_by!(choose: Find);
+
 /// Find the commit or commits behind a change
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Debug, Deserialize)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The two ends, in place of --good and --bad
-    #[arg(value_name = "GOOD BAD", num_args = 1..=2, conflicts_with = "good")]
-    ends: Vec<String>,
+    /// The older end: a hash, b4365, a date, ...
+    ///
+    /// The same as --good
+    #[arg(value_name = "GOOD", conflicts_with = "good")]
+    older: Option<String>,
+    /// The newer end [default: HEAD]
+    ///
+    /// The same as --bad
+    #[arg(value_name = "BAD", conflicts_with = "bad")]
+    newer: Option<String>,
     /// The older end: a hash, a build such as b4365, a date, a version line or a link; of several, the newest
-    #[arg(long, value_name = "REV", required_unless_present = "ends")]
+    #[arg(long, value_name = "REV")]
     good: Vec<String>,
     /// The newer end; of several, the oldest [default: HEAD]
     #[arg(long, value_name = "REV")]
@@ -49,16 +60,17 @@ pub struct Args {
     skip: Vec<String>,
     /// Apply this patch, in memory, to each commit that takes it, to mend those that do not build
     #[arg(long, value_name = "FILE", conflicts_with_all = ["releases", "binaries"])]
+    #[serde(deserialize_with = "path")]
     patch: Option<PathBuf>,
     /// Which way the change goes
     #[arg(long, value_name = "KIND", default_value = "regression", ignore_case = true)]
     find: Find,
-    #[command(flatten)]
-    judging: Judging,
     /// Revert each culprit on top of --bad, in memory, and measure whether that cures it
     #[arg(long)]
     verify_revert: bool,
-    /// Say why each culprit makes its change, as `explain` does
+    /// Say why each culprit makes its change
+    ///
+    /// It does for each what `explain` does
     #[arg(long)]
     explain: bool,
     /// Explain each culprit, and find the smallest part of its diff that keeps the change
@@ -72,9 +84,14 @@ pub struct Args {
     paths: Vec<String>,
     /// Search the releases in this folder, unpacked or not, in the order of their build numbers
     #[arg(long, value_name = "DIR", conflicts_with = "releases")]
+    #[serde(deserialize_with = "path")]
     binaries: Option<PathBuf>,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    prebuilt: ReleaseOptions,
+    #[command(flatten)]
+    judging: Judging,
 }
 
 fn read_patch(path: &Path) -> Result<Arc<str>> {
@@ -87,20 +104,24 @@ fn read_patch(path: &Path) -> Result<Arc<str>> {
     Ok(text.into())
 }
 
-pub fn run(mut args: Args, settings: Settings) -> Result<u8> {
-    args.bad.extend(args.ends.drain(args.ends.len().min(1)..));
-    args.good.append(&mut args.ends);
+pub fn run(call: &Call) -> Result<u8> {
+    let mut args: Args = call.arguments()?;
+    let Some(good) = args.older.or(args.good.pop()) else {
+        bail!(UsageError(
+            "a bisect needs a revision that was good\nhint: write `bisect GOOD BAD`, or give --good".into()
+        ));
+    };
     let patch = args.patch.as_deref().map(read_patch).transpose()?;
-    let mut request = BisectRequest::new(settings.patched(patch), &args.good.pop().unwrap_or_default());
-    request.bad = args.bad.pop();
+    let settings = ready(call.settings(&args.options, &args.prebuilt)?.patched(patch), args.options.showing)?;
+    let mut request = BisectRequest::new(settings, &good);
+    request.bad = args.newer.or(args.bad.pop());
     request.hints = Hints { also_good: args.good, also_bad: args.bad, skip: args.skip };
     request.find = match args.find {
         Find::Regression => bisect::Find::Regression,
         Find::Improvement => bisect::Find::Improvement,
         Find::Any => bisect::Find::Any,
     };
-    request.min_effect = args.judging.min_effect.unwrap_or(request.min_effect);
-    request.budget = args.judging.budget;
+    args.judging.apply(&mut request.min_effect, &mut request.budget);
     request.shortens = !args.no_shorten;
     request.binaries = args.binaries;
     request.filter = Filter { all_commits: false, paths: args.paths };

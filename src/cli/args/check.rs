@@ -1,11 +1,13 @@
 //! The arguments of `llamatrack check`.
 
 use anyhow::Result;
+use serde::Deserialize;
 
+use crate::cli::call::{Call, ready};
 use crate::cli::options::{Judging, Options};
 use crate::cli::output::VerdictFormat;
-use crate::ops::Settings;
 use crate::ops::compare::CheckRequest;
+use crate::settings::ReleaseOptions;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -16,25 +18,27 @@ Without --budget it stops after 2000 runs.
 Exit codes: 0 good, 1 regressed, 125 cannot tell, 128 or more for any error.";
 
 /// Judge the working tree against a baseline, for CI and `git bisect run`
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Debug, Deserialize)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The revision that is known to be good
+    /// The revision that is good
+    ///
+    /// The working tree is judged against it
     #[arg(long, value_name = "REV", default_value = "HEAD")]
     baseline: String,
     /// How the verdict is printed
-    // A long flag is also a key of the config file, where `format` is `report`'s. An alias is not.
-    #[arg(short, visible_alias = "format", value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    #[arg(long, short, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     format: VerdictFormat,
     #[command(flatten)]
-    judging: Judging,
-    #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    judging: Judging,
 }
 
-pub fn run(args: Args, settings: Settings) -> Result<u8> {
+pub fn run(call: &Call) -> Result<u8> {
+    let args: Args = call.arguments()?;
+    let settings = ready(call.settings(&args.options, &ReleaseOptions::default())?, args.options.showing)?;
     let mut request = CheckRequest::new(settings, &args.baseline);
-    request.min_effect = args.judging.min_effect.unwrap_or(request.min_effect);
-    request.budget = args.judging.budget;
+    args.judging.apply(&mut request.min_effect, &mut request.budget);
     crate::cli::check::run(&request, &args.baseline, args.format, args.options.showing)
 }

@@ -1,14 +1,15 @@
 //! The arguments of `llamatrack compare`.
 
 use anyhow::Result;
+use serde::Deserialize;
 
+use crate::cli::call::{Call, ready};
 use crate::cli::options::{Judging, Options};
 use crate::cli::output::VerdictFormat;
-use crate::cli::values::assignment;
-use crate::ops::Settings;
 use crate::ops::compare::{CompareRequest, SideChanges, WORKING_TREE};
 use crate::record::{Pair, split_words};
-use crate::settings::UsageError;
+use crate::settings::values::Assignment;
+use crate::settings::{ReleaseOptions, UsageError};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,30 +22,36 @@ Without --budget it stops after 2000 runs. The same command carries on.
 Exit codes: 0 they differ, 3 no change, 4 inconclusive, 1 error, 2 usage, 130 interrupted.";
 
 /// Measure two revisions or prebuilt binaries side by side
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Debug, Deserialize)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A revision, a pull request such as '#123', `worktree`, or the path of an unpacked release, an install prefix or a binary
+    /// A revision, a pull request or a program
+    ///
+    /// A pull request is written as '#123'. The working tree is `worktree`, and a program is the path of an unpacked
+    /// release, an install prefix or a binary
     a: String,
-    /// The same; changes are B's against A [default: worktree, or A with a --b- flag]
+    /// The same [default: worktree, or A with a --b- flag]
+    ///
+    /// Changes are B's against A
     b: Option<String>,
     /// How the verdict is printed
-    // A long flag is also a key of the config file, where `format` is `report`'s. An alias is not.
-    #[arg(short, visible_alias = "format", value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    #[arg(long, short, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     format: VerdictFormat,
     /// Arguments for B alone, which override the others
     #[arg(long, value_name = "ARGS", allow_hyphen_values = true, help_heading = "Side B")]
     b_args: Option<String>,
     /// A variable for B alone; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment, help_heading = "Side B")]
-    b_env: Vec<(String, String)>,
+    #[arg(long, value_name = "NAME=VALUE", help_heading = "Side B")]
+    b_env: Vec<Assignment>,
     /// An option for B's build alone; may be repeated
     #[arg(long, value_name = "NAME=VALUE", allow_hyphen_values = true, help_heading = "Side B")]
     b_build_option: Vec<String>,
     #[command(flatten)]
-    judging: Judging,
-    #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    prebuilt: ReleaseOptions,
+    #[command(flatten)]
+    judging: Judging,
 }
 
 /// The name of a side, with the settings that it alone has.
@@ -54,10 +61,13 @@ fn name_with(side: &str, changes: &SideChanges) -> String {
     if words.is_empty() { side.to_owned() } else { format!("{side} with {}", words.join(" ")) }
 }
 
-pub fn run(args: Args, settings: Settings) -> Result<u8> {
+pub fn run(call: &Call) -> Result<u8> {
+    let args: Args = call.arguments()?;
+    let settings = ready(call.settings(&args.options, &args.prebuilt)?, args.options.showing)?;
     let arguments = split_words(args.b_args.as_deref().unwrap_or_default())
         .ok_or(UsageError("--b-args has a quote that is not closed".into()))?;
-    let changes = SideChanges { arguments, variables: args.b_env, build_options: args.b_build_option };
+    let variables = args.b_env.into_iter().map(|variable| (variable.name, variable.value)).collect();
+    let changes = SideChanges { arguments, variables, build_options: args.b_build_option };
     let b = match &args.b {
         Some(b) => b,
         None if changes == SideChanges::default() => WORKING_TREE,
@@ -66,7 +76,6 @@ pub fn run(args: Args, settings: Settings) -> Result<u8> {
     let names = Pair { older: args.a.clone(), newer: name_with(b, &changes) };
     let mut request = CompareRequest::new(settings, &args.a, b);
     request.changes = changes;
-    request.min_effect = args.judging.min_effect.unwrap_or(request.min_effect);
-    request.budget = args.judging.budget;
+    args.judging.apply(&mut request.min_effect, &mut request.budget);
     crate::cli::compare::run(&request, names, args.format, args.options.showing)
 }

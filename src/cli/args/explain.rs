@@ -1,12 +1,14 @@
 //! The arguments of `llamatrack explain`.
 
 use anyhow::Result;
+use serde::Deserialize;
 
+use crate::cli::call::{Call, ready};
 use crate::cli::options::{Judging, Options};
-use crate::ops::Settings;
 use crate::ops::compare::CompareRequest;
 use crate::ops::explain::ExplainRequest;
 use crate::record::Pair;
+use crate::settings::ReleaseOptions;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -18,26 +20,35 @@ It profiles with perf on Linux, and with samply elsewhere.
 Exit codes: 0 they differ, 3 no change, 4 inconclusive, 1 error, 2 usage, 130 interrupted.";
 
 /// Say why two revisions differ: in which functions, settings and lines
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Debug, Deserialize)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
+    /// The older revision
+    ///
     /// A revision, a pull request such as '#123', `worktree`, or the path of a prebuilt program
     a: String,
-    /// The same; changes are B's against A
+    /// The newer one
+    ///
+    /// Changes are B's against A
     b: String,
-    /// Find the smallest part of the diff that keeps the change, and write it as a patch
+    /// Find the lines behind the change
+    ///
+    /// The smallest part of the diff that keeps the change is written as a patch
     #[arg(long)]
     hunks: bool,
     #[command(flatten)]
-    judging: Judging,
-    #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    prebuilt: ReleaseOptions,
+    #[command(flatten)]
+    judging: Judging,
 }
 
-pub fn run(args: Args, settings: Settings) -> Result<u8> {
+pub fn run(call: &Call) -> Result<u8> {
+    let args: Args = call.arguments()?;
+    let settings = ready(call.settings(&args.options, &args.prebuilt)?, args.options.showing)?;
     let mut comparison = CompareRequest::new(settings, &args.a, &args.b);
-    comparison.min_effect = args.judging.min_effect.unwrap_or(comparison.min_effect);
-    comparison.budget = args.judging.budget;
+    args.judging.apply(&mut comparison.min_effect, &mut comparison.budget);
     let request = ExplainRequest { comparison, wants_hunks: args.hunks };
     crate::cli::explain::run(&request, Pair { older: args.a, newer: args.b }, args.options.showing)
 }

@@ -1,21 +1,24 @@
 //! Sweeps the made-up history, and then bisects it.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::history;
-use crate::cli::interrupt::{self, CANCEL};
-use crate::cli::options::Options;
-use crate::cli::output::Output;
+use crate::cli::call::ready;
+use crate::cli::interrupt::CANCEL;
+use crate::cli::output::{Output, Showing};
 use crate::cli::progress::Display;
 use crate::cli::words::command_line;
 use crate::cli::{bisect, sweep};
-use crate::config::cells::Cell;
 use crate::engine::Event;
 use crate::ops::bisect::BisectRequest;
 use crate::ops::sweep::SweepRequest;
 use crate::ops::{self, Settings};
+use crate::settings::config::defaults;
+use crate::settings::values::{Count, Span};
+use crate::settings::{CacheOptions, CellOptions, CellSettings, DEFAULT_OUT, ReleaseOptions, SuiteOptions};
 
 /// Its own name keeps the demo's rows apart from real ones in the same folder.
 const WORKLOAD: &str = "demo";
@@ -26,36 +29,39 @@ const MIN_EFFECT: f64 = 0.3;
 
 /// Sweep and bisect a small built-in history; needs only make and a C compiler
 #[derive(clap::Args, Debug)]
-#[command(mut_arg("repo", |repo| repo.hide(true)), mut_arg("workload", |workload| workload.hide(true)))]
 pub struct Args {
+    /// The results folder
+    ///
+    /// The made-up history is put there too
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+    out: PathBuf,
     #[command(flatten)]
-    options: Options,
+    showing: Showing,
+    #[command(flatten)]
+    cache: CacheOptions,
 }
 
-pub fn run(Args { mut options }: Args) -> Result<u8> {
+pub fn run(Args { out, showing, cache }: Args) -> Result<u8> {
     let scratch = tempfile::tempdir()?;
-    options.repo = if options.showing.dry_run { scratch.path() } else { &options.out }.join("demo-history.git");
-    options.timeout = options.timeout.or(Some(TIMEOUT));
-    options.synth = options.synth.or("tiny".parse().ok());
-    let mut cell = options.cell_plan(&Cell::default())?;
-    cell.name = Some(WORKLOAD.into());
-    cell.threads = cell.threads.or(Some(1));
-    let settings = options.settings(vec![cell])?;
-    history::create(&options.repo)?;
-    interrupt::install()?;
+    let repo = if showing.dry_run { scratch.path() } else { &out }.join("demo-history.git");
+    history::create(&repo)?;
+    let options = CellOptions { timeout: Span(TIMEOUT), threads: Some(Count(1)), ..defaults() };
+    let cell = CellSettings { name: Some(WORKLOAD.into()), options, ..CellSettings::default() };
+    let suite = SuiteOptions { repo, out, cache, ..defaults() };
+    let settings = ready(Settings::of(suite, ReleaseOptions::default(), vec![cell]).synth("tiny")?, showing)?;
 
     let display = Display::new();
     display.say(
         "sweeping a made-up history with three model formats, a broken build, a hang, a slow commit and a memory jump",
     );
     let request = SweepRequest { min_effect: MIN_EFFECT, ..SweepRequest::new(settings.clone()) };
-    let output = if options.showing.dry_run {
+    let output = if showing.dry_run {
         Output::of_plan(&ops::sweep::dry_run(&request, &|event| display.on(event))?)?
     } else {
         sweep_and_bisect(&request, settings, &display)?
     };
     drop(display);
-    output.show(options.showing.json)
+    output.show(showing.json)
 }
 
 fn sweep_and_bisect(request: &SweepRequest, settings: Settings, display: &Display) -> Result<Output> {

@@ -6,8 +6,6 @@ use crate::history::Filter;
 use crate::ops::session::DEFAULT_MIN_EFFECT;
 use crate::ops::settings::Settings;
 
-const DEFAULT_RUNS: usize = 3;
-
 /// One of the parts into which a sweep is cut.
 #[derive(Clone, Copy, Debug)]
 pub struct ShardChoice {
@@ -46,12 +44,14 @@ pub struct SweepRequest {
 }
 
 impl SweepRequest {
+    pub(crate) const RUNS: usize = 3;
+
     /// Sweeps the whole history that leads to `HEAD`, until its fields say otherwise.
     pub fn new(settings: Settings) -> Self {
         Self {
             from: None,
             to: None,
-            runs: DEFAULT_RUNS,
+            runs: Self::RUNS,
             steps: None,
             min_effect: DEFAULT_MIN_EFFECT,
             every: None,

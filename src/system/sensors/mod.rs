@@ -28,8 +28,10 @@ use crate::system::process::Supervisor;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Driver {
     /// NVIDIA cards
+    #[value(alias = "nvidia")]
     Nvml,
     /// AMD cards, on Linux
+    #[value(alias = "rocm")]
     Amd,
     /// The processor's packages, on Linux
     Rapl,

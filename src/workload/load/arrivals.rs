@@ -9,10 +9,8 @@ use tokio::task::JoinSet;
 use super::client::{Client, runtime};
 use super::prompts::Prompts;
 use super::reply::{Replies, Reply};
+use crate::settings::MOST_REQUESTS;
 use crate::stats::exponential;
-
-pub const MOST_REQUESTS: u32 = 1_000_000;
-pub const MOST_STREAMS: u32 = 10_000;
 
 const TICK: Duration = Duration::from_millis(50);
 

@@ -11,7 +11,8 @@ mod reply;
 mod stream;
 pub mod trace;
 
-pub use arrivals::{Arrival, Extent, MOST_REQUESTS, MOST_STREAMS, Schedule};
+pub use crate::settings::MOST_REQUESTS;
+pub use arrivals::{Arrival, Extent, Schedule};
 pub use client::{Client, Endpoint, LENGTH_FIELDS};
 pub use prompts::{Length, Prompts};
 pub use reply::{Replies, Reply};

@@ -53,7 +53,7 @@ pub type Values = BTreeMap<&'static str, f64>;
 /// The values that apply to `model` in `scenario`, and warnings.
 pub fn parse(text: &str, model: &str, scenario: Scenario) -> Result<(Values, Vec<String>)> {
     let (mut found, mut warnings) = (BTreeMap::new(), Vec::new());
-    let (model, scenario) = (model.to_lowercase(), format!("{scenario:?}").to_lowercase());
+    let (model, scenario) = (model.to_lowercase(), scenario.name().to_lowercase());
     for (number, whole) in (1..).zip(text.lines()) {
         let line = whole.split('#').next().unwrap_or_default().trim().to_lowercase();
         if line.is_empty() {

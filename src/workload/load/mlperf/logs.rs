@@ -23,7 +23,10 @@ pub fn summary(settings: &Settings, replies: &Replies, verdict: Option<&Verdict>
     let mut lines = Vec::new();
     if let Some(verdict) = verdict {
         lines.push(heading("MLPerf Results Summary"));
-        lines.push(format!("SUT name : llamatrack\nScenario : {:?}\nMode     : PerformanceOnly", settings.scenario));
+        lines.push(format!(
+            "SUT name : llamatrack\nScenario : {}\nMode     : PerformanceOnly",
+            settings.scenario.name()
+        ));
         lines.extend(headline(settings, replies));
         lines.extend(validity(settings, verdict));
         lines.extend([String::new(), heading("Additional Stats")]);

@@ -7,3 +7,14 @@ pub enum Scenario {
     Offline,
     Server,
 }
+
+impl Scenario {
+    /// As LoadGen spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SingleStream => "SingleStream",
+            Self::Offline => "Offline",
+            Self::Server => "Server",
+        }
+    }
+}

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::conf::{self, Values};
 use super::scenario::Scenario;
-use crate::workload::load::{Arrival, Extent, MOST_REQUESTS, MOST_STREAMS, Schedule};
+use crate::settings::{MOST_REQUESTS, MOST_STREAMS};
+use crate::workload::load::{Arrival, Extent, Schedule};
 
 /// Offline sends this many times the requests that would fill the minimum duration at the expected rate.
 const OFFLINE_SLACK: f64 = 1.1;

@@ -7,12 +7,11 @@ use anyhow::{Context, Result, bail};
 use serde::Serializer;
 use serde_json::{Map, Value, json};
 
-use super::args::Args;
+use super::options::LoadOptions;
 use super::test::Test;
-use crate::cli::interrupt::CANCEL;
 use crate::record::{clipped, secrets};
 use crate::system::process::platform::{own_path, replace_file};
-use crate::system::process::{Job, Supervisor};
+use crate::system::process::{Cancel, Job, Supervisor};
 use crate::workload::load::mlperf::{Verdict, logs};
 use crate::workload::load::{Replies, Reply, llmperf, trace};
 
@@ -51,8 +50,8 @@ fn set_aside(out: &Path, names: &[&str]) -> Result<Option<PathBuf>> {
 
 /// Adds the score, if there is one, to `summary`. Returns lines for the user.
 pub fn write(
-    args: &Args,
-    test: &Test,
+    args: &LoadOptions,
+    test: &Test<'_>,
     replies: &Replies,
     verdict: Option<&Verdict>,
     summary: &mut Map<String, Value>,
@@ -78,8 +77,8 @@ pub fn write(
         }
         // A scorer that fails must not cost the summary.
         let score = match &args.score_cmd {
-            Some(command) if endpoint.keeps_text && !CANCEL.is_cancelled() => {
-                score(command, &out.join(OUTPUTS)).map(Some)
+            Some(command) if endpoint.keeps_text && !test.cancel.is_cancelled() => {
+                score(command, &out.join(OUTPUTS), test.cancel).map(Some)
             }
             _ => Ok(None),
         };
@@ -99,7 +98,7 @@ pub fn write(
 }
 
 /// LoadGen's accuracy log, which a performance run leaves empty, and the same in plain words.
-fn write_outputs(out: &Path, test: &Test, replies: &Replies) -> Result<()> {
+fn write_outputs(out: &Path, test: &Test<'_>, replies: &Replies) -> Result<()> {
     let (endpoint, scenario) = (&test.client.endpoint, test.settings.as_ref().map(|settings| settings.scenario));
     let accuracy_log = out.join(logs::ACCURACY);
     if !endpoint.keeps_text {
@@ -123,10 +122,10 @@ fn write_outputs(out: &Path, test: &Test, replies: &Replies) -> Result<()> {
     })
 }
 
-fn score(command: &str, outputs: &Path) -> Result<f64> {
+fn score(command: &str, outputs: &Path, cancel: &Cancel) -> Result<f64> {
     let mut job = Job::shell(command, &std::env::current_dir()?, SCORE_TIMEOUT);
     job.set(OUTPUTS_VARIABLE, std::path::absolute(outputs)?);
-    let finished = job.run(&Supervisor::new(own_path()?, CANCEL.clone()))?;
+    let finished = job.run(&Supervisor::new(own_path()?, cancel.clone()))?;
     let printed = finished.stdout.text();
     let words = printed.rsplit(|c: char| c.is_whitespace() || ",:={}%".contains(c));
     match words.filter_map(|word| word.parse::<f64>().ok()).find(|score| score.is_finite()) {

@@ -4,11 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use super::args::Args;
-use crate::cli::interrupt::CANCEL;
-use crate::cli::progress::Display;
-use crate::report::figure;
+use super::options::LoadOptions;
 use crate::settings::UsageError;
+use crate::system::process::Cancel;
 use crate::workload::load::mlperf::{self, Settings, Verdict};
 use crate::workload::load::{Client, Prompts, Replies, Schedule};
 
@@ -17,17 +15,39 @@ const REQUESTS: u32 = 10;
 pub const STREAMS: u32 = 10;
 const TIMEOUT: Duration = Duration::from_secs(90);
 
+/// What a load test tells while it runs.
+pub enum LoadEvent {
+    Note(String),
+    Warning(String),
+    WaitingForModel,
+    Sending {
+        ended: usize,
+        total: usize,
+    },
+    /// The search for the peak has tried a rate.
+    Tried {
+        rate: f64,
+        verdict: String,
+    },
+}
+
 /// A server, and the load that it is to be put under.
-pub struct Test {
+pub struct Test<'a> {
     pub client: Client,
     pub prompts: Prompts,
     pub schedule: Schedule,
     pub settings: Option<Settings>,
-    pub display: Display,
+    pub on: &'a dyn Fn(LoadEvent),
+    pub cancel: &'a Cancel,
 }
 
-impl Test {
-    pub fn new(args: &Args, settings: Option<Settings>) -> Result<Self> {
+impl<'a> Test<'a> {
+    pub fn new(
+        args: &LoadOptions,
+        settings: Option<Settings>,
+        on: &'a dyn Fn(LoadEvent),
+        cancel: &'a Cancel,
+    ) -> Result<Self> {
         let (mut endpoint, mut prompts) = (args.endpoint()?, args.prompts()?);
         let requests = args.requests.unwrap_or(REQUESTS) as usize;
         let mut schedule = Schedule::closed(requests, args.concurrency.unwrap_or(STREAMS) as usize);
@@ -49,15 +69,15 @@ impl Test {
             endpoint.keeps_text = true;
             endpoint.parameters.entry("temperature").or_insert(0.into());
         }
-        Ok(Self { client: Client::new(endpoint)?, prompts, schedule, settings, display: Display::new() })
+        Ok(Self { client: Client::new(endpoint)?, prompts, schedule, settings, on, cancel })
     }
 
     /// Waits while the server loads its model, since a script may start the server and the test together.
     pub fn wait_for_model(&self) -> Result<()> {
         let started = Instant::now();
         while started.elapsed() < self.client.endpoint.timeout && self.client.is_loading() {
-            CANCEL.check()?;
-            self.display.doing("waiting for the server to load its model");
+            self.cancel.check()?;
+            (self.on)(LoadEvent::WaitingForModel);
             std::thread::sleep(Duration::from_millis(100));
         }
         Ok(())
@@ -68,9 +88,8 @@ impl Test {
             return Ok(Replies::default());
         }
         schedule.run(&self.client, &self.prompts, |ended| {
-            self.display.advance(ended, schedule.least.requests.max(ended), &format!("{ended} ended"), None);
-            self.display.doing("sending requests");
-            !CANCEL.is_cancelled()
+            (self.on)(LoadEvent::Sending { ended, total: schedule.least.requests.max(ended) });
+            !self.cancel.is_cancelled()
         })
     }
 
@@ -84,26 +103,20 @@ impl Test {
         base.min_queries = base.min_queries.max(needed);
         let (peak, (settings, replies)) = mlperf::find_peak(base.rate, |rate| {
             let settings = Settings { rate, ..base.clone() };
-            let replies = if settings.fits() && !CANCEL.is_cancelled() {
+            let replies = if settings.fits() && !self.cancel.is_cancelled() {
                 self.send(&settings.schedule())?
             } else {
                 Replies::default()
             };
-            if CANCEL.is_cancelled() {
+            if self.cancel.is_cancelled() {
                 // No rate is valid from here on, which ends the search with the best so far.
                 return Ok((false, (settings, replies)));
             }
             if let (None, Some(failure)) = (replies.good().next(), replies.failures().next()) {
-                bail!(
-                    "every request failed at {} a second: {}\nhint: check --url and the server",
-                    figure(rate),
-                    failure.message
-                );
+                bail!("every request failed at {rate} a second: {}\nhint: check --url and the server", failure.message);
             }
             let verdict = Verdict::new(&settings, &replies);
-            self.display.say(
-                format!("{} a second: {} {}", figure(rate), verdict.word(), verdict.reasons.join("; ")).trim_end(),
-            );
+            (self.on)(LoadEvent::Tried { rate, verdict: format!("{} {}", verdict.word(), verdict.reasons.join("; ")) });
             Ok((verdict.reasons.is_empty(), (settings, replies)))
         })?;
         self.settings = Some(settings);

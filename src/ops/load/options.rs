@@ -1,32 +1,22 @@
-//! The flags of `llamatrack load`, and the test that they describe.
+//! The options of a load test, and the test that they describe.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-
+use clap::builder::RangedI64ValueParser;
 use serde_json::{Map, Value};
 
-use crate::cli::progress::complain;
-use crate::cli::values::{MOST_TOKENS, between, duration};
-use crate::settings::Route;
-use crate::settings::UsageError;
+use super::test::LoadEvent;
+use crate::settings::values::Span;
+use crate::settings::{MOST_REQUESTS, MOST_STREAMS, MOST_TOKENS, Route, UsageError};
 use crate::system::files::read_file;
 use crate::workload::load::mlperf::conf::{self, Values};
 use crate::workload::load::mlperf::{self, Settings};
-use crate::workload::load::{Endpoint, Length, MOST_REQUESTS, MOST_STREAMS, Prompts, dataset};
+use crate::workload::load::{Endpoint, Length, Prompts, dataset};
 
 const MOST_CONF_MIB: u64 = 4;
 const AUDIT_FILES: [&str; 2] = ["audit.conf", "audit.config"];
-
-const EXAMPLES: &str = "\
-Examples:
-  llamatrack load --url http://localhost:8080 --requests 100 --concurrency 8 --out results
-  llamatrack load --url http://localhost:8080 --scenario server --rate 4 --ttft-limit 500 --find-peak
-  llamatrack load --url http://localhost:8080 --dataset prompts.jsonl --accuracy --out results
-
-OPENAI_API_KEY is sent as a bearer token.
-Exit codes: 0 done, also if the run is INVALID; 1 if no request succeeded; 2 usage; 130 interrupted.";
 
 /// The values of `--scenario`: llmperf's closed loop, or one of MLPerf's.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -46,36 +36,53 @@ fn positive(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|number| (1e-4..=1e9).contains(number)).ok_or("expected a number above 0")
 }
 
-fn seconds_or_zero(text: &str) -> Result<Duration, String> {
+fn between(least: u32, most: u32) -> RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(i64::from(least)..=i64::from(most))
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    text.parse().map(|Span(span)| span)
+}
+
+fn seconds_or_zero(text: &str) -> Result<Duration, &'static str> {
     if text.trim_end_matches('s').parse() == Ok(0.0) { Ok(Duration::ZERO) } else { duration(text) }
 }
 
-/// Load-test an OpenAI-compatible or llama.cpp server
+/// A server, and the load to put it under.
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
-pub struct Args {
-    /// The server, with or without /v1
+pub struct LoadOptions {
+    /// The server's address
+    ///
+    /// It may end in /v1, or in a route
     #[arg(long, value_name = "BASE", env = "OPENAI_API_BASE", hide_env_values = true)]
     url: Option<String>,
     /// The route [default: chat, or the one that --url ends in]
     #[arg(long, ignore_case = true)]
     route: Option<Route>,
-    /// The model's name [default: the server's first]
+    /// The model to ask for
+    ///
+    /// The default is the server's first
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// How requests arrive
     #[arg(long, default_value = "closed", ignore_case = true)]
     scenario: Scenario,
-    /// How many to send [default: 10, or what the scenario needs]
+    /// How many requests to send
+    ///
+    /// The default is 10, or what the scenario needs
     #[arg(long, visible_alias = "max-num-completed-requests", value_name = "N", value_parser = between(1, MOST_REQUESTS))]
     pub requests: Option<u32>,
-    /// The most that are open at once [default: 10, or 1000 in offline and server]
+    /// The most that are open at once
+    ///
+    /// The default is 10, or 1000 in offline and server
     #[arg(long, visible_alias = "num-concurrent-requests", value_name = "N", value_parser = between(1, MOST_STREAMS))]
     pub concurrency: Option<u32>,
     /// Requests to send first, which are not counted
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = between(0, MOST_REQUESTS))]
     pub warmup: u32,
-    /// Send no more after this long; open requests finish [default: 90 in closed]
+    /// Send no more after this long
+    ///
+    /// Open requests finish [default: 90 in closed]
     #[arg(long, value_name = "SECONDS", value_parser = duration)]
     pub timeout: Option<Duration>,
     /// A request that takes longer has failed [default: --timeout if given, else 600]
@@ -84,7 +91,9 @@ pub struct Args {
     /// A request that is silent for longer has failed
     #[arg(long, value_name = "SECONDS", default_value = "180", value_parser = duration)]
     stall_timeout: Duration,
-    /// The folder for llmperf's and LoadGen's files [default: none are written]
+    /// The folder for llmperf's and LoadGen's files
+    ///
+    /// Without it none are written
     #[arg(long, visible_alias = "results-dir", value_name = "DIR", value_parser = |text: &str| anyhow::Ok(PathBuf::from(text)))]
     out: Option<PathBuf>,
     /// Write a Chrome trace of the requests
@@ -93,9 +102,6 @@ pub struct Args {
     /// Further keys for the summary
     #[arg(long, value_name = "KEY=VALUE,...", default_value = "", hide_default_value = true)]
     metadata: String,
-    /// Print the summary as one JSON document
-    #[arg(long)]
-    pub json: bool,
     /// llmperf's choice of client; only openai
     #[arg(long, value_name = "NAME", default_value = "openai")]
     llm_api: String,
@@ -166,7 +172,7 @@ pub struct Args {
     mlperf_model: Option<String>,
 }
 
-impl Args {
+impl LoadOptions {
     /// llmperf takes an empty folder name for none.
     pub fn out(&self) -> Option<&Path> {
         self.out.as_deref().filter(|out| !out.as_os_str().is_empty())
@@ -214,7 +220,7 @@ impl Args {
     }
 
     /// `None` for the closed loop. With the settings, whether to search for the peak rate.
-    pub fn mlperf(&self) -> Result<Option<(Settings, bool)>> {
+    pub fn mlperf(&self, on: &dyn Fn(LoadEvent)) -> Result<Option<(Settings, bool)>> {
         let scenario = match self.scenario {
             Scenario::SingleStream => mlperf::Scenario::SingleStream,
             Scenario::Offline => mlperf::Scenario::Offline,
@@ -232,16 +238,16 @@ impl Args {
         let here = || AUDIT_FILES.into_iter().map(PathBuf::from).find(|path| path.is_file());
         let audit = self.audit_conf.clone().or_else(here);
         if let Some(path) = &audit {
-            complain(&format!("{} overrides all other settings", path.display()));
+            on(LoadEvent::Note(format!("{} overrides all other settings", path.display())));
         }
         let mut values = Values::new();
         if self.requests.is_some() {
             values.insert(conf::MIN_DURATION, 0.0);
         }
-        values.extend(self.conf(self.mlperf_conf.as_deref(), scenario)?);
-        values.extend(self.conf(self.user_conf.as_deref(), scenario)?);
+        values.extend(self.conf(self.mlperf_conf.as_deref(), scenario, on)?);
+        values.extend(self.conf(self.user_conf.as_deref(), scenario, on)?);
         values.extend(self.flag_values());
-        values.extend(self.conf(audit.as_deref(), scenario)?);
+        values.extend(self.conf(audit.as_deref(), scenario, on)?);
         let settings = Settings::new(scenario, &values, self.seed).map_err(|error| UsageError(error.to_string()))?;
         let finds_peak = values.get(conf::MODE) == Some(&conf::PEAK_MODE);
         if finds_peak && scenario != mlperf::Scenario::Server {
@@ -270,13 +276,13 @@ impl Args {
         values.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
     }
 
-    fn conf(&self, path: Option<&Path>, scenario: mlperf::Scenario) -> Result<Values> {
+    fn conf(&self, path: Option<&Path>, scenario: mlperf::Scenario, on: &dyn Fn(LoadEvent)) -> Result<Values> {
         let Some(path) = path else { return Ok(Values::new()) };
         let model = self.mlperf_model.as_deref().or(self.model.as_deref()).unwrap_or("*");
         let parsed =
             read_file(path, MOST_CONF_MIB).map_err(Into::into).and_then(|text| conf::parse(&text, model, scenario));
         let (values, warnings) = parsed.with_context(|| format!("cannot read {}", path.display()))?;
-        warnings.iter().for_each(|warning| complain(&format!("warning: {}, {warning}", path.display())));
+        warnings.iter().for_each(|warning| on(LoadEvent::Warning(format!("{}, {warning}", path.display()))));
         Ok(values)
     }
 }

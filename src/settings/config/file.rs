@@ -12,8 +12,8 @@ use crate::system::files::read_file;
 pub const NAME: &str = "llamatrack.toml";
 const MOST_MIB: u64 = 1;
 
-/// A TOML value, in the forms that flags can be made from.
-#[derive(Clone, Debug)]
+/// A TOML value, in the forms that a flag takes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Value {
     Text(String),
     /// The number is kept as text, since a flag will parse it.
@@ -24,7 +24,7 @@ pub enum Value {
 }
 
 /// A key and its value, which can name their line in an error.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
     pub key: String,
     pub value: Value,
