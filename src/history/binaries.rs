@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::interface::Revision;
+use super::numbering::Numbering;
 use super::releases::release;
 use crate::artifact::release::{Package, Release, Say, archive_stem};
 use crate::artifact::{BuildPlanner, prebuilt};
@@ -80,6 +81,7 @@ pub struct Folder<'a> {
     pub wanted: Wanted,
     /// The user has named a back end or an asset, so a release whose name shows another will not do.
     pub is_choosy: bool,
+    pub numbering: Numbering<'a>,
     /// It is told of the entries that are left out.
     pub warn: Say<'a>,
 }
@@ -96,18 +98,17 @@ impl Folder<'_> {
             );
         };
         let find = |text: &str| {
-            let by_name = entries.iter().position(|entry| Path::new(text).ends_with(file_name(&entry.path)));
-            let by_number = entries.iter().position(|entry| Some(entry.number) == build_number_in(text));
-            by_name.or(by_number).with_context(|| {
+            if let Some(by_name) = entries.iter().position(|entry| Path::new(text).ends_with(file_name(&entry.path))) {
+                return Ok(by_name);
+            }
+            let Some(number) = self.numbering.number(text)? else { return Ok(last) };
+            entries.iter().position(|entry| entry.number == number).with_context(|| {
                 let range = format!("it has builds from {} to {}", entries[0].number, entries[last].number);
                 format!("`{text}` is not among the releases in {}\nhint: {range}", self.path.display())
             })
         };
         let start = from.map_or(Ok(0), find)?;
-        let end = match to {
-            None | Some("latest") => last,
-            Some(to) => find(to)?,
-        };
+        let end = to.map_or(Ok(last), find)?;
         if start > end {
             let (first, second) = (&entries[start].name, &entries[end].name);
             bail!("the ends are swapped: {first} is newer than {second}\nhint: give the older build first");

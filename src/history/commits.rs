@@ -35,8 +35,8 @@ impl Commits {
         to: Option<&str>,
         planner: &BuildPlanner,
     ) -> Result<Self> {
-        let start = from.map(|from| repo.repo.resolve_start(from)).transpose()?;
-        let end = repo.repo.resolve_end(from, to)?;
+        let start = from.map(|from| repo.repo.resolve(from)).transpose()?;
+        let end = repo.repo.resolve(to.unwrap_or("HEAD"))?;
         if let Some(start) = start {
             return Self::along(repo, repo.repo.line(start, end)?);
         }

@@ -5,7 +5,7 @@ mod commits;
 mod filter;
 mod interface;
 mod links;
-mod numbers;
+mod numbering;
 mod parts;
 mod project;
 mod published;

@@ -1,6 +1,6 @@
 //! Turns the user's words for revisions into revisions and histories.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use super::binaries::{self, Folder};
 use super::commits::{self, Commits};
 use super::interface::{History, Revision};
-use super::numbers::{both_ends, build_named};
+use super::numbering::Numbering;
 use super::published::Catalogue;
 use super::releases::{Origin, Releases};
 use crate::artifact::release::Github;
@@ -18,7 +18,7 @@ use crate::llama::assets::{Channel, Wanted};
 use crate::llama::era::Era;
 use crate::record::{Edit, Pair, RevisionInfo, RevisionKind, one_line};
 use crate::settings::{CellPlan, Plan, UsageError};
-use crate::system::git::{self, Repo};
+use crate::system::git::{self, Repo, Version};
 use crate::system::process::Cancel;
 
 /// A range as the user wrote it.
@@ -44,11 +44,25 @@ pub struct Project<'a> {
     note: Box<dyn Fn(&str) + 'a>,
     warn: Box<dyn Fn(&str) + 'a>,
     repo: OnceCell<Rc<ProbedRepo>>,
+    /// The repository is the cache's copy of a URL, and could not be brought up to date.
+    is_stale: Cell<bool>,
+}
+
+fn is_llama(opened: &ProbedRepo) -> bool {
+    let head = opened.repo.resolve("HEAD").and_then(|head| opened.repo.snapshot(head));
+    head.is_ok_and(|head| opened.probe(&head, Era::of).container.is_some())
 }
 
 impl<'a> Project<'a> {
     pub fn new(plan: &'a Plan, note: impl Fn(&str) + 'a, warn: impl Fn(&str) + 'a) -> Self {
-        Self { plan, cancel: Cancel::default(), note: Box::new(note), warn: Box::new(warn), repo: OnceCell::new() }
+        Self {
+            plan,
+            cancel: Cancel::default(),
+            note: Box::new(note),
+            warn: Box::new(warn),
+            repo: OnceCell::new(),
+            is_stale: Cell::new(false),
+        }
     }
 
     /// Opens the repository, after cloning or updating it in the cache if it is given as a URL.
@@ -58,10 +72,28 @@ impl<'a> Project<'a> {
         }
         let mut path = self.plan.repo.clone();
         if git::is_url(&path) {
-            path = git::mirror(&path.to_string_lossy(), &self.plan.cache_dir()?.join(cache::CLONES), &self.warn)?;
+            let on_failure = |warning: &str| {
+                self.is_stale.set(true);
+                (self.warn)(warning);
+            };
+            path = git::mirror(&path.to_string_lossy(), &self.plan.cache_dir()?.join(cache::CLONES), on_failure)?;
         }
         let repo = Rc::new(ProbedRepo::new(Repo::open(&path)?));
         Ok(self.repo.get_or_init(|| repo))
+    }
+
+    /// The repository, if what `text` names in it is known to be up to date.
+    fn repo_for(&self, text: &str) -> Result<&Rc<ProbedRepo>> {
+        let opened = self.repo()?;
+        let name = text.split(['~', '^']).next().unwrap_or_default();
+        let moves = ["HEAD", "latest"].contains(&name) || opened.repo.has_reference(&format!("refs/heads/{name}"));
+        if moves && self.is_stale.get() {
+            bail!(
+                "--repo cannot be reached, so it is not known which commit {name} is now\n\
+                 hint: check the network, or give a hash, a tag or a build, which the cached clone can tell"
+            );
+        }
+        Ok(opened)
     }
 
     /// The repository, if it has been opened.
@@ -75,39 +107,48 @@ impl<'a> Project<'a> {
     }
 
     pub fn history(&self, range: &Range, planner: &BuildPlanner) -> Result<Rc<dyn History>> {
-        let (from, to) = (range.from.as_deref(), range.to.as_deref());
+        let ends = git::range_ends(range.from.as_deref(), range.to.as_deref());
+        let Pair { older: from, newer: to } = ends;
         if let Some(path) = &range.binaries {
             let folder = Folder {
                 path,
                 tool: binaries::tool(planner)?,
                 wanted: Wanted::new(Channel::Github, planner.backend(), self.plan.asset.as_deref())?,
                 is_choosy: self.plan.asset.is_some() || planner.backend().is_some(),
+                numbering: self.numbering(None)?,
                 warn: &self.warn,
             };
-            return Ok(Rc::new(Releases::new(folder.between(from, to)?, Origin::Folder, self.llama_clone())));
+            let revisions = folder.between(from, to)?;
+            return Ok(Rc::new(Releases::new(revisions, Origin::Folder, folder.numbering.clone)));
         }
-        let mut ends = Pair { older: from, newer: to };
-        if let Some((older, newer)) = from.and_then(both_ends) {
-            ends = Pair { older: Some(older), newer: to.or(Some(newer)) };
-        }
-        ends.newer = ends.newer.filter(|text| !["latest", "HEAD"].contains(text));
-        let Some(channel) = self.channel(&Vec::from_iter(ends.older.into_iter().chain(ends.newer)))? else {
-            return Ok(Rc::new(Commits::between(self.repo()?, from, to, planner)?));
+        let Some(channel) = self.channel(&Vec::from_iter(from.into_iter().chain(to)))? else {
+            return Ok(Rc::new(Commits::between(self.repo_for(to.unwrap_or("HEAD"))?, from, to, planner)?));
         };
-        let catalogue = self.catalogue(channel, &[ends.older, ends.newer], planner)?;
+        let numbering = self.numbering(Some(channel))?;
+        let mut numbers = Pair::try_from_fn(|side| ends[side].map_or(Ok(None), |text| numbering.number(text)))?;
+        let catalogue = self.catalogue(channel, numbers, planner)?;
         // The first night of a nightly sweep starts at `HEAD`.
-        let older = match ends.older {
-            Some("latest" | "HEAD") => Some(catalogue.latest()?),
-            text => text.map(|text| self.build_number(text, &catalogue)).transpose()?,
-        };
-        let newer = ends.newer.map(|text| self.build_number(text, &catalogue)).transpose()?;
-        Ok(Rc::new(catalogue.between(Pair { older, newer }, self.llama_clone())?))
+        if from.is_some() && numbers.older.is_none() {
+            numbers.older = Some(catalogue.latest()?);
+        }
+        Ok(Rc::new(catalogue.between(numbers, numbering.clone)?))
     }
 
     /// Whether revisions may be releases, so that there need be no repository.
     pub fn may_use_releases(&self) -> bool {
-        let is_llama = !self.plan.cells.iter().any(CellPlan::is_custom);
-        self.plan.releases.is_some() || (is_llama && self.plan.repo == Path::new(".") && self.is_plain_folder())
+        self.plan.releases.is_some()
+            || (self.measures_llama() && self.plan.repo == Path::new(".") && self.is_plain_folder())
+    }
+
+    fn measures_llama(&self) -> bool {
+        !self.plan.cells.iter().any(CellPlan::is_custom)
+    }
+
+    /// Whether `text` is a build of llama.cpp, given in the repository of something else.
+    fn is_foreign_build(&self, text: &str) -> bool {
+        self.measures_llama()
+            && Version::read(text).is_some_and(|version| version.build().is_some())
+            && self.repo().is_ok_and(|opened| !opened.repo.has_reference(text) && !is_llama(opened))
     }
 
     /// Where the releases that `texts` name come from, or `None` if they name commits.
@@ -115,8 +156,20 @@ impl<'a> Project<'a> {
         if self.plan.releases.is_some() {
             return Ok(self.plan.releases);
         }
-        if !texts.is_empty() && texts.iter().all(|text| build_named(text).is_some()) && self.may_use_releases() {
-            (self.note)("this is no clone, so llama.cpp's releases are downloaded from GitHub (--releases github)");
+        let is_tip = |text: &str| ["latest", "HEAD"].contains(&text);
+        let versions: Option<Vec<Version>> =
+            texts.iter().filter(|text| !is_tip(text)).map(|text| Version::read(text)).collect();
+        // A hash alone may be any project's.
+        let is_upstreams = |version: &Version| !matches!(version, Version::Hash { build: None, .. });
+        let are_releases = match versions {
+            Some(versions) if self.may_use_releases() => versions.iter().any(is_upstreams),
+            Some(_) => texts.iter().any(|text| self.is_foreign_build(text)),
+            None => false,
+        };
+        if are_releases {
+            (self.note)(
+                "this is no clone of llama.cpp, so its releases are downloaded from GitHub (--releases github)",
+            );
             return Ok(Some(Channel::Github));
         }
         if self.plan.asset.is_some() {
@@ -125,31 +178,27 @@ impl<'a> Project<'a> {
         Ok(None)
     }
 
-    /// The builds that `ends` can name, the older first. An end that is no build number may lie anywhere.
-    fn catalogue(&self, channel: Channel, ends: &[Option<&str>], planner: &BuildPlanner) -> Result<Catalogue<'_>> {
-        let numbers = Vec::from_iter(ends.iter().map(|end| end.and_then(build_named)));
-        let known = numbers.iter().flatten().copied();
-        let reach =
-            Pair { older: numbers[0].and(known.clone().min()), newer: numbers[ends.len() - 1].and(known.max()) };
+    fn github(&self) -> Result<Github> {
+        Ok(Github::new(&self.plan.cache_dir()?, self.cancel.clone()))
+    }
+
+    /// With no `channel`, it is for a folder of releases.
+    fn numbering(&self, channel: Option<Channel>) -> Result<Numbering<'_>> {
+        Ok(Numbering {
+            clone: self.llama_clone(),
+            github: channel.map(|_| self.github()).transpose()?,
+            doubts_numbers: channel == Some(Channel::Github),
+            say: &self.note,
+        })
+    }
+
+    /// The builds within `reach`, or as far as there are any where it has no end.
+    fn catalogue(&self, channel: Channel, reach: Pair<Option<u64>>, planner: &BuildPlanner) -> Result<Catalogue<'_>> {
         binaries::tool(planner)?;
         let wanted = Wanted::new(channel, planner.backend(), self.plan.asset.as_deref())?;
         match channel {
-            Channel::Github => {
-                let github = Github::new(&self.plan.cache_dir()?, self.cancel.clone());
-                Catalogue::of_github(github, wanted, reach, &self.note)
-            }
+            Channel::Github => Catalogue::of_github(self.github()?, wanted, reach, &self.note),
             Channel::CondaForge => Catalogue::of_conda_forge(wanted, &self.note),
-        }
-    }
-
-    /// With a clone, a build may be named as any commit is.
-    fn build_number(&self, text: &str, catalogue: &Catalogue<'_>) -> Result<u64> {
-        if let Some(number) = build_named(text).or_else(|| catalogue.build_of_commit(text)) {
-            return Ok(number);
-        }
-        match self.llama_clone() {
-            Some(clone) => clone.repo.build_number(clone.repo.resolve(text)?),
-            None => bail!("`{text}` names no release\nhint: give a build such as b4365, or a clone as --repo"),
         }
     }
 
@@ -163,29 +212,32 @@ impl<'a> Project<'a> {
             (self.warn)(&format!("going on without a clone: {}", cause.lines().next().unwrap_or_default()));
             return None;
         }
-        let opened = self.repo.get()?;
-        let head = opened.repo.snapshot(opened.repo.resolve("HEAD").ok()?).ok()?;
-        opened.probe(&head, Era::of).container.map(|_| opened.clone())
+        self.repo.get().filter(|opened| is_llama(opened)).cloned()
     }
 
     /// Whether `text` names a release of the history that `range` is of, rather than a commit.
     pub fn names_release(&self, text: &str, range: &Range) -> bool {
-        (range.binaries.is_some() || self.may_use_releases()) && build_named(text).is_some()
+        let is_build = Version::read(text).is_some_and(|version| version.build().is_some());
+        (self.has_releases(range) && is_build) || self.is_foreign_build(text)
+    }
+
+    fn has_releases(&self, range: &Range) -> bool {
+        range.binaries.is_some() || self.may_use_releases()
     }
 
     /// Where `text` lies in the history that `range` is of.
     pub fn position(&self, text: &str, range: &Range) -> Result<u64> {
-        match build_named(text) {
-            Some(number) if self.names_release(text, range) => Ok(number),
-            _ if range.binaries.is_some() || self.may_use_releases() => {
-                bail!(UsageError(format!("`{text}` names no release\nhint: give a build such as b4365")))
-            }
-            _ => Ok(self.commit(text)?.info.position),
+        if !self.has_releases(range) && !self.is_foreign_build(text) {
+            return Ok(self.commit(text)?.info.position);
         }
+        let channel = range.binaries.is_none().then(|| self.plan.releases.unwrap_or(Channel::Github));
+        let number = self.numbering(channel)?.number(text)?;
+        Ok(number
+            .ok_or_else(|| UsageError(format!("`{text}` has no fixed place\nhint: give a build such as b4365")))?)
     }
 
     pub fn commit(&self, text: &str) -> Result<Revision> {
-        let opened = self.repo()?;
+        let opened = self.repo_for(text)?;
         let id = opened.repo.resolve(text)?;
         commits::commit(opened, id, opened.repo.positions(&[id])?[0])
     }
@@ -232,13 +284,13 @@ impl<'a> Project<'a> {
         if !named.is_empty()
             && let Some(channel) = self.channel(&named)?
         {
-            // Either side may be the older one.
-            let are_numbers = named.iter().all(|text| build_named(text).is_some());
-            let ends = Vec::from_iter(named.iter().map(|text| are_numbers.then_some(*text)));
-            let catalogue = self.catalogue(channel, &ends, planner)?;
-            let number =
-                |text: &&str| if *text == "latest" { catalogue.latest() } else { self.build_number(text, &catalogue) };
-            releases = catalogue.exactly(&named.iter().map(number).collect::<Result<Vec<_>>>()?)?;
+            let numbering = self.numbering(Some(channel))?;
+            let numbers = named.iter().map(|text| numbering.number(text)).collect::<Result<Vec<_>>>()?;
+            let known = numbers.iter().flatten().copied();
+            let reach = Pair { older: known.clone().min(), newer: known.max().filter(|_| !numbers.contains(&None)) };
+            let catalogue = self.catalogue(channel, reach, planner)?;
+            let numbers = numbers.iter().map(|number| number.map_or_else(|| catalogue.latest(), Ok));
+            releases = catalogue.exactly(&numbers.collect::<Result<Vec<_>>>()?)?;
         }
         let mut releases = releases.into_iter();
         let mut side = |text: &str, file_name: Option<&str>, order: u64| {

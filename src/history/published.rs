@@ -76,14 +76,6 @@ impl<'a> Catalogue<'a> {
         Ok(Self { channel: Channel::CondaForge, listing: Listing::CondaForge(offers), numbers, wanted, say })
     }
 
-    /// The build whose tag names the commit with this abbreviated hash.
-    pub fn build_of_commit(&self, hash: &str) -> Option<u64> {
-        let Listing::Github(_, tags) = &self.listing else { return None };
-        let hash = hash.trim().to_lowercase();
-        let (number, _) = tags.iter().find(|(_, target)| hash.len() >= 7 && target.starts_with(&hash))?;
-        Some(*number)
-    }
-
     /// The newest build that has a release for this machine.
     pub fn latest(&self) -> Result<u64> {
         self.end(None, self.numbers.iter().copied().rev())

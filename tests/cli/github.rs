@@ -153,6 +153,18 @@ impl State {
             let matching = self.tags.iter().filter(|(number, _)| number.to_string().starts_with(start));
             return Some(matching.map(reference).collect());
         }
+        // Pull request N and the Nth of January 2025 both give build 5600 + N, under a hash that no tag has.
+        let untagged = |number: &str| Some(format!("{:c<40}", 5600 + number.parse::<u64>().ok()?));
+        if let Some(number) = path.strip_prefix("pulls/") {
+            return Some(json!({ "merged": number != "99", "merge_commit_sha": untagged(number)? }));
+        }
+        if let Some(day) = path.strip_prefix("commits?per_page=1&until=2025-01-") {
+            return Some(json!([{ "sha": untagged(&day[..2])? }]));
+        }
+        if let Some((base, hash)) = path.strip_suffix("c?per_page=1").and_then(|ends| ends.split_once("...")) {
+            let behind = base.strip_prefix("compare/b")?.parse::<u64>().ok()? - hash[..4].parse::<u64>().ok()?;
+            return Some(json!({ "ahead_by": 0, "behind_by": behind }));
+        }
         if let Some(ends) = path.strip_prefix("compare/b") {
             let (older, newer) = ends.split_once("...b")?;
             let commit = |number: u64| json!({ "sha": format!("{number:040}"), "commit": { "message": format!("build {number}\n\nmore") } });

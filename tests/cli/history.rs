@@ -204,3 +204,16 @@ fn an_end_may_be_the_commit_before_another_or_lie_in_a_history_that_was_rewritte
     let rewritten = project.git(&["commit-tree", "-m", "as it was", &format!("{}^{{tree}}", project.commits[2])]);
     assert_eq!(project.planned(&format!("sweep --synth tiny --from {rewritten}")), [2, 3]);
 }
+
+#[test]
+fn a_cached_clone_that_cannot_be_updated_does_not_pass_for_the_latest() {
+    let project = Project::shell(&[1.0, 2.0]);
+    project.git(&["clone", "--quiet", "--bare", ".", "../remote"]);
+    let url = format!("file://{}", project.path("remote").display());
+    let sweep = |end: &str| project.run(&format!("sweep --repo '{url}' --run-cmd true --dry-run {end}"));
+    sweep("").expect(0);
+    std::fs::remove_dir_all(project.path("remote")).unwrap();
+    sweep("").expect(1).says("not known which commit HEAD is now");
+    sweep("--to master").expect(1).says("which commit master");
+    sweep("--to @1").expect(0);
+}

@@ -195,6 +195,28 @@ fn only_the_tags_near_a_range_are_listed_and_a_full_thousand_only_once() {
 }
 
 #[test]
+fn with_no_clone_any_spelling_of_an_end_finds_its_release_and_a_hash_beats_its_number() {
+    let project = nowhere();
+    let github = Github::start(tags(5600..=5640), Box::new(|number| vec![linux_asset(number, "ubuntu", 10)]));
+    let plan = |ends: &str| without_tools(&project, &github, &format!("sweep {ends} --steps 2 --dry-run"));
+    plan("--from 'from version 5602 to version 5609'").expect(0).says("from b5602 to b5609");
+    plan("--from 'b5602 - latest'").expect(0).says("from b5602 to b5640");
+    plan("--from 2025-01-05 --to '#21'").expect(0).says("from b5605 to b5621");
+    plan("--from 'version: 5602 (5609aaaaa)'").expect(0).says("from b5609 to").says("and not b5602");
+    plan("--from 'version: 5605 (5be07c1d4)'").expect(1).says("has no commit 5be07c1d4");
+    plan("--from '#99'").expect(1).says("merged no pull request #99");
+    plan("--from 'b5602 works, b5609 does not' --releases github").expect(1).says("names no release");
+}
+
+#[test]
+fn in_the_repository_of_something_else_builds_are_upstreams_releases() {
+    let project = Project::shell(&[1.0]);
+    let github = Github::start(tags(5600..=5610), Box::new(|number| vec![linux_asset(number, "ubuntu", 10)]));
+    let line = "bisect --good b5600 --good b5602 --bad b5609 --dry-run";
+    without_tools(&project, &github, line).expect(0).says("no clone of llama.cpp").says("from b5602 to b5609");
+}
+
+#[test]
 fn an_outage_is_no_skip_and_the_next_command_resumes_the_download() {
     let project = nowhere();
     let github = Github::start(tags(5600..5700), Box::new(|number| vec![linux_asset(number, "ubuntu", 10)]));

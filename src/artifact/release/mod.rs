@@ -1,5 +1,6 @@
 //! Lists, downloads and unpacks llama.cpp's prebuilt releases.
 
+mod commits;
 mod conda;
 mod fetch;
 mod github;

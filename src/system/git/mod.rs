@@ -14,10 +14,10 @@ mod repo;
 mod reverts;
 mod snapshot;
 mod submodule;
+mod version;
 mod worktree;
 
 pub use changes::PathFilter;
-pub use endpoint::build_number_in;
 pub use export::Listing;
 pub use git2::Oid;
 pub use history::Line;
@@ -27,3 +27,4 @@ pub use pull_request::pull_request_number;
 pub use remote::{is_url, link_address, mirror};
 pub use repo::{Repo, tune_for_long_walks};
 pub use snapshot::Snapshot;
+pub use version::{Version, build_number_in, range_ends};
