@@ -141,14 +141,16 @@ fn the_hubs_limit_is_waited_for_if_it_ends_soon_and_named_if_not() {
     assert_eq!(hub.header("range").len(), 3);
 }
 
-/// A release whose llama-bench writes its arguments into `calls`.
+/// A release whose programs write their arguments into `calls`.
 fn release(project: &Project) {
     let script = format!(
         "#!/bin/sh\necho \"$*\" >> '{}'\necho '[{{\"build_number\": 1, \"n_prompt\": 0, \"n_gen\": 8, \"avg_ts\": 50}}]'\n",
         project.path("calls").display()
     );
-    project.write(&[("r/b9000/llama-bench", &script)]);
-    fs::set_permissions(project.repo().join("r/b9000/llama-bench"), fs::Permissions::from_mode(0o755)).unwrap();
+    for program in ["r/b9000/llama-bench", "r/b9000/llama-mtmd-cli"] {
+        project.write(&[(program, &script)]);
+        fs::set_permissions(project.repo().join(program), fs::Permissions::from_mode(0o755)).unwrap();
+    }
 }
 
 const SWEEP: &str = "sweep --binaries r --runs 1 --command 'llama-bench -hf o/m-GGUF -hft hf_test -n 8'";
@@ -204,4 +206,20 @@ fn the_copy_that_llama_cpp_has_downloaded_is_used_also_without_the_hub() {
 
     fs::remove_dir_all(moved).unwrap();
     run().expect(1).says("cannot download the model o/m-GGUF").says("403");
+}
+
+#[test]
+fn a_program_for_images_also_gets_the_projector_unless_the_command_wants_none() {
+    let project = Project::empty();
+    release(&project);
+    let hub = Server::start(|request, _| repository(request));
+    let last_call = |flags: &str| {
+        let line = format!("sweep --binaries r --runs 1 --command 'llama-mtmd-cli -hf o/m-GGUF {flags}'");
+        Outcome::from(&mut command(&project, &hub.address, &line)).expect(0);
+        fs::read_to_string(project.path("calls")).unwrap().lines().last().unwrap().to_owned()
+    };
+    let call = last_call("-p x");
+    assert!(call.contains("--mmproj /") && call.contains("o--m-GGUF/mmproj-F16.gguf"), "{call}");
+    let call = last_call("--no-mmproj -hfd o/m-GGUF:Q8_0");
+    assert!(!call.contains("mmproj-F16") && call.contains("-md /") && !call.contains("-hfd"), "{call}");
 }
