@@ -26,5 +26,6 @@ jobs:
           cargo install --locked --git "$SOURCE"
       - name: Check
         # The checkout is the request merged into its base, which is the first parent.
-        # 125 means that the runner was too noisy to tell.
+        # 125 means that the runner was too noisy to tell, or that the base itself is broken.
+        # A request that does not build, crashes or hangs gives 1.
         run: llamatrack check --baseline HEAD^ --min-effect 10 --budget 45m --cache-limit 2GB || [ $? = 125 ]

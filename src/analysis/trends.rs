@@ -111,7 +111,7 @@ fn bisected(bisection: &Bisection, culprit: &Finding) -> Option<ChangePoint> {
 
 /// Whether two sweeps of the same work, which could not be put on one scale, show a step at the same place.
 fn is_one_step_seen_twice(a: &ChangePoint, b: &ChangePoint) -> bool {
-    let conditions = |setup| Conditions { setup, quirks: &[], invocation: None };
+    let conditions = |setup| Conditions { setup, quirks: &[], compiler: None, invocation: None };
     if !a.is_like(b) || a.revision.id != b.revision.id {
         return false;
     }

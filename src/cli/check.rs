@@ -8,16 +8,10 @@ use anyhow::Result;
 use super::interrupt::CANCEL;
 use super::output::{Output, Showing, VerdictFormat};
 use super::progress::Display;
-use super::words;
+use super::{exit, words};
 use crate::ops::compare::{CheckRequest, WORKING_TREE, check};
 use crate::record::Pair;
 use crate::report::comparison::Summary;
-
-// What `git bisect run` understands. It takes 1 to 127 as "bad", so no error may use them.
-const GOOD: u8 = 0;
-const REGRESSED: u8 = 1;
-const CANNOT_TELL: u8 = 125;
-pub const ABORT: u8 = 128;
 
 /// Names the file that GitHub Actions shows on a run's page.
 const STEP_SUMMARY: &str = "GITHUB_STEP_SUMMARY";
@@ -30,11 +24,7 @@ pub fn run(request: &CheckRequest, baseline: &str, format: VerdictFormat, showin
         let report = check(request, &|event| display.on(event), &CANCEL)?;
         let names = Pair { older: baseline.to_owned(), newer: WORKING_TREE.to_owned() };
         let summary = Summary::new(report.cells(), &report.details, names, true)?;
-        let code = match report.verdict() {
-            verdict if verdict.is_undecided() => CANNOT_TELL,
-            verdict if verdict.is_worse() => REGRESSED,
-            _ => GOOD,
-        };
+        let code = exit::of_pair(report.verdict(), true);
         if let Err(error) = add_to_step_summary(&summary) {
             display.say(&format!("warning: cannot write to ${STEP_SUMMARY}: {error}"));
         }

@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 
-use super::exit::{DONE, INCONCLUSIVE, NO_CHANGE};
 use super::interrupt::CANCEL;
 use super::output::{Output, Showing, VerdictFormat};
 use super::progress::Display;
-use super::words;
+use super::{exit, words};
 use crate::ops::compare::{CompareRequest, compare};
 use crate::record::Pair;
 use crate::report::comparison::Summary;
@@ -18,11 +17,7 @@ pub fn run(request: &CompareRequest, names: Pair<String>, format: VerdictFormat,
     } else {
         let report = compare(request, &|event| display.on(event), &CANCEL)?;
         let summary = Summary::new(report.cells(), &report.details, names, false)?;
-        let code = match report.verdict() {
-            verdict if verdict.is_undecided() => INCONCLUSIVE,
-            verdict if verdict.is_worse() || verdict.is_better() => DONE,
-            _ => NO_CHANGE,
-        };
+        let code = exit::of_pair(report.verdict(), false);
         let mut output = Output::new(summary.text(), summary.json(), code).with_receipt(&report.receipt);
         if format == VerdictFormat::Markdown {
             output.text = summary.for_pull_request(&words::command_line());

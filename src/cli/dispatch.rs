@@ -32,7 +32,7 @@ pub fn main(args: &[OsString]) -> ExitCode {
             Err(error) => Err(report_error(&error)),
         })
     });
-    let least_error = if args.get(1).is_some_and(|command| command == "check") { super::check::ABORT } else { ERROR };
+    let least_error = if args.get(1).is_some_and(|command| command == "check") { super::exit::ABORT } else { ERROR };
     ExitCode::from(outcome.unwrap_or(Err(ERROR)).unwrap_or_else(|code| code.max(least_error)))
 }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::exit::{DONE, INCONCLUSIVE, NO_CHANGE};
+use super::exit;
 use super::interrupt::CANCEL;
 use super::output::{Output, Showing};
 use super::progress::Display;
@@ -28,11 +28,7 @@ pub fn run(request: &ExplainRequest, names: Pair<String>, showing: Showing) -> R
 fn judge_and_explain(request: &ExplainRequest, names: Pair<String>, display: &Display) -> Result<Output> {
     let report = explain(request, &|event| display.on(event), &CANCEL)?;
     let summary = Summary::new(&report.cells, &report.details, names, false)?;
-    let code = match summary.gravest.verdict {
-        verdict if verdict.is_undecided() => INCONCLUSIVE,
-        verdict if verdict.is_worse() || verdict.is_better() => DONE,
-        _ => NO_CHANGE,
-    };
+    let code = exit::of_pair(summary.gravest.verdict, false);
     let mut output = Output::new(summary.text(), summary.json(), code);
     output.json["functions"] = json!([]);
     output.json["hunks"] = json!([]);

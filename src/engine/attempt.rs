@@ -174,6 +174,10 @@ impl<'a> Entrant<'a> {
         let logits = logits.or(base_file.as_deref().map(Logits::Read));
         let port = if cell.workload.is_server() { Some(runner.free_port()?) } else { None };
         let mut job = cell.workload.job(&Program { staged, era, help, port, logits, repeats: target.repeats })?;
+        if cell.plan.timeout.is_none() {
+            job.patience = Some(job.timeout);
+            job.timeout = cell.time_limit.borrow().of(&target.info().id);
+        }
         job.timeout = job.timeout.saturating_mul(target.repeats);
         for (name, value) in &cell.plan.variables {
             job.set(name, value);
@@ -200,6 +204,8 @@ impl<'a> Entrant<'a> {
     fn conclude(self, attempt: Attempt<'_>, observed: Observed, driven: Driven) -> Measured {
         observed.hints.iter().for_each(|hint| self.events.hint(hint));
         let mut measured = attempt.conclude(observed, driven);
+        let length = measured.sample.is_ok().then(|| measured.usage.wall / self.target.repeats);
+        self.target.cell.time_limit.borrow_mut().learn(&self.target.info().id, length);
         if measured.sample.is_ok() && self.target.cell.plan.sizes_programs() {
             measured.sample.metrics.extend(size_kb(&self.built.artifact).map(|size| (BINARY_KB.to_owned(), size)));
         }
@@ -244,7 +250,7 @@ fn tell_of_device(events: &Reporter<'_>, target: &Target, device: &DeviceUse) {
 
 /// Runs the user's `--prepare` where `job` will run. Its failure says nothing of the revision, so it is an error.
 fn prepare(runner: &dyn Runner, script: &str, target: &Target, staged: &Staged, job: &Job) -> Result<()> {
-    let mut preparation = Job::shell(script, &job.dir, job.timeout);
+    let mut preparation = Job::shell(script, &job.dir, job.patience.unwrap_or(job.timeout));
     for (name, value) in &target.cell.plan.variables {
         preparation.set(name, value);
     }

@@ -9,6 +9,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 use tempfile::TempPath;
 
+use super::time_limit::TimeLimit;
 use crate::artifact::{ArtifactRequest, Blueprint, BuildPlanner, Environments, Models, Variant};
 use crate::history::Revision;
 use crate::record::metric::{Metric, PROMPT_TOKEN_MS};
@@ -38,6 +39,7 @@ pub struct Cell {
     pub threads: usize,
     /// The work that its runs must do, once it has two sides.
     pub baseline: RefCell<Option<Baseline>>,
+    pub(super) time_limit: RefCell<TimeLimit>,
     /// The first revision whose log showed where it ran.
     pub(super) first_device: OnceCell<(RevisionInfo, DeviceUse)>,
     /// The revision whose logits the runs are held against, if the workload needs any.
@@ -125,6 +127,7 @@ impl Cell {
             planner,
             threads,
             baseline: RefCell::default(),
+            time_limit: RefCell::default(),
             first_device: OnceCell::new(),
             base: OnceCell::new(),
             logits: RefCell::default(),
@@ -237,7 +240,7 @@ impl Target {
 
     /// As its tree promises them. A run may show that a timing line has another meaning.
     pub fn conditions(&self) -> Conditions<'_> {
-        Conditions { setup: &self.setup, quirks: &self.blueprint.era.quirks, invocation: None }
+        Conditions { setup: &self.setup, quirks: &self.blueprint.era.quirks, compiler: None, invocation: None }
     }
 
     /// Whether `metric` will compare between this target and a `newer` one, when they meet in a duel.

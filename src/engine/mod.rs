@@ -29,6 +29,7 @@ mod serving;
 mod shift;
 mod state;
 mod stored;
+mod time_limit;
 mod work;
 
 pub use cell::{Cell, Target};

@@ -6,15 +6,16 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::error::Error;
-use super::pair;
+use super::lineage::{self, Named};
 use super::session::{self, Assignment, Receipt, Session};
 use super::settings::Settings;
+use super::{pair, whole_outcome};
 use crate::artifact::cache;
 use crate::engine::{Cell, Criteria, Event, Operation, OperationKind, Reporter, Target, Work};
 use crate::history::Revision;
 use crate::llama::flags;
 use crate::record::verdict::{Comparison, PairVerdict};
-use crate::record::{Judged, Pair, Row, Side};
+use crate::record::{Judged, Pair, Row, Side, Status};
 use crate::search;
 use crate::settings::{CellPlan, Plan, UsageError};
 use crate::system::git;
@@ -30,6 +31,8 @@ pub struct CompareRequest {
     pub min_effect: f64,
     /// How long it may take. Without this it stops after 2,000 runs.
     pub budget: Option<Duration>,
+    /// Whether `b` is judged against its merge base with `a`, as in `A...B`. A pull request always is.
+    pub from_merge_base: bool,
     /// How the second side's settings differ from the first's.
     pub(crate) changes: SideChanges,
     settings: Settings,
@@ -83,7 +86,14 @@ impl CompareRequest {
     /// Changes are those of `b` against `a`.
     pub fn new(settings: Settings, a: &str, b: &str) -> Self {
         let sides = Pair { older: a.to_owned(), newer: b.to_owned() };
-        Self { min_effect: settings.usual_min_effect(), budget: None, changes: SideChanges::default(), settings, sides }
+        Self {
+            min_effect: settings.usual_min_effect(),
+            budget: None,
+            from_merge_base: false,
+            changes: SideChanges::default(),
+            settings,
+            sides,
+        }
     }
 
     /// The plan, with the second side's cells after the first's if they differ.
@@ -127,11 +137,30 @@ impl CompareRequest {
                 newer: unnamed.newer.clone().unwrap_or(found.newer),
             })
         })?;
+        let named = match texts.map(|text| git::pull_request_number(text).is_some()) {
+            Pair { older: false, newer: true } => Named::PullRequest,
+            _ if self.from_merge_base => Named::Branch,
+            _ => Named::Revision,
+        };
+        let mut remark = None;
+        for Assignment { work: sides, .. } in &mut cells {
+            let older = lineage::older_side(&session.project, sides.as_ref(), texts.older, named)?;
+            (sides.older, remark) = (older.revision, older.remark);
+        }
         let newer_cells =
             cells.split_off(self.settings.plan(events)?.cells.len()).into_iter().map(|each| each.cell).collect();
         events.resolved("A", &cells[0].work.older.info);
         events.resolved("B", &cells[0].work.newer.info);
-        Ok(Opened { session, cells, newer_cells, min_effect: self.min_effect, budget: self.budget, is_check: false })
+        Ok(Opened {
+            session,
+            cells,
+            newer_cells,
+            lineage: remark,
+            failures: whole_outcome::FAILURES_TO_RUN,
+            min_effect: self.min_effect,
+            budget: self.budget,
+            is_check: false,
+        })
     }
 
     /// The rows that it would fill.
@@ -158,7 +187,7 @@ fn side_with_no_ref(session: &Session<'_>, text: &str) -> Result<Option<Revision
 }
 
 impl CheckRequest {
-    /// `baseline` is the revision that is known to be good.
+    /// `baseline` is the revision that is known to be good. A branch is judged against its merge base with that.
     pub fn new(settings: Settings, baseline: &str) -> Self {
         Self { min_effect: settings.usual_min_effect(), budget: None, settings, baseline: baseline.to_owned() }
     }
@@ -166,7 +195,12 @@ impl CheckRequest {
     fn open<'a>(&'a self, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Opened<'a>> {
         session::check_min_effect(self.min_effect)?;
         let session = Session::open(self.settings.plan(events)?, true, events, cancel)?;
-        let sides = Pair { older: session.project.commit(&self.baseline)?, newer: session.project.working_tree()? };
+        let given = Pair { older: session.project.commit(&self.baseline)?, newer: session.project.working_tree()? };
+        // `git bisect` holds every commit to one baseline, and must skip one that is broken for another reason.
+        let is_bisecting = session.project.repo()?.repo.is_bisecting();
+        let named = if is_bisecting { Named::Revision } else { Named::Checkout };
+        let older = lineage::older_side(&session.project, given.as_ref(), &self.baseline, named)?;
+        let sides = Pair { older: older.revision, ..given };
         events.resolved("baseline", &sides.older.info);
         events.resolved("judged", &sides.newer.info);
         let cells = session.assign(|_| Ok(sides.clone()))?;
@@ -174,6 +208,8 @@ impl CheckRequest {
             session,
             cells,
             newer_cells: Vec::new(),
+            lineage: older.remark,
+            failures: if is_bisecting { &[] } else { whole_outcome::FAILURES_AT_A_GATE },
             min_effect: self.min_effect,
             budget: self.budget,
             is_check: true,
@@ -225,6 +261,10 @@ pub(super) struct Opened<'a> {
     pub cells: Vec<Assignment<Pair<Revision>>>,
     /// The second side's own cell for each of them, or none if the sides have the same settings.
     newer_cells: Vec<Rc<Cell>>,
+    /// What the verdict says of how the two sides are related.
+    pub lineage: Option<String>,
+    /// The ways of always failing that make the second side the worse one.
+    failures: &'static [Status],
     min_effect: f64,
     budget: Option<Duration>,
     is_check: bool,
@@ -259,12 +299,13 @@ impl Opened<'_> {
                     cells: count,
                     judges_every_test: true,
                     better_is_news: !self.is_check,
+                    failures: self.failures,
                     newer_cell: self.newer_cells.get(done),
                 };
                 let (comparison, judged) =
                     engine.in_part(count - done, |engine| pair::compare(engine, sides.as_ref(), &criteria, judging))?;
                 engine.store.add_verdicts(judged.to_store(&comparison, self.is_check))?;
-                comparisons.push((comparison, judged));
+                comparisons.push((comparison, Judged { lineage: self.lineage.clone(), ..judged }));
             }
             Ok(comparisons)
         })?;

@@ -7,6 +7,7 @@ mod error;
 mod every_test;
 pub mod explain;
 pub mod import;
+mod lineage;
 pub mod load;
 mod output;
 mod pair;
@@ -16,7 +17,9 @@ mod settings;
 mod slurm;
 pub mod sweep;
 mod tests;
+mod whole_outcome;
 
 pub use error::Error;
+pub use lineage::split_at_dots;
 pub use session::{DEFAULT_MIN_EFFECT, Receipt};
 pub use settings::{EFFECT_ON_QUALITY, Settings};

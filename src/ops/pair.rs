@@ -7,13 +7,13 @@ use anyhow::{Context, Result, bail};
 
 use super::every_test::{self, BOTH, Decided, Judge};
 use super::output::{self, NoOutput};
-use super::tests;
+use super::{tests, whole_outcome};
 use crate::engine::{Cell, Criteria, Engine, StepExecutor, Target};
 use crate::history::Revision;
 use crate::record::finding::Reason;
 use crate::record::metric::{FAILURE, KL_DIVERGENCE, Metric, OUTPUT, WALL_S};
 use crate::record::verdict::{Comparison, Crashes, PairVerdict};
-use crate::record::{Judged, Pair, Part, Side, TestVerdict};
+use crate::record::{Judged, Pair, Part, Side, Status, TestVerdict};
 use crate::search::{PairInput, PairResult};
 use crate::settings::UsageError;
 
@@ -27,13 +27,15 @@ pub struct Judging<'j> {
     pub judges_every_test: bool,
     /// An improvement in one test is the verdict even if another is undecided.
     pub better_is_news: bool,
+    /// The ways of always failing that make the newer side the worse one, rather than one that cannot be judged.
+    pub failures: &'j [Status],
     /// The cell of the newer side, where that has settings of its own.
     pub newer_cell: Option<&'j Rc<Cell>>,
 }
 
 impl<'j> Judging<'j> {
     pub fn of_one_metric(judge: Judge<'j>) -> Self {
-        Self { judge, cells: 1, judges_every_test: false, better_is_news: true, newer_cell: None }
+        Self { judge, cells: 1, judges_every_test: false, better_is_news: true, failures: &[], newer_cell: None }
     }
 }
 
@@ -119,6 +121,7 @@ pub fn compare(
     let mut judged = Judged { setups: Pair::ends_of(&targets).map(|end| end.setup.clone()), ..Judged::default() };
     if criteria.metric.name == OUTPUT {
         judge_output(&mut executor, &mut comparison)?;
+        whole_outcome::judge(&executor, judging.failures, &mut comparison, &mut judged);
         return Ok((comparison, judged));
     }
     judge_figures(&mut executor, &mut comparison, &mut judged, judging)?;
@@ -216,11 +219,12 @@ fn judge_figures(
     if tests.iter().any(|each| each.test.metric.name == KL_DIVERGENCE) {
         comparison.notes.push(format!("a rise of 0.01 in {KL_DIVERGENCE} counts as 1%"));
     }
-    if matches!(verdict, PairVerdict::Worse | PairVerdict::Better | PairVerdict::NoChange) {
+    whole_outcome::judge(executor, judging.failures, comparison, judged);
+    if matches!(comparison.verdict, PairVerdict::Worse | PairVerdict::Better | PairVerdict::NoChange) {
         comparison.notes.extend(executor.note_on_own_layouts(BOTH, &comparison.metric)?);
     }
     judged.pairing = executor.engine.pairing(&criteria.cell);
-    if verdict == PairVerdict::NoChange {
+    if comparison.verdict == PairVerdict::NoChange {
         comparison.notes.extend(criteria.cell.notes_on_no_change());
     }
     Ok(())

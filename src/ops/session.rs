@@ -95,7 +95,12 @@ impl<'a> Session<'a> {
             };
             models.warnings.iter().for_each(|warning| events.warn(warning));
             opened.insert(key, models.clone());
-            cells.push(Rc::new(Cell::new(plan, cell, models, environments.clone(), runner.as_ref())?));
+            let mut cell = cell.clone();
+            // Otherwise the user has chosen the programs, and only their logs show where they run.
+            if needs_repo && plan.asset.is_none() {
+                cell.build.backend = workload::backend_for(&cell)?;
+            }
+            cells.push(Rc::new(Cell::new(plan, &cell, models, environments.clone(), runner.as_ref())?));
         }
         Ok(Self { plan, events, project, cells, supervisor, provider, runner })
     }

@@ -109,7 +109,7 @@ impl Settings {
 
     /// Sets the limit for one run, as `--timeout` does.
     pub fn timeout(self, limit: Duration) -> Self {
-        self.in_each_cell(|cell| cell.timeout = Span(limit))
+        self.in_each_cell(|cell| cell.timeout = Some(Span(limit)))
     }
 
     /// Chooses how two builds are run against each other, as `--pairing` does.

@@ -16,6 +16,8 @@ const LONGEST_VALUE: usize = 120;
 pub struct Conditions<'a> {
     pub setup: &'a Setup,
     pub quirks: &'a [Quirk],
+    /// What a prebuilt program's log says that it was compiled by. That of our own builds is in the setup.
+    pub compiler: Option<&'a str>,
     /// `None` where the time does not matter, as for runs that will be made in one duel.
     pub invocation: Option<InvocationId>,
 }
@@ -86,6 +88,9 @@ pub fn comparable(older: Conditions<'_>, newer: Conditions<'_>, metric: Option<&
         if older.setup.shard.is_none() && newer.setup.shard.is_none() {
             differences.of_machine(older.setup, newer.setup);
         }
+    }
+    if let (Some(old), Some(new)) = (older.compiler, newer.compiler) {
+        differences.of_text(Part::Compiler, "compiler", old, new);
     }
     differences.of_meaning(older.quirks, newer.quirks, metric);
     if !differences.0.is_empty() {
@@ -198,7 +203,7 @@ mod tests {
     }
 
     fn at(setup: &Setup, invocation: u64) -> Conditions<'_> {
-        Conditions { setup, quirks: &[], invocation: Some(InvocationId(invocation)) }
+        Conditions { setup, quirks: &[], compiler: None, invocation: Some(InvocationId(invocation)) }
     }
 
     fn why(change: impl FnOnce(&mut SetupValues)) -> Vec<String> {

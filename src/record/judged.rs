@@ -50,6 +50,10 @@ pub struct Judged {
     pub setups: Pair<Setup>,
     pub pairing: Pairing,
     pub devices: Pair<Option<DeviceUse>>,
+    /// How the newer side fails, if it always does and is worse for that.
+    pub failure: Option<String>,
+    /// What the verdict says of how the two sides are related.
+    pub lineage: Option<String>,
 }
 
 /// The verdict of `compare` or `check` on one test, as the journal keeps it.

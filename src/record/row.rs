@@ -46,7 +46,9 @@ impl Row {
 
     /// Its runs may be from several invocations, so none is named.
     pub fn conditions(&self) -> Conditions<'_> {
-        Conditions { setup: &self.setup, quirks: &self.quirks, invocation: None }
+        let compiler =
+            self.samples.iter().rev().find_map(|run| run.compiler.as_deref()).filter(|_| self.revision.is_prebuilt());
+        Conditions { setup: &self.setup, quirks: &self.quirks, compiler, invocation: None }
     }
 
     /// Whether it was measured only to tie its shard to others.

@@ -17,11 +17,11 @@ pub struct Seam<'a> {
     pub why: String,
 }
 
-/// A setup, its quirks and its group of levelled runs. It is equal for rows whose figures all compare.
-type Series<'a> = (&'a Setup, &'a [Quirk], Option<usize>);
+/// A setup, its quirks, its compiler and its group of levelled runs. It is equal for rows whose figures all compare.
+type Series<'a> = (&'a Setup, &'a [Quirk], Option<&'a str>, Option<usize>);
 
 fn series(row: &Row) -> Series<'_> {
-    (&row.setup, &row.quirks, row.scale.map(|scale| scale.group))
+    (&row.setup, &row.quirks, row.conditions().compiler, row.scale.map(|scale| scale.group))
 }
 
 /// For each of `rows`, which are oldest first, the seam that lies at it, if any.

@@ -105,6 +105,13 @@ impl<'a> Summary<'a> {
     }
 
     fn headline(&self) -> String {
+        match &self.details_of(self.gravest).lineage {
+            Some(remark) => format!("{} ({remark})", self.verdict()),
+            None => self.verdict(),
+        }
+    }
+
+    fn verdict(&self) -> String {
         let (comparison, Pair { older: a, newer: b }) = (self.gravest, self.names());
         let metric = self.shown(comparison, &comparison.metric);
         let measured = comparison.change().map(|change| format!(": {metric} {}", size(change))).unwrap_or_default();
@@ -117,6 +124,9 @@ impl<'a> Summary<'a> {
             (1, tests) => format!(" in any of {tests} tests{measured}"),
             (cells, _) => format!(" in any of {cells} cells"),
         };
+        if let Some(failure) = &self.details_of(comparison).failure {
+            return format!("{b} is worse than {a}{place}: it always ends as {failure}");
+        }
         match comparison.verdict {
             PairVerdict::Worse if comparison.metric == OUTPUT => {
                 format!("the output of {b} differs from that of {a}{place}")
@@ -231,6 +241,8 @@ impl<'a> Summary<'a> {
                 "interval": comparison.change().and_then(|size| size.interval),
                 "identical": comparison.verdict == PairVerdict::Identical,
                 "why": comparison.why,
+                "failure": judged.failure,
+                "lineage": judged.lineage,
                 "crashes": { "a": comparison.crashes.older, "b": comparison.crashes.newer },
                 "metrics": differences_json(&comparison.differences),
                 "notes": comparison.notes,

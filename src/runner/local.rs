@@ -9,13 +9,15 @@ use tempfile::TempDir;
 
 use super::interface::{Access, Lease, Mentioned, Observed, Runner, Staged};
 use super::variables;
+use super::vitals::Vitals;
+use super::wrapped::Wrapped;
 use crate::artifact::{Artifact, LocalProvider, ModelChoice};
 use crate::llama::backend::Backend;
 use crate::record::metric::{CPU_S, PEAK_RSS_KB, WALL_S};
 use crate::record::{MachineId, Metrics, Pair, digest};
 use crate::settings::Plan;
 use crate::system::process::platform::threads;
-use crate::system::process::{Cores, Finished, Job, Together, lockstep, run_together};
+use crate::system::process::{Cores, Exit, Finished, Job, Together, lockstep, run_together};
 use crate::system::sensors::{Machine, Sensors, TreeMemory, devices};
 
 struct LocalRunner {
@@ -153,13 +155,24 @@ impl Runner for LocalRunner {
         job.pin(self.pin.as_ref());
         let mut sensors = sensors.watch(&staged.root, supervisor);
         let mut memory = TreeMemory::new();
-        let finished = job.run_watched(supervisor, |pid| {
+        let (mut vitals, mut is_hung) = (Vitals::of(&mut job), false);
+        let mut wrapped = Wrapped::of(&job, staged.program.as_deref());
+        let mut finished = job.run_watched(supervisor, |pid| {
             memory.sample(pid);
             sensors.sample();
-            is_wanted()
+            wrapped.iter_mut().for_each(|wrapped| wrapped.look(&memory));
+            is_hung = vitals.as_mut().is_some_and(|vitals| vitals.is_hung(&mut memory));
+            !is_hung && is_wanted()
         })?;
+        if is_hung && finished.exit == Exit::Stopped {
+            finished.exit = Exit::TimedOut;
+        }
         let readings = sensors.finish(finished.usage.wall.as_secs_f64());
-        Ok(observed(finished, memory, readings))
+        let mut observed = observed(finished, memory, readings);
+        if let Some(wrapped) = wrapped {
+            wrapped.settle(&mut observed);
+        }
+        Ok(observed)
     }
 
     fn measure_both(

@@ -4,6 +4,8 @@ mod interface;
 mod local;
 pub mod profile;
 mod variables;
+mod vitals;
+mod wrapped;
 
 pub use interface::{Access, Lease, Mentioned, Observed, Runner, Staged};
 pub use local::open;

@@ -88,7 +88,7 @@ impl CellSettings {
             warnings: Vec::new(),
             threads: options.threads.map(|threads| threads.0 as usize),
             variables: options.env.iter().map(|variable| (variable.name.clone(), variable.value.clone())).collect(),
-            timeout: options.timeout.0,
+            timeout: options.timeout.map(|limit| limit.0),
             pairing: options.pairing,
             traffic: Traffic {
                 requests: options.requests.0,

@@ -16,6 +16,8 @@ use crate::system::sensors::Sensors;
 
 /// llama.cpp's default, and the 2023 script's.
 pub const USUAL_THREADS: usize = 4;
+/// Where the user has set no limit, a run gets at least so long, and is given up if it idles for so long.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// What one cell builds, runs and reads.
 #[derive(Clone, Debug)]
@@ -39,7 +41,8 @@ pub struct CellPlan {
     /// `None` leaves the number to the machine's size.
     pub threads: Option<usize>,
     pub variables: BTreeMap<String, String>,
-    pub timeout: Duration,
+    /// `None` leaves the limit to what the runs need.
+    pub timeout: Option<Duration>,
     pub pairing: PairingChoice,
     pub traffic: Traffic,
     pub requests: OwnRequests,

@@ -155,6 +155,11 @@ impl Pattern {
         Some(Figure { value, matches: kept.len(), last_digit, ..Figure::default() })
     }
 
+    /// Whether `figure` would be wrong if matches in the middle of the output were lost.
+    pub fn needs_whole_output(&self, figure: &Figure) -> bool {
+        self.file.is_none() && self.aggregate != Aggregate::Last && figure.matches > figure.rows.len().max(1)
+    }
+
     /// When its file was written, if there is one.
     pub fn written(&self, dir: &Path) -> Option<SystemTime> {
         dir.join(self.file.as_ref()?).metadata().ok()?.modified().ok()

@@ -14,7 +14,7 @@ use crate::llama::model::ModelPath;
 use crate::llama::{Tool, device, load_mode};
 use crate::record::Container;
 use crate::runner::Staged;
-use crate::settings::CellPlan;
+use crate::settings::{CellPlan, DEFAULT_TIMEOUT};
 use crate::system::process::{Job, platform, require_shell};
 
 pub const MODEL_VARIABLE: &str = "LLAMATRACK_MODEL";
@@ -99,7 +99,7 @@ impl CommandLine {
             own_arguments: plan.arguments.clone(),
             variables: plan.variables.clone(),
             backend: plan.build.backend,
-            timeout: plan.timeout,
+            timeout: plan.timeout.unwrap_or(DEFAULT_TIMEOUT),
         }
     }
 
@@ -152,7 +152,7 @@ impl CommandLine {
             if self.arguments.is_empty() { script.to_owned() } else { format!("{} \"$@\"", script.trim_end()) };
         // Only a prebuilt release has a program of its own here. Its folder is the one place that every era has.
         let folder = staged.program.as_deref().and_then(Path::parent).unwrap_or(&staged.root);
-        let mut job = Job::shell(&script, folder, self.timeout);
+        let mut job = Job::strict_shell(&script, folder, self.timeout);
         add_libraries(&mut job, staged)?;
         job.command.extend(self.arguments.iter().map(Into::into));
         if let Some(model) = &staged.model {

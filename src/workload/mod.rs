@@ -1,5 +1,6 @@
 //! What is run and how its output is read, with one file for each kind of workload. Nothing here starts a process.
 
+mod backend;
 mod backend_ops;
 mod baseline;
 mod batched_bench;
@@ -20,6 +21,7 @@ pub mod shorter;
 mod sweep_bench;
 mod timing_lines;
 
+pub use backend::backend_for;
 pub use baseline::Baseline;
 pub use command_line::MODEL_VARIABLE;
 pub use interface::{Driven, Logits, Program, Reading, Workload};

@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use super::backend::wish_for_gpu;
 use super::interface::{Driven, Reading, RunFailure, Workload};
 use crate::llama::device::Placement;
 use crate::llama::era::Era;
@@ -15,6 +16,8 @@ use crate::system::process::{Exit, Finished, Job, Pause, Usage};
 const MOST_OUTPUT_BYTES: usize = 4096;
 /// With this, a user's command asks to leave its revision out, as in `git bisect run`.
 const SKIP: Exit = Exit::Code(125);
+/// A shell's code for a command that wrote to a pipe whose reader had had enough, as `head` does.
+const PIPE_CLOSED: i32 = 141;
 
 /// A run that is about to start.
 pub struct Attempt<'a> {
@@ -117,10 +120,16 @@ impl<'a> Attempt<'a> {
         match &finished.exit {
             Exit::Stopped => Ok(()),
             Exit::Code(0) if !is_server => Ok(()),
+            Exit::Code(PIPE_CLOSED) if !is_server && self.plan.run_command.is_some() => Ok(()),
             Exit::TimedOut => {
                 let what = if is_server && !was_ready { "answer on $LLAMATRACK_PORT" } else { "finish" };
-                let limit = self.job.timeout.as_secs_f64();
-                let note = format!("did not {what} in {limit} s; if it is only slow, raise --timeout");
+                let how = match self.job.patience {
+                    Some(patience) if finished.usage.wall < self.job.timeout.mul_f64(0.99) => {
+                        format!("and showed no sign of life for {} s", patience.as_secs())
+                    }
+                    _ => format!("in {} s", (self.job.timeout.as_secs_f64() * 1e3).round() / 1e3),
+                };
+                let note = format!("did not {what} {how}; if it is only slow, raise --timeout");
                 Err(RunFailure::new(Status::Timeout, note))
             }
             exit => {
@@ -147,18 +156,29 @@ impl<'a> Attempt<'a> {
         }
         let placement = Placement::read(output);
         let arguments = &self.workload.command_line().arguments;
-        match self.plan.build.backend.and_then(|backend| placement.objection(backend, arguments)) {
-            Some(objection) => Err(RunFailure::new(Status::RunFailed, objection)),
-            None => Ok(placement.device_use()),
-        }
+        let used = placement.device_use();
+        let objection = match self.plan.build.backend {
+            Some(backend) => placement.objection(backend, arguments),
+            // A program that came ready-built may lack the back end that it is asked for.
+            None => wish_for_gpu(self.plan).filter(|_| used == Some(DeviceUse::cpu())).map(|words| {
+                format!("`{words}` asks for a GPU, but it ran on the CPU; to measure that, add --backend cpu")
+            }),
+        };
+        objection.map_or(Ok(used), |objection| Err(RunFailure::new(Status::RunFailed, objection)))
     }
 
     /// Adds the user's own metrics. With patterns but no figure from any, the run has no timings.
     fn apply_patterns(&self, finished: &Finished, output: &str, reading: &mut Reading) -> Result<(), RunFailure> {
         let patterns = &self.plan.patterns;
         let mut found = 0;
+        let was_cut = finished.stdout.was_cut() || finished.stderr.was_cut();
         for (pattern, written) in patterns.iter().zip(&self.written) {
             match pattern.read(output, &self.job.dir, *written) {
+                Ok(figure) if was_cut && pattern.needs_whole_output(&figure) => reading.notes.push(format!(
+                    "output over 4 MiB: its middle is not kept, and may have more matches of {}; \
+                     print less, or have the metric read a file",
+                    pattern.metric.name
+                )),
                 Ok(figure) => {
                     let name = &pattern.metric.name;
                     reading.notes.extend(figure.warning);
@@ -180,7 +200,6 @@ impl<'a> Attempt<'a> {
         if found == 0 && !patterns.is_empty() {
             return Err(RunFailure::new(Status::NoTimings, reading.notes.join("; ") + &last_output(finished)));
         }
-        let was_cut = finished.stdout.was_cut() || finished.stderr.was_cut();
         if was_cut && patterns.iter().any(|pattern| pattern.file.is_none()) {
             reading.notes.push("output over 4 MiB: only its first and last 2 MiB were searched".into());
         }

@@ -30,6 +30,8 @@ inventory::submit!(KIND);
 
 const PORT_VARIABLE: &str = "LLAMATRACK_PORT";
 const READY_POLL: Duration = Duration::from_millis(20);
+/// Where the user has set no limit, that of the whole run ends a request that hangs.
+const LONGEST_REQUEST: Duration = Duration::from_secs(3600);
 /// A synthetic model has a token for each byte.
 const MOST_TOKENS_PER_WORD: u64 = 8;
 /// Room for what a chat template and a further question add to a turn.
@@ -69,7 +71,7 @@ fn open(plan: &CellPlan, threads: usize) -> Box<dyn Workload> {
         key,
         is_cache_off,
         is_greedy: plan.keeps_output(),
-        timeout: plan.timeout,
+        timeout: plan.timeout.unwrap_or(LONGEST_REQUEST),
     })
 }
 

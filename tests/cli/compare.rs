@@ -25,7 +25,7 @@ fn check_judges_uncommitted_work_and_leaves_it_alone() {
     project.write(&[("untracked", "echo cost 10.1")]);
     check().expect(0);
     std::fs::remove_file(project.repo().join("run.sh")).unwrap();
-    check().expect(125).says("run-failed");
+    check().expect(1).says("run-failed");
     assert!(files(&project.repo().join(".git")) == before);
 }
 

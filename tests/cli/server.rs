@@ -114,3 +114,9 @@ fn real_servers_agree_with_their_own_timings() {
         }
     }
 }
+
+#[test]
+fn a_server_that_fails_some_requests_is_worse_however_quick_the_others_are() {
+    let project = servers(&["TTFT_MS 60", "TTFT_MS 1 ; ALSO static int posts; if (++posts > 2) return"]);
+    project.run(&format!("compare @0 @1 {FEW}")).expect(0).says("is worse than").says("1 of 2 requests failed");
+}

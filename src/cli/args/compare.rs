@@ -1,5 +1,7 @@
 //! The arguments of `llamatrack compare`.
 
+use std::path::Path;
+
 use anyhow::Result;
 use serde::Deserialize;
 
@@ -7,6 +9,7 @@ use crate::cli::call::{Call, ready};
 use crate::cli::options::{Judging, Options};
 use crate::cli::output::VerdictFormat;
 use crate::ops::compare::{CompareRequest, SideChanges, WORKING_TREE};
+use crate::ops::split_at_dots;
 use crate::record::{Pair, split_words};
 use crate::settings::values::Assignment;
 use crate::settings::{ReleaseOptions, UsageError};
@@ -15,6 +18,7 @@ const EXAMPLES: &str = "\
 Examples:
   llamatrack compare b4300 b4365
   llamatrack compare master '#12345' --workload llama-bench --format markdown
+  llamatrack compare master...my-branch
   llamatrack compare master --b-args '-fa on'
   llamatrack compare ./llama-b5649 ./llama-b7423 --workload llama-bench --model my.gguf
 
@@ -28,7 +32,7 @@ pub struct Args {
     /// A revision, a pull request or a program
     ///
     /// A pull request is written as '#123'. The working tree is `worktree`, and a program is the path of an unpacked
-    /// release, an install prefix or a binary
+    /// release, an install prefix or a binary; or A...B, for B against their merge base
     a: String,
     /// The same [default: worktree, or A with a --b- flag]
     ///
@@ -61,6 +65,14 @@ fn name_with(side: &str, changes: &SideChanges) -> String {
     if words.is_empty() { side.to_owned() } else { format!("{side} with {}", words.join(" ")) }
 }
 
+/// The two sides, if `a` names both as `A...B`.
+pub(super) fn branch_in<'a>(a: &'a str, b: Option<&str>) -> Result<Option<Pair<&'a str>>, UsageError> {
+    match (split_at_dots(a).filter(|_| !Path::new(a).exists()), b) {
+        (Some(_), Some(b)) => Err(UsageError(format!("{a} names both sides\nhint: leave out {b}"))),
+        (sides, _) => Ok(sides),
+    }
+}
+
 pub fn run(call: &Call) -> Result<u8> {
     let args: Args = call.arguments()?;
     let settings = ready(call.settings(&args.options, &args.prebuilt)?, args.options.showing)?;
@@ -68,13 +80,12 @@ pub fn run(call: &Call) -> Result<u8> {
         .ok_or(UsageError("--b-args has a quote that is not closed".into()))?;
     let variables = args.b_env.into_iter().map(|variable| (variable.name, variable.value)).collect();
     let changes = SideChanges { arguments, variables, build_options: args.b_build_option };
-    let b = match &args.b {
-        Some(b) => b,
-        None if changes == SideChanges::default() => WORKING_TREE,
-        None => &args.a,
-    };
-    let names = Pair { older: args.a.clone(), newer: name_with(b, &changes) };
-    let mut request = CompareRequest::new(settings, &args.a, b);
+    let branch = branch_in(&args.a, args.b.as_deref())?;
+    let usual_b = if changes == SideChanges::default() { WORKING_TREE } else { &args.a };
+    let sides = branch.unwrap_or(Pair { older: &args.a, newer: args.b.as_deref().unwrap_or(usual_b) });
+    let names = Pair { older: sides.older.to_owned(), newer: name_with(sides.newer, &changes) };
+    let mut request = CompareRequest::new(settings, sides.older, sides.newer);
+    request.from_merge_base = branch.is_some();
     request.changes = changes;
     args.judging.apply(&mut request.min_effect, &mut request.budget);
     crate::cli::compare::run(&request, names, args.format, args.options.showing)

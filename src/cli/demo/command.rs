@@ -45,7 +45,7 @@ pub fn run(Args { out, showing, cache }: Args) -> Result<u8> {
     let scratch = tempfile::tempdir()?;
     let repo = if showing.dry_run { scratch.path() } else { &out }.join("demo-history.git");
     history::create(&repo)?;
-    let options = CellOptions { timeout: Span(TIMEOUT), threads: Some(Count(1)), ..defaults() };
+    let options = CellOptions { timeout: Some(Span(TIMEOUT)), threads: Some(Count(1)), ..defaults() };
     let cell = CellSettings { name: Some(WORKLOAD.into()), options, ..CellSettings::default() };
     let suite = SuiteOptions { repo, out, cache, ..defaults() };
     let settings = ready(Settings::of(suite, ReleaseOptions::default(), vec![cell]).synth("tiny")?, showing)?;

@@ -49,9 +49,9 @@ pub struct CellOptions {
     /// How two builds are run against each other
     #[arg(long, value_name = "HOW", default_value = "auto", ignore_case = true, help_heading = METHOD)]
     pub pairing: PairingChoice,
-    /// The limit for one run
-    #[arg(long, value_name = "SECONDS", default_value = "300", help_heading = METHOD)]
-    pub timeout: Span,
+    /// The limit for one run [default: what the first runs need, and at least 300]
+    #[arg(long, value_name = "SECONDS", help_heading = METHOD)]
+    pub timeout: Option<Span>,
     /// Run this by sh before each run, untimed
     #[arg(long, value_name = "CMD", help_heading = METHOD)]
     pub prepare: Option<String>,

@@ -6,6 +6,7 @@ mod export;
 mod history;
 mod hunks;
 mod index;
+mod lineage;
 mod mending;
 mod patch;
 mod pull_request;

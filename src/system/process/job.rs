@@ -36,6 +36,8 @@ pub struct Job {
     /// `None` removes the variable.
     pub env: Vec<(OsString, Option<OsString>)>,
     pub timeout: Duration,
+    /// A measured job is given up sooner if it shows no sign of life for so long.
+    pub patience: Option<Duration>,
     /// Gets lines of its standard output as they come. Of several that come at once, it gets the last.
     pub lines: Option<Sender<String>>,
     pub trust: Trust,
@@ -49,7 +51,16 @@ impl Job {
         let git = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"].map(|name| (name.into(), None));
         let command = command.into_iter().map(Into::into).collect();
         let (trust, writable) = (Trust::None, Vec::new());
-        let mut job = Self { command, dir: dir.to_owned(), env: git.into(), timeout, lines: None, trust, writable };
+        let mut job = Self {
+            command,
+            dir: dir.to_owned(),
+            env: git.into(),
+            timeout,
+            patience: None,
+            lines: None,
+            trust,
+            writable,
+        };
         // An exported tree has no `.git`; without this git would find a repository above it.
         job.set("GIT_CEILING_DIRECTORIES", dir.parent().unwrap_or(dir));
         job

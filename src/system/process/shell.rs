@@ -4,8 +4,11 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
+
+use super::job::Job;
 
 static SHELL: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     if !cfg!(windows) || which::which("sh").is_ok() {
@@ -15,6 +18,28 @@ static SHELL: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     let beside_git = which::which("git").ok()?.parent()?.with_file_name("bin").join("sh.exe");
     beside_git.is_file().then_some(beside_git)
 });
+
+/// The words that start a shell in which a pipe fails if any of its commands does. Older `dash` cannot do that.
+static STRICT_SHELL: LazyLock<Option<Vec<&OsStr>>> = LazyLock::new(|| {
+    let own = [program().as_os_str()].into_iter().chain(["-o", "pipefail"].map(OsStr::new)).collect();
+    // These options make it read a script as `sh` does.
+    let bash = ["bash", "--posix", "-O", "xpg_echo", "-o", "pipefail"].map(OsStr::new).into();
+    let works = |words: &Vec<&OsStr>| output_of(words.iter().copied().chain(["-c", ":"].map(OsStr::new))).is_some();
+    [own, bash].into_iter().find(works)
+});
+
+impl Job {
+    /// The user's own command line, which fails even if what fails stands in front of a pipe.
+    pub fn strict_shell(script: &str, dir: &Path, timeout: Duration) -> Self {
+        let mut job = Self::shell(script, dir, timeout);
+        if script.contains('|')
+            && let Some(words) = &*STRICT_SHELL
+        {
+            job.command.splice(..1, words.iter().map(Into::into));
+        }
+        job
+    }
+}
 
 /// The `sh` that runs the user's own commands.
 pub(super) fn program() -> &'static Path {

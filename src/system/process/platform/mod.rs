@@ -19,7 +19,7 @@ pub use files::{PARTIAL_PREFIX, replace_file, write_new};
 #[cfg(unix)]
 pub use procfs::cpu_of_children;
 pub use procfs::{IS_LINUX, process_ids};
-pub use resident::{MEMORY_KINDS, resident_kb};
+pub use resident::{MEMORY_KINDS, proportional_kb, resident_kb};
 #[cfg(unix)]
 pub use unix::*;
 pub use visual_studio::visual_studio_compiler;

@@ -19,11 +19,18 @@ pub fn resident_kb(root: u32) -> Option<[u64; 3]> {
     Some(sum)
 }
 
+/// The resident KiB of a process, in which each page is divided among the processes that share it.
+pub fn proportional_kb(pid: u32) -> Option<u64> {
+    kb_in(&fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?, "Pss:")
+}
+
+fn kb_in(text: &str, label: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok())
+}
+
 fn own_kb(pid: u32) -> Option<[u64; 3]> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kb =
-        |label: &str| status.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok());
-    let [anonymous, files, shared] = MEMORY_KINDS.map(|(label, _)| kb(label));
+    let [anonymous, files, shared] = MEMORY_KINDS.map(|(label, _)| kb_in(&status, label));
     Some([anonymous?, files?, shared?])
 }
 

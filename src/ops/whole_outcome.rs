@@ -1,0 +1,73 @@
+//! Overrules the verdict on a pair's figures where a side fails, or is quick only because it does less.
+
+use super::every_test::BOTH;
+use super::tests;
+use crate::engine::StepExecutor;
+use crate::record::verdict::{Comparison, PairVerdict};
+use crate::record::{Judged, Pair, Sample, Side, Status, tidy};
+
+/// The ways in which a program that was built can fail.
+pub const FAILURES_TO_RUN: &[Status] = &[Status::RunFailed, Status::Timeout, Status::NoTimings];
+/// A gate lets no change pass that does not build.
+pub const FAILURES_AT_A_GATE: &[Status] = &[Status::BuildFailed, Status::RunFailed, Status::Timeout, Status::NoTimings];
+/// A text of this share of another's length, or less, has far less context to attend to.
+const FAR_SHORTER: f64 = 0.5;
+
+/// A newer side that always fails in one of the ways `failures`, where the older does not, is the worse one.
+pub fn judge(executor: &StepExecutor<'_, '_>, failures: &[Status], comparison: &mut Comparison, judged: &mut Judged) {
+    let verdict = comparison.verdict;
+    if verdict == PairVerdict::Broken(Side::Newer) && only_newer_fails(executor, failures) {
+        comparison.verdict = PairVerdict::CrashesMore(Side::Newer);
+        comparison.why = None;
+        judged.failure = Some(executor.trouble(BOTH.bad).to_owned());
+    }
+    let lesser = match verdict {
+        PairVerdict::Worse => older_does_less(executor).map(|why| (Side::Older, why)),
+        PairVerdict::Better | PairVerdict::NoChange => newer_ends_sooner(executor).map(|why| (Side::Newer, why)),
+        _ => None,
+    };
+    if let Some((side, why)) = lesser {
+        comparison.verdict = PairVerdict::Broken(side);
+        comparison.why = Some(format!("{} does less of the work ({why})", comparison.sides[side].short()));
+    }
+    for test in judged.tests.iter_mut().filter(|test| test.verdict == verdict) {
+        test.verdict = comparison.verdict;
+    }
+}
+
+fn only_newer_fails(executor: &StepExecutor<'_, '_>, failures: &[Status]) -> bool {
+    let runs = Pair::ends_of(executor.targets).map(|side| {
+        let usable = executor.engine.all_runs(side).filter(|run| executor.engine.may_use(side, run));
+        usable.collect::<Vec<&Sample>>()
+    });
+    let counts = |run: &&Sample| failures.contains(&run.status) && !run.is_skip;
+    // The older side has not run at all if the newer did not build.
+    let does_older_work = runs.older.is_empty() || runs.older.iter().any(|run| run.is_ok());
+    does_older_work && !runs.newer.is_empty() && runs.newer.iter().all(counts)
+}
+
+/// The newer side is held to the older one's work as it runs, but the older can be held to the newer's only afterwards.
+fn older_does_less(executor: &StepExecutor<'_, '_>) -> Option<String> {
+    let sides = Pair::ends_of(executor.targets);
+    let cell = &sides.older.cell;
+    if cell.baseline.borrow().is_none() || cell.plan.arguments != sides.newer.cell.plan.arguments {
+        return None;
+    }
+    let shortfall = |runs: &Pair<Sample>| {
+        let mut baseline = tests::baseline(cell, sides.newer.info().short(), &runs.newer);
+        // A new row changes no figure of the others.
+        baseline.rows.clear();
+        baseline.shortfall(&runs.older, cell.workload.as_ref())
+    };
+    executor.duels(BOTH).iter().map(shortfall).collect::<Option<Vec<_>>>()?.pop()
+}
+
+fn newer_ends_sooner(executor: &StepExecutor<'_, '_>) -> Option<String> {
+    let sides = Pair::ends_of(executor.targets);
+    let lengths = |side: Side| executor.duels(BOTH).iter().filter_map(move |runs| runs[side].done.tokens);
+    let (older, newer) = (lengths(Side::Older).reduce(f64::min)?, lengths(Side::Newer).reduce(f64::max)?);
+    let is_alike = sides.older.cell.plan.arguments == sides.newer.cell.plan.arguments;
+    (is_alike && newer < older && newer <= FAR_SHORTER * older).then(|| {
+        format!("it ends after {} tokens, against {}; `-- --ignore-eos` evens that out", tidy(newer), tidy(older))
+    })
+}
