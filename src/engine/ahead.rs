@@ -14,8 +14,8 @@ impl Engine<'_> {
             return self.build(&[target]);
         }
         let requests: Vec<_> = likely_next.iter().map(|next| (BuildKey::of(next), next.request())).collect();
-        let (provider, needed, done) = (self.provider.clone(), target.request(), Cancel::default());
-        let _machine = self.reserve_for_builds()?;
+        let (provider, needed, done) = (self.builds.provider(), target.request(), Cancel::default());
+        let _machine = self.machine.for_builds()?;
         std::thread::scope(|scope| {
             let (provider, needed, done) = (provider.as_ref(), &needed, &done);
             let start =
@@ -23,7 +23,7 @@ impl Engine<'_> {
             let threads: Vec<_> = requests.into_iter().map(start).collect();
             let built = self.build(&[target]);
             done.cancel();
-            self.built_ahead.extend(threads.into_iter().filter_map(|thread| thread.join().ok()?));
+            self.builds.note_made_ahead(threads.into_iter().filter_map(|thread| thread.join().ok()?));
             built
         })
     }

@@ -22,7 +22,7 @@ impl Engine<'_> {
         }
         let _machine = self.reserve()?;
         let started = Instant::now();
-        let outcome = self.provider.provide(&[request], &|_| {})?.pop().context("a build had no outcome")?;
+        let outcome = self.builds.provider().provide(&[request], &|_| {})?.pop().context("a build had no outcome")?;
         let time = started.elapsed();
         self.work.builds += 1;
         self.work.build_time += time;

@@ -37,7 +37,7 @@ impl Engine<'_> {
             let mut requests =
                 targets.iter().rev().filter(|target| target.blueprint.method == method).map(|target| target.request());
             if let Some(newest) = requests.find(|request| !matches!(request, ArtifactRequest::Impossible(_)))
-                && let Some(hint) = self.provider.check(&newest)?
+                && let Some(hint) = self.builds.provider().check(&newest)?
             {
                 self.events.hint(hint);
             }
@@ -60,11 +60,11 @@ impl Engine<'_> {
     }
 
     pub fn builds_at_once(&self) -> Result<usize> {
-        self.provider.at_once()
+        self.builds.provider().at_once()
     }
 
     pub fn is_cached(&self, target: &Target) -> Result<bool> {
-        self.provider.has(&target.request())
+        self.builds.provider().has(&target.request())
     }
 
     /// The digest of the program of a target that `build` has made.
@@ -78,7 +78,7 @@ impl Engine<'_> {
 
     /// Builds `targets` and does `work`: at the same time if builds have cores of their own, or else `work` first.
     pub fn build_during(&mut self, targets: &[&Target], work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.begin()?;
+        self.attendance.begin(&mut self.store, &self.cells)?;
         let mut keys = HashSet::new();
         let bases: Vec<Target> = targets.iter().filter_map(|target| self.base_of(target)).collect();
         let mut unbuilt = targets.to_vec();
@@ -102,7 +102,7 @@ impl Engine<'_> {
         requests: Vec<ArtifactRequest>,
         work: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        let shared = self.provider.clone();
+        let shared = self.builds.provider();
         let provider = shared.as_ref();
         let provide = |say: &dyn Fn(&str)| {
             let started = Instant::now();
@@ -118,7 +118,7 @@ impl Engine<'_> {
         let (outcomes, time) = if fetches {
             // A download loads the kernel and the disk, whichever cores it is given.
             work(self)?;
-            let _machine = self.reserve_for_builds()?;
+            let _machine = self.machine.for_builds()?;
             events.emit(Event::Waiting("a release to be fetched"));
             provide(&|sentence| events.note(sentence))?
         } else if provider.works_beside_runs() {
@@ -130,7 +130,7 @@ impl Engine<'_> {
             })?
         } else {
             work(self)?;
-            let _machine = self.reserve_for_builds()?;
+            let _machine = self.machine.for_builds()?;
             announce();
             provide(&|progress| events.emit(Event::Compiling(progress.to_owned())))?
         };
@@ -142,18 +142,18 @@ impl Engine<'_> {
         let builds_before = self.work.builds;
         self.work.build_time += time;
         for (target, outcome) in targets.iter().zip(outcomes) {
-            if let Some(cpu) = outcome.cpu.or(self.built_ahead.remove(&BuildKey::of(target))) {
+            outcome.warnings.iter().for_each(|warning| self.events.warn(warning));
+            let has_failed = outcome.result.is_err();
+            if let Some(cpu) = self.builds.keep(target, outcome) {
                 self.work.builds += 1;
                 self.work.build_cpu += cpu;
                 // Each call tries the failed builds of earlier ones again, and must still get further than they did.
-                if outcome.result.is_err() && self.all_runs(target).any(|run| self.reuse.resumes(run.invocation)) {
+                if has_failed && self.all_runs(target).any(|run| self.reuse.resumes(run.invocation)) {
                     self.budget.excuse_build();
                 }
             }
-            outcome.warnings.iter().for_each(|warning| self.events.warn(warning));
-            self.builds.insert(target, outcome.result);
         }
-        self.publish_work();
+        self.attendance.publish(self.work);
         if builds_before / BUILDS_PER_TRIM != self.work.builds / BUILDS_PER_TRIM {
             self.trim_cache();
         }

@@ -3,9 +3,11 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::cell::Target;
-use crate::artifact::{Artifact, BuildFailure};
+use crate::artifact::{Artifact, BuildFailure, BuildOutcome, Provider};
 use crate::llama::flags::Help;
 use crate::record::BuildMethod;
 use crate::settings::BuildPlan;
@@ -37,23 +39,47 @@ pub struct Built {
     pub has_layouts: OnceCell<bool>,
 }
 
-/// What came of each build so far.
-#[derive(Default)]
+/// The provider, and what has come of each build so far.
 pub struct Builds {
+    provider: Arc<dyn Provider>,
     outcomes: HashMap<BuildKey, Result<Rc<Built>, BuildFailure>>,
+    /// The CPU time of each build that was made before it was asked for. It counts as work once it is.
+    made_ahead: HashMap<BuildKey, Duration>,
     /// For each way of building, whether the cached builds that were made again have all come out the same.
-    pub(super) has_cache_held: HashMap<BuildPlan, bool>,
+    has_cache_held: HashMap<BuildPlan, bool>,
 }
 
 impl Builds {
+    pub fn new(provider: Arc<dyn Provider>) -> Self {
+        Self { provider, outcomes: HashMap::new(), made_ahead: HashMap::new(), has_cache_held: HashMap::new() }
+    }
+
+    pub fn provider(&self) -> Arc<dyn Provider> {
+        self.provider.clone()
+    }
+
     pub fn get(&self, target: &Target) -> Option<&Result<Rc<Built>, BuildFailure>> {
         self.outcomes.get(&BuildKey::of(target))
     }
 
-    pub fn insert(&mut self, target: &Target, result: Result<Artifact, BuildFailure>) {
-        let built =
-            result.map(|artifact| Rc::new(Built { artifact, help: OnceCell::new(), has_layouts: OnceCell::new() }));
-        self.outcomes.insert(BuildKey::of(target), built);
+    /// Keeps what came of the build of `target`, and gives its CPU time unless the cache had it from another call.
+    pub fn keep(&mut self, target: &Target, outcome: BuildOutcome) -> Option<Duration> {
+        let built = |artifact| Rc::new(Built { artifact, help: OnceCell::new(), has_layouts: OnceCell::new() });
+        self.outcomes.insert(BuildKey::of(target), outcome.result.map(built));
+        outcome.cpu.or(self.made_ahead.remove(&BuildKey::of(target)))
+    }
+
+    pub fn note_made_ahead(&mut self, builds: impl Iterator<Item = (BuildKey, Duration)>) {
+        self.made_ahead.extend(builds);
+    }
+
+    /// It is `None` until a cached build of the kind of `target` has been made again.
+    pub fn has_cache_held(&self, target: &Target) -> Option<bool> {
+        self.has_cache_held.get(&target.cell.plan.build).copied()
+    }
+
+    pub fn note_renewal(&mut self, target: &Target, is_same: bool) {
+        *self.has_cache_held.entry(target.cell.plan.build.clone()).or_insert(true) &= is_same;
     }
 
     pub fn may_be_stale(&self, target: &Target) -> bool {

@@ -89,7 +89,7 @@ impl Engine<'_> {
     fn count_runs(&mut self, count: usize, started: Instant) {
         self.work.runs += count;
         self.work.run_time += started.elapsed();
-        self.publish_work();
+        self.attendance.publish(self.work);
     }
 
     /// Records a run of `target`, with what only the engine knows of it.

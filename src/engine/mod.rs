@@ -2,6 +2,7 @@
 
 mod ahead;
 mod attempt;
+mod attendance;
 mod budget;
 mod build_time;
 mod building;
@@ -16,6 +17,7 @@ mod executor;
 #[cfg(test)]
 pub mod fake;
 mod logits;
+mod machine;
 mod measure;
 mod operation;
 mod own_layouts;

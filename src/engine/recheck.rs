@@ -35,10 +35,14 @@ impl Engine<'_> {
     /// It fails with [`StartOver`] if the runs that the operation has taken from earlier calls no longer hold.
     pub fn prepare(&mut self, targets: &[Target]) -> Result<()> {
         self.check(&Vec::from_iter(targets))?;
-        let prepared = self.off_budget(|engine| {
-            engine.vouch_for_cached_ends(targets)?;
-            engine.recheck_search(targets)
-        });
+        let prepared = if self.reuse.is_resuming() {
+            self.off_budget(|engine| {
+                engine.vouch_for_cached_ends(targets)?;
+                engine.recheck_search(targets)
+            })
+        } else {
+            self.vouch_for_cached_ends(targets)
+        };
         if self.unless_cancelled(prepared)?.is_none() {
             // What has not been checked must not be reported.
             self.reuse.drop_searches();
@@ -81,7 +85,7 @@ impl Engine<'_> {
         let Some(first) = checked.first() else { return Ok(()) };
         self.check(&checked)?;
         self.build(&checked)?;
-        if self.builds.has_cache_held.get(&first.cell.plan.build) == Some(&false) {
+        if self.builds.has_cache_held(first) == Some(false) {
             checked.iter().try_for_each(|target| self.renew(target))?;
         }
         let shift = self.repeat(probes)?;
@@ -98,10 +102,16 @@ impl Engine<'_> {
             let mut runs = self.usable_samples(target);
             runs.retain(|run| run.invocation != self.invocation && wanted(run));
             let has_failed_before = runs.iter().any(|run| !run.is_ok());
-            // The check's runs are made alone, so those that were made alone too are the best to hold them against.
-            let pairing =
-                runs.iter().filter(|run| run.is_ok()).map(|run| run.pairing).min().unwrap_or(Pairing::BackToBack);
-            let stored = Vec::from_iter(runs.into_iter().filter(|run| run.is_ok() && run.pairing == pairing).cloned());
+            runs.retain(|run| run.is_ok());
+            // The check's runs are made alone, so those that the same calls made alone are the best to hold them against.
+            let is_proof = |run: &&Sample| {
+                run.purpose == Purpose::Proof && run.is_ok() && runs.iter().any(|own| own.invocation == run.invocation)
+            };
+            let all = runs.iter().copied().chain(self.all_runs(target).filter(is_proof));
+            let mut stored = Vec::from_iter(all.filter(|run| run.pairing == Pairing::BackToBack).cloned());
+            if stored.is_empty() {
+                stored.extend(runs.into_iter().cloned());
+            }
             (!stored.is_empty()).then_some(Probe { target, stored, has_failed_before, new: Vec::new() })
         };
         targets.iter().filter(|target| self.skip(target).is_none()).filter_map(probe).collect()

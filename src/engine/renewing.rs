@@ -34,7 +34,7 @@ impl Engine<'_> {
     /// apart from those whose stored runs still stand.
     pub(super) fn test_cache(&mut self, got: &[&Target]) -> Result<()> {
         for target in got {
-            let is_due = match self.builds.has_cache_held.get(&target.cell.plan.build) {
+            let is_due = match self.builds.has_cache_held(target) {
                 None => true,
                 Some(has_held) => !has_held && !self.usable_samples(target).iter().any(|run| run.is_ok()),
             };
@@ -53,7 +53,7 @@ impl Engine<'_> {
         let cached = self.artifact(target).map(String::from);
         self.provide(&[target], vec![target.request().current()], |_| Ok(()))?;
         let is_same = self.artifact(target) == cached.as_deref();
-        *self.builds.has_cache_held.entry(target.cell.plan.build.clone()).or_insert(true) &= is_same;
+        self.builds.note_renewal(target, is_same);
         Ok(())
     }
 }

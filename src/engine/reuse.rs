@@ -38,6 +38,8 @@ pub struct Reuse {
     stale_cells: HashSet<String>,
     retries_all_failures: bool,
     failures_met: Vec<Cause>,
+    /// The stored runs that the result rests on, by their times.
+    pub(super) relied_on: HashSet<Timestamp>,
     /// The targets that a check has stood for.
     pub(super) checked: HashSet<TargetKey>,
     /// The resumed runs still compare with each other, but all figures have moved since.
@@ -59,6 +61,10 @@ impl Reuse {
             min_effect: operation.min_effect.ln_1p(),
             ..Self::default()
         }
+    }
+
+    pub fn is_resuming(&self) -> bool {
+        !self.resumed.is_empty()
     }
 
     pub fn resumes(&self, invocation: InvocationId) -> bool {
@@ -94,7 +100,7 @@ impl Reuse {
         if !run.is_ok() && !self.failures_met.contains(&cause(run)) {
             self.failures_met.push(cause(run));
         }
-        if self.is_announced || is_of_a_sweep(run) || run.purpose == Purpose::WarmUp {
+        if self.is_announced || is_of_a_sweep(run) || !run.counts_in_row() {
             return None;
         }
         self.is_announced = true;
@@ -103,7 +109,7 @@ impl Reuse {
 
     /// The line that says that the question has been answered, unless the journal never had it open.
     pub fn finish(&self) -> Option<Unfinished> {
-        (self.is_announced || !self.resumed.is_empty()).then(|| self.line(Vec::new()))
+        (self.is_announced || self.is_resuming()).then(|| self.line(Vec::new()))
     }
 
     fn line(&self, mut invocations: Vec<InvocationId>) -> Unfinished {

@@ -1,19 +1,17 @@
-//! The state of one invocation, and what it may use of the journal.
+//! The parts of the engine, and the course of one operation.
 
-use std::any::Any;
-use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
-use std::rc::{Rc, Weak};
+use std::collections::HashSet;
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
-use jiff::Timestamp;
 
+use super::attendance::Attendance;
 use super::budget::Budget;
-use super::builds::{BuildKey, Builds};
-use super::cell::{Cell, Target};
+use super::builds::Builds;
+use super::cell::Cell;
 use super::events::{Event, Reporter};
+use super::machine::MachineLock;
 use super::operation::Operation;
 use super::pairing::Pairings;
 use super::resuming::StartOver;
@@ -21,9 +19,9 @@ use super::reuse::Reuse;
 use super::work::Work;
 use crate::artifact::Provider;
 use crate::record::InvocationId;
-use crate::runner::{Access, Lease, Runner};
+use crate::runner::{Lease, Runner};
 use crate::settings::{CellPlan, Plan};
-use crate::store::{Presence, Store};
+use crate::store::Store;
 use crate::system::process::Cancel;
 
 /// Builds targets, runs them, and records whatever comes of it.
@@ -36,24 +34,14 @@ pub struct Engine<'a> {
     pub invocation: InvocationId,
     /// The ids of the revisions that the user has asked to leave out.
     pub skipped: HashSet<String>,
-    pub(super) provider: Arc<dyn Provider>,
     pub(super) runner: &'a dyn Runner,
-    pub(super) builds: Builds,
-    pub(super) budget: Budget,
-    pub(super) reuse: Reuse,
     pub(super) cells: Vec<Rc<Cell>>,
-    /// The hold on the machine, for as long as anyone has it.
-    lease: RefCell<Weak<Lease>>,
-    /// The CPU time of each build that was made before it was asked for. It counts as work once it is.
-    pub(super) built_ahead: HashMap<BuildKey, Duration>,
+    pub(super) builds: Builds,
+    pub(super) reuse: Reuse,
     pub(super) pairings: Pairings,
-    /// The repository's web address.
-    origin: Option<String>,
-    has_begun: bool,
-    /// What `llamatrack status` reads. It is `None` before the first build, and where it cannot be written.
-    presence: Option<Presence>,
-    /// The stored runs that have been counted, by their times.
-    pub(super) relied_on: HashSet<Timestamp>,
+    pub(super) budget: Budget,
+    pub(super) machine: MachineLock<'a>,
+    pub(super) attendance: Attendance,
 }
 
 impl<'a> Engine<'a> {
@@ -74,19 +62,14 @@ impl<'a> Engine<'a> {
             work: Work::default(),
             invocation: InvocationId::random(),
             skipped: HashSet::new(),
-            provider,
             runner,
-            builds: Builds::default(),
-            budget: Budget::default(),
-            reuse: Reuse::default(),
             cells: cells.to_vec(),
-            lease: RefCell::default(),
-            built_ahead: HashMap::new(),
+            builds: Builds::new(provider),
+            reuse: Reuse::default(),
             pairings: Pairings::default(),
-            origin,
-            has_begun: false,
-            presence: None,
-            relied_on: HashSet::new(),
+            budget: Budget::default(),
+            machine: MachineLock::new(runner, events),
+            attendance: Attendance::new(origin, &plan.command),
         };
         engine.pass_on_warnings();
         Ok(engine)
@@ -100,7 +83,7 @@ impl<'a> Engine<'a> {
         let outcome = loop {
             match job(self) {
                 Err(error) if error.is::<StartOver>() => self.start_over(&operation),
-                outcome => break outcome.map_err(|error| self.provider.explain(error)),
+                outcome => break outcome.map_err(|error| self.builds.provider().explain(error)),
             }
         };
         let outcome = outcome.and_then(|value| self.finish().map(|()| value));
@@ -114,7 +97,7 @@ impl<'a> Engine<'a> {
 
     fn start_over(&mut self, operation: &Operation) {
         self.budget.start_over(operation, self.work);
-        self.relied_on.clear();
+        self.reuse.relied_on.clear();
         (self.work.stored_runs, self.work.oldest_stored_run) = (0, None);
     }
 
@@ -135,28 +118,8 @@ impl<'a> Engine<'a> {
         Ok(derived)
     }
 
-    /// Opens the journal before anything is built, so that nothing is measured that cannot be stored.
-    pub(super) fn begin(&mut self) -> Result<()> {
-        if !self.has_begun {
-            self.has_begun = true;
-            self.store.set_origin(self.origin.clone())?;
-            self.presence = Presence::announce(self.store.dir(), self.plan.command.clone()).ok();
-            let cells = &self.cells;
-            self.store
-                .define(cells.iter().flat_map(|cell| cell.metrics().map(|metric| (cell.name.as_str(), metric))))?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn publish_work(&self) {
-        if let Some(presence) = &self.presence {
-            // A stale count is not worth a failed measurement.
-            let _ = presence.update(self.work.builds, self.work.runs);
-        }
-    }
-
     pub(super) fn trim_cache(&self) {
-        if let Err(error) = self.provider.trim() {
+        if let Err(error) = self.builds.provider().trim() {
             self.events.warn(format!("cannot trim the cache: {error:#}"));
         }
     }
@@ -169,23 +132,6 @@ impl<'a> Engine<'a> {
 
     /// Has the machine alone until the value is dropped. Each run does this itself, so it is needed only around several.
     pub fn reserve(&self) -> Result<Rc<Lease>> {
-        if let Some(held) = self.lease.borrow().upgrade() {
-            return Ok(held);
-        }
-        let lease = Rc::new(Lease::take(self.runner, &|| self.tell_of_waiting())?);
-        self.lease.replace(Rc::downgrade(&lease));
-        Ok(lease)
-    }
-
-    /// Keeps measured runs off the machine until the value is dropped. A hold of our own does that already.
-    pub(super) fn reserve_for_builds(&self) -> Result<Box<dyn Any>> {
-        match self.lease.borrow().upgrade() {
-            Some(held) => Ok(Box::new(held)),
-            None => self.runner.reserve(Access::Shared, &|| self.tell_of_waiting()),
-        }
-    }
-
-    fn tell_of_waiting(&self) {
-        self.events.emit(Event::Waiting("another llamatrack to be quiet"));
+        self.machine.for_runs()
     }
 }

@@ -79,7 +79,7 @@ impl Engine<'_> {
 
     /// Notes that the result rests on `sample`, so that the user is told if it is a stored one.
     pub fn rely_on(&mut self, sample: &Sample) {
-        if sample.invocation != self.invocation && self.relied_on.insert(sample.time) {
+        if sample.invocation != self.invocation && self.reuse.relied_on.insert(sample.time) {
             self.work.add_stored_run(sample.time);
         }
     }

@@ -13,7 +13,7 @@ pub fn culprits(project: &Project, json: &Value) -> Vec<Vec<usize>> {
 }
 
 #[test]
-fn the_slow_commit_is_named_and_a_second_call_replays_the_journal() {
+fn the_slow_commit_is_named_and_a_second_call_measures_it_again() {
     let project = Project::llama(&["", "", BROKEN, HANG, CRASH, "", "", SLOW, SLOW, SLOW]);
     let line = "bisect --good @0 --bad @9 --synth tiny --timeout 2";
     project
@@ -23,10 +23,8 @@ fn the_slow_commit_is_named_and_a_second_call_replays_the_journal() {
         .says("test, 2023-11-21, PR #107")
         .says("token_ms +30.0% (95% interval");
     let json = project.run(&format!("{line} --json")).expect(0).json();
-    assert_eq!(
-        (&json["verdict"], culprits(&project, &json), &json["builds"], &json["runs"]),
-        (&"found".into(), vec![vec![7]], &0.into(), &0.into())
-    );
+    assert_eq!((&json["verdict"], culprits(&project, &json)), (&"found".into(), vec![vec![7]]));
+    assert!(json["runs"].as_u64().unwrap() > 0 && json["stored_runs"]["count"].as_u64().unwrap_or(0) == 0, "{json}");
     let [low, change, high] = ["interval/0", "change", "interval/1"]
         .map(|key| json.pointer(&format!("/culprits/0/{key}")).unwrap().as_f64().unwrap());
     assert!(low < change && (change - 0.3).abs() < 1e-9 && change < high);
@@ -159,7 +157,6 @@ fn a_stopped_bisect_says_what_is_left_and_carries_on() {
     assert_eq!(output.status.code(), Some(130));
     assert!(known["unresolved"][0]["why"].as_str().unwrap().contains("interrupted"), "{known}");
     let resumed = project.run(line).expect(0).json();
-    let fresh = project.run(&format!("{line} --out ../fresh")).expect(0).json();
     assert_eq!(culprits(&project, &resumed), [[3]]);
-    assert!(resumed["runs"].as_u64().unwrap() + 10 <= fresh["runs"].as_u64().unwrap());
+    assert!(resumed["stored_runs"]["count"].as_u64().unwrap() >= 10, "{resumed}");
 }

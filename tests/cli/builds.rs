@@ -62,7 +62,7 @@ fn an_unchanged_file_is_compiled_once_and_the_binary_equals_a_clean_builds() {
     let journal: Vec<u8> = files(&project.out().join("journal")).into_values().flatten().collect();
     let runs = serde_json::Deserializer::from_slice(&journal).into_iter::<serde_json::Value>().map(Result::unwrap);
     let codes: Vec<String> = runs.filter_map(|line| line["run"]["code"].as_str().map(String::from)).collect();
-    assert_eq!(codes, vec![codes[0].clone(); 3]);
+    assert_eq!(codes, vec![codes[0].clone(); 4]);
 }
 
 #[test]
@@ -121,7 +121,8 @@ fn a_build_that_never_ends_is_stopped() {
 }
 
 /// Fails if a build is under way, after giving one the chance to start.
-const ALONE: &str = r#"--build-cmd 'touch "$BUSY"; sleep 0.1; rm "$BUSY"' --run-cmd 'sleep 0.05; test ! -e "$BUSY"'"#;
+const ALONE: &str =
+    r#"--build-cmd 'touch "$BUSY.$$"; sleep 0.1; rm "$BUSY.$$"' --run-cmd 'sleep 0.05; ! ls "$BUSY".*'"#;
 
 #[test]
 fn nothing_compiles_during_a_run_even_in_another_llamatrack() {
@@ -129,8 +130,6 @@ fn nothing_compiles_during_a_run_even_in_another_llamatrack() {
     let start = |range: &str| {
         project.command(&format!("sweep {ALONE} {range}")).env("BUSY", project.path("busy")).output().unwrap()
     };
-    // The second one only runs, so that the two builds cannot remove each other's mark.
-    start("--from @7 --runs 1");
     std::thread::scope(|scope| {
         scope.spawn(|| start("--to @6 --runs 2"));
         start("--from @7 --runs 20");

@@ -1,5 +1,7 @@
 use std::fs;
+use std::process::Stdio;
 
+use crate::bisect::SHELL;
 use crate::project::*;
 
 #[test]
@@ -30,11 +32,12 @@ fn a_sweep_killed_three_times_ends_like_one_left_alone_and_the_clone_is_untouche
 fn two_writers_lose_nothing() {
     let project = Project::shell(&[1.0; 6]);
     let writers = ["a", "b"]
-        .map(|name| project.spawn(&format!("sweep --run-cmd 'sh run.sh' --runs 4 --json --cache-dir ../{name}")));
+        .map(|name| project.command(&format!("sweep {SHELL} --runs 4 --cache-dir ../{name}")))
+        .map(|mut writer| writer.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());
+    // Each run that is made for a row is told of in a line such as `[3/24]`.
     let made = writers.map(|writer| {
-        serde_json::from_slice::<serde_json::Value>(&writer.wait_with_output().unwrap().stdout).unwrap()["runs"]
-            .as_u64()
-            .unwrap()
+        let told = String::from_utf8(writer.wait_with_output().unwrap().stderr).unwrap();
+        told.lines().filter(|line| line.starts_with('[')).count() as u64
     });
     let stored: Vec<u64> = project.column("runs").iter().map(|runs| runs.parse().unwrap()).collect();
     assert!(stored.len() == 6 && stored.iter().all(|runs| *runs >= 4));
@@ -94,11 +97,12 @@ fn a_results_folder_that_cannot_be_made_again_is_not_called_safe() {
 #[test]
 fn a_torn_last_line_is_skipped_and_its_run_made_again() {
     let project = Project::shell(&[1.0, 2.0]);
-    project.run("sweep --run-cmd true").expect(0);
+    project.run(&format!("sweep {SHELL}")).expect(0);
     let (path, bytes) = files(&project.out().join("journal")).pop_first().unwrap();
     let last_run = String::from_utf8_lossy(&bytes).rfind("{\"run\":").unwrap();
     fs::write(path, &bytes[..last_run + 30]).unwrap();
-    assert_eq!(project.run("sweep --run-cmd true --json").expect(0).says("torn last line").json()["runs"], 1);
+    let again = project.run(&format!("sweep {SHELL} --json")).expect(0).says("torn last line").json();
+    assert_eq!(again["runs"], 2 + 1, "two rows are checked, and one run is made again");
     assert_eq!(project.column("runs"), ["3", "3"]);
 }
 
@@ -142,12 +146,12 @@ fn the_run_that_finds_the_disk_full_is_still_stored() {
     }
     // A long command makes each line of the journal need a new block.
     let sweep = format!(
-        r#""$0" sweep --out ../small/out --json --run-cmd 'test -e "$SMALL/../ran" || {{ touch "$SMALL/../ran"; cat /dev/zero > "$SMALL/hog"; }}; : {}'"#,
+        r#""$0" sweep --out ../small/out --json --regex 'cost=(1)' --run-cmd 'test -e "$SMALL/../ran" || {{ touch "$SMALL/../ran"; cat /dev/zero > "$SMALL/hog" 2>&-; }}; echo 1; : {}'"#,
         "x".repeat(5000)
     );
     let outcome =
         in_own_mounts(&format!("! {sweep} && rm ../small/hog && {sweep}")).expect(0).says("every run so far is stored");
-    assert_eq!((&outcome.json()["runs"], &outcome.json()["rows"][0]["runs"]), (&2.into(), &3.into()));
+    assert_eq!((&outcome.json()["runs"], &outcome.json()["rows"][0]["runs"]), (&(1 + 2).into(), &3.into()));
 }
 
 #[test]
@@ -186,9 +190,12 @@ fn a_results_folder_of_format_1_opens_whole() {
 fn a_prebuilt_program_that_is_deleted_under_a_command_is_not_recorded_as_failing() {
     let project = Project::empty();
     for name in ["b1", "b2"] {
-        project.write(&[(&format!("releases/{name}/main"), "#!/bin/sh\nrm -r \"${0%/*}\"\nexit 1\n")]);
+        project.write(&[(&format!("releases/{name}/main"), "#!/bin/sh\nrm -r \"$RELEASES\"\nexit 1\n")]);
         Outcome::from(project.program("chmod").arg("+x").arg(format!("releases/{name}/main"))).expect(0);
     }
-    project.run("sweep --binaries releases --synth tiny").expect(1).says("was deleted while it was measured");
+    let mut sweep = project.command("sweep --binaries releases --synth tiny");
+    Outcome::from(sweep.env("RELEASES", project.repo().join("releases")))
+        .expect(1)
+        .says("was deleted while it was measured");
     assert!(!project.out().join("results.csv").exists());
 }

@@ -55,7 +55,7 @@ fn a_cancelled_sweep_keeps_its_runs_and_a_new_call_makes_only_the_rest() {
     };
     assert!(matches!(llamatrack::sweep(&request, &cancel_after_four_runs, &cancel), Err(Error::Cancelled)));
     let work = llamatrack::sweep(&request, &|_| {}, &Cancel::default()).unwrap().work();
-    assert_eq!((work.stored_runs, work.runs), (4, 5));
+    assert_eq!((work.stored_runs, work.runs), (4, 3 + 5), "each row is checked once");
 }
 
 #[test]

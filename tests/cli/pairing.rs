@@ -229,7 +229,7 @@ fn a_noisy_sweep_pairs_each_run_with_one_reference_until_lockstep_misreads_a_com
     plant(&mut project, 55, "40, 0.2, 20, 0");
     assert_eq!(project.run("sweep --runs 2 --json").expect(0).says("on their own").json()["pairing"], "back-to-back");
     assert_eq!(project.column("runs"), ["2"; 4]);
-    assert_eq!(project.run("sweep --runs 2 --json").expect(0).json()["runs"], 0);
+    assert_eq!(project.run("sweep --runs 2 --json").expect(0).json()["stored_runs"]["count"], 8);
 }
 
 #[test]

@@ -23,7 +23,7 @@ Examples:
   llamatrack bisect --good 975d2cebf --bad ed3c680bc --metric peak_rss_kb
   llamatrack bisect --good v1.0 --build-cmd make --run-cmd ./bench --regex 'step_ms=took (\\S+) ms'
 
-Without --budget it stops after 30 builds or 6000 runs. The same command carries on.
+Without --budget each search stops after 30 builds or 6000 runs. The same command carries on.
 Exit codes: 0 found, 3 no change, 4 inconclusive, 1 error, 2 usage, 130 interrupted.";
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]

@@ -22,7 +22,7 @@ Examples:
   llamatrack compare master --b-args '-fa on'
   llamatrack compare ./llama-b5649 ./llama-b7423 --workload llama-bench --model my.gguf
 
-Without --budget it stops after 2000 runs. The same command carries on.
+Without --budget each cell stops after 2000 runs. The same command carries on.
 Exit codes: 0 they differ, 3 no change, 4 inconclusive, 1 error, 2 usage, 130 interrupted.";
 
 /// Measure two revisions or prebuilt binaries side by side

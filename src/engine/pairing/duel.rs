@@ -84,7 +84,7 @@ impl Engine<'_> {
         if let Some(known) = built.has_layouts.get() {
             return Ok(*known);
         }
-        let found = self.provider.has_layouts(&built.artifact)?;
+        let found = self.builds.provider().has_layouts(&built.artifact)?;
         Ok(*built.has_layouts.get_or_init(|| found))
     }
 

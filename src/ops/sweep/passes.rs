@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::references::EarlierWork;
 use crate::engine::{Engine, Event, Target};
-use crate::record::{Pairing, Purpose, Sample, counted};
+use crate::record::{Pairing, Purpose, Sample};
 
 pub fn run(engine: &mut Engine<'_>, targets: &[Target], runs: usize) -> Result<()> {
     let cells = Vec::from_iter(targets.chunk_by(|a, b| a.cell.name == b.cell.name));
@@ -16,7 +16,6 @@ pub fn run(engine: &mut Engine<'_>, targets: &[Target], runs: usize) -> Result<(
         let stored: BTreeSet<Pairing> = good_runs.map(|run| run.pairing).collect();
         engine.begin_sweep(&of_cell[0].cell, of_cell.len(), &stored);
     }
-    note_earlier_failures(engine, targets, runs);
     let pairings =
         |engine: &Engine<'_>| Vec::from_iter(cells.iter().map(|of_cell| engine.pairing_of_sweep(&of_cell[0].cell)));
     loop {
@@ -54,16 +53,6 @@ fn run_passes(engine: &mut Engine<'_>, targets: &[Target], runs: usize) -> Resul
         measure_references(engine, &earlier.due(engine, pass))?;
     }
     Ok(())
-}
-
-fn note_earlier_failures(engine: &Engine<'_>, targets: &[Target], runs: usize) {
-    let has_failed = |target: &&Target| {
-        missing(engine, target, runs) == 0 && engine.row(target).is_some_and(|row| row.failure().is_some())
-    };
-    let count = targets.iter().filter(has_failed).count();
-    if count > 0 {
-        engine.events.note(format!("{} failed earlier; --retry-failed tries again", counted(count, "row")));
-    }
 }
 
 /// Each round runs one batch and builds the next.

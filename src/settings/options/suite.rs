@@ -47,7 +47,7 @@ pub struct SuiteOptions {
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT, help_heading = RESULTS)]
     #[serde(deserialize_with = "path")]
     pub out: PathBuf,
-    /// Try again the commits that failed in this results folder
+    /// Also make again the stored runs that failed beside good ones
     #[arg(long, help_heading = RESULTS)]
     pub retry_failed: bool,
     /// Use no stored run: measure everything again
