@@ -29,10 +29,11 @@ pub fn level(rows: Vec<Arc<Row>>) -> Vec<Arc<Row>> {
     levelled.into_iter().flatten().collect()
 }
 
-/// An edited tree and a plain folder cannot be measured again later, and an imported file has no references.
+/// An edited tree and a plain folder cannot be measured again later, and of imported rows only shards have references.
 fn can_be_levelled(row: &Row) -> bool {
     let is_lasting = matches!(row.revision.kind, RevisionKind::Commit | RevisionKind::Prebuilt { .. });
-    is_lasting && row.samples.iter().all(|sample| sample.purpose != Purpose::Imported)
+    let is_imported = row.samples.iter().any(|sample| sample.purpose == Purpose::Imported);
+    if is_imported { row.setup.shard.is_some() } else { is_lasting }
 }
 
 /// The indices of the rows of each cell whose setups differ only in where and when they ran.

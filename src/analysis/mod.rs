@@ -2,8 +2,8 @@
 
 pub mod charts;
 mod drift;
-mod duelled;
 mod estimate;
+mod failures;
 mod levelling;
 mod line;
 mod moves;
@@ -11,13 +11,15 @@ mod news;
 mod scale;
 pub mod series;
 mod slopes;
+mod standing;
 mod steps;
 #[cfg(test)]
 mod tests;
 mod trends;
 
-pub use duelled::{Duelled, duelled_outside};
+pub use failures::{BrokenTip, Crashing, broken_tips};
 pub use line::{off_the_line, swept_line};
 pub use moves::{ChangePoint, Slope};
 pub use news::News;
+pub use standing::{Compared, Newest, Standing};
 pub use trends::Trends;

@@ -10,7 +10,7 @@ use super::moves::{ChangePoint, Slope};
 use super::series::BLUR;
 use super::trends::Trends;
 use crate::record::bisection::Bisection;
-use crate::record::{InvocationId, Purpose, Row, Sample, Shard, Swept};
+use crate::record::{InvocationId, Row, Sample, Shard, Swept};
 
 /// What the results show now, and did not show before the newest sweep.
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl News {
 }
 
 fn is_swept(run: &&Sample) -> bool {
-    matches!(run.purpose, Purpose::Sweep | Purpose::Imported)
+    run.is_swept()
 }
 
 fn is_broken(row: &Row) -> bool {

@@ -111,11 +111,10 @@ fn bisected(bisection: &Bisection, culprit: &Finding) -> Option<ChangePoint> {
 
 /// Whether two sweeps of the same work, which could not be put on one scale, show a step at the same place.
 fn is_one_step_seen_twice(a: &ChangePoint, b: &ChangePoint) -> bool {
-    let conditions = |setup| Conditions { setup, quirks: &[], compiler: None, invocation: None };
     if !a.is_like(b) || a.revision.id != b.revision.id {
         return false;
     }
-    let verdict = comparable(conditions(&a.setup), conditions(&b.setup), None);
+    let verdict = comparable(Conditions::of(&a.setup), Conditions::of(&b.setup), None);
     !verdict.differs_in(Part::Model) && !verdict.differs_in(Part::Arguments)
 }
 

@@ -11,11 +11,11 @@ use serde::Deserialize;
 use super::exit::{DONE, ERROR};
 use super::output::Output;
 use super::progress::complain;
-use crate::analysis::{self, News, Trends};
+use crate::analysis::{self, News, Standing, Trends};
 use crate::ops::DEFAULT_MIN_EFFECT;
 use crate::record::{Row, counted};
 use crate::report::alarm::Alarm;
-use crate::report::{bug_report, export, html, markdown, pivot, trends, xlsx};
+use crate::report::{export, html, markdown, pivot, trends, xlsx};
 use crate::settings::DEFAULT_OUT;
 use crate::settings::values::{Percent, path, read_keys_by};
 use crate::store::table::Table;
@@ -144,7 +144,9 @@ pub fn run(args: Args) -> Result<u8> {
             args.out.display()
         );
     }
-    let (stored, bisections) = (results.oldest_first(), results.bisections());
+    let stored = results.oldest_first();
+    let standing = Standing::of(&results.bisections(), results.comparisons(), &stored);
+    let bisections = standing.bisections();
     let line = analysis::swept_line(&stored);
     let mut listed = line.clone();
     listed.extend(analysis::off_the_line(&stored));
@@ -155,6 +157,7 @@ pub fn run(args: Args) -> Result<u8> {
         args: &args,
         results,
         trends: Trends::of(&line, &bisections, args.min_effect.0),
+        standing: &standing,
         stored: borrowed(&stored),
         line: borrowed(&line),
         rows: borrowed(&listed),
@@ -183,6 +186,7 @@ pub fn run(args: Args) -> Result<u8> {
 struct Report<'a> {
     args: &'a Args,
     results: &'a Results,
+    standing: &'a Standing,
     trends: Trends,
     /// The rows as they were measured.
     stored: Vec<&'a Row>,
@@ -203,7 +207,7 @@ impl Report<'_> {
         replace_file(&path, |out| Ok(out.write_all(&bytes)?))
             .with_context(|| format!("cannot write {}", path.display()))?;
         output.text += &format!(" in {}", counted(self.rows.len(), "row"));
-        let bisects = self.results.bisections().len();
+        let bisects = self.standing.bisections.len();
         if bisects > 0 {
             output.text += &format!(", and {}", counted(bisects, "bisect"));
         }
@@ -216,7 +220,9 @@ impl Report<'_> {
         let exported = if self.line.is_empty() { &self.rows } else { &self.line };
         Ok(match format {
             Format::Html => self.page()?.into_bytes(),
-            Format::Xlsx => xlsx::workbook(&self.stored, &self.line, &self.trends, self.pivot_if_any().as_ref())?,
+            Format::Xlsx => {
+                xlsx::workbook(&self.stored, &self.line, &self.trends, self.standing, self.pivot_if_any().as_ref())?
+            }
             Format::Markdown => self.markdown().into_bytes(),
             Format::Pivot if self.args.format_by_extension() == Some(Format::Markdown) => {
                 (markdown::table(pivot::as_text(&self.pivot()?)) + "\n").into_bytes()
@@ -239,6 +245,7 @@ impl Report<'_> {
             stored: &self.stored,
             line: &self.line,
             rows: &self.rows,
+            standing: self.standing,
             trends: &self.trends,
             min_effect: self.args.min_effect.0,
             pivot: self.pivot_if_any().as_ref(),
@@ -247,13 +254,7 @@ impl Report<'_> {
     }
 
     fn markdown(&self) -> String {
-        let bisections = self.results.bisections();
-        let with_culprit = bisections.iter().rfind(|each| !each.culprits().is_empty());
-        let mut text = String::new();
-        if let Some(bisection) = with_culprit.or(bisections.last()) {
-            text += &(bug_report::markdown(bisection, &self.results.explanations_of(bisection)) + "\n");
-        }
-        text += &markdown::verdicts(&self.results.verdicts());
+        let mut text = markdown::verdicts(self.standing, &self.line, self.results);
         text += &markdown::overview(&self.rows, &self.trends);
         if let Some(table) = self.pivot_if_any() {
             text += &format!("\n## Pivot\n\n{}\n", markdown::table(pivot::as_text(&table)));

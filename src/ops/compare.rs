@@ -15,7 +15,7 @@ use crate::engine::{Cell, Criteria, Event, Operation, OperationKind, Reporter, T
 use crate::history::Revision;
 use crate::llama::flags;
 use crate::record::verdict::{Comparison, PairVerdict};
-use crate::record::{Judged, Pair, Row, Side, Status};
+use crate::record::{Judged, Pair, Row, Side, Status, StoredComparison};
 use crate::search;
 use crate::settings::{CellPlan, Plan, UsageError};
 use crate::system::git;
@@ -304,8 +304,10 @@ impl Opened<'_> {
                 };
                 let (comparison, judged) =
                     engine.in_part(count - done, |engine| pair::compare(engine, sides.as_ref(), &criteria, judging))?;
-                engine.store.add_verdicts(judged.to_store(&comparison, self.is_check))?;
-                comparisons.push((comparison, Judged { lineage: self.lineage.clone(), ..judged }));
+                let judged = Judged { lineage: self.lineage.clone(), ..judged };
+                let stored = StoredComparison::new(engine.invocation, &comparison, &judged, self.is_check);
+                engine.store.add_comparison(stored)?;
+                comparisons.push((comparison, judged));
             }
             Ok(comparisons)
         })?;

@@ -22,6 +22,13 @@ pub struct Conditions<'a> {
     pub invocation: Option<InvocationId>,
 }
 
+impl<'a> Conditions<'a> {
+    /// Where only the setup matters.
+    pub fn of(setup: &'a Setup) -> Self {
+        Self { setup, quirks: &[], compiler: None, invocation: None }
+    }
+}
+
 /// Whether two figures may be compared.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Comparable {
@@ -125,6 +132,17 @@ impl Differences {
         }
     }
 
+    /// Names only the options that one side lacks, unless the two differ in nothing but their order.
+    fn of_command(&mut self, part: Part, name: &str, old: &str, new: &str) {
+        if old == new {
+            return;
+        }
+        match (options_beyond(old, new), options_beyond(new, old)) {
+            (only_old, only_new) if only_old != only_new => self.of_text(part, name, &only_old, &only_new),
+            _ => self.of_text(part, name, old, new),
+        }
+    }
+
     fn of_entries(&mut self, part: Part, noun: &str, old: &BTreeMap<String, String>, new: &BTreeMap<String, String>) {
         for name in BTreeSet::from_iter(old.keys().chain(new.keys())) {
             // A variable that is set to nothing differs from one that is not set.
@@ -147,13 +165,13 @@ impl Differences {
         if !is_one_model_in_two_containers(old, new) {
             self.of_text(Part::Model, "model", &old_text.model, &new_text.model);
         }
-        self.of_text(Part::Build, "build", &old_text.build, &new_text.build);
+        self.of_command(Part::Build, "build", &old_text.build, &new_text.build);
         if old.text_only.is_some() || old.build.method != new.build.method {
             self.of_text(Part::Compiler, "compiler", &old_text.compiler, &new_text.compiler);
         } else {
             self.of_entries(Part::Compiler, "tool", &old.build.tools, &new.build.tools);
         }
-        self.of_text(Part::Arguments, "arguments", &old_text.arguments, &new_text.arguments);
+        self.of_command(Part::Arguments, "arguments", &old_text.arguments, &new_text.arguments);
         self.of_entries(Part::Inputs, "input", &old.run.inputs, &new.run.inputs);
     }
 
@@ -183,6 +201,33 @@ impl Differences {
             self.add(Part::Meaning, format!("new meaning of {}", Vec::from_iter(changed).join(" and ")));
         }
     }
+}
+
+/// The words of a command, with each flag joined to the value behind it.
+fn options(command: &str) -> Vec<String> {
+    let mut words = command.split_whitespace().peekable();
+    let mut options = Vec::new();
+    while let Some(word) = words.next() {
+        let is_value = |next: &&str| !next.starts_with(['-', '[']) || next.parse::<f64>().is_ok();
+        let value = words.next_if(|next| word.starts_with('-') && !word.contains('=') && is_value(next));
+        options.push(value.map_or(word.to_owned(), |value| format!("{word} {value}")));
+    }
+    options
+}
+
+/// The options of `command` that `other` lacks, or has less often.
+fn options_beyond(command: &str, other: &str) -> String {
+    let mut counts: BTreeMap<String, isize> = BTreeMap::new();
+    for option in options(other) {
+        *counts.entry(option).or_default() += 1;
+    }
+    let mut own = options(command);
+    own.retain(|option| {
+        let left = counts.entry(option.clone()).or_default();
+        *left -= 1;
+        *left < 0
+    });
+    own.join(" ")
 }
 
 fn is_one_model_in_two_containers(old: &Setup, new: &Setup) -> bool {
@@ -231,6 +276,19 @@ mod tests {
         differences.of_text(Part::Arguments, "arguments", &old, &new);
         let words = differences.0[0].to_string();
         assert!(words.contains("-fa off to …") && words.ends_with("-fa on"), "{words}");
+    }
+
+    #[test]
+    fn of_two_commands_only_the_options_that_differ_are_named() {
+        let words = |old: &str, new: &str| {
+            let mut differences = Differences::default();
+            differences.of_command(Part::Arguments, "arguments", old, new);
+            differences.0[0].to_string()
+        };
+        assert_eq!(words("A=1 main -t 4 -n 8 -s -1", "A=2 main -t 4 -n 8 -s -2"), "arguments A=1 -s -1 to A=2 -s -2");
+        assert_eq!(words("main -t 4 -n 8", "main -t 8 -n 4"), "arguments -t 4 -n 8 to -t 8 -n 4");
+        assert_eq!(words("main -v", "main -v -v"), "arguments none to -v");
+        assert_eq!(words("cp a b", "cp b a"), "arguments cp a b to cp b a");
     }
 
     #[test]

@@ -6,10 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::device::DeviceUse;
-use super::number::tidy;
 use super::pair::Pair;
 use super::pairing::Pairing;
-use super::revision::RevisionInfo;
+use super::run::InvocationId;
 use super::setup::Setup;
 use super::verdict::{Change, Comparison, PairVerdict};
 
@@ -31,7 +30,7 @@ pub fn gravest_of(all: impl Iterator<Item = (PairVerdict, Option<Change>)>, bett
 }
 
 /// The verdict on one of a cell's metrics.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TestVerdict {
     pub metric: String,
     pub is_higher_better: bool,
@@ -41,7 +40,8 @@ pub struct TestVerdict {
 }
 
 /// Each test of one cell, and what the two sides ran with.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Judged {
     /// One for each metric that was judged.
     pub tests: Vec<TestVerdict>,
@@ -56,54 +56,25 @@ pub struct Judged {
     pub lineage: Option<String>,
 }
 
-/// The verdict of `compare` or `check` on one test, as the journal keeps it.
+/// All that `compare`, `check` or `explain` found in one cell, as the journal keeps it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StoredVerdict {
+pub struct StoredComparison {
     pub time: Timestamp,
-    pub sides: Pair<RevisionInfo>,
-    /// The digests of their setups.
-    pub setups: Pair<String>,
-    pub workload: String,
-    pub metric: String,
-    pub verdict: PairVerdict,
-    pub min_effect: f64,
+    /// The cells of one command share it.
+    pub invocation: InvocationId,
     /// Only whether the newer side is worse was asked.
     pub is_check: bool,
-    pub change: Option<Change>,
+    pub comparison: Comparison,
+    pub judged: Judged,
 }
 
-impl StoredVerdict {
-    /// What it says, in a few words.
-    pub fn words(&self) -> String {
-        let limit = tidy(100.0 * self.min_effect);
-        match self.verdict {
-            verdict if verdict.is_worse() => "worse".into(),
-            verdict if verdict.is_better() => "better".into(),
-            verdict if verdict.is_undecided() => "undecided".into(),
-            PairVerdict::Identical => "identical code".into(),
-            _ if self.is_check => format!("not {limit}% worse"),
-            _ => format!("no change of {limit}% or more"),
-        }
+impl StoredComparison {
+    pub fn new(invocation: InvocationId, comparison: &Comparison, judged: &Judged, is_check: bool) -> Self {
+        Self { time: Timestamp::now(), invocation, is_check, comparison: comparison.clone(), judged: judged.clone() }
     }
 }
 
 impl Judged {
-    /// One for each of its tests.
-    pub fn to_store(&self, comparison: &Comparison, is_check: bool) -> Vec<StoredVerdict> {
-        let stored = |test: &TestVerdict| StoredVerdict {
-            time: Timestamp::now(),
-            sides: comparison.sides.clone(),
-            setups: self.setups.as_ref().map(|setup| setup.digest().to_owned()),
-            workload: comparison.workload.clone(),
-            metric: test.metric.clone(),
-            verdict: test.verdict,
-            min_effect: test.min_effect,
-            is_check,
-            change: comparison.differences.iter().find(|each| each.metric == test.metric).and_then(|each| each.change),
-        };
-        self.tests.iter().map(stored).collect()
-    }
-
     pub fn label<'a>(&'a self, metric: &'a str) -> &'a str {
         self.labels.get(metric).map_or(metric, String::as_str)
     }

@@ -28,7 +28,7 @@ pub use comparable::{Comparable, Conditions, Part, comparable};
 pub use container::Container;
 pub use device::DeviceUse;
 pub use digest::digest;
-pub use judged::{Judged, StoredVerdict, TestVerdict, gravest_of};
+pub use judged::{Judged, StoredComparison, TestVerdict, gravest_of};
 pub use metric::{Metrics, Quirk};
 pub use number::tidy;
 pub use pair::{Pair, Side};

@@ -212,6 +212,11 @@ impl Sample {
         self.status == Status::Ok
     }
 
+    /// Whether it belongs to the history, which only sweeps and imports record.
+    pub fn is_swept(&self) -> bool {
+        matches!(self.purpose, Purpose::Sweep | Purpose::Imported)
+    }
+
     /// Whether another try would fail the same way, or cost another full time limit.
     pub fn is_lasting_failure(&self) -> bool {
         self.is_skip || matches!(self.status, Status::BuildFailed | Status::Timeout | Status::NoModel)

@@ -38,6 +38,10 @@ impl PairVerdict {
         matches!(self, Self::Better | Self::CrashesMore(Side::Older))
     }
 
+    pub(crate) fn rests_on_crashes(self) -> bool {
+        matches!(self, Self::CrashesMore(_))
+    }
+
     /// Whether the runs settled nothing.
     pub fn is_undecided(self) -> bool {
         matches!(self, Self::Broken(_) | Self::Stopped)
@@ -45,14 +49,14 @@ impl PairVerdict {
 }
 
 /// How many of one side's runs failed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Crashes {
     pub crashes: usize,
     pub runs: usize,
 }
 
 /// What `compare` or `check` found in one cell.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Comparison {
     /// The cell's name.

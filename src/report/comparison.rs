@@ -7,6 +7,7 @@ use super::layout::{columns, figure};
 use super::markdown;
 use super::pull_request::{self, verdict_word};
 use super::verdict::{difference_cells, differences_json, size};
+use crate::analysis::Compared;
 use crate::record::metric::{self, Metric, OUTPUT, TOKEN_MS};
 use crate::record::verdict::{Comparison, PairVerdict};
 use crate::record::{Judged, Pair, RevisionInfo, Side, TestVerdict, tidy};
@@ -32,6 +33,12 @@ impl<'a> Summary<'a> {
     ) -> Result<Self> {
         let gravest = Comparison::gravest(all, !is_check).context("nothing was compared")?;
         Ok(Self { all, details, given_names, gravest, is_check })
+    }
+
+    /// For a comparison that was read from a results folder.
+    pub fn of_stored(compared: &'a Compared) -> Result<Self> {
+        let names = Pair { older: "side A".to_owned(), newer: "side B".to_owned() };
+        Self::new(&compared.cells, &compared.details, names, compared.is_check)
     }
 
     /// The revisions' own names, unless only settings tell the sides apart.
@@ -104,7 +111,7 @@ impl<'a> Summary<'a> {
         }
     }
 
-    fn headline(&self) -> String {
+    pub fn headline(&self) -> String {
         match &self.details_of(self.gravest).lineage {
             Some(remark) => format!("{} ({remark})", self.verdict()),
             None => self.verdict(),
@@ -181,7 +188,7 @@ impl<'a> Summary<'a> {
             .collect()
     }
 
-    fn notes(&self) -> impl Iterator<Item = String> {
+    pub fn notes(&self) -> impl Iterator<Item = String> {
         let is_undecided = self.is_check && self.gravest.verdict.is_undecided() && self.gravest.change().is_some();
         let standard =
             is_undecided.then_some("check decides at odds of 1,000 to 1, which takes more runs than a 95% interval");

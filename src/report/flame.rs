@@ -3,6 +3,7 @@
 use anyhow::Result;
 use inferno::flamegraph::color::{BackgroundColor, Color, StrokeColor};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use serde::Serialize;
 
 use super::privacy::scrub;
 use crate::record::explanation::Explanation;
@@ -16,28 +17,62 @@ const PARTS: f64 = 1e6;
 /// A frame below this percentage of the width is left out.
 const NARROWEST: f64 = 0.1;
 
-/// An SVG picture of the slower side's stacks, if any were sampled. Only the listed functions get a colour.
-pub fn graph(explanation: &Explanation) -> Result<Option<String>> {
-    let Some(ranking) = &explanation.functions else { return Ok(None) };
-    let slower = ranking.slower_side();
-    let mut lines = Vec::new();
-    for (stack, ms) in &ranking.stacks {
-        let own = (PARTS * ms / ranking.total.ms[slower]).clamp(0.0, PARTS);
-        let entry = ranking.entries.iter().find(|entry| stack.rsplit(';').next() == Some(&entry.name));
-        let ratio = entry.map_or(1.0, |entry| entry.time.ms[slower.other()] / entry.time.ms[slower]);
-        if own >= 1.0 {
-            lines.push(format!("{} {} {}", one_line(&scrub(stack)), (own * ratio).min(PARTS) as u64, own as u64));
+/// The slower side's stacks, as the page and the picture draw them.
+#[derive(Serialize)]
+pub struct Flame {
+    pub title: String,
+    /// What the widths and the colours mean.
+    pub key: String,
+    pub stacks: Vec<Stack>,
+    /// Whether they are the older side's, whose time the newer one has lost.
+    #[serde(rename = "isOfOlder")]
+    pub is_of_older: bool,
+}
+
+/// One path of calls, with its millionths of the slower side's time.
+#[derive(Serialize)]
+pub struct Stack {
+    /// Joined by `;`, outermost first.
+    pub frames: String,
+    pub own: u64,
+    /// What the other side spends there. It differs only for the listed functions.
+    pub other: u64,
+}
+
+impl Flame {
+    /// `None` if no stack was sampled.
+    pub fn of(explanation: &Explanation) -> Option<Self> {
+        let ranking = explanation.functions.as_ref()?;
+        let slower = ranking.slower_side();
+        let mut stacks = Vec::new();
+        for (stack, ms) in &ranking.stacks {
+            let own = (PARTS * ms / ranking.total.ms[slower]).clamp(0.0, PARTS);
+            let entry = ranking.entries.iter().find(|entry| stack.rsplit(';').next() == Some(&entry.name));
+            let ratio = entry.map_or(1.0, |entry| entry.time.ms[slower.other()] / entry.time.ms[slower]);
+            if own >= 1.0 {
+                let other = (own * ratio).min(PARTS) as u64;
+                stacks.push(Stack { frames: one_line(&scrub(stack)), own: own as u64, other });
+            }
         }
+        let names = explanation.sides.as_ref().map(|side| scrub(side.short()));
+        (!stacks.is_empty()).then(|| Self {
+            title: format!("Where the time went from {} to {}", names.older, names.newer),
+            key: format!("Widths are the CPU time of {}. Red gained time, and blue lost it.", names[slower]),
+            stacks,
+            is_of_older: slower == Side::Older,
+        })
     }
-    if lines.is_empty() {
-        return Ok(None);
-    }
-    let names = explanation.sides.as_ref().map(|side| scrub(side.short()));
+}
+
+/// The flame graph as an SVG picture, if any stack was sampled.
+pub fn graph(explanation: &Explanation) -> Result<Option<String>> {
+    let Some(flame) = Flame::of(explanation) else { return Ok(None) };
+    let lines =
+        Vec::from_iter(flame.stacks.iter().map(|Stack { frames, own, other }| format!("{frames} {other} {own}")));
     let mut options = Options::default();
-    options.title = format!("Where the time went from {} to {}", names.older, names.newer);
-    options.subtitle =
-        Some(format!("Widths are the CPU time of {}. Red gained time, and blue lost it.", names[slower]));
-    options.negate_differentials = slower == Side::Older;
+    options.title = flame.title;
+    options.subtitle = Some(flame.key);
+    options.negate_differentials = flame.is_of_older;
     options.count_name = "millionths".into();
     options.image_width = Some(WIDTH);
     options.min_width = NARROWEST;

@@ -1,10 +1,13 @@
 //! Markdown to paste: text, blocks and tables that stay what they are, and a sweep's changes.
 
+use super::comparison::Summary;
 use super::layout::{figure, headline_figures, names};
 use super::privacy::scrub;
-use super::trends;
-use crate::analysis::{ChangePoint, Slope, Trends};
-use crate::record::{Pair, Row, StoredVerdict, counted, one_line, percent};
+use super::{bug_report, failures, trends, verdict};
+use crate::analysis::{ChangePoint, Compared, Crashing, Newest, Slope, Standing, Trends};
+use crate::record::bisection::Bisection;
+use crate::record::{Pair, Row, counted, one_line, percent};
+use crate::store::Results;
 
 const MOST_LISTED: usize = 100;
 
@@ -48,18 +51,36 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     lines.join("\n")
 }
 
-/// A section on what `compare` and `check` found, or nothing.
-pub fn verdicts(verdicts: &[&StoredVerdict]) -> String {
-    if verdicts.is_empty() {
-        return String::new();
+/// What stands first in the report on a folder: a broken history, and the verdicts, the newest command's first.
+pub fn verdicts(standing: &Standing, line: &[&Row], results: &Results) -> String {
+    let mut parts = vec![bisects(&standing.bisections, results), comparisons(&standing.comparisons)];
+    if standing.newest == Newest::Comparison {
+        parts.reverse();
     }
-    let mut rows = vec![["A", "B", "Workload", "Metric", "Verdict on B", "Change"].map(String::from).to_vec()];
-    for each in verdicts {
-        let Pair { older, newer } = each.sides.as_ref().map(|side| side.short().to_owned());
-        let change = each.change.map(super::verdict::size).unwrap_or_default();
-        rows.push(vec![older, newer, each.workload.clone(), each.metric.clone(), each.words(), change]);
+    if let Some(sentence) = failures::broken_tip(line) {
+        let place = usize::from(standing.newest != Newest::Sweep);
+        parts.insert(place, format!("**{}**\n\n", text(&sentence)));
     }
-    format!("## Comparisons\n\n{}\n\n", table(rows))
+    parts.concat()
+}
+
+/// The bug report of the newest bisect with a culprit, and the verdicts of the others before and behind it.
+fn bisects(oldest_first: &[Bisection], results: &Results) -> String {
+    let reported = oldest_first.iter().rfind(|each| !each.culprits().is_empty()).or(oldest_first.last());
+    let part = |each: &Bisection| {
+        if reported.is_some_and(|reported| std::ptr::eq(reported, each)) {
+            return bug_report::markdown(each, &results.explanations_of(each)) + "\n";
+        }
+        let Pair { older, newer } = each.lead.short_ends();
+        let title = text(&format!("Bisect of {} from {older} to {newer}", each.lead.metric));
+        format!("## {title}\n\n{}\n\n", block("text", &verdict::bisection(each)))
+    };
+    oldest_first.iter().rev().map(part).collect()
+}
+
+fn comparisons(all: &[Compared]) -> String {
+    let each = Vec::from_iter(all.iter().flat_map(Summary::of_stored).map(|summary| summary.markdown()));
+    if each.is_empty() { String::new() } else { format!("## Comparisons\n\n{}\n\n", each.join("\n\n")) }
 }
 
 /// The changes and failures among `rows`.
@@ -107,11 +128,12 @@ pub fn overview(rows: &[&Row], found: &Trends) -> String {
             name(row),
             row.revision.subject.clone(),
             row.status().to_string(),
-            figures.into_iter().chain(row.notes()).collect::<Vec<_>>().join("; "),
+            figures.into_iter().chain(row.notes()).chain(failures::crashes(row)).collect::<Vec<_>>().join("; "),
         ]
     };
     // Where not all rows fit, the failed ones matter most.
-    let listed = rows.iter().filter(|row| rows.len() <= MOST_LISTED || row.failure().is_some());
+    let listed =
+        rows.iter().filter(|row| rows.len() <= MOST_LISTED || row.failure().is_some() || Crashing::of(row).is_some());
     format!(
         "## Changes in {}\n\n{}\n\n## {}\n\n{}\n",
         counted(rows.len(), "row"),

@@ -6,6 +6,7 @@ pub mod bug_report;
 pub mod comparison;
 pub mod explanation;
 pub mod export;
+mod failures;
 pub mod flame;
 pub mod html;
 mod layout;
@@ -17,6 +18,7 @@ pub mod sweep;
 pub mod trends;
 mod twin;
 pub mod verdict;
+mod verdict_table;
 pub mod xlsx;
 
 pub use layout::{columns, figure};

@@ -1,4 +1,4 @@
-//! A workbook: the rows, the changes, and a native chart for each metric.
+//! A workbook: the rows, the changes, the verdicts, the failures, and a native chart for each metric.
 
 use anyhow::Result;
 use rust_xlsxwriter::{
@@ -7,8 +7,9 @@ use rust_xlsxwriter::{
 
 use super::privacy::scrub;
 use super::trends::{certainty, extent, found_by};
-use crate::analysis::Trends;
+use super::{failures, verdict_table};
 use crate::analysis::charts::charts;
+use crate::analysis::{Standing, Trends};
 use crate::record::{Pair, RevisionInfo, Row, tidy};
 use crate::store::table::{Cell, Table};
 
@@ -18,10 +19,21 @@ const LONGEST_TEXT: usize = 32_767;
 const CHART_DATA: &str = "Chart data";
 
 /// It lists all the `raw` rows, and charts the swept `line`.
-pub fn workbook(raw: &[&Row], line: &[&Row], changes: &Trends, pivot: Option<&Table>) -> Result<Vec<u8>> {
+pub fn workbook(
+    raw: &[&Row],
+    line: &[&Row],
+    changes: &Trends,
+    standing: &Standing,
+    pivot: Option<&Table>,
+) -> Result<Vec<u8>> {
     let mut book = Workbook::new();
     write_table(book.add_worksheet().set_name("Results")?, &Table::new(raw))?;
     write_table(book.add_worksheet().set_name("Changes")?, &changes_table(changes))?;
+    for (name, table) in [("Verdicts", verdict_table::table(standing)), ("Failures", failures_table(raw))] {
+        if !table.rows.is_empty() {
+            write_table(book.add_worksheet().set_name(name)?, &table)?;
+        }
+    }
     if let Some(pivot) = pivot {
         write_table(book.add_worksheet().set_name("Pivot")?, pivot)?;
     }
@@ -121,12 +133,26 @@ fn changes_table(trends: &Trends) -> Table {
     Table { header: header.map(String::from).to_vec(), rows: steps.chain(slopes).map(Moved::cells).collect() }
 }
 
+/// The rows that fail always, or in some of their runs.
+fn failures_table(rows: &[&Row]) -> Table {
+    let cells = |row: &&Row| {
+        let note = if row.failure().is_some() { row.notes().join("; ") } else { failures::crashes(row)? };
+        let RevisionInfo { id, subject, .. } = &row.revision;
+        Some([id.clone(), subject.clone(), row.workload.clone(), row.status().to_string(), note].map(Cell::Text).into())
+    };
+    let header = ["commit", "subject", "workload", "status", "note"];
+    Table { header: header.map(String::from).to_vec(), rows: rows.iter().filter_map(cells).collect() }
+}
+
 fn write_table(sheet: &mut Worksheet, table: &Table) -> Result<(), XlsxError> {
     let (bold, day) = (Format::new().set_bold(), Format::new().set_num_format("yyyy-mm-dd hh:mm"));
     sheet.write_row_with_format(0, 0, &table.header, &bold)?.set_freeze_panes(1, 1)?;
     sheet.autofilter(0, 0, table.rows.len() as u32, table.header.len() as u16 - 1)?;
     for (column, name) in (0..).zip(&table.header) {
-        sheet.set_column_width(column, if ["subject", "setup", "note"].contains(&name.as_str()) { 50 } else { 17 })?;
+        sheet.set_column_width(
+            column,
+            if ["subject", "setup", "note", "in words"].contains(&name.as_str()) { 50 } else { 17 },
+        )?;
     }
     for (line, cells) in (1..).zip(&table.rows) {
         for (column, cell) in (0..).zip(cells) {

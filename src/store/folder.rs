@@ -16,7 +16,7 @@ use super::writer::Writer;
 use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
-use crate::record::{Row, Run, Sample, StoredVerdict, Swept, digest, secrets};
+use crate::record::{Row, Run, Sample, StoredComparison, Swept, digest, secrets};
 use crate::system::process::platform::replace_file;
 
 pub(super) const JOURNAL: &str = "journal";
@@ -176,8 +176,8 @@ impl Store {
         self.write(vec![Line::Explanation(Box::new(explanation))])
     }
 
-    pub fn add_verdicts(&mut self, verdicts: Vec<StoredVerdict>) -> Result<()> {
-        self.write(verdicts.into_iter().map(|verdict| Line::Verdict(Box::new(verdict))).collect())
+    pub fn add_comparison(&mut self, comparison: StoredComparison) -> Result<()> {
+        self.write(vec![Line::Comparison(Box::new(comparison))])
     }
 
     pub fn set_origin(&mut self, address: Option<String>) -> Result<()> {
@@ -235,7 +235,11 @@ impl Store {
         lock.lock()?;
         self.refresh()?;
         let mut csv = Vec::new();
-        Table::write_rows(&Vec::from_iter(self.results.oldest_first().iter().map(AsRef::as_ref)), &mut csv)?;
+        Table::write_rows(
+            &Vec::from_iter(self.results.oldest_first().iter().map(AsRef::as_ref)),
+            &self.results,
+            &mut csv,
+        )?;
         let (path, digests_path) = (self.csv_path(), self.dir.join(CSV_DIGESTS));
         let mut digests = vec![digest([&csv])];
         if path.exists() {

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use super::format_1::Upgrader;
 use super::line::{Decoder, FORMAT, Line};
+use crate::record::Purpose;
 
 /// The journal's files in `folder` by name, apart from `except`. A folder that is not there has none.
 pub fn files(folder: &Path, except: Option<&Path>) -> Result<Vec<PathBuf>> {
@@ -37,6 +38,8 @@ pub struct Reader {
 struct Place {
     /// Set if the file has format 1.
     upgrader: Option<Upgrader>,
+    /// Set if it has format 1 or 2.
+    is_old: bool,
     offset: u64,
     lines: u64,
     warned_of_tear: bool,
@@ -68,7 +71,15 @@ impl Reader {
                 Ok(Line::LlamatrackJournal(format)) if format > FORMAT => {
                     bail!("it has format {format}, and this llamatrack reads up to {FORMAT}\nhint: upgrade llamatrack")
                 }
-                Ok(Line::LlamatrackJournal(format)) => place.upgrader = (format == 1).then(Upgrader::default),
+                Ok(Line::LlamatrackJournal(format)) => {
+                    place.upgrader = (format == 1).then(Upgrader::default);
+                    place.is_old = format <= 2;
+                }
+                Ok(Line::Run(run)) if place.is_old && matches!(run.sample.purpose, Purpose::Duel(_)) => {
+                    let invocation = run.sample.invocation;
+                    add(Line::Run(run));
+                    add(Line::OldDuel(invocation));
+                }
                 Ok(line) => add(line),
                 Err(_) if text.is_empty() => {}
                 // Its writer may still be at it, so the place stays where the line starts.

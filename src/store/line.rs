@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::flat_bisection::FlatBisection;
+use super::old_comparisons::OldVerdict;
 use super::unfinished::Unfinished;
 use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
-use crate::record::{Quirk, RevisionInfo, Run, Sample, Setup, StoredVerdict, Swept};
+use crate::record::{InvocationId, Quirk, RevisionInfo, Run, Sample, Setup, StoredComparison, Swept};
 
 pub const FORMAT: u64 = 3;
 
@@ -36,7 +37,13 @@ pub enum Line {
     Swept(Box<Swept>),
     Unfinished(Unfinished),
     Explanation(Box<Explanation>),
-    Verdict(Box<StoredVerdict>),
+    Comparison(Box<StoredComparison>),
+    /// One test of a comparison of format 2.
+    #[serde(skip_serializing)]
+    Verdict(Box<OldVerdict>),
+    /// No file has this line. It follows each duel's run of formats 1 and 2, whose figures no verdict holds whole.
+    #[serde(skip)]
+    OldDuel(InvocationId),
 }
 
 /// A run's line, with its setup left as text.

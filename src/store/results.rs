@@ -6,12 +6,13 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::line::Line;
+use super::old_comparisons::OldComparisons;
 use super::unfinished::Unfinished;
 use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::finding::Finding;
 use crate::record::metric::Metric;
-use crate::record::{RevisionInfo, RevisionKind, Row, Run, Sample, Setup, Shard, StoredVerdict, Swept};
+use crate::record::{RevisionInfo, RevisionKind, Row, Run, Sample, Setup, Shard, StoredComparison, Swept};
 
 /// The revision's id, a prebuilt program's fingerprint, the cell's name and the setup.
 type RowKey = (String, String, String, Setup);
@@ -26,7 +27,8 @@ pub struct Results {
     shards: BTreeSet<Shard>,
     run_count: usize,
     bisections: Vec<Bisection>,
-    verdicts: Vec<StoredVerdict>,
+    comparisons: Vec<StoredComparison>,
+    old_comparisons: OldComparisons,
     explanations: Vec<Explanation>,
     origin: Option<String>,
     metrics: HashMap<(String, String), Metric>,
@@ -81,7 +83,9 @@ impl Results {
             Line::Bisection(bisection) => self.bisections.push(*bisection),
             Line::Finding(flat) => self.bisections.push(flat.upgraded()),
             Line::Explanation(explanation) => self.explanations.push(*explanation),
-            Line::Verdict(verdict) => self.verdicts.push(*verdict),
+            Line::Comparison(comparison) => self.comparisons.push(*comparison),
+            Line::Verdict(verdict) => self.old_comparisons.verdicts.push(*verdict),
+            Line::OldDuel(invocation) => _ = self.old_comparisons.invocations.insert(invocation),
             Line::Origin(address) => self.origin = Some(address),
             Line::Metric { workload, metric } => _ = self.metrics.insert((workload, metric.name.clone()), metric),
             Line::Swept(swept) => self.swept.push(*swept),
@@ -123,13 +127,9 @@ impl Results {
         bisection.culprits().into_iter().filter_map(of_culprit).cloned().collect()
     }
 
-    /// The latest verdict on each test of each pair, latest first.
-    pub fn verdicts(&self) -> Vec<&StoredVerdict> {
-        let mut verdicts = Vec::from_iter(&self.verdicts);
-        verdicts.sort_by_key(|verdict| std::cmp::Reverse(verdict.time));
-        let mut asked = HashSet::default();
-        verdicts.retain(|each| asked.insert((&each.sides, &each.setups, &each.workload, &each.metric)));
-        verdicts
+    /// Each cell of each comparison, in no order.
+    pub fn comparisons(&self) -> Vec<StoredComparison> {
+        [self.old_comparisons.upgraded(self), self.comparisons.clone()].concat()
     }
 
     /// Checked again, since the page makes links of it and anyone may have written the journal.
@@ -141,7 +141,8 @@ impl Results {
         let Run { revision, workload, setup, quirks, sample } = run;
         let index = *self.by_key.entry(key(&revision, &workload, &setup)).or_insert(self.rows.len());
         if index == self.rows.len() {
-            self.shards.extend(setup.shard.clone());
+            // A file does not say which of its shards were finished.
+            self.shards.extend(setup.shard.clone().filter(|_| sample.imported.is_none()));
             self.rows.push(Arc::new(Row::new(revision, workload, setup, quirks)));
         } else if sample.is_ok() {
             Arc::make_mut(&mut self.rows[index]).quirks = quirks;
@@ -162,6 +163,11 @@ impl Results {
     /// What is known of the calls that left `question` open.
     pub fn unfinished(&self, question: &str) -> Option<&Unfinished> {
         self.unfinished.iter().filter(|each| each.question == question).max_by_key(|each| each.time)
+    }
+
+    /// Each metric that has a unit or a direction of its own, with its cell.
+    pub fn defined_metrics(&self) -> impl Iterator<Item = (&str, &Metric)> {
+        self.metrics.iter().map(|((workload, _), metric)| (workload.as_str(), metric))
     }
 
     pub fn run_count(&self) -> usize {

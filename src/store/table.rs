@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
+use super::for_import::ImportColumn;
+use super::results::Results;
 use crate::record::metric::{SCRIPT_COLUMNS, TEXT_COLUMNS};
 use crate::record::{Container, Row, seam, secrets};
 
@@ -23,9 +25,15 @@ impl Table {
         Self { header, rows: lines.collect() }
     }
 
-    /// Writes what `new` and `write_csv` would, with one row's cells in memory at a time.
-    pub fn write_rows(rows: &[&Row], out: impl Write) -> csv::Result<()> {
-        let (header, lines) = Self::lines(rows);
+    /// Writes `results.csv`, with one row's cells in memory at a time.
+    pub fn write_rows(rows: &[&Row], results: &Results, out: impl Write) -> csv::Result<()> {
+        let (mut header, lines) = Self::lines(rows);
+        let for_import = ImportColumn::of(rows, results);
+        header.extend(for_import.is_some().then(|| ImportColumn::NAME.to_owned()));
+        let lines = lines.zip(rows).map(|(mut cells, row)| {
+            cells.extend(for_import.as_ref().map(|column| Cell::Text(column.cell(row))));
+            cells
+        });
         Self::write_lines(&header, lines, out)
     }
 

@@ -66,6 +66,12 @@ impl Browser {
         self.post("/goog/cdp/execute", touch);
     }
 
+    /// `scheme` is `light` or `dark`.
+    pub fn prefer(&self, scheme: &str) {
+        let features = json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] });
+        self.post("/goog/cdp/execute", json!({ "cmd": "Emulation.setEmulatedMedia", "params": features }));
+    }
+
     #[expect(deprecated, reason = "the provider that the product uses")]
     fn client() -> reqwest::blocking::Client {
         let _ = rustls::crypto::ring::default_provider().install_default();
@@ -141,6 +147,11 @@ impl Browser {
 
     pub fn drag(&self, from: Spot, to: Spot) {
         self.stroke("mouse", from, to);
+    }
+
+    pub fn double_click(&self, spot: Spot) {
+        let [down, up] = ["pointerDown", "pointerUp"].map(|action| json!({ "type": action, "button": 0 }));
+        self.use_pointer("mouse", &[spot.action(), down.clone(), up.clone(), down, up]);
     }
 
     pub fn tap(&self, spot: Spot) {

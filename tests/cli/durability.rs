@@ -180,10 +180,9 @@ fn a_results_folder_of_format_1_opens_whole() {
     assert!(stored.len() > 10);
     project.run("merge llamatrack-results").expect(0).says("shard 1/2");
     project.run("report --format pivot").expect(0).says("demo-suite,score,points,");
-    assert_eq!(
-        project.rows().into_iter().filter(|row| row["workload"].starts_with("demo")).collect::<Vec<_>>(),
-        stored
-    );
+    let mut rows = Vec::from_iter(project.rows().into_iter().filter(|row| row["workload"].starts_with("demo")));
+    rows.iter_mut().for_each(|row| row.retain(|column, _| stored[0].contains_key(column)));
+    assert_eq!(rows, stored);
 }
 
 #[test]

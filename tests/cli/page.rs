@@ -9,6 +9,7 @@ use crate::browser::{Browser, ENTER, ESCAPE, RIGHT, TAB};
 use crate::explain::{can_profile, with_slow_function};
 use crate::project::*;
 use crate::report::{HOSTILE, swept};
+use crate::verdicts::{branch_behind_master, crashing_script, line_with};
 
 const PLOT: &str = "#charts .plot";
 const PANEL: &str = "#charts .detail:not([hidden])";
@@ -59,6 +60,7 @@ fn first_in_view(browser: &Browser) -> usize {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_regression_comes_first_with_its_metrics_and_leads_to_its_chart_by_keyboard_and_mouse() {
     in_browser(|browser| {
         open(browser, &long_history(), "");
@@ -98,10 +100,18 @@ fn a_regression_comes_first_with_its_metrics_and_leads_to_its_chart_by_keyboard_
         browser.click("#worse .move:nth-child(2) .link");
         assert_holds(&browser.text(PANEL), &["c1061", "peak_rss_kb 4,785 MiB"]);
         assert!(browser.shows("#charts figure:nth-child(2) .plot"));
+
+        // At the foot of the window, the first click opens a panel that is out of sight.
+        browser.press(ESCAPE);
+        browser.evaluate(&format!("document.querySelector({PLOT:?}).scrollIntoView({{ block: 'end' }})"));
+        assert!(first_in_view(browser) > 1000);
+        browser.double_click(browser.middle_of(PLOT).moved(0, 60));
+        assert_eq!(first_in_view(browser), 0);
     });
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_phone_shows_the_size_of_a_change_and_a_tap_snaps_to_it_with_the_chart_in_sight() {
     in_browser(|browser| {
         browser.become_a_phone();
@@ -123,6 +133,7 @@ fn a_phone_shows_the_size_of_a_change_and_a_tap_snaps_to_it_with_the_chart_in_si
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_headline_is_the_verdict_whatever_the_folder_holds() {
     in_browser(|browser| {
         let project = Project::shell(&[100.0, 100.0, 104.0, 104.0, 150.0]);
@@ -142,11 +153,12 @@ fn the_headline_is_the_verdict_whatever_the_folder_holds() {
 
         project.run(&format!("compare @0 @4 {SHELL} --higher-is-better --out ../compared")).expect(0);
         open(browser, &project, "--out ../compared");
-        assert_holds(&browser.text("h1"), &[&format!("{} to {}: cost +50.0% better", name(0), name(4))]);
+        assert_holds(&browser.text("h1"), &[&format!("{} is better than {}: cost +50.0%", name(4), name(0))]);
 
         project.run(&format!("compare @0 @1 {SHELL} --higher-is-better --out ../compared")).expect(3);
         open(browser, &project, "--out ../compared");
-        assert_holds(&browser.text("h1"), &["Of 2 comparisons", "cost +50.0% better"]);
+        assert_holds(&browser.text("h1"), &["no change of 5% or more"]);
+        assert_holds(&browser.texts("#comparisons .card")[1], &["+50.0% better"]);
 
         project.run(&format!("sweep {SHELL} --from @4 --runs 1 --out ../one")).expect(0);
         open(browser, &project, "--out ../one");
@@ -171,13 +183,52 @@ fn the_headline_is_the_verdict_whatever_the_folder_holds() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn the_newest_command_leads_in_the_terminals_words_and_crashes_are_marked() {
+    in_browser(|browser| {
+        let mut project = branch_behind_master();
+        let compared = project.run(&format!("compare @3 @4 {SHELL}")).expect(0);
+        open(browser, &project, "");
+        assert_eq!(browser.text("h1"), line_with(&compared, "is worse than"));
+        assert_eq!(browser.texts(".size, .levels")[..2], ["+36.6% worse", "100 → 136.6"]);
+
+        project.commit("crashes", &[("run.sh", &crashing_script(&project))]);
+        project.commit("fails", &[("run.sh", "exit 1")]);
+        project.run(&format!("sweep {SHELL} --to @6 --runs 4")).expect(0);
+        open(browser, &project, "");
+        let broken = format!("The newest commit fails: run-failed since {:.9}", project.commits[6]);
+        assert!(browser.text("h1").starts_with(&broken), "{}", browser.text("h1"));
+        assert_holds(&browser.text("#cautions"), &["1 commit failed", "1 commit crashed in some runs"]);
+        assert_holds(&browser.text("#failures"), &["some runs crash", "out of luck"]);
+        browser.scroll_to(PLOT);
+        browser.hover(browser.middle_of("#charts .crashes"));
+        assert_holds(&browser.text("#tip"), &[&project.commits[5][..9], "crashed in", "out of luck"]);
+
+        project.run(&format!("bisect --good @0 --bad @4 {SHELL}")).expect(0);
+        project.run(&format!("bisect --good @0 --bad @2 {SHELL}")).expect(3);
+        open(browser, &project, "");
+        assert_eq!(browser.text("h1"), "No net change of 5% or more in cost");
+        assert_eq!(browser.text("#cautions li"), format!("{broken}."));
+
+        let crashed = project.run(&format!("compare @0 @5 {SHELL}")).expect(0);
+        open(browser, &project, "");
+        assert_eq!(browser.text("h1"), line_with(&crashed, "it crashed in"));
+        assert_eq!(browser.text("h2"), "Comparisons");
+        assert_holds(&browser.text("#comparisons .card.is-worse"), &["it crashed in", "out of luck"]);
+        assert!(browser.texts("#comparisons .card:first-of-type .size.worse").is_empty());
+    });
+}
+
+#[test]
+#[ignore = "slow"]
 fn seams_scaled_figures_missing_shards_and_failed_cells_are_explained() {
     in_browser(|browser| {
         let project = Project::shell(&[100.0; 12]);
         project.run(&format!("sweep {SHELL} --runs 1 --to @2 --env MODE=old")).expect(0);
         project.run(&format!("sweep {SHELL} --runs 1 --from @3 --env MODE=new")).expect(0);
         open(browser, &project, "--min-effect 90");
-        assert_holds(&browser.text("#seams"), &["A seam is", &project.commits[3][..9], "MODE=old", "MODE=new"]);
+        assert_holds(&browser.text("#seams"), &["A seam is", &project.commits[3][..9], "MODE=old to MODE=new"]);
+        assert!(!browser.text("#seams").contains("run.sh"));
         browser.scroll_to(PLOT);
         let seams = || browser.texts("#charts figure:first-child .seam").len();
         assert_eq!(seams(), 1);
@@ -203,6 +254,7 @@ fn seams_scaled_figures_missing_shards_and_failed_cells_are_explained() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_explanation_shows_its_functions_and_its_flame_graph() {
     if !can_profile() {
         return;
@@ -213,12 +265,38 @@ fn an_explanation_shows_its_functions_and_its_flame_graph() {
         open(browser, &project, "");
         assert_eq!(browser.text("#why td"), "copy_rows");
         assert_holds(&browser.text("#why"), &["token_ms +100.0%", "Which lines", "ggml.h:"]);
-        assert_eq!(browser.evaluate("document.querySelector('#why .flame').naturalWidth"), 1000);
         assert_eq!(browser.texts("#comparisons .card").len(), 1);
+
+        let frame = |name: &str| format!(".frame[title^='{name}:']");
+        let of = |selector: &str, what: &str| {
+            browser.evaluate(&format!("(found => {what})(document.querySelector({selector:?}))"))
+        };
+        let is_whole = |name: &str| of(&frame(name), "found.offsetWidth") == of(".frames", "found.offsetWidth");
+        let mut colours = Vec::new();
+        for scheme in ["light", "dark"] {
+            browser.prefer(scheme);
+            assert!(is_whole("all") && !is_whole("dot"));
+            browser.click(&frame("dot"));
+            assert!(is_whole("dot") && browser.texts(&frame("copy_rows")).is_empty());
+            browser.click(".flame .controls button");
+            let colour = |name: &str| of(&frame(name), "getComputedStyle(found).backgroundColor").to_string();
+            colours.extend([colour("all"), colour("copy_rows")]);
+
+            browser.click(".flame input");
+            "COPY".chars().for_each(|letter| browser.press(&letter.to_string()));
+            let matched = browser.texts(".matched");
+            assert!(matched[0] == "copy_rows" && matched.iter().all(|name| name.ends_with("copy_rows")), "{matched:?}");
+            assert_holds(&browser.text(".flame .found"), &["% of the time"]);
+            colours.push(colour("copy_rows"));
+            browser.press(ESCAPE);
+            assert!(browser.texts(".matched").is_empty());
+        }
+        assert_eq!(std::collections::HashSet::<&String>::from_iter(&colours).len(), 6, "{colours:?}");
     });
 }
 
 #[test]
+#[ignore = "slow"]
 fn subjects_stay_text_links_keep_their_address_and_the_page_asks_for_nothing() {
     let project = swept();
     project.run("report").expect(0).says("report.html");

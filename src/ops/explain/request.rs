@@ -13,7 +13,7 @@ use crate::ops::session::{Assignment, Receipt};
 use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::verdict::{Comparison, PairVerdict};
-use crate::record::{Judged, Pair};
+use crate::record::{Judged, Pair, StoredComparison};
 use crate::search;
 use crate::system::process::Cancel;
 
@@ -72,7 +72,10 @@ impl ExplainRequest {
             // The explanation gets as much time as a cell.
             let parts = cells.len() - done + 1;
             let criteria = Criteria::new(cell, self.comparison.min_effect);
-            judged.push(engine.in_part(parts, |engine| pair::compare(engine, sides.as_ref(), &criteria, judging))?);
+            let (comparison, details) =
+                engine.in_part(parts, |engine| pair::compare(engine, sides.as_ref(), &criteria, judging))?;
+            engine.store.add_comparison(StoredComparison::new(engine.invocation, &comparison, &details, false))?;
+            judged.push((comparison, details));
         }
         Ok(judged.into_iter().unzip())
     }

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use crate::record::{Container, Metrics, Quirk, Status};
+use crate::store::ForImport;
 
 /// The time per token of a test that mixes prompt and generation.
 pub const MIXED_TOKEN_MS: &str = "mixed_token_ms";
@@ -49,6 +50,8 @@ pub struct Found {
     pub test: Option<(String, f64)>,
     /// What stands around its table or its log. A sheet's row and a run folder have none.
     pub source: Option<Arc<Source>>,
+    /// What our own CSV says of its row beside the figures.
+    pub for_import: Option<Box<ForImport>>,
 }
 
 /// How a run ended that gave no figures.

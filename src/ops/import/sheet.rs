@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use csv::StringRecord;
 use serde::de::DeserializeOwned;
 
@@ -10,6 +10,7 @@ use super::found::{Failure, Found, LeftOut, check_count, is_hash};
 use super::sheet_columns::{Column, Holds, converted, key, split_unit};
 use crate::record::metric::PEAK_RSS_KB;
 use crate::record::{Container, Status, number, one_line};
+use crate::store::{ForImport, ImportColumn};
 
 /// What people and programs write for "no figure".
 const ABSENT: &[&str] =
@@ -237,9 +238,24 @@ impl Row<'_> {
                 found.settings.insert(column.key.clone(), one_line(cell));
             }
         }
+        if let Some(own) = self.for_import()? {
+            found.settings.insert("setup".into(), one_line(&own.series));
+            found.quirks.clone_from(&own.quirks);
+            found.for_import = Some(Box::new(own));
+        }
         self.add_metrics(&mut found, mark)?;
         found.failure = self.failure(found.metrics.is_empty()).map(Box::new);
         Ok(found)
+    }
+
+    fn for_import(&self) -> Result<Option<ForImport>> {
+        let (name, cell) = (ImportColumn::NAME, self.text(&key(ImportColumn::NAME)));
+        if cell.is_empty() {
+            return Ok(None);
+        }
+        serde_json::from_str(cell).map_err(|error| {
+            anyhow!("`{name}` on line {} cannot be read: {error}\nhint: restore it, or delete the column", self.line)
+        })
     }
 
     fn add_metrics(&self, found: &mut Found, mark: char) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use crate::record::metric::{PEAK_RSS_KB, SCRIPT_COLUMNS, TEXT_COLUMNS, TOKEN_MS};
 use crate::record::{number, one_line};
+use crate::store::ImportColumn;
 
 /// Further columns that say how a commit was run.
 const SETTINGS: &[&str] = &[
@@ -49,7 +50,7 @@ impl Column {
         } else if let Some(metric) = metric_of(&self::key(stem)).filter(|metric| converted(1.0, unit, metric).is_some())
         {
             Holds::Metric { metric, unit: unit.to_owned() }
-        } else if TEXT_COLUMNS.contains(&key.as_str()) {
+        } else if TEXT_COLUMNS.contains(&key.as_str()) || key == self::key(ImportColumn::NAME) {
             Holds::Text
         } else if SETTINGS.contains(&key.as_str()) {
             Holds::Setting

@@ -1,6 +1,6 @@
 //! Stores imported runs, each once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
@@ -9,6 +9,7 @@ use super::revisions::{self, Ages, Key};
 use super::{folder, side_figures};
 use crate::artifact::ProbedRepo;
 use crate::llama::era::Era;
+use crate::record::metric::Metric;
 use crate::record::{
     InvocationId, Purpose, Quirk, RevisionInfo, RevisionKind, Run, Sample, Setup, SetupText, SetupValues, Status,
     digest,
@@ -51,6 +52,7 @@ pub fn store(store: &mut Store, files: &[ImportedFile], repo: Option<&ProbedRepo
     if new.iter().any(|new| known[new.file].is_some()) {
         store.set_origin(repo.and_then(|opened| opened.repo.web_address()))?;
     }
+    store.define(defined_metrics(files).into_iter())?;
     let mut setups: HashMap<SetupValues, Setup> = HashMap::new();
     let (count, mut runs) = (new.len(), Vec::new());
     for NewRun { file, index, found, identity } in new {
@@ -58,9 +60,12 @@ pub fn store(store: &mut Store, files: &[ImportedFile], repo: Option<&ProbedRepo
             Some(known) => known[index].clone(),
             None => {
                 let id = &ids[&Key::of(file, found)];
-                Known { revision: imported_revision(found, id, positions[id]), quirks: found.quirks.clone() }
+                let position = found.for_import.as_ref().map_or(positions[id], |own| own.position);
+                Known { revision: imported_revision(found, id, position), quirks: found.quirks.clone() }
             }
         };
+        // Our own CSV tells what its timing lines meant, which depends on the program as well as on the commit.
+        let quirks = if found.settings.contains_key("setup") { found.quirks.clone() } else { quirks };
         // Rows share one copy of a setup.
         let setup =
             setups.entry(setup(found, &machines[file])).or_insert_with_key(|values| Setup::new(values.clone())).clone();
@@ -74,6 +79,17 @@ pub fn store(store: &mut Store, files: &[ImportedFile], repo: Option<&ProbedRepo
     store.append(runs)?;
     store.write_csv()?;
     Ok(count)
+}
+
+/// Each metric whose unit or direction a file gives, once, with its cell.
+fn defined_metrics(files: &[ImportedFile]) -> Vec<(&str, &Metric)> {
+    let mut metrics = BTreeMap::new();
+    for found in files.iter().flat_map(|file| &file.runs) {
+        for metric in found.for_import.iter().flat_map(|own| &own.metrics) {
+            metrics.insert((found.workload.as_str(), &metric.name), metric);
+        }
+    }
+    metrics.into_iter().map(|((workload, _), metric)| (workload, metric)).collect()
 }
 
 /// A run that is not stored yet, with the index of its file and its own index there.
@@ -138,7 +154,9 @@ fn sample(found: &Found, identity: String, invocation: InvocationId) -> Sample {
         None => Sample::new(Status::Ok, ""),
     };
     let metrics = found.metrics.clone();
-    Sample { invocation, purpose: Purpose::Imported, metrics, imported: Some(identity), ..outcome }
+    let is_off_the_line = found.for_import.as_ref().is_some_and(|own| own.is_off_the_line);
+    let purpose = if is_off_the_line { Purpose::Trial } else { Purpose::Imported };
+    Sample { invocation, purpose, metrics, imported: Some(identity), ..outcome }
 }
 
 /// Logs come one to a file, and make a series together. But a sheet is one machine's
@@ -164,7 +182,8 @@ fn setup(found: &Found, machine: &str) -> SetupValues {
         machine: machine.to_owned(),
         ..SetupText::default()
     };
-    SetupValues { container: found.container, text_only: Some(text), ..SetupValues::default() }
+    let shard = found.for_import.as_ref().and_then(|own| own.shard.clone());
+    SetupValues { container: found.container, shard, text_only: Some(text), ..SetupValues::default() }
 }
 
 /// A hash, or a build that has a tag. Any other name may mean something else in this repository.

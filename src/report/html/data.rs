@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::record::Status;
 use crate::report::explanation::Section;
+use crate::report::flame::Flame;
 
 /// All that the page shows.
 #[derive(Serialize)]
@@ -26,12 +27,25 @@ pub struct Page<'a> {
     pub moves: Vec<Move>,
     /// The newest comes first.
     pub bisects: Vec<Bisect>,
+    /// The newest comes first.
     pub comparisons: Vec<Comparison>,
+    pub newest: Newest,
+    /// A sentence, if the swept line ends in a commit that fails.
+    pub broken_tip: Option<String>,
     /// The newest comes first.
     pub explanations: Vec<Explanation>,
     pub missing_shards: Vec<MissingShards<'a>>,
     /// A header and its lines, or nothing.
     pub pivot: Vec<Vec<String>>,
+}
+
+/// The command whose answer is the headline.
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Newest {
+    Sweep,
+    Bisect { count: usize },
+    Comparison,
 }
 
 /// A revision, as people know it.
@@ -83,6 +97,9 @@ pub struct Row<'a> {
     pub shard: Option<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub note: String,
+    /// How often it crashed and why, if it has figures too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crashes: Option<String>,
     /// Milliseconds from the start of one run, and its memory in KiB.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub rss: &'a [[u64; 2]],
@@ -136,11 +153,22 @@ pub struct Move {
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Basis {
-    Step { sigmas: f64 },
-    Slope { sigmas: f64 },
-    Bisect { duels: usize },
-    Duels { duels: usize, rises: usize, falls: usize },
-    Verdict { duels: usize, words: String },
+    Step {
+        sigmas: f64,
+    },
+    Slope {
+        sigmas: f64,
+    },
+    Bisect {
+        duels: usize,
+    },
+    /// A metric that was not judged has no `verdict`.
+    Comparison {
+        duels: usize,
+        verdict: Option<&'static str>,
+    },
+    /// The metric does not mean the same on both sides, so only its levels hold.
+    Unlike,
 }
 
 /// One search between two commits.
@@ -195,11 +223,17 @@ pub struct Evidence {
     pub duels: usize,
 }
 
-/// Two commits that were duelled outside any finished bisect, in all their cells.
+/// What one `compare`, `check` or `explain` found, in all its cells.
 #[derive(Serialize)]
 pub struct Comparison {
+    /// Side A, and side B.
     pub from: usize,
     pub to: usize,
+    /// The verdict on B in one word.
+    pub verdict: &'static str,
+    /// The verdict and its notes, as the terminal showed them.
+    pub headline: String,
+    pub notes: Vec<String>,
     /// How the setups of its sides differ, in words.
     pub difference: String,
     pub moves: Vec<Move>,
@@ -214,8 +248,7 @@ pub struct Explanation {
     /// The metric and its change, in words.
     pub effect: String,
     pub parts: Vec<Section>,
-    /// The flame graph, as SVG.
-    pub picture: Option<String>,
+    pub flame: Option<Flame>,
 }
 
 /// The shards of one sweep that are absent or unfinished.

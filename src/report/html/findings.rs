@@ -4,15 +4,18 @@ use super::catalogue::Catalogue;
 use super::data::{self, Basis, Bisect, Comparison, Evidence, Move, OpenRange};
 use super::history::difference;
 use crate::analysis::series::is_large_enough;
-use crate::analysis::{Duelled, Trends};
+use crate::analysis::{Compared, Trends};
 use crate::record::bisection::{Bisection, Verdict};
-use crate::record::change::{Change, PairChange};
+use crate::record::change::{Change, MetricChange, PairChange};
 use crate::record::explanation::Explanation;
 use crate::record::finding::{Finding, Open, Step};
 use crate::record::metric::{FAILURE, Metric, by_importance};
-use crate::record::{Pair, RevisionInfo, Row, Side, StoredVerdict, counted, tidy};
+use crate::record::{Conditions, Pair, RevisionInfo, Row, counted, tidy};
+use crate::report::comparison::Summary;
+use crate::report::flame::Flame;
 use crate::report::privacy::scrub;
-use crate::report::{explanation, flame, verdict};
+use crate::report::pull_request::verdict_word;
+use crate::report::{explanation, verdict};
 
 /// The steps and slopes that no bisect has confirmed.
 pub fn moves(trends: &Trends, catalogue: &mut Catalogue<'_>) -> Vec<Move> {
@@ -167,57 +170,43 @@ pub fn explanation(found: &Explanation, catalogue: &mut Catalogue<'_>) -> data::
         cell: scrub(&found.workload),
         effect: format!("{} {}", found.metric, found.change.map(verdict::size).unwrap_or_default()),
         parts,
-        picture: flame::graph(found).ok().flatten(),
+        flame: Flame::of(found),
     }
 }
 
-/// One for each pair of commits, with the most telling metric of each of its cells first.
-pub fn comparisons(
-    duelled: &[Duelled<'_>],
-    verdicts: &[&StoredVerdict],
-    catalogue: &mut Catalogue<'_>,
-) -> Vec<Comparison> {
-    let mut comparisons: Vec<Comparison> = Vec::new();
-    for pair in duelled {
-        let Pair { older, newer } = pair.rows;
-        let (from, to) = (catalogue.commit(&older.revision), catalogue.commit(&newer.revision));
-        let mut moves = Vec::new();
-        for figures in pair.figures() {
-            let is_about_it = |stored: &&&StoredVerdict| {
-                let is_side = |side: Side| {
-                    stored.sides[side].id == pair.rows[side].revision.id
-                        && stored.setups[side] == pair.rows[side].setup.digest()
-                };
-                Side::BOTH.into_iter().all(is_side)
-                    && stored.workload == newer.workload
-                    && stored.metric == figures.metric
-            };
-            let mut moved = Move {
-                basis: Basis::Duels { duels: figures.duels, rises: figures.rises, falls: figures.falls },
-                metric: catalogue.metric(&newer.workload, figures.metric),
+pub fn comparison(compared: &Compared, catalogue: &mut Catalogue<'_>) -> Option<Comparison> {
+    let summary = Summary::of_stored(compared).ok()?;
+    let (from, to) = (catalogue.commit(&summary.gravest.sides.older), catalogue.commit(&summary.gravest.sides.newer));
+    let mut moves = Vec::new();
+    for (cell, judged) in compared.cells.iter().zip(&compared.details) {
+        for MetricChange { metric, medians, change } in &cell.differences {
+            // Crashes say nothing of which way a figure went.
+            let test = judged.tests.iter().find(|test| test.metric == *metric && !test.verdict.rests_on_crashes());
+            let verdict = test.map(|test| verdict_word(test.verdict));
+            let moved = Move {
+                basis: change.map_or(Basis::Unlike, |change| Basis::Comparison { duels: change.duels, verdict }),
+                metric: catalogue.metric(&cell.workload, metric),
                 from,
                 to,
-                before: figures.medians.older,
-                after: figures.medians.newer,
-                change: figures.change(),
-                interval: None,
+                before: medians.older,
+                after: medians.newer,
+                change: change.map_or(0.0, |change| change.size),
+                interval: change.and_then(|change| change.interval),
             };
-            if let Some(stored @ StoredVerdict { change: Some(change), .. }) = verdicts.iter().find(is_about_it) {
-                moved.basis = Basis::Verdict { duels: change.duels, words: stored.words() };
-                (moved.change, moved.interval) = (change.size, change.interval);
-            }
-            moves.push(moved);
-        }
-        let difference = difference(older, newer, None).unwrap_or_default();
-        let is_same = |known: &&mut Comparison| (known.from, known.to, &known.difference) == (from, to, &difference);
-        match comparisons.iter_mut().find(is_same) {
-            Some(known) => known.moves.extend(moves),
-            None => comparisons.push(Comparison { from, to, difference, moves }),
+            let is_headline = std::ptr::eq(cell, summary.gravest) && *metric == cell.metric;
+            let has_moved = test.is_some_and(|test| test.verdict.is_worse() || test.verdict.is_better());
+            moves.push(((!is_headline, !has_moved, test.is_none(), by_importance(metric)), moved));
         }
     }
-    comparisons.retain(|comparison| !comparison.moves.is_empty());
-    for comparison in &mut comparisons {
-        comparison.moves.sort_by_key(|moved| by_importance(&catalogue.metrics[moved.metric].name));
-    }
-    comparisons
+    moves.sort_by_key(|(rank, _)| *rank);
+    let Pair { older, newer } = compared.details[0].setups.as_ref().map(Conditions::of);
+    Some(Comparison {
+        from,
+        to,
+        verdict: verdict_word(summary.gravest.verdict),
+        headline: scrub(&summary.headline()),
+        notes: summary.notes().map(|note| scrub(&note)).collect(),
+        difference: difference(older, newer, None).unwrap_or_default(),
+        moves: moves.into_iter().map(|(_, moved)| moved).collect(),
+    })
 }

@@ -8,7 +8,8 @@ use super::data::{self, Figure, Point, Stretch};
 use crate::analysis::charts::{Chart, charts};
 use crate::record::metric::by_importance;
 use crate::record::seam::{self, Seam};
-use crate::record::{Container, Row, comparable};
+use crate::record::{Conditions, Container, Row, comparable};
+use crate::report::failures;
 use crate::report::privacy::scrub;
 use crate::stats::median;
 
@@ -75,6 +76,7 @@ impl<'a> History<'a> {
                 is_charted: false,
                 shard: setup.shard.as_ref().map(ToString::to_string),
                 note: scrub(&row.notes().join("; ")),
+                crashes: failures::crashes(row).map(|words| scrub(&words)),
                 rss: row.good_runs().map(|run| &run.rss_trace[..]).find(|trace| !trace.is_empty()).unwrap_or_default(),
             }
         };
@@ -105,7 +107,8 @@ impl<'a> History<'a> {
         }
         let follows = seams.get(&self.number(rows[0])).map(|seam| seam.before);
         let other = follows.unwrap_or(chart.stretches[index - 1][0]);
-        let difference = difference(other, rows[0], Some(chart.metric)).unwrap_or(seam::UNTIED.to_owned());
+        let difference =
+            difference(other.conditions(), rows[0].conditions(), Some(chart.metric)).unwrap_or(seam::UNTIED.to_owned());
         Stretch { points, difference, follows: follows.map(|row| self.number(row)) }
     }
 
@@ -140,9 +143,9 @@ impl<'a> History<'a> {
     }
 }
 
-/// What keeps the figures of two rows from comparing, in words.
-pub fn difference(older: &Row, newer: &Row, metric: Option<&str>) -> Option<String> {
-    let verdict = comparable(older.conditions(), newer.conditions(), metric);
+/// What keeps the figures of two sides from comparing, in words.
+pub fn difference(older: Conditions<'_>, newer: Conditions<'_>, metric: Option<&str>) -> Option<String> {
+    let verdict = comparable(older, newer, metric);
     let words: Vec<String> = verdict.differences().iter().map(ToString::to_string).collect();
     if words.is_empty() { None } else { Some(scrub(&words.join(", "))) }
 }

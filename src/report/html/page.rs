@@ -3,17 +3,18 @@
 use anyhow::Result;
 
 use super::catalogue::Catalogue;
-use super::data::{MissingShards, Page};
+use super::data::{self, MissingShards, Page};
 use super::findings;
 use super::history::History;
-use crate::analysis::{self, Trends};
+use crate::analysis::{Newest, Standing, Trends};
 use crate::record::Row;
-use crate::report::pivot;
+use crate::report::privacy::scrub;
+use crate::report::{failures, pivot};
 use crate::store::Results;
 use crate::store::table::Table;
 
 /// The script's modules, each after those that it imports.
-const MODULES: [&str; 17] = [
+const MODULES: [&str; 18] = [
     include_str!("script/data.js"),
     include_str!("script/words.js"),
     include_str!("script/dom.js"),
@@ -27,6 +28,7 @@ const MODULES: [&str; 17] = [
     include_str!("script/chart.js"),
     include_str!("script/history.js"),
     include_str!("script/cards.js"),
+    include_str!("script/flame.js"),
     include_str!("script/explanations.js"),
     include_str!("script/headline.js"),
     include_str!("script/appendix.js"),
@@ -42,6 +44,7 @@ pub struct Sources<'a> {
     pub line: &'a [&'a Row],
     /// The very rows of `line`, and those that no sweep measured.
     pub rows: &'a [&'a Row],
+    pub standing: &'a Standing,
     pub trends: &'a Trends,
     pub min_effect: f64,
     pub pivot: Option<&'a Table>,
@@ -62,10 +65,10 @@ fn script() -> String {
 }
 
 fn describe<'a>(sources: &Sources<'a>) -> Page<'a> {
-    let Sources { results, stored, line, min_effect, .. } = *sources;
+    let Sources { results, stored, line, standing, min_effect, .. } = *sources;
     let mut catalogue = Catalogue::new(results);
     let history = History::new(sources.rows, line, stored);
-    let found = results.bisections();
+    let found = &standing.bisections;
     let mut missing_shards = Vec::new();
     for ((range, count), indices) in results.missing_shards() {
         missing_shards.push(MissingShards { range, count, indices: Vec::from_iter(indices) });
@@ -78,11 +81,13 @@ fn describe<'a>(sources: &Sources<'a>) -> Page<'a> {
         figures: history.figures(line, &mut catalogue),
         moves: findings::moves(sources.trends, &mut catalogue),
         bisects: found.iter().rev().map(|one| findings::bisect(one, stored, min_effect, &mut catalogue)).collect(),
-        comparisons: findings::comparisons(
-            &analysis::duelled_outside(stored, &found),
-            &results.verdicts(),
-            &mut catalogue,
-        ),
+        comparisons: standing.comparisons.iter().filter_map(|one| findings::comparison(one, &mut catalogue)).collect(),
+        newest: match standing.newest {
+            Newest::Sweep => data::Newest::Sweep,
+            Newest::Bisect(count) => data::Newest::Bisect { count },
+            Newest::Comparison => data::Newest::Comparison,
+        },
+        broken_tip: failures::broken_tip(line).map(|sentence| scrub(&sentence)),
         explanations: results.explanations().iter().map(|one| findings::explanation(one, &mut catalogue)).collect(),
         commits: catalogue.commits,
         metrics: catalogue.metrics,

@@ -1,6 +1,6 @@
 // The sections that hold the evidence: figures, failures, bisects, the pivot and the setups.
 
-import { failedRows, isSuite, page } from "./data.js";
+import { crashingRows, failedRows, isSuite, page } from "./data.js";
 import { setupList } from "./detail.js";
 import { commitLink, element, firstFew, folded, quiet, section } from "./dom.js";
 import { sortableTable } from "./table.js";
@@ -22,11 +22,13 @@ export function figureSection() {
 
 export function failureSection() {
   const item = (/** @type {Row} */ row) => {
-    const what = element("strong", { className: "worse" }, isSuite ? `${row.status} in ${row.cell}` : row.status);
+    const status = row.crashes ? "some runs crash" : row.status;
+    const what = element("strong", { className: "worse" }, isSuite ? `${status} in ${row.cell}` : status);
     const title = element("p", {}, what, " at ", commitLink(row.commit), ` ${page.commits[row.commit].subject}`);
-    return element("div", { className: "failure" }, title, quiet(row.note));
+    return element("div", { className: "failure" }, title, quiet(row.crashes ?? row.note));
   };
-  return failedRows.length > 0 && section("failures", "Failures", ...firstFew(failedRows, 20, item));
+  const rows = [...failedRows, ...crashingRows];
+  return rows.length > 0 && section("failures", "Failures", ...firstFew(rows, 20, item));
 }
 
 /** @param {Bisect} bisect */

@@ -16,9 +16,6 @@ const MOVES_SHOWN = 6;
 const COMPARISONS_SHOWN = 3;
 /** A reader who divides two levels notices a gap of this share from the percentage. */
 const PLAIN_GAP = 0.03;
-const FEWEST_DUELS = 3;
-/** A normal deviate strays this far from 0 once in a hundred times. */
-const ONE_IN_A_HUNDRED = 2.58;
 
 /** The series in which a move can be seen, if there is one. @param {Move} move */
 function seriesShowing(move) {
@@ -26,31 +23,19 @@ function seriesShowing(move) {
   return series?.moves.includes(move) ? series : undefined;
 }
 
-/** Whether all of a few duels go one way, or more of many than a coin would show once in a hundred times. @param {Move} move */
-function duelsAgree({ change, rises = 0, falls = 0, duels = 0 }) {
-  const lead = Math.sign(change) * (rises - falls);
-  return (lead === duels && duels >= FEWEST_DUELS) || lead - 1 >= ONE_IN_A_HUNDRED * Math.sqrt(duels);
-}
-
-/** Duels alone carry no verdict, so they are called worse or better only where they agree. @param {Move} move */
-export function toneOfMove(move) {
-  if (move.kind === "verdict") return move.words === "worse" || move.words === "better" ? move.words : "";
-  const isLarge = move.before === 0 || Math.abs(move.change) >= page.minEffect;
-  if (move.kind === "duels" && !(isLarge && duelsAgree(move))) return "";
+/** A comparison's metric is worse or better only if that was its verdict. @param {Move} move */
+function toneOfMove(move) {
+  if (move.kind === "comparison" || move.kind === "unlike") return move.verdict === "worse" || move.verdict === "better" ? move.verdict : "";
   return isWorse(move) ? "worse" : "better";
 }
 
 /** @param {Move} move */
 function certaintyOf(move) {
+  if (move.kind === "unlike") return "not the same meaning";
   const duels = move.duels ?? 0;
-  if (move.kind === "duels") {
-    if (move.rises === 0 && move.falls === 0) return `equal in ${counted(duels, "pair")} of runs`;
-    const count = move.change > 0 ? `higher in ${move.rises}` : `lower in ${move.falls}`;
-    return `${count} of ${counted(duels, "pair")} of runs`;
-  }
   const interval = move.before === 0 || move.after === 0 ? "" : intervalText(move.interval);
   const basis = move.sigmas === undefined ? `${counted(duels, "run")} each` : `${Math.min(99, Math.round(move.sigmas))}σ`;
-  return [toneOfMove(move) ? "" : move.words, interval && `95%: ${interval}`, basis].filter(Boolean).join(" · ");
+  return [toneOfMove(move) ? "" : move.verdict, interval && `95%: ${interval}`, basis].filter(Boolean).join(" · ");
 }
 
 /** @param {Move} move */
@@ -147,7 +132,7 @@ export function entrySection(tone, title) {
   return own.length > 0 && section(tone, title, ...firstFew(own, CARDS_SHOWN, entryCard));
 }
 
-export const openRanges = page.bisects.flatMap((bisect) => bisect.open.map((range) => ({ ...range, metric: bisect.metric })));
+const openRanges = page.bisects.flatMap((bisect) => bisect.open.map((range) => ({ ...range, metric: bisect.metric })));
 
 export function openSection() {
   const card = (/** @type {OpenRange & {metric: number}} */ range) => {
@@ -159,25 +144,21 @@ export function openSection() {
   return openRanges.length > 0 && section("open", "What a bisect left open", ...firstFew(openRanges, CARDS_SHOWN, card));
 }
 
-/** A change in the most telling metric outweighs one in any other. @param {Comparison} comparison */
-function gravityOf({ moves }) {
-  const gravity = (/** @type {Move} */ move) => ["", "better", "worse"].indexOf(toneOfMove(move));
-  return 3 * gravity(moves[0]) + Math.max(...moves.map(gravity));
+/** @param {Comparison} comparison */
+function comparisonCard({ from, to, verdict, headline, notes, difference, moves }) {
+  const title = element("h3", {}, "From ", commitLink(from), " to ", commitLink(to), ` ${page.commits[to].subject}`);
+  const body = element(
+    "div",
+    {},
+    title,
+    element("p", { className: "verdict" }, headline),
+    difference && quiet(`The sides differ: ${difference}`),
+    moveRows(moves),
+    notes.length > 0 && element("ul", { className: "reasons" }, ...notes.map((note) => element("li", {}, note))),
+  );
+  return element("article", { className: verdict === "worse" || verdict === "better" ? `card is-${verdict}` : "card" }, body);
 }
 
-/** The gravest comes first, and of equal ones the latest. */
-export const comparisons = page.comparisons.toSorted((a, b) => gravityOf(b) - gravityOf(a));
-
 export function comparisonSection() {
-  const card = (/** @type {Comparison} */ { from, to, difference, moves }) => {
-    const title = element("h3", {}, "From ", commitLink(from), " to ", commitLink(to), ` ${page.commits[to].subject}`);
-    const clearFirst = moves.toSorted((a, b) => Number(!toneOfMove(a)) - Number(!toneOfMove(b)));
-    const body = element("div", {}, title, difference && quiet(`The sides differ: ${difference}`), moveRows(clearFirst));
-    return element("article", { className: "card" }, body);
-  };
-  const meaning = quiet(
-    "Medians of runs made in pairs by compare, by check, or by a bisect that has no verdict yet. ",
-    "A test shows the verdict that it was given. Any other change is called worse or better only where the pairs agree.",
-  );
-  return page.comparisons.length > 0 && section("comparisons", "Comparisons", meaning, ...firstFew(comparisons, COMPARISONS_SHOWN, card));
+  return page.comparisons.length > 0 && section("comparisons", "Comparisons", ...firstFew(page.comparisons, COMPARISONS_SHOWN, comparisonCard));
 }

@@ -11,10 +11,14 @@ import { COLOURS, placeOf } from "./series.js";
 /** How many pixels a pointer may miss a change by, and must move to make a drag. */
 const MOUSE_SLACK = 6;
 const FINGER_SLACK = 22;
+/** The milliseconds within which systems take a second click as part of a double one. */
+const DOUBLE_CLICK = 500;
 const tip = /** @type {HTMLElement} */ (document.getElementById("tip"));
 
 /** @type {ChartView | undefined} The one chart whose panel is open. */
 let openChart;
+/** @type {number | undefined} The timer that will scroll a clicked chart's panel into sight. */
+let pendingScroll;
 
 /** Closes the open panel. The focus goes to its chart, where the reader was. */
 export function closePanel() {
@@ -62,7 +66,10 @@ export class ChartView {
     this.box.onpointerleave = () => {
       tip.hidden = true;
     };
-    this.box.ondblclick = () => axis.show(axis.whole);
+    this.box.ondblclick = () => {
+      clearTimeout(pendingScroll);
+      axis.show(axis.whole);
+    };
     this.box.onkeydown = (event) => this.type(event);
   }
 
@@ -99,8 +106,14 @@ export class ChartView {
     if (this.plot && this.picked !== undefined) this.box.firstChild?.appendChild(this.plot.pick(this.series.stops[this.picked]));
   }
 
-  /** @param {number} index */
+  /** Picks a stop, and scrolls its details into sight. @param {number} index */
   pick(index) {
+    this.openPanel(index);
+    this.scrollIntoSight();
+  }
+
+  /** @param {number} index */
+  openPanel(index) {
     if (openChart !== this) {
       // A panel that closes further up must not move this chart from under the pointer.
       const top = this.box.getBoundingClientRect().top;
@@ -114,6 +127,9 @@ export class ChartView {
     const place = placeOf(this.series.stops[this.picked]);
     if (!axis.shows(place)) axis.zoom(1, place);
     this.drawPick();
+  }
+
+  scrollIntoSight() {
     this.figure.scrollIntoView({ block: this.figure.offsetHeight > innerHeight ? "start" : "nearest" });
   }
 
@@ -204,6 +220,7 @@ export class ChartView {
   /** @param {PointerEvent} event */
   press(event) {
     if (event.button !== 0) return;
+    clearTimeout(pendingScroll);
     this.dragStart = this.locate(event).x;
     // The drag goes on, and ends, outside the chart too.
     this.box.setPointerCapture(event.pointerId);
@@ -230,7 +247,14 @@ export class ChartView {
     this.endDrag();
     if (start === undefined) return;
     if (Math.abs(x - start) > slack) axis.show({ from: plot.placeAt(Math.min(start, x)), to: plot.placeAt(Math.max(start, x)) });
+    else if (event.pointerType === "mouse") this.click(this.indexAt(event));
     else this.pick(this.indexAt(event));
+  }
+
+  /** The chart must stay under the mouse for as long as a second click may follow. @param {number} index */
+  click(index) {
+    this.openPanel(index);
+    pendingScroll = setTimeout(() => openChart === this && this.scrollIntoSight(), DOUBLE_CLICK);
   }
 
   endDrag() {

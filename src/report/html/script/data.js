@@ -5,34 +5,39 @@
  * @typedef {{cell: string, name: string, title: string, unit: string, higherIsBetter: boolean}} Metric
  * @typedef {{name: string, value: string}} SetupPart
  * @typedef {{commit: number, cell: string, status: string, format: string, runs: number, setup: number,
- *   isCharted: boolean, shard?: string, note?: string, rss?: [ms: number, kb: number][]}} Row
+ *   isCharted: boolean, shard?: string, note?: string, crashes?: string, rss?: [ms: number, kb: number][]}} Row
  * @typedef {[row: number, median: number, low: number, high: number, unscaled: ?number]} Point
  * @typedef {{points: Point[], difference: string, follows: ?number}} Stretch
  * @typedef {{metric: number, stretches: Stretch[]}} Chart
  * @typedef {{row: number, metric: number, median: number}} Figure
- * @typedef {{kind: "step" | "slope" | "bisect" | "duels" | "verdict", words?: string, metric: number, from: number, to: number, before: number,
- *   after: number, change: number, interval: ?(?number)[], sigmas?: number, duels?: number, rises?: number,
- *   falls?: number}} Move
+ * @typedef {{kind: "step" | "slope" | "bisect" | "comparison" | "unlike", verdict?: ?string, metric: number, from: number,
+ *   to: number, before: number, after: number, change: number, interval: ?(?number)[], sigmas?: number, duels?: number}} Move
  * @typedef {{parent: number, commits: number[], moves: Move[], effect: string, breaks: ?boolean, reasons: string[],
  *   logLines: string[]}} Culprit
  * @typedef {{from: number, to: number, suspects: number, cell: string, why: string, remedy: string}} OpenRange
  * @typedef {{older: string, newer: string, change: number, interval: ?(?number)[], duels: number}} Evidence
  * @typedef {{metric: number, from: number, to: number, culprits: Culprit[], open: OpenRange[], conclusion: string,
  *   text: string, command: string, evidence: Evidence[]}} Bisect
- * @typedef {{from: number, to: number, difference: string, moves: Move[]}} Comparison
+ * @typedef {{from: number, to: number, verdict: string, headline: string, notes: string[], difference: string,
+ *   moves: Move[]}} Comparison
+ * @typedef {{kind: "sweep" | "bisect" | "comparison", count?: number}} Newest
+ * @typedef {{frames: string, own: number, other: number}} Stack
+ * @typedef {{title: string, key: string, stacks: Stack[], isOfOlder: boolean}} Flame
  * @typedef {{title: string, table: string[][], lines: string[], patch: string}} ExplanationPart
  * @typedef {{from: number, to: number, cell: string, effect: string, parts: ExplanationPart[],
- *   picture: ?string}} Explanation
+ *   flame: ?Flame}} Explanation
  * @typedef {{range: string, count: number, indices: number[]}} MissingShards
  * @typedef {{origin: ?string, minEffect: number, commits: Commit[], chartedCommits: number, metrics: Metric[],
  *   setups: SetupPart[][], rows: Row[], charts: Chart[], figures: Figure[], moves: Move[], bisects: Bisect[],
- *   comparisons: Comparison[], explanations: Explanation[], missingShards: MissingShards[], pivot: string[][]}} Page
+ *   comparisons: Comparison[], newest: Newest, brokenTip: ?string, explanations: Explanation[],
+ *   missingShards: MissingShards[], pivot: string[][]}} Page
  */
 
 /** @type {Page} */
 export const page = JSON.parse(document.getElementById("data")?.textContent ?? "");
 
 export const failedRows = page.rows.filter((row) => row.status !== "ok");
+export const crashingRows = page.rows.filter((row) => row.crashes);
 export const cells = [...new Set(page.rows.map((row) => row.cell))];
 export const isSuite = cells.length > 1;
 export const chartOfMetric = new Map(page.charts.map((chart) => [chart.metric, chart]));

@@ -23,7 +23,7 @@ function figuresAt(metric, { row, point }) {
 /** @param {Series} series @param {Stop} stop */
 export function tipText(series, stop) {
   const commit = page.commits[stop.row.commit];
-  return [`${short(commit)} ${day(commit.date)}`, commit.subject, figuresAt(series.metric, stop)].filter(Boolean).join("\n");
+  return [`${short(commit)} ${day(commit.date)}`, commit.subject, figuresAt(series.metric, stop), stop.row.crashes].filter(Boolean).join("\n");
 }
 
 /** @param {[ms: number, kb: number][]} trace */
@@ -38,7 +38,7 @@ function memoryTrace(trace) {
 /** @param {Move} move */
 function moveLine(move) {
   const tone = isWorse(move) ? "worse" : "better";
-  const how = { step: "A step in ", slope: "A slope over ", bisect: "A bisect found it in ", duels: "", verdict: "" }[move.kind];
+  const how = { step: "A step in ", slope: "A slope over ", bisect: "A bisect found it in ", comparison: "", unlike: "" }[move.kind];
   return element("p", {}, element("strong", { className: tone }, `${sizeOf(move)}, ${tone}. `), how, rangeLink(move));
 }
 
@@ -59,6 +59,7 @@ export function detailOf(series, index) {
     element("p", { className: "figures" }, figuresAt(series.metric, stop)),
     ...series.moves.filter((move) => series.indexOfMove(move) === index).map(moveLine),
     isAtSeam && element("p", {}, `A seam: the figures before it do not compare with this one. What differs: ${stretch.difference}`),
+    row.crashes && element("p", { className: "worse" }, `It ${row.crashes}`),
     row.note && element("p", {}, row.note),
     quiet(...dotted(commit.author, day(commit.date), pullLink(row.commit))),
     setupList(row.setup),

@@ -2,6 +2,7 @@
 
 import { isSuite, page } from "./data.js";
 import { commitLink, element, firstFew, quiet, section } from "./dom.js";
+import { FlameGraph } from "./flame.js";
 import { sortableTable } from "./table.js";
 
 /** @import {Explanation, ExplanationPart} from "./data.js" */
@@ -20,16 +21,10 @@ function explanationPart({ title, table, lines, patch }) {
   ];
 }
 
-/** As an image, the picture can run no script and load nothing. @param {string} picture */
-function flameGraph(picture) {
-  const src = `data:image/svg+xml,${encodeURIComponent(picture)}`;
-  return element("img", { className: "flame", src, alt: "A flame graph, in which the functions that gained time are red" });
-}
-
 /** @param {Explanation} explanation */
-function explanationCard({ from, to, cell, effect, parts, picture }) {
+function explanationCard({ from, to, cell, effect, parts, flame }) {
   const title = element("h3", {}, "From ", commitLink(from), " to ", commitLink(to), ` ${page.commits[to].subject}`);
-  const body = element("div", {}, title, quiet(effect, isSuite && ` in ${cell}`), ...parts.flatMap(explanationPart), picture && flameGraph(picture));
+  const body = element("div", {}, title, quiet(effect, isSuite && ` in ${cell}`), ...parts.flatMap(explanationPart), flame && new FlameGraph(flame).view);
   return element("article", { className: "card" }, body);
 }
 

@@ -1,7 +1,7 @@
 // The top of the page: the answer in one line, what it covers, and what the reader must know before trusting it.
 
-import { comparisons, openRanges, suspectsOf, toneOfMove } from "./cards.js";
-import { cells, failedRows, grouped, isSuite, page } from "./data.js";
+import { suspectsOf } from "./cards.js";
+import { cells, crashingRows, failedRows, grouped, isSuite, page } from "./data.js";
 import { dotted, element, quiet } from "./dom.js";
 import { entries } from "./entries.js";
 import { hasScaledFigures } from "./history.js";
@@ -11,7 +11,6 @@ import { counted, day, figure, moveText, short } from "./words.js";
 
 /** A step shows only among this many figures that compare. */
 const FEWEST_FOR_A_STEP = 4;
-const MOST_IN_HEADLINE = 2;
 const listed = (/** @type {string[]} */ items) => new Intl.ListFormat("en").format(items);
 const leastEffect = `${figure(100 * page.minEffect)}%`;
 const nameOf = (/** @type {number} */ commit) => short(page.commits[commit]);
@@ -24,34 +23,36 @@ function entryText(entry) {
   return suspectsOf(entry) > 1 ? `${what} in ${range}` : `${what} at ${nameOf(entry.to)}`;
 }
 
-function foundText() {
+/** @param {Entry[]} found */
+function foundText(found) {
   const nouns = { worse: "regression", changed: "other change", better: "improvement" };
-  const byTone = grouped(entries, (entry) => entry.tone);
+  const byTone = grouped(found, (entry) => entry.tone);
   const tones = /** @type {const} */ (["worse", "changed", "better"]).filter((tone) => byTone.has(tone));
   const counts = tones.map((tone) => counted(byTone.get(tone)?.length ?? 0, nouns[tone]));
-  if (entries.length === 1) return `${counts[0]}: ${entryText(entries[0])}`;
+  if (found.length === 1) return `${counts[0]}: ${entryText(found[0])}`;
   return listed(counts);
 }
 
-function comparisonText() {
-  const [{ from, to, moves }] = comparisons;
-  const sides = from === to ? `two setups of ${nameOf(to)}` : `${nameOf(from)} to ${nameOf(to)}`;
-  const clear = moves.filter(toneOfMove).map((move) => `${moveText(move)} ${toneOfMove(move)}`);
-  if (clear.length > MOST_IN_HEADLINE) clear.splice(MOST_IN_HEADLINE, Infinity, `${clear.length - MOST_IN_HEADLINE} more`);
-  const found = clear.length > 0 ? listed(clear) : `${moveText(moves[0])}, ${moves[0].words ?? "not a clear change"}`;
-  const count = page.comparisons.length;
-  return `${count > 1 ? `Of ${count} comparisons, ` : ""}${sides}: ${found}`;
+function bisectAnswer() {
+  const bisects = page.bisects.slice(0, page.newest.count);
+  const found = entries.filter((entry) => bisects.some(({ culprits }) => culprits.some((culprit) => entry.culprits.includes(culprit))));
+  if (found.length > 0) return foundText(found);
+  return bisects.some(({ open }) => open.length > 0) ? "Inconclusive: a bisect named no commit" : bisects[0].conclusion;
 }
 
-function answer() {
+function sweepAnswer() {
   const longest = page.charts.reduce((most, chart) => chart.stretches.reduce((own, { points }) => Math.max(own, points.length), most), 0);
-  if (entries.length > 0) return foundText();
   if (failedRows.length === page.rows.length) return "Nothing was measured: every commit failed";
-  if (openRanges.length > 0) return "Inconclusive: a bisect named no commit";
-  if (page.comparisons.length > 0) return comparisonText();
-  if (page.bisects.length > 0) return page.bisects[0].conclusion;
+  if (page.brokenTip) return entries.length > 0 ? `${page.brokenTip}. Before that, ${foundText(entries)}` : page.brokenTip;
+  if (entries.length > 0) return foundText(entries);
   if (longest >= FEWEST_FOR_A_STEP) return `No change of ${leastEffect} or more stands out from the noise`;
   return page.chartedCommits > 1 ? "Too few commits compare to tell a change from noise" : "Figures, with no history to compare them with";
+}
+
+/** What the newest command found. */
+function answer() {
+  if (page.newest.kind === "comparison") return page.comparisons[0].headline;
+  return page.newest.kind === "bisect" ? bisectAnswer() : sweepAnswer();
 }
 
 function scope() {
@@ -75,12 +76,12 @@ function cautions() {
     const what = count === 1 ? `The sweep of ${range} is unfinished` : `Missing or unfinished in ${range}: shard ${indices.map((index) => `${index}/${count}`).join(", ")}`;
     return element("li", { className: "warning" }, `${what}. A change among its commits may be missed, or placed only roughly.`);
   });
-  if (failedRows.length > 0) {
-    const commits = new Set(failedRows.map((row) => row.commit)).size;
-    const link = element("a", { href: "#failures" }, `${counted(commits, "commit")} failed`);
-    const isStillBroken = [...grouped(page.rows, (row) => row.cell).values()].some((rows) => rows.at(-1)?.status !== "ok");
-    const where = isSuite ? ` in ${counted(new Set(failedRows.map((row) => row.cell)).size, "cell")}` : "";
-    notes.push(element("li", { className: isStillBroken ? "warning" : "" }, link, where, isStillBroken ? ", and the newest is among them." : "."));
+  if (page.brokenTip && page.newest.kind !== "sweep") notes.unshift(element("li", { className: "warning" }, `${page.brokenTip}.`));
+  for (const [rows, what] of /** @type {const} */ ([[failedRows, "failed"], [crashingRows, "crashed in some runs"]])) {
+    if (rows.length === 0) continue;
+    const link = element("a", { href: "#failures" }, `${counted(new Set(rows.map((row) => row.commit)).size, "commit")} ${what}`);
+    const where = isSuite ? ` in ${counted(new Set(rows.map((row) => row.cell)).size, "cell")}` : "";
+    notes.push(element("li", {}, link, `${where}.`));
   }
   if (hasScaledFigures) {
     notes.push(element("li", {}, "Some figures are scaled, not as measured: shards and sweeps made at other times are levelled by the commits that they share."));

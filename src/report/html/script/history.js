@@ -8,9 +8,6 @@ import { seriesOf } from "./series.js";
 
 /** @import {Move} from "./data.js" */
 
-/** A difference's words hold this much of a value. */
-const LONGEST_VALUE = 120;
-
 const chartViews = page.charts.flatMap(({ metric }) => {
   const series = seriesOf(metric);
   return series ? [new ChartView(series)] : [];
@@ -81,6 +78,7 @@ export function historySection() {
     "A dot is a median, and its bar reaches from the lowest run to the highest. A band covers the commits that could have made a change. ",
     hasScaledFigures && "A ring is a scaled figure. ",
     hasFailures && "A × is a commit that failed. ",
+    page.rows.some((row) => row.isCharted && row.crashes) && "A ▲ is a commit that crashed in some runs. ",
     hasSeams && "A dashed line is a seam, across which figures do not compare. ",
   );
   const help = quiet("Drag to zoom, and click for details. Keys: ← → pick a commit, N and P go to the next and previous change, and + − 0 zoom.");
@@ -88,30 +86,21 @@ export function historySection() {
   return section("history", "History", controls(), key, help, element("div", { id: "charts" }, ...chartViews.map((view) => view.figure)));
 }
 
-/** The parts of two setups that differ and are too long for a difference's words. @param {number} older @param {number} newer */
-function longDifferences(older, newer) {
-  return page.setups[newer].flatMap(({ name, value }) => {
-    const old = page.setups[older].find((part) => part.name === name)?.value ?? "";
-    if (old === value || Math.max(old.length, value.length) <= LONGEST_VALUE) return [];
-    return [element("pre", {}, `${name} before: ${old}\n${name} after:  ${value}`)];
-  });
-}
-
 export function seamSection() {
   const seams = page.charts.flatMap(({ metric, stretches }) =>
     stretches.flatMap(({ points, follows, difference }) =>
-      follows === null ? [] : [{ metric, difference, before: page.rows[follows], row: page.rows[points[0][0]] }],
+      follows === null ? [] : [{ metric, difference, row: page.rows[points[0][0]] }],
     ),
   );
   if (seams.length === 0) return null;
   const byCommit = grouped(seams.toSorted((a, b) => a.row.commit - b.row.commit), ({ row }) => row.commit);
   const item = (/** @type {typeof seams} */ here) => {
-    const { row, before } = here[0];
+    const { row } = here[0];
     const where = isSuite ? ` in ${[...new Set(here.map((seam) => seam.row.cell))].join(", ")}` : "";
     // One metric's words may hold another's whole.
     const all = [...new Set(here.map((seam) => seam.difference))];
     const words = all.filter((text) => !all.some((other) => other !== text && other.includes(text)));
-    return element("div", { className: "seam-note" }, "At ", commitLink(row.commit), `${where}: ${words.join("; ")}`, ...longDifferences(before.setup, row.setup));
+    return element("div", { className: "seam-note" }, "At ", commitLink(row.commit), `${where}: ${words.join("; ")}`);
   };
   const meaning = quiet(
     "A seam is a place where the setup changes, such as the model's file format, the command or the machine, or where a timing line takes a new meaning. ",

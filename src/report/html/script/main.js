@@ -2,19 +2,23 @@
 
 import { bisectSection, failureSection, figureSection, pivotSection, setupSection } from "./appendix.js";
 import { comparisonSection, entrySection, openSection } from "./cards.js";
+import { page } from "./data.js";
 import { fill } from "./dom.js";
 import { explanationSection } from "./explanations.js";
 import { pageHeader } from "./headline.js";
 import { historySection, seamSection } from "./history.js";
 
+const leadsWithComparison = page.newest.kind === "comparison";
+
 fill(
   /** @type {HTMLElement} */ (document.querySelector("main")),
   pageHeader(),
+  leadsWithComparison && comparisonSection(),
   entrySection("worse", "What got worse"),
   entrySection("changed", "What else changed"),
   openSection(),
   entrySection("better", "What got better"),
-  comparisonSection(),
+  !leadsWithComparison && comparisonSection(),
   explanationSection(),
   figureSection(),
   historySection(),

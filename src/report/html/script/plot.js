@@ -80,7 +80,7 @@ export class Plot {
   }
 
   draw() {
-    const marks = [this.grid(), this.seams(), this.moves(), this.dots(), this.failures()];
+    const marks = [this.grid(), this.seams(), this.moves(), this.dots(), this.failures(), this.crashes()];
     if (!this.onlyMove) marks.unshift(this.eras(), this.commitLabels());
     return shape("svg", { width: this.width, height: this.height, "aria-hidden": "true" }, ...marks);
   }
@@ -204,6 +204,11 @@ export class Plot {
   failures() {
     const pixels = new Set(this.stops.filter((stop) => !stop.point).map((stop) => Math.round(this.x(placeOf(stop)))));
     return shape("path", { class: "failures", d: [...pixels].map((x) => `M${x - 4} ${this.bottom - 4}l8 8m0 -8l-8 8`).join("") });
+  }
+
+  crashes() {
+    const pixels = new Set(this.stops.filter((stop) => stop.row.crashes).map((stop) => Math.round(this.x(placeOf(stop)))));
+    return shape("path", { class: "crashes", d: [...pixels].map((x) => `M${x - 4} ${this.bottom}l4 -7l4 7z`).join("") });
   }
 
   /** @param {Stop} stop */

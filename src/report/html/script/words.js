@@ -6,14 +6,16 @@ import { page } from "./data.js";
 
 const PER_TOKEN = ["token_ms", "prompt_token_ms", "tpot_ms"];
 const significant = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 }).format;
-const signedTenths = new Intl.NumberFormat("en", { style: "percent", signDisplay: "always", minimumFractionDigits: 1 }).format;
-const signedWhole = new Intl.NumberFormat("en", { style: "percent", signDisplay: "always" }).format;
 
 /** @param {number} value */
 export const figure = (value) => significant(value);
 
-/** @param {number} change */
-export const percent = (change) => (Math.abs(change) < 10 ? signedTenths(change) : signedWhole(change));
+/** To the digit as in the terminal, which rounds an exact half to the even tenth. @param {number} change */
+export function percent(change) {
+  const size = Math.abs(100 * change);
+  const sign = change < 0 || Object.is(change, -0) ? "-" : "+";
+  return `${sign}${(size % 1 === 0.25 ? size - 0.05 : size).toFixed(1)}%`;
+}
 
 /** @param {number} count @param {string} noun */
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -54,8 +56,8 @@ export function speeds(metric, values) {
 
 /** No percentage leads from 0, or to it. @param {Move} move */
 export function sizeOf(move) {
-  if (move.before === move.after) return percent(0);
-  if (move.before === 0) return "from 0";
+  if (move.kind === "unlike") return "";
+  if (move.before === 0) return move.after === 0 ? percent(0) : "from 0";
   return move.after === 0 ? "to 0" : percent(move.change);
 }
 
