@@ -23,7 +23,7 @@ pub struct Settings {
     pub(super) cells: Vec<CellSettings>,
     pub(super) launcher: Option<PathBuf>,
     /// It goes into each commit to which it applies.
-    pub(super) patch: Option<Arc<str>>,
+    pub(super) patch: Option<Arc<[u8]>>,
     /// What `status` shows of the call.
     pub(crate) command: String,
     pub(super) plan: OnceLock<Plan>,
@@ -55,7 +55,7 @@ impl Settings {
         self.changed(|settings| settings.cells.iter_mut().for_each(|cell| change(&mut cell.options)))
     }
 
-    pub(crate) fn patched(self, patch: Option<Arc<str>>) -> Self {
+    pub(crate) fn patched(self, patch: Option<Arc<[u8]>>) -> Self {
         self.changed(|settings| settings.patch = patch)
     }
 

@@ -78,7 +78,7 @@ pub struct BuildPlan {
     pub backend: Option<Backend>,
     pub options: Vec<String>,
     /// The text of a patch, which goes into each commit to which it applies.
-    pub patch: Option<Arc<str>>,
+    pub patch: Option<Arc<[u8]>>,
 }
 
 #[cfg(test)]

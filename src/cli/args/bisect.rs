@@ -1,5 +1,6 @@
 //! The arguments of `llamatrack bisect`.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -94,14 +95,11 @@ pub struct Args {
     judging: Judging,
 }
 
-fn read_patch(path: &Path) -> Result<Arc<str>> {
-    let text = files::read_file(path, MOST_PATCH_MIB).with_context(|| format!("cannot read {}", path.display()))?;
-    // A paste may lose the last line's end, or gain empty lines.
-    let text = format!("{}\n", text.trim_end_matches('\n'));
-    git::check_patch(&text).map_err(|why| {
+fn read_patch(path: &Path) -> Result<Arc<[u8]>> {
+    let bytes = File::open(path).and_then(|file| files::read_bytes(file, MOST_PATCH_MIB));
+    Ok(git::read_patch(&bytes.with_context(|| format!("cannot read {}", path.display()))?).map_err(|why| {
         UsageError(format!("{} cannot be used as --patch: {why}\nhint: make it with `git diff`", path.display()))
-    })?;
-    Ok(text.into())
+    })?)
 }
 
 pub fn run(call: &Call) -> Result<u8> {

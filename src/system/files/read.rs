@@ -4,6 +4,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+/// More than `most_mib` is refused.
+pub fn read_bytes(source: impl Read, most_mib: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if source.take((most_mib << 20) + 1).read_to_end(&mut bytes)? as u64 > most_mib << 20 {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {most_mib} MiB")));
+    }
+    Ok(bytes)
+}
+
 /// UTF-8, or UTF-16 by its byte order mark. More than `most_mib` is refused.
 /// Other bytes become U+FFFD, since a log may hold half a character from a model.
 pub fn read_text(source: impl Read, most_mib: u64) -> io::Result<String> {
@@ -33,10 +42,7 @@ pub fn read_verbatim(path: &Path, most_mib: u64) -> io::Result<String> {
 
 /// The text, and whether any bytes were no part of a character.
 fn decode(source: impl Read, most_mib: u64) -> io::Result<(String, bool)> {
-    let mut bytes = Vec::new();
-    if source.take((most_mib << 20) + 1).read_to_end(&mut bytes)? as u64 > most_mib << 20 {
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {most_mib} MiB")));
-    }
+    let bytes = read_bytes(source, most_mib)?;
     let (text, _, has_other_bytes) = encoding_rs::UTF_8.decode(&bytes);
     Ok((text.replace("\r\n", "\n").replace('\r', "\n"), has_other_bytes))
 }

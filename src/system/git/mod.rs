@@ -23,7 +23,7 @@ pub use export::Listing;
 pub use git2::Oid;
 pub use history::Line;
 pub use hunks::SplitDiff;
-pub use mending::check_patch;
+pub use mending::read_patch;
 pub use pull_request::pull_request_number;
 pub use remote::{is_url, link_address, mirror};
 pub use repo::{Repo, tune_for_long_walks};
