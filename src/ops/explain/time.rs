@@ -13,7 +13,7 @@ use crate::llama::log::{self, VULKAN_TIMINGS_VARIABLE};
 use crate::record::explanation::Ranking;
 use crate::record::metric::{Metric, TOKENS};
 use crate::record::{Pair, Side};
-use crate::runner::profile::{Profile, Sampler, Symbols, rank};
+use crate::runner::profile::{Profile, Sampled, Sampler, Symbols, rank};
 use crate::workload::Measured;
 
 /// The numbers of rounds after which the profiles are compared.
@@ -73,7 +73,13 @@ impl Instrument for VulkanTimings {
 
 /// Where the CPU time went, in runs that take about `cpu_s` of it.
 pub fn of_functions(engine: &mut Engine<'_>, subject: &Subject, cpu_s: f64) -> Result<Ranking> {
-    let sampler = Sampler::open(cpu_s, subject.cell().workload.is_server(), &|job| engine.query(job))?;
+    let cell = subject.cell();
+    let runs =
+        Sampled { cpu_s, is_killed: cell.workload.is_server(), starts_in_shell: cell.plan.run_command.is_some() };
+    let sampler = Sampler::open(runs, &|job| engine.query(job))?;
+    if sampler.leaves_out_kernel {
+        engine.events.note("this user may not profile the kernel, so the time spent there is left out");
+    }
     profile(engine, subject, &sampler)
 }
 

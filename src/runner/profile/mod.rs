@@ -11,5 +11,5 @@ mod stacks;
 
 pub use identity::Symbols;
 pub use ranking::rank;
-pub use sampler::Sampler;
+pub use sampler::{Sampled, Sampler};
 pub use stacks::Profile;

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
 use std::sync::mpsc::Sender;
@@ -43,6 +44,8 @@ pub struct Job {
     pub trust: Trust,
     /// The files and folders besides `dir` that it must write even if it is not trusted.
     pub writable: Vec<PathBuf>,
+    /// A file for all of its standard output, which is then not captured.
+    pub output: Option<PathBuf>,
 }
 
 impl Job {
@@ -58,6 +61,7 @@ impl Job {
             timeout,
             patience: None,
             lines: None,
+            output: None,
             trust,
             writable,
         };
@@ -167,11 +171,18 @@ impl Job {
             let paths = self.writable.iter().chain([&self.dir]).map(PathBuf::as_path);
             temporary = Some(confinement::allow_only(&mut command, paths).context("cannot make a temporary folder")?);
         }
+        let create = |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
+        let output = self.output.as_ref().map(create).transpose()?;
         let (mut child, lifeline) = Lifeline::spawn(command).with_context(|| format!("cannot start `{self}`"))?;
         let (mut stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("a job has no pipes")?;
         let lines = self.lines.clone();
         let stdout = std::thread::spawn(move || {
             read(&mut stdout);
+            if let Some(mut file) = output {
+                // If the disk is full, the pipe closes and the job fails.
+                let _ = std::io::copy(&mut stdout, &mut file);
+                return Capture::default();
+            }
             Capture::drain(Echo { pipe: stdout, lines })
         });
         let drains = [stdout, std::thread::spawn(|| Capture::drain(stderr))];
