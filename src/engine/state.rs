@@ -97,6 +97,7 @@ impl<'a> Engine<'a> {
 
     fn start_over(&mut self, operation: &Operation) {
         self.budget.start_over(operation, self.work);
+        self.pairings = Pairings::default();
         self.reuse.relied_on.clear();
         (self.work.stored_runs, self.work.oldest_stored_run) = (0, None);
     }
