@@ -1,4 +1,4 @@
-//! Guesses which hunks of a diff do not compile without each other. A wrong guess costs only builds.
+//! Guesses which hunks of a diff belong together. A wrong guess costs only builds.
 
 use std::sync::LazyLock;
 
@@ -20,7 +20,7 @@ fn found<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = &'a str>
 }
 
 /// Pairs of hunks that change lines with the same name: one that is new or gone, a function whose declaration
-/// changes, or a file that is added or removed.
+/// changes, or a file that is added or removed. Also the two halves of a move.
 pub fn between(diff: &SplitDiff) -> Vec<[usize; 2]> {
     static DECLARED: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?m)^(?: {4}[A-Z]+_API |[A-Za-z])[A-Za-z0-9_:<>,*& ]*[ *&:]([A-Za-z0-9_]+)\(")
@@ -48,7 +48,7 @@ pub fn between(diff: &SplitDiff) -> Vec<[usize; 2]> {
         names_by_hunk.push(names);
     }
     let mut first_with: HashMap<&str, usize> = HashMap::default();
-    let mut links = Vec::new();
+    let mut links = moves(diff);
     for (hunk, names) in names_by_hunk.iter().enumerate() {
         for name in names.iter().filter(|name| linking.contains(*name)) {
             links.push([*first_with.entry(name).or_insert(hunk), hunk]);
@@ -58,6 +58,20 @@ pub fn between(diff: &SplitDiff) -> Vec<[usize; 2]> {
     links.sort_unstable();
     links.dedup();
     links
+}
+
+/// Pairs of hunks of which one removes a line and the other adds it, where no other hunk has that line.
+fn moves(diff: &SplitDiff) -> Vec<[usize; 2]> {
+    let mut places: HashMap<&str, Pair<Vec<usize>>> = HashMap::default();
+    for (index, hunk) in diff.hunks.iter().enumerate() {
+        for side in Side::BOTH {
+            for line in hunk.changed[side].lines().filter(|line| words(line).next().is_some()) {
+                places.entry(line.trim()).or_default()[side].push(index);
+            }
+        }
+    }
+    let moved = places.values().filter(|places| places.older.len() == 1 && places.newer.len() == 1);
+    moved.map(|places| [places.older[0], places.newer[0]]).collect()
 }
 
 /// Each hunk's group, after the groups of linked hunks have been made one.

@@ -86,6 +86,11 @@ impl Parts {
         Ok(Revision { info: Rc::new(info), source: Source::Tree(self.repo.clone(), snapshot) })
     }
 
+    /// The `chosen` hunks, and those that remove the files in their way.
+    pub fn with_room(&self, chosen: &BTreeSet<usize>) -> BTreeSet<usize> {
+        self.diff.with_room(chosen)
+    }
+
     pub fn patch(&self, chosen: &BTreeSet<usize>) -> Result<Vec<u8>> {
         self.diff.patch(chosen)
     }

@@ -37,9 +37,15 @@ pub fn with_slow_function() -> Project {
 
 /// Runs `line` where perf refuses to record, as it does for most users of Debian and Ubuntu.
 fn without_perf(project: &Project, line: &str) -> Outcome {
+    with_perf_that_refuses_unless(project, "false", line)
+}
+
+/// Runs `line` where perf refuses unless the shell's `condition` holds, and is otherwise the real one.
+fn with_perf_that_refuses_unless(project: &Project, condition: &str, line: &str) -> Outcome {
     let perf = project.path("bin/perf");
     fs::create_dir_all(project.path("bin")).unwrap();
-    fs::write(&perf, format!("#!/bin/sh\nprintf 'Error:\\n{REFUSAL}\\n' >&2\nexit 255\n")).unwrap();
+    let real = format!("if {condition}; then PATH=${{PATH#*:}} exec perf \"$@\"; fi");
+    fs::write(&perf, format!("#!/bin/sh\n{real}\nprintf 'Error:\\n{REFUSAL}\\n' >&2\nexit 255\n")).unwrap();
     fs::set_permissions(&perf, fs::Permissions::from_mode(0o755)).unwrap();
     let path = format!("{}:{}", project.path("bin").display(), std::env::var("PATH").unwrap());
     Outcome::from(project.command(line).env("PATH", path))
@@ -65,6 +71,17 @@ fn a_bisect_names_the_function_that_gained_the_time_and_stores_no_profiled_run()
     assert!(read(&culprit["flame_graph"], &project).contains("<title>copy_rows"));
     assert!(fs::read_to_string(project.out().join("bisect.md")).unwrap().contains("| copy_rows |"));
     assert!(json["runs"].as_u64().unwrap() >= 16 && project.column("runs") == runs);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_user_who_may_not_follow_stacks_into_the_kernel_still_gets_the_function() {
+    if !can_profile() {
+        return;
+    }
+    let condition = r#"echo "$*" | grep -qE '^script|--user-callchains'"#;
+    let outcome = with_perf_that_refuses_unless(&with_slow_function(), condition, "explain @0 @1");
+    outcome.expect(0).says("may not profile the kernel").says("copy_rows");
 }
 
 #[test]
@@ -184,6 +201,53 @@ fn added_and_removed_files_of_a_working_tree_go_into_the_patch() {
     assert_eq!(json["hunks"], json!([{ "file": "costs/b é", "line": 1, "function": null, "support": false }]));
     project.git(&["apply", "--reverse", json["patch"].as_str().unwrap()]);
     assert_eq!(project.git(&["status", "--short"]), "D old");
+}
+
+/// The lines of the hunks that are named as the cause, where each line `cost N` of a file adds to the figure.
+fn blamed_lines(before: &[(usize, &str)], after: &[(usize, &str)]) -> Vec<u64> {
+    let mut project = Project::empty();
+    for changes in [before, after] {
+        let mut lines = Vec::from_iter((1..=40).map(|number| format!("line {number}\n")));
+        changes.iter().for_each(|(number, text)| lines[number - 1] = format!("{text}\n"));
+        let script = "awk '/^cost/ { sum += $2 } END { print \"cost\", 100 + sum }' steps\n";
+        project.commit("change", &[("run.sh", script), ("steps", &lines.concat())]);
+    }
+    let json =
+        without_perf(&project, &format!("explain @0 @1 --hunks --json {}", crate::bisect::SHELL)).expect(0).json();
+    let causes = json["hunks"].as_array().unwrap().iter().filter(|hunk| hunk["support"] == false);
+    causes.map(|hunk| hunk["line"].as_u64().unwrap()).collect()
+}
+
+#[test]
+fn work_that_only_moves_is_not_blamed_though_it_costs_more_than_the_whole_change() {
+    assert_eq!(blamed_lines(&[(2, "cost 50 here")], &[(15, "cost 20"), (30, "cost 50 there")]), [15]);
+}
+
+#[test]
+fn a_line_that_only_moves_is_not_blamed_though_it_costs_as_much_as_the_change() {
+    assert_eq!(blamed_lines(&[(30, "cost 20 old")], &[(2, "cost 20 old"), (15, "cost 20 new")]), [15]);
+}
+
+#[test]
+fn a_file_that_becomes_a_folder_or_the_other_way_round_goes_into_the_patch() {
+    let mut project = Project::empty();
+    let script = "echo cost $(cat d d/level 2>/dev/null | grep . || echo 10)\n";
+    project.commit("file", &[("run.sh", script), ("d", "10\n"), ("other", "1\n")]);
+    fs::remove_file(project.repo().join("d")).unwrap();
+    project.commit("folder", &[("d/level", "20\n"), ("other", "2\n")]);
+    fs::remove_dir_all(project.repo().join("d")).unwrap();
+    project.commit("file again", &[("d", "80\n"), ("other", "3\n")]);
+    for (older, cause) in [(0, "d/level"), (1, "d")] {
+        let line = format!("explain @{older} @{} --hunks --json {}", older + 1, crate::bisect::SHELL);
+        let json = without_perf(&project, &line).expect(0).json();
+        let hunks = json["hunks"].as_array().unwrap();
+        assert!(
+            hunks.len() == 2 && hunks.iter().any(|hunk| hunk["file"] == cause && hunk["support"] == false),
+            "{json}"
+        );
+        project.git(&["checkout", "--quiet", &project.commits[older]]);
+        project.git(&["apply", "--index", "--check", json["patch"].as_str().unwrap()]);
+    }
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::record::{Edit, counted, percent};
 use crate::search::{self, PairInput};
 use crate::system::process::platform::replace_file;
 
-/// A part keeps the change if it has this share of it.
+/// A part keeps the change if it has this share of it. It distorts it if it goes as far beyond all of it, or none.
 const LEAST_SHARE: f64 = 0.5;
 /// A part's duels end sooner once their interval is narrower than that share.
 const MOST_DUELS: usize = 64;
@@ -61,7 +61,12 @@ pub fn search(engine: &mut Engine<'_>, subject: &Subject) -> Result<HunkSearch> 
         found.why = Some(format!("{}; {}", stop.why, stop.remedy));
     }
     if narrowing.cause().len() == found.hunks && found.hunks > 1 {
-        found.why.get_or_insert("no part of the diff builds and runs without the rest".into());
+        let why = if trials.outcomes.values().any(|outcome| *outcome == Outcome::Distorts) {
+            "its parts make larger changes, which undo each other"
+        } else {
+            "no part of the diff builds and runs without the rest"
+        };
+        found.why.get_or_insert(why.into());
         return Ok(found);
     }
     engine.begin_search();
@@ -78,8 +83,15 @@ impl Trials<'_> {
         Ok(older.cell.target(&self.parts.revision(part, why)?, older.blueprint.variant))
     }
 
-    fn keeps(&self, change: Change) -> bool {
-        change.size.ln_1p() / self.whole >= LEAST_SHARE
+    fn judge(&self, change: Change) -> Outcome {
+        let share = change.size.ln_1p() / self.whole;
+        if !(-LEAST_SHARE..=1.0 + LEAST_SHARE).contains(&share) {
+            Outcome::Distorts
+        } else if share >= LEAST_SHARE {
+            Outcome::Keeps
+        } else {
+            Outcome::Loses
+        }
     }
 
     /// It is `None` if the budget does not reach, or the work was cancelled.
@@ -92,6 +104,7 @@ impl Trials<'_> {
         let result = match outcome {
             Outcome::Keeps => "keeps the change",
             Outcome::Loses => "does not have it",
+            Outcome::Distorts => "makes a change that the rest of the diff undoes",
             Outcome::Broken => "does not build or run",
         };
         self.outcomes.insert(part.clone(), outcome);
@@ -117,8 +130,7 @@ impl Trials<'_> {
                 return Ok(None);
             }
             (PairVerdict::Broken(_) | PairVerdict::CrashesMore(_), _) | (_, None) => Outcome::Broken,
-            (_, Some(change)) if self.keeps(change) => Outcome::Keeps,
-            _ => Outcome::Loses,
+            (_, Some(change)) => self.judge(change),
         };
         self.outcomes_by_code.extend(code.map(|code| (code, outcome)));
         Ok(Some(outcome))
@@ -142,7 +154,9 @@ impl Trials<'_> {
     fn confirm(&self, engine: &mut Engine<'_>, part: &Hunks) -> Result<Result<Change, String>> {
         let hunks = counted(part.len(), "hunk");
         Ok(match self.duel(engine, self.target(part, Edit::Patch)?, &search::compare)? {
-            (PairVerdict::Worse | PairVerdict::Better, Some(change)) if self.keeps(change) => Ok(change),
+            (PairVerdict::Worse | PairVerdict::Better, Some(change)) if self.judge(change) == Outcome::Keeps => {
+                Ok(change)
+            }
             (PairVerdict::Stopped, _) => {
                 let stop = engine.stop();
                 Err(format!("{} before a part of {hunks} was confirmed; {}", stop.why, stop.remedy))
@@ -161,9 +175,8 @@ impl Trials<'_> {
         let path = engine.store.dir().join(&file);
         replace_file(&path, |out| Ok(out.write_all(&patch)?))
             .with_context(|| format!("cannot write {}", path.display()))?;
-        let cause = narrowing.cause();
-        let mut hunks =
-            Vec::from_iter(narrowing.keeping.iter().map(|hunk| self.parts.place(*hunk, !cause.contains(hunk))));
+        let (cause, kept) = (narrowing.cause(), self.parts.with_room(&narrowing.keeping));
+        let mut hunks = Vec::from_iter(kept.iter().map(|hunk| self.parts.place(*hunk, !cause.contains(hunk))));
         hunks.sort_by_key(|hunk| hunk.is_support);
         Ok(KeptPart { hunks, change, file, excerpt: excerpt(&String::from_utf8_lossy(&patch)) })
     }

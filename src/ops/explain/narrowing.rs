@@ -10,9 +10,11 @@ pub type Hunks = BTreeSet<usize>;
 /// What the older side does with some of the hunks applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// It has at least half of the change.
+    /// It has about the whole change, or at least half of it.
     Keeps,
     Loses,
+    /// It changes far more than the whole diff, or the other way, as each half of a move does. That says nothing.
+    Distorts,
     /// It does not build or run.
     Broken,
 }
@@ -46,7 +48,7 @@ impl Narrowing {
             for part in [&this.losing | chunk, &this.keeping - chunk] {
                 match try_part(&part)? {
                     None => return Ok(None),
-                    Some(Outcome::Broken) => continue,
+                    Some(Outcome::Broken | Outcome::Distorts) => continue,
                     Some(Outcome::Keeps) => this.keeping = part,
                     Some(Outcome::Loses) => this.losing = part,
                 }

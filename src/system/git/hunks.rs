@@ -67,10 +67,12 @@ impl Repo {
         Ok(Vec::from_iter(paths))
     }
 
-    /// The hunks by which `snapshots` differ at `paths`.
+    /// The hunks by which `snapshots` differ at `paths`, and at the paths that are in the way of those.
     pub fn split(&self, snapshots: Pair<&Snapshot>, paths: Vec<PathBuf>) -> Result<SplitDiff> {
+        let mut changed = self.changed_paths(snapshots)?;
+        changed.retain(|changed| paths.iter().any(|path| are_nested(changed, path)));
         let mut diff = SplitDiff { base: snapshots.older.clone(), files: Vec::new(), hunks: Vec::new() };
-        for path in paths {
+        for path in changed {
             let entries = snapshots.map(|side| self.file_entry(side, &path));
             let mut bytes: Pair<Vec<u8>> = Pair::default();
             for side in Side::BOTH {
@@ -85,6 +87,11 @@ impl Repo {
         }
         Ok(diff)
     }
+}
+
+/// A file and a folder cannot have one name, so no tree has files at both of two such paths.
+fn are_nested(first: &Path, second: &Path) -> bool {
+    first.starts_with(second) || second.starts_with(first)
 }
 
 fn hunks_of(file: &ChangedFile, index: usize) -> Result<Vec<Hunk>> {
@@ -142,8 +149,18 @@ struct Applied<'a> {
 }
 
 impl SplitDiff {
+    /// The `chosen` hunks, and those that remove the files in their way, as where a file becomes a folder.
+    pub fn with_room(&self, chosen: &BTreeSet<usize>) -> BTreeSet<usize> {
+        let file = |hunk: &usize| &self.files[self.hunks[*hunk].file];
+        let added = Vec::from_iter(chosen.iter().map(file).filter(|file| file.entries.older.is_none()));
+        let is_in_the_way = |hunk: &usize| {
+            file(hunk).entries.newer.is_none() && added.iter().any(|added| are_nested(&added.path, &file(hunk).path))
+        };
+        (0..self.hunks.len()).filter(|hunk| chosen.contains(hunk) || is_in_the_way(hunk)).collect()
+    }
+
     fn applied(&self, chosen: &BTreeSet<usize>) -> Vec<Applied<'_>> {
-        let hunks = Vec::from_iter(chosen.iter().map(|index| &self.hunks[*index]));
+        let hunks = Vec::from_iter(self.with_room(chosen).iter().map(|index| &self.hunks[*index]));
         let apply = |hunks: &[&Hunk]| {
             let file = &self.files[hunks[0].file];
             let lines = file.bytes.as_ref().map(|bytes| Vec::from_iter(bytes.split_inclusive(|byte| *byte == b'\n')));
