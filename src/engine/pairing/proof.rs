@@ -8,8 +8,8 @@ use crate::stats::{gaps, median, sorted};
 
 /// So many runs on its own show how a build's figures spread.
 pub const ENOUGH_RUNS: usize = 4;
-/// Handing over cools the caches, so both sides may be this much slower in lockstep.
-const MOST_SLOWING: f64 = 0.1;
+/// Handing over cools the caches, which costs a small model up to 15%. A side may be this much slower in lockstep.
+const MOST_SLOWING: f64 = 0.2;
 /// Beyond the noise, the change may differ by this much, and by this share of itself.
 const LEAST_TOLERANCE: f64 = 0.015;
 const TOLERATED_SHARE: f64 = 0.05;
