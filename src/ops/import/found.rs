@@ -102,15 +102,6 @@ pub struct LeftOut {
     pub what: String,
 }
 
-pub fn is_hash(text: &str) -> bool {
-    text.len() >= 7 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-/// The number in a release's name, such as `b4100`.
-pub fn build_number(name: &str) -> Option<u64> {
-    if is_hash(name) { None } else { name.strip_prefix('b')?.parse().ok() }
-}
-
 impl Found {
     /// The line on which its table or its log starts, or its own line if it has neither.
     pub fn source_line(&self) -> usize {

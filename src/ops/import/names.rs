@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::found::{Role, build_number, is_hash};
+use super::found::Role;
+use crate::system::git::{is_hash, tag_number};
 
 /// A revision, as one line names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,8 +111,8 @@ fn has_digit_and_letter(text: &str) -> bool {
 /// The revision in a table's cell or a column's name, which may also be a branch or any other label.
 pub fn of_cell(cell: &str) -> Name {
     let lower = cell.to_lowercase();
-    if is_hash(&lower) || build_number(&lower).is_some() {
-        return Name { build_number: build_number(&lower), commit: lower };
+    if is_hash(&lower) || tag_number(&lower).is_some() {
+        return Name { build_number: tag_number(&lower), commit: lower };
     }
     written(cell).unwrap_or(Name { commit: cell.to_owned(), build_number: None })
 }

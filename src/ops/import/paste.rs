@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::context::{self, Context};
-use super::found::{Found, LeftOut, MIXED_TOKEN_MS, Settings, Source, build_number, check_count, is_hash};
+use super::found::{Found, LeftOut, MIXED_TOKEN_MS, Settings, Source, check_count};
 use super::lines::{self, Lines};
 use super::names;
 use super::piece::{Piece, Shape};
@@ -14,6 +14,7 @@ use super::{side_figures, summaries};
 use crate::llama::{bench_output, timings};
 use crate::record::Quirk;
 use crate::record::metric::{EVAL_MS, LOAD_MS, PERPLEXITY, PROMPT_MS};
+use crate::system::git::{is_hash, tag_number};
 
 /// The runs of `text`, in its order. `left_out` gains what looks like results and is none.
 pub fn parse(text: &str, left_out: &mut Vec<LeftOut>) -> Result<Vec<Found>> {
@@ -157,7 +158,7 @@ fn unify_names(runs: &mut [Found]) {
         }
     }
     for commit in runs.iter_mut().filter_map(|run| run.commit.as_mut()) {
-        let of_build = build_number(commit).and_then(|number| by_build.get(&number));
+        let of_build = tag_number(commit).and_then(|number| by_build.get(&number));
         if let Some(hash) = of_build.filter(|hashes| hashes.len() == 1).and_then(BTreeSet::first) {
             commit.clone_from(hash);
         }

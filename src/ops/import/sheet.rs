@@ -6,11 +6,12 @@ use anyhow::{Result, anyhow, bail};
 use csv::StringRecord;
 use serde::de::DeserializeOwned;
 
-use super::found::{Failure, Found, LeftOut, check_count, is_hash};
+use super::found::{Failure, Found, LeftOut, check_count};
 use super::sheet_columns::{Column, Holds, converted, key, split_unit};
 use crate::record::metric::PEAK_RSS_KB;
 use crate::record::{Container, Status, number, one_line};
 use crate::store::{ForImport, ImportColumn};
+use crate::system::git::is_hash;
 
 /// What people and programs write for "no figure".
 const ABSENT: &[&str] =

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::found::{Found, ImportedFile, build_number, is_hash};
+use super::found::{Found, ImportedFile};
 use super::revisions::{self, Ages, Key};
 use super::{folder, side_figures};
 use crate::artifact::ProbedRepo;
@@ -16,6 +16,7 @@ use crate::record::{
 };
 use crate::store::Store;
 use crate::system::git::{Oid, Repo};
+use crate::system::git::{is_hash, tag_number};
 
 /// A run takes several times the memory on its way into the journal that it takes afterwards.
 const RUNS_AT_ONCE: usize = 4096;
@@ -165,7 +166,7 @@ fn machine(file: &ImportedFile) -> String {
     let is_own_series = |run: &Found| match (run.commit.as_deref(), &run.source) {
         (Some(folder::NO_COMMIT) | None, _) => false,
         (Some(_), None) => true,
-        (Some(name), Some(_)) => !is_hash(name) && build_number(name).is_none(),
+        (Some(name), Some(_)) => !is_hash(name) && tag_number(name).is_none(),
     };
     if file.runs.iter().any(is_own_series) { format!("as in {}", file.name) } else { String::new() }
 }
@@ -189,7 +190,7 @@ fn setup(found: &Found, machine: &str) -> SetupValues {
 /// A hash, or a build that has a tag. Any other name may mean something else in this repository.
 fn resolve(repo: &Repo, found: &Found) -> Option<Oid> {
     let name = found.commit.as_deref()?;
-    let is_tagged_build = build_number(name).is_some() && repo.has_reference(name);
+    let is_tagged_build = tag_number(name).is_some() && repo.has_reference(name);
     if is_hash(name) || is_tagged_build { repo.resolve(name).ok() } else { None }
 }
 

@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use regex::Regex;
 
 use super::repo::Repo;
+use super::version::Version;
 use crate::record::digest;
 
 /// The number in `#123`, `PR 123` or a link to a pull request.
 pub fn pull_request_number(text: &str) -> Option<u64> {
-    let forms = Regex::new(r"(?i)^(?:pr ?#?|#)(\d+)$|/pull/(\d+)(?:/files)?/?$").ok()?;
-    forms.captures(text.trim())?.iter().skip(1).flatten().next()?.as_str().parse().ok()
+    if let Version::PullRequest(number) = Version::read(text)? { Some(number) } else { None }
 }
 
 impl Repo {

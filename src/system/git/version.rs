@@ -109,12 +109,12 @@ impl Version {
     }
 }
 
-fn is_hash(text: &str) -> bool {
+pub fn is_hash(text: &str) -> bool {
     text.len() >= 7 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// The number in a build's tag, such as `b4100`.
-fn tag_number(name: &str) -> Option<u64> {
+pub fn tag_number(name: &str) -> Option<u64> {
     if is_hash(name) { None } else { name.strip_prefix('b')?.parse().ok() }
 }
 
