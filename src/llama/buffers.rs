@@ -25,15 +25,17 @@ pub fn listed_in(log: &str) -> impl Iterator<Item = Buffer<'_>> {
 
 impl<'a> Buffer<'a> {
     pub fn on(line: &'a str) -> Option<Self> {
-        let (start, size) = line.split_once(" buffer size =")?;
+        let lowercase = line.to_ascii_lowercase();
+        let (start, size) = lowercase.split_once(" buffer size =")?;
         let (function, name) = start.rsplit_once(": ")?;
         let (place, contents) = if function.ends_with("load_tensors") {
             (name.trim_end_matches(" model"), Contents::Weights)
-        } else if let Some(place) = name.strip_suffix(" KV") {
+        } else if let Some(place) = name.strip_suffix(" kv") {
             (place, Contents::KvCache)
         } else {
             (name.strip_suffix(" compute")?, Contents::Compute)
         };
-        Some(Self { place: place.trim(), contents, mib: number::with_decimals(size.split_whitespace().next()?)? })
+        let place = line[start.len() - name.len()..][..place.len()].trim();
+        Some(Self { place, contents, mib: number::with_decimals(size.split_whitespace().next()?)? })
     }
 }
