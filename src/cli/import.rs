@@ -11,7 +11,7 @@ use super::output::print;
 use super::progress::complain;
 use crate::artifact::ProbedRepo;
 use crate::ops::import::{self, ImportedFile, changes};
-use crate::record::one_line;
+use crate::record::{one_line, secrets};
 use crate::settings::UsageError;
 use crate::settings::values::CardMemory;
 use crate::store::Store;
@@ -72,9 +72,9 @@ pub fn run(mut args: Args) -> Result<u8> {
         receipt = format!("; {count} new, now in {}", store.csv_path().display());
     }
     if args.json {
-        print(&serde_json::to_string_pretty(&summary.json(stored))?)?;
+        print(&secrets::hide_in_json(&serde_json::to_string_pretty(&summary.json(stored))?))?;
     } else {
-        print(&(summary.text() + &receipt))?;
+        print(&secrets::hide(&(summary.text() + &receipt)))?;
     }
     Ok(DONE)
 }

@@ -7,7 +7,7 @@ use toml::de::{DeTable, DeValue};
 
 use crate::record::did_you_mean;
 use crate::settings::UsageError;
-use crate::system::files::read_file;
+use crate::system::files::read_verbatim;
 
 pub const NAME: &str = "llamatrack.toml";
 const MOST_MIB: u64 = 1;
@@ -161,7 +161,7 @@ impl Source<'_> {
 impl File {
     /// `keys` are those that may stand at the top.
     pub fn read(path: &Path, keys: &[&str]) -> Result<Self> {
-        let text = read_file(path, MOST_MIB)
+        let text = read_verbatim(path, MOST_MIB)
             .map_err(|error| UsageError(format!("cannot read {}: {error}", path.display())))?;
         let source = Source { path, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() };
         let table = match DeTable::parse(&text) {

@@ -83,8 +83,9 @@ impl Job {
     pub fn watch_with(&mut self, words: &[OsString]) {
         let temporary = std::env::temp_dir();
         for path in words.iter().skip(1).map(Path::new).filter(|path| path.starts_with(&temporary)) {
-            let place = if path.is_file() { Some(path) } else { path.parent().filter(|folder| *folder != temporary) };
-            self.writable.extend(place.map(Path::to_owned));
+            // perf replaces its file, for which it needs the folder. Nobody gets the one that all programs share.
+            let own_folder = path.parent().filter(|folder| folder.starts_with(&temporary) && *folder != temporary);
+            self.writable.extend(own_folder.or(path.is_file().then_some(path)).map(Path::to_owned));
         }
         self.command.splice(..0, words.iter().cloned());
     }
@@ -216,5 +217,20 @@ impl Running {
 impl fmt::Display for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&quoted(self.command.iter().map(|word| word.to_string_lossy())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_profiler_may_write_in_its_own_temporary_places_and_not_in_the_shared_folder() {
+        let (folder, file) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        let samples = folder.path().join("samples");
+        std::fs::write(&samples, "").unwrap();
+        let mut job = Job::new(["program"], Path::new("."), Duration::MAX);
+        job.watch_with(&["perf".into(), samples.into(), file.path().into(), std::env::temp_dir().into()]);
+        assert_eq!(job.writable, [folder.path(), file.path()]);
     }
 }
