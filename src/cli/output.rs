@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::exit::{DONE, INTERRUPTED};
 use super::interrupt::CANCEL;
 use crate::ops::Receipt;
-use crate::record::{Row, counted, secrets};
+use crate::record::{Row, counted, one_line, secrets};
 use crate::report::sweep::{plan_text, planned_row_json};
 use crate::settings::values::read_keys_by;
 
@@ -81,7 +81,16 @@ impl Output {
 
     /// What a dry run prints.
     pub fn of_plan(rows: &[Row]) -> Result<Self> {
-        Self::new(plan_text(rows), json!({ "builds": 0, "runs": 0 }), DONE).with_rows(rows.iter().map(planned_row_json))
+        // Of each cell's rows, the newest has the model that people use today.
+        let mut commands: Vec<(&str, &str)> = Vec::new();
+        for row in rows {
+            commands.retain(|(cell, _)| *cell != row.workload);
+            commands.extend(row.command.as_deref().map(|command| (row.workload.as_str(), command)));
+        }
+        let lines: String =
+            commands.iter().map(|(cell, command)| format!("\n{cell} runs: {}", one_line(command))).collect();
+        let json = json!({ "command": commands.first().map(|(_, command)| command), "builds": 0, "runs": 0 });
+        Self::new(format!("{}\n{lines}", plan_text(rows)), json, DONE).with_rows(rows.iter().map(planned_row_json))
     }
 
     /// Adds what this call did, and where the results are.

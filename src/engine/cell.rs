@@ -259,7 +259,10 @@ impl Target {
 
     /// Its row before any run.
     pub fn empty_row(&self) -> Row {
-        Row::new(self.info().clone(), self.cell.name.clone(), self.setup.clone(), self.blueprint.era.quirks.clone())
+        let (cell, quirks) = (&self.cell, self.blueprint.era.quirks.clone());
+        let model = self.setup.model.as_ref().map(|model| model.name.as_str());
+        let command = Some(cell.workload.command_line().shown(&cell.plan, model));
+        Row { command, ..Row::new(self.info().clone(), cell.name.clone(), self.setup.clone(), quirks) }
     }
 
     pub(super) fn request(&self) -> ArtifactRequest {

@@ -124,9 +124,11 @@ impl Help {
         self.variables.contains(variable)
     }
 
-    /// The arguments without which its log would not show where the model is, unless `given` has chosen already.
+    /// The arguments without which its log would not show where the model is, unless `given` asks for as much.
     pub fn arguments_for_device_log(&self, tool: Tool, given: &[String]) -> &'static [&'static str] {
-        if is_given(given, "-v") || is_given(given, "-lv") {
+        let is_too_quiet =
+            value_of(given, "-lv").and_then(|level| level.parse::<i32>().ok()).is_some_and(|level| level < 4);
+        if is_given(given, "-v") || (is_given(given, "-lv") && !is_too_quiet) {
             &[]
         } else if tool == Tool::BENCH && self.has("-v") {
             &["-v"]

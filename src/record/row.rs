@@ -25,6 +25,8 @@ pub struct Row {
     pub side_runs: Vec<Sample>,
     /// Set where analysis has put its figures on one scale with those of other shards or invocations.
     pub scale: Option<Scale>,
+    /// What it would run. Only a dry run's rows have this.
+    pub command: Option<String>,
 }
 
 /// How a row's figures were tied to those of other shards or invocations.
@@ -41,7 +43,16 @@ pub struct Scale {
 impl Row {
     pub fn new(revision: RevisionInfo, workload: String, setup: Setup, quirks: Vec<Quirk>) -> Self {
         // A list would otherwise start with room for four runs, and an imported history has one to a row.
-        Self { revision, workload, setup, quirks, samples: Vec::with_capacity(1), side_runs: Vec::new(), scale: None }
+        Self {
+            revision,
+            workload,
+            setup,
+            quirks,
+            samples: Vec::with_capacity(1),
+            side_runs: Vec::new(),
+            scale: None,
+            command: None,
+        }
     }
 
     /// Its runs may be from several invocations, so none is named.

@@ -133,6 +133,7 @@ pub fn planned_row_json(row: &Row) -> Value {
     json!({
         "commit": row.revision.id,
         "status": "planned",
+        "command": row.command,
         "metrics": {},
         "format": Container::family(row.setup.container),
         "model": planned_model(row),

@@ -110,7 +110,7 @@ impl CellSettings {
             build: BuildPlan {
                 command: options.build_cmd.clone(),
                 system: options.build_system,
-                backend: options.backend,
+                backend: self.backend(),
                 options: options.build_option.clone(),
                 patch: None,
             },
@@ -124,6 +124,10 @@ impl CellSettings {
         requests.duration = options.duration.map(|span| span.0);
         requests.turns = options.turns.map(|turns| turns.0).filter(|turns| *turns > 1);
         Ok(requests)
+    }
+
+    fn backend(&self) -> Option<Backend> {
+        self.options.backend.or(self.options.command.as_ref().and_then(|command| command.backend))
     }
 
     fn all_patterns(&self) -> Vec<Pattern> {
@@ -152,7 +156,7 @@ impl CellSettings {
     fn sensors(&self) -> Sensors {
         let options = &self.options;
         let has_chosen = !options.sensor.is_empty() || options.monitor_cmd.is_some();
-        let implied = match options.backend {
+        let implied = match self.backend() {
             _ if has_chosen => None,
             Some(Backend::Cuda) => Some(Driver::Nvml),
             Some(Backend::Hip) => Some(Driver::Amd),

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::pasted::words_of;
 use super::route::{Body, Route};
+use super::shell::commands_in;
 use crate::record::{counted, digest};
 use crate::system::files::read_verbatim;
 
@@ -43,12 +43,7 @@ impl OwnRequests {
         if text.trim_start().starts_with(['{', '[']) {
             return Ok(Self { bodies: bodies_in(&text)?, ..Self::default() });
         }
-        let words = words_of(&text).map_err(|why| anyhow!(why))?;
-        let is_curl = words.iter().take(2).any(|word| word == "curl" || word == "curl.exe");
-        ensure!(
-            is_curl,
-            "it is neither JSON nor a curl line\nhint: save the request's body, or the whole curl command"
-        );
+        let (words, unset) = words_of_curl(&text)?;
         let mut requests = Self::default();
         for (index, word) in words.iter().enumerate() {
             let (flag, value) = match word.split_once('=') {
@@ -56,6 +51,11 @@ impl OwnRequests {
                 _ => (word.as_str(), words.get(index + 1).map_or("", String::as_str)),
             };
             if DATA_FLAGS.contains(&flag) {
+                if let Some(variable) = unset.iter().find(|variable| value.contains(*variable)) {
+                    bail!(
+                        "its body uses {variable}, which is not set here\nhint: set it, or write its value in its place"
+                    );
+                }
                 requests.bodies = match value.strip_prefix('@') {
                     Some(file) => bodies_in(
                         &read_verbatim(&path.with_file_name("").join(file), MOST_MIB).context(file.to_owned())?,
@@ -87,6 +87,24 @@ impl OwnRequests {
         parts.extend(self.turns.map(|turns| format!("{turns} turns")));
         parts
     }
+}
+
+/// The words of a `curl` line, and the variables that are left in them because they are not set.
+/// The server's address and its key are often such, and are not needed.
+fn words_of_curl(text: &str) -> Result<(Vec<String>, Vec<String>)> {
+    const NO_CURL: &str =
+        "it is neither JSON nor a curl line\nhint: save the request's body, or the whole curl command";
+    ensure!(text.contains("curl"), NO_CURL);
+    let (commands, mut unset) = (commands_in(text).map_err(|why| anyhow!(why))?, Vec::new());
+    let value_of = |name: &str| {
+        std::env::var(name).ok().or_else(|| {
+            unset.push(format!("${name}"));
+            unset.last().cloned()
+        })
+    };
+    let words = commands.first().context(NO_CURL)?.words(value_of).map_err(|why| anyhow!(why))?;
+    ensure!(words.iter().take(2).any(|word| word == "curl" || word == "curl.exe"), NO_CURL);
+    Ok((words, unset))
 }
 
 fn is_address(word: &str) -> bool {
@@ -146,6 +164,8 @@ mod tests {
             assert_eq!((&requests.bodies, requests.route), (&plain.bodies, route), "{text}");
         }
         assert_eq!(parse("curl -H 'Authorization: Bearer k' -d {}").unwrap().key.unwrap(), "k");
+        assert!(parse("curl $NO_SUCH_HOST/completion -d {}").is_ok());
+        assert!(parse(r#"curl -d "{\"prompt\": \"$NO_SUCH_TEXT\"}""#).unwrap_err().contains("$NO_SUCH_TEXT"));
         assert!(parse("curl http://h/v1/embeddings -d {}").unwrap_err().contains("goes to /embeddings"));
         assert!(parse("{\"a\": 1}\n{\"a\": }").unwrap_err().contains("line 2"));
     }

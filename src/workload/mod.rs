@@ -18,6 +18,7 @@ mod perplexity;
 mod rows;
 mod server;
 pub mod shorter;
+mod shown;
 mod sweep_bench;
 mod timing_lines;
 

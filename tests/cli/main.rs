@@ -4,6 +4,7 @@ mod account;
 mod bisect;
 mod browser;
 mod builds;
+mod commands;
 mod compare;
 mod config;
 mod confinement;

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::file::{Entry, Value};
-use super::shell::{Place, Quoting, is_plain};
 use crate::record::{cell, did_you_mean, quoted};
 use crate::settings::UsageError;
+use crate::settings::shell::{Place, Quoting, is_plain};
 
 pub const MOST_CELLS: usize = 1000;
 
@@ -75,10 +75,16 @@ fn values(axis: &Entry) -> Result<Vec<Combination>, UsageError> {
     Ok(values)
 }
 
-/// What to write at the end of `code` so that the shell reads `value` there as one word of text.
+/// What to write at a `place` so that the shell reads `value` there as one word of text.
 /// `assignments` gains a line for `variable` if that is needed.
-fn in_shell(code: &str, value: &str, variable: &str, assignments: &mut String) -> Result<String, &'static str> {
-    let place = Place::after(code);
+fn in_shell(
+    place: Option<Place>,
+    value: &str,
+    variable: &str,
+    assignments: &mut String,
+) -> Result<String, &'static str> {
+    let place =
+        place.ok_or("the command is not well formed\nhint: look for a quote or a bracket that is not closed")?;
     if !place.is_safe_inside(value) {
         return Err("another shell would read it as code\n\
             hint: hand it over as an argument, as in sh -c 'prog \"$1\"' sh {name}, or through `env`");
@@ -131,7 +137,10 @@ impl Combination {
                 _ if text[..whole.start()].ends_with('$') => filled += whole.as_str(),
                 Some((_, (_, value))) if !is_shell || is_plain(value) => filled += value,
                 Some((number, (_, value))) => {
-                    let word = in_shell(&filled, value, &format!("matrix_{number}"), &mut assignments);
+                    let [before, after] =
+                        [&text[..whole.start()], &text[copied..]].map(|code| PLACEHOLDER.replace_all(code, "0"));
+                    let place = Place::between(&before, &after);
+                    let word = in_shell(place, value, &format!("matrix_{number}"), &mut assignments);
                     filled += &word.map_err(|why| format!("cannot take {value:?} for {{{name}}}: {why}"))?;
                 }
                 None => {
@@ -205,6 +214,8 @@ mod tests {
     fn only_the_values_that_a_nested_shell_would_misread_are_refused() {
         assert!(filled("sh -c 'prog {v}'", "a b").unwrap_err().contains("another shell would read it as code"));
         assert!(filled("ssh -p 22 host prog {v}", "a;b").is_err());
+        assert!(filled("sh 2>log -c 'prog {v}'", "a;b").is_err());
+        assert!(filled("cat <<E | sh\nprog {v}\nE", "a;b").is_err());
         assert!(filled("sh -c 'prog \"{v}\"'", "$HOME").is_err());
         for (code, value) in
             [("sh -c 'prog {v}'", "q4_0"), ("sh -c 'prog \"{v}\"'", "a; b"), ("ssh -i {v} host", "a b")]

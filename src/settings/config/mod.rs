@@ -6,7 +6,6 @@ mod keys;
 mod layers;
 mod matrix;
 mod metrics;
-mod shell;
 
 pub use cells::{Kinds, WORKLOAD_KEYS};
 pub use file::{File, NAME};

@@ -1,0 +1,128 @@
+//! Looks through what only starts one of llama.cpp's programs: `env`, `time`, `docker run`, `llama serve`.
+
+use clap::ValueEnum;
+
+use super::{Command, assignment};
+use crate::llama::backend::Backend;
+
+/// Programs that start the rest of their line, and change nothing about it.
+const OPENERS: &[&str] = &["env", "time", "sudo", "exec", "nohup", "call"];
+/// The options of `docker run` that take no value, besides `-i`, `-t` and `-d`.
+const CONTAINER_SWITCHES: &[&str] = &[
+    "--rm",
+    "--init",
+    "--privileged",
+    "--interactive",
+    "--tty",
+    "--detach",
+    "--read-only",
+    "--replace",
+    "--publish-all",
+];
+/// The first argument of llama.cpp's image `full`, which chooses the program.
+const PROGRAMS_OF_FULL_IMAGE: &[(&[&str], &str)] = &[
+    (&["--run", "-r"], "llama-cli"),
+    (&["--run-legacy", "-l"], "llama-completion"),
+    (&["--bench", "-b"], "llama-bench"),
+    (&["--server", "-s"], "llama-server"),
+    (&["--perplexity", "-p"], "llama-perplexity"),
+    (&["--quantize", "-q"], "llama-quantize"),
+];
+
+/// A program's name, without its folder or `.exe`.
+pub fn name_of(path: &str) -> String {
+    path.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase().trim_end_matches(".exe").to_owned()
+}
+
+impl Command {
+    /// Takes its program, its arguments and further variables from the `words` of one simple command.
+    pub(super) fn start(&mut self, words: &[String]) -> Result<(), String> {
+        let mut words = words;
+        while let [first, rest @ ..] = words {
+            match (assignment(first), name_of(first).as_str(), rest) {
+                (Some(variable), ..) => self.variables.push(variable),
+                (None, "time", [option, rest @ ..]) if ["-v", "-l", "-p"].contains(&option.as_str()) => {
+                    words = rest;
+                    continue;
+                }
+                (None, name, _) if OPENERS.contains(&name) => {}
+                (None, "docker" | "podman", [run, rest @ ..]) if run == "run" => return self.start_in_container(rest),
+                (None, name, _) => return self.start_program(name, rest),
+            }
+            words = rest;
+        }
+        Err("it names no program".into())
+    }
+
+    fn start_program(&mut self, name: &str, arguments: &[String]) -> Result<(), String> {
+        (self.program, self.arguments) = match (name, arguments) {
+            ("llama", [part, rest @ ..]) if part == "serve" => ("llama-server".into(), rest.to_vec()),
+            ("llama", [part, rest @ ..]) if !part.starts_with('-') => (format!("llama-{part}"), rest.to_vec()),
+            ("tools.sh", _) => {
+                let chosen = arguments.first().map_or("", String::as_str);
+                let known = PROGRAMS_OF_FULL_IMAGE.iter().find(|(flags, _)| flags.contains(&chosen));
+                let (_, program) =
+                    known.ok_or("the image `full` needs --run, --bench, --server or --perplexity first")?;
+                ((*program).to_owned(), arguments[1..].to_vec())
+            }
+            _ => (name.to_owned(), arguments.to_vec()),
+        };
+        Ok(())
+    }
+
+    fn start_in_container(&mut self, words: &[String]) -> Result<(), String> {
+        let outside = std::mem::take(&mut self.variables);
+        let (mut words, mut entry_point, mut mounts) = (words.iter(), None, Vec::new());
+        let image = loop {
+            let word = words.next().ok_or("`docker run` names no image")?;
+            let Some(letters) = word.strip_prefix('-') else { break word };
+            if CONTAINER_SWITCHES.contains(&word.as_str()) || letters.chars().all(|letter| "itdP".contains(letter)) {
+                continue;
+            }
+            let (option, value) = match word.split_once('=') {
+                Some(pair) => pair,
+                None => (word.as_str(), words.next().map_or("", String::as_str)),
+            };
+            match option {
+                "-e" | "--env" => self.variables.extend(assignment(value).or_else(|| handed_in(value, &outside))),
+                "-v" | "--volume" => mounts.extend(mount(value)),
+                "--entrypoint" => entry_point = Some(name_of(value)),
+                "--env-file" => return Err(format!("its variables are in {value}; give each with --env instead")),
+                _ => {}
+            }
+        };
+        let tag = Vec::from_iter(image.rsplit('/').next().unwrap_or_default().split([':', '-', '@']));
+        let of_image = [("server", "llama-server"), ("light", "llama-cli"), ("full", "tools.sh")];
+        let of_image = of_image.iter().find(|(word, _)| tag.contains(word)).map(|(_, name)| (*name).to_owned());
+        let program = entry_point.or(of_image).ok_or_else(|| {
+            format!("it is not known what the image {image} starts; give the command that runs inside it")
+        })?;
+        self.backend =
+            tag.iter().find_map(|word| Backend::from_str(word.trim_end_matches(char::is_numeric), true).ok());
+        self.warnings.push(format!("the program runs here, and not in a container of {image}"));
+        for (_, value) in &mut self.variables {
+            *value = on_the_host(value, &mounts);
+        }
+        self.start_program(&program, &Vec::from_iter(words.map(|word| on_the_host(word, &mounts))))
+    }
+}
+
+/// `-e NAME` hands in the value that the variable has outside.
+fn handed_in(name: &str, outside: &[(String, String)]) -> Option<(String, String)> {
+    let given = outside.iter().rfind(|(known, _)| known == name).cloned();
+    given.or_else(|| Some((name.to_owned(), std::env::var(name).ok()?)))
+}
+
+/// The host's path and the container's, from `HOST:INSIDE[:OPTIONS]`.
+fn mount(value: &str) -> Option<(&str, &str)> {
+    let colon = value.rfind(":/")?;
+    Some((&value[..colon], value[colon + 1..].split(':').next()?.trim_end_matches('/')))
+}
+
+fn on_the_host(word: &str, mounts: &[(&str, &str)]) -> String {
+    let moved = mounts.iter().filter_map(|(host, inside)| {
+        let rest = word.strip_prefix(inside).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+        Some((inside.len(), format!("{}{rest}", host.trim_end_matches('/'))))
+    });
+    moved.max().map_or(word.to_owned(), |(_, path)| path)
+}

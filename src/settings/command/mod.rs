@@ -1,0 +1,258 @@
+//! A command line as it stands in a bug report, from a Unix shell, `cmd` or PowerShell.
+
+mod launchers;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use super::cell::CellPlan;
+use super::error::UsageError;
+use super::shell::commands_in;
+use crate::llama::backend::Backend;
+use crate::llama::flags;
+
+/// Flags that make a program wait for input, or keep it from printing its figures.
+const LEFT_OUT: &[&str] = &[
+    "-i",
+    "--interactive",
+    "-if",
+    "--interactive-first",
+    "-ins",
+    "--instruct",
+    "-cml",
+    "--chatml",
+    "-cnv",
+    "--conversation",
+    "--no-perf",
+    "--log-disable",
+];
+/// Commands that stand around the one that matters, and change nothing about it.
+const BYSTANDERS: &[&str] =
+    &["cd", "pushd", "popd", "echo", "pause", "clear", "cls", "title", "chcp", "setlocal", "endlocal", "true", "exit"];
+const MODEL_VARIABLE: &str = "LLAMA_ARG_MODEL";
+
+/// One of llama.cpp's programs, with its variables and arguments.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Command {
+    variables: Vec<(String, String)>,
+    /// Its file's name, without a folder or `.exe`.
+    pub program: String,
+    arguments: Vec<String>,
+    /// The one that its container's image is for.
+    pub backend: Option<Backend>,
+    warnings: Vec<String>,
+}
+
+fn assignment(word: &str) -> Option<(String, String)> {
+    let (name, value) = word.split_once('=')?;
+    let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    is_name.then(|| (name.to_owned(), value.to_owned()))
+}
+
+impl FromStr for Command {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut command = Self::default();
+        let (mut known, mut unused) = (BTreeMap::<String, String>::new(), BTreeMap::new());
+        for simple in commands_in(text)? {
+            let is_after = !command.program.is_empty();
+            match (simple.follows_pipe, is_after) {
+                // Where the output went does not matter.
+                (true, true) => continue,
+                (true, false) => {
+                    return Err("it is fed by a pipe, but a run has no input; give a prompt with -p".into());
+                }
+                (false, _) => {}
+            }
+            let words = simple.words(|name| {
+                unused.remove(name);
+                known.get(name).cloned().or(std::env::var(name).ok())
+            })?;
+            let assignments: Option<Vec<_>> = words.iter().map(|word| assignment(word)).collect();
+            match (assignments, &words[..]) {
+                (Some(assignments), _) => {
+                    known.extend(assignments.clone());
+                    unused.extend(assignments);
+                }
+                (None, [first, ..]) if BYSTANDERS.contains(&launchers::name_of(first).as_str()) => {}
+                (None, [first, option, ..]) if first == "set" && option.starts_with('-') => {}
+                _ if is_after => {
+                    return Err("it holds several commands; give only the one that is to be measured".into());
+                }
+                (None, [first, rest @ ..]) if first == "export" => {
+                    for word in rest {
+                        let set_earlier = || Some((word.clone(), known.get(word)?.clone()));
+                        let Some((name, value)) = assignment(word).or_else(set_earlier) else { continue };
+                        unused.remove(&name);
+                        known.insert(name.clone(), value.clone());
+                        command.variables.push((name, value));
+                    }
+                }
+                (None, _) => command.start(&words)?,
+            }
+        }
+        if command.program.is_empty() {
+            return Err("it names no program".into());
+        }
+        let warning =
+            |name| format!("{name} is set but not exported, so the program does not get it; --env would pass it");
+        command.warnings.extend(unused.into_keys().map(warning));
+        Ok(command)
+    }
+}
+
+impl Command {
+    /// Makes `cell` run this command and nothing more. What the cell has already overrides the command's own.
+    pub fn apply_to(&self, cell: &mut CellPlan) -> Result<(), UsageError> {
+        let mut arguments = self.arguments.clone();
+        cell.warnings.extend(self.warnings.iter().cloned());
+        let has_own_model = !cell.models.is_empty() || cell.synth.is_some();
+        if has_own_model {
+            arguments = flags::without(&arguments, "-hf");
+        } else {
+            cell.models = self.models()?;
+        }
+        // A server gets a free port on the loopback address.
+        for flag in ["-m", "--host", "--port"] {
+            arguments = flags::without(&arguments, flag);
+        }
+        arguments.retain(|word| {
+            let is_left_out = LEFT_OUT.contains(&word.as_str());
+            if is_left_out {
+                cell.warnings.push(format!("{word} is left out, as a run must end by itself and print its figures"));
+            }
+            !is_left_out
+        });
+        if let Some(threads) = cell.threads {
+            arguments = flags::overridden(&arguments, &["-t".to_owned(), threads.to_string()]);
+        }
+        cell.arguments = flags::overridden(&arguments, &cell.arguments);
+        for (name, value) in
+            BTreeMap::from_iter(self.variables.iter().cloned()).iter().filter(|(name, _)| *name != MODEL_VARIABLE)
+        {
+            let kept = cell.variables.entry(name.clone()).or_insert(value.clone());
+            if kept != value {
+                cell.warnings.push(format!("{name}={kept} overrides the command's {name}={value}"));
+            }
+        }
+        cell.has_default_arguments = false;
+        Ok(())
+    }
+
+    fn models(&self) -> Result<Vec<PathBuf>, UsageError> {
+        let mut models = Vec::new();
+        let named = self.arguments.windows(2).filter(|pair| pair[0] == "-m" || pair[0] == "--model");
+        let mut named = Vec::from_iter(named.map(|pair| &pair[1]));
+        if named.is_empty() {
+            named.extend(self.variables.iter().rfind(|(name, _)| name == MODEL_VARIABLE).map(|(_, path)| path));
+        }
+        for text in named.into_iter().flat_map(|list| list.split(',')) {
+            let path = PathBuf::from(text);
+            if !path.is_file() {
+                return Err(UsageError(format!(
+                    "the command's model, {text}, is not here\nhint: give your copy as --model FILE, or use --synth"
+                )));
+            }
+            models.push(path);
+        }
+        Ok(models)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_line_reads_the_same_from_any_shell() {
+        let expected = Command {
+            variables: vec![("A".into(), "1".into())],
+            program: "llama-cli".into(),
+            arguments: ["-p", "a b", "-n", "8"].map(String::from).to_vec(),
+            ..Command::default()
+        };
+        for line in [
+            "A=1 llama-cli -p 'a b' -n 8",
+            "$ env A=1 ./build/bin/llama-cli \\\r\n  -p \"a b\" \\ \n  -n 8 2>&1 | tee log.txt",
+            "export A=1\n/opt/llama-cli -p 'a b' -n 8 > out.txt",
+            "set A=1 && \"C:\\Program Files\\llama-cli.exe\" -p \"a b\" ^\n -n 8",
+            "$env:A=\"1\"; .\\bin\\Llama-CLI.exe -p \"a b\" `\n -n 8",
+            "set A=1&& llama-cli.exe -p \"a b\" -n 8 >nul",
+            "@echo off\r\nREM it's new\r\nset \"A=1\"\r\nD:\\llm\\llama-cli.exe -p \"a b\" ^\r\n  -n 8\r\npause",
+            "C:\\my work>set A=1\nC:\\my work>llama-cli -p \"a b\" -n 8",
+            "PS C:\\work> $env:A = 1\nPS C:\\work> $p = 'a b'; & \"C:\\x y\\llama-cli.exe\" -p $p `\n -n 8 `",
+            "```sh\n#!/bin/sh\nset -eu\n# it's new\ncd build && A=1 ./llama-cli -p 'a b' 2>/dev/null -n 8 # fast\n```",
+            "(base) me@box:~/llama.cpp$ export A=1\n(base) me@box:~/llama.cpp$ time llama-cli -p a\\ b -n 8 &",
+            "# A=1 /usr/bin/time -v llama cli -p 'a b' -n 8 | tee $(date).log",
+            "P='a b' REST='-n 8'; A=1; export A; llama-cli -p \"$P\" $REST",
+            "`A=1 llama-cli -p 'a b' -n 8`",
+        ] {
+            assert_eq!(line.parse(), Ok(expected.clone()), "{line}");
+        }
+        assert!("cmake --build . && llama-cli".parse::<Command>().unwrap_err().contains("several commands"));
+        assert!("llama-cli -p 'a".parse::<Command>().unwrap_err().contains("quote"));
+    }
+
+    fn arguments(line: &str) -> Vec<String> {
+        line.parse::<Command>().unwrap_or_else(|why| panic!("{line}: {why}")).arguments
+    }
+
+    #[test]
+    fn each_shell_keeps_its_own_quotes_and_escapes() {
+        assert_eq!(arguments("main -r '>' -x '|' -p \"a\n$ b\""), ["-r", ">", "-x", "|", "-p", "a\n$ b"]);
+        assert_eq!(arguments("$ main -p \"a\n$ b\""), ["-p", "a\n$ b"]);
+        assert_eq!(arguments("set N=a b&& main -p \"it's $5 %N%\" x;#^&y"), ["-p", "it's $5 a b", "x;#&y"]);
+        assert_eq!(
+            arguments(r#".\main -p 'it''s $x' "a`n`$""b" .\m\n.gguf"#),
+            ["-p", "it's $x", "a\n$\"b", r".\m\n.gguf"]
+        );
+        for line in ["main -p $NO_SUCH_TEXT", "main.exe -p %NO_SUCH_TEXT%", r".\main -p $env:NO_SUCH_TEXT"] {
+            assert!(line.parse::<Command>().unwrap_err().contains("NO_SUCH_TEXT"), "{line}");
+        }
+        assert!("echo hi | main".parse::<Command>().unwrap_err().contains("pipe"));
+        let unexported: Command = "A=1; main".parse().unwrap();
+        assert!(unexported.variables.is_empty() && unexported.warnings[0].contains("not exported"));
+    }
+
+    #[test]
+    fn a_container_gives_its_program_variables_files_and_back_end() {
+        let line = "B=2 sudo docker run -it --rm --gpus all -p 80:80 -v /data/:/models:ro -e A=1 --env=B \
+                    ghcr.io/ggml-org/llama.cpp:server-cuda12-b9000 -m /models/m.gguf -c 512";
+        let command: Command = line.parse().unwrap();
+        assert_eq!((command.program.as_str(), command.backend), ("llama-server", Some(Backend::Cuda)));
+        assert_eq!(command.arguments, ["-m", "/data/m.gguf", "-c", "512"]);
+        assert_eq!(command.variables, [("A".into(), "1".into()), ("B".into(), "2".into())]);
+        for (line, program) in [
+            ("docker run llama.cpp:full --bench -n 4", "llama-bench"),
+            ("podman run --entrypoint /app/llama-bench mine -n 4", "llama-bench"),
+            ("llama serve -n 4", "llama-server"),
+        ] {
+            let command: Command = line.parse().unwrap();
+            assert_eq!((command.program.as_str(), command.arguments.join(" ").as_str()), (program, "-n 4"));
+        }
+        assert!("docker run mine -n 4".parse::<Command>().unwrap_err().contains("image mine"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+
+        #[test]
+        fn a_quoted_prompt_stays_one_word(prompt in "[ a-z$|&;>#\"é]{0,20}") {
+            let command: Command = format!("main -p '{prompt}' -n 1").parse().unwrap();
+            prop_assert_eq!(command.arguments, ["-p", &prompt, "-n", "1"]);
+        }
+
+        #[test]
+        fn any_text_gives_a_program_or_a_reason(text in r#"(docker run|llama|set |-v|\.exe|[ é=~$%^`'"\\&|<>(){}#\n]){0,12}"#) {
+            match text.parse::<Command>() {
+                Ok(command) => prop_assert!(!command.program.is_empty()),
+                Err(why) => prop_assert!(!why.is_empty()),
+            }
+        }
+    }
+}

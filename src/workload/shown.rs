@@ -1,0 +1,22 @@
+//! A run's command as one line for people.
+
+use super::command_line::CommandLine;
+use crate::record::quoted;
+use crate::settings::CellPlan;
+
+impl CommandLine {
+    /// It has today's name of the program, and the arguments before any revision's respelling.
+    pub fn shown(&self, plan: &CellPlan, model: Option<&str>) -> String {
+        let variables = plan.variables.iter().map(|(name, value)| format!("{name}={}", quoted([value])));
+        let mut parts = Vec::from_iter(variables);
+        parts.push(quoted(&plan.wrap));
+        parts.extend(self.script().map(String::from));
+        if let Some(tool) = self.tool() {
+            parts.extend(tool.binary_names.first().map(ToString::to_string));
+            parts.extend(model.filter(|_| self.needs_model()).map(|model| quoted(["-m", model])));
+        }
+        parts.push(quoted(&self.arguments));
+        parts.retain(|part| !part.is_empty());
+        parts.join(" ")
+    }
+}

@@ -1,0 +1,56 @@
+//! Commands as reporters paste them.
+
+use crate::devices::stand_in;
+use crate::project::*;
+
+const TIMING: &str = "echo 'eval time = 2000.00 ms / 100 runs (20.00 ms per token)'";
+
+fn sweep(project: &Project, flags: &str, line: &str) -> Outcome {
+    let mut command = project.command(&format!("sweep --binaries all --runs 1 --synth tiny {flags} --command"));
+    Outcome::from(command.arg(line).env("CARD", "1").env("TEXT", "a long prompt"))
+}
+
+#[test]
+fn the_program_gets_the_words_and_variables_that_a_shell_would_give_it() {
+    let project = Project::empty();
+    stand_in(&project, "b1/main", "", &format!("shift 2; printf '<%s>' \"$GPU\" \"$@\"; echo; {TIMING}"));
+    sweep(&project, "", "GPU=$CARD llama-cli -p \"$TEXT\" --in-suffix '>' 2>/dev/null -c 4096 | tee log").expect(0);
+    assert!(project.logs().contains("<1><-p><a long prompt><--in-suffix><>><-c><4096>\n"), "{}", project.logs());
+    sweep(&project, "", "llama-cli -p \"$NO_SUCH_TEXT\"").expect(2).says("$NO_SUCH_TEXT, which is not set");
+}
+
+#[test]
+fn a_dry_run_prints_the_command_that_will_run() {
+    let project = Project::empty();
+    stand_in(&project, "b1/llama-bench", "", TIMING);
+    let line = r"set A=1&& set B=64&& llama-bench.exe -m E:\gguf\small.gguf -p 8 -n 4";
+    let json = sweep(&project, "--dry-run --json", line).expect(0).json();
+    let command = json["command"].as_str().unwrap();
+    assert_eq!(command, "A=1 B=64 llama-bench -m synthetic-64x2-v259-q4_0 -o json -p 8 -n 4");
+    assert!(sweep(&project, "--dry-run", line).stdout.trim_end().ends_with(command));
+}
+
+#[test]
+fn a_quiet_log_in_the_command_does_not_hide_the_device() {
+    let project = Project::empty();
+    let log = "case \"$*\" in *'-lv 4'*) echo 'load_tensors: Vulkan0 model buffer size = 9.00 MiB';; esac";
+    stand_in(&project, "b1/llama-completion", "-lv --log-verbosity --no-log-prefix -ngl", &format!("{log}; {TIMING}"));
+    sweep(&project, "--backend vulkan", "llama-completion -ngl 99 --log-verbosity 3").expect(0);
+    assert_eq!(project.column("status"), ["ok"]);
+}
+
+#[test]
+fn reporters_words_for_back_ends_and_memory_are_understood() {
+    let project = Project::empty();
+    stand_in(&project, "b1/main", "", TIMING);
+    let setup = |flags: &str| {
+        sweep(&project, &format!("--dry-run --json {flags}"), "main").expect(0).json()["rows"][0]["setup"].clone()
+    };
+    assert_eq!(setup("--backend ROCm"), setup("--backend hip"));
+    assert_eq!(setup("--backend nvidia"), setup("--backend cuda"));
+    assert_ne!(setup("--backend nvidia"), setup("--backend hip"));
+
+    let project = Project::shell(&[1.0, 1.0]);
+    let compared = project.run("compare @0 @1 --run-cmd true --metric memory --min-effect 90 --json");
+    assert_eq!(compared.json()["metric"], "peak_rss_kb");
+}
