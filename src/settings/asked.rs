@@ -56,6 +56,11 @@ impl CellSettings {
         if let Some(index) = (1..names.len()).find(|index| names[..*index].contains(&names[*index])) {
             bail!(UsageError(format!("two --regex are named {}; give each its own name", names[index])));
         }
+        if options.run_cmd.as_ref().is_some_and(|script| script.trim().is_empty()) {
+            bail!(UsageError(
+                "run-cmd is empty, so only a shell's start would be timed\nhint: give the command".into()
+            ));
+        }
         let wrap = split_words(options.wrap.as_deref().unwrap_or_default())
             .ok_or(UsageError("--wrap has a quote that is not closed".into()))?;
         let mut plan = CellPlan { wrap, models, requests: self.own_requests()?, ..self.outline() };

@@ -9,6 +9,10 @@ impl CommandLine {
     pub fn shown(&self, plan: &CellPlan, model: Option<&str>) -> String {
         let variables = plan.variables.iter().map(|(name, value)| format!("{name}={}", quoted([value])));
         let mut parts = Vec::from_iter(variables);
+        if self.script().is_some() && !parts.is_empty() {
+            // They are for every command of the script.
+            parts = vec![format!("export {};", parts.join(" "))];
+        }
         parts.push(quoted(&plan.wrap));
         parts.extend(self.script().map(String::from));
         if let Some(tool) = self.tool() {

@@ -21,6 +21,7 @@ fn each_mistake_gets_its_line_and_a_way_out() {
         ("metrics.t = { json = 'a', agregate = 'max' }", "did you mean `aggregate`"),
         ("run_cmd = \"false\"", "given twice"),
         ("command = 'llama-cli'", "cannot be used with `run-cmd`"),
+        ("timeout\u{a0}= 5", "no-break space"),
         ("timeout = 'soon'", "expected seconds"),
         ("matrix = { a = [] }", "no values"),
         (&huge, "limit of 1000 cells"),
@@ -31,6 +32,7 @@ fn each_mistake_gets_its_line_and_a_way_out() {
     project.run("check").expect(128);
     project.write(&[("llamatrack.toml", "[workload.train]\nrun-cmd = 'true'")]);
     project.run("sweep --workload trian").expect(2).says("did you mean `train`");
+    project.run("sweep --run-cmd ' '").expect(2).says("run-cmd is empty");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use toml::de::{DeTable, DeValue};
 
 use crate::record::did_you_mean;
@@ -133,7 +133,11 @@ struct Source<'a> {
 
 impl Source<'_> {
     fn place(&self, offset: usize) -> String {
-        format!("{}, line {}", self.path.display(), 1 + self.line_ends.partition_point(|end| *end < offset))
+        format!("{}, line {}", self.path.display(), self.line(offset))
+    }
+
+    fn line(&self, offset: usize) -> usize {
+        1 + self.line_ends.partition_point(|end| *end < offset)
     }
 
     fn entries(&self, table: &DeTable<'_>) -> Vec<Entry> {
@@ -164,15 +168,17 @@ impl File {
         let text = read_verbatim(path, MOST_MIB)
             .map_err(|error| UsageError(format!("cannot read {}: {error}", path.display())))?;
         let source = Source { path, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() };
-        let table = match DeTable::parse(&text) {
-            Ok(table) => table,
-            Err(error) => bail!(UsageError(format!(
-                "{}: {}\nhint: a line is `key = value`, a [heading] or a # comment; text goes in straight quotes, \
-                 and in single ones if it has a backslash",
-                source.place(error.span().unwrap_or_default().start),
-                error.message()
-            ))),
-        };
+        let table = DeTable::parse(&text).map_err(|error| {
+            let at = error.span().unwrap_or_default().start;
+            let line = text.lines().nth(source.line(at) - 1).unwrap_or_default();
+            let hint = if line.contains('\u{a0}') {
+                "it has a no-break space, as web pages do; type its spaces anew"
+            } else {
+                "a line is `key = value`, a [heading] or a # comment; text goes in straight quotes, \
+                 and in single ones if it has a backslash"
+            };
+            UsageError(format!("{}: {}\nhint: {hint}", source.place(at), error.message()))
+        })?;
         let mut top = checked(&source.entries(table.get_ref()), keys)?;
         // A `workload` that is text is the flag, which chooses workloads. As a table it defines them.
         let defines = |entry: &mut Entry| entry.key == "workload" && entry.words().is_err();
