@@ -205,3 +205,31 @@ fn a_comparison_of_format_2_keeps_its_roles_and_one_with_no_verdict_says_so() {
     assert_eq!(newest_comparison(&page_data(&project)), r#""a slower branch" "step 5" "better" 20.49 15.0 -26.8%"#);
     assert!(markdown(&project).contains("no verdict was stored with these runs"));
 }
+
+#[test]
+fn folders_of_every_format_open_whole_with_their_bisects_and_verdicts() {
+    let folders = [
+        ("results-v1", "Keep the state in range", "+348.1%", 0),
+        ("results-v2", "step 3", "+50.0%", 0),
+        ("results-v3", "step 3", "+50.0%", 1),
+    ];
+    for (name, subject, size, comparisons) in folders {
+        let project = with_fixture(name);
+        let stored = csv::Reader::from_path(fixture(name).join("results.csv")).unwrap().into_deserialize();
+        let stored: Vec<Row> = stored.map(Result::unwrap).collect();
+        let mut rows = project.rows();
+        rows.iter_mut().for_each(|row| row.retain(|column, _| stored[0].contains_key(column)));
+        assert_eq!(rows, stored, "{name}");
+
+        let (page, text) = (page_data(&project), markdown(&project));
+        let said = page["bisects"][0]["text"].as_str().unwrap();
+        assert!(said.starts_with("found: ") && said.contains(subject) && said.contains(size), "{name}: {said}");
+        assert!(text.contains("### First Bad Commit") && text.contains(size), "{name}: {text}");
+        assert_eq!(page["comparisons"].as_array().unwrap().len(), comparisons, "{name}");
+        if comparisons > 0 {
+            assert_eq!(newest_comparison(&page), r#""step 5" "a slower branch" "worse" 15.0 20.49 +36.6%"#);
+        }
+        let Some(lines) = sheet(&project, "Verdicts") else { continue };
+        assert!(lines.iter().any(|line| line.get("verdict").is_some_and(|word| word == "culprit")), "{name}");
+    }
+}
