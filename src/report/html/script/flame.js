@@ -30,8 +30,7 @@ export class FlameGraph {
   constructor(flame) {
     this.flame = flame;
     for (const stack of flame.stacks) this.add(stack);
-    /** @type {HTMLInputElement} */
-    this.search = element("input", { type: "search", placeholder: "Search functions", ariaLabel: "Search functions" });
+    this.search = Object.assign(document.createElement("input"), { type: "search", placeholder: "Search functions", ariaLabel: "Search functions" });
     this.search.oninput = () => this.draw();
     this.found = element("span", { className: "found quiet", ariaLive: "polite" });
     this.box = element("div", { className: "frames" });
