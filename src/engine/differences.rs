@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::executor::StepExecutor;
-use crate::record::metric::log_change;
+use super::figures::Gauge;
+use crate::record::metric::Metric;
 use crate::record::verdict::{Change, MetricChange};
 use crate::record::{Conditions, Pair, Part, Sample, Side, comparable};
-use crate::search::{self, Interval, Span};
+use crate::search::{Duelled, Estimate, Interval, Span};
 use crate::stats::median;
 
 impl StepExecutor<'_, '_> {
-    /// Every metric of the duels between the ends of `span`, side by side.
+    /// Every metric of the duels between the ends of `span`, side by side. One that was judged has its estimate.
     pub fn differences(&self, span: Span) -> Vec<MetricChange> {
         let duels = self.duels(span);
         let names: BTreeSet<&String> = duels.iter().flat_map(|runs| runs.older.metrics.keys()).collect();
@@ -23,19 +24,24 @@ impl StepExecutor<'_, '_> {
         };
         let figures: Vec<Pair<f64>> = duels.iter().filter_map(figures).collect();
         let median_of = |side: Side| median(&figures.iter().map(|pair| pair[side]).collect::<Vec<_>>());
-        let results: Vec<f64> = figures.iter().map(|pair| log_change(metric, pair.older, pair.newer)).collect();
-        let (estimate, interval) = search::interval(&results, self.criteria.min_effect.ln_1p(), 1)?;
-        // A step that towers over the noise is named before the bets have bounded it well, or at all.
-        let width = |interval: Interval| interval.high - interval.low;
-        let by_student = search::student_interval(&results, 1).filter(|other| width(*other) < width(interval));
-        let Interval { low, high } = by_student.unwrap_or(interval);
-        let (low, high) = (low.min(estimate.size), high.max(estimate.size));
-        let change = Change::from_logs(estimate.size, [low, high], results.len(), 1.0);
+        let (judged, estimate) = match self.kept.get(&(span.ends(), metric.to_owned())) {
+            Some((judged, estimate)) => (judged.clone(), *estimate),
+            None => (Metric::named(metric), self.estimate(&Metric::named(metric), duels)?),
+        };
+        let Interval { low, high } = estimate.interval();
+        let change = Change::from_logs(estimate.size, [low, high], estimate.duels, judged.sign());
         Some(MetricChange {
             metric: metric.to_owned(),
             medians: Pair { older: median_of(Side::Older)?, newer: median_of(Side::Newer)? },
             change: self.means_the_same(span, metric).then_some(change),
         })
+    }
+
+    /// How much worse `duels` show the newer side to be.
+    pub(super) fn estimate(&self, metric: &Metric, duels: &[Pair<Sample>]) -> Option<Estimate> {
+        let mut gauge = Gauge::new(metric);
+        let duels: Vec<Duelled> = duels.iter().filter_map(|runs| gauge.duel(runs)).collect();
+        Estimate::of(&duels, self.criteria.min_effect.ln_1p())
     }
 
     /// Whether `metric` means the same at both ends of `span`, by the wording of their runs where they have run.

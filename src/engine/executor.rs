@@ -1,20 +1,24 @@
 //! Answers a search's steps with real builds and runs, or from the journal.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
 use super::cell::Target;
 use super::criteria::Criteria;
 use super::duels::{Duel, DuelOutcome};
-use super::events::Event;
+use super::figures::Gauge;
 use super::state::Engine;
-use crate::record::metric::{Metric, log_change};
-use crate::record::{Pair, Pairing, Purpose, Sample, Side, Status, tidy};
-use crate::search::{Answer, Binary, DuelTraits, Failure, Search, SearchStatus, Span, Step};
+use crate::record::metric::{self, Metric, WALL_S};
+use crate::record::{Pair, Purpose, Sample, Side, Status};
+use crate::search::{Answer, Binary, DuelTraits, Estimate, Failure, Search, SearchStatus, Span, Step};
 
-/// Confirming, and looking for more steps, cost about as much as this many builds.
-const BUILDS_TO_CONFIRM: u32 = 4;
+/// About so many seconds go into a download, and into a build. A search that resumes must retrace its steps, so it
+/// cannot go by how long its builds took: the second time they are in the cache.
+const DOWNLOAD_S: f64 = 10.0;
+const BUILD_S: f64 = 120.0;
+/// A build is taken to cost so many runs at most, since it may well be in the cache.
+const MOST_RUNS_PER_BUILD: f64 = 10.0;
 
 /// Carries out the steps of searches over one list of targets.
 pub struct StepExecutor<'e, 'a> {
@@ -23,15 +27,19 @@ pub struct StepExecutor<'e, 'a> {
     pub criteria: &'e Criteria,
     /// Why each revision that failed did so, by its index.
     pub troubles: BTreeMap<usize, String>,
-    /// What duels are judged by at present.
-    metric: Metric,
+    /// What runs are judged by at present.
+    pub(super) gauge: Gauge,
     /// A number for each distinct program.
     codes: HashMap<String, u64>,
-    /// The revisions that the search may ask for after its next build.
-    likely_next: Vec<usize>,
+    /// Where the search stood when it asked for its latest step.
+    status: SearchStatus,
+    /// The builds that get a warm-up before their next new duel.
+    cold: HashSet<Binary>,
     duels_asked: HashMap<(Pair<Binary>, Side), usize>,
     trials_asked: HashMap<usize, usize>,
     finished_duels: HashMap<Pair<Binary>, Vec<Pair<Sample>>>,
+    /// The one estimate of each pair that a search has judged, by the metric that it went by.
+    pub(super) kept: HashMap<(Pair<Binary>, String), (Metric, Estimate)>,
 }
 
 impl<'e, 'a> StepExecutor<'e, 'a> {
@@ -41,12 +49,14 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             targets,
             criteria,
             troubles: BTreeMap::new(),
-            metric: criteria.metric.clone(),
+            gauge: Gauge::new(&criteria.metric),
             codes: HashMap::new(),
-            likely_next: Vec::new(),
+            status: SearchStatus::default(),
+            cold: HashSet::new(),
             duels_asked: HashMap::new(),
             trials_asked: HashMap::new(),
             finished_duels: HashMap::new(),
+            kept: HashMap::new(),
         }
     }
 
@@ -58,24 +68,38 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         match step {
             Step::Build(binary) => self.build(binary),
             // It is put off until a duel must really be made.
-            Step::WarmUp(_) => Ok(Answer::Passed),
-            Step::Describe(pair) => {
-                let runs = || self.duels(Span::between(pair)).iter().map(|runs| &runs.newer);
-                Ok(Answer::Described(DuelTraits {
-                    vary_layouts: runs().any(|run| run.is_relinked),
-                    are_in_lockstep: runs().all(|run| run.pairing == Pairing::Lockstep),
-                    repeat_measurements: runs().all(|run| run.is_repeated),
-                }))
+            Step::WarmUp(binary) => {
+                self.cold.insert(binary);
+                Ok(Answer::Passed)
             }
+            Step::Describe(pair) => Ok(Answer::Described(self.traits(pair))),
+            Step::Keep { pair, estimate } => {
+                let metric = self.gauge.metric.clone();
+                self.kept.insert((pair, metric.name.clone()), (metric, estimate));
+                Ok(Answer::Passed)
+            }
+            Step::Run(binary) => self.run_alone(binary),
             Step::Duel { pair, first } => self.duel(pair, first),
             Step::Trial(binary) => Ok(self.trial(binary.commit)?.map_or(Answer::Stop, |run| judge(binary, &run))),
+        }
+    }
+
+    fn traits(&self, pair: Pair<Binary>) -> DuelTraits {
+        let runs = || self.duels(Span::between(pair)).iter().map(|runs| &runs.newer);
+        let build_s = if self.targets[pair.newer.commit].is_prebuilt() { DOWNLOAD_S } else { BUILD_S };
+        let run_s = runs().find_map(|run| run.metrics.get(WALL_S)).copied().unwrap_or_default();
+        DuelTraits {
+            vary_layouts: runs().any(|run| run.is_relinked),
+            ignore_layout: !metric::may_depend_on_layout(&self.gauge.metric.name),
+            repeat_measurements: runs().all(|run| run.is_repeated),
+            runs_per_build: (build_s / run_s).min(MOST_RUNS_PER_BUILD),
         }
     }
 
     /// Runs a search by `metric` that first reads again the duels of earlier searches, and may have `most` in all.
     /// It also says whether the search asked for more.
     pub fn run_on_duels<T>(&mut self, metric: &Metric, most: usize, search: Search<T>) -> Result<(T, bool)> {
-        self.metric = metric.clone();
+        self.gauge = Gauge::new(metric);
         self.duels_asked.clear();
         let earlier = std::mem::take(&mut self.finished_duels);
         let mut wants_more = false;
@@ -107,8 +131,8 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         mut answer: impl FnMut(&mut Self, Step) -> Result<Answer>,
     ) -> Result<T> {
         search.run(|step, status| {
-            self.show(status);
-            self.likely_next = status.likely_next.into_iter().flatten().collect();
+            self.show(status, self.codes.len().max(self.trials_asked.len()));
+            self.status = status;
             let answer = answer(self, step);
             Ok(self.engine.unless_cancelled(answer)?.unwrap_or(Answer::Stop))
         })
@@ -145,7 +169,8 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         if !self.engine.may_build(target)? {
             return Ok(Answer::Stop);
         }
-        let likely_next: Vec<&Target> = self.likely_next.iter().map(|index| &self.targets[*index]).collect();
+        let likely_next: Vec<&Target> =
+            self.status.likely_next.iter().flatten().map(|index| &self.targets[*index]).collect();
         self.engine.build_before(target, &likely_next)?;
         let Some(artifact) = self.engine.artifact(target) else {
             let failure = self.engine.measure(target, Purpose::Trial)?;
@@ -189,6 +214,32 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         Ok(Some(run))
     }
 
+    fn run_alone(&mut self, binary: Binary) -> Result<Answer> {
+        if let Some(answer) = self.known_to_be_broken(binary, &self.targets[binary.commit]) {
+            return Ok(answer);
+        }
+        let Some(run) = self.trial(binary.commit)? else { return Ok(Answer::Stop) };
+        if !run.is_ok() && self.is_final(binary, &run) {
+            return Ok(self.broken(binary));
+        }
+        let figure = if run.is_ok() && self.has_figure(binary, &run) { self.gauge.figure(&run) } else { None };
+        Ok(figure.map_or(Answer::Failed(Failure::Crash), Answer::Ran))
+    }
+
+    /// Whether another try after this `failure` is pointless.
+    fn is_final(&self, binary: Binary, failure: &Sample) -> bool {
+        failure.is_skip || self.engine.lasting_failure(&self.targets[binary.commit]).is_some()
+    }
+
+    /// A run without the figure counts as a crash, since the next may have it.
+    fn has_figure(&mut self, binary: Binary, run: &Sample) -> bool {
+        let has_figure = self.gauge.value(run).is_some();
+        if !has_figure {
+            self.troubles.insert(binary.commit, format!("its run gives no {} of 0 or more", self.gauge.metric.name));
+        }
+        has_figure
+    }
+
     fn duel(&mut self, pair: Pair<Binary>, first: Side) -> Result<Answer> {
         let targets = pair.map(|binary| &self.targets[binary.commit]);
         let asked = self.duels_asked.entry((pair, first)).or_default();
@@ -199,8 +250,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             Ok(DuelOutcome::Finished(runs)) => Ok(self.read_duel(pair, runs)),
             Ok(DuelOutcome::Failed(side, failure)) => {
                 self.note_trouble(pair[side].commit, &failure);
-                let is_broken = failure.is_skip || self.engine.lasting_failure(targets[side]).is_some();
-                Ok(if is_broken { self.broken(pair[side]) } else { Answer::Crashed(side) })
+                Ok(if self.is_final(pair[side], &failure) { self.broken(pair[side]) } else { Answer::Crashed(side) })
             }
         }
     }
@@ -210,14 +260,20 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         if let Some(outcome) = self.engine.stored_duel(duel)? {
             return Ok(Ok(outcome));
         }
-        self.engine.pairings.aim(&duel.targets.older.cell, &self.metric, self.criteria.min_effect.ln_1p());
+        // Once a step is being narrowed down, duels need only tell that from none.
+        let step = self.status.chance.and(self.status.estimate).unwrap_or_default().abs();
+        self.engine.pairings.aim(
+            &duel.targets.older.cell,
+            &self.gauge.metric,
+            step.max(self.criteria.min_effect.ln_1p()),
+        );
         match self.prepare(pair, duel)? {
             Some(answer) => Ok(Err(answer)),
             None => self.engine.new_duel(duel).map(Ok),
         }
     }
 
-    /// Warms up the sides of a duel that must be made. It gives an answer if the duel cannot go ahead.
+    /// Makes the warm-ups that were asked for before a new duel. It gives an answer if the duel cannot go ahead.
     fn prepare(&mut self, pair: Pair<Binary>, duel: &Duel<'_>) -> Result<Option<Answer>> {
         for side in Side::BOTH {
             if let Some(answer) = self.known_to_be_broken(pair[side], duel.targets[side]) {
@@ -228,6 +284,9 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             return Ok(Some(Answer::Stop));
         }
         for side in Side::BOTH {
+            if !self.cold.remove(&pair[side]) {
+                continue;
+            }
             let _machine = self.engine.reserve()?;
             self.engine.warm_up(duel.targets[side])?;
             if let Some(answer) = self.known_to_be_broken(pair[side], duel.targets[side]) {
@@ -244,20 +303,15 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     }
 
     fn read_duel(&mut self, pair: Pair<Binary>, runs: Pair<Sample>) -> Answer {
-        let metric = self.metric.clone();
-        let mut figures = Pair::default();
         for side in Side::BOTH {
             self.engine.rely_on(&runs[side]);
-            match runs[side].metrics.get(&metric.name) {
-                Some(figure) if *figure >= 0.0 => figures[side] = *figure,
-                _ => {
-                    self.troubles.insert(pair[side].commit, format!("its run gives no {} of 0 or more", metric.name));
-                    return self.broken(pair[side]);
-                }
+            if !self.has_figure(pair[side], &runs[side]) {
+                return Answer::Crashed(side);
             }
         }
+        let duel = self.gauge.duel(&runs);
         self.finished_duels.entry(pair).or_default().push(runs);
-        Answer::Worse(metric.sign() * log_change(&metric.name, figures.older, figures.newer))
+        duel.map_or(Answer::Stop, Answer::Duelled)
     }
 
     /// Gives a row to each end of `span` for which another revision with the same code did the running.
@@ -268,33 +322,6 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             }
         }
         Ok(())
-    }
-
-    fn show(&self, status: SearchStatus) {
-        let work = self.engine.work;
-        let suspects = status.suspects.suspects();
-        let tried = self.codes.len().max(self.trials_asked.len());
-        let to_try = suspects.next_power_of_two().ilog2() + BUILDS_TO_CONFIRM;
-        let time_for_each = (work.build_time + work.run_time) / tried.max(1) as u32;
-        self.engine.events.emit(Event::Searching {
-            phase: status.phase,
-            good: self.targets[status.suspects.good].info().clone(),
-            bad: self.targets[status.suspects.bad].info().clone(),
-            suspects,
-            chance: status.chance,
-            change: status.estimate.map(|worse| (self.metric.sign() * worse).exp_m1()),
-            builds: work.builds,
-            runs: work.runs,
-            tried,
-            left: (tried > 2).then_some(time_for_each * to_try),
-        });
-        if status.noise.is_some_and(|noise| noise > 2.0 * self.criteria.min_effect) {
-            self.engine.events.warn(format!(
-                "runs differ by more than twice the {}% asked for, so this may take thousands of them; \
-                 stop other programs, make each run longer, or raise --min-effect",
-                tidy(100.0 * self.criteria.min_effect)
-            ));
-        }
     }
 }
 

@@ -16,6 +16,7 @@ mod events;
 mod executor;
 #[cfg(test)]
 pub mod fake;
+mod figures;
 mod logits;
 mod machine;
 mod measure;
@@ -23,6 +24,7 @@ mod operation;
 mod own_layouts;
 mod pairing;
 mod profile;
+mod progress;
 mod recheck;
 mod renewing;
 mod resuming;

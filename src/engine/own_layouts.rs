@@ -4,10 +4,10 @@ use anyhow::Result;
 
 use super::duels::{Duel, DuelOutcome};
 use super::executor::StepExecutor;
-use crate::record::metric::log_change;
+use crate::record::metric::{Metric, log_change};
 use crate::record::{Pair, Sample, Side, percent};
-use crate::search::{Span, student_interval};
-use crate::stats::{mean, median};
+use crate::search::Span;
+use crate::stats::median;
 
 /// So many duels of each order are made to see.
 const ROUNDS: usize = 2;
@@ -21,20 +21,22 @@ impl StepExecutor<'_, '_> {
         let changes = |is_relinked: bool| -> Vec<f64> {
             self.duels(span).iter().filter(|runs| runs.newer.is_relinked == is_relinked).filter_map(change).collect()
         };
-        let (mut own, Some(usual)) = (changes(false), median(&changes(true))) else { return Ok(None) };
+        let (own, Some(usual)) = (changes(false), median(&changes(true))) else { return Ok(None) };
         let least = (self.criteria.min_effect / 2.0).max(usual.abs() / 4.0);
         if own.iter().all(|change| (change - usual).abs() < least) {
             return Ok(None);
         }
         // The duel that raised the doubt was picked for being far out, so it does not count.
-        own.clear();
+        let mut duels = Vec::new();
         let targets = span.ends().map(|binary| &self.targets[binary.commit]);
         for (number, first) in (0..ROUNDS).flat_map(|number| Side::BOTH.map(|first| (number, first))) {
             let outcome = self.make_duel(span.ends(), &Duel { targets, first, number, is_of_own_layouts: true });
             let Some(Ok(DuelOutcome::Finished(runs))) = self.engine.unless_cancelled(outcome)? else { return Ok(None) };
-            own.extend(change(&runs));
+            duels.push(runs);
         }
-        let (Some(size), Some(interval)) = (mean(&own), student_interval(&own, 1)) else { return Ok(None) };
+        let as_it_rises = Metric { higher_is_better: false, ..Metric::named(metric) };
+        let Some(estimate) = self.estimate(&as_it_rises, &duels) else { return Ok(None) };
+        let (size, interval) = (estimate.size, estimate.interval());
         if (interval.low..=interval.high).contains(&usual) || (size - usual).abs() < least {
             return Ok(None);
         }

@@ -1,200 +1,81 @@
-//! Where in a range the step lies, given every duel inside it.
+//! Where the steps of a range lie, over all sizes of noise and of offsets.
 
-use super::candidates::{Candidates, GapChances};
-use super::duels::Estimate;
-use super::layout::REACH;
-use super::pair::{Binary, Pair, Span};
-use super::tester::PairTester;
+use super::model::{Evidence, Stretch};
 
-/// Code layout alone is allowed to move a binary by this share of the smallest effect.
-const LAYOUT_SHARE: f64 = 0.2;
-/// A pair needs more duels while spikes could have made its estimate this often.
-const SETTLED_CHANCE: f64 = 1e-4;
-/// Among so many duels, one spike is outvoted.
-const DUELS_TO_OUTVOTE_ONE: usize = 3;
+/// A fit or a stretch with a smaller chance is left out.
+const NEGLIGIBLE: f64 = 1e-7;
 
-/// Going through all results at each step of a long search would be quadratic.
-const LATEST_RESULTS: usize = 32;
-/// A step towers over the noise if it is this many times the usual error of a duel, and no duel is off by this share of it.
-const TOWERING_RATIO: f64 = 4.5;
-const TOWERING_ERROR: f64 = 0.55;
-/// The chance that one duel puts a step that towers on its wrong side.
-const TOWERING_CHANCE: f64 = 1e-3;
-
-/// What the duels of one pair say.
-struct Evidence {
-    /// The pair's places in the list of nodes.
-    places: Pair<usize>,
-    estimate: Estimate,
-    /// Its latest results, in the step's direction.
-    results: Vec<f64>,
-}
-
-/// The usual error of a duel, if a step of `size` in `gap` explains every single one and towers over their errors.
-fn error_beside_tower(evidence: &[Evidence], gap: usize, size: f64) -> Option<f64> {
-    let mut squares = Vec::new();
-    for pair in evidence {
-        let expected = if pair.spans(gap) { size } else { 0.0 };
-        squares.extend(pair.results.iter().map(|result| (result - expected).powi(2)));
-    }
-    let usual_error = (squares.iter().sum::<f64>() / (squares.len() as f64 - 1.0)).sqrt();
-    let largest_error = squares.iter().copied().fold(0.0, f64::max).sqrt();
-    (size > TOWERING_RATIO * usual_error && largest_error < TOWERING_ERROR * size).then_some(usual_error)
-}
-
-impl Evidence {
-    fn spans(&self, gap: usize) -> bool {
-        self.places.older <= gap && gap < self.places.newer
-    }
-}
-
-/// A pair that seems to differ although it misses the best gap.
-pub struct SecondStep {
-    pub pair: Pair,
+/// What is believed of the gap between two neighbouring builds.
+#[derive(Clone, Copy, Debug)]
+pub struct GapBelief {
+    /// The chance that it holds a step.
+    pub chance: f64,
+    /// The size of that step, if it does.
     pub size: f64,
-    /// The pair's end that is nearest the best gap.
-    pub cut: usize,
+    pub variance: f64,
+    /// The variance of the offsets, if it does not.
+    pub offsets_otherwise: f64,
 }
 
-/// The chances of each gap in a range, with the evidence behind them.
+/// The posterior of the model.
 pub struct Belief {
-    pub chances: GapChances,
-    /// The size of the step if it lies in the best gap.
-    pub size: f64,
-    /// A step in the best gap explains every duel, and towers over their errors.
-    pub towers: bool,
-    evidence: Vec<Evidence>,
-    /// The variance that layout may add to a pair.
-    allowance: f64,
-    /// The chance that one duel is off by enough to put the step on its wrong side.
-    chance_of_error: f64,
+    pub gaps: Vec<GapBelief>,
+    /// For each build, the variance of its level that comes from not knowing to which stretch it belongs.
+    pub doubts: Vec<f64>,
+    /// The variance of one reading about its level, with its build's offset.
+    pub scatter: f64,
+    /// The odds of an even slope against all of the above.
+    pub slope_odds: f64,
 }
 
 impl Belief {
-    /// `None` if fewer than two nodes of `range` are left. `sign` is the step's direction.
-    pub fn new(tester: &PairTester, candidates: &Candidates, range: Span, sign: f64) -> Option<Self> {
-        let nodes = candidates.nodes(range);
-        let place = |binary: Binary| nodes.binary_search_by_key(&binary.commit, |node| node.representative).ok();
-        let mut evidence = Vec::new();
-        for (pair, duels) in &tester.pairs {
-            if let (Some(older), Some(newer)) = (place(pair.older), place(pair.newer)) {
-                let mut estimate = duels.estimate().signed(sign);
-                estimate.variance += tester.noise.spike_variance(estimate.duels);
-                let results = duels.results().iter().rev().take(LATEST_RESULTS).map(|result| sign * result).collect();
-                evidence.push(Evidence { places: Pair { older, newer }, estimate, results });
+    /// `None` if the model cannot account for the evidence at all.
+    pub fn new(evidence: &Evidence) -> Option<Self> {
+        let count = evidence.builds.len();
+        let fits = evidence.fits();
+        let best = fits.iter().map(|fit| fit.score).reduce(f64::max)?;
+        let total: f64 = fits.iter().map(|fit| (fit.score - best).exp()).sum();
+
+        let mut stretches = vec![Stretch::default(); count * count];
+        // For each build, the offsets' variance times the chance that a stretch ends with it.
+        let mut offsets_with_step = vec![0.0; count];
+        let mut log_scatter = 0.0;
+        for fit in &fits {
+            let chance = (fit.score - best).exp() / total;
+            if chance < NEGLIGIBLE {
+                continue;
+            }
+            log_scatter += chance * (fit.noise_variance + fit.offset_variance).ln();
+            for (place, stretch) in fit.stretches.iter().enumerate().filter(|(_, stretch)| stretch.weight > NEGLIGIBLE)
+            {
+                let weight = chance * stretch.weight;
+                stretches[place] = stretches[place].or(Stretch { weight, ..*stretch });
+                offsets_with_step[place % count] += weight * fit.offset_variance;
             }
         }
-        let allowance = 2.0 * (LAYOUT_SHARE * tester.min_effect).powi(2);
-        let spanning = |gap: usize| evidence.iter().filter(move |pair| pair.spans(gap));
-        let size_in = |gap: usize| {
-            let weight = |pair: &Evidence| 1.0 / (pair.estimate.variance + allowance);
-            let sum: f64 = spanning(gap).map(|pair| weight(pair) * pair.estimate.size).sum();
-            (sum / spanning(gap).map(weight).sum::<f64>()).max(tester.min_effect)
+
+        let [mut ending, mut starting, mut holding] = [(); 3].map(|()| vec![Stretch::default(); count]);
+        for (place, stretch) in stretches.iter().enumerate().filter(|(_, stretch)| stretch.weight > 0.0) {
+            let (first, last) = (place / count, place % count);
+            starting[first] = starting[first].or(*stretch);
+            ending[last] = ending[last].or(*stretch);
+            for level in &mut holding[first..=last] {
+                *level = level.or(Stretch { variance: 0.0, ..*stretch });
+            }
+        }
+        let gap = |place: usize| {
+            let (before, after) = (ending[place], starting[place + 1]);
+            let chance = before.weight.min(after.weight).min(1.0);
+            let offsets_without_step = (offsets_with_step[count - 1] - offsets_with_step[place]).max(0.0);
+            GapBelief {
+                chance,
+                size: after.level - before.level,
+                variance: (before.variance + after.variance).max(f64::MIN_POSITIVE),
+                offsets_otherwise: offsets_without_step / (1.0 - chance).max(NEGLIGIBLE),
+            }
         };
-        let error_if_towering = |gap: usize| {
-            let size = size_in(gap);
-            if size < REACH * tester.min_effect { None } else { error_beside_tower(&evidence, gap, size) }
-        };
-        let towering_error = (0..nodes.len().saturating_sub(1)).find_map(error_if_towering);
-        let error_at = |size: f64| {
-            if towering_error.is_some() { TOWERING_CHANCE } else { tester.noise.chance_of_error(size / 2.0) }
-        };
-        let fit = |gap: usize| {
-            let size = size_in(gap);
-            // However well a duel fits, it may have been a spike, so it can only say so much.
-            let most_per_duel = -error_at(size).ln();
-            let support = |Evidence { estimate, .. }: &Evidence| {
-                let most = most_per_duel * estimate.duels as f64;
-                let support = match towering_error {
-                    Some(error) => {
-                        size * (estimate.size - size / 2.0) / (error.powi(2) / estimate.duels as f64 + allowance)
-                    }
-                    None => estimate.fit(size, allowance) - estimate.fit(0.0, allowance),
-                };
-                support.clamp(-most, most)
-            };
-            spanning(gap).map(support).sum()
-        };
-        let chances = GapChances::new(candidates, nodes, fit)?;
-        let size = size_in(chances.best);
-        let (towers, chance_of_error) = (error_if_towering(chances.best).is_some(), error_at(size));
-        Some(Self { chances, size, towers, evidence, allowance, chance_of_error })
-    }
-
-    /// How many duels it rests on.
-    pub fn duels(&self) -> usize {
-        self.evidence.iter().map(|pair| pair.estimate.duels).sum()
-    }
-
-    /// The duel across the best gap.
-    pub fn across(&self) -> Pair {
-        self.pair(Pair { older: self.chances.best, newer: self.chances.best + 1 })
-    }
-
-    fn pair(&self, places: Pair<usize>) -> Pair {
-        places.map(|place| self.chances.nodes[place].representative.into())
-    }
-
-    fn estimate(&self, places: Pair<usize>) -> Option<Estimate> {
-        self.evidence.iter().find(|pair| pair.places == places).map(|pair| pair.estimate)
-    }
-
-    /// The pairs with so few duels that one spike could have made their estimates.
-    fn thin(&self) -> impl Iterator<Item = &Evidence> {
-        self.evidence.iter().filter(|pair| pair.estimate.duels < DUELS_TO_OUTVOTE_ONE)
-    }
-
-    /// A pair that rests on one or two duels.
-    pub fn thin_pair(&self) -> Option<Pair> {
-        self.thin().next().map(|pair| self.pair(pair.places))
-    }
-
-    /// A pair that rests on one or two duels, and that no single step between the ends could explain.
-    pub fn surprising_pair(&self) -> Option<Pair> {
-        let whole = self.estimate(Pair { older: 0, newer: self.chances.nodes.len() - 1 })?;
-        let is_surprising = |Evidence { estimate, .. }: &&Evidence| {
-            let margin = 4.0 * (estimate.variance + whole.variance + self.allowance).sqrt();
-            estimate.size < -margin || estimate.size > whole.size + margin
-        };
-        self.thin().find(is_surprising).map(|pair| self.pair(pair.places))
-    }
-
-    pub fn second_steps(&self) -> impl Iterator<Item = SecondStep> {
-        let best = self.chances.best;
-        let differs = move |pair: &&Evidence| {
-            let Estimate { size, variance, duels } = pair.estimate;
-            !pair.spans(best) && duels >= 2 && size > 3.0 * (variance + self.allowance).sqrt()
-        };
-        self.evidence.iter().filter(differs).map(move |&Evidence { places, estimate, .. }| {
-            let nearest = if places.newer <= best { places.newer } else { places.older };
-            // It was picked for looking large, so it is likely smaller.
-            let size = estimate.size - estimate.error();
-            SecondStep { pair: self.pair(places), size, cut: self.chances.nodes[nearest].representative }
-        })
-    }
-
-    /// The duel that best tells which side of the most doubtful node the step
-    /// is on, unless that pair is known well enough already.
-    pub fn next_duel(&self) -> Option<Pair> {
-        let before = &self.chances.before;
-        let middle = self.chances.most_doubtful()?;
-        let below = (0..middle).rev().find(|place| before[*place] <= before[middle] / 10.0)?;
-        let above = (middle + 1..before.len()).find(|place| 1.0 - before[*place] <= (1.0 - before[middle]) / 10.0)?;
-        let places = [Pair { older: below, newer: middle }, Pair { older: middle, newer: above }]
-            .into_iter()
-            .min_by_key(|places| self.estimate(*places).map_or(0, |known| known.duels))?;
-        if self.estimate(places).is_some_and(|known| self.is_settled(known)) { None } else { Some(self.pair(places)) }
-    }
-
-    fn is_settled(&self, estimate: Estimate) -> bool {
-        estimate.error() < self.size / 5.0 && self.chance_of_error.powf(estimate.duels as f64) <= SETTLED_CHANCE
-    }
-
-    /// Whether every gap is shown to hold less than half of the difference between the ends.
-    pub fn is_spread(&self) -> bool {
-        let gaps = self.chances.nodes.len() - 1;
-        let Some(whole) = self.estimate(Pair { older: 0, newer: gaps }) else { return false };
-        let is_small = |estimate: Estimate| estimate.size + estimate.error() < whole.size / 2.0;
-        (0..gaps).all(|gap| self.evidence.iter().any(|pair| pair.spans(gap) && is_small(pair.estimate)))
+        let doubts = holding.iter().map(|level| level.variance).collect();
+        let slope_odds = fits.iter().map(|fit| (fit.slope_score - best).exp()).sum::<f64>() / total;
+        Some(Self { gaps: (0..count - 1).map(gap).collect(), doubts, scatter: log_scatter.exp(), slope_odds })
     }
 }

@@ -1,6 +1,6 @@
 //! Which commits are built or broken, and which to build next.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::input::BisectInput;
 use super::machine::{Halt, Mailbox};
@@ -9,6 +9,8 @@ use super::result::Culprit;
 
 /// With this many broken commits in one gap, the gap is worth naming even if the rest cannot be tried.
 const MANY_BROKEN: usize = 10;
+/// However wrong the weights are, a search takes at most so many builds more than plain halving.
+const SPARE_HALVINGS: u32 = 2;
 /// A commit that is built already will do if it splits the suspects no worse than this.
 const READY_SHARE: f64 = 0.35;
 
@@ -29,6 +31,8 @@ pub struct Candidates {
     ready: Vec<Option<u64>>,
     nodes: Vec<Node>,
     broken: BTreeSet<usize>,
+    /// For each commit that was tried, how many halvings led to it.
+    depths: BTreeMap<usize, u32>,
 }
 
 impl Candidates {
@@ -39,11 +43,24 @@ impl Candidates {
             sum += weight;
             weight_up_to.push(sum);
         }
-        Self { weight_up_to, ready: input.ready.clone(), nodes: Vec::new(), broken: BTreeSet::new() }
+        let depths = BTreeMap::from([(0, 0), (input.whole_range().bad, 0)]);
+        Self { weight_up_to, ready: input.ready.clone(), nodes: Vec::new(), broken: BTreeSet::new(), depths }
+    }
+
+    /// How many halvings led to the gap.
+    fn depth(&self, gap: Span) -> u32 {
+        let around = [self.depths.range(..=gap.good).next_back(), self.depths.range(gap.bad..).next()];
+        around.into_iter().flatten().map(|(_, depth)| *depth).max().unwrap_or_default()
+    }
+
+    fn note_try(&mut self, commit: usize) {
+        let depth = self.depth(Span { good: commit, bad: commit }) + 1;
+        self.depths.entry(commit).or_insert(depth);
     }
 
     /// Asks for a commit's build, and notes what comes of it.
     pub async fn build(&mut self, mailbox: &Mailbox, commit: usize) -> Result<(), Halt> {
+        self.note_try(commit);
         mailbox.expect_builds(self.likely_after(commit));
         let built = mailbox.build(commit.into()).await;
         match built {
@@ -66,6 +83,7 @@ impl Candidates {
     }
 
     pub fn add(&mut self, commit: usize, code: u64) {
+        self.note_try(commit);
         let at = self.nodes.partition_point(|node| node.last < commit);
         let mut neighbours = self.nodes.iter_mut().take(at + 1).skip(at.saturating_sub(1));
         match neighbours.find(|node| node.code == code) {
@@ -90,10 +108,6 @@ impl Candidates {
         self.broken.range(gap.inside()).count() >= MANY_BROKEN
     }
 
-    pub fn node_of(&self, commit: usize) -> Option<Node> {
-        self.nodes.iter().copied().find(|node| (node.first..=node.last).contains(&commit))
-    }
-
     /// The nodes from one representative to another.
     pub fn nodes(&self, range: Span) -> &[Node] {
         let from = self.nodes.partition_point(|node| node.representative < range.good);
@@ -106,10 +120,9 @@ impl Candidates {
         self.weight_up_to[span.bad] - self.weight_up_to[span.good]
     }
 
-    /// A step that held up there outweighs whatever made the commit look unlikely.
-    pub fn suspect_fully(&mut self, gap: Span) {
-        let missing = (1.0 - self.weight(gap)).max(0.0);
-        self.weight_up_to[gap.bad..].iter_mut().for_each(|sum| *sum += missing);
+    /// Whether `next_to_build` has a commit for the gap.
+    pub fn can_split(&self, gap: Span) -> bool {
+        self.part_to_split(gap).is_some()
     }
 
     /// The culprit in a gap between neighbouring nodes, as yet without its evidence.
@@ -120,20 +133,29 @@ impl Candidates {
 
     /// The most telling commit inside the gap that has not been tried.
     pub fn next_to_build(&self, gap: Span) -> Option<usize> {
+        self.middle(self.part_to_split(gap)?)
+    }
+
+    fn part_to_split(&self, gap: Span) -> Option<Span> {
         let broken: Vec<usize> = self.broken.range(gap.inside()).copied().collect();
-        let [first, .., last] = broken[..] else { return self.middle(gap) };
+        let [first, .., last] = broken[..] else { return (broken.len() < gap.inside().len()).then_some(gap) };
         // Breakage comes in stretches, so find where this one starts and ends before looking inside.
         let edges = [Span { good: gap.good, bad: first }, Span { good: last, bad: gap.bad }];
         let holes = broken.windows(2).map(|ends| Span { good: ends[0], bad: ends[1] });
-        self.middle(widest(edges).or_else(|| widest(holes))?)
+        // A long stretch in which nothing works is only sampled.
+        let is_sampled = broken.len() >= MANY_BROKEN && last - first > 4 * MANY_BROKEN;
+        widest(edges).or_else(|| widest(holes).filter(|hole| !is_sampled || 4 * hole.suspects() > last - first))
     }
 
     fn middle(&self, gap: Span) -> Option<usize> {
+        let halvings = (self.weight_up_to.len() - 1).next_power_of_two().ilog2() + SPARE_HALVINGS;
+        let longest_part = (1usize << halvings.saturating_sub(self.depth(gap) + 1)).max(gap.suspects().div_ceil(2));
         let rank = |commit: &usize| {
             let lopsidedness = (self.weight(Span { good: gap.good, bad: *commit }) / self.weight(gap) - 0.5).abs();
             let is_near_middle = lopsidedness <= 0.5 - READY_SHARE;
             let ready = if is_near_middle { self.ready.get(*commit).copied().flatten() } else { None };
-            (ready.is_none(), ready, lopsidedness.to_bits())
+            let excess = (commit - gap.good).max(gap.bad - commit).saturating_sub(longest_part);
+            (excess, ready.is_none(), ready, lopsidedness.to_bits())
         };
         gap.inside().filter(|commit| !self.is_broken(*commit)).min_by_key(rank)
     }

@@ -1,19 +1,25 @@
 //! Judges two binaries against each other. The older is commit 0 and the newer is commit 1.
 
-use super::duels::Interval;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use super::bet::{self, Odds, Test};
+use super::estimate::Estimate;
 use super::input::PairInput;
-use super::interval::{interval, student_interval};
 use super::machine::{Halt, Search};
 use super::pair::{Binary, Pair, Side, Span};
 use super::result::{PairResult, PairVerdict};
-use super::tails::Tails;
-use super::tester::{FailsBy, Odds, PairTester, Test};
+use super::scale::Scale;
+use super::tester::PairTester;
 
 const PAIR: Pair = Pair { older: Binary { commit: 0 }, newer: Binary { commit: 1 } };
 /// `git bisect` cannot take an answer back, so each must be far surer than one of our own.
 const CHECK_ODDS: f64 = 1000.0;
+/// A test errs as often as its odds allow, so one that is to stay below them in any batch needs more.
+const CHECK_ODDS_TO_ACCUSE: f64 = 4.0 * CHECK_ODDS;
 /// These are the odds of each end of a 95% interval.
 const COMPARE_ODDS: f64 = 40.0;
+/// After this many rounds, bets decide about as soon as Student's test, and they assume nothing.
+const MOST_LOOKS: usize = 12;
 /// Identical code needs no test, only figures to show.
 const DUELS_TO_SHOW: usize = 4;
 /// A verdict waits while one side's share of crashed runs is higher by this much.
@@ -37,9 +43,10 @@ pub fn compare(input: PairInput) -> Search<PairResult> {
                 return Ok(PairVerdict::CrashesMore(Side::Newer));
             }
             // Either kind of regression outweighs an improvement of the other kind.
-            let mut verdict = judge_figures(tester.results(PAIR), input);
+            let mut verdict = judge_figures(tester, input);
             if verdict.is_none() && tester.mailbox.describe(PAIR).await?.repeat_measurements {
-                verdict = judge_towering_step(tester.results(PAIR), input);
+                verdict = Estimate::of(tester.duels(PAIR), input.min_effect)
+                    .and_then(|estimate| judge_plain_step(estimate, input));
             }
             match verdict {
                 None => {}
@@ -52,16 +59,29 @@ pub fn compare(input: PairInput) -> Search<PairResult> {
     })
 }
 
-fn judge_figures(results: &[f64], PairInput { min_effect, cells, .. }: PairInput) -> Option<PairVerdict> {
-    let (estimate, interval) = interval(results, min_effect, cells)?;
+/// The bets decide, and the interval that is shown must bear them out.
+fn judge_figures(tester: &PairTester, PairInput { min_effect, cells, .. }: PairInput) -> Option<PairVerdict> {
+    let estimate = Estimate::of(tester.duels(PAIR), min_effect)?;
+    tester.mailbox.show_estimate(estimate.size);
+    let is_above = |sign: f64, level: f64| {
+        let scale = || {
+            let mut scale = Scale::new(min_effect);
+            for size in [1.0, -1.0].into_iter().filter_map(|sign| tester.tails(PAIR, sign).slow_runs()) {
+                scale.widen(size);
+            }
+            scale
+        };
+        sign * estimate.size - estimate.margin() > level
+            && bet::is_above(tester.results(PAIR), sign, level, COMPARE_ODDS * cells as f64, scale(), min_effect)
+    };
     // A small difference that is certain may still be layout, or too small to matter.
-    let is_beyond = |end: f64, size: f64| end > min_effect / 5.0 && size >= min_effect / 2.0;
-    let is_clear = |sign: f64| Tails::new(results, sign, min_effect).rule_out_slow_runs(CHECK_ODDS);
-    if interval.is_within(0.99 * min_effect) {
+    let is_beyond = |sign: f64| sign * estimate.size >= min_effect / 2.0 && is_above(sign, min_effect / 5.0);
+    let is_clear = |sign: f64| tester.tails(PAIR, sign).rule_out_slow_runs(CHECK_ODDS);
+    if is_above(1.0, -0.99 * min_effect) && is_above(-1.0, -0.99 * min_effect) {
         (is_clear(1.0) && is_clear(-1.0)).then_some(PairVerdict::NoChange)
-    } else if is_beyond(interval.low, estimate.size) {
+    } else if is_beyond(1.0) {
         Some(PairVerdict::Worse)
-    } else if is_beyond(-interval.high, -estimate.size) {
+    } else if is_beyond(-1.0) {
         Some(PairVerdict::Better)
     } else {
         None
@@ -69,33 +89,36 @@ fn judge_figures(results: &[f64], PairInput { min_effect, cells, .. }: PairInput
 }
 
 /// Bets need a dozen duels whatever these show. Where loading makes each dear, a plain step is called sooner.
-fn judge_towering_step(results: &[f64], PairInput { min_effect, cells, .. }: PairInput) -> Option<PairVerdict> {
-    let interval = student_interval(results, cells)?;
-    if interval.low > min_effect {
-        Some(PairVerdict::Worse)
-    } else if interval.high < -min_effect {
-        Some(PairVerdict::Better)
-    } else {
-        None
+///
+/// It is asked after every round, so each look gets half of the chance of error that the one before had.
+fn judge_plain_step(estimate: Estimate, PairInput { min_effect, cells, .. }: PairInput) -> Option<PairVerdict> {
+    let looks = (estimate.duels / 2).checked_sub(1).filter(|looks| (1..=MOST_LOOKS).contains(looks))?;
+    let chance = 0.5f64.powi(looks as i32) / (COMPARE_ODDS * cells as f64);
+    // Runs with two speeds give the same result in a quarter of their duels, and that must not pass for certainty.
+    if chance < 0.25f64.powi(estimate.duels as i32) {
+        return None;
     }
+    let excess = (estimate.size.abs() - min_effect) / estimate.error();
+    let is_plain = StudentsT::new(0.0, 1.0, estimate.freedom).ok()?.sf(excess) < chance;
+    is_plain.then_some(if estimate.size > 0.0 { PairVerdict::Worse } else { PairVerdict::Better })
 }
 
 /// Asks only whether the newer is worse, by its figures or by crashing more.
 pub fn check(input: PairInput) -> Search<PairResult> {
-    let to_pass = CHECK_ODDS * input.cells as f64;
-    let odds = Odds { to_pass, to_fail: CHECK_ODDS, fails_by: FailsBy::BetAndTails };
+    let to_pass = CHECK_ODDS_TO_ACCUSE * input.cells as f64;
+    let odds = Odds { to_pass, to_fail: CHECK_ODDS };
     start(input, async move |tester, is_identical| {
         if is_identical {
             return Ok(PairVerdict::Identical);
         }
-        let mut test = Test::new(1.0, input.min_effect, odds);
+        let mut test = Test::new(1.0, odds);
         let mut are_figures_good = false;
         while !are_figures_good || may_crash_more(tester, Side::Newer) {
             let round = tester.round(PAIR).await?;
-            if crashes_more(tester, Side::Newer, to_pass) {
+            if crashes_more(tester, Side::Newer, CHECK_ODDS * input.cells as f64) {
                 return Ok(PairVerdict::CrashesMore(Side::Newer));
             }
-            match tester.settle(PAIR, &mut test, round) {
+            match test.settle(tester, PAIR, round) {
                 Some(true) => return Ok(PairVerdict::Worse),
                 Some(false) => are_figures_good = true,
                 None => {}
@@ -108,10 +131,16 @@ pub fn check(input: PairInput) -> Search<PairResult> {
 /// Makes so many duels, or fewer if they give the size well, and judges nothing.
 /// It ends as `Stopped`, unless a side is broken.
 pub fn sample_pair(input: PairInput, duels: usize) -> Search<PairResult> {
-    let is_tight = move |Interval { low, high }| high - low < input.min_effect.max((low + high).abs() / 4.0);
+    let is_tight = move |estimate: Estimate| {
+        estimate.duels >= DUELS_TO_SHOW
+            && estimate.duels.is_multiple_of(2)
+            && 2.0 * estimate.margin() < input.min_effect.max(estimate.size.abs() / 2.0)
+    };
     start(input, async move |tester, _| {
-        while tester.results(PAIR).len() < duels && !student_interval(tester.results(PAIR), 1).is_some_and(is_tight) {
-            tester.round(PAIR).await?;
+        // A bisection that follows then asks for the same duels.
+        tester.open_with_newer(PAIR);
+        while tester.made(PAIR) < duels && !tester.rough_estimate(PAIR).is_some_and(is_tight) {
+            tester.duel(PAIR).await?;
         }
         Ok(PairVerdict::Stopped)
     })
@@ -139,6 +168,9 @@ fn start(
             Ok(is_identical) => judge(&mut tester, is_identical).await,
             Err(halt) => Err(halt),
         };
+        if let Some(estimate) = Estimate::of(tester.duels(PAIR), input.min_effect) {
+            tester.mailbox.keep(PAIR, estimate).await;
+        }
         let runs = tester.tallies(PAIR);
         let verdict = match judged {
             Ok(verdict) => verdict,

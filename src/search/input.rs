@@ -37,8 +37,10 @@ pub struct BisectInput {
     pub tests: usize,
     /// Another part of the history has a culprit already, so this one needs less proof of having none.
     pub is_follow_up: bool,
-    /// What the searches of those parts have learnt of the noise.
+    /// What an earlier search has learnt of the noise.
     pub known_noise: Option<Noise>,
+    /// It ends at the first likely gap, as a culprit with a rough size, and leaves the test to [`confirm`](super::confirm).
+    pub narrows_only: bool,
     /// It decides the order of runs. A search that resumes needs the same one as before.
     pub seed: u64,
 }

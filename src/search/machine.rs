@@ -8,21 +8,27 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
+use super::effort::Effort;
+use super::estimate::Estimate;
 use super::pair::{Binary, Pair, Side, Span};
 
 /// What a search wants done next. Any step may also be answered [`Answer::Broken`] or [`Answer::Stop`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
     /// Build it, and answer [`Answer::Built`].
     Build(Binary),
     /// Run it once, throw the result away, and answer [`Answer::Passed`] even if the run fails.
     /// The run may be put off until just before the binary's next real one, so a replay needs none.
     WarmUp(Binary),
-    /// Run both, starting with `first`. Answer [`Answer::Worse`], or [`Answer::Crashed`] as soon
+    /// Run it once on its own. Answer [`Answer::Ran`] or [`Answer::Failed`]. A replay goes by the binary.
+    Run(Binary),
+    /// Run both, starting with `first`. Answer [`Answer::Duelled`], or [`Answer::Crashed`] as soon
     /// as a run fails. Do not retry. A replay goes by pair and order, and includes the crashes.
     Duel { pair: Pair, first: Side },
     /// Say how the duels of this pair were made, with [`Answer::Described`].
     Describe(Pair),
+    /// Note that this is the pair's difference wherever it is shown, and answer [`Answer::Passed`].
+    Keep { pair: Pair, estimate: Estimate },
     /// Build it if need be and run it once. Answer [`Answer::Passed`] or [`Answer::Failed`].
     /// A build that fails is a failure here, and the next trial of that commit may build it again.
     Trial(Binary),
@@ -33,14 +39,14 @@ pub enum Step {
 pub enum Answer {
     /// It is built. Equal numbers mean identical code.
     Built(u64),
-    /// The newer did so much worse than the older. The number is finite.
-    Worse(f64),
+    Ran(Figure),
+    Duelled(Duelled),
     Described(DuelTraits),
     /// This side's run failed, but its next one may not.
     Crashed(Side),
     /// The trial succeeded, or the warm-up is seen to.
     Passed,
-    /// The trial failed.
+    /// The trial or the lone run failed.
     Failed(Failure),
     /// Another try is pointless: it has no model, or asks to be skipped with exit code 125.
     /// Outside trials, also: it does not build, gives no usable figure, or hangs and has never run.
@@ -50,15 +56,36 @@ pub enum Answer {
     Stop,
 }
 
+/// What one run measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Figure {
+    /// How much worse it is than some figure that is the same for the whole search. The number is finite.
+    pub level: f64,
+    /// How much one in its last printed digit would change the level. It is 0 if the figure is not rounded.
+    pub digit: f64,
+}
+
+/// What one duel measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Duelled {
+    /// The newer did so much worse than the older. The number is finite.
+    pub worse: f64,
+    pub figures: Pair<Figure>,
+    /// Both ran at once, so their figures compare with no others.
+    pub is_in_lockstep: bool,
+}
+
 /// What a search may take for granted about the duels of one pair.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct DuelTraits {
     /// Each run has its code at other addresses, so layout is part of the noise.
     pub vary_layouts: bool,
-    /// Both sides run at once, so no spell of the machine can fall on one alone.
-    pub are_in_lockstep: bool,
+    /// Where the code lies cannot move the metric, as with memory.
+    pub ignore_layout: bool,
     /// Each figure sums up several measurements from a load that takes long.
     pub repeat_measurements: bool,
+    /// Building or downloading one more commit takes about as long as so many runs.
+    pub runs_per_build: f64,
 }
 
 /// The way in which a trial failed. A commit that fails in another way than the failing end is stepped around.
@@ -85,6 +112,8 @@ pub struct SearchStatus {
     pub estimate: Option<f64>,
     /// The commits that it may want built after the next one.
     pub likely_next: [Option<usize>; 2],
+    /// What naming the step among the suspects will probably take from here.
+    pub to_come: Effort,
 }
 
 /// Why a step gave no result.
@@ -107,7 +136,8 @@ pub struct Mailbox {
 impl Mailbox {
     pub async fn ask(&self, step: Step) -> Result<Answer, Halt> {
         let is_build = matches!(step, Step::Build(_));
-        if self.are_runs_stopped.get() || (is_build && self.are_builds_stopped.get()) {
+        let is_work = !matches!(step, Step::Keep { .. });
+        if (is_work && self.are_runs_stopped.get()) || (is_build && self.are_builds_stopped.get()) {
             return Err(Halt::Stopped);
         }
         self.step.set(Some(step));
@@ -137,27 +167,30 @@ impl Mailbox {
         }
     }
 
+    /// Hands over the pair's one estimate, even after the runs have been stopped.
+    pub async fn keep(&self, pair: Pair, estimate: Estimate) {
+        self.ask(Step::Keep { pair, estimate }).await.ok();
+    }
+
     pub fn expect_builds(&self, likely_next: [Option<usize>; 2]) {
         self.status.set(SearchStatus { likely_next, ..self.status.get() });
     }
 
     pub fn show(&self, phase: &'static str, suspects: Span, chance: Option<f64>) {
-        let status = self.status.get();
-        // A search that narrows keeps its step, and one that looks elsewhere has yet to see one.
-        let estimate = if chance.is_some() { status.estimate } else { None };
-        self.status.set(SearchStatus { phase, suspects, chance, estimate, ..status });
+        let to_come = Effort::for_suspects(suspects.suspects());
+        self.status.set(SearchStatus { phase, suspects, chance, estimate: None, to_come, ..self.status.get() });
+    }
+
+    pub fn show_effort(&self, to_come: Effort) {
+        self.status.set(SearchStatus { to_come, ..self.status.get() });
     }
 
     pub fn show_phase(&self, phase: &'static str) {
         self.status.set(SearchStatus { phase, ..self.status.get() });
     }
 
-    /// Only a pair that spans the suspects says anything of their step.
-    pub fn show_estimate(&self, pair: Pair, size: f64) {
-        let status = self.status.get();
-        if pair.older.commit <= status.suspects.good && status.suspects.bad <= pair.newer.commit {
-            self.status.set(SearchStatus { estimate: Some(size), ..status });
-        }
+    pub fn show_estimate(&self, size: f64) {
+        self.status.set(SearchStatus { estimate: Some(size), ..self.status.get() });
     }
 
     pub fn show_noise(&self, noise: f64) {

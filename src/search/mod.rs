@@ -6,36 +6,45 @@
 //! of ratios, signed so that more is worse. A search that is given the same
 //! input and the same answers asks for the same steps.
 
+mod actions;
 mod belief;
 mod bet;
-mod bisect;
+mod bisection;
 mod candidates;
+mod closing;
 mod compare;
+mod confirm;
 mod duels;
+mod effort;
+mod ends;
+mod estimate;
 mod exact;
 mod failure;
 mod input;
-mod interval;
-mod layout;
 mod machine;
+mod model;
 mod noise;
 mod pair;
-mod range;
+mod readings;
 mod result;
+mod scale;
 #[cfg(test)]
 mod simulator;
 mod tails;
 mod tally;
 mod tester;
+mod view;
 
-pub use bisect::bisect;
+pub use bisection::bisect;
 pub use compare::{check, compare, sample_pair};
-pub use duels::{Estimate, Interval};
+#[allow(unused_imports)]
+pub use confirm::confirm;
+pub use effort::Effort;
+pub use estimate::{Estimate, Interval};
 pub use exact::bisect_exact;
 pub use failure::bisect_failure;
 pub use input::{BisectInput, Direction, PairInput};
-pub use interval::{interval, student_interval};
-pub use machine::{Answer, DuelTraits, Failure, Search, SearchStatus, Step};
+pub use machine::{Answer, DuelTraits, Duelled, Failure, Figure, Search, SearchStatus, Step};
 pub use noise::Noise;
 pub use pair::{Binary, Span};
 pub use result::{Culprit, OpenRange, OpenReason, PairResult, SearchResult};

@@ -1,102 +1,150 @@
-//! How noisy the machine is, judged by the gaps between successive duels of the same pair.
+//! What repeated readings show of the noise, and what each group of them then says.
+//!
+//! A reading is near its true value, or else it is a stray that says nothing.
 
-use std::collections::VecDeque;
+use super::machine::Figure;
+use crate::stats::median;
 
-/// Gaps that the noise is judged by. A shorter window follows the machine sooner, and does worse.
-const WINDOW: usize = 100;
-/// With fewer gaps than this, the noise is only a guess.
-const GAPS_TO_KNOW: usize = 7;
-/// So many like results would be a 1 in 1,000 chance if 3 runs in 10 differed.
-const GAPS_TO_BE_EXACT: usize = 20;
-/// Spikes cannot be the majority of more duels than this.
-const DUELS_TO_OUTVOTE: usize = 16;
+/// No noise is taken to be smaller, or a figure that repeats exactly would be infinitely sure.
+const FINEST: f64 = 0.0005;
+/// At most this share of readings are strays. If more lie far out, the noise is simply that large.
+const MOST_STRAYS: f64 = 0.2;
+/// Normal noise exceeds so many deviations in that share of its readings.
+const DEVIATIONS_AT_MOST_STRAYS: f64 = 1.28;
+/// Before any reading, strays are taken to have this share, with the weight of so many readings.
+const USUAL_STRAYS: f64 = 0.01;
+const WEIGHT_OF_USUAL_STRAYS: f64 = 10.0;
+/// The machine changes, so noise from elsewhere counts as so many readings at most.
+const MOST_BORROWED_FREEDOM: f64 = 16.0;
 
-/// The recent noise of duels, over all pairs.
-#[derive(Clone, Debug)]
+/// The noise of one reading.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Noise {
-    gaps: VecDeque<f64>,
-    /// The same gaps, smallest first.
-    sorted: Vec<f64>,
-    min_effect: f64,
-    least_scale: f64,
+    pub(super) variance: f64,
+    /// The degrees of freedom that the variance rests on. With 0, nothing is known.
+    pub(super) freedom: f64,
+    stray_share: f64,
+    /// A reading that is further from its group's median is a stray.
+    reach: f64,
+}
+
+/// What is settled about the noise before any reading is looked at.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The least deviation.
+    finest: f64,
+    /// A reading within this of its group's median is never a stray.
+    pub reach: f64,
+}
+
+impl Limits {
+    pub fn new(min_effect: f64) -> Self {
+        Self { finest: (min_effect / 50.0).clamp(1e-9, FINEST), reach: 0.0 }
+    }
+
+    /// Figures with few digits mostly tie. One that is off by a digit or two is then the noise, and no stray.
+    pub fn allow_for(&mut self, figure: Figure) {
+        self.reach = self.reach.max(2.5 * figure.digit);
+    }
+}
+
+/// What the readings of one thing say of it.
+#[derive(Clone, Copy, Debug)]
+pub struct Summary {
+    /// The mean of those that are no strays.
+    pub mean: f64,
+    /// How many those are.
+    pub count: f64,
+    /// The chance that they are strays after all.
+    pub stray_chance: f64,
+    /// The variance that the mean gains because no two readings agree.
+    pub discord: f64,
+}
+
+/// Readings of one thing.
+pub struct Group<'a> {
+    readings: &'a [f64],
+    median: f64,
+}
+
+impl<'a> Group<'a> {
+    pub fn new(readings: &'a [f64]) -> Self {
+        Self { readings, median: median(readings).unwrap_or_default() }
+    }
+
+    fn within(&self, reach: f64) -> impl Iterator<Item = f64> {
+        self.readings.iter().copied().filter(move |reading| (reading - self.median).abs() <= reach)
+    }
+
+    /// One distance from the median for each degree of freedom.
+    fn add_distances(&self, distances: &mut Vec<f64>) {
+        if let [first, second] = self.readings {
+            return distances.push((first - second).abs() / std::f64::consts::SQRT_2);
+        }
+        let start = distances.len();
+        distances.extend(self.readings.iter().map(|reading| (reading - self.median).abs()));
+        if let Some(median) = distances[start..].iter().position(|distance| *distance == 0.0) {
+            distances.swap_remove(start + median);
+        }
+    }
+
+    pub fn summary(&self, noise: &Noise) -> Summary {
+        let (count, sum) = self.within(noise.reach).fold((0.0, 0.0), |(count, sum), near| (count + 1.0, sum + near));
+        if count == 0.0 {
+            let discord = self.readings.iter().map(|reading| (reading - self.median).powi(2)).fold(0.0, f64::max);
+            return Summary { mean: self.median, count: 1.0, stray_chance: 0.5, discord };
+        }
+        let lead = 2.0 * count - self.readings.len() as f64;
+        let stray_chance = noise.stray_share.powf(lead).clamp(1e-12, 0.5);
+        Summary { mean: sum / count, count, stray_chance, discord: 0.0 }
+    }
 }
 
 impl Noise {
-    pub fn new(min_effect: f64) -> Self {
-        Self { gaps: VecDeque::new(), sorted: Vec::new(), min_effect, least_scale: min_effect / 50.0 }
-    }
+    /// Pools the scatter within each of `groups`, and what is `known` from elsewhere.
+    pub(super) fn of(groups: &[Group<'_>], limits: Limits, known: Option<Self>) -> Self {
+        let mut distances = Vec::new();
+        groups.iter().for_each(|group| group.add_distances(&mut distances));
+        let (known_variance, known_freedom, known_strays) = match known {
+            Some(known) => (known.variance, known.freedom.min(MOST_BORROWED_FREEDOM), known.stray_share),
+            None => (0.0, 0.0, USUAL_STRAYS),
+        };
+        let scale = usual_deviation(&mut distances).max(known_variance.sqrt()).max(limits.finest);
+        // A scale from few readings may be far too small.
+        let deviations = 4.0 + 12.0 / (distances.len() as f64 + known_freedom).max(1.0);
+        let reach = limits.reach.max(deviations * scale);
 
-    pub fn add(&mut self, gap: f64) {
-        if self.gaps.len() == WINDOW
-            && let Some(oldest) = self.gaps.pop_front()
-        {
-            self.sorted.remove(self.count_below(oldest));
+        let (mut squares, mut freedom, mut strays) = (known_variance * known_freedom, known_freedom, 0.0);
+        for group in groups.iter().filter(|group| group.readings.len() > 1) {
+            let count = group.within(reach).count().max(1) as f64;
+            let mean = group.within(reach).sum::<f64>() / count;
+            squares += group.within(reach).map(|near| (near - mean).powi(2)).sum::<f64>();
+            freedom += count - 1.0;
+            strays += group.readings.len() as f64 - count;
         }
-        self.gaps.push_back(gap.abs());
-        self.sorted.insert(self.count_below(gap.abs()), gap.abs());
+        let stray_share =
+            (strays + known_strays * WEIGHT_OF_USUAL_STRAYS) / (distances.len() as f64 + WEIGHT_OF_USUAL_STRAYS);
+        Self { variance: (squares / freedom.max(1.0)).max(limits.finest.powi(2)), freedom, stray_share, reach }
     }
 
-    fn count_below(&self, size: f64) -> usize {
-        self.sorted.partition_point(|gap| *gap < size)
+    pub(super) fn deviation(&self) -> f64 {
+        self.variance.sqrt()
     }
 
-    /// About the standard deviation of a duel, with spikes left out.
-    pub fn scale(&self) -> f64 {
-        let count = self.sorted.len();
-        if count == 0 {
-            return self.min_effect.max(self.least_scale);
-        }
-        let median = self.sorted[(count - 1) / 2].midpoint(self.sorted[count / 2]);
-        (0.9 * median).max(self.rounding()).max(self.least_scale)
+    /// Whether figures repeat all but exactly, as memory often does.
+    pub(super) fn is_none(&self) -> bool {
+        self.deviation() <= FINEST
     }
 
-    /// Figures with few digits mostly tie, which hides their noise from a median. This is that noise.
-    fn rounding(&self) -> f64 {
-        let ties = self.count_below(f64::MIN_POSITIVE);
-        match self.sorted.get(ties) {
-            Some(last_digit) if ties > 0 => last_digit * (0.5 - 0.5 * ties as f64 / self.sorted.len() as f64).sqrt(),
-            _ => 0.0,
-        }
+    /// The noise of a duel between two runs that scatter by `variance`, which rests on so much `freedom`.
+    pub(super) fn of_two_runs(self, variance: f64, freedom: f64) -> Self {
+        Self { variance: 2.0 * variance, freedom, stray_share: 2.0 * self.stray_share, ..self }
     }
+}
 
-    /// From now on, results that lie `size` from the rest count in full, and not as spikes.
-    /// Returns whether they did not already.
-    pub fn widen(&mut self, size: f64) -> bool {
-        let is_news = size > 3.0 * self.least_scale;
-        if is_news {
-            self.least_scale = size / 2.0;
-        }
-        is_news
-    }
-
-    pub fn is_known(&self) -> bool {
-        self.gaps.len() >= GAPS_TO_KNOW
-    }
-
-    /// The chance that one duel is off by `size` or more in a given direction. It is never 0.
-    pub fn chance_of_error(&self, size: f64) -> f64 {
-        let large = self.sorted.len() - self.count_below(size);
-        // A far result makes two large gaps, and may lie either way.
-        (large as f64 + 2.0) / (4.0 * (self.sorted.len() as f64 + 2.0))
-    }
-
-    /// The variance that spikes add to an estimate from so many duels. It fades fast, as they are outvoted.
-    pub fn spike_variance(&self, duels: usize) -> f64 {
-        if duels > DUELS_TO_OUTVOTE {
-            return 0.0;
-        }
-        let of_one_duel = self.sorted.iter().map(|gap| gap * gap).sum::<f64>() / (2 * self.sorted.len().max(1)) as f64;
-        // Noise without spikes has a deviation of up to about 1.3 times the scale.
-        (of_one_duel - (1.3 * self.scale()).powi(2)).max(0.0) * 0.6f64.powi(duels as i32 - 1)
-    }
-
-    /// Whether no noise as large as `size` has been seen, in enough duels to say so.
-    pub fn stays_within(&self, size: f64) -> bool {
-        self.is_known() && self.sorted.last().is_some_and(|largest| *largest <= size)
-    }
-
-    /// Whether the metric is exact, as memory often is.
-    pub fn is_exact(&self) -> bool {
-        self.gaps.len() >= GAPS_TO_BE_EXACT && self.stays_within(self.min_effect / 10.0)
-    }
+/// The deviation that the `distances` show if the furthest are left out.
+fn usual_deviation(distances: &mut [f64]) -> f64 {
+    let Some(last) = distances.len().checked_sub(1) else { return 0.0 };
+    let rank = last - (MOST_STRAYS * distances.len() as f64) as usize;
+    *distances.select_nth_unstable_by(rank, f64::total_cmp).1 / DEVIATIONS_AT_MOST_STRAYS
 }

@@ -1,6 +1,6 @@
 //! What a search concludes.
 
-use super::duels::Estimate;
+use super::estimate::Estimate;
 use super::machine::Halt;
 use super::noise::Noise;
 use super::pair::{Pair, Span};
@@ -37,10 +37,10 @@ pub enum OpenReason {
     Slope,
     /// No one commit's step held up when it was measured again.
     Unconfirmed,
-    /// The step across this span went away, or could not be tried, between its neighbours.
+    /// The likeliest step lies across this span, but builds differ by about as much for no reason.
     Layout(Span),
-    /// The ends differ by more than the culprits explain, and no part of the range shows the rest.
-    Unexplained,
+    /// The step across this span is one in the last printed digit, which any small change can make.
+    Rounding(Span),
 }
 
 /// A range that may hold a change.
@@ -67,15 +67,15 @@ pub struct SearchResult {
     pub culprits: Vec<Culprit>,
     /// The ranges that are left open, oldest first.
     pub open: Vec<OpenRange>,
-    /// The difference between the given ends, if they were duelled.
+    /// The difference between the given ends, if they have run.
     pub ends: Option<Estimate>,
     /// All trials of the given ends, in a search for a failure.
     pub end_trials: Option<Pair<Tally>>,
     /// The given ends build to the same code.
     pub identical: bool,
-    /// What its duels showed of the noise.
+    /// What its runs showed of the noise of a duel.
     pub noise: Option<Noise>,
-    /// Every pair that was duelled.
+    /// Each measured commit against the good end, and each suspect against its parent.
     pub pairs: Vec<(Span, Estimate)>,
 }
 

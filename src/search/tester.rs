@@ -1,16 +1,17 @@
-//! Asks for duels, keeps their results, and runs sequential tests on them.
+//! Asks for runs and duels, and keeps what they measured.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::bet::Round;
-use super::duels::{Duels, Estimate};
-use super::machine::{Answer, Halt, Mailbox, Step};
-use super::noise::Noise;
-use super::pair::{Binary, Pair, Side, Span};
+use super::duels::Duels;
+use super::estimate::Estimate;
+use super::machine::{Answer, Duelled, Figure, Halt, Mailbox, Step};
+use super::noise::Limits;
+use super::pair::{Binary, Pair, Side};
+use super::scale::Scale;
 use super::tails::Tails;
 use super::tally::Tally;
-use crate::stats::gaps;
 
 /// A binary that has never run is broken after so many crashes.
 const CRASHES_AT_FIRST: usize = 3;
@@ -20,46 +21,10 @@ const CRASHES_AT_FIRST_IF_GIVEN: usize = 5;
 const CRASHES_AT_FIRST_IF_FLAKY: usize = 10;
 /// A binary that has run is broken after so many crashes in a row.
 const CRASHES_IN_A_ROW: usize = 25;
-/// Duels after which an estimate can be trusted although the noise has spikes.
-const SPIKY_DUELS: usize = 16;
+/// The pairing may go into lockstep and come back. Were it to change more often, starting afresh would never end.
+const MOST_FRESH_STARTS: usize = 2;
 
-/// How sure a test must be: it errs 1 time in this many.
-#[derive(Clone, Copy)]
-pub struct Odds {
-    pub to_pass: f64,
-    pub to_fail: f64,
-    pub fails_by: FailsBy,
-}
-
-/// What it takes for a test to fail.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum FailsBy {
-    /// A miss costs no wrong answer, so the pair's estimate may fail the test sooner than the bet.
-    Estimate,
-    /// The bet against the effect must win.
-    Bet,
-    /// Failing says "no change" to the user, so a change in how often runs are slow must be ruled out too.
-    BetAndTails,
-}
-
-/// A test between no difference and one of `effect`, in one direction.
-pub struct Test {
-    sign: f64,
-    effect: f64,
-    odds: Odds,
-    /// The difference that the bet on there being one is sized for.
-    expected: f64,
-    stake_on_some: f64,
-    stake_on_less: f64,
-}
-
-impl Test {
-    pub fn new(sign: f64, effect: f64, odds: Odds) -> Self {
-        Self { sign, effect, odds, expected: effect, stake_on_some: 1.0, stake_on_less: 1.0 }
-    }
-}
-
-/// What is known of one binary's runs in duels.
+/// What is known of one binary's runs.
 #[derive(Clone, Copy, Default)]
 struct Runs {
     tally: Tally,
@@ -70,16 +35,33 @@ struct Runs {
 pub struct PairTester {
     pub mailbox: Rc<Mailbox>,
     pub min_effect: f64,
-    pub noise: Noise,
+    pub scale: Scale,
+    pub limits: Limits,
     pub pairs: BTreeMap<Pair, Duels>,
-    /// A binary is here once it is warmed up.
+    /// How the latest duel was made.
+    pub is_in_lockstep: bool,
+    /// How often the duels so far were forgotten, because the pairing and so the noise had changed.
+    pub fresh_starts: usize,
+    /// A binary is here once it is warm.
     runs: BTreeMap<Binary, Runs>,
+    opens_with_newer: Option<Pair>,
     seed: u64,
 }
 
 impl PairTester {
     pub fn new(mailbox: Rc<Mailbox>, min_effect: f64, seed: u64) -> Self {
-        Self { mailbox, min_effect, noise: Noise::new(min_effect), pairs: BTreeMap::new(), runs: BTreeMap::new(), seed }
+        Self {
+            mailbox,
+            min_effect,
+            scale: Scale::new(min_effect),
+            limits: Limits::new(min_effect),
+            pairs: BTreeMap::new(),
+            is_in_lockstep: false,
+            fresh_starts: 0,
+            runs: BTreeMap::new(),
+            opens_with_newer: None,
+            seed,
+        }
     }
 
     /// Builds both, and says whether they have identical code.
@@ -90,18 +72,46 @@ impl PairTester {
         Ok(older == self.mailbox.build(pair.newer).await?)
     }
 
+    /// After a run of each side, the pair's first duel then completes A B B A. No bet may rest on that round.
+    pub fn open_with_newer(&mut self, pair: Pair) {
+        self.opens_with_newer = Some(pair);
+    }
+
+    pub fn is_warm(&self, binary: Binary) -> bool {
+        self.runs.contains_key(&binary)
+    }
+
+    pub fn take_as_warm(&mut self, binary: Binary) {
+        self.runs.entry(binary).or_default();
+    }
+
+    /// Gets the figure of one more run on its own, trying again after a crash.
+    pub async fn run(&mut self, binary: Binary) -> Result<Figure, Halt> {
+        loop {
+            match self.mailbox.ask(Step::Run(binary)).await? {
+                Answer::Ran(figure) => {
+                    self.count_pass(binary);
+                    self.limits.allow_for(figure);
+                    return Ok(figure);
+                }
+                Answer::Failed(_) => self.count_crash(binary)?,
+                _ => return Err(Halt::Stopped),
+            }
+        }
+    }
+
     /// Gets one more result of the pair, trying again after a crash.
     pub async fn duel(&mut self, pair: Pair) -> Result<f64, Halt> {
         for binary in [pair.older, pair.newer] {
-            if !self.runs.contains_key(&binary) {
+            if !self.is_warm(binary) {
                 self.mailbox.ask(Step::WarmUp(binary)).await?;
-                self.runs.insert(binary, Runs::default());
+                self.take_as_warm(binary);
             }
         }
         let first = self.next_first(pair);
-        let result = loop {
+        let duel = loop {
             match self.mailbox.ask(Step::Duel { pair, first }).await? {
-                Answer::Worse(result) => break result,
+                Answer::Duelled(duel) => break duel,
                 Answer::Crashed(side) => {
                     if side != first {
                         self.count_pass(pair[first]);
@@ -113,19 +123,36 @@ impl PairTester {
         };
         self.count_pass(pair.older);
         self.count_pass(pair.newer);
-        let duels = self.pairs.entry(pair).or_default();
-        duels.add(result, &mut self.noise);
-        self.mailbox.show_estimate(pair, duels.rough_size());
-        if self.noise.is_known() {
-            self.mailbox.show_noise(self.noise.scale());
+        self.add(pair, duel);
+        Ok(duel.worse)
+    }
+
+    fn add(&mut self, pair: Pair, duel: Duelled) {
+        if duel.is_in_lockstep != self.is_in_lockstep && !self.pairs.is_empty() && self.fresh_starts < MOST_FRESH_STARTS
+        {
+            self.fresh_starts += 1;
+            self.pairs.values_mut().for_each(Duels::forget);
+            self.scale = Scale::new(self.min_effect);
         }
-        Ok(result)
+        self.limits.allow_for(duel.figures.newer);
+        self.is_in_lockstep = duel.is_in_lockstep;
+        let duels = self.pairs.entry(pair).or_default();
+        if let Some(previous) = duels.results.last() {
+            self.scale.add(duel.worse - previous);
+        }
+        duels.add(duel);
+        if self.scale.is_known() {
+            self.mailbox.show_noise(self.scale.get());
+        }
     }
 
     /// A coin picks who starts a round, and the other starts its second duel. The coin depends on the
     /// pair and the round alone, so that a resumed search asks for the same orders whatever else differs.
     fn next_first(&self, pair: Pair) -> Side {
-        let duels = self.results(pair).len();
+        let duels = self.made(pair);
+        if duels < 2 && self.opens_with_newer == Some(pair) {
+            return if duels == 0 { Side::Newer } else { Side::Older };
+        }
         let mut coin = fastrand::Rng::with_seed(self.seed);
         for part in [pair.older.commit, pair.newer.commit, duels / 2] {
             coin = fastrand::Rng::with_seed(coin.u64(..) ^ part as u64);
@@ -159,140 +186,47 @@ impl PairTester {
 
     /// Plays a new round, after finishing one that was begun.
     pub async fn round(&mut self, pair: Pair) -> Result<Round, Halt> {
-        self.round_unless(pair, |_| false).await?.ok_or(Halt::Stopped)
-    }
-
-    /// As `round`, but gives up after any duel but the last if `is_moot` says so.
-    async fn round_unless(&mut self, pair: Pair, is_moot: impl Fn(&Self) -> bool) -> Result<Option<Round>, Halt> {
-        if self.results(pair).len() % 2 == 1 {
+        if self.made(pair) % 2 == 1 {
             self.duel(pair).await?;
-            if is_moot(self) {
-                return Ok(None);
-            }
         }
-        let noise = self.noise.scale();
-        let first = self.duel(pair).await?;
-        if is_moot(self) {
-            return Ok(None);
-        }
-        Ok(Some(Round { results: [first, self.duel(pair).await?], noise }))
+        let noise = self.scale.get();
+        Ok(Round { results: [self.duel(pair).await?, self.duel(pair).await?], noise })
     }
 
-    /// A quick search repeats too few pairs to know the noise. Its lone duels on either side of `step` show that too.
-    /// A second step among them can only make the noise look larger.
-    pub fn learn_noise_beside(&mut self, step: Span) {
-        if self.noise.is_known() {
-            return;
-        }
-        let is_beside = |pair: &Pair| pair.newer.commit <= step.good || step.bad <= pair.older.commit;
-        let lone = self.pairs.iter().filter(|(pair, duels)| is_beside(pair) && duels.results().len() == 1);
-        let results: Vec<f64> = lone.map(|(_, duels)| duels.results()[0]).collect();
-        gaps(&results).into_iter().for_each(|gap| self.noise.add(gap));
-        self.pairs.values_mut().for_each(|duels| duels.rescale(&self.noise));
+    /// How many duels the pair has had, with those that were forgotten.
+    pub fn made(&self, pair: Pair) -> usize {
+        self.pairs.get(&pair).map_or(0, |duels| duels.made)
     }
 
-    pub fn estimate(&self, pair: Pair) -> Option<Estimate> {
-        self.pairs.get(&pair).map(Duels::estimate)
+    pub fn duels(&self, pair: Pair) -> &[Duelled] {
+        self.pairs.get(&pair).map_or(&[], |duels| &duels.kept)
     }
 
     pub fn results(&self, pair: Pair) -> &[f64] {
-        self.pairs.get(&pair).map_or(&[], Duels::results)
+        self.pairs.get(&pair).map_or(&[], |duels| &duels.results)
+    }
+
+    /// It is for steering, and knows nothing of rounding.
+    pub fn rough_estimate(&self, pair: Pair) -> Option<Estimate> {
+        self.pairs.get(&pair)?.estimate(self.limits)
     }
 
     pub fn tallies(&self, pair: Pair) -> Pair<Tally> {
         pair.map(|binary| self.runs.get(&binary).map(|runs| runs.tally).unwrap_or_default())
     }
 
-    /// Whether the pair is shown to differ by less than was asked for.
-    pub fn is_too_small(&self, pair: Pair) -> bool {
-        self.estimate(pair).is_some_and(|estimate| estimate.interval().is_within(0.9 * self.min_effect))
-    }
-
-    /// Decides on new duels between no difference and one of `effect`, in one
-    /// of the directions of `signs`. Returns the sign that passed.
-    pub async fn test(&mut self, pair: Pair, effect: f64, signs: &[f64], odds: Odds) -> Result<Option<f64>, Halt> {
-        let mut tests: Vec<Test> = signs.iter().map(|sign| Test::new(*sign, effect, odds)).collect();
-        let has_failed_already = |tester: &Self, tests: &[Test]| {
-            odds.fails_by == FailsBy::Estimate && tests.iter().all(|test| tester.looks_smaller(pair, test))
-        };
-        loop {
-            let Some(round) = self.round_unless(pair, |tester| has_failed_already(tester, &tests)).await? else {
-                return Ok(None);
-            };
-            let mut failed = 0;
-            for test in &mut tests {
-                match self.settle(pair, test, round) {
-                    Some(true) => return Ok(Some(test.sign)),
-                    Some(false) => failed += 1,
-                    None => {}
-                }
-            }
-            if failed == tests.len() {
-                return Ok(None);
-            }
-        }
-    }
-
-    /// Settles a test's bets on the pair's latest round. Returns whether it passed, once that is decided.
-    pub fn settle(&mut self, pair: Pair, test: &mut Test, round: Round) -> Option<bool> {
-        let Test { sign, effect, odds, .. } = *test;
-        test.stake_on_some *= round.payoff(sign, 0.0, test.expected);
-        test.stake_on_less *= round.payoff(-sign, -effect, effect);
-        let estimate = self.estimate(pair)?.signed(sign);
-        test.expected = effect.max(estimate.size - 2.0 * estimate.error());
-        let is_large = estimate.size >= effect / 2.0;
-        let is_shown = is_large && test.stake_on_some >= odds.to_pass;
-        let is_less = test.stake_on_less >= odds.to_fail;
-        let (has_passed, has_failed) = match odds.fails_by {
-            FailsBy::Estimate => (is_shown, self.looks_smaller(pair, test)),
-            FailsBy::Bet => (is_shown, !is_large && is_less),
-            FailsBy::BetAndTails => {
-                // A difference that looks too small to matter is dismissed only at the test's own odds.
-                let matters = is_large && !self.is_too_small(pair);
-                // Looking after every round of a long test would be quadratic.
-                let is_time_to_look = is_shown || self.results(pair).len().is_multiple_of(8);
-                if is_time_to_look && self.count_slow_runs(pair, sign) {
-                    test.stake_on_less = 1.0;
-                    return None;
-                }
-                (is_shown && matters, !matters && is_less && self.are_slow_runs_ruled_out(pair, test))
-            }
-        };
-        (has_passed || has_failed).then_some(has_passed)
-    }
-
-    fn tails(&self, pair: Pair, sign: f64) -> Tails {
+    pub fn tails(&self, pair: Pair, sign: f64) -> Tails {
         Tails::new(self.results(pair), sign, self.min_effect)
     }
 
-    fn are_slow_runs_ruled_out(&self, pair: Pair, test: &Test) -> bool {
-        self.tails(pair, test.sign).rule_out_slow_runs(test.odds.to_fail)
-    }
-
-    /// If the pair's far results lie on one side, they are no spikes, and count in full from now on.
-    /// Returns whether that changes the estimates.
-    fn count_slow_runs(&mut self, pair: Pair, sign: f64) -> bool {
-        let is_widened = self.tails(pair, sign).slow_runs().is_some_and(|size| self.noise.widen(size));
-        if is_widened {
-            self.pairs.values_mut().for_each(|duels| duels.rescale(&self.noise));
-        }
-        is_widened
-    }
-
-    /// Whether the estimate or the bet makes the test's effect unlikely.
-    fn looks_smaller(&self, pair: Pair, test: &Test) -> bool {
-        let Test { sign, effect, odds, .. } = *test;
-        let Some(estimate) = self.estimate(pair).map(|estimate| estimate.signed(sign)) else { return false };
-        if estimate.size >= effect / 2.0 {
+    /// If the pair's far results lie on one side, they are no strays, and count in full from now on.
+    /// Returns whether that is news.
+    pub fn count_slow_runs(&mut self, pair: Pair, sign: f64) -> bool {
+        let Some(size) = self.tails(pair, sign).slow_runs().filter(|size| self.scale.widen(*size)) else {
             return false;
-        }
-        // An estimate from a few duels is only as good as the noise is free of spikes.
-        if estimate.duels < SPIKY_DUELS && !self.noise.stays_within(5.0 * effect) {
-            return false;
-        }
-        let evidence_for_nothing = effect * (effect - 2.0 * estimate.size) / (2.0 * estimate.variance);
-        // A true difference of half the effect would keep the stakes waiting for ever.
-        let falls_short = estimate.duels >= SPIKY_DUELS && estimate.size + 1.65 * estimate.error() < effect;
-        falls_short || evidence_for_nothing >= odds.to_fail.ln() || test.stake_on_less >= odds.to_fail
+        };
+        self.limits.reach = self.limits.reach.max(2.0 * size);
+        self.pairs.values().for_each(Duels::refit);
+        true
     }
 }

@@ -60,7 +60,7 @@ fn a_step_in_noise_with_two_modes_is_named() {
 #[test]
 fn two_small_steps_that_could_be_layout_are_not_called_a_slope() {
     let project = planted(&[1000, 1065, 1134], "echo cost $((level + n * n % 21))");
-    assert_eq!(reasons(&run(&project, "bisect --good @0 --seed 1").expect(4).json()), ["layout", "layout"]);
+    assert_eq!(reasons(&run(&project, "bisect --good @0 --seed 1").expect(4).json()), ["layout"]);
 }
 
 #[test]

@@ -134,10 +134,14 @@ fn open_range(executor: &StepExecutor<'_, '_>, open: &OpenRange, result: &Search
             &format!("both ends fail; the older one with {}", executor.trouble(open.range.good)),
             "give a --good that works",
         ),
-        OpenReason::Unexplained => left_open(
+        OpenReason::Rounding(gap) => left_open(
             Reason::Unconfirmed,
-            "the ends differ by more than the culprits add up to, and no part shows the rest",
-            "lower --min-effect to name smaller steps",
+            &format!(
+                "{} differs from {} by one in the last printed digit, which the smallest change can do",
+                name(gap.bad),
+                name(gap.good)
+            ),
+            "print the figure with more digits",
         ),
         OpenReason::Slope => left_open(
             Reason::Slope,
@@ -152,8 +156,8 @@ fn open_range(executor: &StepExecutor<'_, '_>, open: &OpenRange, result: &Search
         OpenReason::Layout(gap) => left_open(
             Reason::Layout,
             &format!(
-                "{} differs a little from {}, but other builds of the two did not, \
-                 so it may only be where the code lies in memory",
+                "the likeliest step is to {} from {}, but builds can differ by as much \
+                 only through where the code lies in memory",
                 name(gap.bad),
                 name(gap.good)
             ),

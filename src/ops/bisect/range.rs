@@ -77,6 +77,7 @@ impl<'h> HistorySearch<'h> {
             tests: self.goal.tests,
             is_follow_up: false,
             known_noise: None,
+            narrows_only: false,
             seed: engine.seed(targets),
         })
     }

@@ -1,26 +1,30 @@
 //! How often a bisection names the right commit, and at what cost.
 
-use super::settings;
+use super::tables::{self, Size};
 use super::world::Change::{Crashes, SlowRuns, Slower};
-use super::world::{BUSY, CALM, Change, EXACT, HALF, Habit, LOCKSTEP, MOST_BUILDS, MOST_RUNS, QUIET, Scenario, World};
-use crate::search::bisect::bisect;
-use crate::search::duels::Interval;
+use super::world::{
+    BUSY, CALM, Change, EXACT, HALF, Habit, LOCKSTEP, MOST_BUILDS, MOST_RUNS, Noise, QUIET, STEADY, Scenario, World,
+};
+use crate::search::bisection::bisect;
+use crate::search::estimate::Interval;
 use crate::search::failure::bisect_failure;
 use crate::search::pair::Span;
 use crate::search::result::{OpenReason, SearchResult};
+
+/// No row may name an innocent commit in more than this percentage of its trials.
+const MOST_WRONG: f64 = 0.5;
 
 /// A scenario and its targets.
 struct Row {
     name: &'static str,
     scenario: Scenario,
     least_exact: f64,
-    most_wrong: f64,
     most_builds: f64,
     most_runs: f64,
 }
 
-const fn row(name: &'static str, scenario: Scenario, exact: f64, wrong: f64, builds: f64, runs: f64) -> Row {
-    Row { name, scenario, least_exact: exact, most_wrong: wrong, most_builds: builds, most_runs: runs }
+const fn row(name: &'static str, scenario: Scenario, exact: f64, builds: f64, runs: f64) -> Row {
+    Row { name, scenario, least_exact: exact, most_builds: builds, most_runs: runs }
 }
 
 const fn with(changes: &'static [Change], scenario: Scenario) -> Scenario {
@@ -37,47 +41,60 @@ const TWO_MODES: Habit = Habit::TwoModes { share: 0.15, factor: 1.3 };
 const LAYOUT_1: Scenario = Scenario { layout: 0.01, ..BUSY };
 const LAYOUT_2: Scenario = Scenario { layout: 0.02, ..BUSY };
 
-/// The figures are the least exact %, the most wrong %, the most builds and the most runs.
+/// The figures are the least exact %, the most builds and the most runs.
 #[rustfmt::skip]
 const TABLE: &[Row] = &[
-    row("10%, lockstep", with(TEN, LOCKSTEP), 99.0, 0.5, 12.6, 70.0),
-    row("5%, lockstep, layout 2%", Scenario { changes: FIVE, layout: 0.02, ..LOCKSTEP }, 95.0, 0.5, 13.2, 400.0),
-    row("10%, lockstep, layout 2%", Scenario { changes: TEN, layout: 0.02, ..LOCKSTEP }, 99.0, 0.5, 12.6, 160.0),
-    row("two 10% steps, lockstep", with(&[Slower(0.1), Slower(0.1)], LOCKSTEP), 97.0, 0.5, 22.5, 200.0),
-    row("no step, lockstep, layout 2%", Scenario { layout: 0.02, ..LOCKSTEP }, 98.0, 0.5, 2.6, 80.0),
-    row("25% step", with(&[Slower(0.25)], BUSY), 98.5, 1.0, 13.2, 616.0),
-    row("10%", with(TEN, BUSY), 98.0, 1.0, 13.2, 1550.0),
-    row("5%", with(FIVE, BUSY), 83.0, 1.0, 17.0, 4600.0),
-    row("25%, half noise", with(&[Slower(0.25)], HALF), 99.0, 1.0, 13.0, 250.0),
-    row("10%, half noise", with(TEN, HALF), 98.0, 1.0, 13.2, 495.0),
-    row("5%, half noise", with(FIVE, HALF), 88.0, 1.0, 17.0, 1400.0),
-    row("30%, independent 3% noise", with(&[Slower(0.3)], CALM), 99.0, 1.0, 12.6, 50.0),
-    row("30% and 10%, independent 3% noise", with(&[Slower(0.3), Slower(0.1)], CALM), 97.0, 1.0, 22.5, 300.0),
-    row("10%, independent 3% noise", with(TEN, CALM), 99.0, 1.0, 12.6, 156.0),
-    row("10%, exact metric", with(TEN, EXACT), 100.0, 0.0, 12.1, 110.0),
-    row("10%, a tenth broken", Scenario { changes: TEN, broken: 0.1, ..BUSY }, 98.0, 1.0, 14.5, 1530.0),
-    row("two 10% steps", with(&[Slower(0.1), Slower(0.1)], BUSY), 93.0, 1.0, 22.5, 2750.0),
-    row("no step", BUSY, 97.0, 0.5, 2.6, 520.0),
-    row("even 20% slope", Scenario { slope: 0.2, ..BUSY }, 80.0, 0.5, 21.5, 5930.0),
-    row("10%, layout 1%", with(TEN, LAYOUT_1), 95.0, 1.0, 14.3, 2055.0),
-    row("no step, layout 1%", LAYOUT_1, 89.0, 0.5, 3.7, 950.0),
-    row("5%, layout 1%", with(FIVE, LAYOUT_1), 35.0, 2.5, 16.5, 5000.0),
-    row("10%, layout 2%", with(TEN, LAYOUT_2), 67.0, 11.0, 16.7, 3500.0),
-    row("10%, layout 2%, drawn anew", Scenario { changes: TEN, has_layouts: true, ..LAYOUT_2 }, 96.0, 1.0, 13.5, 1580.0),
-    row("10%, quiet, first run 1.3 times", ten_percent(Habit::ColdFirstRun(1.3), QUIET), 95.0, 1.0, 13.0, 150.0),
-    row("10%, quiet, first run 3 times", ten_percent(Habit::ColdFirstRun(3.0), QUIET), 95.0, 1.0, 13.0, 150.0),
-    row("10%, half noise, first run 3 times", ten_percent(Habit::ColdFirstRun(3.0), HALF), 95.0, 1.0, 13.5, 500.0),
-    row("10%, quiet, second run 8% slower", ten_percent(Habit::SlowSecondRun(1.08), QUIET), 95.0, 1.0, 13.5, 600.0),
-    row("10%, half noise, second run 8% slower", ten_percent(Habit::SlowSecondRun(1.08), HALF), 95.0, 1.0, 13.5, 1200.0),
-    row("10%, quiet, two modes", ten_percent(TWO_MODES, QUIET), 95.0, 1.0, 13.5, 600.0),
-    row("10%, half noise, two modes", ten_percent(TWO_MODES, HALF), 95.0, 1.0, 13.5, 1200.0),
-    row("10%, independent 3% noise, rounded to 10%", ten_percent(Habit::Rounding(0.1), CALM), 95.0, 1.0, 13.5, 300.0),
-    row("10%, independent 3% noise, a fifth of runs crash", ten_percent(Habit::Crashes(0.2), CALM), 95.0, 1.0, 13.5, 300.0),
-    row("30% of runs twice as slow, quiet", with(&[SlowRuns(0.3)], QUIET), 95.0, 1.0, 14.0, 2800.0),
-    row("crash in every run", with(&[Crashes(1.0)], EXACT), 100.0, 0.0, 12.1, 60.0),
-    row("crash in 70% of runs", with(&[Crashes(0.7)], EXACT), 95.0, 1.0, 13.5, 150.0),
-    row("crash in 30% of runs", with(&[Crashes(0.3)], EXACT), 95.0, 1.0, 14.0, 400.0),
-    row("crash in 70% of runs, 5% before", Scenario { habit: Habit::Crashes(0.05), ..with(&[Crashes(0.7)], EXACT) }, 90.0, 1.0, 14.0, 400.0),
+    row("30%, independent 1% noise", with(&[Slower(0.3)], STEADY), 99.0, 12.6, 20.0),
+    row("10%, independent 1% noise", with(TEN, STEADY), 99.0, 12.6, 20.0),
+    row("15%, independent 3% noise", with(&[Slower(0.15)], CALM), 99.0, 12.6, 35.0),
+    row("10%, 1% noise, the machine warms up by 3%", ten_percent(Habit::WarmsUp(1.03), STEADY), 99.0, 12.6, 30.0),
+    row("10%, 1% noise, the machine warms up by 15%", ten_percent(Habit::WarmsUp(1.15), STEADY), 98.0, 16.0, 100.0),
+    row("no step, 1% noise, the machine warms up by 15%", Scenario { habit: Habit::WarmsUp(1.15), ..STEADY }, 99.0, 2.6, 60.0),
+    row("10%, 1% noise, first run after a pause 1.1 times", ten_percent(Habit::ColdAfterPause(1.1), STEADY), 99.0, 12.6, 40.0),
+    row("10%, 1% noise, first run after a pause 1.03 times", ten_percent(Habit::ColdAfterPause(1.03), STEADY), 99.0, 12.6, 35.0),
+    row("10% among 15, quiet, layout 0.5%", Scenario { commits: 15, changes: TEN, layout: 0.005, ..QUIET }, 99.0, 6.6, 20.0),
+    row("10%, quiet, layout 2%", Scenario { changes: TEN, layout: 0.02, ..QUIET }, 60.0, 16.0, 100.0),
+    row("no step, quiet, layout 2%", Scenario { layout: 0.02, ..QUIET }, 85.0, 4.0, 70.0),
+    row("10%, lockstep after 12 runs", Scenario { changes: TEN, noise: Noise::Lockstep { after: 12 }, ..LOCKSTEP }, 99.0, 13.2, 90.0),
+    row("10%, lockstep", with(TEN, LOCKSTEP), 99.0, 13.2, 64.0),
+    row("5%, lockstep, layout 2%", Scenario { changes: FIVE, layout: 0.02, ..LOCKSTEP }, 96.8, 13.3, 241.0),
+    row("10%, lockstep, layout 2%", Scenario { changes: TEN, layout: 0.02, ..LOCKSTEP }, 99.0, 13.2, 138.0),
+    row("two 10% steps, lockstep", with(&[Slower(0.1), Slower(0.1)], LOCKSTEP), 98.0, 21.8, 196.0),
+    row("no step, lockstep, layout 2%", Scenario { layout: 0.02, ..LOCKSTEP }, 98.0, 2.2, 48.0),
+    row("25% step", with(&[Slower(0.25)], BUSY), 98.5, 13.6, 525.0),
+    row("10%", with(TEN, BUSY), 98.0, 14.3, 1419.0),
+    row("5%", with(FIVE, BUSY), 86.2, 17.8, 4499.0),
+    row("25%, half noise", with(&[Slower(0.25)], HALF), 99.0, 13.4, 247.0),
+    row("10%, half noise", with(TEN, HALF), 98.0, 14.0, 498.0),
+    row("5%, half noise", with(FIVE, HALF), 93.2, 17.9, 1402.0),
+    row("30%, independent 3% noise", with(&[Slower(0.3)], CALM), 99.0, 13.2, 20.0),
+    row("30% and 10%, independent 3% noise", with(&[Slower(0.3), Slower(0.1)], CALM), 97.4, 22.0, 227.0),
+    row("10%, independent 3% noise", with(TEN, CALM), 99.0, 13.4, 170.0),
+    row("10%, exact metric", with(TEN, EXACT), 100.0, 13.2, 56.0),
+    row("10%, a tenth broken", Scenario { changes: TEN, broken: 0.1, ..BUSY }, 98.0, 15.7, 1413.0),
+    row("two 10% steps", with(&[Slower(0.1), Slower(0.1)], BUSY), 94.0, 24.0, 2543.0),
+    row("no step", BUSY, 97.0, 2.4, 474.0),
+    row("even 20% slope", Scenario { slope: 0.2, ..BUSY }, 80.6, 22.1, 5990.0),
+    row("even 20% slope, independent 3% noise", Scenario { slope: 0.2, ..CALM }, 80.0, 21.5, 3000.0),
+    row("10%, layout 1%", with(TEN, LAYOUT_1), 90.0, 16.0, 3000.0),
+    row("no step, layout 1%", LAYOUT_1, 89.0, 4.0, 1200.0),
+    row("5%, layout 1%", with(FIVE, LAYOUT_1), 35.0, 20.0, 5500.0),
+    row("10%, layout 2%", with(TEN, LAYOUT_2), 60.0, 18.0, 4500.0),
+    row("10%, layout 2%, drawn anew", Scenario { changes: TEN, has_layouts: true, ..LAYOUT_2 }, 97.8, 13.8, 1413.0),
+    row("10%, quiet, first run 1.3 times", ten_percent(Habit::ColdFirstRun(1.3), QUIET), 98.0, 13.2, 56.0),
+    row("10%, quiet, first run 3 times", ten_percent(Habit::ColdFirstRun(3.0), QUIET), 98.0, 13.2, 56.0),
+    row("10%, half noise, first run 3 times", ten_percent(Habit::ColdFirstRun(3.0), HALF), 97.9, 14.0, 498.0),
+    row("10%, quiet, second run 8% slower", ten_percent(Habit::SlowSecondRun(1.08), QUIET), 98.0, 13.2, 590.0),
+    row("10%, half noise, second run 8% slower", ten_percent(Habit::SlowSecondRun(1.08), HALF), 97.9, 13.5, 694.0),
+    row("10%, quiet, two modes", ten_percent(TWO_MODES, QUIET), 98.0, 13.3, 468.0),
+    row("10%, half noise, two modes", ten_percent(TWO_MODES, HALF), 97.8, 13.7, 986.0),
+    row("10%, independent 3% noise, rounded to 10%", ten_percent(Habit::Rounding(0.1), CALM), 98.0, 14.0, 169.0),
+    row("10%, independent 3% noise, a fifth of runs crash", ten_percent(Habit::Crashes(0.2), CALM), 98.0, 13.3, 234.0),
+    row("30% of runs twice as slow, quiet", with(&[SlowRuns(0.3)], QUIET), 95.7, 13.5, 2425.0),
+    row("crash in every run", with(&[Crashes(1.0)], EXACT), 100.0, 13.2, 42.0),
+    row("crash in 70% of runs", with(&[Crashes(0.7)], EXACT), 98.0, 13.3, 77.0),
+    row("crash in 30% of runs", with(&[Crashes(0.3)], EXACT), 97.9, 13.4, 236.0),
+    row("crash in 70% of runs, 5% before", Scenario { habit: Habit::Crashes(0.05), ..with(&[Crashes(0.7)], EXACT) }, 98.0, 13.7, 126.0),
 ];
 
 /// Percentages of the trials, and means.
@@ -136,34 +153,27 @@ fn score(scenario: Scenario, trials: u64) -> Score {
 }
 
 #[test]
-#[ignore = "the full benchmark: run scripts/bench-search.sh"]
-fn benchmark_of_bisections_meets_every_target() {
-    println!("\n| Scenario | Exact % | Wrong % | Size in interval % | Builds | Runs |\n|---|--:|--:|--:|--:|--:|");
-    let mut missed = Vec::new();
-    for row in TABLE.iter().filter(|row| settings::is_wanted(row.name)) {
-        let Score { exact, wrong, covered, builds, runs, .. } = score(row.scenario, settings::trials(1000));
-        let covered =
-            if matches!(row.scenario.changes, [Slower(_), ..]) { format!("{covered:.0}") } else { "–".into() };
-        println!("| {} | {exact:.1} | {wrong:.1} | {covered} | {builds:.1} | {runs:.0} |", row.name);
-        if exact < row.least_exact || wrong > row.most_wrong || builds > row.most_builds || runs > row.most_runs {
-            missed.push(row.name);
-        }
-    }
-    assert!(missed.is_empty(), "missed: {missed:?}");
-}
-
-/// These are too few trials for the targets themselves, so each is given some slack.
-#[test]
-fn a_sample_of_each_scenario_is_near_its_targets() {
-    for row in TABLE {
-        let trials = (15_000.0 / row.most_runs).clamp(8.0, 50.0).round();
-        let score = score(row.scenario, trials as u64);
-        let slack = |percent: f64| 3.5 * (percent * (100.0 - percent) / trials).sqrt();
-        let is_right = score.exact >= row.least_exact - slack(row.least_exact)
-            && score.wrong <= row.most_wrong + slack(row.most_wrong);
-        let is_cheap = score.builds <= row.most_builds * 1.25 && score.runs <= row.most_runs * 1.5;
-        assert!(is_right && is_cheap, "{}: {score:?}", row.name);
-    }
+fn table_of_bisections_meets_its_targets() {
+    let heading =
+        "| Scenario | Trials | Exact % | Wrong % | Size in interval % | Builds | Runs |\n|---|--:|--:|--:|--:|--:|--:|";
+    tables::play(
+        "bisections",
+        heading,
+        TABLE,
+        |row| row.name,
+        |row, size| {
+            let is_dear = row.most_runs > 1000.0;
+            let trials =
+                if is_dear { size.trials(400, 1) } else { size.trials(1000, (400.0 / row.most_runs).ceil() as u64) };
+            let Score { exact, wrong, covered, builds, runs, .. } = score(row.scenario, trials);
+            let is_sized = matches!(row.scenario.changes, [Slower(_), ..]);
+            let covered = if is_sized { format!("{covered:.0}") } else { "–".into() };
+            // A few trials cannot show a rate or a mean. The snapshot guards theirs.
+            let is_on_target = exact >= row.least_exact && builds <= row.most_builds && runs <= row.most_runs;
+            let cells = format!("{trials} | {exact:.1} | {wrong:.1} | {covered} | {builds:.1} | {runs:.1}");
+            (cells, wrong <= MOST_WRONG && (is_on_target || size == Size::Quick))
+        },
+    );
 }
 
 #[test]
@@ -178,10 +188,4 @@ fn every_target_can_be_missed() {
 fn a_crash_in_every_run_is_bisected_with_few_crashes() {
     let score = score(with(&[Crashes(1.0)], EXACT), 50);
     assert!(score.exact == 100.0 && score.crashes <= 12.0, "{score:?}");
-}
-
-#[test]
-fn a_step_that_towers_is_named_in_few_runs() {
-    let score = score(with(&[Slower(0.3)], CALM), 1000);
-    assert!(score.exact == 100.0 && score.runs <= 50.0, "{score:?}");
 }

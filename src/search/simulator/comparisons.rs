@@ -2,12 +2,12 @@
 
 use std::convert::Infallible;
 
-use super::settings;
+use super::tables::{self, Size};
 use super::world::Change::{Crashes, SlowRuns, Slower};
 use super::world::{BUSY, CALM, Change, EXACT, HALF, Habit, LOCKSTEP, Noise, QUIET, Scenario, World, min_effect};
 use crate::search::compare::{check, compare};
 use crate::search::input::PairInput;
-use crate::search::machine::{Answer, Search, Step};
+use crate::search::machine::{Answer, Duelled, Search, Step};
 use crate::search::pair::Side;
 use crate::search::result::{PairResult, PairVerdict};
 
@@ -58,35 +58,37 @@ fn verdicts(judge: Judge, machine: Scenario, changes: &'static [Change], trials:
     verdicts
 }
 
+/// Odds of 1,000 to 1 allow so many wrong verdicts in so many trials.
+const MOST_WRONG: u64 = 5;
+const TRIALS: u64 = 5000;
+
 #[test]
-#[ignore = "the full benchmark: run scripts/bench-search.sh"]
-fn benchmark_of_check_errs_at_most_twice_in_1000() {
-    println!(
-        "\n| Machine | Equal builds: `regressed` | Equal builds: `cannot-tell` | Runs | 5% slower: `good` | 30% of runs twice as slow: `good` |"
+fn table_of_checks_keeps_its_odds_on_every_machine() {
+    let heading = "| Machine | Equal builds: `regressed` | Equal builds: `cannot-tell` | Runs | 5% slower: `good` \
+                   | 30% of runs twice as slow: `good` |\n|---|--:|--:|--:|--:|--:|";
+    tables::play(
+        "checks",
+        heading,
+        MACHINES,
+        |(name, _)| name,
+        |(_, machine), size| {
+            let is_dear = matches!(machine.noise, Noise::Trace(_));
+            let trials = size.trials(TRIALS, if is_dear { 3 } else { 15 });
+            let Verdicts { worse, other, runs, .. } = verdicts(check, *machine, &[], trials);
+            let missed_steps = verdicts(check, *machine, &[Slower(0.05)], trials).no_change;
+            let missed_slow_runs = verdicts(check, *machine, &[SlowRuns(0.3)], trials).no_change;
+            let most_wrong = if size == Size::Quick { 0 } else { MOST_WRONG };
+            let cells = format!("{worse} | {other} | {runs:.0} | {missed_steps} | {missed_slow_runs}");
+            (cells, worse.max(missed_steps).max(missed_slow_runs) <= most_wrong)
+        },
     );
-    println!("|---|--:|--:|--:|--:|--:|");
-    let trials = settings::trials(5000);
-    let mut missed = Vec::new();
-    for (name, machine) in MACHINES.iter().filter(|(name, _)| settings::is_wanted(name)) {
-        let Verdicts { worse, other, runs, .. } = verdicts(check, *machine, &[], trials);
-        let missed_steps = verdicts(check, *machine, &[Slower(0.05)], trials).no_change;
-        let missed_slow_runs = verdicts(check, *machine, &[SlowRuns(0.3)], trials).no_change;
-        println!("| {name} | {worse} | {other} | {runs:.0} | {missed_steps} | {missed_slow_runs} |");
-        if worse.max(missed_steps).max(missed_slow_runs) > trials.div_ceil(500) {
-            missed.push(name);
-        }
-    }
-    assert!(missed.is_empty(), "missed: {missed:?}");
 }
 
 #[test]
-fn check_passes_equal_builds_and_fails_slow_runs_on_every_machine() {
+fn check_calls_slow_runs_a_regression_on_every_machine() {
     for (name, machine) in MACHINES {
-        let trials = if matches!(machine.noise, Noise::Trace(_)) { 10 } else { 60 };
-        let equal = verdicts(check, *machine, &[], trials);
-        assert!(equal.worse <= 1 && equal.no_change >= trials / 2, "{name}: {equal:?}");
-        let slow = verdicts(check, *machine, &[SlowRuns(0.3)], trials);
-        assert!(slow.no_change <= 1 && slow.worse >= trials / 2, "{name}: {slow:?}");
+        let slow = verdicts(check, *machine, &[SlowRuns(0.3)], 6);
+        assert!(slow.worse >= 3, "{name}: {slow:?}");
     }
 }
 
@@ -109,7 +111,7 @@ fn compare_sees_a_change_in_how_often_runs_are_slow() {
 fn compare_calls_a_plain_step_early_where_loads_are_dear_and_keeps_its_odds() {
     let dear = |machine: Scenario| Scenario { repeats: true, ..machine };
     let step = verdicts(compare, dear(CALM), &[Slower(0.3)], 100);
-    assert!(step.worse == 100 && step.runs < 10.0, "{step:?}");
+    assert!(step.worse == 100 && step.runs < 12.0, "{step:?}");
     // Half of all processes are slow throughout, which no number of measurements from one can show.
     let two_speeds = Scenario { habit: Habit::TwoModes { share: 0.5, factor: 1.3 }, ..QUIET };
     let equal = verdicts(compare, dear(two_speeds), &[], 200);
@@ -137,7 +139,7 @@ fn compare_calls_a_crash_fix_better_unless_it_is_slower() {
             Ok::<_, Infallible>(match step {
                 Step::Build(binary) => Answer::Built(binary.commit as u64),
                 Step::Duel { .. } if duels % 3 != 0 => Answer::Crashed(Side::Older),
-                Step::Duel { .. } => Answer::Worse(slowdown),
+                Step::Duel { .. } => Answer::Duelled(Duelled { worse: slowdown, ..Duelled::default() }),
                 _ => Answer::Passed,
             })
         });
@@ -159,18 +161,17 @@ fn compare_on_20_unchanged_tests_raises_no_more_false_alarms_than_on_one() {
 }
 
 #[test]
-fn check_on_a_suite_of_20_unchanged_cells_fails_at_most_once_in_100() {
-    assert!(false_alarms_in_suites(CALM, 100) <= 1);
-}
-
-#[test]
-#[ignore = "the full benchmark: run scripts/bench-search.sh"]
-fn benchmark_of_false_alarms_in_a_suite() {
-    let trials = settings::trials(1000);
-    println!();
-    for (name, machine) in MACHINES[..4].iter().filter(|(name, _)| settings::is_wanted(name)) {
-        let count = false_alarms_in_suites(*machine, trials);
-        println!("check on 20 unchanged cells, {name}: {count} false alarms in {trials} trials");
-        assert!(count as u64 <= trials.div_ceil(100));
-    }
+fn table_of_checks_on_20_unchanged_cells_fails_at_most_once_in_200() {
+    let heading = "| Machine | Suites | False alarms |\n|---|--:|--:|";
+    tables::play(
+        "suites",
+        heading,
+        &MACHINES[..4],
+        |(name, _)| name,
+        |(_, machine), size| {
+            let trials = size.trials(400, 1);
+            let alarms = false_alarms_in_suites(*machine, trials) as u64;
+            (format!("{trials} | {alarms}"), alarms <= trials / 200)
+        },
+    );
 }

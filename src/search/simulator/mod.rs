@@ -3,5 +3,5 @@
 mod bisections;
 mod comparisons;
 mod properties;
-mod settings;
+mod tables;
 mod world;

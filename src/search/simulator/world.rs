@@ -5,13 +5,13 @@ use std::convert::Infallible;
 use std::sync::LazyLock;
 
 use crate::search::input::{BisectInput, Direction, PairInput};
-use crate::search::machine::{Answer, DuelTraits, Failure, Search, Step};
+use crate::search::machine::{Answer, DuelTraits, Duelled, Failure, Figure, Search, Step};
 use crate::search::pair::{Binary, Pair, Side, Span};
 use crate::stats::normal;
 
 pub const MOST_BUILDS: usize = 30;
 pub const MOST_RUNS: usize = 6000;
-const TRACE_ROWS_PER_BUILD: usize = 10;
+const RUNS_PER_BUILD: usize = 10;
 
 /// The logarithm of `token_ms` in 600 runs of one binary.
 static TRACE: LazyLock<Vec<f64>> = LazyLock::new(|| {
@@ -29,8 +29,8 @@ static LOCKSTEP_TRACE: LazyLock<Vec<f64>> = LazyLock::new(|| {
 pub enum Noise {
     /// The trace, to this power.
     Trace(f64),
-    /// That of whole duels, from their own recording. The runs have none of their own.
-    Lockstep,
+    /// The trace, until so many runs have been made. Later duels are in lockstep, and have a recording of their own.
+    Lockstep { after: usize },
     /// Log-normal, with this deviation.
     Independent(f64),
 }
@@ -41,6 +41,10 @@ pub enum Habit {
     None,
     /// Each build's first run takes so many times as long.
     ColdFirstRun(f64),
+    /// The first run after any build takes so many times as long, as on a card that has gone idle.
+    ColdAfterPause(f64),
+    /// The machine warms up over about 20 runs, until they take so many times as long.
+    WarmsUp(f64),
     /// The second run of a duel takes so many times as long.
     SlowSecondRun(f64),
     /// This share of the runs takes `factor` times as long.
@@ -81,7 +85,7 @@ pub struct Scenario {
     pub layout: f64,
     /// The share of commits that do not build.
     pub broken: f64,
-    /// Each run has a layout of its own, rather than each binary.
+    /// Each run in a duel has a layout of its own, rather than each binary.
     pub has_layouts: bool,
     /// Each run measures several times from one load.
     pub repeats: bool,
@@ -98,12 +102,23 @@ pub const BUSY: Scenario = Scenario {
     has_layouts: false,
     repeats: false,
 };
-pub const LOCKSTEP: Scenario = Scenario { noise: Noise::Lockstep, has_layouts: true, ..BUSY };
+pub const LOCKSTEP: Scenario = Scenario { noise: Noise::Lockstep { after: 0 }, has_layouts: true, ..BUSY };
 pub const HALF: Scenario = Scenario { noise: Noise::Trace(0.5), ..BUSY };
 pub const CALM: Scenario = Scenario { noise: Noise::Independent(0.03), ..BUSY };
+/// As a GPU that does nothing else.
+pub const STEADY: Scenario = Scenario { noise: Noise::Independent(0.01), ..BUSY };
 /// So little noise makes a few like results look exact.
 pub const QUIET: Scenario = Scenario { noise: Noise::Independent(0.001), ..BUSY };
 pub const EXACT: Scenario = Scenario { noise: Noise::Independent(0.0), ..BUSY };
+
+/// How a run meets the machine.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Turn {
+    Alone,
+    First,
+    Second,
+    InLockstep,
+}
 
 /// One history, which answers a search's steps and counts what they cost.
 pub struct World {
@@ -114,9 +129,10 @@ pub struct World {
     /// The layout offset of each binary that was built.
     pub offsets: HashMap<Binary, f64>,
     warm: HashSet<Binary>,
+    has_paused: bool,
     clock: usize,
     random: fastrand::Rng,
-    /// Runs in duels and trials, which leaves out warm-ups.
+    /// Every run, warm-ups too.
     pub runs: usize,
     pub crashes: usize,
 }
@@ -135,7 +151,7 @@ impl World {
         let broken = (0..=last).map(|commit| commit != 0 && commit != last && random.f64() < scenario.broken).collect();
         let clock = random.usize(..TRACE.len());
         let (offsets, warm) = (HashMap::new(), HashSet::new());
-        Self { scenario, culprits, broken, offsets, warm, clock, random, runs: 0, crashes: 0 }
+        Self { scenario, culprits, broken, offsets, warm, has_paused: true, clock, random, runs: 0, crashes: 0 }
     }
 
     pub fn bisect_input(&mut self) -> BisectInput {
@@ -147,6 +163,7 @@ impl World {
             tests: 1,
             is_follow_up: false,
             known_noise: None,
+            narrows_only: false,
             seed: self.random.u64(..),
         }
     }
@@ -168,11 +185,14 @@ impl World {
         gaps
     }
 
-    /// The logarithm of one run's figure, or `None` if it crashes.
-    fn run(&mut self, binary: Binary, is_second: bool) -> Option<f64> {
+    /// One run's figure, or `None` if it crashes.
+    fn run(&mut self, binary: Binary, turn: Turn) -> Option<Figure> {
         self.clock += 1;
+        self.runs += 1;
+        let has_paused = std::mem::take(&mut self.has_paused);
         let Scenario { commits, changes, slope, noise, habit, layout, has_layouts, .. } = self.scenario;
-        let layout = if has_layouts { layout * normal(&mut self.random) } else { self.offsets[&binary] };
+        let draws_layout = has_layouts && turn != Turn::Alone;
+        let layout = if draws_layout { layout * normal(&mut self.random) } else { self.offsets[&binary] };
         let mut level = layout + slope.ln_1p() * binary.commit as f64 / (commits - 1) as f64;
         let mut has_crashed = false;
         for (change, _) in changes.iter().zip(&self.culprits).filter(|(_, at)| **at <= binary.commit) {
@@ -185,45 +205,53 @@ impl World {
         }
         level += match noise {
             Noise::Trace(power) => power * TRACE[self.clock % TRACE.len()],
-            Noise::Lockstep => 0.0,
+            Noise::Lockstep { .. } if turn == Turn::InLockstep => 0.0,
+            Noise::Lockstep { .. } => TRACE[self.clock % TRACE.len()],
             Noise::Independent(deviation) => deviation * normal(&mut self.random),
         };
+        let mut digit = 0.0;
         match habit {
             Habit::ColdFirstRun(factor) if self.warm.insert(binary) => level += factor.ln(),
-            Habit::SlowSecondRun(factor) if is_second => level += factor.ln(),
+            Habit::ColdAfterPause(factor) if has_paused => level += factor.ln(),
+            Habit::WarmsUp(factor) => level -= factor.ln() * (-(self.runs as f64) / 20.0).exp_m1(),
+            Habit::SlowSecondRun(factor) if turn == Turn::Second => level += factor.ln(),
             Habit::TwoModes { share, factor } if self.random.f64() < share => level += factor.ln(),
             Habit::SlowSpells(factor) if self.clock % 4 < 2 => level += factor.ln(),
-            Habit::Rounding(unit) => level = ((level.exp() / unit).round() * unit).ln(),
+            Habit::Rounding(unit) => {
+                let printed = (level.exp() / unit).round() * unit;
+                (level, digit) = (printed.ln(), unit / printed);
+            }
             Habit::Crashes(share) => has_crashed |= self.random.f64() < share,
             _ => {}
         }
         self.crashes += usize::from(has_crashed);
-        if has_crashed { None } else { Some(level) }
+        if has_crashed { None } else { Some(Figure { level, digit }) }
     }
 
     fn build(&mut self, binary: Binary) -> Answer {
         if self.offsets.len() == MOST_BUILDS {
             return Answer::Stop;
         }
-        self.clock += TRACE_ROWS_PER_BUILD;
+        self.clock += RUNS_PER_BUILD;
+        self.has_paused = true;
         let offset = self.scenario.layout * normal(&mut self.random);
         assert!(self.offsets.insert(binary, offset).is_none(), "{binary:?} was built twice");
         if self.broken[binary.commit] { Answer::Broken(binary) } else { Answer::Built(self.offsets.len() as u64) }
     }
 
     fn duel(&mut self, pair: Pair, first: Side) -> Answer {
-        let mut levels = Pair::default();
-        for side in [first, first.other()] {
-            self.runs += 1;
-            match self.run(pair[side], side != first) {
-                Some(level) => levels[side] = level,
+        let is_in_lockstep = matches!(self.scenario.noise, Noise::Lockstep { after } if self.runs >= after);
+        let mut figures: Pair<Figure> = Pair::default();
+        for (side, turn) in [(first, Turn::First), (first.other(), Turn::Second)] {
+            match self.run(pair[side], if is_in_lockstep { Turn::InLockstep } else { turn }) {
+                Some(figure) => figures[side] = figure,
                 None => return Answer::Crashed(side),
             }
         }
-        if matches!(self.scenario.noise, Noise::Lockstep) {
-            levels.newer += LOCKSTEP_TRACE[self.clock / 2 % LOCKSTEP_TRACE.len()];
+        if is_in_lockstep {
+            figures.newer.level += LOCKSTEP_TRACE[self.clock / 2 % LOCKSTEP_TRACE.len()];
         }
-        Answer::Worse(levels.newer - levels.older)
+        Answer::Duelled(Duelled { worse: figures.newer.level - figures.older.level, figures, is_in_lockstep })
     }
 
     fn trial(&mut self, binary: Binary) -> Answer {
@@ -233,27 +261,25 @@ impl World {
         if self.broken[binary.commit] {
             return Answer::Failed(Failure::Build);
         }
-        self.runs += 1;
-        if self.run(binary, false).is_some() { Answer::Passed } else { Answer::Failed(Failure::Crash) }
+        if self.run(binary, Turn::Alone).is_some() { Answer::Passed } else { Answer::Failed(Failure::Crash) }
     }
 
     pub fn answer(&mut self, step: Step) -> Answer {
         match step {
             Step::Build(binary) => self.build(binary),
-            Step::Describe(_) => {
-                let Scenario { has_layouts, repeats, noise, .. } = self.scenario;
-                let are_in_lockstep = matches!(noise, Noise::Lockstep);
-                Answer::Described(DuelTraits {
-                    vary_layouts: has_layouts,
-                    are_in_lockstep,
-                    repeat_measurements: repeats,
-                })
-            }
+            Step::Describe(_) => Answer::Described(DuelTraits {
+                vary_layouts: self.scenario.has_layouts,
+                ignore_layout: false,
+                repeat_measurements: self.scenario.repeats,
+                runs_per_build: RUNS_PER_BUILD as f64,
+            }),
+            Step::Keep { .. } => Answer::Passed,
             _ if self.runs >= MOST_RUNS => Answer::Stop,
             Step::WarmUp(binary) => {
-                self.run(binary, false);
+                self.run(binary, Turn::Alone);
                 Answer::Passed
             }
+            Step::Run(binary) => self.run(binary, Turn::Alone).map_or(Answer::Failed(Failure::Crash), Answer::Ran),
             Step::Duel { pair, first } => self.duel(pair, first),
             Step::Trial(binary) => self.trial(binary),
         }
