@@ -174,7 +174,8 @@ impl CompareRequest {
 fn side_with_no_ref(session: &Session<'_>, text: &str) -> Result<Option<Revision>> {
     let number = git::pull_request_number(text);
     let may_be_one = text == WORKING_TREE || number.is_some();
-    if !may_be_one || session.project.is_path(text) || session.project.commit(text).is_ok() {
+    let is_release = number.is_some() && session.project.may_use_releases();
+    if !may_be_one || is_release || session.project.is_path(text) || session.project.commit(text).is_ok() {
         return Ok(None);
     }
     let Some(number) = number else { return session.project.working_tree().map(Some) };

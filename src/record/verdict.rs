@@ -77,15 +77,7 @@ pub struct Comparison {
 impl Comparison {
     /// The one that stands for a whole suite: the gravest verdict, and of those the largest change.
     pub(crate) fn gravest(all: &[Self], better_is_news: bool) -> Option<&Self> {
-        let gravity = |each: &Self| match each.verdict {
-            verdict if verdict.is_worse() => 4,
-            verdict if verdict.is_better() && better_is_news => 3,
-            verdict if verdict.is_undecided() => 2,
-            PairVerdict::Identical => 0,
-            _ => 1,
-        };
-        let size = |each: &Self| each.change().map_or(0.0, |change| change.size.ln_1p().abs());
-        all.iter().max_by(|a, b| gravity(a).cmp(&gravity(b)).then(size(a).total_cmp(&size(b))))
+        all.get(super::gravest_of(all.iter().map(|each| (each.verdict, each.change())), better_is_news)?)
     }
 
     /// The change in the metric that it was judged by, if any duel was made.
