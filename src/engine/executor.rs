@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::cell::Target;
 use super::criteria::Criteria;
 use super::duels::{Duel, DuelOutcome};
+use super::events::Event;
 use super::figures::Gauge;
 use super::state::Engine;
 use crate::record::metric::{self, Metric, WALL_S};
@@ -153,9 +154,21 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         self.troubles.get(&index).map_or("", String::as_str)
     }
 
+    /// Its trouble without the path of its own log, so that equal causes read the same.
+    pub fn cause(&self, index: usize) -> &str {
+        self.trouble(index).split(" (see ").next().unwrap_or_default()
+    }
+
+    /// Breakage comes in stretches, so each cause is spelled out only once.
     fn broken(&mut self, binary: Binary) -> Answer {
-        let name = self.targets[binary.commit].info().short();
-        self.engine.events.note(format!("{name} cannot be measured: {}", self.trouble(binary.commit)));
+        let name = |index: usize| self.targets[index].info().short();
+        let (own, cause) = (name(binary.commit), self.cause(binary.commit));
+        let sentence = match self.troubles.keys().find(|other| **other != binary.commit && self.cause(**other) == cause)
+        {
+            Some(other) => format!("{own} cannot be measured, for the same cause as {}", name(*other)),
+            None => format!("{own} cannot be measured: {}", self.trouble(binary.commit)),
+        };
+        self.engine.events.once(&format!("{own} is broken by {cause}"), Event::Note(sentence));
         Answer::Broken(binary)
     }
 

@@ -217,6 +217,24 @@ fn in_the_repository_of_something_else_builds_are_upstreams_releases() {
 }
 
 #[test]
+fn a_long_stretch_that_cannot_start_is_only_sampled_and_its_cause_is_told_once() {
+    let project = nowhere();
+    let assets = |number: u64| {
+        let (name, mut files) = linux_asset(number, "ubuntu", cost(number, 5800));
+        if (5610..5990).contains(&number) {
+            files.truncate(1);
+        }
+        vec![(name, files)]
+    };
+    let github = Github::start(tags(5600..=6000), Box::new(assets));
+    let found = without_tools(&project, &github, "bisect --good b5600 --bad b6000").expect(0);
+    let found = found.says("after b5609, up to b5990");
+    assert_eq!([&found.stdout, &found.stderr].map(|text| text.matches("libllama.so").count()), [1, 1]);
+    let downloads = github.state().downloads.len();
+    assert!(downloads <= 22, "{downloads}");
+}
+
+#[test]
 fn an_outage_is_no_skip_and_the_next_command_resumes_the_download() {
     let project = nowhere();
     let github = Github::start(tags(5600..5700), Box::new(|number| vec![linux_asset(number, "ubuntu", 10)]));
