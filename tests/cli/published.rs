@@ -139,7 +139,9 @@ fn a_step_among_a_thousand_builds_takes_at_most_14_downloads_and_is_narrowed_to_
     let again = Outcome::from(&mut command(&project, &github, line)).expect(0).json();
     assert_eq!(again["culprits"][0]["commits"], found["culprits"][0]["commits"]);
     let state = github.state();
-    assert_eq!((state.downloads.len(), state.api_requests.len()), (downloads.len(), api_requests.len()));
+    let repeated = Vec::from_iter(state.downloads[downloads.len()..].iter().map(|download| &download.path));
+    assert_eq!(repeated, [&downloads[3].path], "only the damaged download is tried again");
+    assert_eq!(state.api_requests.len(), api_requests.len() + 1);
 }
 
 #[test]
