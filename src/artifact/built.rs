@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::compiler_flags::FlagsByFile;
 use super::outside_files::OutsideFiles;
 use super::request::BuildRequest;
 
@@ -17,6 +18,8 @@ pub struct Artifact {
     /// Equal for builds that are sure to behave alike.
     pub digest: String,
     pub log: String,
+    #[serde(default)]
+    pub flags: FlagsByFile,
     /// Where a prebuilt program's shared libraries are.
     #[serde(skip)]
     pub library_dirs: Vec<PathBuf>,
@@ -72,6 +75,7 @@ impl Artifact {
             binary: None,
             digest,
             log: String::new(),
+            flags: FlagsByFile::default(),
             library_dirs: Vec::new(),
             layout: 0,
             may_be_stale: false,

@@ -11,7 +11,7 @@ use super::kept_files::{digest_of_tree, keep_only_program};
 use super::outside_files::OutsideFiles;
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
-use super::{compiler_flags, prebuilt, pristine, wrapper};
+use super::{prebuilt, pristine, wrapper};
 use crate::llama::Tool;
 use crate::record::{digest, one_line, secrets};
 use crate::system::files::require_room;
@@ -96,11 +96,12 @@ impl BuildSite {
             cpu += finished.usage.cpu;
             // The log is kept in the cache, for commands that may not know this one's secrets.
             artifact.log += &secrets::hide(&finished.transcript(&job));
+            artifact.flags.add_calls(finished.text().lines(), &artifact.root);
             if !finished.succeeded() {
                 return outcome(Err(self.failure(&finished, artifact)?), cpu);
             }
         }
-        artifact.log += &compiler_flags::of_cmake(&artifact.root);
+        artifact.flags.add_cmake_list(&artifact.root);
         artifact.binary = prebuilt::find_program(&artifact.root, names);
         if artifact.binary.is_none() && !names.is_empty() {
             let reason = format!("the build left no program named {}; give --run-cmd", names.join(" or "));

@@ -1,15 +1,15 @@
-//! Reads from a build's log with which flags each file was compiled, and compares two builds by that.
+//! Reads from a build with which flags each file was compiled, and compares two builds by that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::compiler_line::{is_kernel, is_object, is_source};
 use crate::record::explanation::{Difference, DifferenceKind};
-use crate::record::{Pair, quoted};
+use crate::record::{Pair, secrets};
 
 /// With this variable set, CMake lists the compiler's command lines, which its builds do not print.
 pub(super) const CMAKE_VARIABLE: &str = "CMAKE_EXPORT_COMPILE_COMMANDS";
@@ -25,19 +25,27 @@ struct Listed {
 }
 
 /// The flags of each source file, by its name alone, since folders move.
-type FlagsByFile = BTreeMap<String, BTreeSet<String>>;
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FlagsByFile(BTreeMap<String, BTreeSet<String>>);
 
-/// Lines for the log of a CMake build in `root`: one for each set of flags, with the files that get it.
-pub(super) fn of_cmake(root: &Path) -> String {
-    let listed: Vec<Listed> =
-        fs::read(root.join(CMAKE_LIST)).ok().and_then(|list| serde_json::from_slice(&list).ok()).unwrap_or_default();
-    let mut files_by_flags: BTreeMap<BTreeSet<String>, Vec<String>> = BTreeMap::new();
-    for (files, flags) in listed.iter().filter_map(|entry| read_line(&entry.command)) {
-        files_by_flags.entry(flags).or_default().extend(files);
+impl FlagsByFile {
+    /// Takes in those of `lines` that call a compiler, for a build in `root`.
+    pub(super) fn add_calls<'l>(&mut self, lines: impl Iterator<Item = &'l str>, root: &Path) {
+        for (files, flags) in lines.filter_map(read_line) {
+            // They are kept in the cache, for commands that may not know this one's secrets.
+            let plain = |flag: &String| secrets::hide(&flag.replace(&*root.to_string_lossy(), ".")).to_string();
+            for file in files {
+                self.0.entry(file).or_default().extend(flags.iter().map(plain));
+            }
+        }
     }
-    let line =
-        |(flags, files): (BTreeSet<String>, Vec<String>)| format!("flags: {} -c {}\n", quoted(flags), quoted(files));
-    files_by_flags.into_iter().map(line).collect()
+
+    /// Takes in the calls that a CMake build in `root` has listed.
+    pub(super) fn add_cmake_list(&mut self, root: &Path) {
+        let list = fs::read(root.join(CMAKE_LIST)).unwrap_or_default();
+        let listed: Vec<Listed> = serde_json::from_slice(&list).unwrap_or_default();
+        self.add_calls(listed.iter().map(|entry| entry.command.as_str()), root);
+    }
 }
 
 /// The source files and the flags, if `line` calls a compiler. A flag and its value are one.
@@ -71,27 +79,18 @@ fn is_idle(flag: &str) -> bool {
         || IDLE_FLAGS.iter().any(|idle| flag.starts_with(idle))
 }
 
-fn read_log(log: &str) -> FlagsByFile {
-    let mut by_file = FlagsByFile::new();
-    for (files, flags) in log.lines().filter_map(read_line) {
-        for file in files {
-            by_file.entry(file).or_default().extend(flags.iter().cloned());
-        }
-    }
-    by_file
-}
-
-/// How the flags differ for the files that both builds compile. It is `None` if the logs show no such file.
-pub fn differences(logs: Pair<&str>) -> Option<Vec<Difference>> {
-    let Pair { older, newer } = logs.map(read_log);
+/// How the flags differ for the files that both builds compile. It is `None` if the builds show no such file.
+pub fn differences(builds: Pair<&FlagsByFile>) -> Option<Vec<Difference>> {
+    let Pair { older, newer } = builds.map(|build| &build.0);
     let shared = Vec::from_iter(older.keys().filter(|file| newer.contains_key(*file)));
     let mut files_by_change: BTreeMap<Pair<Option<String>>, Vec<&str>> = BTreeMap::new();
     for file in shared.iter().filter(|file| older[**file] != newer[**file]) {
-        let only_in = |own: &FlagsByFile, other: &FlagsByFile| {
-            let flags = Vec::from_iter(own[*file].difference(&other[*file]).cloned());
+        let only_in = |own: &BTreeSet<String>, other: &BTreeSet<String>| {
+            let flags = Vec::from_iter(own.difference(other).cloned());
             (!flags.is_empty()).then(|| flags.join(" "))
         };
-        let change = Pair { older: only_in(&older, &newer), newer: only_in(&newer, &older) };
+        let change =
+            Pair { older: only_in(&older[*file], &newer[*file]), newer: only_in(&newer[*file], &older[*file]) };
         files_by_change.entry(change).or_default().push(file);
     }
     let difference = |(values, files): (Pair<Option<String>>, Vec<&str>)| {
@@ -110,6 +109,15 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    fn differences(outputs: Pair<&str>) -> Option<Vec<Difference>> {
+        let read = |output: &str| {
+            let mut flags = FlagsByFile::default();
+            flags.add_calls(output.lines(), Path::new("/tree"));
+            flags
+        };
+        super::differences(outputs.map(read).as_ref())
+    }
 
     #[test]
     fn only_flags_that_shape_the_code_are_differences() {

@@ -90,7 +90,7 @@ impl UserModel {
 }
 
 fn shape_of(model: &Model) -> Option<String> {
-    Some(format!("{:?} {} {:?}", model.metadata.dimensions().ok()?, model.metadata.vocab(), model.main_type()))
+    serde_json::to_string(&(model.metadata.dimensions().ok()?, model.metadata.vocab(), model.main_type())).ok()
 }
 
 impl Models {

@@ -1,26 +1,42 @@
 //! `llamatrack bisect`.
 
 use anyhow::Result;
+use serde_json::json;
 
 use super::exit::{DONE, INCONCLUSIVE, NO_CHANGE};
 use super::interrupt::CANCEL;
 use super::output::{Output, Showing};
 use super::progress::Display;
 use super::shared_files;
-use crate::ops::bisect::{self, BisectReport, BisectRequest};
+use crate::ops::bisect::{self, BisectReport, BisectRequest, Forecast, SUSPECTS_NAMED};
 use crate::record::bisection::Verdict;
 use crate::report::{bisection_json, verdict};
 
 pub fn run(request: &BisectRequest, showing: Showing) -> Result<u8> {
     let display = Display::new();
     let output = if showing.dry_run {
-        Output::of_plan(&request.dry_run(&|event| display.on(event))?)?
+        foretell(&request.dry_run(&|event| display.on(event))?)?
     } else {
         let report = bisect::bisect(request, &|event| display.on(event), &CANCEL)?;
         summarize(&report, &display).with_receipt(&report.receipt)
     };
     drop(display);
     output.show(showing.json)
+}
+
+fn foretell(Forecast { rows, suspects, builds, runs }: &Forecast) -> Result<Output> {
+    let mut output = Output::of_plan(rows)?;
+    if suspects.first().zip(suspects.last()).is_some_and(|(first, last)| first.1 > last.1) {
+        output.text += "\n\nthe likeliest by their diffs alone, which are tried sooner:";
+        for (commit, chance) in suspects.iter().take(SUSPECTS_NAMED) {
+            output.text += &format!("\n  {:.0}% {commit}", 100.0 * chance);
+        }
+    }
+    output.text += &format!("\n\na plain step takes about {builds} builds or downloads, and {runs} runs");
+    output.json["suspects"] =
+        suspects.iter().map(|(commit, chance)| json!({ "commit": commit.id, "chance": chance })).collect();
+    output.json["estimate"] = json!({ "builds": builds, "runs": runs });
+    Ok(output)
 }
 
 /// It also leaves the bug report in the results folder.

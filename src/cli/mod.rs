@@ -27,6 +27,8 @@ mod report;
 mod shared_files;
 mod short_help;
 mod status;
+#[cfg(test)]
+mod stories;
 mod sweep;
 mod words;
 

@@ -7,7 +7,12 @@ use crate::record::Pair;
 impl Engine<'_> {
     /// Such as `gcc 11.4.0`, if the target has run and its log names one.
     pub fn compiler(&self, target: &Target) -> Option<&str> {
-        self.all_runs(target).filter_map(|run| run.compiler.as_deref()).last()
+        // The program may have run only in a shorter form, or for another revision.
+        let rows = self.artifact(target).into_iter().flat_map(|digest| self.store.results.rows_with_artifact(digest));
+        rows.flat_map(|row| row.all_runs())
+            .chain(self.all_runs(target))
+            .filter_map(|run| run.compiler.as_deref())
+            .last()
     }
 
     /// A sentence that names both compilers, if they differ. A step between such sides may be the compiler's doing.

@@ -113,10 +113,10 @@ pub struct FakeRun<'a> {
     pub command: &'a str,
 }
 
-/// Starts nothing, and gives each run the `wall_s` that its function returns.
-pub struct FakeRunner(pub fn(&FakeRun<'_>) -> f64);
+/// Starts nothing, and gives each run the `wall_s` that its function returns. With none, the run crashes.
+pub struct FakeRunner<'a>(pub &'a dyn Fn(&FakeRun<'_>) -> Option<f64>);
 
-impl Runner for FakeRunner {
+impl Runner for FakeRunner<'_> {
     fn free_cores(&self) -> usize {
         1
     }
@@ -179,10 +179,12 @@ impl Runner for FakeRunner {
         let name = staged.root.to_string_lossy();
         let command = job.command[2].to_string_lossy();
         let run = FakeRun { letter: name[..1].parse()?, index: name[1..].parse()?, command: &command };
+        let seconds = self.0(&run);
+        let exit = Exit::Code(seconds.is_none().into());
         let (stdout, stderr) = Default::default();
         Ok(Observed {
-            finished: Finished { exit: Exit::Code(0), usage: Usage::default(), pause: None, stdout, stderr },
-            metrics: [(WALL_S.to_owned(), self.0(&run))].into(),
+            finished: Finished { exit, usage: Usage::default(), pause: None, stdout, stderr },
+            metrics: seconds.map(|seconds| (WALL_S.to_owned(), seconds)).into_iter().collect(),
             rss_trace: Vec::new(),
             hints: Vec::new(),
         })

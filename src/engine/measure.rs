@@ -92,9 +92,14 @@ impl Engine<'_> {
         self.attendance.publish(self.work);
     }
 
+    /// What `target` printed in a search's good run of this call.
+    pub fn printed(&self, target: &Target) -> Option<&str> {
+        self.printed.get(&target.key()).map(String::as_str)
+    }
+
     /// Records a run of `target`, with what only the engine knows of it.
     pub(super) fn keep_run(&mut self, target: &Target, purpose: Purpose, measured: Measured) -> Result<Sample> {
-        let Measured { sample, quirks, transcript, .. } = measured;
+        let Measured { sample, quirks, transcript, printed, .. } = measured;
         let built = self.builds.get(target).and_then(|built| built.as_ref().ok()).cloned();
         let mut sample = Sample {
             invocation: self.invocation,
@@ -112,6 +117,9 @@ impl Engine<'_> {
         }
         if sample.is_ok() && !sample.note.is_empty() {
             self.events.warn(format!("{}: {}", target.info().short(), sample.note));
+        }
+        if sample.is_ok() && matches!(purpose, Purpose::Duel(_) | Purpose::Trial) {
+            self.printed.insert(target.key(), printed);
         }
         self.pairings.note_run(target, &sample);
         let log = || built.map(|built| built.artifact.log.clone()).unwrap_or_default() + &transcript;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use super::builds::Built;
 use super::cell::Target;
 use super::state::Engine;
+use crate::artifact::compiler_flags::FlagsByFile;
 use crate::system::process::{Finished, Job};
 use crate::workload::Measured;
 
@@ -28,10 +29,9 @@ impl Engine<'_> {
         self.runner.query(job)
     }
 
-    /// What a built target's build printed, without the name of its folder.
-    pub fn build_log(&self, target: &Target) -> Result<String> {
-        let artifact = &self.built(target)?.artifact;
-        Ok(artifact.log.replace(&*artifact.root.to_string_lossy(), "."))
+    /// With which flags the files of a built target were compiled.
+    pub fn compiler_flags(&self, target: &Target) -> Result<FlagsByFile> {
+        Ok(self.built(target)?.artifact.flags.clone())
     }
 
     /// What a built target's `--help` says, or nothing if it is not asked for its flags.

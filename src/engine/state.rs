@@ -1,6 +1,6 @@
 //! The parts of the engine, and the course of one operation.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::attendance::Attendance;
 use super::budget::Budget;
 use super::builds::Builds;
-use super::cell::Cell;
+use super::cell::{Cell, TargetKey};
 use super::events::{Event, Reporter};
 use super::machine::MachineLock;
 use super::operation::Operation;
@@ -42,6 +42,8 @@ pub struct Engine<'a> {
     pub(super) budget: Budget,
     pub(super) machine: MachineLock<'a>,
     pub(super) attendance: Attendance,
+    /// What each target printed in its latest good run that was not a sweep's.
+    pub(super) printed: HashMap<TargetKey, String>,
 }
 
 impl<'a> Engine<'a> {
@@ -70,6 +72,7 @@ impl<'a> Engine<'a> {
             budget: Budget::default(),
             machine: MachineLock::new(runner, events),
             attendance: Attendance::new(origin, &plan.command),
+            printed: HashMap::new(),
         };
         engine.pass_on_warnings();
         Ok(engine)
@@ -112,7 +115,6 @@ impl<'a> Engine<'a> {
     }
 
     /// A cell like `cell`, but with `plan`. Its runs are stored so that a search can resume, and enter no table.
-    #[allow(dead_code, reason = "the search that shortens a workload is its first caller")]
     pub fn derive_cell(&mut self, cell: &Cell, plan: CellPlan) -> Result<Rc<Cell>> {
         let derived = Rc::new(cell.with_plan(self.plan, &plan, self.runner)?);
         self.cells.push(derived.clone());

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::interface::{History, Reverted, Revision};
 use crate::artifact::{BuildPlanner, ProbedRepo, Source};
 use crate::record::{Edit, Pair, RevisionInfo, one_line};
-use crate::system::git::{Line, Oid, PathFilter};
+use crate::system::git::{ChangedLines, Line, Oid, PathFilter};
 
 /// Consecutive commits, oldest first.
 pub struct Commits {
@@ -53,6 +53,10 @@ impl Commits {
         Ok(commits)
     }
 
+    fn step_to(&self, index: usize) -> Pair<Oid> {
+        Pair { older: self.ids[index - 1], newer: self.ids[index] }
+    }
+
     fn ids_of(&self, sides: Pair<&RevisionInfo>) -> Result<Pair<Oid>> {
         Ok(Pair { older: self.repo.repo.resolve(&sides.older.id)?, newer: self.repo.repo.resolve(&sides.newer.id)? })
     }
@@ -68,6 +72,14 @@ impl History for Commits {
             (Source::Tree(_, older), Source::Tree(_, newer)) => self.repo.repo.touches(older, newer, paths),
             _ => Ok(true),
         }
+    }
+
+    fn changed_lines(&self, index: usize, paths: Option<&PathFilter>) -> Result<Vec<ChangedLines>> {
+        self.repo.repo.changed_lines(self.step_to(index), &|path| paths.is_none_or(|paths| paths.matches(path)))
+    }
+
+    fn diff_holds(&self, index: usize, texts: &[String]) -> Result<bool> {
+        self.repo.repo.diff_holds(self.step_to(index), texts)
     }
 
     fn inside(&self, sides: Pair<usize>) -> Result<Option<Box<dyn History>>> {

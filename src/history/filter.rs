@@ -22,18 +22,31 @@ pub struct Filter {
 impl Filter {
     /// For each revision of `history`, whether it changes a file that matters. The first always does.
     pub fn apply(&self, history: &dyn History, planner: &BuildPlanner, system: BuildSystem) -> Result<Vec<bool>> {
-        let revisions = history.revisions();
+        let matters =
+            |index: usize, paths: Option<&PathFilter>| paths.map_or(Ok(true), |paths| history.changes(index, paths));
+        Ok([vec![true], self.map_steps(history, planner, system, matters)?].concat())
+    }
+
+    /// What `look` makes of each revision after the first, given its index and the paths that matter, unless all do.
+    pub(super) fn map_steps<T>(
+        &self,
+        history: &dyn History,
+        planner: &BuildPlanner,
+        system: BuildSystem,
+        look: impl Fn(usize, Option<&PathFilter>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let steps = history.revisions().iter().enumerate().skip(1);
         if self.all_commits || (self.paths.is_empty() && planner.is_custom) {
-            return Ok(vec![true; revisions.len()]);
+            return steps.map(|(index, _)| look(index, None)).collect();
         }
         let users = PathFilter::new(&self.paths)?;
         let mut defaults = DefaultFilters::new(planner);
-        let mut matters = vec![true];
-        for (index, revision) in revisions.iter().enumerate().skip(1) {
+        let mut seen = Vec::new();
+        for (index, revision) in steps {
             let filter = if self.paths.is_empty() { defaults.get(&revision.source, system)? } else { &users };
-            matters.push(history.changes(index, filter)?);
+            seen.push(look(index, Some(filter))?);
         }
-        Ok(matters)
+        Ok(seen)
     }
 }
 
@@ -69,7 +82,7 @@ impl<'a> DefaultFilters<'a> {
                 borrowed.extend(paths::borrowed_in(&String::from_utf8_lossy(&list)));
             }
             let setup = planner.setup(if uses_make { &BuildMethod::Make } else { &BuildMethod::Cmake });
-            settings = format!("{:?} {:?}", setup.options, setup.variables);
+            settings = serde_json::to_string(&(&setup.options, &setup.variables))?;
         }
         let build = paths::Build {
             tool: planner.built_tool(),

@@ -9,7 +9,7 @@ use crate::artifact::Source;
 use crate::artifact::release::Say;
 use crate::record::finding::ReleaseRange;
 use crate::record::{Pair, RevisionInfo};
-use crate::system::git::PathFilter;
+use crate::system::git::{ChangedLines, PathFilter};
 
 /// Something that can be measured. It is known without building or downloading it.
 #[derive(Clone)]
@@ -35,6 +35,16 @@ pub trait History {
     /// Whether the revision at `index`, which is not the first, changes a file that `paths` matches.
     fn changes(&self, _index: usize, _paths: &PathFilter) -> Result<bool> {
         Ok(true)
+    }
+
+    /// What the revision at `index`, which is not the first, changes in the files that `paths` matches, or in all.
+    fn changed_lines(&self, _index: usize, _paths: Option<&PathFilter>) -> Result<Vec<ChangedLines>> {
+        Ok(Vec::new())
+    }
+
+    /// Whether the diff of the revision at `index` holds any of `texts`, which are in lower case.
+    fn diff_holds(&self, _index: usize, _texts: &[String]) -> Result<bool> {
+        Ok(false)
     }
 
     /// The finer history that a step between two indices stands for: a merge's branch, or a release's commits.

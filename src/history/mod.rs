@@ -10,9 +10,11 @@ mod parts;
 mod project;
 mod published;
 mod releases;
+mod suspects;
 
 pub use filter::Filter;
 pub use interface::{History, Listed, Reverted, Revision};
 pub use parts::Parts;
 pub use project::{Project, Range};
 pub use releases::{across_toolchains, new_toolchain};
+pub use suspects::{Suspicion, likeliest_first};

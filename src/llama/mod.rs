@@ -24,6 +24,7 @@ pub mod programs;
 mod real_logs;
 pub mod recipe;
 pub mod split;
+pub mod suspicion;
 pub mod timings;
 pub mod tool;
 

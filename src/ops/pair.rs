@@ -1,6 +1,5 @@
 //! Judges two revisions against each other in one cell.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
@@ -139,20 +138,6 @@ pub fn compare(
         ));
     }
     Ok((comparison, judged))
-}
-
-/// The metrics that a search between `sides` is to judge, and the names of those that are rows.
-pub fn tests_between(
-    engine: &mut Engine<'_>,
-    sides: Pair<&Revision>,
-    criteria: &Criteria,
-) -> Result<(Vec<Metric>, BTreeMap<String, String>)> {
-    let mut tests = tests::between(engine, sides, criteria)?;
-    tests.retain(|test| {
-        test.metric == criteria.metric || (test.metric.is_figure() && test.min_effect == criteria.min_effect)
-    });
-    let labels = tests.iter().filter_map(|test| Some((test.metric.name.clone(), test.label.clone()?))).collect();
-    Ok((tests.into_iter().map(|test| test.metric).collect(), labels))
 }
 
 fn index_of(side: Side) -> usize {

@@ -33,6 +33,9 @@ pub struct Bisection {
     pub setup: Setup,
     /// llama.cpp's number for each commit that it names.
     pub build_numbers: BTreeMap<String, u64>,
+    /// The compiler that the log of the program in `setup` names.
+    #[serde(default)]
+    pub compiler: Option<String>,
     pub min_effect: f64,
     /// The test that says most.
     pub lead: Finding,

@@ -103,6 +103,9 @@ pub struct Open {
     pub remedy: String,
     /// The pairs inside it that were measured.
     pub parts: Vec<PairChange>,
+    /// The commits whose diffs make them likeliest. No run speaks for them.
+    #[serde(default)]
+    pub suspects: Vec<RevisionInfo>,
 }
 
 /// Why a stretch has no culprit, for programs.
@@ -125,7 +128,14 @@ impl Open {
         let are_releases = ends.older.is_prebuilt() && ends.newer.is_prebuilt();
         let builds = if are_releases { ends.newer.position.saturating_sub(ends.older.position) } else { 0 };
         let commits = suspects.max(builds as usize);
-        Self { commits, reason, why: why.to_owned(), remedy: remedy.to_owned(), parts: Vec::new() }
+        Self {
+            commits,
+            reason,
+            why: why.to_owned(),
+            remedy: remedy.to_owned(),
+            parts: Vec::new(),
+            suspects: Vec::new(),
+        }
     }
 }
 

@@ -30,6 +30,7 @@ fn title(bisection: &Bisection) -> String {
 
 pub fn markdown(bisection: &Bisection, explanations: &[Explanation]) -> String {
     let (culprits, setup) = (bisection.culprits(), bisection.setup.text());
+    let compiler = bisection.compiler.as_ref().filter(|_| setup.compiler.is_empty()).unwrap_or(&setup.compiler);
     let (hardware, system) = hardware_and_system(&setup.machine);
     let or = |value: &str, fallback: &str| text(if value.is_empty() { fallback } else { value });
     let mut problem: Vec<String> =
@@ -38,7 +39,7 @@ pub fn markdown(bisection: &Bisection, explanations: &[Explanation]) -> String {
         problem.push(block("text", &verdict::open_questions(bisection)));
     }
     problem.extend([
-        format!("Both sides: {}; {}.", text(&setup.build), or(&setup.compiler, "compiler unknown")),
+        format!("Both sides: {}; {}.", text(&setup.build), or(compiler, "compiler unknown")),
         format!("The arguments of each run ({}):\n\n{}", text(&bisection.lead.workload), block("sh", &setup.arguments)),
     ]);
     if !setup.environment.is_empty() {
@@ -63,7 +64,7 @@ pub fn markdown(bisection: &Bisection, explanations: &[Explanation]) -> String {
             format!(
                 "version: {}\n\nbuilt with {}",
                 text(&version(bisection, &bisection.lead.ends.newer)),
-                or(&setup.compiler, "an unknown compiler")
+                or(compiler, "an unknown compiler")
             ),
         ),
         ("Operating systems", text(system)),

@@ -187,7 +187,8 @@ fn open_range(bisection: &Bisection, found: &Finding, open: &Open) -> String {
     );
     let part =
         |PairChange { ends, change }: &PairChange| format!("\n  {}..{} {}", ends.older, ends.newer, size(*change));
-    open.parts.iter().take(MOST_PARTS_LISTED).map(part).fold(text, |text, line| text + &line)
+    let suspects = open.suspects.iter().map(|commit| format!("\n  worth a look, by its diff alone: {commit}"));
+    suspects.chain(open.parts.iter().take(MOST_PARTS_LISTED).map(part)).fold(text, |text, line| text + &line)
 }
 
 pub fn differences_json(differences: &[MetricChange]) -> Value {

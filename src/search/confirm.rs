@@ -39,7 +39,6 @@ pub enum Outcome {
 }
 
 /// Only tests a step of about `size` in `gap`, which an earlier search has found. It gives a culprit or an open range.
-#[allow(dead_code)]
 pub fn confirm(input: BisectInput, gap: Span, size: f64) -> Search<SearchResult> {
     Search::new(move |mailbox| async move {
         mailbox.show("confirming", gap, Some(1.0));

@@ -37,7 +37,6 @@ mod view;
 
 pub use bisection::bisect;
 pub use compare::{check, compare, sample_pair};
-#[allow(unused_imports)]
 pub use confirm::confirm;
 pub use effort::Effort;
 pub use estimate::{Estimate, Interval};

@@ -43,6 +43,17 @@ pub enum Aggregate {
     Sum,
 }
 
+pub(super) const AGGREGATES: &[(&str, Aggregate)] = &[
+    ("mean", Aggregate::Mean),
+    ("median", Aggregate::Median),
+    ("min", Aggregate::Min),
+    ("max", Aggregate::Max),
+    ("last", Aggregate::Last),
+    ("sum", Aggregate::Sum),
+    ("average", Aggregate::Mean),
+    ("avg", Aggregate::Mean),
+];
+
 /// How a figure is found in a text.
 #[derive(Clone, Debug)]
 enum Finder {
@@ -83,7 +94,8 @@ impl fmt::Display for Pattern {
         }
         self.file.iter().try_for_each(|file| write!(f, " in {}", file.display()))?;
         if self.aggregate != Aggregate::Mean || self.skip > 0 {
-            write!(f, ", {} after {}", format!("{:?}", self.aggregate).to_lowercase(), self.skip)?;
+            let name = AGGREGATES.iter().find(|(_, each)| *each == self.aggregate).map_or("", |(name, _)| name);
+            write!(f, ", {name} after {}", self.skip)?;
         }
         Ok(())
     }

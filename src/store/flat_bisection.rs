@@ -102,7 +102,17 @@ impl FlatBisection {
             lead = Finding { inside: vec![lead], ..whole };
         }
         lead.notes = lists.notes;
-        Bisection { time, command, backend, setup, build_numbers, min_effect: lists.min_effect, lead, other_tests }
+        Bisection {
+            time,
+            command,
+            backend,
+            setup,
+            build_numbers,
+            compiler: None,
+            min_effect: lists.min_effect,
+            lead,
+            other_tests,
+        }
     }
 }
 

@@ -34,7 +34,10 @@ pub struct Measured {
     pub sample: Sample,
     /// What its timing lines mean.
     pub quirks: Vec<Quirk>,
+    /// What is written to the log, for people.
     pub transcript: String,
+    /// What the program printed.
+    pub printed: String,
     pub usage: Usage,
     pub pause: Option<Pause>,
     /// The seconds of one measurement, if the same process could take more of them.
@@ -45,7 +48,16 @@ pub struct Measured {
 
 impl Measured {
     pub fn new(sample: Sample, quirks: Vec<Quirk>, transcript: String) -> Self {
-        Self { sample, quirks, transcript, usage: Usage::default(), pause: None, repeatable_s: None, ends_early: false }
+        Self {
+            sample,
+            quirks,
+            transcript,
+            printed: String::new(),
+            usage: Usage::default(),
+            pause: None,
+            repeatable_s: None,
+            ends_early: false,
+        }
     }
 }
 
@@ -60,6 +72,7 @@ impl<'a> Attempt<'a> {
         let measured = |sample, quirks| Measured {
             usage: finished.usage,
             pause: finished.pause,
+            printed: finished.excerpt(),
             ..Measured::new(sample, quirks, finished.transcript(self.job))
         };
         let mut reading = match self.read(&finished, driven) {

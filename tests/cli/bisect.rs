@@ -141,7 +141,31 @@ fn memory_and_failure_can_be_bisected() {
     assert_eq!(find("--metric failure"), [[6]]);
     assert_eq!(find("--bad @3 --metric failure"), [[3]]);
     project.run("bisect --good @0 --bad @5 --synth tiny --metric failure").expect(3);
-    project.run("bisect --good @0 --synth tiny").expect(4).says("cannot be measured").says("--metric failure");
+}
+
+#[test]
+fn with_no_metric_a_crash_and_a_rise_in_memory_are_both_named() {
+    let big = "MEMORY_MB 200";
+    let project = Project::llama(&["MEMORY_MB 30", "MEMORY_MB 30", big, big, CRASH]);
+    let json = project.run("bisect --good @0 --synth tiny --json").expect(0).json();
+    assert_eq!(culprits(&project, &json), [[4], [2]]);
+    assert_eq!([&json["culprits"][0]["metric"], &json["culprits"][1]["metric"]], ["failure", "peak_rss_kb"]);
+}
+
+#[test]
+fn a_neighbour_stands_in_for_a_broken_end_and_no_change_is_not_claimed_without_it() {
+    let mut project = Project::empty();
+    for (index, script) in ["exit 1", "echo cost 10", "echo cost 10", "echo cost 13"].iter().enumerate() {
+        project.commit("change", &[("run.sh", &format!("{script} # {index}"))]);
+    }
+    let json = project.run(&format!("bisect --good @0 {SHELL} --json")).expect(0).json();
+    assert_eq!(culprits(&project, &json), [[3]]);
+    let note = json["notes"][0].as_str().unwrap();
+    assert!(note.starts_with(&format!("{} stands in for an end", &project.commits[1][..9])), "{note}");
+
+    let json = project.run(&format!("bisect --good @0 --bad @2 {SHELL} --json")).expect(4).json();
+    let open = &json["unresolved"][0];
+    assert_eq!((open["reason"].as_str().unwrap(), project.index_of(open["bad"].as_str().unwrap())), ("broken-end", 1));
 }
 
 #[test]

@@ -80,6 +80,9 @@ pub struct Args {
     /// Make every run the whole workload, and never a shorter one that shows the same change
     #[arg(long)]
     no_shorten: bool,
+    /// Try sooner the commits whose subject, paths or diff hold this text; may be repeated
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    suspect: Vec<String>,
     /// Suspect the commits that touch these paths first; may be repeated
     #[arg(long, value_name = "GLOB")]
     paths: Vec<String>,
@@ -113,7 +116,7 @@ pub fn run(call: &Call) -> Result<u8> {
     let settings = ready(call.settings(&args.options, &args.prebuilt)?.patched(patch), args.options.showing)?;
     let mut request = BisectRequest::new(settings, &good);
     request.bad = args.newer.or(args.bad.pop());
-    request.hints = Hints { also_good: args.good, also_bad: args.bad, skip: args.skip };
+    request.hints = Hints { also_good: args.good, also_bad: args.bad, skip: args.skip, suspected: args.suspect };
     request.find = match args.find {
         Find::Regression => bisect::Find::Regression,
         Find::Improvement => bisect::Find::Improvement,

@@ -58,7 +58,7 @@ impl Value {
 #[derive(Clone, Debug, Default)]
 pub struct Metadata(pub Vec<(String, Value)>);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Dimensions {
     pub width: u32,
     pub layers: u32,

@@ -93,7 +93,12 @@ impl Descent {
                 adopt(culprit, inner, goal);
             }
         }
-        if let Some(toolchain) = history::new_toolchain(sides) {
+        let cell = &goal.criteria.cell;
+        let variant = cell.preferred(Pair::ends_of(history.revisions()));
+        let new_compiler = || engine.new_compiler(sides.map(|side| cell.target(side, variant)).as_ref());
+        let new_toolchain =
+            history::new_toolchain(sides).map(|both| format!("the releases' toolchain goes from {both}"));
+        if let Some(toolchain) = new_toolchain.or_else(new_compiler) {
             for own in culprit.culprits_mut().into_iter().filter(|each| each.ends.newer.is_prebuilt()) {
                 leave_at_seam(own, &toolchain);
             }
@@ -178,10 +183,8 @@ fn adopt(culprit: &mut Finding, mut inner: Finding, goal: &Goal) {
 fn leave_at_seam(culprit: &mut Finding, toolchain: &str) {
     let range = culprit.step().and_then(|step| step.range.as_ref());
     let reading = range.map(|range| format!(", or read {}", range.link)).unwrap_or_default();
-    let mut why = vec![format!(
-        "{} changes at a seam, where the releases' toolchain goes from {toolchain}, so no commit need be the cause",
-        culprit.metric
-    )];
+    let mut why =
+        vec![format!("{} changes at a seam, where {toolchain}, so no commit need be the cause", culprit.metric)];
     why.append(&mut culprit.notes);
     let remedy = format!("name one toolchain that both have with --asset{reading}");
     let mut open = Open::new(culprit.ends.as_ref(), 1, Reason::Seam, &why.join("; "), &remedy);

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::ends::BROKEN_END_REMEDY;
 use crate::engine::{Engine, StepExecutor, Target};
 use crate::history::History;
 use crate::record::change::{Change, PairChange};
@@ -94,18 +95,20 @@ fn culprit(executor: &StepExecutor<'_, '_>, history: &dyn History, found: &searc
 
 /// Why the suspects of `gap` could not be measured, with one sentence for all that share a cause.
 fn troubles(executor: &StepExecutor<'_, '_>, gap: Span) -> Vec<String> {
-    let cause = |why: &'_ str| why.split(" (see ").next().unwrap_or_default().to_owned();
-    let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
-    for (index, why) in executor.troubles.range(gap.good + 1..=gap.bad) {
+    let mut groups: Vec<(usize, Vec<&str>)> = Vec::new();
+    for (index, _) in executor.troubles.range(gap.good + 1..=gap.bad) {
         let name = executor.targets[*index].info().short();
-        match groups.iter_mut().find(|(first, _)| cause(first) == cause(why)) {
+        match groups.iter_mut().find(|(first, _)| executor.cause(*first) == executor.cause(*index)) {
             Some((_, names)) => names.push(name),
-            None => groups.push((why, vec![name])),
+            None => groups.push((*index, vec![name])),
         }
     }
-    let sentence = |(why, names): (&str, Vec<&str>)| match names[..] {
-        [first, _, .., last] => format!("{} tried from {first} to {last}: {why}", counted(names.len(), "revision")),
-        _ => format!("{}: {why}", names.join(" and ")),
+    let sentence = |(index, names): (usize, Vec<&str>)| {
+        let who = match names[..] {
+            [first, _, .., last] => format!("{} tried from {first} to {last}", counted(names.len(), "revision")),
+            _ => names.join(" and "),
+        };
+        format!("{who}: {}", executor.trouble(index))
     };
     groups.into_iter().map(sentence).collect()
 }
@@ -127,7 +130,7 @@ fn open_range(executor: &StepExecutor<'_, '_>, open: &OpenRange, result: &Search
         OpenReason::BrokenEnd(end) => left_open(
             Reason::BrokenEnd,
             &format!("{} cannot be measured: {}", name(end), executor.trouble(end)),
-            "choose an end that works, or find where it broke with --metric failure",
+            BROKEN_END_REMEDY,
         ),
         OpenReason::BothEndsFail => left_open(
             Reason::BrokenEnd,
@@ -174,7 +177,7 @@ fn open_range(executor: &StepExecutor<'_, '_>, open: &OpenRange, result: &Search
 
 /// The lines that only one side's run printed.
 fn log_differences(engine: &Engine<'_>, sides: Pair<&Target>) -> Pair<Vec<String>> {
-    let logs = sides.map(|target| steady_log_lines(engine, target));
+    let logs = sides.map(|target| engine.printed(target)).transpose().unwrap_or_default().map(steady_lines);
     let only_in = |own: &[String], other: &[String]| {
         let other: HashSet<&String> = other.iter().collect();
         own.iter().filter(|line| !other.contains(line)).take(MOST_LOG_LINES).cloned().collect()
@@ -183,17 +186,12 @@ fn log_differences(engine: &Engine<'_>, sides: Pair<&Target>) -> Pair<Vec<String
 }
 
 /// The lines of a run's log, without those that differ between any two runs.
-fn steady_log_lines(engine: &Engine<'_>, target: &Target) -> Vec<String> {
+fn steady_lines(printed: &str) -> Vec<String> {
     static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^[0-9.]{10,} ").expect("a valid pattern"));
-    let log = engine.row(target).and_then(|row| row.good_runs().find_map(|run| run.log.as_ref()));
-    let text = log.and_then(|log| std::fs::read_to_string(engine.store.dir().join(log)).ok()).unwrap_or_default();
-    // The build's output comes first.
-    let run = text.rsplit_once("\n--- stdout\n").map_or("", |(_, run)| run);
     let mut lines = Vec::new();
-    for line in run.lines() {
-        let is_ours = line.starts_with("$ ") || line.starts_with("--- ");
+    for line in printed.lines() {
         let plain = one_line(&TIMESTAMP.replace(line, ""));
-        if !is_ours && !plain.is_empty() && !crate::llama::log::differs_between_runs(line) {
+        if !plain.is_empty() && !crate::llama::log::differs_between_runs(line) {
             lines.push(plain.chars().take(LONGEST_LOG_LINE).collect());
         }
     }

@@ -1,9 +1,11 @@
 //! What a bisect is to look for, and the one rule for what its findings leave over.
 
+use anyhow::Result;
+
 use crate::engine::Criteria;
-use crate::history::Filter;
+use crate::history::{Filter, History, Suspicion};
 use crate::record::finding::{Finding, Outcome};
-use crate::record::percent;
+use crate::record::{Pair, percent};
 use crate::search::Direction;
 
 /// What a bisect is to look for, in one test.
@@ -12,7 +14,11 @@ pub struct Goal {
     pub criteria: Criteria,
     pub direction: Direction,
     pub filter: Filter,
+    /// Commits whose subject, paths or diff hold one of these are tried sooner.
+    pub suspected: Vec<String>,
     pub verify_revert: bool,
+    /// Whether shorter runs may narrow the range.
+    pub shortens: bool,
     /// How many tests are bisected in all. They share the chance of a false alarm.
     pub tests: usize,
     /// The command line that repeats it.
@@ -20,6 +26,14 @@ pub struct Goal {
 }
 
 impl Goal {
+    /// For each revision of `history`, its chance of being the culprit before anything is measured.
+    pub(super) fn chances(&self, history: &dyn History) -> Result<Vec<f64>> {
+        let Criteria { cell, metric, .. } = &self.criteria;
+        let system = cell.preferred(Pair::ends_of(history.revisions())).system;
+        Suspicion { filter: &self.filter, texts: &self.suspected, planner: &cell.planner, system, metric: &metric.name }
+            .chances(history)
+    }
+
     /// How far a change of this logarithm, in the metric's own figure, goes the way that was asked for.
     pub(super) fn wanted_part(&self, size: f64) -> f64 {
         let worse = size * self.criteria.metric.sign();

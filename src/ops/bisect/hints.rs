@@ -14,6 +14,8 @@ pub struct Hints {
     pub also_bad: Vec<String>,
     /// Each is a revision, or `A..B` for those after A up to B.
     pub skip: Vec<String>,
+    /// Texts that the culprit's subject, paths or diff probably hold.
+    pub suspected: Vec<String>,
 }
 
 impl Hints {

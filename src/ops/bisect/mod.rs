@@ -1,11 +1,17 @@
 //! `bisect`: finds the revisions behind a change, and accounts for the whole difference between the ends.
 //!
-//! From the top: `request` opens the range, `suite` goes through the tests, `descent` goes into merges and
-//! releases, `range` searches one stretch of one history, and `segments` cuts that at its seams.
+//! From the top: `request` opens the range, `survey` puts its tests in order, `suite` goes through them, and
+//! `descent` goes into merges and releases. `range` searches one stretch of one history, which `segments` cuts at
+//! its seams, and `shortening` does that with shorter runs.
 
 mod descent;
 mod describe;
+mod ends;
 mod explain;
+#[cfg(test)]
+pub mod fake;
+mod forecast;
+mod glance;
 mod goal;
 mod hints;
 mod no_figure;
@@ -14,11 +20,13 @@ mod report;
 mod request;
 mod revert;
 mod segments;
+mod shortening;
 mod suite;
 mod survey;
 #[cfg(test)]
 mod tests;
 
+pub use forecast::{Forecast, SUSPECTS_NAMED};
 pub use goal::Goal;
 pub use hints::Hints;
 pub use report::{BisectReport, Culprit, Unresolved};

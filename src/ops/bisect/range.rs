@@ -6,6 +6,8 @@ use anyhow::Result;
 
 use super::descent::whole;
 use super::describe::{self, left_open};
+use super::forecast::{SUSPECTS_NAMED, announce_cost};
+use super::glance::{first_runs, seconds_of};
 use super::goal::Goal;
 use super::segments::{self, Segment};
 use crate::engine::{Criteria, Engine, StepExecutor, Target};
@@ -14,11 +16,9 @@ use crate::ops::pair::Bridged;
 use crate::record::change::{PairChange, Sum};
 use crate::record::finding::{Finding, Open, Outcome, Reason};
 use crate::record::metric::{FAILURE, Metric, OUTPUT, WALL_S};
-use crate::record::{Pair, Purpose, percent};
-use crate::search::{self, BisectInput, Noise, Span};
+use crate::record::{Pair, Purpose, RevisionInfo, percent};
+use crate::search::{self, BisectInput, Noise, SearchResult, Span};
 
-/// A revision that the path filter would skip is this much less likely to be a culprit.
-const UNLIKELY: f64 = 0.02;
 /// Looking a commit up in the cache reads its whole tree, so only ranges up to this long do it.
 const LONGEST_CACHE_SURVEY: usize = 300;
 
@@ -37,19 +37,34 @@ impl<'h> HistorySearch<'h> {
         let cell = &goal.criteria.cell;
         let targets = cell.targets(history.revisions());
         engine.prepare(&targets)?;
-        let system = cell.preferred(Pair::ends_of(history.revisions())).system;
-        let matters = goal.filter.apply(history, &cell.planner, system)?;
-        let weights = matters.into_iter().map(|matters| if matters { 1.0 } else { UNLIKELY }).collect();
-        Ok(Self { history, goal, targets, weights, noise: Cell::default() })
+        Ok(Self { history, goal, targets, weights: goal.chances(history)?, noise: Cell::default() })
     }
 
     /// Findings for the difference between the ends of `span`.
     pub fn search(&self, engine: &mut Engine<'_>, span: Span) -> Result<Finding> {
-        match self.goal.criteria.metric.name.as_str() {
+        let mut finding = match self.goal.criteria.metric.name.as_str() {
             FAILURE => self.search_failure(engine, span),
             OUTPUT => self.search_output(engine, span),
             _ => self.search_figure(engine, span),
-        }
+        }?;
+        finding.change_each(&mut |each| {
+            if let Outcome::Open(open) = &mut each.outcome
+                && let Some(ends) = each.ends.as_ref().map(|end| self.history.index_of(end)).transpose()
+                && !matches!(open.reason, Reason::BrokenEnd | Reason::Seam | Reason::Unrepeatable)
+            {
+                open.suspects = self.suspects(Span { good: ends.older, bad: ends.newer });
+            }
+        });
+        Ok(finding)
+    }
+
+    /// The few revisions of `span` whose diffs make them likelier than its least likely one.
+    fn suspects(&self, span: Span) -> Vec<RevisionInfo> {
+        let (weights, targets) = (&self.weights[span.good..=span.bad], self.targets(span));
+        let mut likeliest = history::likeliest_first(weights);
+        let least = likeliest.last().map_or(0.0, |index| weights[*index]);
+        likeliest.retain(|index| weights[*index] > least);
+        likeliest.into_iter().take(SUSPECTS_NAMED).map(|index| targets[index].info().clone()).collect()
     }
 
     pub(super) fn targets(&self, span: Span) -> &[Target] {
@@ -145,6 +160,18 @@ impl<'h> HistorySearch<'h> {
         left_open(self.targets(span), &self.goal.criteria.metric, Reason::Seam, why, remedy)
     }
 
+    /// What `executor` has found of a figure. Its culprits get their rows, and a look at their own layouts.
+    pub(super) fn describe(&self, executor: &mut StepExecutor<'_, '_>, result: &SearchResult) -> Result<Finding> {
+        for culprit in &result.culprits {
+            executor.fill_rows(culprit.gap)?;
+        }
+        let mut finding = describe::searched(executor, self.history, result);
+        for (culprit, found) in finding.inside.iter_mut().zip(&result.culprits) {
+            culprit.notes.extend(executor.note_on_own_layouts(found.duelled, &culprit.metric)?);
+        }
+        Ok(finding)
+    }
+
     fn search_segment(
         &self,
         engine: &mut Engine<'_>,
@@ -154,21 +181,23 @@ impl<'h> HistorySearch<'h> {
     ) -> Result<Finding> {
         let Bridged { targets, metric } = segment;
         let criteria = Criteria { metric: metric.clone(), ..self.goal.criteria.clone() };
+        if !is_follow_up && *metric == self.goal.criteria.metric {
+            if let Some(finding) = self.search_shortened(engine, targets, first)? {
+                return Ok(finding);
+            }
+            if let Some(runs) = first_runs(engine, Pair::ends_of(targets)) {
+                announce_cost(engine, targets.len() - 1, seconds_of(&runs.newer));
+            }
+        }
         let known_noise = if is_follow_up { self.noise.take() } else { None };
         let input = BisectInput { is_follow_up, known_noise, ..self.input(engine, targets, first)? };
         let mut executor = StepExecutor::new(engine, targets, &criteria);
         let mut result = executor.run(search::bisect(input))?;
         self.noise.set(result.noise.take());
-        for culprit in &result.culprits {
-            executor.fill_rows(culprit.gap)?;
-        }
         // A fork may change a wording that no probe of its tree foresaw.
         let is_at_seam = |culprit: &mut search::Culprit| !executor.means_the_same(culprit.duelled, &metric.name);
         let at_seams: Vec<search::Culprit> = result.culprits.extract_if(.., is_at_seam).collect();
-        let mut finding = describe::searched(&executor, self.history, &result);
-        for (culprit, found) in finding.inside.iter_mut().zip(&result.culprits) {
-            culprit.notes.extend(executor.note_on_own_layouts(found.duelled, &metric.name)?);
-        }
+        let mut finding = self.describe(&mut executor, &result)?;
         let asked = &self.goal.criteria.metric;
         if metric != asked {
             let seam = finding.ends.newer.short();

@@ -8,16 +8,17 @@ use anyhow::{Result, bail};
 
 use super::descent::Descent;
 use super::explain;
+use super::forecast::Forecast;
 use super::goal::Goal;
 use super::hints::Hints;
 use super::report::BisectReport;
 use super::suite::bisect_suite;
-use crate::engine::{Criteria, Event, Operation, OperationKind, Reporter, Target};
+use crate::engine::{Cell, Criteria, Event, Operation, OperationKind, Reporter, Target};
 use crate::history::{Filter, History, Range};
 use crate::ops::error::Error;
 use crate::ops::session::{self, Assignment, Receipt, Session};
 use crate::ops::settings::Settings;
-use crate::record::{Pair, Row, counted};
+use crate::record::{Pair, counted};
 use crate::search::Direction;
 use crate::system::process::Cancel;
 
@@ -114,28 +115,34 @@ impl BisectRequest {
         Ok((session, cells))
     }
 
-    /// The rows that it may fill.
-    pub(crate) fn dry_run(&self, on: &dyn Fn(&Event)) -> Result<Vec<Row>> {
-        let events = Reporter::new(on);
-        let (_, cells) = self.open(&events, &Cancel::default())?;
-        let targets = cells.iter().flat_map(|each| each.cell.targets(each.work.revisions()));
-        Ok(targets.map(|target| Target::empty_row(&target)).collect())
-    }
-
-    fn run(&self, events: &Reporter<'_>, cancel: &Cancel) -> Result<BisectReport> {
-        let (session, cells) = self.open(events, cancel)?;
-        let goal = Goal {
-            criteria: Criteria::new(&cells[0].cell, self.min_effect),
+    fn goal(&self, cell: &Rc<Cell>) -> Goal {
+        Goal {
+            criteria: Criteria::new(cell, self.min_effect),
             direction: match self.find {
                 Find::Regression => Direction::Worse,
                 Find::Improvement => Direction::Better,
                 Find::Any => Direction::Either,
             },
             filter: self.filter.clone(),
+            suspected: self.hints.suspected.clone(),
             verify_revert: self.verify_revert,
+            shortens: self.shortens,
             tests: 1,
             command: self.command.clone(),
-        };
+        }
+    }
+
+    pub(crate) fn dry_run(&self, on: &dyn Fn(&Event)) -> Result<Forecast> {
+        let events = Reporter::new(on);
+        let (_, cells) = self.open(&events, &Cancel::default())?;
+        let targets = cells.iter().flat_map(|each| each.cell.targets(each.work.revisions()));
+        let rows = targets.map(|target| Target::empty_row(&target)).collect();
+        Forecast::new(rows, cells[0].work.as_ref(), &self.goal(&cells[0].cell))
+    }
+
+    fn run(&self, events: &Reporter<'_>, cancel: &Cancel) -> Result<BisectReport> {
+        let (session, cells) = self.open(events, cancel)?;
+        let goal = self.goal(&cells[0].cell);
         let mut engine = session.engine()?;
         engine.skipped = self.hints.skipped(&session.project, &self.range(), cells[0].work.revisions())?;
         let ends = Pair::ends_of(cells[0].work.revisions()).map(|end| &*end.info);

@@ -31,8 +31,8 @@ pub fn cut(engine: &mut Engine<'_>, targets: &[Target], criteria: &Criteria) -> 
     let mut executor = StepExecutor::new(engine, targets, criteria);
     let mut anchors = vec![0];
     for neighbours in stretches.windows(2) {
-        anchors.extend(first_that_runs(&mut executor, neighbours[0].iter().rev())?);
-        anchors.extend(first_that_runs(&mut executor, neighbours[1].iter())?);
+        anchors.extend(first_that_runs(&mut executor, neighbours[0].iter().rev().copied())?);
+        anchors.extend(first_that_runs(&mut executor, neighbours[1].iter().copied())?);
     }
     anchors.push(targets.len() - 1);
     anchors.sort_unstable();
@@ -52,15 +52,15 @@ pub fn cut(engine: &mut Engine<'_>, targets: &[Target], criteria: &Criteria) -> 
     Ok(segments)
 }
 
-fn first_that_runs<'i>(
+pub fn first_that_runs(
     executor: &mut StepExecutor<'_, '_>,
-    indices: impl Iterator<Item = &'i usize>,
+    indices: impl IntoIterator<Item = usize>,
 ) -> Result<Option<usize>> {
     for index in indices {
-        let runs = runs(executor, *index);
+        let runs = runs(executor, index);
         // When the search is stopped any revision will do, since those that follow stop at once too.
         if executor.engine.unless_cancelled(runs)?.unwrap_or(true) {
-            return Ok(Some(*index));
+            return Ok(Some(index));
         }
     }
     Ok(None)

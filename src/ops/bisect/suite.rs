@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::descent::{Descent, whole};
+use super::descent::Descent;
 use super::goal::Goal;
 use super::revert;
 use super::survey::{self, CellHistory, TestOfRange};
@@ -56,12 +56,13 @@ pub fn bisect_span(engine: &mut Engine<'_>, history: &dyn History, span: Span, g
 }
 
 fn search(engine: &mut Engine<'_>, descent: &mut Descent, test: &TestOfRange<'_>) -> Result<Finding> {
-    let TestOfRange { history, goal, label } = test;
+    let TestOfRange { history, ends, goal, label, .. } = test;
     let metric = &goal.criteria.metric.name;
     if goal.tests > 1 {
         engine.events.note(format!("bisecting {} of {}", label.as_ref().unwrap_or(metric), goal.criteria.cell.name));
     }
-    let mut finding = descent.search(engine, *history, whole(*history), goal)?;
+    let mut finding = descent.search(engine, *history, ends.span, goal)?;
+    ends.own_up(*history, &mut finding);
     for culprit in finding.culprits_mut() {
         culprit.notes.extend(label.iter().map(|label| format!("{metric} is the test {label}")));
         if goal.verify_revert {
@@ -110,6 +111,7 @@ fn conclude(
         backend: target.setup.build.backend.clone().unwrap_or_default(),
         setup: target.setup.clone(),
         build_numbers: Default::default(),
+        compiler: engine.compiler(&target).map(String::from),
         min_effect: goal.criteria.min_effect,
         lead,
         other_tests,

@@ -1,84 +1,143 @@
-//! Measures the tests of a bisect without judging them, to learn which deserve a search.
+//! Finds the tests of a bisect, and measures them just enough to learn which deserve a search.
 
 use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::descent::Descent;
+use super::descent::{Descent, whole};
+use super::ends::{self, WorkingEnds};
+use super::glance::Glance;
 use super::goal::Goal;
+use super::shortening::{self, Shortening};
 use crate::engine::{Criteria, Engine};
 use crate::history::{History, Revision};
-use crate::ops::pair;
+use crate::ops::pair::{self, Bridged};
 use crate::ops::session::Assignment;
+use crate::ops::tests::{self, Test};
 use crate::record::Pair;
 use crate::record::finding::{Finding, Outcome};
-use crate::search;
 
-const DUELS_FOR_EVERY_TEST: usize = 6;
-/// So many of the leading tests get more duels before they are put in order.
+/// A search begins with so many duels of the ends in any case.
+const FIRST_DUELS: usize = 1;
+/// While no test has moved plainly, the leading ones get so many.
+const FURTHER_DUELS: [usize; 3] = [2, 6, 18];
 const LEADERS: usize = 3;
-const DUELS_FOR_A_SIZE: usize = 18;
+/// So many duels must show a step that the culprits leave over before it is searched, and size a culprit in another cell.
+const DUELS_TO_BE_SURE: usize = 4;
 
 pub type CellHistory = Assignment<Rc<dyn History>>;
 
 /// One metric of one cell, over that cell's history.
 pub struct TestOfRange<'c> {
     pub history: &'c dyn History,
+    pub ends: WorkingEnds,
     pub goal: Goal,
     /// The row of the program's output that the metric is, such as `tg128 fa=1`.
     pub label: Option<String>,
+    /// How many duels its ends have had.
+    duels: usize,
 }
 
 /// The tests of all cells, the one that moved most first. That order decides only where the search looks first.
 pub fn tests<'c>(engine: &mut Engine<'_>, cells: &'c [CellHistory], goal: &Goal) -> Result<Vec<TestOfRange<'c>>> {
     let mut tests = Vec::new();
     for Assignment { cell, work: history } in cells {
-        let criteria = Criteria::new(cell, goal.criteria.min_effect);
-        engine.begin_search();
-        let (metrics, labels) = pair::tests_between(engine, Pair::ends_of(history.revisions()), &criteria)?;
-        for metric in metrics {
-            let label = labels.get(&metric.name).cloned();
-            let goal = Goal { criteria: Criteria { metric, ..criteria.clone() }, ..goal.clone() };
-            tests.push(TestOfRange { history: history.as_ref(), goal, label });
-        }
+        let goal = Goal { criteria: Criteria::new(cell, goal.criteria.min_effect), ..goal.clone() };
+        tests.extend(tests_of_cell(engine, history.as_ref(), &goal)?);
     }
     let count = tests.len();
     tests.iter_mut().for_each(|test| test.goal.tests = count);
-    if count == 1 {
+    if count == 1 { Ok(tests) } else { most_moved_first(engine, tests) }
+}
+
+/// The figures are searched between ends that work, and a failure between those that were given.
+fn tests_of_cell<'c>(engine: &mut Engine<'_>, history: &'c dyn History, goal: &Goal) -> Result<Vec<TestOfRange<'c>>> {
+    let between = |engine: &mut Engine<'_>, ends: &WorkingEnds| {
+        engine.begin_search();
+        let of_range = |Test { metric, label, min_effect }| {
+            let goal = Goal { criteria: Criteria { metric, min_effect, ..goal.criteria.clone() }, ..goal.clone() };
+            TestOfRange { history, ends: ends.clone(), goal, label, duels: 0 }
+        };
+        anyhow::Ok(Vec::from_iter(tests::between(engine, ends.of(history), &goal.criteria)?.into_iter().map(of_range)))
+    };
+    let mut tests = between(engine, &WorkingEnds::as_given(whole(history)))?;
+    if !goal.criteria.metric.is_figure() {
         return Ok(tests);
     }
-    let mut moved: Vec<(TestOfRange<'_>, f64)> = tests.into_iter().map(|test| (test, 0.0)).collect();
-    for (leaders, duels) in [(count, DUELS_FOR_EVERY_TEST), (LEADERS.min(count), DUELS_FOR_A_SIZE)] {
-        for (test, amount) in &mut moved[..leaders] {
-            let change = test.measure(engine, test.ends(), duels)?.change;
-            *amount = test.goal.wanted_part(change.map_or(0.0, |change| change.size.ln_1p()));
-        }
-        moved[..leaders].sort_by(|a, b| b.1.total_cmp(&a.1));
+    let working = ends::that_work(engine, history, &goal.criteria)?;
+    if working.span != whole(history) {
+        tests.retain(|test| !test.is_figure());
+        tests.extend(between(engine, &working)?.into_iter().filter(TestOfRange::is_figure));
     }
-    Ok(moved.into_iter().map(|(test, _)| test).collect())
+    Ok(tests)
+}
+
+fn most_moved_first<'c>(engine: &mut Engine<'_>, mut tests: Vec<TestOfRange<'c>>) -> Result<Vec<TestOfRange<'c>>> {
+    // Where runs are long, one of each end must do, as shorter runs take over from there.
+    let mut has_long_runs = false;
+    for test in &tests {
+        has_long_runs |= !test.shortenings(engine).is_empty();
+    }
+    let first_rounds = if has_long_runs { &[0, FIRST_DUELS][..] } else { &[FIRST_DUELS] };
+    let rounds =
+        first_rounds.iter().map(|duels| (*duels, usize::MAX)).chain(FURTHER_DUELS.map(|duels| (duels, LEADERS)));
+    for (duels, leaders) in rounds {
+        let mut ranked = Vec::new();
+        for mut test in tests.drain(..leaders.min(tests.len())) {
+            test.duels = duels;
+            let glance = test.glance(engine, test.ends.of(test.history), duels)?;
+            let is_plain = !test.is_figure() || glance.shows_plainly(&test.goal, 0.0);
+            let amount = test.goal.wanted_part(glance.size()) / test.goal.criteria.min_effect.ln_1p();
+            ranked.push((is_plain, if test.is_figure() { amount } else { f64::INFINITY }, test));
+        }
+        ranked.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
+        // More duels could not change the order if the leader is plain, or if not even it has moved.
+        let is_settled = ranked[0].0 || (duels > FIRST_DUELS && ranked[0].1 < 1.0);
+        tests.splice(..0, ranked.into_iter().map(|(_, _, test)| test));
+        if is_settled {
+            break;
+        }
+    }
+    Ok(tests)
 }
 
 impl TestOfRange<'_> {
-    fn ends(&self) -> Pair<&Revision> {
-        Pair::ends_of(self.history.revisions())
+    fn is_figure(&self) -> bool {
+        self.goal.criteria.metric.is_figure()
     }
 
-    /// Its change between the ends, with what each of `culprits` does to it, if they leave no step over.
+    fn shortenings(&self, engine: &Engine<'_>) -> Vec<Shortening> {
+        match pair::plan(self.ends.of(self.history), &self.goal.criteria) {
+            Ok(Bridged { targets, .. }) => shortening::worth_trying(engine, Pair::ends_of(&targets), &self.goal),
+            Err(_) => Vec::new(),
+        }
+    }
+
+    /// Its change between the ends, with what each of `culprits` does to it, unless they plainly leave a step over.
     pub fn explained_by(
         &self,
         engine: &mut Engine<'_>,
         descent: &Descent,
         culprits: &[Finding],
     ) -> Result<Option<Finding>> {
-        let mut whole = self.measure(engine, self.ends(), DUELS_FOR_A_SIZE)?;
-        self.measure_at(engine, descent, culprits, &mut whole)?;
-        let is_explained = whole
-            .remainder()
-            .is_some_and(|rest| !self.goal.wants(rest.size + rest.margin) && !self.goal.wants(rest.size - rest.margin));
-        Ok(is_explained.then_some(whole))
+        for duels in [self.duels, self.duels.max(DUELS_TO_BE_SURE)] {
+            let mut glance = self.glance(engine, self.ends.of(self.history), duels)?;
+            self.measure_at(engine, descent, culprits, &mut glance.finding)?;
+            if glance.finding.change.is_none() {
+                break;
+            }
+            let rest = glance.finding.remainder();
+            let is_clear =
+                rest.is_some_and(|rest| self.goal.wants(rest.size) && rest.is_clear(self.goal.criteria.min_effect));
+            let explained = rest.map_or(0.0, |rest| glance.size() - rest.size);
+            if !is_clear && !glance.shows_plainly(&self.goal, explained) {
+                return Ok(Some(glance.finding));
+            }
+        }
+        Ok(None)
     }
 
-    /// Puts inside `whole` what each of `culprits` does to this test, unless that is there already.
+    /// Puts inside `whole` what each of `culprits` does to this test, where that is worth knowing and not there yet.
     pub fn measure_at(
         &self,
         engine: &mut Engine<'_>,
@@ -87,35 +146,50 @@ impl TestOfRange<'_> {
         whole: &mut Finding,
     ) -> Result<()> {
         let Criteria { cell, metric, .. } = &self.goal.criteria;
-        for culprit in culprits {
-            if !metric.is_figure() || whole.all().iter().skip(1).any(|known| known.has_same_ends(culprit)) {
+        let has_moved = whole.change.is_some_and(|change| self.goal.wants(change.size.ln_1p()));
+        for culprit in culprits.iter().filter(|culprit| self.is_figure() && culprit.change.is_some()) {
+            if whole.all().iter().skip(1).any(|known| known.has_same_ends(culprit)) {
                 continue;
             }
-            let of_own_runs = culprit.metrics().into_iter().find(|each| each.metric == metric.name);
-            if let Some(known) = of_own_runs.filter(|_| culprit.workload == cell.name) {
+            let Some(sides) = descent.sides(self.history, culprit) else { continue };
+            if culprit.workload != cell.name {
+                whole.inside.push(self.glance(engine, sides, DUELS_TO_BE_SURE)?.finding);
+            } else if let Some(known) = culprit.metrics().into_iter().find(|each| each.metric == metric.name) {
                 whole.inside.push(Finding { metric: known.metric, ..culprit.alike(known.change, Outcome::Measured) });
-            } else if let Some(sides) = descent.sides(self.history, culprit) {
-                whole.inside.push(self.measure(engine, sides, DUELS_FOR_A_SIZE)?);
+            } else if has_moved {
+                // The culprit was confirmed on its own row alone.
+                let part = self.measure_briefly(engine, sides, whole)?;
+                whole.inside.push(part);
             }
         }
         Ok(())
     }
 
-    /// Makes so many duels and judges nothing.
-    fn measure(&self, engine: &mut Engine<'_>, sides: Pair<&Revision>, duels: usize) -> Result<Finding> {
+    /// The change between `sides` in the cheapest form that explains `whole`, or else in the dearest.
+    fn measure_briefly(&self, engine: &mut Engine<'_>, sides: Pair<&Revision>, whole: &Finding) -> Result<Finding> {
+        let rest = whole.remainder().map_or(0.0, |rest| rest.size);
+        let Bridged { targets, .. } = pair::plan(sides, &self.goal.criteria)?;
+        let mut measured = None;
+        for shortening in self.shortenings(engine) {
+            let glance = shortening.glance(engine, Pair::ends_of(&targets), &self.goal)?;
+            let is_enough = !self.goal.wants(rest - glance.size());
+            let workload = format!("{}, shortened", whole.workload);
+            measured = Some(Finding { workload, metric: whole.metric.clone(), ..glance.finding });
+            if is_enough {
+                break;
+            }
+        }
+        measured.map_or_else(|| Ok(self.glance(engine, sides, FIRST_DUELS)?.finding), Ok)
+    }
+
+    fn glance(&self, engine: &mut Engine<'_>, sides: Pair<&Revision>, duels: usize) -> Result<Glance> {
         let criteria = &self.goal.criteria;
-        engine.begin_search();
+        if let Ok(Bridged { targets, metric }) = pair::plan(sides, criteria)
+            && metric.is_figure()
+        {
+            return Glance::at(engine, Pair::ends_of(&targets), &Criteria { metric, ..criteria.clone() }, duels);
+        }
         let ends = sides.map(|side| side.info.as_ref());
-        let mut measured = Finding::new(ends, &criteria.cell.name, &criteria.metric.name, Outcome::Measured);
-        if !criteria.metric.is_figure() || pair::plan(sides, criteria).is_err() {
-            return Ok(measured);
-        }
-        let sample = |input| search::sample_pair(input, duels);
-        let compared = pair::compare(engine, sides, criteria, pair::Judging::of_one_metric(&sample));
-        if let Some((comparison, _)) = engine.unless_cancelled(compared)? {
-            measured.change = comparison.change();
-            measured.metric = comparison.metric;
-        }
-        Ok(measured)
+        Ok(Glance::unmeasured(Finding::new(ends, &criteria.cell.name, &criteria.metric.name, Outcome::Measured)))
     }
 }

@@ -1,51 +1,14 @@
 //! Tests of merges, reverts, seams and suites, on a made-up history and machine.
 
-use std::rc::Rc;
-use std::sync::Arc;
-
-use super::descent::Descent;
-use super::goal::Goal;
-use super::suite::bisect_suite;
-use crate::artifact::Environments;
-use crate::engine::fake::{FakeHistory, FakeProvider, FakeRun, FakeRunner};
-use crate::engine::{Cell, Criteria, Engine, Operation, OperationKind, Reporter};
-use crate::history::{Filter, History};
-use crate::ops::session::Assignment;
-use crate::record::Pair;
+use super::fake;
+use crate::engine::fake::{FakeHistory, FakeRun, FakeRunner};
 use crate::record::bisection::{Bisection, Verdict};
 use crate::record::finding::Reason;
-use crate::search::Direction;
-use crate::settings::{CellPlan, Plan};
 use crate::system::process::Cancel;
 
-/// Each of `commands` is a cell of that name.
 fn bisect(history: FakeHistory, commands: &[&str], cost: fn(&FakeRun<'_>) -> f64) -> Bisection {
     let folder = tempfile::tempdir().unwrap();
-    let plan = Plan { out: folder.path().join("out"), ..Plan::new(folder.path().to_owned()) };
-    let runner = FakeRunner(cost);
-    let cell = |command: &&str| {
-        let command = Some(command.to_string());
-        let cell = CellPlan { name: command.clone(), run_command: command, ..CellPlan::default() };
-        let environments = Rc::new(Environments::default());
-        Rc::new(Cell::new(&plan, &cell, Rc::default(), environments, &runner).unwrap())
-    };
-    let cells: Vec<Rc<Cell>> = commands.iter().map(cell).collect();
-    let history: Rc<dyn History> = Rc::new(history);
-    let assigned: Vec<_> = cells.iter().map(|cell| Assignment { cell: cell.clone(), work: history.clone() }).collect();
-    let goal = Goal {
-        criteria: Criteria::new(&cells[0], 0.05),
-        direction: Direction::Worse,
-        filter: Filter::default(),
-        verify_revert: false,
-        tests: 1,
-        command: String::new(),
-    };
-    let events = Reporter::new(&|_| {});
-    let mut engine =
-        Engine::new(&plan, &cells, Arc::new(FakeProvider), &runner, &events, Cancel::default(), None).unwrap();
-    let ends = Pair::ends_of(history.revisions()).map(|end| &*end.info);
-    let operation = Operation::new(OperationKind::Bisect, ends, 0.05, None);
-    engine.carry_out(operation, |engine| bisect_suite(engine, &mut Descent::default(), &assigned, &goal)).unwrap()
+    fake::bisect(folder.path(), history, commands, &FakeRunner(&|run| Some(cost(run))), &Cancel::default(), 1).bisection
 }
 
 /// Each culprit with its step in percent.

@@ -30,7 +30,7 @@ pub fn inspect(engine: &mut Engine<'_>, subject: &Subject, notes: &mut Vec<Strin
     let mut courses: Pair<Vec<Course>> = Pair::default();
     for side in (0..ROUNDS).flat_map(order) {
         let (run, points) = memory::follow(|watcher| subject.watch(engine, side, watcher))?;
-        let mut own = Facts::of_log(&run.transcript);
+        let mut own = Facts::of_log(&run.printed);
         own.extend(Facts::of_help(&engine.help_text(&subject.targets[side])?));
         facts[side].push(own);
         courses[side].push(Course::new(points, &run.sample));
@@ -53,9 +53,8 @@ pub fn compare_builds(engine: &Engine<'_>, subject: &Subject, notes: &mut Vec<St
         [BuildMethod::Make | BuildMethod::Cmake, BuildMethod::Make | BuildMethod::Cmake] => "try --no-cache",
         _ => return Ok(Vec::new()),
     };
-    let logs =
-        Pair { older: engine.build_log(&subject.targets.older)?, newer: engine.build_log(&subject.targets.newer)? };
-    let differences = compiler_flags::differences(logs.as_ref().map(String::as_str));
+    let flags = Pair::try_from_fn(|side| engine.compiler_flags(&subject.targets[side]))?;
+    let differences = compiler_flags::differences(flags.as_ref());
     if differences.is_none() {
         notes.push(format!("the compiler's flags were not compared, as the builds do not show them; {remedy}"));
     }

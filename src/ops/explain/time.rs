@@ -125,7 +125,7 @@ pub fn is_time(metric: &Metric) -> bool {
 
 /// How many tokens a run generated, if it says.
 fn tokens_of(subject: &Subject, side: Side, run: &Measured) -> Option<f64> {
-    let read = || subject.cell().workload.read(&subject.targets[side].blueprint.era, &run.transcript).tokens;
+    let read = || subject.cell().workload.read(&subject.targets[side].blueprint.era, &run.printed).tokens;
     run.sample.metrics.get(TOKENS).copied().or_else(read).filter(|tokens| *tokens > 0.0)
 }
 

@@ -49,7 +49,9 @@ pub fn run(
                 criteria,
                 direction: Direction::Either,
                 filter: request.filter.clone(),
+                suspected: Vec::new(),
                 verify_revert: false,
+                shortens: false,
                 tests: 1,
                 command: request.command.clone(),
             };

@@ -2,20 +2,10 @@
 
 use super::file::{Entry, checked};
 use crate::record::clipped;
+use crate::settings::pattern::AGGREGATES;
 use crate::settings::{Aggregate, Pattern, UsageError};
 
 const KEYS: &[&str] = &["regex", "json", "file", "aggregate", "skip", "unit", "higher-is-better"];
-
-const AGGREGATES: &[(&str, Aggregate)] = &[
-    ("mean", Aggregate::Mean),
-    ("median", Aggregate::Median),
-    ("min", Aggregate::Min),
-    ("max", Aggregate::Max),
-    ("last", Aggregate::Last),
-    ("sum", Aggregate::Sum),
-    ("average", Aggregate::Mean),
-    ("avg", Aggregate::Mean),
-];
 
 fn aggregate(entry: &Entry) -> Result<Aggregate, UsageError> {
     let text = entry.text()?;

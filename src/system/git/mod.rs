@@ -3,6 +3,7 @@
 mod changes;
 mod endpoint;
 mod export;
+mod extent;
 mod history;
 mod hunks;
 mod index;
@@ -20,6 +21,7 @@ mod worktree;
 
 pub use changes::PathFilter;
 pub use export::Listing;
+pub use extent::ChangedLines;
 pub use git2::Oid;
 pub use history::Line;
 pub use hunks::SplitDiff;

@@ -14,7 +14,7 @@ use crate::record::{Pair, one_line};
 const MOST_FILES: usize = 200;
 
 impl Repo {
-    fn diff(&self, Pair { older, newer }: Pair<Oid>) -> Result<Diff<'_>> {
+    pub(super) fn diff(&self, Pair { older, newer }: Pair<Oid>) -> Result<Diff<'_>> {
         let (older, newer) = (self.find(older)?.tree()?, self.find(newer)?.tree()?);
         Ok(self.inner.diff_tree_to_tree(Some(&older), Some(&newer), Some(DiffOptions::new().context_lines(0)))?)
     }
@@ -79,7 +79,7 @@ impl Repo {
 }
 
 /// `@@ -1 +1 @@ static void ggml_compute(...` gives `ggml_compute`.
-fn function_in(hunk_header: &str) -> Option<String> {
+pub(super) fn function_in(hunk_header: &str) -> Option<String> {
     function_named_in(hunk_header.splitn(3, "@@").nth(2)?)
 }
 

@@ -1,12 +1,15 @@
 //! Opens a repository, and describes its commits.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use git2::{Oid, Repository};
 
+use super::extent::ChangedLines;
 use super::remote::link_address;
-use crate::record::{RevisionInfo, one_line};
+use crate::record::{Pair, RevisionInfo, one_line};
 
 #[expect(unsafe_code, reason = "libgit2 has these settings only for the whole process")]
 pub fn tune_for_long_walks() -> Result<()> {
@@ -24,6 +27,8 @@ pub fn tune_for_long_walks() -> Result<()> {
 /// A git repository that is open for reading.
 pub struct Repo {
     pub(super) inner: Repository,
+    /// The hunks between two blobs. Each test of a bisect asks for the same ones.
+    pub(super) changed_lines: RefCell<HashMap<Pair<Oid>, Vec<ChangedLines>>>,
 }
 
 impl Repo {
@@ -36,7 +41,7 @@ impl Repo {
                 error.message()
             )
         })?;
-        let repo = Self { inner };
+        let repo = Self { inner, changed_lines: RefCell::default() };
         if repo.is_partial()? {
             bail!(
                 "{} is a partial clone, so old files are missing from it\n\

@@ -38,6 +38,11 @@ impl Finished {
         format!("{}\n{}", self.stdout.text(), self.stderr.text())
     }
 
+    /// Both ends of standard output, then those of standard error.
+    pub fn excerpt(&self) -> String {
+        format!("{}\n{}", self.stdout.excerpt(), self.stderr.excerpt())
+    }
+
     pub fn transcript(&self, job: &impl Display) -> String {
         let (stdout, stderr) = (self.stdout.excerpt(), self.stderr.excerpt());
         format!("$ {job}\n--- stdout\n{stdout}\n--- stderr\n{stderr}\n--- {}\n", self.exit)

@@ -55,7 +55,6 @@ pub struct Whole<'a> {
 }
 
 /// The shorter forms of `plan` on so many threads, for its test `metric`. `run` is a good run of the whole plan.
-#[allow(dead_code)]
 pub fn forms(plan: &CellPlan, threads: usize, metric: &str, run: &Sample) -> Forms {
     let Ok((_, workload)) = super::open(plan, threads) else { return Forms::default() };
     // Nothing says which part of the output the user's own pattern reads.

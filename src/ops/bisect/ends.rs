@@ -1,0 +1,77 @@
+//! Where an end of a range is broken, finds a neighbour that works.
+
+use anyhow::Result;
+
+use super::descent::whole;
+use super::segments;
+use crate::engine::{Criteria, Engine, StepExecutor};
+use crate::history::{History, Revision};
+use crate::record::finding::{Finding, Open, Outcome, Reason};
+use crate::record::{Pair, Side};
+use crate::search::Span;
+
+/// How far from a broken end the revisions lie that are tried in its place.
+const STRIDES: [usize; 3] = [1, 2, 4];
+pub const BROKEN_END_REMEDY: &str = "choose an end that works, or find where it broke with --metric failure";
+
+/// The part of a history that a test is searched in.
+#[derive(Clone)]
+pub struct WorkingEnds {
+    pub span: Span,
+    /// The stretches that are left out, each with what is wrong with the end that was given.
+    left_out: Vec<(Span, String)>,
+}
+
+pub fn that_work(engine: &mut Engine<'_>, history: &dyn History, criteria: &Criteria) -> Result<WorkingEnds> {
+    let given = whole(history);
+    let mut ends = WorkingEnds::as_given(given);
+    let targets = criteria.cell.targets(history.revisions());
+    let programs = Pair::ends_of(&targets).map(|end| engine.artifact(end)).transpose();
+    if programs.is_some_and(|programs| programs.older == programs.newer) {
+        return Ok(ends);
+    }
+    let mut executor = StepExecutor::new(engine, &targets, criteria);
+    for side in Side::BOTH {
+        let end = if side == Side::Older { given.good } else { given.bad };
+        if segments::first_that_runs(&mut executor, [end])?.is_some() {
+            continue;
+        }
+        let strides = STRIDES.into_iter().filter(|stride| *stride < ends.span.suspects());
+        let inwards = strides.map(|stride| if side == Side::Older { end + stride } else { end - stride });
+        let Some(neighbour) = segments::first_that_runs(&mut executor, inwards)? else { break };
+        let why = format!("{} cannot be measured: {}", targets[end].info().short(), executor.trouble(end));
+        executor.engine.events.note(format!("{} stands in for an end; {why}", targets[neighbour].info().short()));
+        ends.left_out.push((Span { good: end.min(neighbour), bad: end.max(neighbour) }, why));
+        match side {
+            Side::Older => ends.span.good = neighbour,
+            Side::Newer => ends.span.bad = neighbour,
+        }
+    }
+    Ok(ends)
+}
+
+impl WorkingEnds {
+    pub fn as_given(span: Span) -> Self {
+        Self { span, left_out: Vec::new() }
+    }
+
+    pub fn of<'h>(&self, history: &'h dyn History) -> Pair<&'h Revision> {
+        Pair::ends_of(&history.revisions()[self.span.good..=self.span.bad])
+    }
+
+    /// Says in `finding` what was left out. Where nothing was found, the change may lie there, so that stays open.
+    pub fn own_up(&self, history: &dyn History, finding: &mut Finding) {
+        let shows_nothing = finding.shows_nothing();
+        for (span, why) in &self.left_out {
+            let ends = Pair::ends_of(&history.revisions()[span.good..=span.bad]).map(|end| end.info.as_ref());
+            let neighbour = if span.bad == self.span.good { ends.newer } else { ends.older }.short();
+            if shows_nothing {
+                let why = format!("{why}; with {neighbour} in its place, the ends do not differ");
+                let open = Open::new(ends, span.suspects(), Reason::BrokenEnd, &why, BROKEN_END_REMEDY);
+                finding.inside.push(Finding::new(ends, &finding.workload, &finding.metric, Outcome::Open(open.into())));
+            } else {
+                finding.notes.push(format!("{neighbour} stands in for an end; {why}"));
+            }
+        }
+    }
+}

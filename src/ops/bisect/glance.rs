@@ -1,0 +1,75 @@
+//! Measures two revisions a few times, and judges nothing.
+
+use anyhow::Result;
+
+use super::describe;
+use super::goal::Goal;
+use crate::engine::{Criteria, Engine, StepExecutor, Target};
+use crate::ops::every_test::BOTH;
+use crate::record::change::Change;
+use crate::record::finding::{Finding, Outcome};
+use crate::record::metric::{Metric, WALL_S, log_change};
+use crate::record::{Pair, Sample};
+use crate::search::{self, PairInput};
+
+/// What a few runs of two revisions show of one metric.
+pub struct Glance {
+    pub finding: Finding,
+    /// The logarithm of the change in each pair of runs.
+    results: Vec<f64>,
+    /// How long a run takes.
+    pub seconds: f64,
+}
+
+/// The first good run that each of `sides` has had in this operation.
+pub fn first_runs(engine: &Engine<'_>, sides: Pair<&Target>) -> Option<Pair<Sample>> {
+    let first = |side: &Target| engine.all_runs(side).find(|run| run.is_ok() && engine.may_use(side, run)).cloned();
+    sides.map(first).transpose()
+}
+
+pub fn seconds_of(run: &Sample) -> f64 {
+    run.metrics.get(WALL_S).copied().unwrap_or_default()
+}
+
+impl Glance {
+    /// From the first run of each side and so many duels, which a later search of the two gets for nothing.
+    pub fn at(engine: &mut Engine<'_>, sides: Pair<&Target>, criteria: &Criteria, duels: usize) -> Result<Self> {
+        let Metric { name, .. } = &criteria.metric;
+        let targets = [sides.older.clone(), sides.newer.clone()];
+        engine.prepare(&targets)?;
+        engine.begin_search();
+        let input = PairInput { min_effect: criteria.min_effect.ln_1p(), cells: 1, seed: engine.seed(&targets) };
+        let mut executor = StepExecutor::new(engine, &targets, criteria);
+        executor.run(search::sample_pair(input, duels))?;
+
+        let result = |runs: &Pair<Sample>| {
+            Some(log_change(name, *runs.older.metrics.get(name)?, *runs.newer.metrics.get(name)?))
+        };
+        let mut results: Vec<f64> = executor.duels(BOTH).iter().filter_map(result).collect();
+        let mut change =
+            executor.differences(BOTH).into_iter().find(|each| each.metric == *name).and_then(|own| own.change);
+        let first = first_runs(executor.engine, sides);
+        // A first run may have been cold, so it counts only until duels can stand alone.
+        if results.len() < 2 {
+            results.extend(first.as_ref().and_then(result));
+        }
+        change = change.or_else(|| Some(Change { size: results.first()?.exp_m1(), interval: None, duels: 1 }));
+        let finding = Finding { change, ..describe::finding(&targets, &criteria.metric, Outcome::Measured) };
+        Ok(Self { finding, results, seconds: first.map_or(0.0, |runs| seconds_of(&runs.newer)) })
+    }
+
+    /// For what cannot be measured as a figure.
+    pub fn unmeasured(finding: Finding) -> Self {
+        Self { finding, results: Vec::new(), seconds: 0.0 }
+    }
+
+    /// The logarithm of its change, or 0 where that is unknown.
+    pub fn size(&self) -> f64 {
+        self.finding.change.map_or(0.0, |change| change.size.ln_1p())
+    }
+
+    /// Whether every pair of runs shows what `goal` looks for, beyond the part of the change that is `explained`.
+    pub fn shows_plainly(&self, goal: &Goal, explained: f64) -> bool {
+        !self.results.is_empty() && self.results.iter().all(|result| goal.wants(result - explained))
+    }
+}

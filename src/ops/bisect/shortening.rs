@@ -1,0 +1,150 @@
+//! Narrows a range with a shorter workload, and confirms the suspect with the user's own settings for its test.
+
+use anyhow::Result;
+
+use super::describe;
+use super::forecast::announce_cost;
+use super::glance::{Glance, first_runs, seconds_of};
+use super::goal::Goal;
+use super::range::HistorySearch;
+use crate::engine::{Criteria, Engine, StepExecutor, Target};
+use crate::record::finding::{Finding, Outcome, Reason};
+use crate::record::metric::{LOAD_MS, Metric};
+use crate::record::{Pair, Sample};
+use crate::search::{self, BisectInput};
+use crate::workload::shorter::{self, Form, Forms};
+
+/// A form is worth the runs that try it if it saves this share of a run, and at least so many seconds.
+const LEAST_SAVING: f64 = 0.25;
+const LEAST_SAVING_S: f64 = 0.5;
+/// A form shows a change if it shows this share of it.
+const LEAST_SHARE_SHOWN: f64 = 1.0 / 3.0;
+/// A whole search begins with so many duels of the ends in any case.
+const DUELS_TO_RECHECK: usize = 2;
+
+/// A shorter form of a test.
+pub struct Shortening(Form);
+
+fn forms(goal: &Goal, run: &Sample) -> Forms {
+    let Criteria { cell, metric, .. } = &goal.criteria;
+    if goal.shortens { shorter::forms(&cell.plan, cell.threads, &metric.name, run) } else { Forms::default() }
+}
+
+/// The forms of the goal's test that would save time between `ends`, cheapest first.
+pub fn worth_trying(engine: &Engine<'_>, ends: Pair<&Target>, goal: &Goal) -> Vec<Shortening> {
+    let Some(Pair { newer: run, .. }) = first_runs(engine, ends) else { return Vec::new() };
+    let whole_s = seconds_of(&run);
+    let measuring_s = whole_s - run.metrics.get(LOAD_MS).map_or(0.0, |ms| ms / 1000.0);
+    let saves = |form: &Form| (1.0 - form.share) * measuring_s >= LEAST_SAVING_S.max(LEAST_SAVING * whole_s);
+    let Forms { alone, cheaper } = forms(goal, &run);
+    cheaper.into_iter().chain(alone).filter(saves).map(Shortening).collect()
+}
+
+/// `targets` as `form` runs them, and what to judge them by there.
+fn in_form(engine: &mut Engine<'_>, form: &Form, targets: &[Target], goal: &Goal) -> Result<(Vec<Target>, Criteria)> {
+    let cell = engine.derive_cell(&goal.criteria.cell, form.plan.clone())?;
+    let targets = targets.iter().map(|target| cell.target(&target.revision, target.blueprint.variant)).collect();
+    let metric = Metric { name: form.metric.clone(), ..goal.criteria.metric.clone() };
+    Ok((targets, Criteria { cell, metric, min_effect: goal.criteria.min_effect }))
+}
+
+impl Shortening {
+    /// One duel of `sides` in this form.
+    pub fn glance(&self, engine: &mut Engine<'_>, sides: Pair<&Target>, goal: &Goal) -> Result<Glance> {
+        let (targets, criteria) = in_form(engine, &self.0, &[sides.older.clone(), sides.newer.clone()], goal)?;
+        Glance::at(engine, Pair::ends_of(&targets), &criteria, 1)
+    }
+}
+
+impl HistorySearch<'_> {
+    /// What short runs find among `targets`, which start at `first` in the history.
+    /// It is `None` where none shows the change, or where their culprit does not explain the ends.
+    pub(super) fn search_shortened(
+        &self,
+        engine: &mut Engine<'_>,
+        targets: &[Target],
+        first: usize,
+    ) -> Result<Option<Finding>> {
+        let (goal, ends) = (self.goal, Pair::ends_of(targets));
+        let shortenings = worth_trying(engine, ends, goal);
+        if shortenings.is_empty() {
+            return Ok(None);
+        }
+        let at_ends = Glance::at(engine, ends, &goal.criteria, 0)?;
+        if !at_ends.shows_plainly(goal, 0.0) {
+            return Ok(None);
+        }
+        for shortening in shortenings {
+            let shown = shortening.glance(engine, ends, goal)?;
+            if shown.size() / at_ends.size() >= LEAST_SHARE_SHOWN {
+                let Some(mut finding) = self.search_in(engine, &shortening, &shown, targets, first)? else { break };
+                finding.change = at_ends.finding.change;
+                let leaves_a_step = |finding: &Finding| finding.remainder().is_some_and(|rest| goal.wants(rest.size));
+                if leaves_a_step(&finding) {
+                    finding.change = Glance::at(engine, ends, &goal.criteria, DUELS_TO_RECHECK)?.finding.change;
+                }
+                if !leaves_a_step(&finding) {
+                    return Ok(Some(finding));
+                }
+                break;
+            }
+        }
+        engine.events.note("shorter runs do not explain the change, so the search goes on with the whole workload");
+        Ok(None)
+    }
+
+    /// Narrows in a form that has `shown` a change, and confirms. It is `None` if no suspect holds up.
+    fn search_in(
+        &self,
+        engine: &mut Engine<'_>,
+        shortening: &Shortening,
+        shown: &Glance,
+        targets: &[Target],
+        first: usize,
+    ) -> Result<Option<Finding>> {
+        let goal = self.goal;
+        let (short, mut criteria) = in_form(engine, &shortening.0, targets, goal)?;
+        // The smallest effect is that of the whole workload, and this form may show less.
+        criteria.min_effect = criteria.min_effect.min((shown.size().abs() / 2.0).exp_m1());
+        engine.events.note(format!("searching with shorter runs: {}", short[0].setup.text().arguments));
+        announce_cost(engine, targets.len() - 1, shown.seconds);
+        let input = self.input(engine, targets, first)?;
+        let narrowing = BisectInput { min_effect: criteria.min_effect.ln_1p(), narrows_only: true, ..input.clone() };
+        let mut executor = StepExecutor::new(engine, &short, &criteria);
+        let mut narrowed = executor.run(search::bisect(narrowing))?;
+        let Some(suspect) = narrowed.culprits.pop() else {
+            return Ok(self.in_own_terms(describe::searched(&executor, self.history, &narrowed)));
+        };
+        let troubles = std::mem::take(&mut executor.troubles);
+
+        let alone = first_runs(engine, Pair::ends_of(targets)).and_then(|runs| forms(goal, &runs.newer).alone);
+        let (own, criteria) = match alone {
+            Some(form) => in_form(engine, &form, targets, goal)?,
+            None => (targets.to_vec(), goal.criteria.clone()),
+        };
+        let mut executor = StepExecutor::new(engine, &own, &criteria);
+        executor.troubles = troubles;
+        let size = suspect.estimate.map_or(0.0, |estimate| estimate.size);
+        let input = BisectInput { known_noise: narrowed.noise, ..input };
+        let mut confirmed = executor.run(search::confirm(input, suspect.gap, size))?;
+        confirmed.culprits.iter_mut().for_each(|culprit| culprit.untried.clone_from(&suspect.untried));
+        Ok(self.in_own_terms(self.describe(&mut executor, &confirmed)?))
+    }
+
+    /// `finding` under the names of the whole workload, if it has a culprit or the search was stopped.
+    fn in_own_terms(&self, mut finding: Finding) -> Option<Finding> {
+        let Criteria { cell, metric, .. } = &self.goal.criteria;
+        let has_culprit = finding.has_culprit();
+        let is_stopped = finding.all().into_iter().filter_map(Finding::open).any(|open| open.reason == Reason::Stopped);
+        finding.change_each(&mut |each| {
+            (each.workload, each.metric) = (cell.name.clone(), metric.name.clone());
+            // Figures of shorter runs are not those of the user's test.
+            match &mut each.outcome {
+                Outcome::Searched { pairs } if !has_culprit => pairs.clear(),
+                Outcome::Open(open) => open.parts.clear(),
+                _ => {}
+            }
+        });
+        (has_culprit || is_stopped).then_some(finding)
+    }
+}
