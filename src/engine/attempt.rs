@@ -4,9 +4,9 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempPath;
 
 use super::builds::Built;
-use super::cell::Target;
 use super::events::{Event, Reporter};
 use super::serving;
+use super::subject::Subject;
 use crate::artifact::{Artifact, prebuilt};
 use crate::llama::Tool;
 use crate::llama::flags::Help;
@@ -21,13 +21,13 @@ use crate::workload::{Attempt, Driven, Logits, MODEL_VARIABLE, Measured, Program
 const TRIES_FOR_LOST_LINES: usize = 20;
 const ONLY_CHATS: &str = "this llama-cli only chats; put llama-completion beside it, or use --workload llama-bench";
 
-/// A target with its build, which is about to run.
+/// A subject with its build, which is about to run.
 #[derive(Clone, Copy)]
 pub struct Entrant<'a> {
     pub lease: &'a Lease,
     pub runner: &'a dyn Runner,
     pub events: &'a Reporter<'a>,
-    pub target: &'a Target,
+    pub subject: &'a Subject,
     pub built: &'a Built,
 }
 
@@ -39,14 +39,14 @@ struct Ready {
 
 /// Runs two entrants at once. Neither may be one that only chats.
 pub fn run_both(sides: Pair<Entrant<'_>>, together: Together, on_one_core: bool) -> Result<Pair<Measured>> {
-    let Entrant { lease, runner, events, target, .. } = sides.older;
+    let Entrant { lease, runner, events, subject, .. } = sides.older;
     let run_staged = |staged: Pair<&Staged>| {
         let ready = Pair::try_from_fn(|side| sides[side].ready(staged[side], None))?;
         let attempts = Pair::from_fn(|side| sides[side].begin(&ready[side].job));
         let jobs = ready.as_ref().map(|ready| &ready.job);
         let measure = |is_wanted: &dyn Fn() -> bool| runner.measure_both(lease, jobs, together, on_one_core, is_wanted);
-        let servers = Side::BOTH.into_iter().filter_map(|side| Some((sides[side].target, ready[side].port?)));
-        let (observed, driven) = serving::serve(&Vec::from_iter(servers), target.repeats, measure)?;
+        let servers = Side::BOTH.into_iter().filter_map(|side| Some((sides[side].subject, ready[side].port?)));
+        let (observed, driven) = serving::serve(&Vec::from_iter(servers), subject.repeats, measure)?;
         let mut driven = driven.into_iter();
         Ok(sides
             .zip(attempts)
@@ -58,7 +58,7 @@ pub fn run_both(sides: Pair<Entrant<'_>>, together: Together, on_one_core: bool)
     let artifacts = sides.map(Entrant::artifact);
     let stage_and_run = || {
         let mut outcome = None;
-        let wanted = Pair::from_fn(|side| (&artifacts[side], &sides[side].target.blueprint.model));
+        let wanted = Pair::from_fn(|side| (&artifacts[side], &sides[side].subject.blueprint.model));
         let restored = runner.stage_both(wanted, &mut |staged| {
             outcome = Some(until_whole(|| run_staged(staged), has_lost_lines)?);
             Ok(())
@@ -118,18 +118,18 @@ impl<'a> Entrant<'a> {
     }
 
     fn has_lost_lines(self, measured: &Measured) -> bool {
-        let Target { cell, blueprint, .. } = self.target;
+        let Subject { cell, blueprint, .. } = self.subject;
         let has_no_figures = measured.sample.status == Status::NoTimings;
         measured.ends_early || (has_no_figures && cell.workload.may_lose_output(&blueprint.era))
     }
 
     fn artifact(self) -> Artifact {
-        self.built.artifact.in_layout(self.target.layout)
+        self.built.artifact.in_layout(self.subject.layout)
     }
 
     fn staged<T>(self, mut work: impl FnMut(&Staged) -> Result<T>) -> Result<T> {
         let mut outcome = None;
-        let restored = self.runner.stage(&self.artifact(), &self.target.blueprint.model, &mut |staged| {
+        let restored = self.runner.stage(&self.artifact(), &self.subject.blueprint.model, &mut |staged| {
             outcome = Some(work(staged)?);
             Ok(())
         })?;
@@ -138,55 +138,55 @@ impl<'a> Entrant<'a> {
     }
 
     fn run_staged(self, staged: &Staged, pace: Option<Pace>, logits: Option<Logits<'_>>) -> Result<Measured> {
-        let Self { runner, target, .. } = self;
-        let only_chats = help(runner, target, self.built, staged)?.is_some_and(|help| help.only_chats);
-        if only_chats && target.cell.planner.tool == Some(Tool::GENERATOR) {
+        let Self { runner, subject, .. } = self;
+        let only_chats = help(runner, subject, self.built, staged)?.is_some_and(|help| help.only_chats);
+        if only_chats && subject.cell.planner.tool == Some(Tool::GENERATOR) {
             let sample = Sample::new(Status::RunFailed, ONLY_CHATS);
-            return Ok(Measured::new(sample, target.blueprint.era.quirks.clone(), ONLY_CHATS.into()));
+            return Ok(Measured::new(sample, subject.blueprint.era.quirks.clone(), ONLY_CHATS.into()));
         }
         until_whole(|| self.run_once(staged, pace, logits), |measured| self.has_lost_lines(measured))
     }
 
     fn run_once(self, staged: &Staged, pace: Option<Pace>, logits: Option<Logits<'_>>) -> Result<Measured> {
-        let Self { runner, target, .. } = self;
+        let Self { runner, subject, .. } = self;
         let Ready { mut job, port } = self.ready(staged, logits)?;
         if let Some(pace) = pace {
             job.set_pace(pace);
         }
         let attempt = self.begin(&job);
         let measure = |is_wanted: &dyn Fn() -> bool| {
-            runner.measure(self.lease, staged, &job, &target.cell.plan.sensors, is_wanted)
+            runner.measure(self.lease, staged, &job, &subject.cell.plan.sensors, is_wanted)
         };
-        let server = port.map(|port| (target, port));
-        let (observed, mut driven) = serving::serve(server.as_slice(), target.repeats, measure)?;
+        let server = port.map(|port| (subject, port));
+        let (observed, mut driven) = serving::serve(server.as_slice(), subject.repeats, measure)?;
         Ok(self.conclude(attempt, observed, driven.pop().flatten()))
     }
 
     /// Makes the job, and runs the user's preparation for it. Unless `logits` says otherwise, it reads the cell's.
     fn ready(self, staged: &Staged, logits: Option<Logits<'_>>) -> Result<Ready> {
-        let Self { runner, target, .. } = self;
-        let (cell, era) = (&target.cell, &target.blueprint.era);
+        let Self { runner, subject, .. } = self;
+        let (cell, era) = (&subject.cell, &subject.blueprint.era);
         for warning in &cell.workload.command_line().warnings {
             self.events.warn(warning);
         }
-        let help = help(runner, target, self.built, staged)?;
+        let help = help(runner, subject, self.built, staged)?;
         let base_file = cell.logits.borrow();
         let logits = logits.or(base_file.as_deref().map(Logits::Read));
         let port = if cell.workload.is_server() { Some(runner.free_port()?) } else { None };
-        let mut job = cell.workload.job(&Program { staged, era, help, port, logits, repeats: target.repeats })?;
+        let mut job = cell.workload.job(&Program { staged, era, help, port, logits, repeats: subject.repeats })?;
         if cell.plan.timeout.is_none() {
             job.patience = Some(job.timeout);
-            job.timeout = cell.time_limit.borrow().of(&target.info().id);
+            job.timeout = cell.time_limit.borrow().of(&subject.info().id);
         }
-        job.timeout = job.timeout.saturating_mul(target.repeats);
+        job.timeout = job.timeout.saturating_mul(subject.repeats);
         for (name, value) in &cell.plan.variables {
             job.set(name, value);
         }
         if let Some(script) = &cell.plan.prepare {
-            prepare(runner, script, target, staged, &job)?;
+            prepare(runner, script, subject, staged, &job)?;
         }
         job.command.splice(..0, cell.plan.wrap.iter().map(Into::into));
-        job.watch_with(&target.watcher);
+        job.watch_with(&subject.watcher);
         if let Some(Logits::Write(file)) = logits {
             job.writable.push(file.to_owned());
         }
@@ -197,16 +197,16 @@ impl<'a> Entrant<'a> {
     where
         'a: 'j,
     {
-        let Target { cell, blueprint, .. } = self.target;
+        let Subject { cell, blueprint, .. } = self.subject;
         Attempt::begin(cell.workload.as_ref(), &cell.plan, &blueprint.era, job)
     }
 
     fn conclude(self, attempt: Attempt<'_>, observed: Observed, driven: Driven) -> Measured {
         observed.hints.iter().for_each(|hint| self.events.hint(hint));
         let mut measured = attempt.conclude(observed, driven);
-        let length = measured.sample.is_ok().then(|| measured.usage.wall / self.target.repeats);
-        self.target.cell.time_limit.borrow_mut().learn(&self.target.info().id, length);
-        if measured.sample.is_ok() && self.target.cell.plan.sizes_programs() {
+        let length = measured.sample.is_ok().then(|| measured.usage.wall / self.subject.repeats);
+        self.subject.cell.time_limit.borrow_mut().learn(&self.subject.info().id, length);
+        if measured.sample.is_ok() && self.subject.cell.plan.sizes_programs() {
             measured.sample.metrics.extend(size_kb(&self.built.artifact).map(|size| (BINARY_KB.to_owned(), size)));
         }
         measured
@@ -215,7 +215,7 @@ impl<'a> Entrant<'a> {
     /// Does what must follow a run before it is believed.
     fn settle(self, Measured { sample, .. }: &Measured) -> Result<()> {
         if let Some(device) = &sample.device {
-            tell_of_device(self.events, self.target, device);
+            tell_of_device(self.events, self.subject, device);
         }
         let lost_requests = sample.metrics.get(ERROR_RATE).is_some_and(|rate| *rate > 0.0);
         if lost_requests || matches!(sample.status, Status::RunFailed | Status::NoTimings) {
@@ -232,15 +232,15 @@ fn tell_of_restoring(events: &Reporter<'_>, hint: Option<String>) {
 }
 
 /// Names a device that is in use, and warns if the revisions of one cell do not use the same.
-fn tell_of_device(events: &Reporter<'_>, target: &Target, device: &DeviceUse) {
-    let cell = &target.cell;
-    let (first, first_device) = cell.first_device.get_or_init(|| (target.info().clone(), device.clone()));
+fn tell_of_device(events: &Reporter<'_>, subject: &Subject, device: &DeviceUse) {
+    let cell = &subject.cell;
+    let (first, first_device) = cell.first_device.get_or_init(|| (subject.info().clone(), device.clone()));
     if !device.is_like(first_device) {
         let warning = format!(
             "the revisions do not run on the same back end: {} is on {first_device}, and {} on {device}; \
              choose one with --backend",
             first.short(),
-            target.info().short()
+            subject.info().short()
         );
         events.once(&format!("{} leaves {first_device} for {device}", cell.name), Event::Warning(warning));
     } else if *device != DeviceUse::cpu() {
@@ -249,9 +249,9 @@ fn tell_of_device(events: &Reporter<'_>, target: &Target, device: &DeviceUse) {
 }
 
 /// Runs the user's `--prepare` where `job` will run. Its failure says nothing of the revision, so it is an error.
-fn prepare(runner: &dyn Runner, script: &str, target: &Target, staged: &Staged, job: &Job) -> Result<()> {
+fn prepare(runner: &dyn Runner, script: &str, subject: &Subject, staged: &Staged, job: &Job) -> Result<()> {
     let mut preparation = Job::shell(script, &job.dir, job.patience.unwrap_or(job.timeout));
-    for (name, value) in &target.cell.plan.variables {
+    for (name, value) in &subject.cell.plan.variables {
         preparation.set(name, value);
     }
     if let Some(model) = &staged.model {
@@ -261,7 +261,7 @@ fn prepare(runner: &dyn Runner, script: &str, target: &Target, staged: &Staged, 
     ensure!(
         finished.succeeded(),
         "--prepare failed before a run of {}: {}; {}\nhint: it runs in {}, so give a script's whole path",
-        target.info().short(),
+        subject.info().short(),
         finished.exit,
         clipped(finished.text().trim_end().lines().last().unwrap_or("it printed nothing"), 200),
         job.dir.display()
@@ -283,8 +283,8 @@ fn size_kb(artifact: &Artifact) -> Option<f64> {
 }
 
 /// What the program's `--help` says, if the command line depends on it. Each build is asked once.
-fn help<'b>(runner: &dyn Runner, target: &Target, built: &'b Built, staged: &Staged) -> Result<Option<&'b Help>> {
-    let Some(job) = target.cell.workload.command_line().help_job(staged, &target.blueprint.era)? else {
+fn help<'b>(runner: &dyn Runner, subject: &Subject, built: &'b Built, staged: &Staged) -> Result<Option<&'b Help>> {
+    let Some(job) = subject.cell.workload.command_line().help_job(staged, &subject.blueprint.era)? else {
         return Ok(None);
     };
     if let Some(help) = built.help.get() {

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::cell::Target;
 use super::operation::{Operation, OperationKind};
 use super::state::Engine;
+use super::subject::Subject;
 use super::work::Work;
 
 /// A number of builds and one of runs.
@@ -104,10 +104,10 @@ impl Engine<'_> {
     }
 
     /// A build that is at hand costs nothing.
-    pub fn may_build(&self, target: &Target) -> Result<bool> {
+    pub fn may_build(&self, subject: &Subject) -> Result<bool> {
         let made = self.work.builds - self.budget.before.builds;
-        Ok(self.artifact(target).is_some()
-            || self.is_cached(target)?
+        Ok(self.artifact(subject).is_some()
+            || self.is_cached(subject)?
             || self.budget.allows(made, self.budget.allowance.builds))
     }
 }

@@ -4,17 +4,17 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
-use super::cell::Target;
 use super::state::Engine;
+use super::subject::Subject;
 use crate::artifact::ArtifactRequest;
 use crate::record::metric::BUILD_S;
 use crate::settings::UsageError;
 
 impl Engine<'_> {
-    /// Builds `target` once more, alone on the machine, and gives the seconds.
+    /// Builds `subject` once more, alone on the machine, and gives the seconds.
     /// One build's time, given for every run, would look free of noise.
-    pub(super) fn time_build(&mut self, target: &Target) -> Result<Option<f64>> {
-        let request = target.request();
+    pub(super) fn time_build(&mut self, subject: &Subject) -> Result<Option<f64>> {
+        let request = subject.request();
         if !self.plan.no_cache || !matches!(request, ArtifactRequest::Compile { .. }) {
             bail!(UsageError(format!(
                 "{BUILD_S} needs commits that are built with no cache\nhint: use another --metric"

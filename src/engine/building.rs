@@ -1,4 +1,4 @@
-//! Gets targets built.
+//! Gets subjects built.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 
 use super::builds::BuildKey;
-use super::cell::Target;
 use super::events::Event;
 use super::state::Engine;
+use super::subject::Subject;
 use crate::artifact::{ArtifactRequest, BuildOutcome};
 use crate::llama::flags;
 use crate::record::BuildMethod;
@@ -19,14 +19,15 @@ use crate::settings::USUAL_THREADS;
 const BUILDS_PER_TRIM: usize = 25;
 
 impl Engine<'_> {
-    /// Fails now if `targets` lack a tool, and says what the user should know of how they will run.
-    pub fn check(&self, targets: &[&Target]) -> Result<()> {
-        targets.chunk_by(|a, b| Rc::ptr_eq(&a.cell, &b.cell)).try_for_each(|targets| self.check_cell(targets))
+    /// Fails now if `subjects` lack a tool, and says what the user should know of how they will run.
+    pub fn check(&self, subjects: &[&Subject]) -> Result<()> {
+        subjects.chunk_by(|a, b| Rc::ptr_eq(&a.cell, &b.cell)).try_for_each(|subjects| self.check_cell(subjects))
     }
 
-    fn check_cell(&self, targets: &[&Target]) -> Result<()> {
-        let cell = &targets[0].cell;
-        if !cell.planner.is_custom && !targets.iter().any(|target| cell.planner.has_recipe(&target.revision.source)) {
+    fn check_cell(&self, subjects: &[&Subject]) -> Result<()> {
+        let cell = &subjects[0].cell;
+        if !cell.planner.is_custom && !subjects.iter().any(|subject| cell.planner.has_recipe(&subject.revision.source))
+        {
             bail!(
                 "none of these commits has a make or CMake target for llama.cpp's {}\n\
                  hint: check --repo and the range; for another project, give --build-cmd and --run-cmd",
@@ -34,8 +35,11 @@ impl Engine<'_> {
             );
         }
         for method in [BuildMethod::Make, BuildMethod::Cmake] {
-            let mut requests =
-                targets.iter().rev().filter(|target| target.blueprint.method == method).map(|target| target.request());
+            let mut requests = subjects
+                .iter()
+                .rev()
+                .filter(|subject| subject.blueprint.method == method)
+                .map(|subject| subject.request());
             if let Some(newest) = requests.find(|request| !matches!(request, ArtifactRequest::Impossible(_)))
                 && let Some(hint) = self.builds.provider().check(&newest)?
             {
@@ -52,7 +56,7 @@ impl Engine<'_> {
                 cell.threads
             ));
         }
-        if targets.iter().any(|target| target.blueprint.model.is_synthetic()) {
+        if subjects.iter().any(|subject| subject.blueprint.model.is_synthetic()) {
             self.events
                 .note("using synthetic models: their speed follows the code's, but is not a real model's (--model)");
         }
@@ -63,42 +67,42 @@ impl Engine<'_> {
         self.builds.provider().at_once()
     }
 
-    pub fn is_cached(&self, target: &Target) -> Result<bool> {
-        self.builds.provider().has(&target.request())
+    pub fn is_cached(&self, subject: &Subject) -> Result<bool> {
+        self.builds.provider().has(&subject.request())
     }
 
-    /// The digest of the program of a target that `build` has made.
-    pub fn artifact(&self, target: &Target) -> Option<&str> {
-        Some(&self.builds.get(target)?.as_ref().ok()?.artifact.digest)
+    /// The digest of the program of a subject that `build` has made.
+    pub fn artifact(&self, subject: &Subject) -> Option<&str> {
+        Some(&self.builds.get(subject)?.as_ref().ok()?.artifact.digest)
     }
 
-    pub fn build(&mut self, targets: &[&Target]) -> Result<()> {
-        self.build_during(targets, |_| Ok(()))
+    pub fn build(&mut self, subjects: &[&Subject]) -> Result<()> {
+        self.build_during(subjects, |_| Ok(()))
     }
 
-    /// Builds `targets` and does `work`: at the same time if builds have cores of their own, or else `work` first.
-    pub fn build_during(&mut self, targets: &[&Target], work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    /// Builds `subjects` and does `work`: at the same time if builds have cores of their own, or else `work` first.
+    pub fn build_during(&mut self, subjects: &[&Subject], work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.attendance.begin(&mut self.store, &self.cells)?;
         let mut keys = HashSet::new();
-        let bases: Vec<Target> = targets.iter().filter_map(|target| self.base_of(target)).collect();
-        let mut unbuilt = targets.to_vec();
+        let bases: Vec<Subject> = subjects.iter().filter_map(|subject| self.base_of(subject)).collect();
+        let mut unbuilt = subjects.to_vec();
         unbuilt.extend(&bases);
-        unbuilt.retain(|target| {
-            !target.blueprint.model.is_missing()
-                && self.builds.get(target).is_none()
-                && keys.insert(BuildKey::of(target))
+        unbuilt.retain(|subject| {
+            !subject.blueprint.model.is_missing()
+                && self.builds.get(subject).is_none()
+                && keys.insert(BuildKey::of(subject))
         });
         if unbuilt.is_empty() {
             return work(self);
         }
-        self.provide(&unbuilt, unbuilt.iter().map(|target| target.request()).collect(), work)?;
+        self.provide(&unbuilt, unbuilt.iter().map(|subject| subject.request()).collect(), work)?;
         self.test_cache(&unbuilt)
     }
 
     /// Gets what `requests` ask for, one for each of `unbuilt`, and does `work` as `build_during` does.
     pub(super) fn provide(
         &mut self,
-        unbuilt: &[&Target],
+        unbuilt: &[&Subject],
         requests: Vec<ArtifactRequest>,
         work: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
@@ -111,7 +115,7 @@ impl Engine<'_> {
         let events = self.events;
         let announce = || {
             if !requests.iter().all(|request| matches!(request, ArtifactRequest::Ready(_))) {
-                events.emit(Event::Building(unbuilt.iter().map(|target| target.info().clone()).collect()));
+                events.emit(Event::Building(unbuilt.iter().map(|subject| subject.info().clone()).collect()));
             }
         };
         let fetches = requests.iter().any(|request| matches!(request, ArtifactRequest::Fetch { .. }));
@@ -138,17 +142,17 @@ impl Engine<'_> {
         Ok(())
     }
 
-    fn keep(&mut self, targets: &[&Target], outcomes: Vec<BuildOutcome>, time: Duration) {
+    fn keep(&mut self, subjects: &[&Subject], outcomes: Vec<BuildOutcome>, time: Duration) {
         let builds_before = self.work.builds;
         self.work.build_time += time;
-        for (target, outcome) in targets.iter().zip(outcomes) {
+        for (subject, outcome) in subjects.iter().zip(outcomes) {
             outcome.warnings.iter().for_each(|warning| self.events.warn(warning));
             let has_failed = outcome.result.is_err();
-            if let Some(cpu) = self.builds.keep(target, outcome) {
+            if let Some(cpu) = self.builds.keep(subject, outcome) {
                 self.work.builds += 1;
                 self.work.build_cpu += cpu;
                 // Each call tries the failed builds of earlier ones again, and must still get further than they did.
-                if has_failed && self.all_runs(target).any(|run| self.reuse.resumes(run.invocation)) {
+                if has_failed && self.all_runs(subject).any(|run| self.reuse.resumes(run.invocation)) {
                     self.budget.excuse_build();
                 }
             }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::cell::Target;
+use super::subject::Subject;
 use crate::artifact::{Artifact, BuildFailure, BuildOutcome, Provider};
 use crate::llama::flags::Help;
 use crate::record::BuildMethod;
@@ -22,12 +22,12 @@ pub struct BuildKey {
 }
 
 impl BuildKey {
-    pub fn of(target: &Target) -> Self {
+    pub fn of(subject: &Subject) -> Self {
         Self {
-            revision: target.info().id.clone(),
-            plan: target.cell.plan.build.clone(),
-            method: target.blueprint.method.clone(),
-            tool: target.cell.planner.tool.map(|tool| tool.name),
+            revision: subject.info().id.clone(),
+            plan: subject.cell.plan.build.clone(),
+            method: subject.blueprint.method.clone(),
+            tool: subject.cell.planner.tool.map(|tool| tool.name),
         }
     }
 }
@@ -58,38 +58,38 @@ impl Builds {
         self.provider.clone()
     }
 
-    pub fn get(&self, target: &Target) -> Option<&Result<Rc<Built>, BuildFailure>> {
-        self.outcomes.get(&BuildKey::of(target))
+    pub fn get(&self, subject: &Subject) -> Option<&Result<Rc<Built>, BuildFailure>> {
+        self.outcomes.get(&BuildKey::of(subject))
     }
 
-    /// Keeps what came of the build of `target`, and gives its CPU time unless the cache had it from another call.
-    pub fn keep(&mut self, target: &Target, outcome: BuildOutcome) -> Option<Duration> {
+    /// Keeps what came of the build of `subject`, and gives its CPU time unless the cache had it from another call.
+    pub fn keep(&mut self, subject: &Subject, outcome: BuildOutcome) -> Option<Duration> {
         let built = |artifact| Rc::new(Built { artifact, help: OnceCell::new(), has_layouts: OnceCell::new() });
-        self.outcomes.insert(BuildKey::of(target), outcome.result.map(built));
-        outcome.cpu.or(self.made_ahead.remove(&BuildKey::of(target)))
+        self.outcomes.insert(BuildKey::of(subject), outcome.result.map(built));
+        outcome.cpu.or(self.made_ahead.remove(&BuildKey::of(subject)))
     }
 
     pub fn note_made_ahead(&mut self, builds: impl Iterator<Item = (BuildKey, Duration)>) {
         self.made_ahead.extend(builds);
     }
 
-    /// It is `None` until a cached build of the kind of `target` has been made again.
-    pub fn has_cache_held(&self, target: &Target) -> Option<bool> {
-        self.has_cache_held.get(&target.cell.plan.build).copied()
+    /// It is `None` until a cached build of the kind of `subject` has been made again.
+    pub fn has_cache_held(&self, subject: &Subject) -> Option<bool> {
+        self.has_cache_held.get(&subject.cell.plan.build).copied()
     }
 
-    pub fn note_renewal(&mut self, target: &Target, is_same: bool) {
-        *self.has_cache_held.entry(target.cell.plan.build.clone()).or_insert(true) &= is_same;
+    pub fn note_renewal(&mut self, subject: &Subject, is_same: bool) {
+        *self.has_cache_held.entry(subject.cell.plan.build.clone()).or_insert(true) &= is_same;
     }
 
-    pub fn may_be_stale(&self, target: &Target) -> bool {
-        matches!(self.get(target), Some(Ok(built)) if built.artifact.may_be_stale)
+    pub fn may_be_stale(&self, subject: &Subject) -> bool {
+        matches!(self.get(subject), Some(Ok(built)) if built.artifact.may_be_stale)
     }
 
-    /// Forgets that the build of `target` failed, so that it is tried again.
-    pub fn forget_failure(&mut self, target: &Target) {
-        if self.get(target).is_some_and(Result::is_err) {
-            self.outcomes.remove(&BuildKey::of(target));
+    /// Forgets that the build of `subject` failed, so that it is tried again.
+    pub fn forget_failure(&mut self, subject: &Subject) {
+        if self.get(subject).is_some_and(Result::is_err) {
+            self.outcomes.remove(&BuildKey::of(subject));
         }
     }
 }

@@ -1,21 +1,21 @@
-//! One cell of a suite, and each revision as that cell will measure it.
+//! One cell of a suite.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::rc::Rc;
 
 use anyhow::Result;
 use foldhash::HashMap;
 use tempfile::TempPath;
 
+use super::subject::Subject;
 use super::time_limit::TimeLimit;
-use crate::artifact::{ArtifactRequest, Blueprint, BuildPlanner, Environments, Models, Variant};
+use crate::artifact::{BuildPlanner, Environments, Models, Variant};
 use crate::history::Revision;
 use crate::record::metric::{Metric, PROMPT_TOKEN_MS};
 use crate::record::{
-    BuildMethod, Comparable, Conditions, Container, DeviceUse, MachineId, Metrics, ModelId, Pair, RevisionInfo, Row,
-    RunSetup, Setup, SetupValues, comparable, digest, quoted,
+    BuildMethod, Container, DeviceUse, MachineId, Metrics, ModelId, Pair, RevisionInfo, RunSetup, Setup, SetupValues,
+    digest, quoted,
 };
 use crate::runner::{Mentioned, Runner};
 use crate::settings::{CellPlan, Plan, USUAL_THREADS};
@@ -23,9 +23,6 @@ use crate::workload::{self, Baseline, Workload};
 
 /// The parts of a setup that differ between the revisions of one cell.
 type SetupKey = (BuildMethod, Option<ModelId>, Option<Container>);
-
-/// The id of a revision, the name of a cell, and a setup.
-pub(super) type TargetKey = (String, String, Setup);
 
 /// One workload with one value of each axis of its matrix.
 pub struct Cell {
@@ -52,21 +49,6 @@ pub struct Cell {
     setups: RefCell<HashMap<SetupKey, Setup>>,
     /// What each of its made-up models cannot show.
     blind_spots: RefCell<BTreeSet<String>>,
-}
-
-/// A revision in one cell, with all that decides its row.
-#[derive(Clone)]
-pub struct Target {
-    pub cell: Rc<Cell>,
-    pub revision: Revision,
-    pub blueprint: Blueprint,
-    pub setup: Setup,
-    /// Anything but 0 has the program linked again for the run, with its code at other addresses.
-    pub layout: u32,
-    /// The words of a profiler, which go in front of its command. A measured run has none.
-    pub watcher: Vec<OsString>,
-    /// How many measurements a run takes from one load.
-    pub repeats: u32,
 }
 
 impl Cell {
@@ -198,7 +180,7 @@ impl Cell {
     }
 
     /// `revision` in the `wanted` variant, or in the nearest one that it allows.
-    pub fn target(self: &Rc<Self>, revision: &Revision, wanted: Variant) -> Target {
+    pub fn subject(self: &Rc<Self>, revision: &Revision, wanted: Variant) -> Subject {
         let blueprint = self.planner.blueprint(&revision.source, wanted);
         let key = (blueprint.method.clone(), blueprint.model.id(), blueprint.container);
         let mut setups = self.setups.borrow_mut();
@@ -215,7 +197,7 @@ impl Cell {
                 ..SetupValues::default()
             })
         });
-        Target {
+        Subject {
             cell: self.clone(),
             revision: revision.clone(),
             blueprint,
@@ -227,45 +209,8 @@ impl Cell {
     }
 
     /// Each of `revisions`, in the variant that suits their ends.
-    pub fn targets(self: &Rc<Self>, revisions: &[Revision]) -> Vec<Target> {
+    pub fn subjects(self: &Rc<Self>, revisions: &[Revision]) -> Vec<Subject> {
         let wanted = self.preferred(Pair::ends_of(revisions));
-        revisions.iter().map(|revision| self.target(revision, wanted)).collect()
-    }
-}
-
-impl Target {
-    pub fn info(&self) -> &RevisionInfo {
-        &self.revision.info
-    }
-
-    /// As its tree promises them. A run may show that a timing line has another meaning.
-    pub fn conditions(&self) -> Conditions<'_> {
-        Conditions { setup: &self.setup, quirks: &self.blueprint.era.quirks, compiler: None, invocation: None }
-    }
-
-    /// Whether `metric` will compare between this target and a `newer` one, when they meet in a duel.
-    pub fn comparable_with(&self, newer: &Self, metric: &str) -> Comparable {
-        comparable(self.conditions(), newer.conditions(), Some(metric))
-    }
-
-    pub fn is_prebuilt(&self) -> bool {
-        self.blueprint.method == BuildMethod::Prebuilt
-    }
-
-    /// Equal for targets that share a row.
-    pub(super) fn key(&self) -> TargetKey {
-        (self.info().id.clone(), self.cell.name.clone(), self.setup.clone())
-    }
-
-    /// Its row before any run.
-    pub fn empty_row(&self) -> Row {
-        let (cell, quirks) = (&self.cell, self.blueprint.era.quirks.clone());
-        let model = self.setup.model.as_ref().map(|model| model.name.as_str());
-        let command = Some(cell.workload.command_line().shown(&cell.plan, model));
-        Row { command, ..Row::new(self.info().clone(), cell.name.clone(), self.setup.clone(), quirks) }
-    }
-
-    pub(super) fn request(&self) -> ArtifactRequest {
-        self.cell.planner.request(&self.revision.source, &self.blueprint)
+        revisions.iter().map(|revision| self.subject(revision, wanted)).collect()
     }
 }

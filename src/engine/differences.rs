@@ -47,8 +47,8 @@ impl StepExecutor<'_, '_> {
     /// Whether `metric` means the same at both ends of `span`, by the wording of their runs where they have run.
     pub fn means_the_same(&self, span: Span, metric: &str) -> bool {
         let conditions = |index: usize| -> Conditions<'_> {
-            let target = &self.targets[index];
-            self.engine.row(target).map_or(target.conditions(), |row| row.conditions())
+            let subject = &self.subjects[index];
+            self.engine.row(subject).map_or(subject.conditions(), |row| row.conditions())
         };
         !comparable(conditions(span.good), conditions(span.bad), Some(metric)).differs_in(Part::Meaning)
     }

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 
-use super::cell::Target;
 use super::state::Engine;
+use super::subject::Subject;
 use crate::record::{DuelId, Pair, Pairing, Purpose, Sample, Side, digest};
 use crate::settings::PairingChoice;
 
 /// One duel that a search has asked for.
 pub struct Duel<'t> {
-    pub targets: Pair<&'t Target>,
+    pub subjects: Pair<&'t Subject>,
     pub first: Side,
     /// How many duels of this pair and order the search has had before.
     pub number: usize,
@@ -29,9 +29,9 @@ impl Engine<'_> {
     /// It follows from the two builds, the order and the number, so that a search that resumes finds its duels again.
     pub(super) fn duel_purpose(&self, duel: &Duel<'_>) -> Purpose {
         let mut parts = vec![serde_json::json!([duel.first, duel.number]).to_string()];
-        for target in [duel.targets.older, duel.targets.newer] {
-            let artifact = self.artifact(target).unwrap_or_default();
-            parts.push(format!("{} {} {artifact}", target.info().id, target.setup.digest()));
+        for subject in [duel.subjects.older, duel.subjects.newer] {
+            let artifact = self.artifact(subject).unwrap_or_default();
+            parts.push(format!("{} {} {artifact}", subject.info().id, subject.setup.digest()));
         }
         let id = DuelId::from_digest(&digest(parts));
         if duel.is_of_own_layouts { Purpose::LayoutCheck(id) } else { Purpose::Duel(id) }
@@ -41,7 +41,7 @@ impl Engine<'_> {
     pub(super) fn stored_duel(&mut self, duel: &Duel<'_>) -> Result<Option<DuelOutcome>> {
         let outcome = self.newest_stored_duel(duel);
         if let Some(DuelOutcome::Finished(Pair { older: run, .. })) = &outcome {
-            self.note_pairing(&duel.targets.older.cell, run.pairing);
+            self.note_pairing(&duel.subjects.older.cell, run.pairing);
         }
         Ok(outcome)
     }
@@ -49,15 +49,15 @@ impl Engine<'_> {
     /// The newest one that may be used, was not cut short, and was paired in a way that the user allows.
     fn newest_stored_duel(&self, duel: &Duel<'_>) -> Option<DuelOutcome> {
         // In one row, the runs of the two sides cannot be told apart.
-        let Pair { older, newer } = duel.targets;
+        let Pair { older, newer } = duel.subjects;
         if older.info().is_same(newer.info()) && older.setup == newer.setup {
             return None;
         }
         let purpose = self.duel_purpose(duel);
         let runs_of = |side: Side| {
-            let target = duel.targets[side];
-            let runs = self.all_runs(target);
-            runs.filter(|run| run.purpose == purpose && self.may_use(target, run)).collect::<Vec<_>>()
+            let subject = duel.subjects[side];
+            let runs = self.all_runs(subject);
+            runs.filter(|run| run.purpose == purpose && self.may_use(subject, run)).collect::<Vec<_>>()
         };
         let second_side = duel.first.other();
         let seconds = runs_of(second_side);

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::cell::Target;
 use super::criteria::Criteria;
 use super::duels::{Duel, DuelOutcome};
 use super::events::Event;
 use super::figures::Gauge;
 use super::state::Engine;
+use super::subject::Subject;
 use crate::record::metric::{self, Metric, WALL_S};
 use crate::record::{Pair, Purpose, Sample, Side, Status};
 use crate::search::{Answer, Binary, DuelTraits, Estimate, Failure, Search, SearchStatus, Span, Step};
@@ -21,10 +21,10 @@ const BUILD_S: f64 = 120.0;
 /// A build is taken to cost so many runs at most, since it may well be in the cache.
 const MOST_RUNS_PER_BUILD: f64 = 10.0;
 
-/// Carries out the steps of searches over one list of targets.
+/// Carries out the steps of searches over one list of subjects.
 pub struct StepExecutor<'e, 'a> {
     pub engine: &'e mut Engine<'a>,
-    pub targets: &'e [Target],
+    pub subjects: &'e [Subject],
     pub criteria: &'e Criteria,
     /// Why each revision that failed did so, by its index.
     pub troubles: BTreeMap<usize, String>,
@@ -44,10 +44,10 @@ pub struct StepExecutor<'e, 'a> {
 }
 
 impl<'e, 'a> StepExecutor<'e, 'a> {
-    pub fn new(engine: &'e mut Engine<'a>, targets: &'e [Target], criteria: &'e Criteria) -> Self {
+    pub fn new(engine: &'e mut Engine<'a>, subjects: &'e [Subject], criteria: &'e Criteria) -> Self {
         Self {
             engine,
-            targets,
+            subjects,
             criteria,
             troubles: BTreeMap::new(),
             gauge: Gauge::new(&criteria.metric),
@@ -87,7 +87,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
 
     fn traits(&self, pair: Pair<Binary>) -> DuelTraits {
         let runs = || self.duels(Span::between(pair)).iter().map(|runs| &runs.newer);
-        let build_s = if self.targets[pair.newer.commit].is_prebuilt() { DOWNLOAD_S } else { BUILD_S };
+        let build_s = if self.subjects[pair.newer.commit].info().is_prebuilt() { DOWNLOAD_S } else { BUILD_S };
         let run_s = runs().find_map(|run| run.metrics.get(WALL_S)).copied().unwrap_or_default();
         DuelTraits {
             vary_layouts: runs().any(|run| run.is_relinked),
@@ -142,7 +142,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     fn note_trouble(&mut self, index: usize, failure: &Sample) {
         self.engine.rely_on(failure);
         let mut why = format!("{}: {}", failure.status, failure.note);
-        if self.engine.skip(&self.targets[index]).is_some() {
+        if self.engine.skip(&self.subjects[index]).is_some() {
             why = "it was left out with --skip".to_owned();
         } else if let Some(log) = &failure.log {
             why += &format!(" (see {})", self.engine.store.dir().join(log).display());
@@ -161,7 +161,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
 
     /// Breakage comes in stretches, so each cause is spelled out only once.
     fn broken(&mut self, binary: Binary) -> Answer {
-        let name = |index: usize| self.targets[index].info().short();
+        let name = |index: usize| self.subjects[index].info().short();
         let (own, cause) = (name(binary.commit), self.cause(binary.commit));
         let sentence = match self.troubles.keys().find(|other| **other != binary.commit && self.cause(**other) == cause)
         {
@@ -173,27 +173,27 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     }
 
     fn build(&mut self, binary: Binary) -> Result<Answer> {
-        let target = &self.targets[binary.commit];
+        let subject = &self.subjects[binary.commit];
         // A failure to run is reported at the duel, where it first came, so that a resumed search retraces its steps.
-        if let Some(failure) = self.engine.lasting_failure(target).filter(|failure| failure.artifact.is_none()) {
+        if let Some(failure) = self.engine.lasting_failure(subject).filter(|failure| failure.artifact.is_none()) {
             self.note_trouble(binary.commit, &failure);
             return Ok(self.broken(binary));
         }
-        if !self.engine.may_build(target)? {
+        if !self.engine.may_build(subject)? {
             return Ok(Answer::Stop);
         }
-        let likely_next: Vec<&Target> =
-            self.status.likely_next.iter().flatten().map(|index| &self.targets[*index]).collect();
-        self.engine.build_before(target, &likely_next)?;
-        let Some(artifact) = self.engine.artifact(target) else {
-            let failure = self.engine.measure(target, Purpose::Trial)?;
+        let likely_next: Vec<&Subject> =
+            self.status.likely_next.iter().flatten().map(|index| &self.subjects[*index]).collect();
+        self.engine.build_before(subject, &likely_next)?;
+        let Some(artifact) = self.engine.artifact(subject) else {
+            let failure = self.engine.measure(subject, Purpose::Trial)?;
             self.note_trouble(binary.commit, &failure);
             return Ok(self.broken(binary));
         };
         let next = self.codes.len() as u64;
         // Two revisions may take different times to build the same code.
-        let code = if target.cell.plan.times_builds() { target.info().id.as_str() } else { artifact };
-        Ok(Answer::Built(*self.codes.entry(format!("{code} {}", target.setup.digest())).or_insert(next)))
+        let code = if subject.cell.plan.times_builds() { subject.info().id.as_str() } else { artifact };
+        Ok(Answer::Built(*self.codes.entry(format!("{code} {}", subject.setup.digest())).or_insert(next)))
     }
 
     /// Makes the next trial of a revision its first again, so that those made already are read again.
@@ -203,21 +203,21 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
 
     /// The next run of a revision on its own, stored or new. It is `None` if the budget is spent.
     pub fn trial(&mut self, index: usize) -> Result<Option<Sample>> {
-        let target = &self.targets[index];
+        let subject = &self.subjects[index];
         let asked = self.trials_asked.entry(index).or_default();
-        let mut stored = self.engine.usable_samples(target).into_iter().filter(|run| run.purpose == Purpose::Trial);
+        let mut stored = self.engine.usable_samples(subject).into_iter().filter(|run| run.purpose == Purpose::Trial);
         let stored = stored.nth(*asked).cloned();
         *asked += 1;
-        let run = match self.engine.skip(target).or(stored) {
+        let run = match self.engine.skip(subject).or(stored) {
             Some(run) => run,
-            None if !self.engine.may_run() || !self.engine.may_build(target)? => return Ok(None),
+            None if !self.engine.may_run() || !self.engine.may_build(subject)? => return Ok(None),
             None => {
-                self.engine.builds.forget_failure(target);
-                self.engine.build(&[target])?;
+                self.engine.builds.forget_failure(subject);
+                self.engine.build(&[subject])?;
                 let _machine = self.engine.reserve()?;
                 // It serves as a warm-up too.
-                let measured = self.engine.run_to_learn(target)?;
-                self.engine.keep_run(target, Purpose::Trial, measured)?
+                let measured = self.engine.run_to_learn(subject)?;
+                self.engine.keep_run(subject, Purpose::Trial, measured)?
             }
         };
         self.engine.rely_on(&run);
@@ -228,7 +228,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     }
 
     fn run_alone(&mut self, binary: Binary) -> Result<Answer> {
-        if let Some(answer) = self.known_to_be_broken(binary, &self.targets[binary.commit]) {
+        if let Some(answer) = self.known_to_be_broken(binary, &self.subjects[binary.commit]) {
             return Ok(answer);
         }
         let Some(run) = self.trial(binary.commit)? else { return Ok(Answer::Stop) };
@@ -241,7 +241,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
 
     /// Whether another try after this `failure` is pointless.
     fn is_final(&self, binary: Binary, failure: &Sample) -> bool {
-        failure.is_skip || self.engine.lasting_failure(&self.targets[binary.commit]).is_some()
+        failure.is_skip || self.engine.lasting_failure(&self.subjects[binary.commit]).is_some()
     }
 
     /// A run without the figure counts as a crash, since the next may have it.
@@ -254,9 +254,9 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     }
 
     fn duel(&mut self, pair: Pair<Binary>, first: Side) -> Result<Answer> {
-        let targets = pair.map(|binary| &self.targets[binary.commit]);
+        let subjects = pair.map(|binary| &self.subjects[binary.commit]);
         let asked = self.duels_asked.entry((pair, first)).or_default();
-        let duel = Duel { targets, first, number: *asked, is_of_own_layouts: false };
+        let duel = Duel { subjects, first, number: *asked, is_of_own_layouts: false };
         *asked += 1;
         match self.make_duel(pair, &duel)? {
             Err(answer) => Ok(answer),
@@ -276,7 +276,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         // Once a step is being narrowed down, duels need only tell that from none.
         let step = self.status.chance.and(self.status.estimate).unwrap_or_default().abs();
         self.engine.pairings.aim(
-            &duel.targets.older.cell,
+            &duel.subjects.older.cell,
             &self.gauge.metric,
             step.max(self.criteria.min_effect.ln_1p()),
         );
@@ -289,7 +289,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     /// Makes the warm-ups that were asked for before a new duel. It gives an answer if the duel cannot go ahead.
     fn prepare(&mut self, pair: Pair<Binary>, duel: &Duel<'_>) -> Result<Option<Answer>> {
         for side in Side::BOTH {
-            if let Some(answer) = self.known_to_be_broken(pair[side], duel.targets[side]) {
+            if let Some(answer) = self.known_to_be_broken(pair[side], duel.subjects[side]) {
                 return Ok(Some(answer));
             }
         }
@@ -301,16 +301,16 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
                 continue;
             }
             let _machine = self.engine.reserve()?;
-            self.engine.warm_up(duel.targets[side])?;
-            if let Some(answer) = self.known_to_be_broken(pair[side], duel.targets[side]) {
+            self.engine.warm_up(duel.subjects[side])?;
+            if let Some(answer) = self.known_to_be_broken(pair[side], duel.subjects[side]) {
                 return Ok(Some(answer));
             }
         }
         Ok(None)
     }
 
-    fn known_to_be_broken(&mut self, binary: Binary, target: &Target) -> Option<Answer> {
-        let failure = self.engine.lasting_failure(target)?;
+    fn known_to_be_broken(&mut self, binary: Binary, subject: &Subject) -> Option<Answer> {
+        let failure = self.engine.lasting_failure(subject)?;
         self.note_trouble(binary.commit, &failure);
         Some(self.broken(binary))
     }
@@ -329,9 +329,9 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
 
     /// Gives a row to each end of `span` for which another revision with the same code did the running.
     pub fn fill_rows(&mut self, span: Span) -> Result<()> {
-        for target in [&self.targets[span.good], &self.targets[span.bad]] {
-            if self.engine.row(target).is_none() {
-                self.engine.copy_twin(target, Purpose::Trial)?;
+        for subject in [&self.subjects[span.good], &self.subjects[span.bad]] {
+            if self.engine.row(subject).is_none() {
+                self.engine.copy_twin(subject, Purpose::Trial)?;
             }
         }
         Ok(())

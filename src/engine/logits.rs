@@ -2,28 +2,28 @@
 
 use anyhow::{Result, bail};
 
-use super::cell::Target;
 use super::state::Engine;
+use super::subject::Subject;
 
 impl Engine<'_> {
-    /// What makes the base logits for `target`, if it needs any.
-    pub(super) fn base_of(&self, target: &Target) -> Option<Target> {
-        let revision = target.cell.base.get()?;
+    /// What makes the base logits for `subject`, if it needs any.
+    pub(super) fn base_of(&self, subject: &Subject) -> Option<Subject> {
+        let revision = subject.cell.base.get()?;
         // Where two settings are compared, the first side's cell comes first and makes the base for both.
-        let cell = self.cells.iter().find(|cell| cell.name == target.cell.name).unwrap_or(&target.cell);
-        Some(cell.target(revision, target.blueprint.variant))
+        let cell = self.cells.iter().find(|cell| cell.name == subject.cell.name).unwrap_or(&subject.cell);
+        Some(cell.subject(revision, subject.blueprint.variant))
     }
 
-    /// Makes the base logits for `target` unless they are there. Its base has been built.
-    pub(super) fn make_base_logits(&self, target: &Target) -> Result<()> {
-        let Some(base) = self.base_of(target) else { return Ok(()) };
-        if target.cell.logits.borrow().is_some() {
+    /// Makes the base logits for `subject` unless they are there. Its base has been built.
+    pub(super) fn make_base_logits(&self, subject: &Subject) -> Result<()> {
+        let Some(base) = self.base_of(subject) else { return Ok(()) };
+        if subject.cell.logits.borrow().is_some() {
             return Ok(());
         }
         let why = match self.builds.get(&base) {
             Some(Ok(built)) => match self.entrant(&*self.reserve()?, &base, built).write_logits()? {
                 Ok(file) => {
-                    target.cell.logits.replace(Some(file));
+                    subject.cell.logits.replace(Some(file));
                     return Ok(());
                 }
                 Err(why) => why,

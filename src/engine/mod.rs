@@ -33,14 +33,16 @@ mod serving;
 mod shift;
 mod state;
 mod stored;
+mod subject;
 mod time_limit;
 mod work;
 
-pub use cell::{Cell, Target};
+pub use cell::Cell;
 pub use criteria::Criteria;
 pub use events::{Event, Reporter};
 pub use executor::StepExecutor;
 pub use operation::{Operation, OperationKind};
+pub use subject::Subject;
 
 pub use state::Engine;
 pub use work::Work;

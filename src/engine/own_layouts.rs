@@ -28,9 +28,9 @@ impl StepExecutor<'_, '_> {
         }
         // The duel that raised the doubt was picked for being far out, so it does not count.
         let mut duels = Vec::new();
-        let targets = span.ends().map(|binary| &self.targets[binary.commit]);
+        let subjects = span.ends().map(|binary| &self.subjects[binary.commit]);
         for (number, first) in (0..ROUNDS).flat_map(|number| Side::BOTH.map(|first| (number, first))) {
-            let outcome = self.make_duel(span.ends(), &Duel { targets, first, number, is_of_own_layouts: true });
+            let outcome = self.make_duel(span.ends(), &Duel { subjects, first, number, is_of_own_layouts: true });
             let Some(Ok(DuelOutcome::Finished(runs))) = self.engine.unless_cancelled(outcome)? else { return Ok(None) };
             duels.push(runs);
         }

@@ -14,8 +14,8 @@ impl StepExecutor<'_, '_> {
         let for_runs = work.run_time.mul_f64(runs as f64 / work.runs.max(1) as f64);
         self.engine.events.emit(Event::Searching {
             phase: status.phase,
-            good: self.targets[status.suspects.good].info().clone(),
-            bad: self.targets[status.suspects.bad].info().clone(),
+            good: self.subjects[status.suspects.good].info().clone(),
+            bad: self.subjects[status.suspects.bad].info().clone(),
             suspects: status.suspects.suspects(),
             chance: status.chance,
             change: status.estimate.map(|worse| (self.gauge.metric.sign() * worse).exp_m1()),

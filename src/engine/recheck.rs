@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
-use super::cell::Target;
 use super::resuming::StartOver;
 use super::reuse::is_of_a_sweep;
 use super::shift::{Figures, Shift};
 use super::state::Engine;
+use super::subject::Subject;
 use crate::record::metric::{PEAK_RSS_KB, WALL_S, log_change};
 use crate::record::{Pair, Pairing, Purpose, Sample};
 use crate::stats::median;
@@ -22,26 +22,26 @@ const STEPS: usize = 2;
 /// What is added to a figure of the whole process, so that the jitter of starting one is no change.
 const PADDING: [(&str, f64); 2] = [(WALL_S, 0.05), (PEAK_RSS_KB, 65_536.0)];
 
-/// A target with the good runs that earlier calls made of it, and those of the check.
+/// A subject with the good runs that earlier calls made of it, and those of the check.
 struct Probe<'t> {
-    target: &'t Target,
+    subject: &'t Subject,
     stored: Vec<Sample>,
     has_failed_before: bool,
     new: Vec<Sample>,
 }
 
 impl Engine<'_> {
-    /// Gets ready for a search or a comparison between the ends of `targets`.
+    /// Gets ready for a search or a comparison between the ends of `subjects`.
     /// It fails with [`StartOver`] if the runs that the operation has taken from earlier calls no longer hold.
-    pub fn prepare(&mut self, targets: &[Target]) -> Result<()> {
-        self.check(&Vec::from_iter(targets))?;
+    pub fn prepare(&mut self, subjects: &[Subject]) -> Result<()> {
+        self.check(&Vec::from_iter(subjects))?;
         let prepared = if self.reuse.is_resuming() {
             self.off_budget(|engine| {
-                engine.vouch_for_cached_ends(targets)?;
-                engine.recheck_search(targets)
+                engine.vouch_for_cached_ends(subjects)?;
+                engine.recheck_search(subjects)
             })
         } else {
-            self.vouch_for_cached_ends(targets)
+            self.vouch_for_cached_ends(subjects)
         };
         if self.unless_cancelled(prepared)?.is_none() {
             // What has not been checked must not be reported.
@@ -51,8 +51,8 @@ impl Engine<'_> {
     }
 
     /// An end that is not in the cache is built when the search asks for it.
-    fn vouch_for_cached_ends(&mut self, targets: &[Target]) -> Result<()> {
-        let ends = Pair::ends_of(targets);
+    fn vouch_for_cached_ends(&mut self, subjects: &[Subject]) -> Result<()> {
+        let ends = Pair::ends_of(subjects);
         let mut cached = Vec::new();
         for end in [ends.older, ends.newer] {
             if self.skip(end).is_none() && self.is_cached(end)? {
@@ -62,9 +62,9 @@ impl Engine<'_> {
         if cached.is_empty() { Ok(()) } else { self.vouch_for_all(&cached) }
     }
 
-    fn recheck_search(&mut self, targets: &[Target]) -> Result<()> {
-        let mut probes = self.probes(targets, |run| !is_of_a_sweep(run));
-        probes.retain(|probe| self.reuse.checked.insert(probe.target.key()));
+    fn recheck_search(&mut self, subjects: &[Subject]) -> Result<()> {
+        let mut probes = self.probes(subjects, |run| !is_of_a_sweep(run));
+        probes.retain(|probe| self.reuse.checked.insert(probe.subject.key()));
         match self.repeat(telling(probes, self.reuse.min_effect))? {
             Shift::None => {}
             Shift::Even => self.reuse.has_level_moved = true,
@@ -77,16 +77,16 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Checks a few of the stored rows among `targets`, which are of one cell. Unless they hold, none is used.
+    /// Checks a few of the stored rows among `subjects`, which are of one cell. Unless they hold, none is used.
     /// With `is_extension` the sweep only adds rows, which its references can tie to others at another level.
-    pub fn recheck_sweep(&mut self, targets: &[Target], is_extension: bool) -> Result<()> {
-        let probes = telling(self.probes(targets, |run| run.purpose == Purpose::Sweep), self.reuse.min_effect);
-        let checked = Vec::from_iter(probes.iter().map(|probe| probe.target));
+    pub fn recheck_sweep(&mut self, subjects: &[Subject], is_extension: bool) -> Result<()> {
+        let probes = telling(self.probes(subjects, |run| run.purpose == Purpose::Sweep), self.reuse.min_effect);
+        let checked = Vec::from_iter(probes.iter().map(|probe| probe.subject));
         let Some(first) = checked.first() else { return Ok(()) };
         self.check(&checked)?;
         self.build(&checked)?;
         if self.builds.has_cache_held(first) == Some(false) {
-            checked.iter().try_for_each(|target| self.renew(target))?;
+            checked.iter().try_for_each(|subject| self.renew(subject))?;
         }
         let shift = self.repeat(probes)?;
         if shift == Shift::Uneven || (shift == Shift::Even && !is_extension) {
@@ -96,10 +96,10 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Those of `targets` for which this call would take good runs of the `wanted` kind from earlier ones.
-    fn probes<'t>(&self, targets: &'t [Target], wanted: fn(&Sample) -> bool) -> Vec<Probe<'t>> {
-        let probe = |target| {
-            let mut runs = self.usable_samples(target);
+    /// Those of `subjects` for which this call would take good runs of the `wanted` kind from earlier ones.
+    fn probes<'t>(&self, subjects: &'t [Subject], wanted: fn(&Sample) -> bool) -> Vec<Probe<'t>> {
+        let probe = |subject| {
+            let mut runs = self.usable_samples(subject);
             runs.retain(|run| run.invocation != self.invocation && wanted(run));
             let has_failed_before = runs.iter().any(|run| !run.is_ok());
             runs.retain(|run| run.is_ok());
@@ -107,14 +107,14 @@ impl Engine<'_> {
             let is_proof = |run: &&Sample| {
                 run.purpose == Purpose::Proof && run.is_ok() && runs.iter().any(|own| own.invocation == run.invocation)
             };
-            let all = runs.iter().copied().chain(self.all_runs(target).filter(is_proof));
+            let all = runs.iter().copied().chain(self.all_runs(subject).filter(is_proof));
             let mut stored = Vec::from_iter(all.filter(|run| run.pairing == Pairing::BackToBack).cloned());
             if stored.is_empty() {
                 stored.extend(runs.into_iter().cloned());
             }
-            (!stored.is_empty()).then_some(Probe { target, stored, has_failed_before, new: Vec::new() })
+            (!stored.is_empty()).then_some(Probe { subject, stored, has_failed_before, new: Vec::new() })
         };
-        targets.iter().filter(|target| self.skip(target).is_none()).filter_map(probe).collect()
+        subjects.iter().filter(|subject| self.skip(subject).is_none()).filter_map(probe).collect()
     }
 
     fn repeat(&mut self, mut probes: Vec<Probe<'_>>) -> Result<Shift> {
@@ -122,12 +122,12 @@ impl Engine<'_> {
             return Ok(Shift::None);
         }
         self.events.note("repeating a few stored runs, to see whether they still hold");
-        self.build(&Vec::from_iter(probes.iter().map(|probe| probe.target)))?;
+        self.build(&Vec::from_iter(probes.iter().map(|probe| probe.subject)))?;
         let mut shift = Shift::None;
         for _ in 0..MOST_ROUNDS {
             for probe in &mut probes {
                 if !probe.new.last().is_some_and(Sample::is_lasting_failure) {
-                    probe.new.push(self.measure(probe.target, Purpose::WarmUp)?);
+                    probe.new.push(self.measure(probe.subject, Purpose::WarmUp)?);
                 }
             }
             shift = shift_of(&probes, self.reuse.min_effect);
@@ -142,7 +142,7 @@ impl Engine<'_> {
 impl Probe<'_> {
     /// The metrics that its cell is judged by, and its memory.
     fn metrics(&self) -> impl Iterator<Item = String> {
-        let cell = &self.target.cell;
+        let cell = &self.subject.cell;
         let judged = cell.named_metrics().into_iter().chain(cell.tests_among(&self.stored[0].metrics));
         judged.map(|metric| metric.name).chain([PEAK_RSS_KB.to_owned()])
     }

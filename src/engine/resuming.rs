@@ -4,8 +4,8 @@ use std::fmt;
 
 use anyhow::Result;
 
-use super::cell::Target;
 use super::state::Engine;
+use super::subject::Subject;
 use crate::record::{Pair, digest};
 use crate::system::process::Cancelled;
 
@@ -46,13 +46,13 @@ impl Engine<'_> {
         }
     }
 
-    /// The seed for a search over `targets`. Unless `--fresh` is given it is the same each time, so that a search
+    /// The seed for a search over `subjects`. Unless `--fresh` is given it is the same each time, so that a search
     /// can resume, and one that is repeated finds its builds in the cache.
-    pub fn seed(&self, targets: &[Target]) -> u64 {
+    pub fn seed(&self, subjects: &[Subject]) -> u64 {
         if let Some(seed) = self.plan.seed {
             return seed;
         }
-        let ends = Pair::ends_of(targets).map(|end| end.info().id.as_str());
+        let ends = Pair::ends_of(subjects).map(|end| end.info().id.as_str());
         let invocation = if self.plan.fresh { self.invocation.0.to_string() } else { String::new() };
         u64::from_str_radix(&digest([ends.older, ends.newer, &invocation])[..16], 16).unwrap_or_default()
     }

@@ -7,8 +7,8 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use super::cell::{Target, TargetKey};
 use super::operation::{Operation, OperationKind};
+use super::subject::{Subject, SubjectKey};
 use crate::record::{InvocationId, Purpose, Sample, Status};
 use crate::settings::Plan;
 use crate::store::{Results, Unfinished};
@@ -40,8 +40,8 @@ pub struct Reuse {
     failures_met: Vec<Cause>,
     /// The stored runs that the result rests on, by their times.
     pub(super) relied_on: HashSet<Timestamp>,
-    /// The targets that a check has stood for.
-    pub(super) checked: HashSet<TargetKey>,
+    /// The subjects that a check has stood for.
+    pub(super) checked: HashSet<SubjectKey>,
     /// The resumed runs still compare with each other, but all figures have moved since.
     pub(super) has_level_moved: bool,
     /// The smallest change that a check must notice, as a logarithm.
@@ -71,15 +71,15 @@ impl Reuse {
         self.resumed.contains(&invocation)
     }
 
-    /// Whether another call's `run` of `target` stands. `row` gives all the runs of the target.
-    pub fn allows<'r>(&self, target: &Target, run: &Sample, mut row: impl Iterator<Item = &'r Sample>) -> bool {
+    /// Whether another call's `run` of `subject` stands. `row` gives all the runs of the subject.
+    pub fn allows<'r>(&self, subject: &Subject, run: &Sample, mut row: impl Iterator<Item = &'r Sample>) -> bool {
         if is_of_a_sweep(run) {
             let Some(start) = self.sweeps_until else { return false };
             if run.time >= start {
                 // Another command is sweeping beside this one.
                 return true;
             }
-            if self.stale_cells.contains(&target.cell.name) {
+            if self.stale_cells.contains(&subject.cell.name) {
                 return false;
             }
         } else if !self.resumes(run.invocation) {
@@ -88,7 +88,7 @@ impl Reuse {
         if run.is_ok() {
             return true;
         }
-        // The machine may have caused any failure, unless the same call saw the target work or this one has met it too.
+        // The machine may have caused any failure, unless the same call saw the subject work or this one has met it too.
         let comes_and_goes =
             !run.is_lasting_failure() && row.any(|other| other.is_ok() && other.invocation == run.invocation);
         let is_met_again = !is_of_a_sweep(run) && self.failures_met.contains(&cause(run));

@@ -4,20 +4,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, anyhow};
 
-use super::cell::Target;
+use super::subject::Subject;
 use crate::workload::{Driven, Reading, Workload};
 
-/// Calls `measure`, which runs the jobs for as long as they are wanted. Each of `servers` is a target and its port.
+/// Calls `measure`, which runs the jobs for as long as they are wanted. Each of `servers` is a subject and its port.
 /// They get their requests `repeats` times, in turn, and what came of that is returned in their order.
 pub fn serve<T>(
-    servers: &[(&Target, u16)],
+    servers: &[(&Subject, u16)],
     repeats: u32,
     measure: impl FnOnce(&dyn Fn() -> bool) -> Result<T>,
 ) -> Result<(T, Vec<Driven>)> {
     if servers.is_empty() {
         return Ok((measure(&|| true)?, Vec::new()));
     }
-    let servers: Vec<_> = servers.iter().map(|(target, port)| (target.cell.workload.as_ref(), *port)).collect();
+    let servers: Vec<_> = servers.iter().map(|(subject, port)| (subject.cell.workload.as_ref(), *port)).collect();
     let has_ended = AtomicBool::new(false);
     std::thread::scope(|scope| {
         let client = scope.spawn(|| drive_in_turn(&servers, repeats, &|| !has_ended.load(Ordering::Relaxed)));

@@ -9,31 +9,32 @@ use anyhow::Result;
 use super::attendance::Attendance;
 use super::budget::Budget;
 use super::builds::Builds;
-use super::cell::{Cell, TargetKey};
+use super::cell::Cell;
 use super::events::{Event, Reporter};
 use super::machine::MachineLock;
 use super::operation::Operation;
 use super::pairing::Pairings;
 use super::resuming::StartOver;
 use super::reuse::Reuse;
+use super::subject::SubjectKey;
 use super::work::Work;
 use crate::artifact::Provider;
 use crate::record::InvocationId;
 use crate::runner::{Lease, Runner};
 use crate::settings::{CellPlan, Plan};
-use crate::store::Store;
+use crate::store::{Results, Store};
 use crate::system::process::Cancel;
 
-/// Builds targets, runs them, and records whatever comes of it.
+/// Builds subjects, runs them, and records whatever comes of it.
 pub struct Engine<'a> {
-    pub plan: &'a Plan,
-    pub events: &'a Reporter<'a>,
-    pub cancel: Cancel,
-    pub store: Store,
-    pub work: Work,
-    pub invocation: InvocationId,
+    pub(super) plan: &'a Plan,
+    pub(super) events: &'a Reporter<'a>,
+    pub(super) cancel: Cancel,
+    pub(super) store: Store,
+    pub(super) work: Work,
+    pub(super) invocation: InvocationId,
     /// The ids of the revisions that the user has asked to leave out.
-    pub skipped: HashSet<String>,
+    pub(super) skipped: HashSet<String>,
     pub(super) runner: &'a dyn Runner,
     pub(super) cells: Vec<Rc<Cell>>,
     pub(super) builds: Builds,
@@ -42,8 +43,8 @@ pub struct Engine<'a> {
     pub(super) budget: Budget,
     pub(super) machine: MachineLock<'a>,
     pub(super) attendance: Attendance,
-    /// What each target printed in its latest good run that was not a sweep's.
-    pub(super) printed: HashMap<TargetKey, String>,
+    /// What each subject printed in its latest good run that was not a sweep's.
+    pub(super) printed: HashMap<SubjectKey, String>,
 }
 
 impl<'a> Engine<'a> {
@@ -76,6 +77,44 @@ impl<'a> Engine<'a> {
         };
         engine.pass_on_warnings();
         Ok(engine)
+    }
+
+    pub fn plan(&self) -> &'a Plan {
+        self.plan
+    }
+
+    pub fn events(&self) -> &'a Reporter<'a> {
+        self.events
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancel.is_cancelled()
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// For storing what an operation concludes. Runs are the engine's to store.
+    pub fn store_mut(&mut self) -> &mut Store {
+        &mut self.store
+    }
+
+    pub fn results(&self) -> &Results {
+        &self.store.results
+    }
+
+    pub fn work(&self) -> Work {
+        self.work
+    }
+
+    pub fn invocation(&self) -> InvocationId {
+        self.invocation
+    }
+
+    /// No revision with one of these `ids` is built or run.
+    pub fn leave_out(&mut self, ids: HashSet<String>) {
+        self.skipped = ids;
     }
 
     /// Does `job`, and leaves the CSV and the cache in order however that ends.

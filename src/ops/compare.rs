@@ -11,7 +11,7 @@ use super::session::{self, Assignment, Receipt, Session};
 use super::settings::Settings;
 use super::{pair, whole_outcome};
 use crate::artifact::cache;
-use crate::engine::{Cell, Criteria, Event, Operation, OperationKind, Reporter, Target, Work};
+use crate::engine::{Cell, Criteria, Event, Operation, OperationKind, Reporter, Subject, Work};
 use crate::history::Revision;
 use crate::llama::flags;
 use crate::record::verdict::{Comparison, PairVerdict};
@@ -281,7 +281,7 @@ impl Opened<'_> {
         for (index, Assignment { cell, work: sides }) in self.cells.iter().enumerate() {
             let criteria = Criteria::new(cell, self.min_effect);
             let planned = pair::plan_with(sides.as_ref(), &criteria, self.newer_cells.get(index))?;
-            rows.extend(planned.targets.iter().map(Target::empty_row));
+            rows.extend(planned.subjects.iter().map(Subject::empty_row));
         }
         Ok(rows)
     }
@@ -306,13 +306,18 @@ impl Opened<'_> {
                 let (comparison, judged) =
                     engine.in_part(count - done, |engine| pair::compare(engine, sides.as_ref(), &criteria, judging))?;
                 let judged = Judged { lineage: self.lineage.clone(), ..judged };
-                let stored = StoredComparison::new(engine.invocation, &comparison, &judged, self.is_check);
-                engine.store.add_comparison(stored)?;
+                let stored = StoredComparison::new(engine.invocation(), &comparison, &judged, self.is_check);
+                engine.store_mut().add_comparison(stored)?;
                 comparisons.push((comparison, judged));
             }
             Ok(comparisons)
         })?;
         let (cells, details) = judged.into_iter().unzip();
-        Ok(CompareReport { cells, details, is_check: self.is_check, receipt: Receipt::new(engine.work, &engine.store) })
+        Ok(CompareReport {
+            cells,
+            details,
+            is_check: self.is_check,
+            receipt: Receipt::new(engine.work(), engine.store()),
+        })
     }
 }

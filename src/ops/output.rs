@@ -18,13 +18,13 @@ pub struct NoOutput {
     pub remedy: &'static str,
 }
 
-/// The text that the target at `index` makes in every run.
+/// The text that the subject at `index` makes in every run.
 pub fn of(executor: &mut StepExecutor<'_, '_>, index: usize) -> Result<Result<String, NoOutput>> {
-    let target = &executor.targets[index];
+    let subject = &executor.subjects[index];
     let lacking = |reason: Reason, why: &str, remedy: &'static str| {
-        Ok(Err(NoOutput { reason, why: format!("{} {why}", target.info().short()), remedy }))
+        Ok(Err(NoOutput { reason, why: format!("{} {why}", subject.info().short()), remedy }))
     };
-    if executor.targets[0].comparable_with(target, &executor.criteria.metric.name).differs_in(Part::Model) {
+    if executor.subjects[0].comparable_with(subject, &executor.criteria.metric.name).differs_in(Part::Model) {
         return lacking(Reason::Seam, "cannot load the same model", "give the same weights for its container");
     }
     executor.rewind_trials(index);

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::every_test::{self, BOTH, Decided, Judge};
 use super::output::{self, NoOutput};
 use super::{tests, whole_outcome};
-use crate::engine::{Cell, Criteria, Engine, StepExecutor, Target};
+use crate::engine::{Cell, Criteria, Engine, StepExecutor, Subject};
 use crate::history::Revision;
 use crate::record::finding::Reason;
 use crate::record::metric::{FAILURE, KL_DIVERGENCE, Metric, OUTPUT, WALL_S};
@@ -38,23 +38,24 @@ impl<'j> Judging<'j> {
     }
 }
 
-/// Targets that all have one variant, as far as they allow it, and the metric that means the same at their ends.
+/// Subjects that all have one variant, as far as they allow it, and the metric that means the same at their ends.
 pub struct Bridged {
-    pub targets: Vec<Target>,
+    pub subjects: Vec<Subject>,
     pub metric: Metric,
 }
 
-/// `targets` in a variant that both their ends take, or `None` if there is none.
-pub fn bridge(targets: &[Target], metric: &Metric) -> Option<Bridged> {
-    let ends = Pair::ends_of(targets);
+/// `subjects` in a variant that both their ends take, or `None` if there is none.
+pub fn bridge(subjects: &[Subject], metric: &Metric) -> Option<Bridged> {
+    let ends = Pair::ends_of(subjects);
     for variant in [ends.newer.blueprint.variant, ends.older.blueprint.variant] {
-        let alike: Vec<Target> = targets.iter().map(|target| target.cell.target(&target.revision, variant)).collect();
+        let alike: Vec<Subject> =
+            subjects.iter().map(|subject| subject.cell.subject(&subject.revision, variant)).collect();
         let ends = Pair::ends_of(&alike);
         let verdict = ends.older.comparable_with(ends.newer, &metric.name);
         // A new container around the same weights is the commit's own doing, and so a fair cause of a change.
         if verdict.holds_apart_from(&[Part::Container, Part::Meaning]) {
             let metric = if verdict.differs_in(Part::Meaning) { Metric::named(WALL_S) } else { metric.clone() };
-            return Some(Bridged { targets: alike, metric });
+            return Some(Bridged { subjects: alike, metric });
         }
     }
     None
@@ -65,14 +66,14 @@ pub fn plan(sides: Pair<&Revision>, criteria: &Criteria) -> Result<Bridged> {
     if criteria.metric.name == FAILURE {
         bail!(UsageError(format!("only `bisect` takes --metric {FAILURE}")));
     }
-    let own = criteria.cell.targets(&[sides.older.clone(), sides.newer.clone()]);
+    let own = criteria.cell.subjects(&[sides.older.clone(), sides.newer.clone()]);
     if let Some(bridged) = bridge(&own, &criteria.metric) {
         return Ok(bridged);
     }
     // A release and a build from source differ in how they were built, which is the point of comparing them.
-    let is_as_asked = own[0].is_prebuilt() != own[1].is_prebuilt();
-    if is_as_asked || own.iter().any(|target| target.blueprint.model.is_missing()) {
-        return Ok(Bridged { targets: own, metric: criteria.metric.clone() });
+    let is_as_asked = own[0].has_unknown_toolchain() != own[1].has_unknown_toolchain();
+    if is_as_asked || own.iter().any(|subject| subject.blueprint.model.is_missing()) {
+        return Ok(Bridged { subjects: own, metric: criteria.metric.clone() });
     }
     let verdict = own[0].comparable_with(&own[1], &criteria.metric.name);
     let why: Vec<String> = verdict.differences().iter().map(ToString::to_string).collect();
@@ -91,7 +92,7 @@ pub fn plan_with(sides: Pair<&Revision>, criteria: &Criteria, newer_cell: Option
     let mut bridged = plan(sides, criteria)?;
     if let Some(cell) = newer_cell {
         cell.preferred(sides);
-        bridged.targets[1] = cell.target(sides.newer, bridged.targets[1].blueprint.variant);
+        bridged.subjects[1] = cell.subject(sides.newer, bridged.subjects[1].blueprint.variant);
     }
     Ok(bridged)
 }
@@ -102,10 +103,10 @@ pub fn compare(
     asked: &Criteria,
     judging: Judging<'_>,
 ) -> Result<(Comparison, Judged)> {
-    let Bridged { targets, metric } = plan_with(sides, asked, judging.newer_cell)?;
-    engine.prepare(&targets)?;
+    let Bridged { subjects, metric } = plan_with(sides, asked, judging.newer_cell)?;
+    engine.prepare(&subjects)?;
     let criteria = Criteria { metric, ..asked.clone() };
-    let mut executor = StepExecutor::new(engine, &targets, &criteria);
+    let mut executor = StepExecutor::new(engine, &subjects, &criteria);
     let mut comparison = Comparison {
         workload: asked.cell.name.clone(),
         metric: criteria.metric.name.clone(),
@@ -117,7 +118,7 @@ pub fn compare(
         crashes: Pair::default(),
         notes: Vec::new(),
     };
-    let mut judged = Judged { setups: Pair::ends_of(&targets).map(|end| end.setup.clone()), ..Judged::default() };
+    let mut judged = Judged { setups: Pair::ends_of(&subjects).map(|end| end.setup.clone()), ..Judged::default() };
     if criteria.metric.name == OUTPUT {
         judge_output(&mut executor, &mut comparison)?;
         whole_outcome::judge(&executor, judging.failures, &mut comparison, &mut judged);
@@ -151,7 +152,7 @@ fn judge_figures(
     judging: Judging<'_>,
 ) -> Result<()> {
     let criteria = executor.criteria;
-    let seed = executor.engine.seed(executor.targets);
+    let seed = executor.engine.seed(executor.subjects);
     let input = PairInput { min_effect: criteria.min_effect.ln_1p(), cells: judging.cells, seed };
     let asked = if judging.judges_every_test {
         tests::survey(executor, &mut comparison.notes)?.tests
@@ -200,7 +201,7 @@ fn judge_figures(
     {
         comparison.notes.push(format!("the first side ran on {older}, and the second on {newer}"));
     }
-    comparison.notes.extend(executor.engine.new_compiler(Pair::ends_of(executor.targets)));
+    comparison.notes.extend(executor.engine.new_compiler(Pair::ends_of(executor.subjects)));
     if tests.iter().any(|each| each.test.metric.name == KL_DIVERGENCE) {
         comparison.notes.push(format!("a rise of 0.01 in {KL_DIVERGENCE} counts as 1%"));
     }

@@ -31,17 +31,17 @@ pub struct Test {
 pub fn between(engine: &mut Engine<'_>, sides: Pair<&Revision>, criteria: &Criteria) -> Result<Vec<Test>> {
     let cell = &criteria.cell;
     let planned = if criteria.metric.is_figure() { pair::plan(sides, criteria).ok() } else { None };
-    let Some(Bridged { targets, .. }) = planned else {
+    let Some(Bridged { subjects, .. }) = planned else {
         if cell.plan.metric.is_none() {
-            engine.events.note(format!("the ends cannot be run alike, so only {} is judged", cell.metric.name));
+            engine.events().note(format!("the ends cannot be run alike, so only {} is judged", cell.metric.name));
         }
         return Ok(tests_of(cell.named_metrics(), criteria, None));
     };
-    engine.prepare(&targets)?;
+    engine.prepare(&subjects)?;
     let mut notes = Vec::new();
     let Survey { mut tests, has_newer_failed } =
-        survey(&mut StepExecutor::new(engine, &targets, criteria), &mut notes)?;
-    notes.iter().for_each(|note| engine.events.note(note));
+        survey(&mut StepExecutor::new(engine, &subjects, criteria), &mut notes)?;
+    notes.iter().for_each(|note| engine.events().note(note));
     if has_newer_failed && cell.plan.metric.is_none() {
         tests.splice(..0, tests_of(vec![Metric::named(FAILURE)], criteria, None));
     }
@@ -56,7 +56,7 @@ pub(super) struct Survey {
     pub has_newer_failed: bool,
 }
 
-/// Runs each of the executor's two targets once, unless they are the same code.
+/// Runs each of the executor's two subjects once, unless they are the same code.
 pub(super) fn survey(executor: &mut StepExecutor<'_, '_>, notes: &mut Vec<String>) -> Result<Survey> {
     let criteria = executor.criteria;
     let cell = &criteria.cell;
@@ -100,13 +100,13 @@ fn are_two_programs(executor: &mut StepExecutor<'_, '_>) -> Result<bool> {
     if matches!(executor.run(search::sample_pair(input, 0))?.verdict, PairVerdict::Broken(_)) {
         return Ok(false);
     }
-    let programs = Pair::ends_of(executor.targets).map(|side| Some((executor.engine.artifact(side)?, &side.setup)));
+    let programs = Pair::ends_of(executor.subjects).map(|side| Some((executor.engine.artifact(side)?, &side.setup)));
     Ok(programs.transpose().is_some_and(|programs| programs.older != programs.newer))
 }
 
 /// The older side's run becomes the baseline of both cells before the newer side runs.
 fn first_runs(executor: &mut StepExecutor<'_, '_>) -> Result<Pair<Option<Sample>>> {
-    let targets = Pair::ends_of(executor.targets);
+    let subjects = Pair::ends_of(executor.subjects);
     let mut first_run = |side: Side| -> Result<Option<Sample>> {
         let run = executor.trial(BOTH.ends()[side].commit);
         executor.rewind_trials(BOTH.ends()[side].commit);
@@ -114,14 +114,14 @@ fn first_runs(executor: &mut StepExecutor<'_, '_>) -> Result<Pair<Option<Sample>
     };
     let older = first_run(Side::Older)?;
     if let Some(run) = older.as_ref().filter(|run| run.is_ok()) {
-        let mut baseline = baseline(&targets.older.cell, targets.older.info().short(), run);
-        targets.older.cell.baseline.replace(Some(baseline.clone()));
+        let mut baseline = baseline(&subjects.older.cell, subjects.older.info().short(), run);
+        subjects.older.cell.baseline.replace(Some(baseline.clone()));
         // Other arguments may ask for other work.
-        if targets.newer.cell.plan.arguments != targets.older.cell.plan.arguments {
+        if subjects.newer.cell.plan.arguments != subjects.older.cell.plan.arguments {
             baseline.run.done = Default::default();
             baseline.rows.clear();
         }
-        targets.newer.cell.baseline.replace(Some(baseline));
+        subjects.newer.cell.baseline.replace(Some(baseline));
     }
     Ok(Pair { older, newer: first_run(Side::Newer)? })
 }

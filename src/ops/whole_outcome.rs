@@ -36,7 +36,7 @@ pub fn judge(executor: &StepExecutor<'_, '_>, failures: &[Status], comparison: &
 }
 
 fn only_newer_fails(executor: &StepExecutor<'_, '_>, failures: &[Status]) -> bool {
-    let runs = Pair::ends_of(executor.targets).map(|side| {
+    let runs = Pair::ends_of(executor.subjects).map(|side| {
         let usable = executor.engine.all_runs(side).filter(|run| executor.engine.may_use(side, run));
         usable.collect::<Vec<&Sample>>()
     });
@@ -48,7 +48,7 @@ fn only_newer_fails(executor: &StepExecutor<'_, '_>, failures: &[Status]) -> boo
 
 /// The newer side is held to the older one's work as it runs, but the older can be held to the newer's only afterwards.
 fn older_does_less(executor: &StepExecutor<'_, '_>) -> Option<String> {
-    let sides = Pair::ends_of(executor.targets);
+    let sides = Pair::ends_of(executor.subjects);
     let cell = &sides.older.cell;
     if cell.baseline.borrow().is_none() || cell.plan.arguments != sides.newer.cell.plan.arguments {
         return None;
@@ -63,7 +63,7 @@ fn older_does_less(executor: &StepExecutor<'_, '_>) -> Option<String> {
 }
 
 fn newer_ends_sooner(executor: &StepExecutor<'_, '_>) -> Option<String> {
-    let sides = Pair::ends_of(executor.targets);
+    let sides = Pair::ends_of(executor.subjects);
     let lengths = |side: Side| executor.duels(BOTH).iter().filter_map(move |runs| runs[side].done.tokens);
     let (older, newer) = (lengths(Side::Older).reduce(f64::min)?, lengths(Side::Newer).reduce(f64::max)?);
     let is_alike = sides.older.cell.plan.arguments == sides.newer.cell.plan.arguments;

@@ -9,7 +9,8 @@ use super::figures::Figures;
 use super::habits::Habits;
 use super::obstacles::may_use_lockstep;
 use super::proof::{Doubt, ENOUGH_RUNS};
-use crate::engine::cell::{Cell, Target, TargetKey};
+use crate::engine::cell::Cell;
+use crate::engine::subject::{Subject, SubjectKey};
 use crate::record::metric::{self, LOAD_MS, Metric};
 use crate::record::{Pair, Pairing, Purpose, Sample, Setup, Side, percent};
 
@@ -25,8 +26,8 @@ const ENOUGH_DUELS: usize = 3;
 pub struct Pairings {
     /// By the cell's name. Two cells have one name where two settings are compared.
     cells: HashMap<String, CellPairing>,
-    /// The targets that have run, with their habits if that went well.
-    pub(super) habits: HashMap<TargetKey, Option<Habits>>,
+    /// The subjects that have run, with their habits if that went well.
+    pub(super) habits: HashMap<SubjectKey, Option<Habits>>,
 }
 
 #[derive(Default)]
@@ -42,14 +43,14 @@ pub(super) struct CellPairing {
     /// How its latest duel or swept run was paired.
     pub latest: Option<Pairing>,
     /// The builds whose duels in lockstep have been used.
-    pub has_passed: HashSet<TargetKey>,
+    pub has_passed: HashSet<SubjectKey>,
     pub is_swept_alone: bool,
     /// One of two servers that were loaded at once has failed.
     pub has_sharing_failed: bool,
     /// How long each side of a pair computed when it last ran in lockstep.
-    pub lengths: HashMap<Pair<TargetKey>, Pair<Duration>>,
+    pub lengths: HashMap<Pair<SubjectKey>, Pair<Duration>>,
     /// What a sweep's runs go in lockstep with.
-    pub references: HashMap<Setup, Target>,
+    pub references: HashMap<Setup, Subject>,
 }
 
 /// On what terms lockstep is tried.
@@ -89,16 +90,16 @@ impl Pairings {
     }
 
     /// Takes in a new run, if it was made on its own.
-    pub fn note_run(&mut self, target: &Target, run: &Sample) {
-        let is_of_use = self.is_open(&target.cell) && !matches!(run.purpose, Purpose::Sweep | Purpose::Reference);
+    pub fn note_run(&mut self, subject: &Subject, run: &Sample) {
+        let is_of_use = self.is_open(&subject.cell) && !matches!(run.purpose, Purpose::Sweep | Purpose::Reference);
         // Only a build whose habits are known may come to run beside another.
-        if !is_of_use || self.habits(target).is_none() || !run.is_ok() || run.pairing != Pairing::BackToBack {
+        if !is_of_use || self.habits(subject).is_none() || !run.is_ok() || run.pairing != Pairing::BackToBack {
             return;
         }
-        let cell = self.of_mut(&target.cell);
+        let cell = self.of_mut(&subject.cell);
         // The first run of all reads its model from the disk.
         if std::mem::replace(&mut cell.has_run, true) {
-            cell.figures.add_run(target.key(), run.metrics.clone());
+            cell.figures.add_run(subject.key(), run.metrics.clone());
         }
     }
 
@@ -115,14 +116,14 @@ impl Pairings {
         self.cells.entry(cell.name.clone()).or_default()
     }
 
-    pub(super) fn habits(&self, target: &Target) -> Option<&Habits> {
-        self.habits.get(&target.key())?.as_ref()
+    pub(super) fn habits(&self, subject: &Subject) -> Option<&Habits> {
+        self.habits.get(&subject.key())?.as_ref()
     }
 }
 
 impl CellPairing {
-    pub fn next(&self, targets: Pair<&Target>, terms: Terms) -> Next {
-        let builds = targets.map(Target::key);
+    pub fn next(&self, subjects: Pair<&Subject>, terms: Terms) -> Next {
+        let builds = subjects.map(Subject::key);
         let counts = builds.as_ref().map(|build| self.figures.runs(build).len());
         let (runs, duels) = (counts.older.min(counts.newer), self.figures.duels(&builds).len());
         // Runs on their own go on at a falling rate, so that the proof grows with what rests on it.
@@ -130,26 +131,26 @@ impl CellPairing {
         if runs < needed && (self.is_proven || runs < terms.patience) {
             return Next::RunAlone(Side::BOTH.into_iter().filter(|side| counts[*side] < needed).collect());
         }
-        if runs < needed || (terms.needs_gain && !self.is_proven && self.is_plain(&targets.older.cell)) {
+        if runs < needed || (terms.needs_gain && !self.is_proven && self.is_plain(&subjects.older.cell)) {
             return Next::RunApart(None);
         }
         // A doubt may be chance, so lockstep gets two more duels whenever the runs on their own have doubled.
         let most_duels = (runs / ENOUGH_RUNS).checked_ilog2().map_or(1, |times| ENOUGH_DUELS + 2 * times as usize);
-        match self.standing(targets, terms) {
+        match self.standing(subjects, terms) {
             Standing::Holds | Standing::TooFewDuels => Next::RunInLockstep,
             Standing::Doubted(..) if duels < most_duels => Next::RunInLockstep,
             Standing::Doubted(..) if runs < terms.patience => Next::RunAlone(Side::BOTH.into()),
-            Standing::Doubted(metric, doubt) => Next::RunApart(Some(describe(targets, &metric, doubt))),
+            Standing::Doubted(metric, doubt) => Next::RunApart(Some(describe(subjects, &metric, doubt))),
         }
     }
 
     /// Takes in a good duel in lockstep, and says whether it may be used.
-    pub fn admit(&mut self, targets: Pair<&Target>, runs: Pair<&Sample>, terms: Terms) -> bool {
-        self.figures.add_duel(targets.map(Target::key), runs.map(|run| run.metrics.clone()));
-        match self.standing(targets, terms) {
+    pub fn admit(&mut self, subjects: Pair<&Subject>, runs: Pair<&Sample>, terms: Terms) -> bool {
+        self.figures.add_duel(subjects.map(Subject::key), runs.map(|run| run.metrics.clone()));
+        match self.standing(subjects, terms) {
             Standing::Holds => {
                 self.is_proven = true;
-                self.has_passed.extend([targets.older.key(), targets.newer.key()]);
+                self.has_passed.extend([subjects.older.key(), subjects.newer.key()]);
                 return true;
             }
             Standing::Doubted(_, Doubt::NoSteadier) => self.is_proven = false,
@@ -158,8 +159,8 @@ impl CellPairing {
         false
     }
 
-    fn standing(&self, targets: Pair<&Target>, terms: Terms) -> Standing {
-        let (cell, builds) = (&targets.older.cell, targets.map(Target::key));
+    fn standing(&self, subjects: Pair<&Subject>, terms: Terms) -> Standing {
+        let (cell, builds) = (&subjects.older.cell, subjects.map(Subject::key));
         let duels = self.figures.duels(&builds);
         if duels.len() < if self.is_proven { 1 } else { ENOUGH_DUELS } {
             return Standing::TooFewDuels;
@@ -200,8 +201,8 @@ fn is_timed(metric: &Metric) -> bool {
     metric::may_depend_on_layout(&metric.name)
 }
 
-fn describe(targets: Pair<&Target>, metric: &Metric, doubt: Doubt) -> String {
-    let (name, builds) = (&metric.name, targets.map(|target| target.info().short()));
+fn describe(subjects: Pair<&Subject>, metric: &Metric, doubt: Doubt) -> String {
+    let (name, builds) = (&metric.name, subjects.map(|subject| subject.info().short()));
     let change = |cost: f64| percent((metric.sign() * cost).exp_m1());
     match doubt {
         Doubt::Slower(side, cost) => {

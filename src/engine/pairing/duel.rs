@@ -6,9 +6,9 @@ use super::choice::Terms;
 use super::obstacles::is_safe_twice;
 use super::proof::ENOUGH_RUNS;
 use crate::artifact::LAYOUTS;
-use crate::engine::cell::Target;
 use crate::engine::duels::{Duel, DuelOutcome, finished};
 use crate::engine::state::Engine;
+use crate::engine::subject::Subject;
 use crate::record::metric::{self, WALL_S};
 use crate::record::{Pair, Side};
 use crate::settings::PairingChoice;
@@ -24,26 +24,26 @@ const QUICK_DUELS: usize = 2;
 const QUICK_REPEATS: f64 = 2.0;
 
 impl Engine<'_> {
-    /// Runs two targets that have been built. No later finding about their pairing takes the duel back.
+    /// Runs two subjects that have been built. No later finding about their pairing takes the duel back.
     pub(in crate::engine) fn new_duel(&mut self, duel: &Duel<'_>) -> Result<DuelOutcome> {
         let purpose = self.duel_purpose(duel);
-        let cell = &duel.targets.older.cell;
+        let cell = &duel.subjects.older.cell;
         let _machine = self.reserve()?;
-        let targets = self.for_one_duel(duel)?;
-        let targets = targets.as_ref();
+        let subjects = self.for_one_duel(duel)?;
+        let subjects = subjects.as_ref();
         let terms = match cell.plan.pairing {
             PairingChoice::Lockstep => Terms { patience: ENOUGH_RUNS, needs_gain: false },
             // The duels back to back that a search asks for are the proof's runs.
             _ => Terms { patience: 0, needs_gain: true },
         };
-        let mut at_once = self.run_in_lockstep(targets, duel.first, terms)?;
+        let mut at_once = self.run_in_lockstep(subjects, duel.first, terms)?;
         if at_once.is_none() {
-            at_once = self.run_as_two_servers(targets)?;
+            at_once = self.run_as_two_servers(subjects)?;
         }
         let mut at_once = at_once.map_or_else(Pair::default, |runs| runs.map(Some));
         let mut run = |side: Side| {
-            let measured = at_once[side].take().map_or_else(|| self.run_to_learn(targets[side]), Ok)?;
-            self.keep_run(targets[side], purpose, measured)
+            let measured = at_once[side].take().map_or_else(|| self.run_to_learn(subjects[side]), Ok)?;
+            self.keep_run(subjects[side], purpose, measured)
         };
         let first = run(duel.first)?;
         if !first.is_ok() {
@@ -57,27 +57,27 @@ impl Engine<'_> {
         Ok(finished(duel.first, first, second))
     }
 
-    /// The duel's targets, each with a layout of its own and with the number of measurements to take.
-    fn for_one_duel(&self, duel: &Duel<'_>) -> Result<Pair<Target>> {
+    /// The duel's subjects, each with a layout of its own and with the number of measurements to take.
+    fn for_one_duel(&self, duel: &Duel<'_>) -> Result<Pair<Subject>> {
         // One duel of each pair keeps the builds' own layouts, which shows whether those deserve a closer look.
         let keeps_layouts = duel.is_of_own_layouts || (duel.number == 0 && duel.first == Side::Older);
         let draws_layouts =
-            !keeps_layouts && self.has_layouts(duel.targets.older)? && self.has_layouts(duel.targets.newer)?;
+            !keeps_layouts && self.has_layouts(duel.subjects.older)? && self.has_layouts(duel.subjects.newer)?;
         let repeats = self.repeats(duel);
         if repeats > 1 {
             self.events
                 .note("loading is most of a run, so each run measures several times; its wall_s and cpu_s cover all");
         }
-        Ok(duel.targets.map(|target| {
+        Ok(duel.subjects.map(|subject| {
             let layout = if draws_layouts { fastrand::u32(1..=LAYOUTS) } else { 0 };
-            Target { layout, repeats, ..target.clone() }
+            Subject { layout, repeats, ..subject.clone() }
         }))
     }
 
-    /// Whether the target can be linked again, and is judged by something that this could change.
-    fn has_layouts(&self, target: &Target) -> Result<bool> {
-        let is_timed = target.cell.named_metrics().iter().any(|metric| metric::may_depend_on_layout(&metric.name));
-        let (Some(Ok(built)), true, false) = (self.builds.get(target), is_timed, target.cell.plan.sizes_programs())
+    /// Whether the subject can be linked again, and is judged by something that this could change.
+    fn has_layouts(&self, subject: &Subject) -> Result<bool> {
+        let is_timed = subject.cell.named_metrics().iter().any(|metric| metric::may_depend_on_layout(&metric.name));
+        let (Some(Ok(built)), true, false) = (self.builds.get(subject), is_timed, subject.cell.plan.sizes_programs())
         else {
             return Ok(false);
         };
@@ -90,15 +90,15 @@ impl Engine<'_> {
 
     /// How many measurements each side takes from one load. They make one figure, since they are not independent.
     fn repeats(&self, duel: &Duel<'_>) -> u32 {
-        let load_ratio = |target: &Target| {
-            let habits = self.pairings.habits(target)?;
+        let load_ratio = |subject: &Subject| {
+            let habits = self.pairings.habits(subject)?;
             let measuring_s = habits.repeatable_s?;
             let load_s = habits.length.as_secs_f64() - measuring_s;
             (load_s >= LEAST_LOAD_S).then_some(load_s / measuring_s)
         };
-        let cell = &duel.targets.older.cell;
+        let cell = &duel.subjects.older.cell;
         let judges_tests = cell.named_metrics().iter().all(|metric| cell.workload.is_test(&metric.name));
-        let ratio = duel.targets.map(load_ratio).transpose().map_or(0.0, |ratios| ratios.older.min(ratios.newer));
+        let ratio = duel.subjects.map(load_ratio).transpose().map_or(0.0, |ratios| ratios.older.min(ratios.newer));
         if ratio < LEAST_LOAD_RATIO || !judges_tests {
             return 1;
         }
@@ -106,18 +106,18 @@ impl Engine<'_> {
     }
 
     /// Keeps two servers loaded and sends them requests in turn, if they repeat their measurement and both fit.
-    fn run_as_two_servers(&mut self, targets: Pair<&Target>) -> Result<Option<Pair<Measured>>> {
-        let Target { cell, repeats, .. } = targets.older;
+    fn run_as_two_servers(&mut self, subjects: Pair<&Subject>) -> Result<Option<Pair<Measured>>> {
+        let Subject { cell, repeats, .. } = subjects.older;
         // A card that is too small for both may slow one down without a word, and a sensor cannot tell them apart.
         let may_share = cell.plan.sensors.is_empty()
             && cell.plan.prepare.is_none()
             && is_safe_twice(cell)
             && cell.plan.pairing != PairingChoice::BackToBack
             && !self.pairings.of(cell).is_some_and(|pairing| pairing.has_sharing_failed);
-        if !cell.workload.is_server() || *repeats == 1 || !may_share || self.obstacle_in_habits(targets).is_some() {
+        if !cell.workload.is_server() || *repeats == 1 || !may_share || self.obstacle_in_habits(subjects).is_some() {
             return Ok(None);
         }
-        let mut runs = self.run_both(targets, Together::Freely, false)?;
+        let mut runs = self.run_both(subjects, Together::Freely, false)?;
         for side in Side::BOTH {
             // Each has lived for as long as the slower one needed.
             runs[side].sample.metrics.remove(WALL_S);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::proof::{Doubt, Evidence, Noise, changes};
-use crate::engine::cell::TargetKey;
+use crate::engine::subject::SubjectKey;
 use crate::record::metric::Metric;
 use crate::record::{Metrics, Pair};
 use crate::stats::sorted;
@@ -13,24 +13,24 @@ const LEAST_FIGURE: f64 = 1e-9;
 
 #[derive(Default)]
 pub struct Figures {
-    alone: HashMap<TargetKey, Vec<Metrics>>,
-    in_lockstep: HashMap<Pair<TargetKey>, Vec<Pair<Metrics>>>,
+    alone: HashMap<SubjectKey, Vec<Metrics>>,
+    in_lockstep: HashMap<Pair<SubjectKey>, Vec<Pair<Metrics>>>,
 }
 
 impl Figures {
-    pub fn add_run(&mut self, build: TargetKey, figures: Metrics) {
+    pub fn add_run(&mut self, build: SubjectKey, figures: Metrics) {
         self.alone.entry(build).or_default().push(figures);
     }
 
-    pub fn add_duel(&mut self, builds: Pair<TargetKey>, figures: Pair<Metrics>) {
+    pub fn add_duel(&mut self, builds: Pair<SubjectKey>, figures: Pair<Metrics>) {
         self.in_lockstep.entry(builds).or_default().push(figures);
     }
 
-    pub fn runs(&self, build: &TargetKey) -> &[Metrics] {
+    pub fn runs(&self, build: &SubjectKey) -> &[Metrics] {
         self.alone.get(build).map_or(&[], Vec::as_slice)
     }
 
-    pub fn duels(&self, builds: &Pair<TargetKey>) -> &[Pair<Metrics>] {
+    pub fn duels(&self, builds: &Pair<SubjectKey>) -> &[Pair<Metrics>] {
         self.in_lockstep.get(builds).map_or(&[], Vec::as_slice)
     }
 
@@ -45,7 +45,7 @@ impl Figures {
     }
 
     /// The first of `metrics` in which `builds` do not read in lockstep what they read on their own.
-    pub fn doubt<'m>(&self, builds: &Pair<TargetKey>, metrics: &'m [Metric]) -> Option<(&'m Metric, Doubt)> {
+    pub fn doubt<'m>(&self, builds: &Pair<SubjectKey>, metrics: &'m [Metric]) -> Option<(&'m Metric, Doubt)> {
         metrics.iter().find_map(|metric| {
             let evidence = Evidence {
                 alone: builds.as_ref().map(|build| costs_of_runs(metric, self.runs(build))),

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::engine::cell::Target;
 use crate::engine::state::Engine;
+use crate::engine::subject::Subject;
 use crate::record::metric::PEAK_RSS_KB;
 use crate::record::{DeviceUse, Purpose};
 use crate::system::process::Conduct;
 use crate::system::process::lockstep::Pace;
 use crate::workload::Measured;
 
-/// What a good run on its own has shown of one target.
+/// What a good run on its own has shown of one subject.
 pub struct Habits {
     pub conduct: Conduct,
     pub peak_kb: u64,
@@ -36,23 +36,23 @@ impl Habits {
 }
 
 impl Engine<'_> {
-    /// Runs a target that has been built, to fill the caches, unless it has run in this call.
-    pub(in crate::engine) fn warm_up(&mut self, target: &Target) -> Result<()> {
-        if self.pairings.habits.contains_key(&target.key()) {
+    /// Runs a subject that has been built, to fill the caches, unless it has run in this call.
+    pub(in crate::engine) fn warm_up(&mut self, subject: &Subject) -> Result<()> {
+        if self.pairings.habits.contains_key(&subject.key()) {
             return Ok(());
         }
-        let measured = self.run_to_learn(target)?;
-        self.keep_run(target, Purpose::WarmUp, measured).map(drop)
+        let measured = self.run_to_learn(subject)?;
+        self.keep_run(subject, Purpose::WarmUp, measured).map(drop)
     }
 
-    /// Runs a target on its own, and notes its habits unless they are known. The run is the caller's to store.
-    pub(in crate::engine) fn run_to_learn(&mut self, target: &Target) -> Result<Measured> {
-        if self.pairings.habits(target).is_some() {
-            return self.run_alone(target, None);
+    /// Runs a subject on its own, and notes its habits unless they are known. The run is the caller's to store.
+    pub(in crate::engine) fn run_to_learn(&mut self, subject: &Subject) -> Result<Measured> {
+        if self.pairings.habits(subject).is_some() {
+            return self.run_alone(subject, None);
         }
-        let is_watched = self.pairings.is_open(&target.cell) && self.runner.has_lockstep();
-        let measured = self.run_alone(target, is_watched.then_some(Pace::Watched))?;
-        self.pairings.habits.insert(target.key(), Habits::of(&measured));
+        let is_watched = self.pairings.is_open(&subject.cell) && self.runner.has_lockstep();
+        let measured = self.run_alone(subject, is_watched.then_some(Pace::Watched))?;
+        self.pairings.habits.insert(subject.key(), Habits::of(&measured));
         Ok(measured)
     }
 }

@@ -1,7 +1,8 @@
 //! Where two runs at once would do harm, so that they are not even tried.
 
 use super::habits::Habits;
-use crate::engine::cell::{Cell, Target};
+use crate::engine::cell::Cell;
+use crate::engine::subject::Subject;
 use crate::llama::flags;
 use crate::record::Pair;
 use crate::settings::PairingChoice;
@@ -39,15 +40,15 @@ pub fn in_settings(cell: &Cell) -> Option<&'static str> {
     obstacles.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why)
 }
 
-/// Why two targets with these habits must not run at the same time, in lockstep or as two servers.
-pub fn in_habits(targets: Pair<&Target>, habits: Pair<&Habits>, free_kb: u64) -> Option<String> {
-    for (target, habits) in [(targets.older, habits.older), (targets.newer, habits.newer)] {
+/// Why two subjects with these habits must not run at the same time, in lockstep or as two servers.
+pub fn in_habits(subjects: Pair<&Subject>, habits: Pair<&Habits>, free_kb: u64) -> Option<String> {
+    for (subject, habits) in [(subjects.older, habits.older), (subjects.newer, habits.newer)] {
         if let Some(device) = &habits.device {
-            return Some(format!("{} computes on {device}, which works on during a pause", target.info().short()));
+            return Some(format!("{} computes on {device}, which works on during a pause", subject.info().short()));
         }
     }
     let Pair { older, newer } = habits;
-    let has_one_model = targets.older.setup.model == targets.newer.setup.model;
+    let has_one_model = subjects.older.setup.model == subjects.newer.setup.model;
     let shared_kb = if has_one_model { older.conduct.mapped_kb.min(newer.conduct.mapped_kb) } else { 0 };
     let needed_kb = (older.peak_kb + newer.peak_kb).saturating_sub(shared_kb);
     (needed_kb as f64 > USABLE_MEMORY * free_kb as f64)

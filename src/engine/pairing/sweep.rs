@@ -8,8 +8,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::choice::Terms;
-use crate::engine::cell::{Cell, Target};
+use crate::engine::cell::Cell;
 use crate::engine::state::Engine;
+use crate::engine::subject::Subject;
 use crate::record::{Beside, Pair, Pairing, Purpose, Sample, Side};
 use crate::settings::PairingChoice;
 
@@ -21,13 +22,13 @@ const PATIENCE_AT_START: usize = 8;
 const PATIENCE_LATER: usize = 16;
 
 impl Engine<'_> {
-    /// Matches a sweep of so many `targets` to the pairings of the runs that are `stored` for them.
-    pub fn begin_sweep(&mut self, cell: &Cell, targets: usize, stored: &BTreeSet<Pairing>) {
+    /// Matches a sweep of so many `subjects` to the pairings of the runs that are `stored` for them.
+    pub fn begin_sweep(&mut self, cell: &Cell, subjects: usize, stored: &BTreeSet<Pairing>) {
         let has_lone_runs = stored.contains(&Pairing::BackToBack);
         if has_lone_runs && cell.plan.pairing == PairingChoice::Lockstep {
             self.tell_of_running_apart(cell, "so did the runs that this folder holds; --fresh measures them again");
         }
-        if has_lone_runs || (targets == 1 && stored.is_empty()) {
+        if has_lone_runs || (subjects == 1 && stored.is_empty()) {
             self.sweep_alone(cell);
         } else if stored.contains(&Pairing::Lockstep) {
             self.note_pairing(cell, Pairing::Lockstep);
@@ -46,51 +47,51 @@ impl Engine<'_> {
     }
 
     /// As `measure`, but beside a reference where lockstep is needed and has proved itself.
-    pub fn measure_beside_reference(&mut self, target: &Target, purpose: Purpose) -> Result<Sample> {
-        let (cell, with_itself) = (&target.cell, Pair::from_fn(|_| target));
+    pub fn measure_beside_reference(&mut self, subject: &Subject, purpose: Purpose) -> Result<Sample> {
+        let (cell, with_itself) = (&subject.cell, Pair::from_fn(|_| subject));
         if !self.may_try_lockstep(with_itself) || self.pairing_of_sweep(cell) == Pairing::BackToBack {
             self.sweep_alone(cell);
-            return self.measure(target, purpose);
+            return self.measure(subject, purpose);
         }
         let has_begun = self.pairing(cell) == Pairing::Lockstep;
         let needs_gain = !has_begun && cell.plan.pairing == PairingChoice::Auto;
-        if self.pairings.habits(target).is_none() {
-            let alone = self.run_to_learn(target)?;
+        if self.pairings.habits(subject).is_none() {
+            let alone = self.run_to_learn(subject)?;
             if !alone.sample.is_ok() {
-                return self.keep_run(target, purpose, alone);
+                return self.keep_run(subject, purpose, alone);
             }
             if (needs_gain && alone.usage.wall < SHORTEST_RUN) || !self.may_try_lockstep(with_itself) {
                 self.sweep_alone(cell);
-                return self.keep_run(target, purpose, alone);
+                return self.keep_run(subject, purpose, alone);
             }
-            self.keep_run(target, Purpose::Proof, alone)?;
+            self.keep_run(subject, Purpose::Proof, alone)?;
         }
         let terms = Terms { patience: if has_begun { PATIENCE_LATER } else { PATIENCE_AT_START }, needs_gain };
-        if let Some(own) = self.run_beside_reference(target, purpose, terms)? {
+        if let Some(own) = self.run_beside_reference(subject, purpose, terms)? {
             self.note_pairing(cell, Pairing::Lockstep);
             return Ok(own);
         }
         self.sweep_alone(cell);
-        self.measure(target, purpose)
+        self.measure(subject, purpose)
     }
 
-    fn run_beside_reference(&mut self, target: &Target, purpose: Purpose, terms: Terms) -> Result<Option<Sample>> {
+    fn run_beside_reference(&mut self, subject: &Subject, purpose: Purpose, terms: Terms) -> Result<Option<Sample>> {
         // Any revision that runs will do, as long as it stays the same one.
-        let references = &mut self.pairings.of_mut(&target.cell).references;
-        let reference = references.entry(target.setup.clone()).or_insert_with(|| target.clone()).clone();
+        let references = &mut self.pairings.of_mut(&subject.cell).references;
+        let reference = references.entry(subject.setup.clone()).or_insert_with(|| subject.clone()).clone();
         for _ in 0..TRIES_WITH_FAILING_REFERENCE {
-            let (targets, first) = (Pair { older: &reference, newer: target }, Side::BOTH[fastrand::usize(..2)]);
-            let Some(Pair { older: beside, newer: mut own }) = self.run_in_lockstep(targets, first, terms)? else {
+            let (subjects, first) = (Pair { older: &reference, newer: subject }, Side::BOTH[fastrand::usize(..2)]);
+            let Some(Pair { older: beside, newer: mut own }) = self.run_in_lockstep(subjects, first, terms)? else {
                 return Ok(None);
             };
             if beside.sample.is_ok() {
                 let beside = Beside { commit: reference.info().id.clone(), metrics: beside.sample.metrics };
                 own.sample.beside = own.sample.is_ok().then(|| Box::new(beside));
-                return self.keep_run(target, purpose, own).map(Some);
+                return self.keep_run(subject, purpose, own).map(Some);
             }
         }
         let why = format!("{}, which was the reference, keeps failing", reference.info().short());
-        self.tell_of_running_apart(&target.cell, &why);
+        self.tell_of_running_apart(&subject.cell, &why);
         Ok(None)
     }
 }

@@ -81,21 +81,21 @@ impl Descent {
         }
         self.met.extend([sides.older, sides.newer].map(|side| (side.info.id.clone(), side.clone())));
         if let Some(step) = culprit.step_mut() {
-            step.range = history.release_range(gap, &|sentence| engine.events.note(sentence));
+            step.range = history.release_range(gap, &|sentence| engine.events().note(sentence));
         }
         match inside(engine, history, gap, goal)? {
             Inside::Nothing => {}
             Inside::OutOfReach(why) => culprit.notes.push(why),
             Inside::History(finer) => {
                 let commits = counted(whole(finer.as_ref()).suspects(), "commit");
-                engine.events.note(format!("searching the {commits} {}", place(culprit)));
+                engine.events().note(format!("searching the {commits} {}", place(culprit)));
                 let inner = self.search(engine, finer.as_ref(), whole(finer.as_ref()), goal)?;
                 adopt(culprit, inner, goal);
             }
         }
         let cell = &goal.criteria.cell;
         let variant = cell.preferred(Pair::ends_of(history.revisions()));
-        let new_compiler = || engine.new_compiler(sides.map(|side| cell.target(side, variant)).as_ref());
+        let new_compiler = || engine.new_compiler(sides.map(|side| cell.subject(side, variant)).as_ref());
         let new_toolchain =
             history::new_toolchain(sides).map(|both| format!("the releases' toolchain goes from {both}"));
         if let Some(toolchain) = new_toolchain.or_else(new_compiler) {
@@ -111,9 +111,9 @@ impl Descent {
 fn vouch_for(engine: &mut Engine<'_>, history: &dyn History, sides: Pair<&Revision>, goal: &Goal) -> Result<bool> {
     let cell = &goal.criteria.cell;
     let variant = cell.preferred(Pair::ends_of(history.revisions()));
-    let own = vec![cell.target(sides.older, variant), cell.target(sides.newer, variant)];
-    let targets = pair::bridge(&own, &goal.criteria.metric).map_or(own, |bridged| bridged.targets);
-    engine.vouch_for(Pair::ends_of(&targets))
+    let own = vec![cell.subject(sides.older, variant), cell.subject(sides.newer, variant)];
+    let subjects = pair::bridge(&own, &goal.criteria.metric).map_or(own, |bridged| bridged.subjects);
+    engine.vouch_for(Pair::ends_of(&subjects))
 }
 
 fn inside(engine: &Engine<'_>, history: &dyn History, gap: Pair<usize>, goal: &Goal) -> Result<Inside> {
@@ -124,7 +124,7 @@ fn inside(engine: &Engine<'_>, history: &dyn History, gap: Pair<usize>, goal: &G
     // A range of releases is an answer already, so what keeps the source from being built is only a note.
     let cell = &goal.criteria.cell;
     let buildable = |source: Box<dyn History>| {
-        engine.check(&Vec::from_iter(&cell.targets(source.revisions())))?;
+        engine.check(&Vec::from_iter(&cell.subjects(source.revisions())))?;
         anyhow::Ok(source)
     };
     let lacks_build_command = cell.plan.run_command.is_some() && cell.plan.build.command.is_none();

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::ends::BROKEN_END_REMEDY;
-use crate::engine::{Engine, StepExecutor, Target};
+use crate::engine::{Engine, StepExecutor, Subject};
 use crate::history::History;
 use crate::record::change::{Change, PairChange};
 use crate::record::finding::{Finding, Open, Outcome, Reason, Step};
@@ -22,15 +22,15 @@ pub fn change(estimate: Estimate, metric: &Metric) -> Change {
     Change::from_logs(estimate.size, [interval.low, interval.high], estimate.duels, metric.sign())
 }
 
-/// A finding on all of `targets`.
-pub fn finding(targets: &[Target], metric: &Metric, outcome: Outcome) -> Finding {
-    Finding::new(Pair::ends_of(targets).map(Target::info), &targets[0].cell.name, &metric.name, outcome)
+/// A finding on all of `subjects`.
+pub fn finding(subjects: &[Subject], metric: &Metric, outcome: Outcome) -> Finding {
+    Finding::new(Pair::ends_of(subjects).map(Subject::info), &subjects[0].cell.name, &metric.name, outcome)
 }
 
-/// All of `targets`, left open.
-pub fn left_open(targets: &[Target], metric: &Metric, reason: Reason, why: &str, remedy: &str) -> Finding {
-    let open = Open::new(Pair::ends_of(targets).map(Target::info), targets.len() - 1, reason, why, remedy);
-    finding(targets, metric, Outcome::Open(open.into()))
+/// All of `subjects`, left open.
+pub fn left_open(subjects: &[Subject], metric: &Metric, reason: Reason, why: &str, remedy: &str) -> Finding {
+    let open = Open::new(Pair::ends_of(subjects).map(Subject::info), subjects.len() - 1, reason, why, remedy);
+    finding(subjects, metric, Outcome::Open(open.into()))
 }
 
 /// One search that `executor` has carried out. Its culprits come first inside it, in their order.
@@ -38,25 +38,25 @@ pub fn searched(executor: &StepExecutor<'_, '_>, history: &dyn History, result: 
     let metric = &executor.criteria.metric;
     let pairs = result.pairs.iter().map(|(span, estimate)| pair_change(executor, *span, *estimate)).collect();
     let outcome = if result.identical { Outcome::Identical } else { Outcome::Searched { pairs } };
-    let mut whole = finding(executor.targets, metric, outcome);
+    let mut whole = finding(executor.subjects, metric, outcome);
     whole.change = result.ends.map(|estimate| change(estimate, metric));
     whole.inside.extend(result.culprits.iter().map(|found| culprit(executor, history, found)));
     whole.inside.extend(result.open.iter().map(|open| open_range(executor, open, result)));
     whole
 }
 
-fn ends_of(targets: &[Target], span: Span) -> Pair<&Target> {
-    Pair { older: &targets[span.good], newer: &targets[span.bad] }
+fn ends_of(subjects: &[Subject], span: Span) -> Pair<&Subject> {
+    Pair { older: &subjects[span.good], newer: &subjects[span.bad] }
 }
 
 fn pair_change(executor: &StepExecutor<'_, '_>, span: Span, estimate: Estimate) -> PairChange {
-    let ends = ends_of(executor.targets, span).map(|end| end.info().short().to_owned());
+    let ends = ends_of(executor.subjects, span).map(|end| end.info().short().to_owned());
     PairChange { ends, change: change(estimate, &executor.criteria.metric) }
 }
 
 fn culprit(executor: &StepExecutor<'_, '_>, history: &dyn History, found: &search::Culprit) -> Finding {
-    let (targets, metric) = (executor.targets, &executor.criteria.metric);
-    let sides = ends_of(targets, found.gap);
+    let (subjects, metric) = (executor.subjects, &executor.criteria.metric);
+    let sides = ends_of(subjects, found.gap);
     let suspects = found.gap.good + 1..=found.gap.bad;
     let mut notes = troubles(executor, found.gap);
     if let Some(Pair { older, newer }) = found.trials {
@@ -66,7 +66,7 @@ fn culprit(executor: &StepExecutor<'_, '_>, history: &dyn History, found: &searc
         ));
     }
     if !found.untried.is_empty() {
-        let names: Vec<&str> = found.untried.iter().map(|index| targets[*index].info().short()).collect();
+        let names: Vec<&str> = found.untried.iter().map(|index| subjects[*index].info().short()).collect();
         notes.push(match names[..] {
             [first, _, _, .., last] => format!("{} of them, from {first} to {last}, were not tried", names.len()),
             _ => format!("these were not tried: {}", names.join(", ")),
@@ -82,14 +82,14 @@ fn culprit(executor: &StepExecutor<'_, '_>, history: &dyn History, found: &searc
         notes.push("--patch applies on only one side of this step, so the patch itself may be its cause".into());
     }
     let mut step = Step {
-        commits: targets[suspects].iter().map(|target| target.info().clone()).collect(),
-        untried: found.untried.iter().map(|index| targets[*index].info().id.clone()).collect(),
-        touched: history.touched(sides.map(Target::info)),
-        log_lines: log_differences(executor.engine, ends_of(targets, found.duelled)),
+        commits: subjects[suspects].iter().map(|subject| subject.info().clone()).collect(),
+        untried: found.untried.iter().map(|index| subjects[*index].info().id.clone()).collect(),
+        touched: history.touched(sides.map(Subject::info)),
+        log_lines: log_differences(executor.engine, ends_of(subjects, found.duelled)),
         ..Step::default()
     };
     step.set_metrics(&metric.name, executor.differences(found.duelled));
-    let culprit = finding(&targets[found.gap.good..=found.gap.bad], metric, Outcome::Culprit(step.into()));
+    let culprit = finding(&subjects[found.gap.good..=found.gap.bad], metric, Outcome::Culprit(step.into()));
     Finding { change: found.estimate.map(|estimate| change(estimate, metric)), notes, ..culprit }
 }
 
@@ -97,7 +97,7 @@ fn culprit(executor: &StepExecutor<'_, '_>, history: &dyn History, found: &searc
 fn troubles(executor: &StepExecutor<'_, '_>, gap: Span) -> Vec<String> {
     let mut groups: Vec<(usize, Vec<&str>)> = Vec::new();
     for (index, _) in executor.troubles.range(gap.good + 1..=gap.bad) {
-        let name = executor.targets[*index].info().short();
+        let name = executor.subjects[*index].info().short();
         match groups.iter_mut().find(|(first, _)| executor.cause(*first) == executor.cause(*index)) {
             Some((_, names)) => names.push(name),
             None => groups.push((*index, vec![name])),
@@ -114,10 +114,10 @@ fn troubles(executor: &StepExecutor<'_, '_>, gap: Span) -> Vec<String> {
 }
 
 fn open_range(executor: &StepExecutor<'_, '_>, open: &OpenRange, result: &SearchResult) -> Finding {
-    let name = |index: usize| executor.targets[index].info().short();
-    let targets = &executor.targets[open.range.good..=open.range.bad];
+    let name = |index: usize| executor.subjects[index].info().short();
+    let subjects = &executor.subjects[open.range.good..=open.range.bad];
     let left_open = |reason: Reason, why: &str, remedy: &str| {
-        Open::new(Pair::ends_of(targets).map(Target::info), open.range.suspects(), reason, why, remedy)
+        Open::new(Pair::ends_of(subjects).map(Subject::info), open.range.suspects(), reason, why, remedy)
     };
     let stop = executor.engine.stop();
     let mut described = match open.reason {
@@ -172,12 +172,12 @@ fn open_range(executor: &StepExecutor<'_, '_>, open: &OpenRange, result: &Search
             described.parts.push(pair_change(executor, *span, *estimate));
         }
     }
-    finding(targets, &executor.criteria.metric, Outcome::Open(described.into()))
+    finding(subjects, &executor.criteria.metric, Outcome::Open(described.into()))
 }
 
 /// The lines that only one side's run printed.
-fn log_differences(engine: &Engine<'_>, sides: Pair<&Target>) -> Pair<Vec<String>> {
-    let logs = sides.map(|target| engine.printed(target)).transpose().unwrap_or_default().map(steady_lines);
+fn log_differences(engine: &Engine<'_>, sides: Pair<&Subject>) -> Pair<Vec<String>> {
+    let logs = sides.map(|subject| engine.printed(subject)).transpose().unwrap_or_default().map(steady_lines);
     let only_in = |own: &[String], other: &[String]| {
         let other: HashSet<&String> = other.iter().collect();
         own.iter().filter(|line| !other.contains(line)).take(MOST_LOG_LINES).cloned().collect()

@@ -25,12 +25,12 @@ pub struct WorkingEnds {
 pub fn that_work(engine: &mut Engine<'_>, history: &dyn History, criteria: &Criteria) -> Result<WorkingEnds> {
     let given = whole(history);
     let mut ends = WorkingEnds::as_given(given);
-    let targets = criteria.cell.targets(history.revisions());
-    let programs = Pair::ends_of(&targets).map(|end| engine.artifact(end)).transpose();
+    let subjects = criteria.cell.subjects(history.revisions());
+    let programs = Pair::ends_of(&subjects).map(|end| engine.artifact(end)).transpose();
     if programs.is_some_and(|programs| programs.older == programs.newer) {
         return Ok(ends);
     }
-    let mut executor = StepExecutor::new(engine, &targets, criteria);
+    let mut executor = StepExecutor::new(engine, &subjects, criteria);
     for side in Side::BOTH {
         let end = if side == Side::Older { given.good } else { given.bad };
         if segments::first_that_runs(&mut executor, [end])?.is_some() {
@@ -39,8 +39,8 @@ pub fn that_work(engine: &mut Engine<'_>, history: &dyn History, criteria: &Crit
         let strides = STRIDES.into_iter().filter(|stride| *stride < ends.span.suspects());
         let inwards = strides.map(|stride| if side == Side::Older { end + stride } else { end - stride });
         let Some(neighbour) = segments::first_that_runs(&mut executor, inwards)? else { break };
-        let why = format!("{} cannot be measured: {}", targets[end].info().short(), executor.trouble(end));
-        executor.engine.events.note(format!("{} stands in for an end; {why}", targets[neighbour].info().short()));
+        let why = format!("{} cannot be measured: {}", subjects[end].info().short(), executor.trouble(end));
+        executor.engine.events().note(format!("{} stands in for an end; {why}", subjects[neighbour].info().short()));
         ends.left_out.push((Span { good: end.min(neighbour), bad: end.max(neighbour) }, why));
         match side {
             Side::Older => ends.span.good = neighbour,

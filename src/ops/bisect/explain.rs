@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::descent::Descent;
 use crate::engine::Engine;
 use crate::history::History;
-use crate::ops::explain::{Subject, explain_subject};
+use crate::ops::explain::{Case, explain_case};
 use crate::ops::pair;
 use crate::ops::session::Assignment;
 use crate::record::Pair;
@@ -23,7 +23,7 @@ pub fn culprits(
 ) -> Result<()> {
     let culprits = bisection.culprits();
     for (done, (culprit, _)) in culprits.iter().enumerate() {
-        if engine.cancel.is_cancelled() {
+        if engine.is_cancelled() {
             break;
         }
         let name = &culprit.workload;
@@ -33,16 +33,15 @@ pub fn culprits(
         let sides = [sides.older.clone(), sides.newer.clone()];
         let own = if sides[0].info.is_prebuilt() == history.revisions()[0].info.is_prebuilt() {
             let variant = cell.preferred(Pair::ends_of(history.revisions()));
-            sides.iter().map(|side| cell.target(side, variant)).collect()
+            sides.iter().map(|side| cell.subject(side, variant)).collect()
         } else {
-            cell.targets(&sides)
+            cell.subjects(&sides)
         };
-        let metric = engine.store.results.metric(name, &culprit.metric);
-        let targets = pair::bridge(&own, &metric).map_or(own, |bridged| bridged.targets);
-        let targets = Pair::ends_of(&targets).map(Clone::clone);
-        let subject =
-            Subject { targets, metric, change: culprit.change, has_changed: true, finding: Some(bisection.time) };
-        engine.in_part(culprits.len() - done, |engine| explain_subject(engine, &subject, wants_hunks))?;
+        let metric = engine.results().metric(name, &culprit.metric);
+        let subjects = pair::bridge(&own, &metric).map_or(own, |bridged| bridged.subjects);
+        let subjects = Pair::ends_of(&subjects).map(Clone::clone);
+        let case = Case { subjects, metric, change: culprit.change, has_changed: true, finding: Some(bisection.time) };
+        engine.in_part(culprits.len() - done, |engine| explain_case(engine, &case, wants_hunks))?;
     }
     Ok(())
 }

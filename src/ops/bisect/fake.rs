@@ -52,5 +52,5 @@ pub fn bisect(
     let ends = Pair::ends_of(history.revisions()).map(|end| &*end.info);
     let operation = Operation::new(OperationKind::Bisect, ends, 0.05, None);
     let found = engine.carry_out(operation, |engine| bisect_suite(engine, &mut Descent::default(), &assigned, &goal));
-    BisectReport::new(found.unwrap(), Vec::new(), Receipt::new(engine.work, &engine.store))
+    BisectReport::new(found.unwrap(), Vec::new(), Receipt::new(engine.work(), engine.store()))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::describe;
 use super::goal::Goal;
-use crate::engine::{Criteria, Engine, StepExecutor, Target};
+use crate::engine::{Criteria, Engine, StepExecutor, Subject};
 use crate::ops::every_test::BOTH;
 use crate::record::change::Change;
 use crate::record::finding::{Finding, Outcome};
@@ -22,8 +22,8 @@ pub struct Glance {
 }
 
 /// The first good run that each of `sides` has had in this operation.
-pub fn first_runs(engine: &Engine<'_>, sides: Pair<&Target>) -> Option<Pair<Sample>> {
-    let first = |side: &Target| engine.all_runs(side).find(|run| run.is_ok() && engine.may_use(side, run)).cloned();
+pub fn first_runs(engine: &Engine<'_>, sides: Pair<&Subject>) -> Option<Pair<Sample>> {
+    let first = |side: &Subject| engine.all_runs(side).find(|run| run.is_ok() && engine.may_use(side, run)).cloned();
     sides.map(first).transpose()
 }
 
@@ -33,13 +33,13 @@ pub fn seconds_of(run: &Sample) -> f64 {
 
 impl Glance {
     /// From the first run of each side and so many duels, which a later search of the two gets for nothing.
-    pub fn at(engine: &mut Engine<'_>, sides: Pair<&Target>, criteria: &Criteria, duels: usize) -> Result<Self> {
+    pub fn at(engine: &mut Engine<'_>, sides: Pair<&Subject>, criteria: &Criteria, duels: usize) -> Result<Self> {
         let Metric { name, .. } = &criteria.metric;
-        let targets = [sides.older.clone(), sides.newer.clone()];
-        engine.prepare(&targets)?;
+        let subjects = [sides.older.clone(), sides.newer.clone()];
+        engine.prepare(&subjects)?;
         engine.begin_search();
-        let input = PairInput { min_effect: criteria.min_effect.ln_1p(), cells: 1, seed: engine.seed(&targets) };
-        let mut executor = StepExecutor::new(engine, &targets, criteria);
+        let input = PairInput { min_effect: criteria.min_effect.ln_1p(), cells: 1, seed: engine.seed(&subjects) };
+        let mut executor = StepExecutor::new(engine, &subjects, criteria);
         executor.run(search::sample_pair(input, duels))?;
 
         let result = |runs: &Pair<Sample>| {
@@ -54,7 +54,7 @@ impl Glance {
             results.extend(first.as_ref().and_then(result));
         }
         change = change.or_else(|| Some(Change { size: results.first()?.exp_m1(), interval: None, duels: 1 }));
-        let finding = Finding { change, ..describe::finding(&targets, &criteria.metric, Outcome::Measured) };
+        let finding = Finding { change, ..describe::finding(&subjects, &criteria.metric, Outcome::Measured) };
         Ok(Self { finding, results, seconds: first.map_or(0.0, |runs| seconds_of(&runs.newer)) })
     }
 

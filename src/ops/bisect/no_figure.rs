@@ -13,8 +13,8 @@ use crate::search::{self, Answer, Span, Step};
 
 impl HistorySearch<'_> {
     pub(super) fn search_failure(&self, engine: &mut Engine<'_>, span: Span) -> Result<Finding> {
-        let input = self.input(engine, self.targets(span), span.good)?;
-        let mut executor = StepExecutor::new(engine, self.targets(span), &self.goal.criteria);
+        let input = self.input(engine, self.subjects(span), span.good)?;
+        let mut executor = StepExecutor::new(engine, self.subjects(span), &self.goal.criteria);
         let result = executor.run(search::bisect_failure(input))?;
         let mut finding = describe::searched(&executor, self.history, &result);
         match result.end_trials {
@@ -34,25 +34,25 @@ impl HistorySearch<'_> {
 
     pub(super) fn search_output(&self, engine: &mut Engine<'_>, span: Span) -> Result<Finding> {
         let metric = &self.goal.criteria.metric;
-        let Some(Bridged { targets, .. }) = pair::bridge(self.targets(span), metric) else {
+        let Some(Bridged { subjects, .. }) = pair::bridge(self.subjects(span), metric) else {
             return Ok(self.unbridged(span));
         };
-        let input = self.input(engine, &targets, span.good)?;
-        let mut executor = StepExecutor::new(engine, &targets, &self.goal.criteria);
+        let input = self.input(engine, &subjects, span.good)?;
+        let mut executor = StepExecutor::new(engine, &subjects, &self.goal.criteria);
         let mut texts = Vec::new();
-        for end in [0, targets.len() - 1] {
+        for end in [0, subjects.len() - 1] {
             match output::of(&mut executor, end)? {
                 Ok(text) => texts.push(text),
-                Err(NoOutput { reason, why, remedy }) => return Ok(left_open(&targets, metric, reason, &why, remedy)),
+                Err(NoOutput { reason, why, remedy }) => return Ok(left_open(&subjects, metric, reason, &why, remedy)),
             }
         }
         let Pair { older: good, newer: bad } = Pair::ends_of(&texts);
         if good == bad {
             let mut note = "both ends give the same output".to_owned();
-            if targets[0].blueprint.model.is_synthetic() {
+            if subjects[0].blueprint.model.is_synthetic() {
                 note += "; a synthetic model's text changes only with a gross fault, so give --model";
             }
-            return Ok(Finding { notes: vec![note], ..describe::finding(&targets, metric, Outcome::Measured) });
+            return Ok(Finding { notes: vec![note], ..describe::finding(&subjects, metric, Outcome::Measured) });
         }
         let result = executor.run_with(search::bisect_exact(input), |executor, step| {
             let Step::Build(binary) = step else { return Ok(Answer::Stop) };

@@ -10,7 +10,7 @@ use super::forecast::{SUSPECTS_NAMED, announce_cost};
 use super::glance::{first_runs, seconds_of};
 use super::goal::Goal;
 use super::segments::{self, Segment};
-use crate::engine::{Criteria, Engine, StepExecutor, Target};
+use crate::engine::{Criteria, Engine, StepExecutor, Subject};
 use crate::history::{self, History};
 use crate::ops::pair::Bridged;
 use crate::record::change::{PairChange, Sum};
@@ -26,7 +26,7 @@ const LONGEST_CACHE_SURVEY: usize = 300;
 pub struct HistorySearch<'h> {
     pub history: &'h dyn History,
     pub goal: &'h Goal,
-    targets: Vec<Target>,
+    subjects: Vec<Subject>,
     weights: Vec<f64>,
     /// What the latest segment has shown of the noise.
     noise: Cell<Option<Noise>>,
@@ -35,9 +35,9 @@ pub struct HistorySearch<'h> {
 impl<'h> HistorySearch<'h> {
     pub fn new(engine: &mut Engine<'_>, history: &'h dyn History, goal: &'h Goal) -> Result<Self> {
         let cell = &goal.criteria.cell;
-        let targets = cell.targets(history.revisions());
-        engine.prepare(&targets)?;
-        Ok(Self { history, goal, targets, weights: goal.chances(history)?, noise: Cell::default() })
+        let subjects = cell.subjects(history.revisions());
+        engine.prepare(&subjects)?;
+        Ok(Self { history, goal, subjects, weights: goal.chances(history)?, noise: Cell::default() })
     }
 
     /// Findings for the difference between the ends of `span`.
@@ -60,32 +60,32 @@ impl<'h> HistorySearch<'h> {
 
     /// The few revisions of `span` whose diffs make them likelier than its least likely one.
     fn suspects(&self, span: Span) -> Vec<RevisionInfo> {
-        let (weights, targets) = (&self.weights[span.good..=span.bad], self.targets(span));
+        let (weights, subjects) = (&self.weights[span.good..=span.bad], self.subjects(span));
         let mut likeliest = history::likeliest_first(weights);
         let least = likeliest.last().map_or(0.0, |index| weights[*index]);
         likeliest.retain(|index| weights[*index] > least);
-        likeliest.into_iter().take(SUSPECTS_NAMED).map(|index| targets[index].info().clone()).collect()
+        likeliest.into_iter().take(SUSPECTS_NAMED).map(|index| subjects[index].info().clone()).collect()
     }
 
-    pub(super) fn targets(&self, span: Span) -> &[Target] {
-        &self.targets[span.good..=span.bad]
+    pub(super) fn subjects(&self, span: Span) -> &[Subject] {
+        &self.subjects[span.good..=span.bad]
     }
 
-    /// `targets` start at `first` in the history.
-    pub(super) fn input(&self, engine: &Engine<'_>, targets: &[Target], first: usize) -> Result<BisectInput> {
+    /// `subjects` start at `first` in the history.
+    pub(super) fn input(&self, engine: &Engine<'_>, subjects: &[Subject], first: usize) -> Result<BisectInput> {
         let mut ready = Vec::new();
-        for target in targets {
+        for subject in subjects {
             // Revisions that a search has used come first, in that order, so that a resumed search retraces its steps.
-            let used = engine.usable_samples(target).into_iter().find(|run| run.purpose != Purpose::Sweep);
+            let used = engine.usable_samples(subject).into_iter().find(|run| run.purpose != Purpose::Sweep);
             ready.push(match used {
                 Some(run) => Some(run.time.as_microsecond().unsigned_abs()),
-                None if engine.row(target).is_some() => Some(u64::MAX),
-                None if targets.len() <= LONGEST_CACHE_SURVEY && engine.is_cached(target)? => Some(u64::MAX),
+                None if engine.row(subject).is_some() => Some(u64::MAX),
+                None if subjects.len() <= LONGEST_CACHE_SURVEY && engine.is_cached(subject)? => Some(u64::MAX),
                 None => None,
             });
         }
         Ok(BisectInput {
-            weights: self.weights[first..][..targets.len()].to_vec(),
+            weights: self.weights[first..][..subjects.len()].to_vec(),
             ready,
             min_effect: self.goal.criteria.min_effect.ln_1p(),
             direction: self.goal.direction,
@@ -93,12 +93,12 @@ impl<'h> HistorySearch<'h> {
             is_follow_up: false,
             known_noise: None,
             narrows_only: false,
-            seed: engine.seed(targets),
+            seed: engine.seed(subjects),
         })
     }
 
     fn search_figure(&self, engine: &mut Engine<'_>, span: Span) -> Result<Finding> {
-        let mut segments = segments::cut(engine, self.targets(span), &self.goal.criteria)?;
+        let mut segments = segments::cut(engine, self.subjects(span), &self.goal.criteria)?;
         // The longest is the likeliest, and once it has a culprit the others need less proof of having none.
         segments.sort_by_key(|segment| std::cmp::Reverse(segment.span.suspects()));
         let mut parts: Vec<Finding> = Vec::new();
@@ -135,7 +135,7 @@ impl<'h> HistorySearch<'h> {
         let changes: Option<Vec<Sum>> =
             measured.map(|part| part.change.filter(|_| part.metric == metric.name).map(Sum::of)).collect();
         let change = changes.and_then(|changes| changes.into_iter().reduce(Sum::plus)?.change());
-        Finding { change, inside: parts, ..describe::finding(self.targets(span), metric, Outcome::Cut) }
+        Finding { change, inside: parts, ..describe::finding(self.subjects(span), metric, Outcome::Cut) }
     }
 
     /// Measures across a change of the releases' toolchain, since one that changes nothing hides nothing.
@@ -157,7 +157,7 @@ impl<'h> HistorySearch<'h> {
     pub(super) fn unbridged(&self, span: Span) -> Finding {
         let why = "no model loads on both sides of this seam, so nothing can be compared across it";
         let remedy = "make the same weights for both sides with `model convert`, or leave out --model";
-        left_open(self.targets(span), &self.goal.criteria.metric, Reason::Seam, why, remedy)
+        left_open(self.subjects(span), &self.goal.criteria.metric, Reason::Seam, why, remedy)
     }
 
     /// What `executor` has found of a figure. Its culprits get their rows, and a look at their own layouts.
@@ -179,19 +179,19 @@ impl<'h> HistorySearch<'h> {
         first: usize,
         is_follow_up: bool,
     ) -> Result<Finding> {
-        let Bridged { targets, metric } = segment;
+        let Bridged { subjects, metric } = segment;
         let criteria = Criteria { metric: metric.clone(), ..self.goal.criteria.clone() };
         if !is_follow_up && *metric == self.goal.criteria.metric {
-            if let Some(finding) = self.search_shortened(engine, targets, first)? {
+            if let Some(finding) = self.search_shortened(engine, subjects, first)? {
                 return Ok(finding);
             }
-            if let Some(runs) = first_runs(engine, Pair::ends_of(targets)) {
-                announce_cost(engine, targets.len() - 1, seconds_of(&runs.newer));
+            if let Some(runs) = first_runs(engine, Pair::ends_of(subjects)) {
+                announce_cost(engine, subjects.len() - 1, seconds_of(&runs.newer));
             }
         }
         let known_noise = if is_follow_up { self.noise.take() } else { None };
-        let input = BisectInput { is_follow_up, known_noise, ..self.input(engine, targets, first)? };
-        let mut executor = StepExecutor::new(engine, targets, &criteria);
+        let input = BisectInput { is_follow_up, known_noise, ..self.input(engine, subjects, first)? };
+        let mut executor = StepExecutor::new(engine, subjects, &criteria);
         let mut result = executor.run(search::bisect(input))?;
         self.noise.set(result.noise.take());
         // A fork may change a wording that no probe of its tree foresaw.
@@ -205,11 +205,11 @@ impl<'h> HistorySearch<'h> {
                 format!("{} has a new meaning by {seam}, so the step to it was judged by {}", asked.name, metric.name);
             finding.notes.push(note);
         }
-        if !at_seams.is_empty() || !executor.means_the_same(Span { good: 0, bad: targets.len() - 1 }, &metric.name) {
+        if !at_seams.is_empty() || !executor.means_the_same(Span { good: 0, bad: subjects.len() - 1 }, &metric.name) {
             finding.change = None;
         }
         for search::Culprit { gap, .. } in at_seams {
-            let across = Bridged { targets: targets[gap.good..=gap.bad].to_vec(), metric: Metric::named(WALL_S) };
+            let across = Bridged { subjects: subjects[gap.good..=gap.bad].to_vec(), metric: Metric::named(WALL_S) };
             let found = self.search_segment(engine, &across, first + gap.good, finding.has_culprit())?;
             finding.inside.push(found);
         }

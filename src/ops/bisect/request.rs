@@ -13,7 +13,7 @@ use super::goal::Goal;
 use super::hints::Hints;
 use super::report::BisectReport;
 use super::suite::bisect_suite;
-use crate::engine::{Cell, Criteria, Event, Operation, OperationKind, Reporter, Target};
+use crate::engine::{Cell, Criteria, Event, Operation, OperationKind, Reporter, Subject};
 use crate::history::{Filter, History, Range};
 use crate::ops::error::Error;
 use crate::ops::session::{self, Assignment, Receipt, Session};
@@ -135,8 +135,8 @@ impl BisectRequest {
     pub(crate) fn dry_run(&self, on: &dyn Fn(&Event)) -> Result<Forecast> {
         let events = Reporter::new(on);
         let (_, cells) = self.open(&events, &Cancel::default())?;
-        let targets = cells.iter().flat_map(|each| each.cell.targets(each.work.revisions()));
-        let rows = targets.map(|target| Target::empty_row(&target)).collect();
+        let subjects = cells.iter().flat_map(|each| each.cell.subjects(each.work.revisions()));
+        let rows = subjects.map(|subject| Subject::empty_row(&subject)).collect();
         Forecast::new(rows, cells[0].work.as_ref(), &self.goal(&cells[0].cell))
     }
 
@@ -144,7 +144,7 @@ impl BisectRequest {
         let (session, cells) = self.open(events, cancel)?;
         let goal = self.goal(&cells[0].cell);
         let mut engine = session.engine()?;
-        engine.skipped = self.hints.skipped(&session.project, &self.range(), cells[0].work.revisions())?;
+        engine.leave_out(self.hints.skipped(&session.project, &self.range(), cells[0].work.revisions())?);
         let ends = Pair::ends_of(cells[0].work.revisions()).map(|end| &*end.info);
         let operation = Operation::new(OperationKind::Bisect, ends, self.min_effect, self.budget);
         let bisection = engine.carry_out(operation, |engine| {
@@ -155,8 +155,8 @@ impl BisectRequest {
             }
             Ok(bisection)
         })?;
-        let explanations = engine.store.results.explanations_of(&bisection);
-        Ok(BisectReport::new(bisection, explanations, Receipt::new(engine.work, &engine.store)))
+        let explanations = engine.results().explanations_of(&bisection);
+        Ok(BisectReport::new(bisection, explanations, Receipt::new(engine.work(), engine.store())))
     }
 }
 

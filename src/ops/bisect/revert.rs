@@ -33,7 +33,7 @@ pub fn pass_reverts(
         seen.push(culprit.clone());
         let Some((at, revert)) = first_revert(search.history, culprit, span)? else { continue };
         let (name, reverter) = (culprit.ends.newer.clone(), &search.history.revisions()[revert].info);
-        engine.events.note(format!("{} is reverted by {}; measuring that", name.short(), reverter.short()));
+        engine.events().note(format!("{} is reverted by {}; measuring that", name.short(), reverter.short()));
         let Some(back) = step_back(engine, search, culprit, revert)? else {
             culprit
                 .notes

@@ -7,7 +7,7 @@ use super::forecast::announce_cost;
 use super::glance::{Glance, first_runs, seconds_of};
 use super::goal::Goal;
 use super::range::HistorySearch;
-use crate::engine::{Criteria, Engine, StepExecutor, Target};
+use crate::engine::{Criteria, Engine, StepExecutor, Subject};
 use crate::record::finding::{Finding, Outcome, Reason};
 use crate::record::metric::{LOAD_MS, Metric};
 use crate::record::{Pair, Sample};
@@ -31,7 +31,7 @@ fn forms(goal: &Goal, run: &Sample) -> Forms {
 }
 
 /// The forms of the goal's test that would save time between `ends`, cheapest first.
-pub fn worth_trying(engine: &Engine<'_>, ends: Pair<&Target>, goal: &Goal) -> Vec<Shortening> {
+pub fn worth_trying(engine: &Engine<'_>, ends: Pair<&Subject>, goal: &Goal) -> Vec<Shortening> {
     let Some(Pair { newer: run, .. }) = first_runs(engine, ends) else { return Vec::new() };
     let whole_s = seconds_of(&run);
     let measuring_s = whole_s - run.metrics.get(LOAD_MS).map_or(0.0, |ms| ms / 1000.0);
@@ -40,32 +40,37 @@ pub fn worth_trying(engine: &Engine<'_>, ends: Pair<&Target>, goal: &Goal) -> Ve
     cheaper.into_iter().chain(alone).filter(saves).map(Shortening).collect()
 }
 
-/// `targets` as `form` runs them, and what to judge them by there.
-fn in_form(engine: &mut Engine<'_>, form: &Form, targets: &[Target], goal: &Goal) -> Result<(Vec<Target>, Criteria)> {
+/// `subjects` as `form` runs them, and what to judge them by there.
+fn in_form(
+    engine: &mut Engine<'_>,
+    form: &Form,
+    subjects: &[Subject],
+    goal: &Goal,
+) -> Result<(Vec<Subject>, Criteria)> {
     let cell = engine.derive_cell(&goal.criteria.cell, form.plan.clone())?;
-    let targets = targets.iter().map(|target| cell.target(&target.revision, target.blueprint.variant)).collect();
+    let subjects = subjects.iter().map(|subject| cell.subject(&subject.revision, subject.blueprint.variant)).collect();
     let metric = Metric { name: form.metric.clone(), ..goal.criteria.metric.clone() };
-    Ok((targets, Criteria { cell, metric, min_effect: goal.criteria.min_effect }))
+    Ok((subjects, Criteria { cell, metric, min_effect: goal.criteria.min_effect }))
 }
 
 impl Shortening {
     /// One duel of `sides` in this form.
-    pub fn glance(&self, engine: &mut Engine<'_>, sides: Pair<&Target>, goal: &Goal) -> Result<Glance> {
-        let (targets, criteria) = in_form(engine, &self.0, &[sides.older.clone(), sides.newer.clone()], goal)?;
-        Glance::at(engine, Pair::ends_of(&targets), &criteria, 1)
+    pub fn glance(&self, engine: &mut Engine<'_>, sides: Pair<&Subject>, goal: &Goal) -> Result<Glance> {
+        let (subjects, criteria) = in_form(engine, &self.0, &[sides.older.clone(), sides.newer.clone()], goal)?;
+        Glance::at(engine, Pair::ends_of(&subjects), &criteria, 1)
     }
 }
 
 impl HistorySearch<'_> {
-    /// What short runs find among `targets`, which start at `first` in the history.
+    /// What short runs find among `subjects`, which start at `first` in the history.
     /// It is `None` where none shows the change, or where their culprit does not explain the ends.
     pub(super) fn search_shortened(
         &self,
         engine: &mut Engine<'_>,
-        targets: &[Target],
+        subjects: &[Subject],
         first: usize,
     ) -> Result<Option<Finding>> {
-        let (goal, ends) = (self.goal, Pair::ends_of(targets));
+        let (goal, ends) = (self.goal, Pair::ends_of(subjects));
         let shortenings = worth_trying(engine, ends, goal);
         if shortenings.is_empty() {
             return Ok(None);
@@ -77,7 +82,7 @@ impl HistorySearch<'_> {
         for shortening in shortenings {
             let shown = shortening.glance(engine, ends, goal)?;
             if shown.size() / at_ends.size() >= LEAST_SHARE_SHOWN {
-                let Some(mut finding) = self.search_in(engine, &shortening, &shown, targets, first)? else { break };
+                let Some(mut finding) = self.search_in(engine, &shortening, &shown, subjects, first)? else { break };
                 finding.change = at_ends.finding.change;
                 let leaves_a_step = |finding: &Finding| finding.remainder().is_some_and(|rest| goal.wants(rest.size));
                 if leaves_a_step(&finding) {
@@ -89,7 +94,7 @@ impl HistorySearch<'_> {
                 break;
             }
         }
-        engine.events.note("shorter runs do not explain the change, so the search goes on with the whole workload");
+        engine.events().note("shorter runs do not explain the change, so the search goes on with the whole workload");
         Ok(None)
     }
 
@@ -99,16 +104,16 @@ impl HistorySearch<'_> {
         engine: &mut Engine<'_>,
         shortening: &Shortening,
         shown: &Glance,
-        targets: &[Target],
+        subjects: &[Subject],
         first: usize,
     ) -> Result<Option<Finding>> {
         let goal = self.goal;
-        let (short, mut criteria) = in_form(engine, &shortening.0, targets, goal)?;
+        let (short, mut criteria) = in_form(engine, &shortening.0, subjects, goal)?;
         // The smallest effect is that of the whole workload, and this form may show less.
         criteria.min_effect = criteria.min_effect.min((shown.size().abs() / 2.0).exp_m1());
-        engine.events.note(format!("searching with shorter runs: {}", short[0].setup.text().arguments));
-        announce_cost(engine, targets.len() - 1, shown.seconds);
-        let input = self.input(engine, targets, first)?;
+        engine.events().note(format!("searching with shorter runs: {}", short[0].setup.text().arguments));
+        announce_cost(engine, subjects.len() - 1, shown.seconds);
+        let input = self.input(engine, subjects, first)?;
         let narrowing = BisectInput { min_effect: criteria.min_effect.ln_1p(), narrows_only: true, ..input.clone() };
         let mut executor = StepExecutor::new(engine, &short, &criteria);
         let mut narrowed = executor.run(search::bisect(narrowing))?;
@@ -117,10 +122,10 @@ impl HistorySearch<'_> {
         };
         let troubles = std::mem::take(&mut executor.troubles);
 
-        let alone = first_runs(engine, Pair::ends_of(targets)).and_then(|runs| forms(goal, &runs.newer).alone);
+        let alone = first_runs(engine, Pair::ends_of(subjects)).and_then(|runs| forms(goal, &runs.newer).alone);
         let (own, criteria) = match alone {
-            Some(form) => in_form(engine, &form, targets, goal)?,
-            None => (targets.to_vec(), goal.criteria.clone()),
+            Some(form) => in_form(engine, &form, subjects, goal)?,
+            None => (subjects.to_vec(), goal.criteria.clone()),
         };
         let mut executor = StepExecutor::new(engine, &own, &criteria);
         executor.troubles = troubles;

@@ -24,7 +24,7 @@ pub fn bisect_suite(
     let mut done: Vec<(&TestOfRange<'_>, Finding)> = Vec::new();
     let mut culprits: Vec<Finding> = Vec::new();
     for test in &tests {
-        if engine.cancel.is_cancelled() && done.iter().any(|(_, finding)| !finding.shows_nothing()) {
+        if engine.is_cancelled() && done.iter().any(|(_, finding)| !finding.shows_nothing()) {
             break;
         }
         let explained = if culprits.is_empty() { None } else { test.explained_by(engine, descent, &culprits)? };
@@ -59,7 +59,7 @@ fn search(engine: &mut Engine<'_>, descent: &mut Descent, test: &TestOfRange<'_>
     let TestOfRange { history, ends, goal, label, .. } = test;
     let metric = &goal.criteria.metric.name;
     if goal.tests > 1 {
-        engine.events.note(format!("bisecting {} of {}", label.as_ref().unwrap_or(metric), goal.criteria.cell.name));
+        engine.events().note(format!("bisecting {} of {}", label.as_ref().unwrap_or(metric), goal.criteria.cell.name));
     }
     let mut finding = descent.search(engine, *history, ends.span, goal)?;
     ends.own_up(*history, &mut finding);
@@ -104,21 +104,21 @@ fn conclude(
     let cell = &goal.criteria.cell;
     let ends = Pair::ends_of(history.revisions());
     let shown = lead.all().into_iter().find(|each| each.step().is_some()).unwrap_or(&lead);
-    let target = cell.target(descent.sides(history, shown).unwrap_or(ends).newer, cell.preferred(ends));
+    let subject = cell.subject(descent.sides(history, shown).unwrap_or(ends).newer, cell.preferred(ends));
     let mut bisection = Bisection {
         time: jiff::Timestamp::now(),
         command: goal.command.clone(),
-        backend: target.setup.build.backend.clone().unwrap_or_default(),
-        setup: target.setup.clone(),
+        backend: subject.setup.build.backend.clone().unwrap_or_default(),
+        setup: subject.setup.clone(),
         build_numbers: Default::default(),
-        compiler: engine.compiler(&target).map(String::from),
+        compiler: engine.compiler(&subject).map(String::from),
         min_effect: goal.criteria.min_effect,
         lead,
         other_tests,
     };
     bisection.keep_one_figure_for_each_change();
     // Only llama.cpp numbers its builds so.
-    if target.blueprint.era.container.is_some() {
+    if subject.blueprint.era.container.is_some() {
         let mut named = vec![&bisection.lead.ends.older, &bisection.lead.ends.newer];
         for (culprit, step) in bisection.culprits() {
             named.extend(step.commits.iter().chain([&culprit.ends.older]));
@@ -126,6 +126,6 @@ fn conclude(
         let number = |revision: &RevisionInfo| Some((revision.id.clone(), history.build_number(revision)?));
         bisection.build_numbers = named.into_iter().filter_map(number).collect();
     }
-    engine.store.add_bisection(bisection.clone())?;
+    engine.store_mut().add_bisection(bisection.clone())?;
     Ok(bisection)
 }

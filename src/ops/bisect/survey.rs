@@ -108,7 +108,7 @@ impl TestOfRange<'_> {
 
     fn shortenings(&self, engine: &Engine<'_>) -> Vec<Shortening> {
         match pair::plan(self.ends.of(self.history), &self.goal.criteria) {
-            Ok(Bridged { targets, .. }) => shortening::worth_trying(engine, Pair::ends_of(&targets), &self.goal),
+            Ok(Bridged { subjects, .. }) => shortening::worth_trying(engine, Pair::ends_of(&subjects), &self.goal),
             Err(_) => Vec::new(),
         }
     }
@@ -168,10 +168,10 @@ impl TestOfRange<'_> {
     /// The change between `sides` in the cheapest form that explains `whole`, or else in the dearest.
     fn measure_briefly(&self, engine: &mut Engine<'_>, sides: Pair<&Revision>, whole: &Finding) -> Result<Finding> {
         let rest = whole.remainder().map_or(0.0, |rest| rest.size);
-        let Bridged { targets, .. } = pair::plan(sides, &self.goal.criteria)?;
+        let Bridged { subjects, .. } = pair::plan(sides, &self.goal.criteria)?;
         let mut measured = None;
         for shortening in self.shortenings(engine) {
-            let glance = shortening.glance(engine, Pair::ends_of(&targets), &self.goal)?;
+            let glance = shortening.glance(engine, Pair::ends_of(&subjects), &self.goal)?;
             let is_enough = !self.goal.wants(rest - glance.size());
             let workload = format!("{}, shortened", whole.workload);
             measured = Some(Finding { workload, metric: whole.metric.clone(), ..glance.finding });
@@ -184,10 +184,10 @@ impl TestOfRange<'_> {
 
     fn glance(&self, engine: &mut Engine<'_>, sides: Pair<&Revision>, duels: usize) -> Result<Glance> {
         let criteria = &self.goal.criteria;
-        if let Ok(Bridged { targets, metric }) = pair::plan(sides, criteria)
+        if let Ok(Bridged { subjects, metric }) = pair::plan(sides, criteria)
             && metric.is_figure()
         {
-            return Glance::at(engine, Pair::ends_of(&targets), &Criteria { metric, ..criteria.clone() }, duels);
+            return Glance::at(engine, Pair::ends_of(&subjects), &Criteria { metric, ..criteria.clone() }, duels);
         }
         let ends = sides.map(|side| side.info.as_ref());
         Ok(Glance::unmeasured(Finding::new(ends, &criteria.cell.name, &criteria.metric.name, Outcome::Measured)))

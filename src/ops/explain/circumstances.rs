@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::subject::{Subject, order};
+use super::case::{Case, order};
 use crate::artifact::compiler_flags;
 use crate::engine::Engine;
 use crate::llama::facts::Facts;
@@ -24,14 +24,14 @@ pub struct Circumstances {
     pub devices: Pair<Option<DeviceUse>>,
 }
 
-pub fn inspect(engine: &mut Engine<'_>, subject: &Subject, notes: &mut Vec<String>) -> Result<Circumstances> {
+pub fn inspect(engine: &mut Engine<'_>, case: &Case, notes: &mut Vec<String>) -> Result<Circumstances> {
     let mut found = Circumstances::default();
     let mut facts: Pair<Vec<Facts>> = Pair::default();
     let mut courses: Pair<Vec<Course>> = Pair::default();
     for side in (0..ROUNDS).flat_map(order) {
-        let (run, points) = memory::follow(|watcher| subject.watch(engine, side, watcher))?;
+        let (run, points) = memory::follow(|watcher| case.watch(engine, side, watcher))?;
         let mut own = Facts::of_log(&run.printed);
-        own.extend(Facts::of_help(&engine.help_text(&subject.targets[side])?));
+        own.extend(Facts::of_help(&engine.help_text(&case.subjects[side])?));
         facts[side].push(own);
         courses[side].push(Course::new(points, &run.sample));
         found.cpu_s = found.cpu_s.max(run.sample.metrics.get(CPU_S).copied().unwrap_or_default());
@@ -46,14 +46,14 @@ pub fn inspect(engine: &mut Engine<'_>, subject: &Subject, notes: &mut Vec<Strin
 }
 
 /// How the compiler's flags differ, where both sides were compiled here.
-pub fn compare_builds(engine: &Engine<'_>, subject: &Subject, notes: &mut Vec<String>) -> Result<Vec<Difference>> {
-    let methods = Side::BOTH.map(|side| &subject.targets[side].blueprint.method);
+pub fn compare_builds(engine: &Engine<'_>, case: &Case, notes: &mut Vec<String>) -> Result<Vec<Difference>> {
+    let methods = Side::BOTH.map(|side| &case.subjects[side].blueprint.method);
     let remedy = match methods {
         [BuildMethod::Command(_), _] => "have --build-cmd print the compiler's command lines",
         [BuildMethod::Make | BuildMethod::Cmake, BuildMethod::Make | BuildMethod::Cmake] => "try --no-cache",
         _ => return Ok(Vec::new()),
     };
-    let flags = Pair::try_from_fn(|side| engine.compiler_flags(&subject.targets[side]))?;
+    let flags = Pair::try_from_fn(|side| engine.compiler_flags(&case.subjects[side]))?;
     let differences = compiler_flags::differences(flags.as_ref());
     if differences.is_none() {
         notes.push(format!("the compiler's flags were not compared, as the builds do not show them; {remedy}"));

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 
+use super::case::Case;
 use super::narrowing::{Hunks, Narrowing, Outcome};
-use super::subject::Subject;
-use crate::engine::{Criteria, Engine, StepExecutor, Target};
+use crate::engine::{Criteria, Engine, StepExecutor, Subject};
 use crate::history::Parts;
 use crate::ops::every_test::{BOTH, Judge};
 use crate::record::explanation::{HunkSearch, KeptPart, file_stem};
@@ -23,7 +23,7 @@ const MOST_EXCERPT_LINES: usize = 80;
 
 /// Builds parts of one diff, and duels each against the older side.
 struct Trials<'s> {
-    subject: &'s Subject,
+    case: &'s Case,
     parts: Parts,
     /// The whole change, as a logarithm.
     whole: f64,
@@ -33,18 +33,18 @@ struct Trials<'s> {
 }
 
 /// The error says why no search could begin.
-pub fn search(engine: &mut Engine<'_>, subject: &Subject) -> Result<HunkSearch> {
-    ensure!(subject.has_changed, "the duels showed no change that a part could keep");
-    let whole = subject.change.context("only a change in a figure can be traced to hunks")?.size.ln_1p();
-    let (sides, system) = (subject.targets.as_ref(), subject.targets.newer.blueprint.variant.system);
-    let parts = Parts::between(sides.map(|target| &target.revision), &subject.cell().planner, system)?;
+pub fn search(engine: &mut Engine<'_>, case: &Case) -> Result<HunkSearch> {
+    ensure!(case.has_changed, "the duels showed no change that a part could keep");
+    let whole = case.change.context("only a change in a figure can be traced to hunks")?.size.ln_1p();
+    let (sides, system) = (case.subjects.as_ref(), case.subjects.newer.blueprint.variant.system);
+    let parts = Parts::between(sides.map(|subject| &subject.revision), &case.cell().planner, system)?;
     let mut narrowing = Narrowing::new(parts.hunks(), parts.groupings());
-    let mut trials = Trials { subject, parts, whole, outcomes: BTreeMap::new(), outcomes_by_code: BTreeMap::new() };
-    for (target, outcome) in [(sides.older, Outcome::Loses), (sides.newer, Outcome::Keeps)] {
-        trials.outcomes_by_code.extend(engine.artifact(target).map(|code| (code.to_owned(), outcome)));
+    let mut trials = Trials { case, parts, whole, outcomes: BTreeMap::new(), outcomes_by_code: BTreeMap::new() };
+    for (subject, outcome) in [(sides.older, Outcome::Loses), (sides.newer, Outcome::Keeps)] {
+        trials.outcomes_by_code.extend(engine.artifact(subject).map(|code| (code.to_owned(), outcome)));
     }
 
-    engine.events.note(format!("searching {} for the change", counted(trials.parts.hunks(), "hunk")));
+    engine.events().note(format!("searching {} for the change", counted(trials.parts.hunks(), "hunk")));
     // Each stage may have half of the time that is left, so that some remains for the confirmation.
     engine.in_part(2, |engine| narrowing.isolate(&mut |part| trials.outcome(engine, part)))?;
     engine.in_part(2, |engine| narrowing.shrink(&mut |part| trials.outcome(engine, part)))?;
@@ -78,9 +78,9 @@ pub fn search(engine: &mut Engine<'_>, subject: &Subject) -> Result<HunkSearch> 
 }
 
 impl Trials<'_> {
-    fn target(&self, part: &Hunks, why: Edit) -> Result<Target> {
-        let older = &self.subject.targets.older;
-        Ok(older.cell.target(&self.parts.revision(part, why)?, older.blueprint.variant))
+    fn subject(&self, part: &Hunks, why: Edit) -> Result<Subject> {
+        let older = &self.case.subjects.older;
+        Ok(older.cell.subject(&self.parts.revision(part, why)?, older.blueprint.variant))
     }
 
     fn judge(&self, change: Change) -> Outcome {
@@ -108,25 +108,25 @@ impl Trials<'_> {
             Outcome::Broken => "does not build or run",
         };
         self.outcomes.insert(part.clone(), outcome);
-        engine.events.note(format!("part {}, with {}, {result}", self.outcomes.len(), counted(part.len(), "hunk")));
+        engine.events().note(format!("part {}, with {}, {result}", self.outcomes.len(), counted(part.len(), "hunk")));
         Ok(Some(outcome))
     }
 
     fn try_part(&mut self, engine: &mut Engine<'_>, part: &Hunks) -> Result<Option<Outcome>> {
-        let target = self.target(part, Edit::Part)?;
-        if engine.lasting_failure(&target).is_some() {
+        let subject = self.subject(part, Edit::Part)?;
+        if engine.lasting_failure(&subject).is_some() {
             return Ok(Some(Outcome::Broken));
         }
-        if !engine.may_build(&target)? {
+        if !engine.may_build(&subject)? {
             return Ok(None);
         }
-        engine.build(&[&target])?;
-        let code = if target.cell.plan.times_builds() { None } else { engine.artifact(&target).map(String::from) };
+        engine.build(&[&subject])?;
+        let code = if subject.cell.plan.times_builds() { None } else { engine.artifact(&subject).map(String::from) };
         if let Some(known) = code.as_ref().and_then(|code| self.outcomes_by_code.get(code)) {
             return Ok(Some(*known));
         }
-        let outcome = match self.duel(engine, target, &|input| search::sample_pair(input, MOST_DUELS))? {
-            (PairVerdict::Stopped, _) if engine.cancel.is_cancelled() || !engine.may_run() => {
+        let outcome = match self.duel(engine, subject, &|input| search::sample_pair(input, MOST_DUELS))? {
+            (PairVerdict::Stopped, _) if engine.is_cancelled() || !engine.may_run() => {
                 return Ok(None);
             }
             (PairVerdict::Broken(_) | PairVerdict::CrashesMore(_), _) | (_, None) => Outcome::Broken,
@@ -137,13 +137,13 @@ impl Trials<'_> {
     }
 
     /// Duels `part` against the older side, with `LEAST_SHARE` of the change as the smallest effect.
-    fn duel(&self, engine: &mut Engine<'_>, part: Target, judge: Judge<'_>) -> Result<(PairVerdict, Option<Change>)> {
-        let metric = &self.subject.metric;
+    fn duel(&self, engine: &mut Engine<'_>, part: Subject, judge: Judge<'_>) -> Result<(PairVerdict, Option<Change>)> {
+        let metric = &self.case.metric;
         let min_effect = LEAST_SHARE * self.whole.abs();
         let criteria = Criteria { metric: metric.clone(), ..Criteria::new(&part.cell, min_effect.exp_m1()) };
-        let targets = [self.subject.targets.older.clone(), part];
-        let input = PairInput { min_effect, cells: 1, seed: engine.seed(&targets) };
-        let mut executor = StepExecutor::new(engine, &targets, &criteria);
+        let subjects = [self.case.subjects.older.clone(), part];
+        let input = PairInput { min_effect, cells: 1, seed: engine.seed(&subjects) };
+        let mut executor = StepExecutor::new(engine, &subjects, &criteria);
         let verdict = executor.run(judge(input))?.verdict;
         let difference = executor.differences(BOTH).into_iter().find(|difference| difference.metric == metric.name);
         Ok((verdict, difference.and_then(|difference| difference.change)))
@@ -153,7 +153,7 @@ impl Trials<'_> {
     /// The inner error says why it is not confirmed.
     fn confirm(&self, engine: &mut Engine<'_>, part: &Hunks) -> Result<Result<Change, String>> {
         let hunks = counted(part.len(), "hunk");
-        Ok(match self.duel(engine, self.target(part, Edit::Patch)?, &search::compare)? {
+        Ok(match self.duel(engine, self.subject(part, Edit::Patch)?, &search::compare)? {
             (PairVerdict::Worse | PairVerdict::Better, Some(change)) if self.judge(change) == Outcome::Keeps => {
                 Ok(change)
             }
@@ -171,8 +171,8 @@ impl Trials<'_> {
 
     fn write(&self, engine: &Engine<'_>, narrowing: &Narrowing, change: Change) -> Result<KeptPart> {
         let patch = self.parts.patch(&narrowing.keeping)?;
-        let file = file_stem(self.subject.targets.as_ref().map(Target::info), &self.subject.cell().name) + ".patch";
-        let path = engine.store.dir().join(&file);
+        let file = file_stem(self.case.subjects.as_ref().map(Subject::info), &self.case.cell().name) + ".patch";
+        let path = engine.store().dir().join(&file);
         replace_file(&path, |out| Ok(out.write_all(&patch)?))
             .with_context(|| format!("cannot write {}", path.display()))?;
         let (cause, kept) = (narrowing.cause(), self.parts.with_room(&narrowing.keeping));

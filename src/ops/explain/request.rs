@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use super::inquiry::explain_subject;
-use super::subject::Subject;
+use super::case::Case;
+use super::inquiry::explain_case;
 use crate::engine::{Criteria, Engine, Event, OperationKind, Reporter};
 use crate::history::Revision;
 use crate::ops::compare::CompareRequest;
@@ -51,17 +51,17 @@ impl ExplainRequest {
             let (cells, details) = self.judge(engine, &opened.cells)?;
             let gravest = Comparison::gravest(&cells, true).context("nothing was compared")?;
             let mut explanation = None;
-            if !matches!(gravest.verdict, PairVerdict::Broken(_)) && !engine.cancel.is_cancelled() {
-                let subject = subject_of(engine, &opened.cells, gravest)?;
-                explanation = Some(explain_subject(engine, &subject, self.wants_hunks)?);
+            if !matches!(gravest.verdict, PairVerdict::Broken(_)) && !engine.is_cancelled() {
+                let case = case_of(engine, &opened.cells, gravest)?;
+                explanation = Some(explain_case(engine, &case, self.wants_hunks)?);
             }
             Ok((cells, details, explanation))
         })?;
-        let results = &engine.store.results;
+        let results = engine.results();
         let time = explanation.as_ref().and_then(|explanation| explanation.finding);
         let bisection = results.bisections().into_iter().find(|each| Some(each.time) == time);
         let bisect = bisection.map(|each| (each.clone(), results.explanations_of(each)));
-        Ok(ExplainReport { cells, details, explanation, bisect, receipt: Receipt::new(engine.work, &engine.store) })
+        Ok(ExplainReport { cells, details, explanation, bisect, receipt: Receipt::new(engine.work(), engine.store()) })
     }
 
     fn judge(&self, engine: &mut Engine<'_>, cells: &[Sides]) -> Result<(Vec<Comparison>, Vec<Judged>)> {
@@ -74,28 +74,29 @@ impl ExplainRequest {
             let criteria = Criteria::new(cell, self.comparison.min_effect);
             let (comparison, details) =
                 engine.in_part(parts, |engine| pair::compare(engine, sides.as_ref(), &criteria, judging))?;
-            engine.store.add_comparison(StoredComparison::new(engine.invocation, &comparison, &details, false))?;
+            let invocation = engine.invocation();
+            engine.store_mut().add_comparison(StoredComparison::new(invocation, &comparison, &details, false))?;
             judged.push((comparison, details));
         }
         Ok(judged.into_iter().unzip())
     }
 }
 
-fn subject_of(engine: &Engine<'_>, cells: &[Sides], comparison: &Comparison) -> Result<Subject> {
+fn case_of(engine: &Engine<'_>, cells: &[Sides], comparison: &Comparison) -> Result<Case> {
     let Assignment { cell, work: sides } =
         cells.iter().find(|each| each.cell.name == comparison.workload).context("a cell has gone")?;
     let planned = pair::plan(sides.as_ref(), &Criteria::new(cell, comparison.min_effect))?;
-    let targets = Pair::ends_of(&planned.targets).map(Clone::clone);
+    let subjects = Pair::ends_of(&planned.subjects).map(Clone::clone);
     let names_it = |bisection: &&Bisection| {
-        let (own, theirs) = (targets.newer.setup.text(), bisection.setup.text());
+        let (own, theirs) = (subjects.newer.setup.text(), bisection.setup.text());
         let is_named = bisection.names(comparison.sides.as_ref(), &cell.name);
         own.arguments == theirs.arguments && own.model == theirs.model && is_named
     };
-    Ok(Subject {
-        metric: engine.store.results.metric(&cell.name, &comparison.metric),
+    Ok(Case {
+        metric: engine.results().metric(&cell.name, &comparison.metric),
         change: comparison.change(),
         has_changed: matches!(comparison.verdict, PairVerdict::Worse | PairVerdict::Better),
-        finding: engine.store.results.bisections().pop().filter(names_it).map(|bisection| bisection.time),
-        targets,
+        finding: engine.results().bisections().pop().filter(names_it).map(|bisection| bisection.time),
+        subjects,
     })
 }

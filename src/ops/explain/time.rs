@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader};
 
 use anyhow::{Context, Result, ensure};
 
-use super::subject::{Subject, order};
+use super::case::{Case, order};
 use crate::engine::Engine;
 use crate::llama::log::{self, VULKAN_TIMINGS_VARIABLE};
 use crate::record::explanation::Ranking;
@@ -72,23 +72,23 @@ impl Instrument for VulkanTimings {
 }
 
 /// Where the CPU time went, in runs that take about `cpu_s` of it.
-pub fn of_functions(engine: &mut Engine<'_>, subject: &Subject, cpu_s: f64) -> Result<Ranking> {
-    let cell = subject.cell();
+pub fn of_functions(engine: &mut Engine<'_>, case: &Case, cpu_s: f64) -> Result<Ranking> {
+    let cell = case.cell();
     let runs =
         Sampled { cpu_s, is_killed: cell.workload.is_server(), starts_in_shell: cell.plan.run_command.is_some() };
     let sampler = Sampler::open(runs, &|job| engine.query(job))?;
     if sampler.leaves_out_kernel {
-        engine.events.note("this user may not profile the kernel, so the time spent there is left out");
+        engine.events().note("this user may not profile the kernel, so the time spent there is left out");
     }
-    profile(engine, subject, &sampler)
+    profile(engine, case, &sampler)
 }
 
 /// Where a Vulkan device's time went. Timing slows it, so these runs are apart from the sampled ones.
-pub fn of_operations(engine: &mut Engine<'_>, subject: &Subject) -> Result<Ranking> {
-    profile(engine, subject, &VulkanTimings(tempfile::NamedTempFile::new()?.into_temp_path()))
+pub fn of_operations(engine: &mut Engine<'_>, case: &Case) -> Result<Ranking> {
+    profile(engine, case, &VulkanTimings(tempfile::NamedTempFile::new()?.into_temp_path()))
 }
 
-fn profile(engine: &mut Engine<'_>, subject: &Subject, instrument: &dyn Instrument) -> Result<Ranking> {
+fn profile(engine: &mut Engine<'_>, case: &Case, instrument: &dyn Instrument) -> Result<Ranking> {
     let mut rounds: Vec<Pair<Profile>> = Vec::new();
     let mut tokens: Vec<Pair<Option<f64>>> = Vec::new();
     let mut ranking = None;
@@ -96,7 +96,7 @@ fn profile(engine: &mut Engine<'_>, subject: &Subject, instrument: &dyn Instrume
         while rounds.len() < look && engine.may_run() {
             let (mut profiles, mut counts) = (Pair::default(), Pair::default());
             for side in order(rounds.len()) {
-                counts[side] = tokens_of(subject, side, &subject.watch(engine, side, instrument.words())?);
+                counts[side] = tokens_of(case, side, &case.watch(engine, side, instrument.words())?);
                 profiles[side] = instrument.read(engine)?;
             }
             rounds.push(profiles);
@@ -111,7 +111,7 @@ fn profile(engine: &mut Engine<'_>, subject: &Subject, instrument: &dyn Instrume
         let scaled = per_token(&rounds, &tokens);
         let ranked = ranking.insert(rank(scaled.as_deref().unwrap_or(&rounds), &symbols, scaled.is_some()));
         let is_clear = !ranked.entries.is_empty() && ranked.total.is_known_within(WANTED_PRECISION);
-        if is_clear || rounds.len() < look || !subject.has_changed || !is_time(&subject.metric) {
+        if is_clear || rounds.len() < look || !case.has_changed || !is_time(&case.metric) {
             break;
         }
     }
@@ -124,8 +124,8 @@ pub fn is_time(metric: &Metric) -> bool {
 }
 
 /// How many tokens a run generated, if it says.
-fn tokens_of(subject: &Subject, side: Side, run: &Measured) -> Option<f64> {
-    let read = || subject.cell().workload.read(&subject.targets[side].blueprint.era, &run.printed).tokens;
+fn tokens_of(case: &Case, side: Side, run: &Measured) -> Option<f64> {
+    let read = || case.cell().workload.read(&case.subjects[side].blueprint.era, &run.printed).tokens;
     run.sample.metrics.get(TOKENS).copied().or_else(read).filter(|tokens| *tokens > 0.0)
 }
 

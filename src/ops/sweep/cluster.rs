@@ -8,7 +8,7 @@ use super::report::SweepReport;
 use super::request::SweepRequest;
 use super::run::{Planned, names};
 use super::shard;
-use crate::engine::{Event, Reporter, Target, Work};
+use crate::engine::{Event, Reporter, Subject, Work};
 use crate::ops::slurm::{Array, TaskCommand};
 use crate::record::{Row, SetupText, digest};
 use crate::store::Store;
@@ -30,11 +30,11 @@ fn array(planned: &Planned<'_>, request: &SweepRequest, cluster: &Cluster) -> Re
     flags.push(format!("--from={}", planned.ends().older.id));
     flags.push(format!("--to={}", planned.ends().newer.id));
     // The machine is left out, since another login node may pick the job up.
-    let describe = |target: &Target| {
-        let SetupText { model, arguments, build, .. } = target.setup.text();
-        format!("{} {model} {arguments} {build}", target.cell.name)
+    let describe = |subject: &Subject| {
+        let SetupText { model, arguments, build, .. } = subject.setup.text();
+        format!("{} {model} {arguments} {build}", subject.cell.name)
     };
-    let mut work = format!("{} {}", digest(BTreeSet::from_iter(planned.targets.iter().map(describe))), request.runs);
+    let mut work = format!("{} {}", digest(BTreeSet::from_iter(planned.subjects.iter().map(describe))), request.runs);
     if planned.session.plan.fresh {
         work += &jiff::Timestamp::now().to_string();
     }
@@ -46,7 +46,7 @@ fn array(planned: &Planned<'_>, request: &SweepRequest, cluster: &Cluster) -> Re
 pub fn plan_on_cluster(request: &SweepRequest, cluster: &Cluster, on: &dyn Fn(&Event)) -> Result<(Vec<Row>, String)> {
     let events = Reporter::new(on);
     let planned = Planned::new(request, &events, &Cancel::default())?;
-    Ok((planned.targets.iter().map(Target::empty_row).collect(), array(&planned, request, cluster)?.script))
+    Ok((planned.subjects.iter().map(Subject::empty_row).collect(), array(&planned, request, cluster)?.script))
 }
 
 /// Submits the shards, waits for them and merges them.
@@ -60,7 +60,7 @@ pub fn sweep_on_cluster(
     let planned = Planned::new(request, &events, cancel)?;
     let mut store = Store::open(&planned.session.plan.out)?;
     let runs = array(&planned, request, cluster)?.run(&mut store, &events, cancel)?;
-    let (names, range) = (names(&planned.session), shard::range_name(&planned.targets));
+    let (names, range) = (names(&planned.session), shard::range_name(&planned.subjects));
     let mut rows = store.results.oldest_first();
     rows.retain(|row| {
         let is_ours =

@@ -4,41 +4,41 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use foldhash::HashMap;
 
-use crate::engine::{Engine, Target};
+use crate::engine::{Engine, Subject};
 use crate::record::{InvocationId, Purpose, Sample, Setup};
 
 /// The median of so many ratios is proof against one spoilt reference.
 const REFERENCES: usize = 3;
 
-/// For each setup, the targets that earlier invocations measured, in sets that are tied within themselves.
+/// For each setup, the subjects that earlier invocations measured, in sets that are tied within themselves.
 pub struct EarlierWork<'t>(Vec<TiedSet<'t>>);
 
 struct TiedSet<'t> {
     /// Oldest first.
-    measured: Vec<&'t Target>,
-    /// The targets of the same cell and setup that had no good run when this invocation began.
-    new: Vec<&'t Target>,
+    measured: Vec<&'t Subject>,
+    /// The subjects of the same cell and setup that had no good run when this invocation began.
+    new: Vec<&'t Subject>,
 }
 
 fn is_telling(run: &Sample) -> bool {
     run.is_ok() && matches!(run.purpose, Purpose::Sweep | Purpose::Reference)
 }
 
-fn invocations(engine: &Engine<'_>, target: &Target) -> BTreeSet<InvocationId> {
-    let runs = engine.row(target).into_iter().flat_map(|row| row.all_runs());
-    runs.filter(|run| is_telling(run) && engine.may_use(target, run)).map(|run| run.invocation).collect()
+fn invocations(engine: &Engine<'_>, subject: &Subject) -> BTreeSet<InvocationId> {
+    let runs = engine.row(subject).into_iter().flat_map(|row| row.all_runs());
+    runs.filter(|run| is_telling(run) && engine.may_use(subject, run)).map(|run| run.invocation).collect()
 }
 
 impl<'t> EarlierWork<'t> {
-    /// To be called before this invocation's first run. `unfinished` are those of `targets` that it will run.
-    pub fn survey(engine: &Engine<'_>, targets: &'t [Target], unfinished: &[&'t Target]) -> Self {
-        let mut new: HashMap<(&str, &Setup), Vec<&Target>> = HashMap::default();
-        for target in unfinished.iter().filter(|target| invocations(engine, target).is_empty()) {
-            new.entry((&target.cell.name, &target.setup)).or_default().push(target);
+    /// To be called before this invocation's first run. `unfinished` are those of `subjects` that it will run.
+    pub fn survey(engine: &Engine<'_>, subjects: &'t [Subject], unfinished: &[&'t Subject]) -> Self {
+        let mut new: HashMap<(&str, &Setup), Vec<&Subject>> = HashMap::default();
+        for subject in unfinished.iter().filter(|subject| invocations(engine, subject).is_empty()) {
+            new.entry((&subject.cell.name, &subject.setup)).or_default().push(subject);
         }
-        let mut old: BTreeMap<(&str, &str), Vec<&Target>> = BTreeMap::new();
-        for target in targets.iter().filter(|target| new.contains_key(&(&target.cell.name, &target.setup))) {
-            old.entry((&target.cell.name, target.setup.digest())).or_default().push(target);
+        let mut old: BTreeMap<(&str, &str), Vec<&Subject>> = BTreeMap::new();
+        for subject in subjects.iter().filter(|subject| new.contains_key(&(&subject.cell.name, &subject.setup))) {
+            old.entry((&subject.cell.name, subject.setup.digest())).or_default().push(subject);
         }
         let mut sets = Vec::new();
         for related in old.into_values() {
@@ -48,37 +48,37 @@ impl<'t> EarlierWork<'t> {
         Self(sets)
     }
 
-    /// The targets that need a run as references by the end of `pass`.
-    /// A target that this invocation runs anyway is a reference for free.
-    pub fn due(&self, engine: &Engine<'_>, pass: usize) -> Vec<&'t Target> {
-        let own_runs = |target: &Target, purpose: Purpose| {
-            let runs = engine.row(target).into_iter().flat_map(|row| row.all_runs());
-            runs.filter(|run| run.invocation == engine.invocation && run.purpose == purpose).count()
+    /// The subjects that need a run as references by the end of `pass`.
+    /// A subject that this invocation runs anyway is a reference for free.
+    pub fn due(&self, engine: &Engine<'_>, pass: usize) -> Vec<&'t Subject> {
+        let own_runs = |subject: &Subject, purpose: Purpose| {
+            let runs = engine.row(subject).into_iter().flat_map(|row| row.all_runs());
+            runs.filter(|run| run.invocation == engine.invocation() && run.purpose == purpose).count()
         };
-        let has_run = |target: &&Target| invocations(engine, target).contains(&engine.invocation);
+        let has_run = |subject: &&Subject| invocations(engine, subject).contains(&engine.invocation());
         let mut due = Vec::new();
         for TiedSet { measured, new } in self.0.iter().filter(|set| set.new.iter().any(has_run)) {
-            let (free, idle): (Vec<&Target>, Vec<&Target>) =
-                measured.iter().partition(|target| own_runs(target, Purpose::Sweep) > 0);
+            let (free, idle): (Vec<&Subject>, Vec<&Subject>) =
+                measured.iter().partition(|subject| own_runs(subject, Purpose::Sweep) > 0);
             let chosen = nearest(idle, new[0], REFERENCES.saturating_sub(free.len()));
-            due.extend(chosen.into_iter().filter(|target| own_runs(target, Purpose::Reference) < pass));
+            due.extend(chosen.into_iter().filter(|subject| own_runs(subject, Purpose::Reference) < pass));
         }
         due
     }
 }
 
 /// Neighbours of the new work are the likeliest to react to the machine as it does, and show a step on the border.
-fn nearest<'t>(mut targets: Vec<&'t Target>, new: &Target, count: usize) -> Vec<&'t Target> {
-    targets.sort_by_key(|target| target.info().position.abs_diff(new.info().position));
-    targets.truncate(count);
-    targets
+fn nearest<'t>(mut subjects: Vec<&'t Subject>, new: &Subject, count: usize) -> Vec<&'t Subject> {
+    subjects.sort_by_key(|subject| subject.info().position.abs_diff(new.info().position));
+    subjects.truncate(count);
+    subjects
 }
 
-/// Those of `targets` that have runs, in sets whose invocations share a revision with each other.
-fn tied_sets<'t>(engine: &Engine<'_>, targets: &[&'t Target]) -> Vec<Vec<&'t Target>> {
-    let mut sets: Vec<(HashSet<InvocationId>, Vec<&Target>)> = Vec::new();
-    for target in targets {
-        let own = invocations(engine, target);
+/// Those of `subjects` that have runs, in sets whose invocations share a revision with each other.
+fn tied_sets<'t>(engine: &Engine<'_>, subjects: &[&'t Subject]) -> Vec<Vec<&'t Subject>> {
+    let mut sets: Vec<(HashSet<InvocationId>, Vec<&Subject>)> = Vec::new();
+    for subject in subjects {
+        let own = invocations(engine, subject);
         if own.is_empty() {
             continue;
         }
@@ -88,7 +88,7 @@ fn tied_sets<'t>(engine: &Engine<'_>, targets: &[&'t Target]) -> Vec<Vec<&'t Tar
             members.append(&mut joined.1);
             joined.1 = members;
         }
-        joined.1.push(*target);
+        joined.1.push(*subject);
         sets.push(joined);
     }
     sets.into_iter().map(|(_, members)| members).collect()

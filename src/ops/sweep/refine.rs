@@ -33,12 +33,12 @@ pub fn run(
         let own_steps = steps.iter().filter(|step| step.workload == cell.name && step.metric == metric.name).collect();
         let mut found = Vec::new();
         for ends in cuts(engine, cell, revisions, own_steps, &bisections).windows(2) {
-            if engine.cancel.is_cancelled() {
+            if engine.is_cancelled() {
                 break;
             }
             let span = Span { good: ends[0], bad: ends[1] };
             let (from, to) = (revisions[span.good].info.short(), revisions[span.bad].info.short());
-            engine.events.note(format!("bisecting {} from {from} to {to}", metric.name));
+            engine.events().note(format!("bisecting {} from {from} to {to}", metric.name));
             engine.begin_search();
             let criteria = Criteria {
                 cell: cell.clone(),
@@ -97,7 +97,7 @@ fn cuts(
 fn nearest_that_ran(engine: &Engine<'_>, cell: &Rc<Cell>, revisions: &[Revision], index: usize) -> usize {
     let wanted = cell.preferred(Pair::ends_of(revisions));
     let ran = |index: &usize| {
-        let row = revisions.get(*index).and_then(|revision| engine.row(&cell.target(revision, wanted)));
+        let row = revisions.get(*index).and_then(|revision| engine.row(&cell.subject(revision, wanted)));
         row.is_some_and(|row| row.failure().is_none())
     };
     (0..revisions.len()).flat_map(|distance| [index + distance, index.saturating_sub(distance)]).find(ran).unwrap_or(0)

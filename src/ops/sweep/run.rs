@@ -10,7 +10,7 @@ use super::request::{ShardChoice, SweepRequest};
 use super::select::{self, Thinning};
 use super::{passes, refine, shard};
 use crate::artifact::release::Github;
-use crate::engine::{Engine, Event, Operation, OperationKind, Reporter, Target};
+use crate::engine::{Engine, Event, Operation, OperationKind, Reporter, Subject};
 use crate::history::{History, Listed, Range, Revision};
 use crate::ops::error::Error;
 use crate::ops::session::{self, Assignment, Session};
@@ -22,11 +22,11 @@ use crate::system::process::Cancel;
 /// So many revisions are swept before their steps are bisected.
 const STEPS_TO_REFINE: usize = 40;
 
-/// A sweep whose targets have been chosen.
+/// A sweep whose subjects have been chosen.
 pub struct Planned<'a> {
     pub session: Session<'a>,
     cells: Vec<Assignment<Rc<dyn History>>>,
-    pub targets: Vec<Target>,
+    pub subjects: Vec<Subject>,
     shard: Option<Shard>,
     /// It measures revisions of a history, rather than the files as they lie.
     is_of_history: bool,
@@ -47,8 +47,8 @@ pub fn sweep(request: &SweepRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Re
 /// The rows that `request` would fill.
 pub fn dry_run(request: &SweepRequest, on: &dyn Fn(&Event)) -> Result<Vec<Row>> {
     let events = Reporter::new(on);
-    let targets = Planned::new(request, &events, &Cancel::default())?.targets;
-    Ok(targets.into_iter().map(|target| target.empty_row()).collect())
+    let subjects = Planned::new(request, &events, &Cancel::default())?.subjects;
+    Ok(subjects.into_iter().map(|subject| subject.empty_row()).collect())
 }
 
 impl<'a> Planned<'a> {
@@ -73,18 +73,18 @@ impl<'a> Planned<'a> {
             None => session.project.history(&range, &cell.planner),
         })?;
 
-        let mut targets = Vec::new();
+        let mut subjects = Vec::new();
         for Assignment { cell, work: history } in &cells {
-            targets.extend(select::select(cell, history.as_ref(), &request.filter, thinning(request))?);
+            subjects.extend(select::select(cell, history.as_ref(), &request.filter, thinning(request))?);
         }
         // Each night of a nightly sweep is a shard of its own.
         let choice = request.shard.or(request.since_last.then_some(ShardChoice { index: 0, count: 1 }));
-        let shard = choice.map(|choice| shard::describe(&targets, choice, last_swept.is_some()));
+        let shard = choice.map(|choice| shard::describe(&subjects, choice, last_swept.is_some()));
         if let Some(shard) = &shard {
-            targets = shard::cut(&targets, shard);
+            subjects = shard::cut(&subjects, shard);
         }
 
-        let planned = Self { session, cells, targets, shard, is_of_history: label.is_none() && !request.worktree };
+        let planned = Self { session, cells, subjects, shard, is_of_history: label.is_none() && !request.worktree };
         match label {
             Some(label) => events.note(format!(
                 "measuring {} in place; --label {label} carries this measurement on",
@@ -105,9 +105,9 @@ impl<'a> Planned<'a> {
         events.resolved("to", self.ends().newer);
         let noun = if self.ends().newer.is_prebuilt() { "release" } else { "commit" };
         let commits = counted(self.cells[0].work.revisions().len(), noun);
-        events.note(format!("{} to measure, out of {commits}", counted(self.targets.len(), "row")));
-        let on_github = self.targets.iter().filter(|target| target.revision.source.is_on_github());
-        let releases: BTreeSet<&str> = on_github.map(|target| target.info().id.as_str()).collect();
+        events.note(format!("{} to measure, out of {commits}", counted(self.subjects.len(), "row")));
+        let on_github = self.subjects.iter().filter(|subject| subject.revision.source.is_on_github());
+        let releases: BTreeSet<&str> = on_github.map(|subject| subject.info().id.as_str()).collect();
         if Github::would_pass_limit(releases.len()) {
             events.warn(
                 "GitHub tells of only 60 new releases an hour, so this may stop on the way; \
@@ -117,21 +117,17 @@ impl<'a> Planned<'a> {
     }
 
     fn measure(&self, engine: &mut Engine<'_>, request: &SweepRequest) -> Result<SweepReport> {
-        for of_cell in self.targets.chunk_by(|a, b| a.cell.name == b.cell.name) {
+        for of_cell in self.subjects.chunk_by(|a, b| a.cell.name == b.cell.name) {
             engine.recheck_sweep(of_cell, is_extension(engine, of_cell, request.runs))?;
         }
-        passes::run(engine, &self.targets, request.runs)?;
+        passes::run(engine, &self.subjects, request.runs)?;
         if self.is_of_history {
             let (to, workloads) = (self.ends().newer.clone(), names(&self.session));
-            engine.store.add_swept(Swept { to, workloads, shard: self.shard.clone() })?;
+            engine.store_mut().add_swept(Swept { to, workloads, shard: self.shard.clone() })?;
         }
-        let mut work = engine.work;
-        for run in self.targets.iter().flat_map(|target| passes::own_runs(engine, target)) {
-            if run.invocation != engine.invocation {
-                work.add_stored_run(run.time);
-            }
-        }
-        engine.work = work;
+        let runs = self.subjects.iter().flat_map(|subject| passes::own_runs(engine, subject));
+        let stored = Vec::from_iter(runs.filter(|run| run.invocation != engine.invocation()).map(|run| run.time));
+        stored.into_iter().for_each(|time| engine.count_stored_run(time));
 
         let mut bisects = Vec::new();
         if request.refine {
@@ -144,19 +140,19 @@ impl<'a> Planned<'a> {
     }
 
     fn report(&self, engine: &Engine<'_>, request: &SweepRequest) -> SweepReport {
-        let rows = self.targets.iter().filter_map(|target| engine.row(target).cloned()).collect();
-        SweepReport::new(rows, &engine.store, &self.session.cells, request.min_effect, engine.work)
+        let rows = self.subjects.iter().filter_map(|subject| engine.row(subject).cloned()).collect();
+        SweepReport::new(rows, engine.store(), &self.session.cells, request.min_effect, engine.work())
     }
 }
 
-/// Whether the sweep has `targets` that none before it had, and adds no run to a row that has figures.
-fn is_extension(engine: &Engine<'_>, targets: &[Target], runs: usize) -> bool {
-    let is_new = |target| engine.all_runs(target).all(|run| run.purpose != Purpose::Sweep);
-    let is_half_done = |target| {
-        let stored = engine.usable_samples(target).into_iter().filter(|run| run.purpose == Purpose::Sweep);
+/// Whether the sweep has `subjects` that none before it had, and adds no run to a row that has figures.
+fn is_extension(engine: &Engine<'_>, subjects: &[Subject], runs: usize) -> bool {
+    let is_new = |subject| engine.all_runs(subject).all(|run| run.purpose != Purpose::Sweep);
+    let is_half_done = |subject| {
+        let stored = engine.usable_samples(subject).into_iter().filter(|run| run.purpose == Purpose::Sweep);
         (1..runs).contains(&stored.count())
     };
-    targets.iter().any(is_new) && !targets.iter().any(is_half_done)
+    subjects.iter().any(is_new) && !subjects.iter().any(is_half_done)
 }
 
 pub fn names(session: &Session<'_>) -> BTreeSet<String> {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use crate::artifact::Variant;
-use crate::engine::{Cell, Target};
+use crate::engine::{Cell, Subject};
 use crate::history::{Filter, History, Revision};
 use crate::record::{Pair, Part, comparable};
 
@@ -16,24 +16,24 @@ pub enum Thinning {
     Steps(usize),
 }
 
-/// The targets of a sweep over `history`, oldest first. Both ends are always among them.
-pub fn select(cell: &Rc<Cell>, history: &dyn History, filter: &Filter, thinning: Thinning) -> Result<Vec<Target>> {
+/// The subjects of a sweep over `history`, oldest first. Both ends are always among them.
+pub fn select(cell: &Rc<Cell>, history: &dyn History, filter: &Filter, thinning: Thinning) -> Result<Vec<Subject>> {
     let revisions = history.revisions();
     let wanted = cell.preferred(Pair::ends_of(revisions));
     let matters = filter.apply(history, &cell.planner, wanted.system)?;
     let last = revisions.len() - 1;
     let kept: Vec<usize> = (0..=last).filter(|index| matters[*index] || *index == last).collect();
-    let mut targets: Vec<Target> = Vec::new();
+    let mut subjects: Vec<Subject> = Vec::new();
     let mut previous = 0;
     for index in thin(kept.len(), thinning).into_iter().map(|rank| kept[rank]) {
-        let target = cell.target(&revisions[index], wanted);
-        if let Some(before) = targets.last() {
-            targets.extend(bridge(Pair { older: before, newer: &target }, &revisions[previous..=index]));
+        let subject = cell.subject(&revisions[index], wanted);
+        if let Some(before) = subjects.last() {
+            subjects.extend(bridge(Pair { older: before, newer: &subject }, &revisions[previous..=index]));
         }
-        targets.push(target);
+        subjects.push(subject);
         previous = index;
     }
-    Ok(targets)
+    Ok(subjects)
 }
 
 /// Ranks to keep out of `count`, with the first and the last.
@@ -50,10 +50,10 @@ fn thin(count: usize, thinning: Thinning) -> Vec<usize> {
     ranks
 }
 
-/// Where a choice of ours changes between two neighbours, the further targets that put one of the
+/// Where a choice of ours changes between two neighbours, the further subjects that put one of the
 /// revisions `between` them in both variants: the last if it can, or else the first that can.
-fn bridge(neighbours: Pair<&Target>, between: &[Revision]) -> Vec<Target> {
-    let variants = neighbours.map(|target| target.blueprint.variant);
+fn bridge(neighbours: Pair<&Subject>, between: &[Revision]) -> Vec<Subject> {
+    let variants = neighbours.map(|subject| subject.blueprint.variant);
     if variants.older == variants.newer {
         return Vec::new();
     }
@@ -62,17 +62,17 @@ fn bridge(neighbours: Pair<&Target>, between: &[Revision]) -> Vec<Target> {
         return Vec::new();
     }
     let in_variant = |revision: &Revision, variant: Variant| {
-        Some(neighbours.newer.cell.target(revision, variant)).filter(|target| target.blueprint.variant == variant)
+        Some(neighbours.newer.cell.subject(revision, variant)).filter(|subject| subject.blueprint.variant == variant)
     };
     let in_both =
         |revision: &Revision| Some([in_variant(revision, variants.older)?, in_variant(revision, variants.newer)?]);
-    let is_neighbour = |target: &Target| {
+    let is_neighbour = |subject: &Subject| {
         [neighbours.older, neighbours.newer]
             .iter()
-            .any(|known| known.info() == target.info() && known.setup == target.setup)
+            .any(|known| known.info() == subject.info() && known.setup == subject.setup)
     };
     let both = between.last().into_iter().chain(between).find_map(in_both);
-    both.into_iter().flatten().filter(|target| !is_neighbour(target)).collect()
+    both.into_iter().flatten().filter(|subject| !is_neighbour(subject)).collect()
 }
 
 #[cfg(test)]

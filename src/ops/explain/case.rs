@@ -5,15 +5,15 @@ use std::ffi::OsString;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
-use crate::engine::{Cell, Engine, Event, Target, Work};
+use crate::engine::{Cell, Engine, Event, Subject, Work};
 use crate::record::metric::Metric;
 use crate::record::verdict::Change;
 use crate::record::{Pair, Side};
 use crate::workload::Measured;
 
 /// Two sides that have been judged.
-pub struct Subject {
-    pub targets: Pair<Target>,
+pub struct Case {
+    pub subjects: Pair<Subject>,
     pub metric: Metric,
     /// What the duels showed, if the metric is a figure.
     pub change: Option<Change>,
@@ -23,18 +23,18 @@ pub struct Subject {
     pub finding: Option<Timestamp>,
 }
 
-impl Subject {
+impl Case {
     pub fn cell(&self) -> &Cell {
-        &self.targets.newer.cell
+        &self.subjects.newer.cell
     }
 
     /// One run of `side` with `watcher` in front of it. It is an error if that run fails.
     pub fn watch(&self, engine: &mut Engine<'_>, side: Side, watcher: Vec<OsString>) -> Result<Measured> {
-        let target = &self.targets[side];
-        let Pair { older: good, newer: bad } = self.targets.as_ref().map(|target| target.info().clone());
-        let Work { builds, runs, .. } = engine.work;
+        let subject = &self.subjects[side];
+        let Pair { older: good, newer: bad } = self.subjects.as_ref().map(|subject| subject.info().clone());
+        let Work { builds, runs, .. } = engine.work();
         let phase = "explaining";
-        engine.events.emit(Event::Searching {
+        engine.events().emit(Event::Searching {
             change: None,
             phase,
             good,
@@ -46,8 +46,8 @@ impl Subject {
             tried: 0,
             left: None,
         });
-        let measured = engine.watch(target, watcher)?;
-        ensure!(measured.sample.is_ok(), "a run of {} failed: {}", target.info().short(), measured.sample.note);
+        let measured = engine.watch(subject, watcher)?;
+        ensure!(measured.sample.is_ok(), "a run of {} failed: {}", subject.info().short(), measured.sample.note);
         Ok(measured)
     }
 }
