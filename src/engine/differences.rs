@@ -13,9 +13,11 @@ use crate::stats::median;
 impl StepExecutor<'_, '_> {
     /// Every metric of the duels between the ends of `span`, side by side. One that was judged has its estimate.
     pub fn differences(&self, span: Span) -> Vec<MetricChange> {
-        let duels = self.duels(span);
+        // Figures of the two pairings are never pooled.
+        let pairing = self.duels(span).last().map(|runs| runs.newer.pairing);
+        let duels = Vec::from_iter(self.duels(span).iter().filter(|runs| Some(runs.newer.pairing) == pairing).cloned());
         let names: BTreeSet<&String> = duels.iter().flat_map(|runs| runs.older.metrics.keys()).collect();
-        names.into_iter().filter_map(|name| self.difference(span, duels, name)).collect()
+        names.into_iter().filter_map(|name| self.difference(span, &duels, name)).collect()
     }
 
     fn difference(&self, span: Span, duels: &[Pair<Sample>], metric: &str) -> Option<MetricChange> {

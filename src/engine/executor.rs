@@ -10,16 +10,9 @@ use super::events::Event;
 use super::figures::Gauge;
 use super::state::Engine;
 use super::subject::Subject;
-use crate::record::metric::{self, Metric, WALL_S};
+use crate::record::metric::Metric;
 use crate::record::{Pair, Purpose, Sample, Side, Status};
-use crate::search::{Answer, Binary, DuelTraits, Estimate, Failure, Search, SearchStatus, Span, Step};
-
-/// About so many seconds go into a download, and into a build. A search that resumes must retrace its steps, so it
-/// cannot go by how long its builds took: the second time they are in the cache.
-const DOWNLOAD_S: f64 = 10.0;
-const BUILD_S: f64 = 120.0;
-/// A build is taken to cost so many runs at most, since it may well be in the cache.
-const MOST_RUNS_PER_BUILD: f64 = 10.0;
+use crate::search::{Answer, Binary, Estimate, Failure, Search, SearchStatus, Span, Step};
 
 /// Carries out the steps of searches over one list of subjects.
 pub struct StepExecutor<'e, 'a> {
@@ -82,18 +75,6 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             Step::Run(binary) => self.run_alone(binary),
             Step::Duel { pair, first } => self.duel(pair, first),
             Step::Trial(binary) => Ok(self.trial(binary.commit)?.map_or(Answer::Stop, |run| judge(binary, &run))),
-        }
-    }
-
-    fn traits(&self, pair: Pair<Binary>) -> DuelTraits {
-        let runs = || self.duels(Span::between(pair)).iter().map(|runs| &runs.newer);
-        let build_s = if self.subjects[pair.newer.commit].info().is_prebuilt() { DOWNLOAD_S } else { BUILD_S };
-        let run_s = runs().find_map(|run| run.metrics.get(WALL_S)).copied().unwrap_or_default();
-        DuelTraits {
-            vary_layouts: runs().any(|run| run.is_relinked),
-            ignore_layout: !metric::may_depend_on_layout(&self.gauge.metric.name),
-            repeat_measurements: runs().all(|run| run.is_repeated),
-            runs_per_build: (build_s / run_s).min(MOST_RUNS_PER_BUILD),
         }
     }
 

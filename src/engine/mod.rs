@@ -35,6 +35,7 @@ mod state;
 mod stored;
 mod subject;
 mod time_limit;
+mod traits;
 mod work;
 
 pub use cell::Cell;

@@ -162,11 +162,14 @@ fn judge_figures(
     let tests = every_test::judge(executor, &asked, input, judging.judge, judging.better_is_news)?;
     comparison.differences = executor.differences(BOTH);
     let gravest = every_test::gravest(&tests, comparison, judging.better_is_news).context("no metric was judged")?;
-    let PairResult { verdict, runs } = gravest.result;
+    let PairResult { verdict, may_be_rounding, runs } = gravest.result;
     comparison.metric = gravest.test.metric.name.clone();
     comparison.verdict = verdict;
     comparison.crashes = runs.map(|tally| Crashes { crashes: tally.failures, runs: tally.runs });
     comparison.why = match verdict {
+        PairVerdict::Stopped if may_be_rounding => Some(
+            "they differ by one in the last printed digit, which the smallest change can do; print more digits".into(),
+        ),
         PairVerdict::Stopped => Some(executor.engine.stop().why.into()),
         PairVerdict::Broken(side) => {
             Some(format!("{} cannot be measured: {}", comparison.sides[side].short(), executor.trouble(index_of(side))))

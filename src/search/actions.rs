@@ -7,19 +7,14 @@ use super::result::OpenReason;
 use super::view::{Gap, View};
 
 /// The search ends once fewer steps than this are expected to be left. One by duels is long, so it looks longer.
-const STEPS_WORTH_A_RUN: f64 = 0.1;
-const STEPS_WORTH_A_DUEL: f64 = 0.03;
+const STEPS_WORTH_A_RUN: f64 = 0.12;
+const STEPS_WORTH_A_DUEL: f64 = 0.06;
 /// A gap is put to the test once it has this chance, and is named once it has passed and has the second.
 pub const CHANCE_TO_TEST: f64 = 0.9;
-pub const CHANCE_TO_NAME: f64 = 0.99;
+pub const CHANCE_TO_NAME: f64 = 0.992;
 const MOST_FAILED_TESTS: usize = 5;
-/// A step is no longer plain once it is under so many deviations of a reading.
-const STILL_PLAIN: f64 = 2.4;
-/// Runs alone may be misled by the machine's speed. They are given up after so many of one build, after so many
-/// failed tests, or if all that they can do leaves a likely step with less than this chance.
+/// Runs alone may be misled by the machine's speed, so a build that so many have not placed is duelled.
 const MOST_RUNS_ALONE: f64 = 10.0;
-const MOST_FAILED_TESTS_ALONE: usize = 2;
-const LEAST_CHANCE_ALONE: f64 = 0.7;
 
 /// One move of a bisection. All but the first two are about the gap that leads.
 #[derive(Clone, Copy, Debug)]
@@ -51,15 +46,9 @@ impl Bisection {
     }
 
     pub fn choose(&self, view: &View, lead: &Gap) -> Action {
-        let rests_on_plainness = self.settled.is_empty() && (self.readings.are_alone() || !self.have_ends_passed);
-        if rests_on_plainness && view.whole().abs() < STILL_PLAIN * view.belief.scatter.sqrt() {
-            return Action::TurnToDuels;
-        }
         let action = if self.is_wide(lead) { self.narrow(view, lead) } else { self.decide(view, lead) };
         let needs_duels = match action {
-            _ if self.failed_tests >= MOST_FAILED_TESTS_ALONE => true,
             Action::Read(place) => view.evidence.builds[place].count >= MOST_RUNS_ALONE,
-            Action::Split(_) => lead.step.chance < LEAST_CHANCE_ALONE && lead.wanted > 0.25,
             Action::LeaveOpen(OpenReason::Layout(_)) => view.has_likely_step(),
             _ => false,
         };
@@ -87,13 +76,14 @@ impl Bisection {
             if self.input.narrows_only {
                 return Action::Name;
             }
-            // The test's runs are readings too where those are made alone.
-            let is_test_next = !self.has_held(lead);
-            match view.thin_side(lead) {
-                Some(place) if !(is_test_next && self.readings.are_alone()) => return Action::Read(place),
-                _ if is_test_next => return Action::Test,
-                _ if lead.step.chance >= CHANCE_TO_NAME => return Action::Name,
-                _ => {}
+            if !self.has_held(lead) {
+                return Action::Test;
+            }
+            if let Some(place) = view.thin_side(lead) {
+                return Action::Read(place);
+            }
+            if lead.step.chance >= CHANCE_TO_NAME {
+                return Action::Name;
             }
         }
         if let Some(doubt) = view.most_doubtful(lead, self.input.min_effect) {

@@ -34,6 +34,7 @@ pub fn bisect(input: BisectInput) -> Search<SearchResult> {
             failed_tests: 0,
             settled: Vec::new(),
             noise: None,
+            largest_step: 0.0,
             result: SearchResult::default(),
         };
         if let Err(halt) = bisection.search().await {
@@ -75,6 +76,7 @@ pub struct Bisection {
     pub settled: Vec<Span>,
     /// The noise of a duel, as it was last seen.
     pub noise: Option<Noise>,
+    largest_step: f64,
     pub result: SearchResult,
 }
 
@@ -130,7 +132,12 @@ impl Bisection {
         let gaps = nodes.windows(2).map(view::between).map(gap).collect();
         // A run alone has its build's own layout.
         let has_layout = !self.traits.ignore_layout && (self.readings.are_alone() || !self.traits.vary_layouts);
-        View::new(&nodes, Evidence { builds, gaps, noise, has_layout }, &self.input, &self.settled)
+        View::new(
+            &nodes,
+            Evidence { builds, gaps, noise, has_layout, largest_step: self.largest_step },
+            &self.input,
+            &self.settled,
+        )
     }
 
     async fn advance(&mut self) -> Result<Progress, Halt> {
@@ -168,6 +175,8 @@ impl Bisection {
     /// Later readings may take back what earlier ones showed. Returns whether a culprit was cleared.
     fn learn_from(&mut self, view: &View) -> bool {
         self.noise = Some(view.noise_of_a_duel(self.readings.are_alone()));
+        let likely = view.gaps.iter().filter(|gap| gap.step.chance > 0.3);
+        self.largest_step = likely.map(|gap| gap.step.size.abs()).fold(0.0, f64::max);
         let culprits = self.result.culprits.len();
         for gap in &view.gaps {
             if let Some(tested) = self.tests.get_mut(&gap.across).filter(|_| gap.step.chance > 0.01) {

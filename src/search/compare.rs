@@ -3,6 +3,7 @@
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::bet::{self, Odds, Test};
+use super::confirm::DUELS_FOR_DIGITS;
 use super::estimate::Estimate;
 use super::input::PairInput;
 use super::machine::{Halt, Search};
@@ -49,6 +50,7 @@ pub fn compare(input: PairInput) -> Search<PairResult> {
                     .and_then(|estimate| judge_plain_step(estimate, input));
             }
             match verdict {
+                Some(PairVerdict::Worse | PairVerdict::Better) if waits_for_digits(tester)? => {}
                 None => {}
                 Some(PairVerdict::Worse) => return Ok(PairVerdict::Worse),
                 Some(_) if crashes_more(tester, Side::Older, odds) => return Ok(PairVerdict::CrashesMore(Side::Older)),
@@ -119,6 +121,7 @@ pub fn check(input: PairInput) -> Search<PairResult> {
                 return Ok(PairVerdict::CrashesMore(Side::Newer));
             }
             match test.settle(tester, PAIR, round) {
+                Some(true) if waits_for_digits(tester)? => {}
                 Some(true) => return Ok(PairVerdict::Worse),
                 Some(false) => are_figures_good = true,
                 None => {}
@@ -144,6 +147,20 @@ pub fn sample_pair(input: PairInput, duels: usize) -> Search<PairResult> {
         }
         Ok(PairVerdict::Stopped)
     })
+}
+
+/// Whether only noise can yet show that a difference is more than rounding. If none comes, the comparison stops.
+fn waits_for_digits(tester: &PairTester) -> Result<bool, Halt> {
+    let may_be_rounding = may_be_rounding(tester);
+    if may_be_rounding && tester.results(PAIR).len() >= DUELS_FOR_DIGITS {
+        Err(Halt::Stopped)
+    } else {
+        Ok(may_be_rounding)
+    }
+}
+
+fn may_be_rounding(tester: &PairTester) -> bool {
+    Estimate::of(tester.duels(PAIR), tester.min_effect).is_some_and(|estimate| estimate.may_be_rounding())
 }
 
 fn crashes_more(tester: &PairTester, side: Side, odds: f64) -> bool {
@@ -185,6 +202,7 @@ fn start(
                 }
             }
         };
-        PairResult { verdict, runs }
+        let has_waited = verdict == PairVerdict::Stopped && tester.results(PAIR).len() >= DUELS_FOR_DIGITS;
+        PairResult { verdict, may_be_rounding: has_waited && may_be_rounding(&tester), runs }
     })
 }

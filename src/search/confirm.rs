@@ -12,10 +12,13 @@ use super::tester::PairTester;
 const ODDS_TO_PASS: f64 = 200.0;
 const ODDS_TO_FAIL: f64 = 20.0;
 /// Noise gets so many duels to carry the figures across their last digits.
-const DUELS_FOR_DIGITS: usize = 64;
+pub const DUELS_FOR_DIGITS: usize = 64;
 /// Layout alone can make a step up to this size. Two layouts that are drawn at random may both show it, but hardly four.
 const REACH_OF_LAYOUT: f64 = 0.15;
-const DUELS_FOR_LAYOUT: usize = 4;
+/// A step above this size is what a stall makes of some runs. Two such runs in a row are chance too often.
+const SIZE_OF_A_STALL: f64 = 0.4;
+/// Either kind of step needs so many duels.
+const DUELS_FOR_LOOKALIKES: usize = 4;
 
 /// A step that the search expects between two builds.
 #[derive(Clone, Copy)]
@@ -77,6 +80,7 @@ pub async fn test(tester: &mut PairTester, suspect: Suspect) -> Result<(Outcome,
     let Suspect { pair, size, .. } = suspect;
     tester.mailbox.show_phase("confirming");
     let (made_before, starts_before) = (tester.made(pair), tester.fresh_starts);
+    let may_stall = size.abs() > SIZE_OF_A_STALL && !suspect.noise.is_some_and(|noise| noise.is_none);
     loop {
         // Judging after every round of a long test would be quadratic.
         for _ in 0..=(tester.made(pair) - made_before) / 32 {
@@ -93,13 +97,11 @@ pub async fn test(tester: &mut PairTester, suspect: Suspect) -> Result<(Outcome,
         let odds = odds_of_step(estimate, size).min(1.0 / stray_chance);
         let is_shown =
             odds >= ODDS_TO_PASS * suspect.tests as f64 && estimate.matters(size.signum(), tester.min_effect);
-        let may_be_layout = estimate.size.abs() < REACH_OF_LAYOUT
-            && estimate.duels < DUELS_FOR_LAYOUT
-            && tester.mailbox.describe(pair).await?.vary_layouts;
+        let may_be_layout = estimate.size.abs() < REACH_OF_LAYOUT && tester.mailbox.describe(pair).await?.vary_layouts;
         let outcome = if is_shown && estimate.rounding >= estimate.size.abs() - estimate.margin() {
             (estimate.duels >= DUELS_FOR_DIGITS && estimate.may_be_rounding()).then_some(Outcome::Rounding)
         } else if is_shown {
-            (!may_be_layout).then_some(Outcome::Holds)
+            (estimate.duels >= DUELS_FOR_LOOKALIKES || !(may_be_layout || may_stall)).then_some(Outcome::Holds)
         } else {
             let most = size.signum() * estimate.size + 1.5 * estimate.margin();
             (odds * ODDS_TO_FAIL <= 1.0 || most < TOO_SMALL * tester.min_effect).then_some(Outcome::Fails)

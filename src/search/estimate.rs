@@ -75,7 +75,7 @@ impl Estimate {
 
     /// Whether the printed digits are so few that the two builds may not differ at all.
     pub(super) fn may_be_rounding(&self) -> bool {
-        self.rounding > 0.0 && self.size.abs() <= self.rounding + self.error()
+        self.rounding > 0.0 && self.size.abs() <= self.rounding + self.error().min(self.rounding / 10.0)
     }
 
     /// How far noise may have moved the size.

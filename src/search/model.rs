@@ -10,17 +10,18 @@ use super::noise::{Noise, Summary};
 
 /// The density of a level that nothing is known of, and of a stray: they lie anywhere within about 40%.
 const ANYWHERE: f64 = 2.5;
-/// A history with one step is expected to have about so many more.
-const STEPS: f64 = 0.5;
+/// So many steps are expected before any run.
+const STEPS: f64 = 1.0;
 /// The user says that something changed, so a history without any step counts for this much.
-const NO_STEP: f64 = 0.02;
+const NO_STEP: f64 = 0.03;
 /// The deviations that lasting offsets may have, each with its chance where layout can make them.
-const OFFSETS: [(f64, f64); 4] = [(0.005, 0.15), (0.01, 0.1), (0.02, 0.2), (0.04, 0.02)];
+/// They lean to the worst that is usual, since a search that is too trusting names an innocent commit.
+const OFFSETS: [(f64, f64); 4] = [(0.005, 0.02), (0.01, 0.16), (0.02, 0.78), (0.04, 0.02)];
 /// People bisect changes that stand out from layout. So offsets are less likely, by this power and down to this
-/// factor, the further the ends fall short of differing by so many of their deviations.
-const FALL_OF_OFFSETS: f64 = 4.0;
-const LEAST_ROOM: f64 = 0.05;
-const STEP_TO_OFFSETS: f64 = 4.5;
+/// factor, the further the change falls short of so many of their deviations.
+const FALL_OF_OFFSETS: f64 = 9.0;
+const LEAST_ROOM: f64 = 0.02;
+const STEP_TO_OFFSETS: f64 = 4.0;
 /// Where layout cannot make them, offsets are so much less likely. Many small changes still look like them.
 const WITHOUT_LAYOUT: f64 = 0.01;
 /// One test can be misled, so it moves the odds of a step by a factor of 10,000 at most.
@@ -37,6 +38,8 @@ pub struct Evidence {
     pub noise: Noise,
     /// Each build keeps one layout, which can move the metric.
     pub has_layout: bool,
+    /// The size of the largest likely step, as it was last seen.
+    pub largest_step: f64,
 }
 
 /// What is known of a gap apart from the readings on its two sides.
@@ -72,8 +75,8 @@ pub struct Fit {
 impl Evidence {
     /// One fit for each size of noise and of offsets that is worth a thought.
     pub fn fits(&self) -> Vec<Fit> {
-        let likelihood = if self.has_layout && !self.noise.is_none() { 1.0 } else { WITHOUT_LAYOUT };
-        let whole = (self.builds[self.gaps.len()].mean - self.builds[0].mean).abs();
+        let likelihood = if self.has_layout && !self.noise.is_none { 1.0 } else { WITHOUT_LAYOUT };
+        let whole = (self.builds[self.gaps.len()].mean - self.builds[0].mean).abs().max(self.largest_step);
         let room =
             |deviation: f64| (whole / (STEP_TO_OFFSETS * deviation)).powf(FALL_OF_OFFSETS).clamp(LEAST_ROOM, 1.0);
         let offsets = OFFSETS.map(|(deviation, chance)| (deviation, chance * likelihood * room(deviation)));

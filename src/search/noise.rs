@@ -7,6 +7,8 @@ use crate::stats::median;
 
 /// No noise is taken to be smaller, or a figure that repeats exactly would be infinitely sure.
 const FINEST: f64 = 0.0005;
+/// Noise below this is no timing's.
+const NONE: f64 = 0.0001;
 /// At most this share of readings are strays. If more lie far out, the noise is simply that large.
 const MOST_STRAYS: f64 = 0.2;
 /// Normal noise exceeds so many deviations in that share of its readings.
@@ -16,6 +18,8 @@ const USUAL_STRAYS: f64 = 0.01;
 const WEIGHT_OF_USUAL_STRAYS: f64 = 10.0;
 /// The machine changes, so noise from elsewhere counts as so many readings at most.
 const MOST_BORROWED_FREEDOM: f64 = 16.0;
+/// It does not count at all where the readings scatter so many times as much.
+const MOST_RISE: f64 = 3.0;
 
 /// The noise of one reading.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,6 +27,8 @@ pub struct Noise {
     pub(super) variance: f64,
     /// The degrees of freedom that the variance rests on. With 0, nothing is known.
     pub(super) freedom: f64,
+    /// Figures repeat all but exactly.
+    pub(super) is_none: bool,
     stray_share: f64,
     /// A reading that is further from its group's median is a stray.
     reach: f64,
@@ -105,11 +111,13 @@ impl Noise {
     pub(super) fn of(groups: &[Group<'_>], limits: Limits, known: Option<Self>) -> Self {
         let mut distances = Vec::new();
         groups.iter().for_each(|group| group.add_distances(&mut distances));
+        let own_scale = usual_deviation(&mut distances);
+        let known = known.filter(|known| own_scale <= MOST_RISE * known.deviation());
         let (known_variance, known_freedom, known_strays) = match known {
             Some(known) => (known.variance, known.freedom.min(MOST_BORROWED_FREEDOM), known.stray_share),
             None => (0.0, 0.0, USUAL_STRAYS),
         };
-        let scale = usual_deviation(&mut distances).max(known_variance.sqrt()).max(limits.finest);
+        let scale = own_scale.max(known_variance.sqrt()).max(limits.finest);
         // A scale from few readings may be far too small.
         let deviations = 4.0 + 12.0 / (distances.len() as f64 + known_freedom).max(1.0);
         let reach = limits.reach.max(deviations * scale);
@@ -124,16 +132,18 @@ impl Noise {
         }
         let stray_share =
             (strays + known_strays * WEIGHT_OF_USUAL_STRAYS) / (distances.len() as f64 + WEIGHT_OF_USUAL_STRAYS);
-        Self { variance: (squares / freedom.max(1.0)).max(limits.finest.powi(2)), freedom, stray_share, reach }
+        let variance = squares / freedom.max(1.0);
+        Self {
+            variance: variance.max(limits.finest.powi(2)),
+            freedom,
+            is_none: variance < NONE * NONE,
+            stray_share,
+            reach,
+        }
     }
 
     pub(super) fn deviation(&self) -> f64 {
         self.variance.sqrt()
-    }
-
-    /// Whether figures repeat all but exactly, as memory often does.
-    pub(super) fn is_none(&self) -> bool {
-        self.deviation() <= FINEST
     }
 
     /// The noise of a duel between two runs that scatter by `variance`, which rests on so much `freedom`.

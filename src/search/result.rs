@@ -83,6 +83,8 @@ pub struct SearchResult {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PairResult {
     pub verdict: PairVerdict,
+    /// It has stopped because the figures differ by no more than their rounding can make.
+    pub may_be_rounding: bool,
     /// Each side's runs in duels, and how many of them crashed.
     pub runs: Pair<Tally>,
 }

@@ -157,6 +157,8 @@ impl PairTester {
         for part in [pair.older.commit, pair.newer.commit, duels / 2] {
             coin = fastrand::Rng::with_seed(coin.u64(..) ^ part as u64);
         }
+        // The first draws from two seeds that are alike are alike too.
+        let mut coin = coin.fork();
         let starter = if coin.bool() { Side::Older } else { Side::Newer };
         if duels.is_multiple_of(2) { starter } else { starter.other() }
     }

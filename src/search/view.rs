@@ -27,6 +27,12 @@ const LEAST_SHARE_OF_DOUBT: f64 = 0.2;
 const WEIGHT_OF_OFFSETS: f64 = 0.5;
 /// Readings are taken in batches that teach about so many nats.
 const TAUGHT_PER_BATCH: f64 = 0.2;
+/// A step is searched while it is within so many standard errors of what was asked for, or fewer beside a culprit.
+const FIRST_LEEWAY: f64 = 2.0;
+const LATER_LEEWAY: f64 = 0.5;
+/// A duel of the confirming test counts as so many readings of each side.
+const WORTH_OF_A_TEST: f64 = 0.5;
+/// A slope is called at these odds.
 const ODDS_OF_A_SLOPE: f64 = 100.0;
 /// Where there may be offsets, a step is named once it is so many standard errors of each of its sides.
 const ERRORS_PER_STEP: f64 = 4.0;
@@ -77,7 +83,8 @@ impl View {
         for (place, (span, across)) in nodes.windows(2).map(between).enumerate() {
             let step = view.belief.gaps[place];
             let is_settled = settled.iter().any(|settled| settled.good <= span.good && span.bad <= settled.bad);
-            let wanted = if is_settled { 0.0 } else { step.chance * view.chance_to_matter(place, input) };
+            let wanted =
+                if is_settled { 0.0 } else { step.chance * view.chance_to_matter(place, input, settled.is_empty()) };
             view.gaps.push(Gap { place, span, across, step, wanted });
             view.settled.push(is_settled);
         }
@@ -92,10 +99,11 @@ impl View {
     }
 
     /// A step is dropped as too small only once that is clear, so that a close `--min-effect` costs nothing.
-    fn chance_to_matter(&self, place: usize, input: &BisectInput) -> f64 {
+    fn chance_to_matter(&self, place: usize, input: &BisectInput, is_first: bool) -> f64 {
         let GapBelief { size, variance, .. } = self.belief.gaps[place];
         let (read, read_error) = self.difference(place, place + 1);
-        let least = (TOO_SMALL * input.min_effect - 2.0 * variance.sqrt()).max(input.min_effect / 2.0);
+        let leeway = variance.sqrt() * if is_first { FIRST_LEEWAY } else { LATER_LEEWAY };
+        let least = (TOO_SMALL * input.min_effect - leeway).max(input.min_effect / 2.0);
         let chance = |sign: &f64| {
             let by_levels = chance_below((sign * size - least) / variance.sqrt());
             by_levels * chance_below((sign * read - TOO_SMALL * input.min_effect) / read_error + 3.0)
@@ -113,7 +121,7 @@ impl View {
     }
 
     /// How much worse the bad end reads than the good one.
-    pub fn whole(&self) -> f64 {
+    fn whole(&self) -> f64 {
         self.difference(0, self.gaps.len()).0
     }
 
@@ -160,8 +168,9 @@ impl View {
 
     /// A side of `lead` that has too few readings. Chance and an offset together can make an innocent build look guilty.
     pub fn thin_side(&self, lead: &Gap) -> Option<usize> {
+        let tested = self.evidence.gaps[lead.place].test.map_or(0.0, |(test, _)| WORTH_OF_A_TEST * test.duels as f64);
         let is_thin = |place: &usize| {
-            let variance = self.evidence.noise.variance / self.evidence.builds[*place].count;
+            let variance = self.evidence.noise.variance / (self.evidence.builds[*place].count + tested);
             self.evidence.has_layout && variance * ERRORS_PER_STEP.powi(2) > lead.step.size.powi(2)
         };
         [lead.place, lead.place + 1].into_iter().find(is_thin)
@@ -257,7 +266,7 @@ impl View {
             return self.evidence.noise;
         }
         let noise = self.evidence.noise;
-        if noise.is_none() || !self.evidence.has_layout {
+        if noise.is_none || !self.evidence.has_layout {
             return noise.of_two_runs(noise.variance, noise.freedom);
         }
         // Few builds ran twice, so their scatter about the levels says most.

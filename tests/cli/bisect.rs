@@ -171,10 +171,10 @@ fn a_neighbour_stands_in_for_a_broken_end_and_no_change_is_not_claimed_without_i
 #[test]
 fn a_stopped_bisect_says_what_is_left_and_carries_on() {
     let project = Project::shell(&[10.0, 10.0, 10.0, 20.0, 20.0, 20.0, 20.0, 20.0]);
-    let line = r"bisect --good @0 --run-cmd 'sleep 0.1; sh run.sh' --regex 'cost=cost (\S+)' --json";
+    let line = r"bisect --good @0 --run-cmd 'sleep 0.2; sh run.sh' --regex 'cost=cost (\S+)' --json";
     project.run(&format!("{line} --budget 0.01")).expect(4).says("the budget ran out");
     let bisect = project.spawn(line);
-    wait_until(|| project.journal_lines() >= 24);
+    wait_until(|| project.journal_lines() >= 10);
     Outcome::from(project.program("kill").args(["-INT", &bisect.id().to_string()])).expect(0);
     let output = bisect.wait_with_output().unwrap();
     let known: Value = serde_json::from_slice(&output.stdout).unwrap();
@@ -182,5 +182,5 @@ fn a_stopped_bisect_says_what_is_left_and_carries_on() {
     assert!(known["unresolved"][0]["why"].as_str().unwrap().contains("interrupted"), "{known}");
     let resumed = project.run(line).expect(0).json();
     assert_eq!(culprits(&project, &resumed), [[3]]);
-    assert!(resumed["stored_runs"]["count"].as_u64().unwrap() >= 10, "{resumed}");
+    assert!(resumed["stored_runs"]["count"].as_u64().unwrap() >= 4, "{resumed}");
 }

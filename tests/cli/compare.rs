@@ -19,7 +19,7 @@ fn check_judges_uncommitted_work_and_leaves_it_alone() {
     let project = Project::shell(&[10.0]);
     let check = || project.run(&format!("check --baseline HEAD {SHELL}"));
     check().expect(0);
-    project.write(&[("run.sh", ". ./untracked"), ("untracked", "echo cost 11")]);
+    project.write(&[("run.sh", ". ./untracked"), ("untracked", "echo cost 11.0")]);
     let before = files(&project.repo().join(".git"));
     check().expect(1).says("+10.0%");
     project.write(&[("untracked", "echo cost 10.1")]);

@@ -112,7 +112,7 @@ fn a_path_starts_from_the_files_folder_but_a_name_on_the_hub_is_no_path() {
 
 #[test]
 fn each_command_takes_the_format_that_it_can_make() {
-    let project = Project::shell(&[1.0, 2.0]);
+    let project = Project::shell(&[100.0, 200.0]);
     let first_line = |format: &str, line: &str| {
         let config = format!("run-cmd = 'sh run.sh'\nregex.cost = 'cost (\\S+)'\nformat = '{format}'");
         project.write(&[("llamatrack.toml", &config)]);

@@ -129,7 +129,7 @@ fn the_figures_of_the_two_pairings_share_a_row_but_no_median() {
 
 #[test]
 fn a_users_command_runs_twice_at_once_only_by_request_and_not_if_that_fails() {
-    let project = Project::shell(&[1.0, 2.0]);
+    let project = Project::shell(&[100.0, 200.0]);
     let compare = |command: &str, more: &str| {
         project.run(&format!("compare @0 @1 --run-cmd '{command}' --regex 'cost=cost (\\S+)' --json {more}")).expect(0)
     };

@@ -95,3 +95,22 @@ fn a_tree_that_crashes_in_most_runs_fails_the_check() {
     );
     run(&project, "check --baseline @0").expect(1).says("crash");
 }
+
+#[test]
+fn a_plain_step_takes_one_run_for_each_halving_and_has_one_interval() {
+    let levels: Vec<i32> = (0..17).map(|index| if index < 11 { 10_000 } else { 12_000 }).collect();
+    let project = planted(&levels, "echo cost $((level + n * n % 97))");
+    let json = run(&project, "bisect --good @0 --seed 1").expect(0).json();
+    assert_eq!((culprits(&project, &json), &json["runs"]), (vec![vec![11]], &12.into()));
+    let culprit = &json["culprits"][0];
+    assert!(culprit["interval"].is_array());
+    assert_eq!(culprit["metrics"]["cost"]["interval"], culprit["interval"], "{culprit}");
+}
+
+#[test]
+fn a_creep_across_the_last_printed_digit_accuses_nobody() {
+    let project = planted(&[1048, 1049, 1051, 1052], "echo cost 1.$(((level - 950) / 100))");
+    let json = run(&project, "bisect --good @0").expect(4).says("last printed digit").json();
+    assert!(culprits(&project, &json).is_empty());
+    run(&project, "compare @1 @2").says("last printed digit");
+}

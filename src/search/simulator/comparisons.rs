@@ -147,6 +147,15 @@ fn compare_calls_a_crash_fix_better_unless_it_is_slower() {
     }
 }
 
+#[test]
+fn a_step_of_one_printed_digit_gets_no_verdict_unless_noise_crosses_it() {
+    for judge in [compare, check] {
+        let (result, _) = play(judge, Scenario { habit: Habit::Rounding(0.1), ..EXACT }, &[Slower(0.0501)], 1, 0);
+        assert!(result.verdict == PairVerdict::Stopped && result.may_be_rounding, "{result:?}");
+        assert_eq!(verdicts(judge, Scenario { habit: Habit::Rounding(0.1), ..CALM }, &[Slower(0.1)], 10).worse, 10);
+    }
+}
+
 /// Of `trials` suites of 20 unchanged cells, how many `check` fails.
 fn false_alarms_in_suites(machine: Scenario, trials: u64) -> usize {
     let is_alarm = |seed: u64| play(check, machine, &[], 20, seed).0.verdict == PairVerdict::Worse;

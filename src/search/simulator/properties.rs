@@ -223,7 +223,7 @@ proptest! {
 
     #[test]
     fn narrowing_and_confirming_apart_cost_what_was_foreseen(seed: u64) {
-        let scenario = Scenario { commits: 65, changes: &[Slower(0.5)], ..QUIET };
+        let scenario = Scenario { commits: 65, changes: &[Slower(0.3)], ..QUIET };
         let mut world = World::new(scenario, seed);
         let input = BisectInput { narrows_only: true, ..world.bisect_input() };
         let narrowed = world.play(bisect(input.clone()));
