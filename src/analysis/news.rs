@@ -89,6 +89,12 @@ fn without(stored: &[Arc<Row>], invocations: &HashSet<InvocationId>) -> Vec<Arc<
         let mut row = Row::clone(row);
         row.samples.retain(|run| !invocations.contains(&run.invocation));
         row.side_runs.retain(|run| !invocations.contains(&run.invocation));
+        // What they measured again was known before, from the runs that they replaced.
+        if !row.samples.iter().any(|run| is_swept(&run)) {
+            let replaced = row.side_runs.iter().rfind(is_swept).map(|run| run.invocation);
+            row.samples
+                .extend(row.side_runs.extract_if(.., |run| is_swept(&&*run) && Some(run.invocation) == replaced));
+        }
         Arc::new(row)
     };
     stored.iter().map(earlier_part).filter(|row| !row.samples.is_empty()).collect()

@@ -74,3 +74,45 @@ fn a_bisect_takes_its_ends_as_arguments_or_as_flags() {
     }
     project.run("bisect @1 @3 --bad @4").expect(2);
 }
+
+/// Runs `line`, and checks its exit code and that the object at each pointer has the keys beside it.
+#[track_caller]
+fn assert_offers(project: &Project, line: &str, code: i32, promised: &[(&str, &str)]) {
+    let json = project.run(&format!("{line} --json")).expect(code).json();
+    for (pointer, keys) in promised {
+        for key in keys.split(' ') {
+            assert!(json.pointer(&format!("{pointer}/{key}")).is_some(), "`{line}` has no {pointer}/{key}");
+        }
+    }
+}
+
+#[test]
+fn the_documented_json_keys_and_exit_codes_hold() {
+    let project = Project::shell(&[10.0, 10.0, 10.0, 20.0, 20.0, 20.0]);
+    let shell = crate::bisect::SHELL;
+    let work = ("", "pairing builds runs build_s build_cpu_s csv stored_runs");
+    let row = ("/rows/0", "commit status metrics format workload runs date subject setup note");
+    assert_offers(&project, &format!("sweep {shell}"), 0, &[work, row, ("", "change_points slopes")]);
+    let step = "commit metric change interval before after previous score bisected subject workload";
+    assert_offers(&project, "report", 0, &[("/change_points/0", step), ("", "slopes file")]);
+    assert_offers(&project, "status", 0, &[("", "running")]);
+
+    let verdict = ("", "verdict workload metric culprits unresolved change interval");
+    let culprit = "commits untried change interval workload metric parent subject author date pr metrics touched \
+                   log_lines revert other_cells notes";
+    assert_offers(&project, &format!("bisect --good @0 {shell}"), 0, &[work, verdict, ("/culprits/0", culprit)]);
+    assert_offers(&project, &format!("bisect --good @3 {shell}"), 3, &[verdict]);
+    let open = ("/unresolved/0", "good bad commits reason why next workload");
+    assert_offers(&project, &format!("bisect --good @1 {shell} --budget 0.001"), 4, &[verdict, open]);
+
+    let pair =
+        "verdict direction a b metric change interval identical why tests pairing devices crashes metrics workload";
+    let compared = [
+        ("", pair),
+        ("/cells/0", pair),
+        ("/metrics/cost", "a b change interval"),
+        ("/tests/0", "metric label verdict"),
+    ];
+    assert_offers(&project, &format!("compare @0 @3 {shell}"), 0, &compared);
+    assert_offers(&project, &format!("check --baseline @0 {shell}"), 1, &compared);
+}

@@ -158,7 +158,8 @@ fn the_users_requests_reach_the_server() {
         (&body["messages"][0]["content"], &body["max_tokens"], &body["stream"]),
         (&"hi".into(), &2.into(), &true.into())
     );
-    assert!(logs.contains("POST /v1/chat/completions") && logs.contains("Bearer sesame"), "{logs}");
+    assert!(logs.contains("POST /v1/chat/completions") && logs.contains("Bearer [secret#"), "{logs}");
+    assert!(!logs.contains("sesame"), "{logs}");
     project.run("sweep --synth tiny --request curl.txt").expect(2).says("--workload server");
 }
 

@@ -14,8 +14,8 @@ use crate::history::{History, Revision};
 use crate::ops::pair::{self, Bridged};
 use crate::ops::session::Assignment;
 use crate::ops::tests::{self, Test};
-use crate::record::Pair;
 use crate::record::finding::{Finding, Outcome};
+use crate::record::{Pair, metric};
 
 /// A search begins with so many duels of the ends in any case.
 const FIRST_DUELS: usize = 1;
@@ -147,6 +147,10 @@ impl TestOfRange<'_> {
     ) -> Result<()> {
         let Criteria { cell, metric, .. } = &self.goal.criteria;
         let has_moved = whole.change.is_some_and(|change| self.goal.wants(change.size.ln_1p()));
+        // Memory and load time are watched unasked, and are news only where they have moved.
+        if !has_moved && metric::cost(&metric.name).is_some() && !cell.named_metrics().contains(metric) {
+            return Ok(());
+        }
         for culprit in culprits.iter().filter(|culprit| self.is_figure() && culprit.change.is_some()) {
             if whole.all().iter().skip(1).any(|known| known.has_same_ends(culprit)) {
                 continue;
