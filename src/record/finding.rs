@@ -33,6 +33,8 @@ pub enum Outcome {
     Cut,
     /// It was measured, but not searched.
     Measured,
+    /// It was not measured. Its figure is that of a like test, which moved as much between the ends.
+    Inferred,
     /// Both ends build to the same code.
     Identical,
     /// It goes against the direction that was asked for.

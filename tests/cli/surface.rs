@@ -94,7 +94,7 @@ fn the_documented_json_keys_and_exit_codes_hold() {
     let row = ("/rows/0", "commit status metrics format workload runs date subject setup note");
     assert_offers(&project, &format!("sweep {shell}"), 0, &[work, row, ("", "change_points slopes")]);
     let step = "commit metric change interval before after previous score bisected subject workload";
-    assert_offers(&project, "report", 0, &[("/change_points/0", step), ("", "slopes file")]);
+    assert_offers(&project, "report --format html", 0, &[("/change_points/0", step), ("", "slopes file")]);
     assert_offers(&project, "status", 0, &[("", "running")]);
 
     let verdict = ("", "verdict workload metric culprits unresolved change interval");

@@ -65,11 +65,11 @@ pub(super) struct Terms {
 /// What to do next for two builds.
 pub(super) enum Next {
     /// The proof needs a run of these sides on their own.
-    RunAlone(Vec<Side>),
+    Alone(Vec<Side>),
     /// It may be used if the proof holds afterwards.
-    RunInLockstep,
+    InLockstep,
     /// The text says why lockstep has failed its proof, if it was tried.
-    RunApart(Option<String>),
+    Apart(Option<String>),
 }
 
 enum Standing {
@@ -129,18 +129,18 @@ impl CellPairing {
         // Runs on their own go on at a falling rate, so that the proof grows with what rests on it.
         let needed = (duels.max(2).ilog2() as usize).max(if self.is_proven { 1 } else { ENOUGH_RUNS });
         if runs < needed && (self.is_proven || runs < terms.patience) {
-            return Next::RunAlone(Side::BOTH.into_iter().filter(|side| counts[*side] < needed).collect());
+            return Next::Alone(Side::BOTH.into_iter().filter(|side| counts[*side] < needed).collect());
         }
         if runs < needed || (terms.needs_gain && !self.is_proven && self.is_plain(&subjects.older.cell)) {
-            return Next::RunApart(None);
+            return Next::Apart(None);
         }
         // A doubt may be chance, so lockstep gets two more duels whenever the runs on their own have doubled.
         let most_duels = (runs / ENOUGH_RUNS).checked_ilog2().map_or(1, |times| ENOUGH_DUELS + 2 * times as usize);
         match self.standing(subjects, terms) {
-            Standing::Holds | Standing::TooFewDuels => Next::RunInLockstep,
-            Standing::Doubted(..) if duels < most_duels => Next::RunInLockstep,
-            Standing::Doubted(..) if runs < terms.patience => Next::RunAlone(Side::BOTH.into()),
-            Standing::Doubted(metric, doubt) => Next::RunApart(Some(describe(subjects, &metric, doubt))),
+            Standing::Holds | Standing::TooFewDuels => Next::InLockstep,
+            Standing::Doubted(..) if duels < most_duels => Next::InLockstep,
+            Standing::Doubted(..) if runs < terms.patience => Next::Alone(Side::BOTH.into()),
+            Standing::Doubted(metric, doubt) => Next::Apart(Some(describe(subjects, &metric, doubt))),
         }
     }
 

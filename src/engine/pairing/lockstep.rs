@@ -26,11 +26,11 @@ impl Engine<'_> {
         let cell = &subjects.older.cell;
         while self.may_try_lockstep(subjects) {
             match self.pairings.of_mut(cell).next(subjects, terms) {
-                Next::RunApart(why) => {
+                Next::Apart(why) => {
                     why.inspect(|why| self.tell_of_running_apart(cell, why));
                     break;
                 }
-                Next::RunAlone(sides) => {
+                Next::Alone(sides) => {
                     for side in sides {
                         let measured = self.run_to_learn(subjects[side])?;
                         if !self.keep_run(subjects[side], Purpose::Proof, measured)?.is_ok() {
@@ -38,7 +38,7 @@ impl Engine<'_> {
                         }
                     }
                 }
-                Next::RunInLockstep => {
+                Next::InLockstep => {
                     let runs = self.take_turns(subjects, first)?;
                     let samples = runs.as_ref().map(|run| &run.sample);
                     if let Some(side) = Side::BOTH.into_iter().find(|side| !samples[*side].is_ok()) {

@@ -9,7 +9,7 @@ use super::goal::Goal;
 use super::range::HistorySearch;
 use crate::engine::{Criteria, Engine, StepExecutor, Subject};
 use crate::record::finding::{Finding, Outcome, Reason};
-use crate::record::metric::{LOAD_MS, Metric};
+use crate::record::metric::{LOAD_MS, Metric, log_change};
 use crate::record::{Pair, Sample};
 use crate::search::{self, BisectInput};
 use crate::workload::shorter::{self, Form, Forms};
@@ -23,7 +23,7 @@ const LEAST_SHARE_SHOWN: f64 = 1.0 / 3.0;
 const DUELS_TO_RECHECK: usize = 2;
 
 /// A shorter form of a test.
-pub struct Shortening(Form);
+pub struct Shortening(pub Form);
 
 fn forms(goal: &Goal, run: &Sample) -> Forms {
     let Criteria { cell, metric, .. } = &goal.criteria;
@@ -38,6 +38,18 @@ pub fn worth_trying(engine: &Engine<'_>, ends: Pair<&Subject>, goal: &Goal) -> V
     let saves = |form: &Form| (1.0 - form.share) * measuring_s >= LEAST_SAVING_S.max(LEAST_SAVING * whole_s);
     let Forms { alone, cheaper } = forms(goal, &run);
     cheaper.into_iter().chain(alone).filter(saves).map(Shortening).collect()
+}
+
+/// The arguments that run once each row which has not moved by a share of `size`. Trying those would show nothing new.
+fn unmoved_rows(engine: &Engine<'_>, ends: Pair<&Subject>, goal: &Goal, size: f64) -> Vec<Vec<String>> {
+    let Some(Pair { older, newer }) = first_runs(engine, ends) else { return Vec::new() };
+    let cell = &goal.criteria.cell;
+    let arguments = |row: &String| {
+        let change = log_change(row, *older.metrics.get(row)?, *newer.metrics.get(row)?);
+        let once = shorter::forms(&cell.plan, cell.threads, row, &newer).cheaper.pop()?;
+        (change.abs() < LEAST_SHARE_SHOWN * size.abs()).then_some(once.plan.arguments)
+    };
+    newer.labels.keys().filter_map(arguments).collect()
 }
 
 /// `subjects` as `form` runs them, and what to judge them by there.
@@ -79,7 +91,8 @@ impl HistorySearch<'_> {
         if !at_ends.shows_plainly(goal, 0.0) {
             return Ok(None);
         }
-        for shortening in shortenings {
+        let unmoved = unmoved_rows(engine, ends, goal, at_ends.size());
+        for shortening in shortenings.into_iter().filter(|each| !unmoved.contains(&each.0.plan.arguments)) {
             let shown = shortening.glance(engine, ends, goal)?;
             if shown.size() / at_ends.size() >= LEAST_SHARE_SHOWN {
                 let Some(mut finding) = self.search_in(engine, &shortening, &shown, subjects, first)? else { break };

@@ -15,7 +15,8 @@ use crate::ops::pair::{self, Bridged};
 use crate::ops::session::Assignment;
 use crate::ops::tests::{self, Test};
 use crate::record::finding::{Finding, Outcome};
-use crate::record::{Pair, metric};
+use crate::record::metric::{self, Metric};
+use crate::record::{Pair, percent};
 
 /// A search begins with so many duels of the ends in any case.
 const FIRST_DUELS: usize = 1;
@@ -28,6 +29,7 @@ const DUELS_TO_BE_SURE: usize = 4;
 pub type CellHistory = Assignment<Rc<dyn History>>;
 
 /// One metric of one cell, over that cell's history.
+#[derive(Clone)]
 pub struct TestOfRange<'c> {
     pub history: &'c dyn History,
     pub ends: WorkingEnds,
@@ -83,22 +85,48 @@ fn most_moved_first<'c>(engine: &mut Engine<'_>, mut tests: Vec<TestOfRange<'c>>
         first_rounds.iter().map(|duels| (*duels, usize::MAX)).chain(FURTHER_DUELS.map(|duels| (duels, LEADERS)));
     for (duels, leaders) in rounds {
         let mut ranked = Vec::new();
-        for mut test in tests.drain(..leaders.min(tests.len())) {
-            test.duels = duels;
-            let glance = test.glance(engine, test.ends.of(test.history), duels)?;
-            let is_plain = !test.is_figure() || glance.shows_plainly(&test.goal, 0.0);
-            let amount = test.goal.wanted_part(glance.size()) / test.goal.criteria.min_effect.ln_1p();
-            ranked.push((is_plain, if test.is_figure() { amount } else { f64::INFINITY }, test));
+        for test in tests.drain(..leaders.min(tests.len())) {
+            ranked.push(Ranked::new(engine, TestOfRange { duels, ..test })?);
         }
-        ranked.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
+        ranked.sort_by(|a, b| b.is_plain.cmp(&a.is_plain).then(b.amount.total_cmp(&a.amount)));
+        let Ranked { is_plain, amount, .. } = ranked[0];
         // More duels could not change the order if the leader is plain, or if not even it has moved.
-        let is_settled = ranked[0].0 || (duels > FIRST_DUELS && ranked[0].1 < 1.0);
-        tests.splice(..0, ranked.into_iter().map(|(_, _, test)| test));
+        let is_settled = is_plain || (duels > FIRST_DUELS && amount < 1.0);
+        // Any test that has plainly moved half as much as the leader will do, so the quickest of them goes first.
+        let rivals = ranked.iter().take_while(|each| each.is_plain && each.amount >= amount / 2.0).count();
+        ranked[..rivals].sort_by(|a, b| a.share.total_cmp(&b.share));
+        tests.splice(..0, ranked.into_iter().map(|each| each.test));
         if is_settled {
             break;
         }
     }
     Ok(tests)
+}
+
+/// A test, with all that decides how soon it is searched.
+struct Ranked<'c> {
+    test: TestOfRange<'c>,
+    /// Every pair of runs shows the change.
+    is_plain: bool,
+    /// Its change, in smallest effects.
+    amount: f64,
+    /// How long it takes on its own, as a share of the whole workload.
+    share: f64,
+}
+
+impl<'c> Ranked<'c> {
+    fn new(engine: &mut Engine<'_>, test: TestOfRange<'c>) -> Result<Self> {
+        if !test.is_figure() {
+            return Ok(Self { test, is_plain: true, amount: f64::INFINITY, share: 1.0 });
+        }
+        let glance = test.glance(engine, test.ends.of(test.history), test.duels)?;
+        Ok(Self {
+            is_plain: glance.shows_plainly(&test.goal, 0.0),
+            amount: test.goal.wanted_part(glance.size()) / test.goal.criteria.min_effect.ln_1p(),
+            share: test.shortenings(engine).last().map_or(1.0, |dearest| dearest.0.share),
+            test,
+        })
+    }
 }
 
 impl TestOfRange<'_> {
@@ -162,11 +190,32 @@ impl TestOfRange<'_> {
                 whole.inside.push(Finding { metric: known.metric, ..culprit.alike(known.change, Outcome::Measured) });
             } else if has_moved {
                 // The culprit was confirmed on its own row alone.
-                let part = self.measure_briefly(engine, sides, whole)?;
+                let part = match self.inferred_from(engine, culprit, whole) {
+                    Some(part) => part,
+                    None => self.measure_briefly(engine, sides, whole)?,
+                };
                 whole.inside.push(part);
             }
         }
         Ok(())
+    }
+
+    /// A row of the same kind is as good a stand-in for this test as a shorter form, if it explains `whole`.
+    fn inferred_from(&self, engine: &Engine<'_>, culprit: &Finding, whole: &Finding) -> Option<Finding> {
+        let criteria = Criteria { metric: Metric::named(&culprit.metric), ..self.goal.criteria.clone() };
+        let theirs = Self { goal: Goal { criteria, ..self.goal.clone() }, ..self.clone() };
+        let kind = |test: &Self| Some(test.shortenings(engine).pop()?.0.metric);
+        let rest = whole.remainder()?.size - culprit.change?.size.ln_1p();
+        if kind(self)? != kind(&theirs)? || self.goal.wants(rest) {
+            return None;
+        }
+        let (name, size) = (self.label.as_ref().unwrap_or(&whole.metric), percent(whole.change?.size));
+        let note = format!("{name} moved alike between the ends ({size}), but was not measured at the culprit");
+        Some(Finding {
+            metric: whole.metric.clone(),
+            notes: vec![note],
+            ..culprit.alike(culprit.change, Outcome::Inferred)
+        })
     }
 
     /// The change between `sides` in the cheapest form that explains `whole`, or else in the dearest.
