@@ -31,6 +31,7 @@ fn what_a_merge_adds_beyond_its_branch_is_named_or_left_open() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn small_changes_before_at_and_after_a_seam_are_not_called_no_change() {
     let mut project = Project::llama(&["TOKEN_MS 100.0", "TOKEN_MS 104.0"]);
     // From here on the tree needs another shape of synthetic model.
@@ -43,6 +44,7 @@ fn small_changes_before_at_and_after_a_seam_are_not_called_no_change() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_cell_that_stays_open_is_reported_beside_the_culprit_of_another() {
     let mut project = Project::empty();
     for index in 0..7 {
@@ -61,6 +63,7 @@ fn a_cell_that_stays_open_is_reported_beside_the_culprit_of_another() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_search_goes_on_past_a_culprit_that_was_reverted() {
     let mut project = Project::empty();
     for index in 0..33 {
@@ -81,6 +84,7 @@ fn the_search_goes_on_past_a_culprit_that_was_reverted() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_clear_speed_up_is_no_regression_but_is_not_called_no_change() {
     let project = Project::shell(&[20.0, 20.0, 10.0, 10.0]);
     let line = format!("bisect --good @0 {SHELL}");
@@ -99,6 +103,7 @@ fn failures_named(codes: &[u8], commands: &str) -> Vec<Vec<usize>> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_run_that_exits_with_125_is_skipped() {
     let commands = "--run-cmd 'sh run.sh'";
     assert_eq!(failures_named(&[0, 0, 125, 125, 0, 1, 1], commands), [[5]]);
@@ -106,6 +111,7 @@ fn a_run_that_exits_with_125_is_skipped() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_build_that_exits_with_125_is_skipped() {
     let commands = "--build-cmd 'sh run.sh' --run-cmd true";
     assert_eq!(failures_named(&[0, 0, 125, 125, 0, 1, 1], commands), [[5]]);

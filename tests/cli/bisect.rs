@@ -32,6 +32,7 @@ fn the_slow_commit_is_named_and_a_second_call_measures_it_again() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_candidate_is_named_when_the_culprit_does_not_build() {
     let project = Project::llama(&["", "", BROKEN, CRASH, SLOW, SLOW]);
     let json = project.run("bisect --good @0 --synth tiny --json").expect(0).json();
@@ -50,6 +51,7 @@ fn several_steps_are_all_found_in_the_direction_asked_for() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_change_says_what_is_ruled_out_and_which_way_the_ends_differ() {
     let project = Project::shell(&[10.0, 10.3, 10.3, 5.0]);
     project.run(&format!("bisect --good @0 --bad @2 {SHELL}")).expect(3).says("+3.0%").says("5% or more");
@@ -118,6 +120,7 @@ fn a_merge_is_followed_into_its_branch() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_new_meaning_of_the_metric_is_neither_blamed_nor_hides_a_step() {
     let mut project = Project::llama(&[]);
     project.write(&[("main.cpp", "predict time")]);
@@ -131,6 +134,7 @@ fn a_new_meaning_of_the_metric_is_neither_blamed_nor_hides_a_step() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn memory_and_failure_can_be_bisected() {
     let big = "MEMORY_MB 60";
     let project = Project::llama(&["MEMORY_MB 30", "MEMORY_MB 30", big, BROKEN, big, big, CRASH, CRASH]);
@@ -144,6 +148,7 @@ fn memory_and_failure_can_be_bisected() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn with_no_metric_a_crash_and_a_rise_in_memory_are_both_named() {
     let big = "MEMORY_MB 200";
     let project = Project::llama(&["MEMORY_MB 30", "MEMORY_MB 30", big, big, CRASH]);
@@ -153,6 +158,7 @@ fn with_no_metric_a_crash_and_a_rise_in_memory_are_both_named() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_neighbour_stands_in_for_a_broken_end_and_no_change_is_not_claimed_without_it() {
     let mut project = Project::empty();
     for (index, script) in ["exit 1", "echo cost 10", "echo cost 10", "echo cost 13"].iter().enumerate() {

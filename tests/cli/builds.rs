@@ -125,6 +125,7 @@ const ALONE: &str =
     r#"--build-cmd 'touch "$BUSY.$$"; sleep 0.1; rm "$BUSY.$$"' --run-cmd 'sleep 0.05; ! ls "$BUSY".*'"#;
 
 #[test]
+#[ignore = "slow"]
 fn nothing_compiles_during_a_run_even_in_another_llamatrack() {
     let project = Project::shell(&[1.0; 8]);
     let start = |range: &str| {

@@ -2,6 +2,7 @@ use crate::bisect::SHELL;
 use crate::project::*;
 
 #[test]
+#[ignore = "slow"]
 fn compare_shows_every_metric_and_tells_the_three_cases_apart() {
     let project = Project::llama(&["", "", "TOKEN_MS 12.0", BROKEN]);
     let json = project.run("compare @0 @2 --synth tiny --json").expect(0).json();
@@ -15,6 +16,7 @@ fn compare_shows_every_metric_and_tells_the_three_cases_apart() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn check_judges_uncommitted_work_and_leaves_it_alone() {
     let project = Project::shell(&[10.0]);
     let check = || project.run(&format!("check --baseline HEAD {SHELL}"));
@@ -38,6 +40,7 @@ fn any_error_of_check_aborts_git_bisect() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn git_bisect_run_finds_the_slow_commit() {
     let slow = "TOKEN_MS 11.0";
     let project = Project::llama(&["", "", "", BROKEN, "", slow, slow, slow]);

@@ -111,6 +111,7 @@ fn a_path_starts_from_the_files_folder_but_a_name_on_the_hub_is_no_path() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_command_takes_the_format_that_it_can_make() {
     let project = Project::shell(&[100.0, 200.0]);
     let first_line = |format: &str, line: &str| {

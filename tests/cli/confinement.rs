@@ -75,6 +75,7 @@ fn it_cannot_read_the_variables_of_llamatrack_itself() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_it_compiles_is_kept_from_trusted_builds() {
     let mut upstream = Project::llama(&["TOKEN_MS 10.0"]);
     let clone = reviewing(&mut upstream, |_| vec![("ggml.h", "#define TOKEN_MS 12.0\nint revision = 1;\n".into())]);

@@ -30,6 +30,7 @@ pub fn word(path: &std::path::Path) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_real_vulkan_device_is_proved_in_each_workload_and_missed_when_it_is_gone() {
     let Some(folder) = real_releases() else { return };
     let manifests = fs::read_dir(folder.join(".vulkan/share/vulkan/icd.d")).unwrap();

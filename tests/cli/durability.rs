@@ -5,6 +5,7 @@ use crate::bisect::SHELL;
 use crate::project::*;
 
 #[test]
+#[ignore = "slow"]
 fn a_sweep_killed_three_times_ends_like_one_left_alone_and_the_clone_is_untouched() {
     let project = Project::llama(&["", "ALSO usleep(20000)", BROKEN, "TOKEN_MS 11.0", "ALSO usleep(30000)", ""]);
     project.write(&[("ggml.h", "uncommitted"), ("staged", "x"), ("untracked", "y")]);

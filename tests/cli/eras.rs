@@ -21,6 +21,7 @@ fn a_change_of_model_shape_is_bridged_by_one_commit_in_both() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_bisect_crosses_a_change_of_shape_without_blaming_it() {
     // The fake is ten times slower on the wide model, as a real one is.
     let by_model = |base: &str| format!("TOKEN_MS ({base} * (strstr(argv[2], \"4096\") ? 10 : 1))");

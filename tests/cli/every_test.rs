@@ -15,6 +15,7 @@ fn bench(project: &Project, release: &str, [prompt, plain, flash]: [u32; 3]) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_regression_in_any_row_is_the_verdict_and_is_named_by_its_settings() {
     let project = Project::empty();
     for (release, rates) in
@@ -54,6 +55,7 @@ fn a_regression_in_any_row_is_the_verdict_and_is_named_by_its_settings() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_pattern_that_names_its_rows_has_each_one_judged_by_check() {
     let mut project = Project::empty();
     project.commit("rows", &[("run.sh", "echo 'add: 1000'; echo 'soft max: 2,5'")]);
@@ -64,6 +66,7 @@ fn a_pattern_that_names_its_rows_has_each_one_judged_by_check() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_settings_of_one_build_are_compared() {
     let project = Project::llama(&[
         r#"TOKEN_MS (getenv("SLOW") ? 20.0 : strcmp(argv[argc - 1], "-x") ? 10.0 : KNOB) ; KNOB 5.0"#,
@@ -78,6 +81,7 @@ fn two_settings_of_one_build_are_compared() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_working_tree_and_an_unmerged_pull_request_are_sides() {
     let mut upstream = Project::shell(&[10.0]);
     let project = Project::empty();

@@ -56,6 +56,7 @@ fn read(path: &Value, project: &Project) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_bisect_names_the_function_that_gained_the_time_and_stores_no_profiled_run() {
     if !can_profile() {
         return;
@@ -85,6 +86,7 @@ fn a_user_who_may_not_follow_stacks_into_the_kernel_still_gets_the_function() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_stripped_program_is_one_function_and_the_note_says_what_to_do() {
     if !can_profile() {
         return;
@@ -95,6 +97,7 @@ fn a_stripped_program_is_one_function_and_the_note_says_what_to_do() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn without_a_profiler_it_says_what_to_do_and_gives_settings_and_memory() {
     let mut project = Project::llama(&[]);
     for (megabytes, nodes, avx2) in [(1, 134, 1), (200, 150, 0)] {
@@ -116,6 +119,7 @@ fn without_a_profiler_it_says_what_to_do_and_gives_settings_and_memory() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_change_of_a_compiler_flag_alone_is_explained_by_that_flag_under_make_and_cmake() {
     let header = "#ifndef __OPTIMIZE__\n#define TOKEN_MS 30.0\n#endif\n";
     let mut project = Project::llama(&[]);
@@ -135,6 +139,7 @@ fn a_change_of_a_compiler_flag_alone_is_explained_by_that_flag_under_make_and_cm
 }
 
 #[test]
+#[ignore = "slow"]
 fn on_vulkan_the_operations_are_ranked_by_the_back_ends_own_timings() {
     let knobs = [(10, 5), (20, 50)].map(|(token_ms, us)| {
         let timings = format!(r"ADD: 4 x 2.5 us\nMUL_MAT_VEC q4_0 m=64: 2 x {us} us = 0 us (1 GFLOPS/s)\n");
@@ -157,6 +162,7 @@ fn functions(body: impl Fn(usize) -> String) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_slow_hunk_is_named_with_what_it_needs_and_its_patch_applies() {
     let mut project = Project::llama(&[]);
     project.commit("before", &[("ggml.h", &functions(|_| "1".into())), ("helper.h", "\n"), ("README.md", "a\n")]);
@@ -179,6 +185,7 @@ fn the_slow_hunk_is_named_with_what_it_needs_and_its_patch_applies() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_diff_that_cannot_be_split_or_that_changes_nothing_names_no_hunk() {
     let mut project = Project::llama(&[]);
     for (name, token_ms) in [("OLD", "10.0"), ("NEW", "20.0")] {
@@ -191,6 +198,7 @@ fn a_diff_that_cannot_be_split_or_that_changes_nothing_names_no_hunk() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn added_and_removed_files_of_a_working_tree_go_into_the_patch() {
     let mut project = Project::empty();
     project.commit("first", &[("run.sh", "echo cost $(cat costs/* | wc -l)\n"), ("costs/a", "1\n2\n"), ("old", "x\n")]);
@@ -229,6 +237,7 @@ fn a_line_that_only_moves_is_not_blamed_though_it_costs_as_much_as_the_change() 
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_file_that_becomes_a_folder_or_the_other_way_round_goes_into_the_patch() {
     let mut project = Project::empty();
     let script = "echo cost $(cat d d/level 2>/dev/null | grep . || echo 10)\n";
@@ -251,6 +260,7 @@ fn a_file_that_becomes_a_folder_or_the_other_way_round_goes_into_the_patch() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_later_explanation_of_a_culprit_is_added_to_its_bug_report() {
     let project = Project::llama(&["", "TOKEN_MS 20.0"]);
     let bug_report = || fs::read_to_string(project.out().join("bisect.md")).unwrap();

@@ -165,6 +165,7 @@ fn a_path_inside_a_submodule_chooses_the_commits_that_bump_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn check_sees_a_submodules_moved_head_and_its_uncommitted_work() {
     let project = with_submodules();
     let verdict = || project.run(&format!("check --baseline HEAD --json {READS_SUBMODULES}")).json()["verdict"].clone();

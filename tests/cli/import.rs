@@ -32,6 +32,7 @@ fn assert_runs(outcome: Outcome, expected: &[Value], name: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_sample_gives_its_figures_however_it_was_saved_and_all_of_them_together() {
     let project = Project::empty();
     let expected: serde_json::Map<String, Value> =

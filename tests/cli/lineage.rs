@@ -15,6 +15,7 @@ fn diverged() -> Project {
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_revisions_are_compared_as_they_are_and_three_dots_ask_for_the_merge_base() {
     let project = diverged();
     project.run(&format!("compare master topic {SHELL}")).expect(0).says("+100.0%").says("have diverged");

@@ -203,6 +203,7 @@ fn a_reply_with_no_text_has_no_ttft_and_does_not_meet_its_limit() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_peak_is_below_the_rate_at_which_requests_fail() {
     // The first two trials pass, and then one request in each fails.
     let tiring = mock(

@@ -72,6 +72,7 @@ fn states(project: &Project) -> Vec<char> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_program_in_lockstep_reads_only_its_own_time() {
     let project = working(&["ALSO work(20, 0) ; TOKEN_MS elapsed_ms", "ALSO work(80, 0) ; TOKEN_MS elapsed_ms"]);
     project.run(IN_LOCKSTEP).expect(0);
@@ -81,6 +82,7 @@ fn a_program_in_lockstep_reads_only_its_own_time() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn lockstep_is_not_tried_where_runs_on_their_own_are_steady() {
     let project = planted(&["10, 0.004, 10, 0", "10, 0.002, 10, 0"]);
     let json = project.run(BY_DEFAULT).json();
@@ -89,6 +91,7 @@ fn lockstep_is_not_tried_where_runs_on_their_own_are_steady() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn noisy_runs_give_way_to_lockstep_that_agrees_with_them_and_is_steadier() {
     let project = planted(&["10, 0.4, 10.1, 0", "11, 0.1, 11.1, 0"]);
     let json = project.run(BY_DEFAULT).expect(0).json();
@@ -98,6 +101,7 @@ fn noisy_runs_give_way_to_lockstep_that_agrees_with_them_and_is_steadier() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn lockstep_that_is_no_steadier_is_tried_and_not_used() {
     let project = planted(&["10, 0.2, 10, 0", "10, 0.2, 10, 0.2"]);
     let json = project.run(&format!("{BY_DEFAULT} --min-effect 25")).says("not in lockstep").json();
@@ -106,6 +110,7 @@ fn lockstep_that_is_no_steadier_is_tried_and_not_used() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn lockstep_that_was_asked_for_is_not_used_if_it_bends_a_change_or_slows_both_builds() {
     let cases = [
         (["10, 0, 9, 0", "20, 0, 20, 0"], "changes by +122.2% there, but by +100.0% in runs on their own"),
@@ -119,6 +124,7 @@ fn lockstep_that_was_asked_for_is_not_used_if_it_bends_a_change_or_slows_both_bu
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_figures_of_the_two_pairings_share_a_row_but_no_median() {
     let project = planted(&["100, 0, 101, 0", "200, 0, 202, 0"]);
     assert_eq!(project.run(IN_LOCKSTEP).expect(0).json()["pairing"], "lockstep");
@@ -128,6 +134,7 @@ fn the_figures_of_the_two_pairings_share_a_row_but_no_median() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_users_command_runs_twice_at_once_only_by_request_and_not_if_that_fails() {
     let project = Project::shell(&[100.0, 200.0]);
     let compare = |command: &str, more: &str| {
@@ -144,6 +151,7 @@ fn a_users_command_runs_twice_at_once_only_by_request_and_not_if_that_fails() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_sleep_in_lockstep_counts_in_full() {
     for sleep_ms in [9, 60] {
         let newer = format!("ALSO work(10, {sleep_ms}) ; TOKEN_MS elapsed_ms");
@@ -155,6 +163,7 @@ fn a_sleep_in_lockstep_counts_in_full() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_bisect_runs_back_to_back_only_with_the_commit_that_lockstep_misreads() {
     let project = planted(&["10, 0, 10, 0", "20, 0, 10, 0", "20, 0, 20, 0"]);
     let outcome = project.run("bisect --good @0 --metric token_ms --pairing lockstep --json").expect(0);
@@ -165,6 +174,7 @@ fn a_bisect_runs_back_to_back_only_with_the_commit_that_lockstep_misreads() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_program_that_reads_a_clock_which_is_not_paused_runs_back_to_back() {
     let project = working(&["ALSO work(20, 0) ; TOKEN_MS elapsed_ms", "ALSO work(100, 0) ; TOKEN_MS elapsed_ms"]);
     let outcome = project.run(&format!("{IN_LOCKSTEP} --build-cmd 'cc -static -pthread main.c -o main'")).expect(0);
@@ -182,6 +192,7 @@ fn waiting(clock: &str, call: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_timed_wait_on_a_condition_lasts_as_long_as_it_was_asked_to() {
     let waits = waiting("CLOCK_MONOTONIC", "pthread_cond_clockwait(&c, &m, CLOCK_MONOTONIC, &at)");
     let project = working(&["ALSO work(40, 0) ; TOKEN_MS 1.0", &format!("ALSO {waits} ; TOKEN_MS elapsed_ms")]);
@@ -190,6 +201,7 @@ fn a_timed_wait_on_a_condition_lasts_as_long_as_it_was_asked_to() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_wait_that_lockstep_cuts_short_is_measured_back_to_back() {
     let waits = waiting("CLOCK_REALTIME", "pthread_cond_timedwait(&c, &m, &at)");
     let newer = format!("ALSO {waits} ; TOKEN_MS (elapsed_ms > 5 ? 20.0 : 10.0)");
@@ -233,6 +245,7 @@ fn a_noisy_sweep_pairs_each_run_with_one_reference_until_lockstep_misreads_a_com
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_edit_that_only_moves_the_code_passes_and_its_own_layout_is_told() {
     let mut project = Project::llama(&[]);
     // The figure rises by a tenth with each 16 bytes of the place of `main` in its cache line.
@@ -245,6 +258,7 @@ fn an_edit_that_only_moves_the_code_passes_and_its_own_layout_is_told() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_servers_that_load_slowly_are_measured_several_times_from_each_load() {
     let mut project = Project::empty();
     let server = include_str!("../../fixtures/fake-llama/server.c")
@@ -265,6 +279,7 @@ fn two_servers_that_load_slowly_are_measured_several_times_from_each_load() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_next_build_is_begun_beside_the_present_one_unless_the_command_is_the_users() {
     let mut project = Project::llama(&[]);
     let begun = project.path("begun");

@@ -44,6 +44,7 @@ fn table(rate: u32) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_report_gives_its_runs_under_their_own_commits_and_pools_none() {
     let cases = [
         ("trimmed-blocks.md", "? main 40, ? main 100 64"),

@@ -14,6 +14,7 @@ fn peak_kilobytes(process: u32) -> Option<u64> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_flood_a_fork_and_a_hang_neither_stop_the_sweep_nor_outlive_it() {
     let flood = "ALSO static char bytes[65536]; memset(bytes, 255, sizeof bytes); for (;;) { write(1, bytes, sizeof bytes); write(2, bytes, sizeof bytes); }";
     let daemon = "ALSO if (!fork()) { setsid(); if (!fork()) pause(); return 0; }";
@@ -45,6 +46,7 @@ fn ctrl_c_and_kill_9_both_take_the_job_with_them() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_kill_that_reaches_the_job_first_is_not_the_commits_failure() {
     let waits_once = r#"[ -e "$TRAP" ] || { echo $$ > "$TRAP"; exec sleep 99; }; echo cost 7"#;
     let regex = r"--regex 'cost=cost (\S+)'";

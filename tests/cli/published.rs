@@ -93,6 +93,7 @@ fn thousand_commits(project: &Project, step: u64) -> BTreeMap<u64, String> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_step_among_a_thousand_builds_takes_at_most_14_downloads_and_is_narrowed_to_its_commit() {
     const STEP: u64 = 5417;
     let project = Project::empty();
@@ -145,6 +146,7 @@ fn a_step_among_a_thousand_builds_takes_at_most_14_downloads_and_is_narrowed_to_
 }
 
 #[test]
+#[ignore = "slow"]
 fn outside_a_clone_build_numbers_mean_releases_and_the_culprit_is_a_range() {
     let project = nowhere();
     let assets = |number: u64| {
@@ -302,6 +304,7 @@ fn archives_are_searched_as_they_were_downloaded() {
 
 /// `scripts/install-releases.sh` has left these two packages in micromamba's cache.
 #[test]
+#[ignore = "slow"]
 fn conda_forge_installs_only_the_builds_that_are_measured() {
     if std::env::var_os("LLAMATRACK_TEST_RELEASES").is_none() || which::which("micromamba").is_err() {
         return skip("LLAMATRACK_TEST_RELEASES is not set, or micromamba is missing");

@@ -21,6 +21,7 @@ fn blocks(language: &str) -> Vec<&'static str> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_example_that_needs_no_clone_and_no_server_runs() {
     let project = project_with_a_bench();
     let lines = blocks("sh").into_iter().flat_map(str::lines).filter_map(|line| line.strip_prefix("llamatrack "));

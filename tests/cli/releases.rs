@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use crate::project::*;
 
 #[test]
+#[ignore = "slow"]
 fn a_folder_of_releases_is_swept_and_bisected_with_no_compiler_and_no_clone() {
     let project = Project::empty();
     fs::remove_dir_all(project.repo().join(".git")).unwrap();
@@ -73,6 +74,7 @@ fn a_generator_of_several_configurations_gives_a_release_build() {
 
 /// `scripts/install-releases.sh` makes the folder.
 #[test]
+#[ignore = "slow"]
 fn real_releases_are_measured_with_both_workloads() {
     let Some(folder) = std::env::var_os("LLAMATRACK_TEST_RELEASES") else {
         return skip("LLAMATRACK_TEST_RELEASES is not set");

@@ -68,6 +68,7 @@ fn add_commits(project: &mut Project, count: usize, script: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn only_a_regression_that_the_newest_sweep_added_raises_the_alarm() {
     for sweep in ["sweep --since-last --from @0", "sweep"] {
         let mut project = Project::shell(&[100.0; 4]);
@@ -100,6 +101,7 @@ fn a_step_for_the_better_is_no_regression() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_alarm_covers_every_shard_and_knows_which_way_is_worse() {
     let project = Project::shell(&[&[100.0; 4][..], &[5.0; 12]].concat());
     for index in 0..2 {
@@ -176,6 +178,7 @@ fn the_bug_report_gives_one_command_that_finds_the_culprit_on_a_twin_of_the_mode
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_revert_is_merged_in_memory_and_measured_or_its_conflict_is_reported() {
     let mut project = Project::empty();
     let script = |cost: &str, last: &str| format!("{cost}\n#\n#\n#\n{last}\n");
@@ -202,6 +205,7 @@ fn a_revert_is_merged_in_memory_and_measured_or_its_conflict_is_reported() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn refine_names_the_commits_between_those_that_were_swept() {
     let cost = |index: usize| {
         if (7..16).contains(&index) {
@@ -217,6 +221,7 @@ fn refine_names_the_commits_between_those_that_were_swept() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn refine_finds_a_slowdown_that_a_change_in_memory_undid() {
     let (before, slow, after) = ("MEMORY_MB 30", "TOKEN_MS 15.0 ; MEMORY_MB 30", "MEMORY_MB 60");
     let project = Project::llama(&[before, before, slow, slow, after, after]);

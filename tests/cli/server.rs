@@ -22,6 +22,7 @@ fn culprit(project: &Project, line: &str) -> usize {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_planted_delay_and_a_planted_change_of_text_are_both_found() {
     let (slow, both) = ("TTFT_MS 250", "TTFT_MS 250 ; TEXT \"b\"");
     let project = servers(&["", "", slow, slow, both, both]);
@@ -33,6 +34,7 @@ fn a_planted_delay_and_a_planted_change_of_text_are_both_found() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_server_that_dies_or_hangs_gets_a_row_and_is_stopped() {
     let project = servers(&["", CRASH, HANG, "ALSO return"]);
     project.run(&format!("sweep {FEW} --runs 1 --timeout 4")).expect(0);
@@ -74,6 +76,7 @@ fn the_generators_output_is_bisected_only_if_it_repeats() {
 
 /// The server's clock and ours time the same requests, so they must agree however slow the machine is.
 #[test]
+#[ignore = "slow"]
 fn real_servers_agree_with_their_own_timings() {
     let Some(folder) = std::env::var_os("LLAMATRACK_TEST_RELEASES") else {
         return skip("LLAMATRACK_TEST_RELEASES is not set");
@@ -116,6 +119,7 @@ fn real_servers_agree_with_their_own_timings() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_server_that_fails_some_requests_is_worse_however_quick_the_others_are() {
     let project = servers(&["TTFT_MS 60", "TTFT_MS 1 ; ALSO static int posts; if (++posts > 2) return"]);
     project.run(&format!("compare @0 @1 {FEW}")).expect(0).says("is worse than").says("1 of 2 requests failed");

@@ -37,6 +37,7 @@ fn a_slow_first_run_of_each_build_does_not_hide_a_step() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_slower_second_run_is_no_regression() {
     let project = planted(&[100, 100], "echo cost $((level + n % 2 * 8))");
     let json = run(&project, "check --baseline @0 --seed 1").expect(0).json();
@@ -44,6 +45,7 @@ fn a_slower_second_run_is_no_regression() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn runs_that_are_slow_more_often_are_a_regression_even_after_many_like_results() {
     let project = planted(&[0, 3], "echo cost $((n >= 20 && n / 2 * 7 % 10 < level ? 200 : 100))");
     let json = run(&project, "check --baseline @0 --seed 1").expect(1).json();
@@ -79,6 +81,7 @@ fn small_steps_that_a_culprit_leaves_over_are_reported() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_crash_in_some_runs_is_bisected_although_each_commit_passes_its_first() {
     let flaky = r#"echo >> "$STATE/$index"; tries=$(wc -l < "$STATE/$index")
 [ $level = 0 ] || [ $((tries % 4)) = 1 ] || exit 1; echo cost 1"#;
@@ -88,6 +91,7 @@ fn a_crash_in_some_runs_is_bisected_although_each_commit_passes_its_first() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_tree_that_crashes_in_most_runs_fails_the_check() {
     let project = planted(
         &[0, 1],

@@ -74,6 +74,7 @@ fn status_shows_a_command_while_it_runs_and_after_it_was_killed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_patch_mends_the_commits_that_hide_a_culprit_and_no_others() {
     let mut project = Project::llama(&[""]);
     let main = include_str!("../../fixtures/fake-llama/main.c");

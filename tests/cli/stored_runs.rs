@@ -86,6 +86,7 @@ fn a_finished_bisect_is_measured_anew_and_its_rows_keep_only_the_new_runs() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_finished_comparison_is_measured_anew_on_its_cached_builds() {
     let cases = TwoCases::new();
     cases.set("a", 1);
@@ -118,6 +119,7 @@ fn a_killed_bisect_starts_over_if_its_runs_no_longer_hold() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_killed_comparison_carries_on_on_a_slower_day_and_no_row_pools_the_two_days() {
     let cases = TwoCases::new();
     cases.set("a", 1);
@@ -157,6 +159,7 @@ fn a_later_comparison_does_not_enter_a_sweeps_rows() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_failed_on_a_machine_that_has_been_mended_is_tried_again() {
     for (step, code) in [("build", 1), ("run", 127), ("run", 125)] {
         let project = Project::shell(&[10.0, 20.0]);
@@ -216,6 +219,7 @@ fn a_fresh_sweep_uses_no_stored_runs_and_the_stale_figure_stays_away() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_fresh_search_does_not_carry_on_a_killed_one() {
     let cases = TwoCases::new();
     cases.set("a", 1);

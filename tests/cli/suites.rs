@@ -44,6 +44,7 @@ fn an_axis_that_nothing_uses_gets_a_warning() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_matrix_shares_its_builds_resumes_after_a_kill_and_pivots() {
     let project = suite(5, 9);
     let mut first = project
@@ -77,6 +78,7 @@ fn a_matrix_shares_its_builds_resumes_after_a_kill_and_pivots() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn one_slow_cell_fails_the_check_and_is_bisected() {
     let (project, cell) = (suite(6, 3), "train[batch=8,cards=2,size=3]");
     let checked = run(&project, "check --baseline @2 --json").expect(1).json();

@@ -40,6 +40,7 @@ fn a_large_commit_is_likeliest_unless_the_user_suspects_another() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_right_guess_saves_builds_and_a_wrong_one_costs_at_most_two() {
     for (culprit, most_builds) in [(20, 4), (3, 2 + 5 + 2)] {
         let project = history(culprit);

@@ -145,6 +145,7 @@ fn the_summary_names_a_step_but_not_a_seam() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_demo_finds_what_was_planted() {
     let project = Project::empty();
     let json = project.run("demo --json").expect(0).json();

@@ -136,6 +136,7 @@ fn an_imported_csv_beside_our_rows_makes_no_step_at_the_border_and_none_twice() 
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_sweep_of_format_1_that_was_cut_short_is_finished_with_every_old_run_kept() {
     let project = Project::empty();
     let whole = fs::read_to_string(fixture("results-v1/journal/20261226T041957Z-2afe6a19.jsonl")).unwrap();

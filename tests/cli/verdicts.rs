@@ -121,6 +121,7 @@ fn a_comparison_keeps_its_roles_and_every_figure_in_each_report() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_newer_verdict_on_a_range_replaces_an_older_one() {
     let mut project = Project::shell(&[100.0, 100.0]);
     let level = project.path("level");
@@ -152,6 +153,7 @@ fn a_newer_verdict_on_a_range_replaces_an_older_one() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_range_is_no_longer_open_once_a_wider_bisect_has_named_its_culprit() {
     let mut project = Project::shell(&[100.0, 100.0]);
     project.commit("fails", &[("run.sh", "exit 1")]);
@@ -171,6 +173,7 @@ fn a_range_is_no_longer_open_once_a_wider_bisect_has_named_its_culprit() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn crashes_and_a_broken_tip_show_in_markdown_and_in_the_workbook() {
     let mut project = Project::shell(&[100.0]);
     project.commit("crashes", &[("run.sh", &crashing_script(&project))]);

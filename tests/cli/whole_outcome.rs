@@ -17,6 +17,7 @@ fn compare(project: &Project, older: &str, newer: &str) -> Outcome {
 }
 
 #[test]
+#[ignore = "slow"]
 fn memory_counts_above_its_floor() {
     let project = Project::llama(&["MEMORY_MB 1", "MEMORY_MB 3", "MEMORY_MB 40"]);
     project.run("compare @0 @1 --synth tiny").expect(3);

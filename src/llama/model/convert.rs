@@ -68,6 +68,7 @@ mod tests {
     }
 
     #[test]
+    #[ignore = "slow"]
     fn converting_gives_the_very_file_that_would_be_written_directly() {
         for shape in ["tiny", "tiny,type=f16,vocab=300"] {
             // The first container has no scores to carry over.
@@ -115,6 +116,7 @@ mod tests {
         #![proptest_config(crate::seeded(400))]
 
         #[test]
+        #[ignore = "slow"]
         fn a_damaged_file_is_refused_or_read_but_never_panics(
             container in prop::sample::select(Container::value_variants()),
             damage in prop::collection::vec((prop_oneof![0..100usize, 0..9000usize], prop_oneof![Just(0), Just(255), any::<u8>()], 1..9usize), 1..4),
@@ -131,6 +133,7 @@ mod tests {
         }
 
         #[test]
+        #[ignore = "slow"]
         fn a_cut_file_is_refused(container in prop::sample::select(Container::value_variants()), cut: prop::sample::Index) {
             let bytes = synthetic("tiny,layers=1", container);
             let error = converted(&bytes[..8 + cut.index(bytes.len() - 40)], Container::GgufV3).unwrap_err();

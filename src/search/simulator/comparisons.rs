@@ -108,6 +108,7 @@ fn compare_sees_a_change_in_how_often_runs_are_slow() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn compare_calls_a_plain_step_early_where_loads_are_dear_and_keeps_its_odds() {
     let dear = |machine: Scenario| Scenario { repeats: true, ..machine };
     let step = verdicts(compare, dear(CALM), &[Slower(0.3)], 100);

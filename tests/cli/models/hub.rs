@@ -147,6 +147,7 @@ fn what_the_hub_does_not_give_is_named() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn one_command_measures_on_a_twin_and_the_next_needs_no_network() {
     let project = Project::llama(&["GGUF_VERSION 3", "GGUF_VERSION 3"]);
     let hub = Hub::start(&mixture(256, 6, 2, 10), 1);

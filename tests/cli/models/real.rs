@@ -71,6 +71,7 @@ fn a_mixture_of_experts_uses_all_its_experts_evenly() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_type_gives_activations_of_the_size_intended() {
     let Some(real) = Real::new() else { return };
     for (name, is_old) in

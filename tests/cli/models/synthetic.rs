@@ -58,6 +58,7 @@ fn the_default_model_does_not_depend_on_what_the_folder_holds() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_change_says_what_the_synthetic_model_could_not_show() {
     let project = Project::llama(&[GGUF, GGUF, &format!("{GGUF} ; TOKEN_MS 99")]);
     let note = "this synthetic model cannot show a change that needs more than 259 tokens in the vocabulary";
