@@ -127,6 +127,14 @@ impl HistorySearch<'_> {
         engine.events().note(format!("searching with shorter runs: {}", short[0].setup.text().arguments));
         announce_cost(engine, subjects.len() - 1, shown.seconds);
         let input = self.input(engine, subjects, first)?;
+        let alone = first_runs(engine, Pair::ends_of(subjects)).and_then(|runs| forms(goal, &runs.newer).alone);
+        // Where both stages would share their runs, one search must keep the confirming ones fresh.
+        if alone.as_ref().is_some_and(|form| form.plan.arguments == shortening.0.plan.arguments) {
+            let criteria = Criteria { min_effect: goal.criteria.min_effect, ..criteria };
+            let mut executor = StepExecutor::new(engine, &short, &criteria);
+            let found = executor.run(search::bisect(input))?;
+            return Ok(self.in_own_terms(self.describe(&mut executor, &found)?));
+        }
         let narrowing = BisectInput { min_effect: criteria.min_effect.ln_1p(), narrows_only: true, ..input.clone() };
         let mut executor = StepExecutor::new(engine, &short, &criteria);
         let mut narrowed = executor.run(search::bisect(narrowing))?;
@@ -135,7 +143,6 @@ impl HistorySearch<'_> {
         };
         let troubles = std::mem::take(&mut executor.troubles);
 
-        let alone = first_runs(engine, Pair::ends_of(subjects)).and_then(|runs| forms(goal, &runs.newer).alone);
         let (own, criteria) = match alone {
             Some(form) => in_form(engine, &form, subjects, goal)?,
             None => (subjects.to_vec(), goal.criteria.clone()),
