@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::descent::whole;
 use super::describe::{self, left_open};
 use super::forecast::{SUSPECTS_NAMED, announce_cost};
-use super::glance::{first_runs, seconds_of};
+use super::glance::{Glance, first_runs, seconds_of};
 use super::goal::Goal;
 use super::segments::{self, Segment};
 use crate::engine::{Criteria, Engine, StepExecutor, Subject};
@@ -98,17 +98,24 @@ impl<'h> HistorySearch<'h> {
     }
 
     fn search_figure(&self, engine: &mut Engine<'_>, span: Span) -> Result<Finding> {
-        let mut segments = segments::cut(engine, self.subjects(span), &self.goal.criteria)?;
-        // The longest is the likeliest, and once it has a culprit the others need less proof of having none.
-        segments.sort_by_key(|segment| std::cmp::Reverse(segment.span.suspects()));
+        let mut segments = Vec::new();
+        let cut = segments::cut(engine, self.subjects(span), &self.goal.criteria)?;
+        let has_seams = cut.len() > 1;
+        for segment in cut {
+            let level = if has_seams { self.level(engine, &segment)? } else { None };
+            segments.push((segment, level));
+        }
+        // One that has moved is the likeliest, and of those the longest.
+        segments.sort_by_key(|(segment, level)| (level.is_some(), std::cmp::Reverse(segment.span.suspects())));
         let mut parts: Vec<Finding> = Vec::new();
-        for Segment { span: own, bridged } in segments {
+        for (Segment { span: own, bridged }, level) in segments {
             let own = Span { good: span.good + own.good, bad: span.good + own.bad };
-            parts.push(match bridged {
-                Some(bridged) => {
-                    self.search_segment(engine, &bridged, own.good, parts.iter().any(Finding::has_culprit))?
-                }
-                None => self.cross_seam(engine, own)?,
+            let has_culprit = parts.iter().any(Finding::has_culprit);
+            parts.push(match (bridged, level) {
+                // Only "no change" needs the proof that a segment holds nothing.
+                (_, Some(level)) if has_culprit => level,
+                (Some(bridged), _) => self.search_segment(engine, &bridged, own.good, has_culprit)?,
+                (None, _) => self.cross_seam(engine, own)?,
             });
         }
         let mut finding = if parts.len() == 1 { parts.remove(0) } else { self.joined(span, parts) };
@@ -125,6 +132,26 @@ impl<'h> HistorySearch<'h> {
             rest.outcome = Outcome::Open(Open { parts, ..open }.into());
         });
         Ok(finding)
+    }
+
+    /// What the first runs of its ends show of `segment`, if that is no step.
+    fn level(&self, engine: &mut Engine<'_>, segment: &Segment) -> Result<Option<Finding>> {
+        let Some(Bridged { subjects, metric }) = &segment.bridged else { return Ok(None) };
+        let (ends, criteria) =
+            (Pair::ends_of(subjects), Criteria { metric: metric.clone(), ..self.goal.criteria.clone() });
+        let goal = Goal { criteria, ..self.goal.clone() };
+        let duels = if first_runs(engine, ends).is_some() { 0 } else { 1 };
+        let Glance { mut finding, .. } = Glance::at(engine, ends, &goal.criteria, duels)?;
+        finding.notes.extend(self.note_on_stand_in(&finding));
+        let is_level = finding.change.is_some_and(|change| !goal.wants(change.size.ln_1p()));
+        Ok(is_level.then_some(finding))
+    }
+
+    /// A sentence, if `finding` was judged by another metric than the one that was asked for.
+    fn note_on_stand_in(&self, finding: &Finding) -> Option<String> {
+        let (asked, seam, metric) = (&self.goal.criteria.metric.name, finding.ends.newer.short(), &finding.metric);
+        (metric != asked)
+            .then(|| format!("{asked} has a new meaning by {seam}, so the step to it was judged by {metric}"))
     }
 
     /// The whole that seams have cut into `parts`. Its change is the sum of theirs.
@@ -198,13 +225,7 @@ impl<'h> HistorySearch<'h> {
         let is_at_seam = |culprit: &mut search::Culprit| !executor.means_the_same(culprit.duelled, &metric.name);
         let at_seams: Vec<search::Culprit> = result.culprits.extract_if(.., is_at_seam).collect();
         let mut finding = self.describe(&mut executor, &result)?;
-        let asked = &self.goal.criteria.metric;
-        if metric != asked {
-            let seam = finding.ends.newer.short();
-            let note =
-                format!("{} has a new meaning by {seam}, so the step to it was judged by {}", asked.name, metric.name);
-            finding.notes.push(note);
-        }
+        finding.notes.extend(self.note_on_stand_in(&finding));
         if !at_seams.is_empty() || !executor.means_the_same(Span { good: 0, bad: subjects.len() - 1 }, &metric.name) {
             finding.change = None;
         }
