@@ -62,8 +62,9 @@ impl History for FakeHistory {
         }
     }
 
-    fn reverter(&self, index: usize) -> Result<Option<usize>> {
-        Ok(self.revert.filter(|(reverted, _)| *reverted == index).map(|(_, reverter)| reverter))
+    fn reverter(&self, sides: Pair<&RevisionInfo>, _after: usize) -> Result<Option<usize>> {
+        let is_it = |(reverted, _): &(usize, usize)| self.revisions[*reverted].info.id == sides.newer.id;
+        Ok(self.revert.filter(is_it).map(|(_, reverter)| reverter))
     }
 }
 

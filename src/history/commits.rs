@@ -92,8 +92,10 @@ impl History for Commits {
         }
     }
 
-    fn reverter(&self, index: usize) -> Result<Option<usize>> {
-        Ok(self.repo.repo.first_revert(&self.ids[index - 1..])?.map(|offset| index - 1 + offset))
+    fn reverter(&self, sides: Pair<&RevisionInfo>, after: usize) -> Result<Option<usize>> {
+        let Pair { older, newer } = self.ids_of(sides)?;
+        let line = [&[older, newer], &self.ids[after + 1..]].concat();
+        Ok(self.repo.repo.first_revert(&line)?.map(|offset| after + offset - 1))
     }
 
     fn touched(&self, sides: Pair<&RevisionInfo>) -> BTreeMap<String, BTreeSet<String>> {

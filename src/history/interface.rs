@@ -52,8 +52,9 @@ pub trait History {
         Ok(None)
     }
 
-    /// The first later revision that takes back the one at `index`.
-    fn reverter(&self, _index: usize) -> Result<Option<usize>> {
+    /// The first revision after the one at `after` that takes back the change between `sides`.
+    /// Those may lie on a branch that was merged by then.
+    fn reverter(&self, _sides: Pair<&RevisionInfo>, _after: usize) -> Result<Option<usize>> {
         Ok(None)
     }
 

@@ -178,6 +178,14 @@ impl Finding {
         self.inside.iter_mut().flat_map(Self::culprits_mut).collect()
     }
 
+    /// The culprits that lie inside no other step, and the steps that have been narrowed down.
+    pub fn steps_mut(&mut self) -> Vec<&mut Self> {
+        if matches!(self.outcome, Outcome::Culprit(_) | Outcome::Narrowed) {
+            return vec![self];
+        }
+        self.inside.iter_mut().flat_map(Self::steps_mut).collect()
+    }
+
     pub fn step(&self) -> Option<&Step> {
         if let Outcome::Culprit(step) = &self.outcome { Some(step) } else { None }
     }

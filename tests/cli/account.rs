@@ -149,3 +149,20 @@ fn a_true_step_of_the_same_size_is_named_with_no_further_build() {
     let json = project.run("bisect --good @0 --synth tiny --min-effect 8 --json").expect(0).json();
     assert_eq!((culprits(&project, &json), &json["builds"]), (vec![vec![1]], &2.into()));
 }
+
+#[test]
+fn a_commit_of_a_merged_branch_that_was_reverted_gives_way_to_the_one_that_lasts() {
+    let mut project = Project::empty();
+    let script = "c=100; [ -e early ] && c=120; [ -e late ] && c=120; echo cost $c";
+    project.commit("start", &[("run.sh", script)]);
+    project.git(&["checkout", "--quiet", "-b", "topic"]);
+    project.commit("early", &[("early", "1")]);
+    project.commit("notes", &[("topic", "")]);
+    project.git(&["checkout", "--quiet", "master"]);
+    project.git(&["merge", "--quiet", "--no-ff", "--message", "merge", "topic"]);
+    (0..6).for_each(|index| project.commit("notes", &[("notes", &index.to_string())]));
+    project.git(&["revert", "--no-edit", &project.commits[1]]);
+    project.commit("late", &[("late", "1")]);
+    let json = project.run(&format!("bisect --good @0 {SHELL} --json")).expect(0).json();
+    assert_eq!(culprits(&project, &json), [[9]]);
+}

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::goal::Goal;
 use super::range::HistorySearch;
-use super::revert;
+use super::taken_back::TakenBack;
 use crate::engine::Engine;
 use crate::history::{self, History, Revision};
 use crate::ops::pair;
@@ -46,11 +46,16 @@ impl Descent {
         engine.begin_search();
         let search = HistorySearch::new(engine, history, goal)?;
         let mut finding = search.search(engine, span)?;
-        revert::pass_reverts(engine, &search, span, &mut finding)?;
-        for culprit in finding.culprits_mut() {
-            self.narrow(engine, history, culprit, goal)?;
+        let mut taken_back = TakenBack::default();
+        loop {
+            for culprit in finding.culprits_mut() {
+                self.narrow(engine, history, culprit, goal)?;
+            }
+            if !taken_back.clear_one(engine, &search, span, &mut finding)? {
+                return Ok(finding);
+            }
+            taken_back.search_around(engine, &search, span, &mut finding)?;
         }
-        Ok(finding)
     }
 
     /// The two sides of a culprit, as `history` has them if it does. A release differs from cell to cell.

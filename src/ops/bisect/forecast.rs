@@ -41,8 +41,8 @@ pub fn announce_cost(engine: &Engine<'_>, suspects: usize, seconds: f64) {
     let each_build = engine.work().build_time.as_secs_f64() / engine.work().builds.max(1) as f64;
     let minutes = ((builds as f64 * each_build + runs as f64 * seconds) / 60.0).ceil() as usize;
     engine.events().note(format!(
-        "a plain step takes about {} or downloads, {runs} runs and {} from here",
-        counted(builds, "build"),
+        "a plain step takes about {} to build or fetch, {runs} runs and {} from here",
+        counted(builds, "revision"),
         counted(minutes.max(1), "minute")
     ));
 }

@@ -3,13 +3,12 @@
 use anyhow::Result;
 
 use super::describe;
-use super::goal::Goal;
 use crate::engine::{Criteria, Engine, StepExecutor, Subject};
 use crate::ops::every_test::BOTH;
 use crate::record::change::Change;
 use crate::record::finding::{Finding, Outcome};
 use crate::record::metric::{Metric, WALL_S, log_change};
-use crate::record::{Pair, Sample};
+use crate::record::{Pair, Pairing, Sample};
 use crate::search::{self, PairInput};
 
 /// What a few runs of two revisions show of one metric.
@@ -21,10 +20,13 @@ pub struct Glance {
     pub seconds: f64,
 }
 
-/// The first good run that each of `sides` has had in this operation.
-pub fn first_runs(engine: &Engine<'_>, sides: Pair<&Subject>) -> Option<Pair<Sample>> {
-    let first = |side: &Subject| engine.all_runs(side).find(|run| run.is_ok() && engine.may_use(side, run)).cloned();
-    sides.map(first).transpose()
+/// The latest good run on its own that each of `sides` has had in this operation. The first may have been cold.
+pub fn latest_runs(engine: &Engine<'_>, sides: Pair<&Subject>) -> Option<Pair<Sample>> {
+    let latest = |side: &Subject| {
+        let is_usable = |run: &&Sample| run.is_ok() && run.pairing == Pairing::BackToBack && engine.may_use(side, run);
+        engine.all_runs(side).filter(is_usable).max_by_key(|run| run.time).cloned()
+    };
+    sides.map(latest).transpose()
 }
 
 pub fn seconds_of(run: &Sample) -> f64 {
@@ -32,7 +34,7 @@ pub fn seconds_of(run: &Sample) -> f64 {
 }
 
 impl Glance {
-    /// From the first run of each side and so many duels, which a later search of the two gets for nothing.
+    /// From so many duels, which a later search of the two gets for nothing, or with none from the latest runs.
     pub fn at(engine: &mut Engine<'_>, sides: Pair<&Subject>, criteria: &Criteria, duels: usize) -> Result<Self> {
         let Metric { name, .. } = &criteria.metric;
         let subjects = [sides.older.clone(), sides.newer.clone()];
@@ -48,14 +50,13 @@ impl Glance {
         let mut results: Vec<f64> = executor.duels(BOTH).iter().filter_map(result).collect();
         let mut change =
             executor.differences(BOTH).into_iter().find(|each| each.metric == *name).and_then(|own| own.change);
-        let first = first_runs(executor.engine, sides);
-        // A first run may have been cold, so it counts only until duels can stand alone.
-        if results.len() < 2 {
-            results.extend(first.as_ref().and_then(result));
+        let latest = latest_runs(executor.engine, sides);
+        if results.is_empty() {
+            results.extend(latest.as_ref().and_then(result));
         }
         change = change.or_else(|| Some(Change { size: results.first()?.exp_m1(), interval: None, duels: 1 }));
         let finding = Finding { change, ..describe::finding(&subjects, &criteria.metric, Outcome::Measured) };
-        Ok(Self { finding, results, seconds: first.map_or(0.0, |runs| seconds_of(&runs.newer)) })
+        Ok(Self { finding, results, seconds: latest.map_or(0.0, |runs| seconds_of(&runs.newer)) })
     }
 
     /// For what cannot be measured as a figure.
@@ -68,8 +69,8 @@ impl Glance {
         self.finding.change.map_or(0.0, |change| change.size.ln_1p())
     }
 
-    /// Whether every pair of runs shows what `goal` looks for, beyond the part of the change that is `explained`.
-    pub fn shows_plainly(&self, goal: &Goal, explained: f64) -> bool {
-        !self.results.is_empty() && self.results.iter().all(|result| goal.wants(result - explained))
+    /// Whether the change in every pair of runs, as a logarithm, passes `test`.
+    pub fn always(&self, test: impl Fn(f64) -> bool) -> bool {
+        !self.results.is_empty() && self.results.iter().all(|result| test(*result))
     }
 }

@@ -4,9 +4,13 @@ use anyhow::Result;
 
 use crate::engine::Criteria;
 use crate::history::{Filter, History, Suspicion};
+use crate::record::change::Sum;
 use crate::record::finding::{Finding, Outcome};
 use crate::record::{Pair, percent};
 use crate::search::Direction;
+
+/// The share of the smallest effect from which a change is worth a closer look.
+const NEARLY: f64 = 0.75;
 
 /// What a bisect is to look for, in one test.
 #[derive(Clone)]
@@ -49,6 +53,11 @@ impl Goal {
         self.wanted_part(size) >= self.criteria.min_effect.ln_1p()
     }
 
+    /// As `wants`, for one run of each side, which may well read a little under a change that is just large enough.
+    pub(super) fn nearly_wants(&self, size: f64) -> bool {
+        self.wants(size / NEARLY)
+    }
+
     /// How to look the other way.
     pub(super) fn hint_for_other_way(&self) -> String {
         let find = if self.direction == Direction::Better { "regression" } else { "improvement" };
@@ -58,7 +67,9 @@ impl Goal {
     /// Gives the remainder of `finding` a finding of its own if it matters, so that no change goes unreported.
     /// `name` completes that where the remainder goes the way that was asked for.
     pub(super) fn settle(&self, finding: &mut Finding, name: impl FnOnce(&mut Finding)) {
-        let Some(remainder) = finding.remainder() else { return };
+        // Where nothing is named, all of a change that was asked for is left over, however its parts add up.
+        let unnamed = finding.change.map(Sum::of).filter(|whole| finding.shows_nothing() && self.wants(whole.size));
+        let Some(remainder) = unnamed.or_else(|| finding.remainder()) else { return };
         let is_clear = remainder.is_clear(self.criteria.min_effect);
         let mut rest = finding.alike(remainder.change(), Outcome::OtherWay);
         // Even an unsure remainder forbids "no change".

@@ -23,6 +23,7 @@ mod segments;
 mod shortening;
 mod suite;
 mod survey;
+mod taken_back;
 #[cfg(test)]
 mod tests;
 

@@ -7,12 +7,12 @@ use anyhow::Result;
 use super::descent::whole;
 use super::describe::{self, left_open};
 use super::forecast::{SUSPECTS_NAMED, announce_cost};
-use super::glance::{Glance, first_runs, seconds_of};
+use super::glance::{Glance, latest_runs, seconds_of};
 use super::goal::Goal;
 use super::segments::{self, Segment};
 use crate::engine::{Criteria, Engine, StepExecutor, Subject};
 use crate::history::{self, History};
-use crate::ops::pair::Bridged;
+use crate::ops::pair::{self, Bridged};
 use crate::record::change::{PairChange, Sum};
 use crate::record::finding::{Finding, Open, Outcome, Reason};
 use crate::record::metric::{FAILURE, Metric, OUTPUT, WALL_S};
@@ -122,16 +122,31 @@ impl<'h> HistorySearch<'h> {
         if finding.outcome == Outcome::Identical {
             finding.notes.push("both ends build to identical code".into());
         }
+        self.settle(&mut finding, span);
+        Ok(finding)
+    }
+
+    /// Leaves `span` open for whatever `finding` does not explain of it.
+    pub(super) fn settle(&self, finding: &mut Finding, span: Span) {
         let measured = |part: &Finding| Some(PairChange { ends: part.short_ends(), change: part.change? });
         let parts = finding.inside.iter().filter_map(measured).collect();
-        self.goal.settle(&mut finding, |rest| {
+        self.goal.settle(finding, |rest| {
             let size = percent(rest.change.map_or(0.0, |change| change.size));
             let why = format!("{size} is left over: it is spread over commits of which none makes a step of its own");
             let remedy = "see its shape with `sweep`, or lower --min-effect to name the small steps";
             let open = Open::new(rest.ends.as_ref(), span.suspects(), Reason::Slope, &why, remedy);
             rest.outcome = Outcome::Open(Open { parts, ..open }.into());
         });
-        Ok(finding)
+    }
+
+    /// As `search`, but a stretch whose first runs show no step is only measured.
+    pub(super) fn search_if_moved(&self, engine: &mut Engine<'_>, span: Span) -> Result<Finding> {
+        let metric = &self.goal.criteria.metric;
+        let bridged = pair::bridge(self.subjects(span), metric).filter(|_| metric.is_figure());
+        match self.level(engine, &Segment { span, bridged })? {
+            Some(level) => Ok(level),
+            None => self.search(engine, span),
+        }
     }
 
     /// What the first runs of its ends show of `segment`, if that is no step.
@@ -140,7 +155,7 @@ impl<'h> HistorySearch<'h> {
         let (ends, criteria) =
             (Pair::ends_of(subjects), Criteria { metric: metric.clone(), ..self.goal.criteria.clone() });
         let goal = Goal { criteria, ..self.goal.clone() };
-        let duels = if first_runs(engine, ends).is_some() { 0 } else { 1 };
+        let duels = if latest_runs(engine, ends).is_some() { 0 } else { 1 };
         let Glance { mut finding, .. } = Glance::at(engine, ends, &goal.criteria, duels)?;
         finding.notes.extend(self.note_on_stand_in(&finding));
         let is_level = finding.change.is_some_and(|change| !goal.wants(change.size.ln_1p()));
@@ -212,7 +227,7 @@ impl<'h> HistorySearch<'h> {
             if let Some(finding) = self.search_shortened(engine, subjects, first)? {
                 return Ok(finding);
             }
-            if let Some(runs) = first_runs(engine, Pair::ends_of(subjects)) {
+            if let Some(runs) = latest_runs(engine, Pair::ends_of(subjects)) {
                 announce_cost(engine, subjects.len() - 1, seconds_of(&runs.newer));
             }
         }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::describe;
 use super::forecast::announce_cost;
-use super::glance::{Glance, first_runs, seconds_of};
+use super::glance::{Glance, latest_runs, seconds_of};
 use super::goal::Goal;
 use super::range::HistorySearch;
 use crate::engine::{Criteria, Engine, StepExecutor, Subject};
@@ -20,7 +20,7 @@ const LEAST_SAVING_S: f64 = 0.5;
 /// A form shows a change if it shows this share of it.
 const LEAST_SHARE_SHOWN: f64 = 1.0 / 3.0;
 /// A whole search begins with so many duels of the ends in any case.
-const DUELS_TO_RECHECK: usize = 2;
+const DUELS_TO_RECHECK: usize = 1;
 
 /// A shorter form of a test.
 pub struct Shortening(pub Form);
@@ -32,7 +32,7 @@ fn forms(goal: &Goal, run: &Sample) -> Forms {
 
 /// The forms of the goal's test that would save time between `ends`, cheapest first.
 pub fn worth_trying(engine: &Engine<'_>, ends: Pair<&Subject>, goal: &Goal) -> Vec<Shortening> {
-    let Some(Pair { newer: run, .. }) = first_runs(engine, ends) else { return Vec::new() };
+    let Some(Pair { newer: run, .. }) = latest_runs(engine, ends) else { return Vec::new() };
     let whole_s = seconds_of(&run);
     let measuring_s = whole_s - run.metrics.get(LOAD_MS).map_or(0.0, |ms| ms / 1000.0);
     let saves = |form: &Form| (1.0 - form.share) * measuring_s >= LEAST_SAVING_S.max(LEAST_SAVING * whole_s);
@@ -40,9 +40,27 @@ pub fn worth_trying(engine: &Engine<'_>, ends: Pair<&Subject>, goal: &Goal) -> V
     cheaper.into_iter().chain(alone).filter(saves).map(Shortening).collect()
 }
 
+/// The form that runs the goal's test without the others, at the user's own sizes.
+pub fn alone(engine: &Engine<'_>, ends: Pair<&Subject>, goal: &Goal) -> Option<Form> {
+    forms(goal, &latest_runs(engine, ends)?.newer).alone
+}
+
+/// Whether an end's one run lies off the level on its side of the culprits, as a cold one does.
+fn has_other_levels(engine: &Engine<'_>, ends: Pair<&Subject>, finding: &Finding, goal: &Goal) -> bool {
+    let levels: Vec<Pair<f64>> = finding.inside.iter().filter_map(Finding::levels).collect();
+    let (Some(first), Some(last), Some(runs)) = (levels.first(), levels.last(), latest_runs(engine, ends)) else {
+        return false;
+    };
+    let is_off = |(run, level): (&Sample, f64)| {
+        let change = run.metrics.get(&finding.metric).map(|figure| log_change(&finding.metric, level, *figure));
+        change.is_some_and(|change| change.abs() >= goal.criteria.min_effect.ln_1p())
+    };
+    [(&runs.older, first.older), (&runs.newer, last.newer)].into_iter().any(is_off)
+}
+
 /// The arguments that run once each row which has not moved by a share of `size`. Trying those would show nothing new.
 fn unmoved_rows(engine: &Engine<'_>, ends: Pair<&Subject>, goal: &Goal, size: f64) -> Vec<Vec<String>> {
-    let Some(Pair { older, newer }) = first_runs(engine, ends) else { return Vec::new() };
+    let Some(Pair { older, newer }) = latest_runs(engine, ends) else { return Vec::new() };
     let cell = &goal.criteria.cell;
     let arguments = |row: &String| {
         let change = log_change(row, *older.metrics.get(row)?, *newer.metrics.get(row)?);
@@ -88,7 +106,7 @@ impl HistorySearch<'_> {
             return Ok(None);
         }
         let at_ends = Glance::at(engine, ends, &goal.criteria, 0)?;
-        if !at_ends.shows_plainly(goal, 0.0) {
+        if !goal.nearly_wants(at_ends.size()) {
             return Ok(None);
         }
         let unmoved = unmoved_rows(engine, ends, goal, at_ends.size());
@@ -98,7 +116,7 @@ impl HistorySearch<'_> {
                 let Some(mut finding) = self.search_in(engine, &shortening, &shown, subjects, first)? else { break };
                 finding.change = at_ends.finding.change;
                 let leaves_a_step = |finding: &Finding| finding.remainder().is_some_and(|rest| goal.wants(rest.size));
-                if leaves_a_step(&finding) {
+                if leaves_a_step(&finding) || has_other_levels(engine, ends, &finding, goal) {
                     finding.change = Glance::at(engine, ends, &goal.criteria, DUELS_TO_RECHECK)?.finding.change;
                 }
                 if !leaves_a_step(&finding) {
@@ -107,7 +125,11 @@ impl HistorySearch<'_> {
                 break;
             }
         }
-        engine.events().note("shorter runs do not explain the change, so the search goes on with the whole workload");
+        if !engine.is_cancelled() {
+            engine
+                .events()
+                .note("shorter runs do not explain the change, so the search goes on with the whole workload");
+        }
         Ok(None)
     }
 
@@ -127,7 +149,7 @@ impl HistorySearch<'_> {
         engine.events().note(format!("searching with shorter runs: {}", short[0].setup.text().arguments));
         announce_cost(engine, subjects.len() - 1, shown.seconds);
         let input = self.input(engine, subjects, first)?;
-        let alone = first_runs(engine, Pair::ends_of(subjects)).and_then(|runs| forms(goal, &runs.newer).alone);
+        let alone = alone(engine, Pair::ends_of(subjects), goal);
         // Where both stages would share their runs, one search must keep the confirming ones fresh.
         if alone.as_ref().is_some_and(|form| form.plan.arguments == shortening.0.plan.arguments) {
             let criteria = Criteria { min_effect: goal.criteria.min_effect, ..criteria };
@@ -141,6 +163,14 @@ impl HistorySearch<'_> {
         let Some(suspect) = narrowed.culprits.pop() else {
             return Ok(self.in_own_terms(describe::searched(&executor, self.history, &narrowed)));
         };
+        // A build that fails only in this form must not widen the answer.
+        if suspect
+            .gap
+            .inside()
+            .any(|index| executor.engine.artifact(&short[index]).is_some() && executor.troubles.contains_key(&index))
+        {
+            return Ok(None);
+        }
         let troubles = std::mem::take(&mut executor.troubles);
 
         let (own, criteria) = match alone {
@@ -162,13 +192,14 @@ impl HistorySearch<'_> {
         let has_culprit = finding.has_culprit();
         let is_stopped = finding.all().into_iter().filter_map(Finding::open).any(|open| open.reason == Reason::Stopped);
         finding.change_each(&mut |each| {
-            (each.workload, each.metric) = (cell.name.clone(), metric.name.clone());
-            // Figures of shorter runs are not those of the user's test.
+            // Figures of shorter runs are not those of the user's test, and a lone row's names are another row's.
             match &mut each.outcome {
+                Outcome::Culprit(step) if each.workload != cell.name => step.other_metrics.clear(),
                 Outcome::Searched { pairs } if !has_culprit => pairs.clear(),
                 Outcome::Open(open) => open.parts.clear(),
                 _ => {}
             }
+            (each.workload, each.metric) = (cell.name.clone(), metric.name.clone());
         });
         (has_culprit || is_stopped).then_some(finding)
     }

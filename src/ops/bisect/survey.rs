@@ -23,6 +23,8 @@ const FIRST_DUELS: usize = 1;
 /// While no test has moved plainly, the leading ones get so many.
 const FURTHER_DUELS: [usize; 3] = [2, 6, 18];
 const LEADERS: usize = 3;
+/// Two rows have moved alike if they differ by less than this share of the move, and than the smallest effect.
+const ALIKE_SHARE: f64 = 0.25;
 /// So many duels must show a step that the culprits leave over before it is searched, and size a culprit in another cell.
 const DUELS_TO_BE_SURE: usize = 4;
 
@@ -121,7 +123,7 @@ impl<'c> Ranked<'c> {
         }
         let glance = test.glance(engine, test.ends.of(test.history), test.duels)?;
         Ok(Self {
-            is_plain: glance.shows_plainly(&test.goal, 0.0),
+            is_plain: glance.always(|size| test.goal.nearly_wants(size)),
             amount: test.goal.wanted_part(glance.size()) / test.goal.criteria.min_effect.ln_1p(),
             share: test.shortenings(engine).last().map_or(1.0, |dearest| dearest.0.share),
             test,
@@ -158,7 +160,7 @@ impl TestOfRange<'_> {
             let is_clear =
                 rest.is_some_and(|rest| self.goal.wants(rest.size) && rest.is_clear(self.goal.criteria.min_effect));
             let explained = rest.map_or(0.0, |rest| glance.size() - rest.size);
-            if !is_clear && !glance.shows_plainly(&self.goal, explained) {
+            if !is_clear && !glance.always(|size| self.goal.wants(size - explained)) {
                 return Ok(Some(glance.finding));
             }
         }
@@ -192,7 +194,7 @@ impl TestOfRange<'_> {
                 // The culprit was confirmed on its own row alone.
                 let part = match self.inferred_from(engine, culprit, whole) {
                     Some(part) => part,
-                    None => self.measure_briefly(engine, sides, whole)?,
+                    None => self.measure_alone(engine, sides, whole)?,
                 };
                 whole.inside.push(part);
             }
@@ -205,8 +207,9 @@ impl TestOfRange<'_> {
         let criteria = Criteria { metric: Metric::named(&culprit.metric), ..self.goal.criteria.clone() };
         let theirs = Self { goal: Goal { criteria, ..self.goal.clone() }, ..self.clone() };
         let kind = |test: &Self| Some(test.shortenings(engine).pop()?.0.metric);
-        let rest = whole.remainder()?.size - culprit.change?.size.ln_1p();
-        if kind(self)? != kind(&theirs)? || self.goal.wants(rest) {
+        let (own, theirs_size) = (whole.remainder()?.size, culprit.change?.size.ln_1p());
+        let tolerance = self.goal.criteria.min_effect.ln_1p().min(ALIKE_SHARE * own.abs());
+        if kind(self)? != kind(&theirs)? || (own - theirs_size).abs() > tolerance {
             return None;
         }
         let (name, size) = (self.label.as_ref().unwrap_or(&whole.metric), percent(whole.change?.size));
@@ -218,21 +221,15 @@ impl TestOfRange<'_> {
         })
     }
 
-    /// The change between `sides` in the cheapest form that explains `whole`, or else in the dearest.
-    fn measure_briefly(&self, engine: &mut Engine<'_>, sides: Pair<&Revision>, whole: &Finding) -> Result<Finding> {
-        let rest = whole.remainder().map_or(0.0, |rest| rest.size);
-        let Bridged { subjects, .. } = pair::plan(sides, &self.goal.criteria)?;
-        let mut measured = None;
-        for shortening in self.shortenings(engine) {
-            let glance = shortening.glance(engine, Pair::ends_of(&subjects), &self.goal)?;
-            let is_enough = !self.goal.wants(rest - glance.size());
-            let workload = format!("{}, shortened", whole.workload);
-            measured = Some(Finding { workload, metric: whole.metric.clone(), ..glance.finding });
-            if is_enough {
-                break;
-            }
-        }
-        measured.map_or_else(|| Ok(self.glance(engine, sides, FIRST_DUELS)?.finding), Ok)
+    /// The change between `sides` in one duel, of its row alone where that can be run.
+    fn measure_alone(&self, engine: &mut Engine<'_>, sides: Pair<&Revision>, whole: &Finding) -> Result<Finding> {
+        let planned = |sides| anyhow::Ok(pair::plan(sides, &self.goal.criteria)?.subjects);
+        let (ends, subjects) = (planned(self.ends.of(self.history))?, planned(sides)?);
+        let glance = match shortening::alone(engine, Pair::ends_of(&ends), &self.goal) {
+            Some(form) => Shortening(form).glance(engine, Pair::ends_of(&subjects), &self.goal)?,
+            None => self.glance(engine, sides, FIRST_DUELS)?,
+        };
+        Ok(Finding { workload: whole.workload.clone(), metric: whole.metric.clone(), ..glance.finding })
     }
 
     fn glance(&self, engine: &mut Engine<'_>, sides: Pair<&Revision>, duels: usize) -> Result<Glance> {

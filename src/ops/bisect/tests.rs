@@ -88,3 +88,18 @@ fn a_culprit_of_two_cells_is_named_once_with_its_step_in_each() {
 fn a_suite_in_which_nothing_changes_has_no_culprit() {
     assert_eq!(bisect(FakeHistory::new('m', 8), &["small", "large"], |_| 1.0).verdict(), Verdict::NoChange);
 }
+
+#[test]
+fn a_step_that_its_revert_takes_back_only_in_part_is_still_named() {
+    let history = FakeHistory { revert: Some((2, 10)), ..FakeHistory::new('m', 14) };
+    let found = bisect(history, &["run"], |run| step(run, 'm', 2, 1.4) * step(run, 'm', 10, 1.14 / 1.4));
+    assert_eq!(named(&found), [("m2", 40.0)]);
+}
+
+#[test]
+fn a_step_before_one_that_was_reverted_is_found() {
+    let history = FakeHistory { revert: Some((6, 12)), ..FakeHistory::new('m', 14) };
+    let found =
+        bisect(history, &["run"], |run| step(run, 'm', 2, 1.2) * step(run, 'm', 6, 1.3) / step(run, 'm', 12, 1.3));
+    assert_eq!(named(&found), [("m2", 20.0)]);
+}
