@@ -23,16 +23,21 @@ pub fn main(args: &[OsString]) -> ExitCode {
         Ok(matches) => dispatch(&matches),
         Err(error) => print(&short_help::for_arguments(cli(), args).ok_or(error)?).map(|()| DONE),
     };
+    let is_check = args.get(1).is_some_and(|command| command == "check");
     let outcome = std::panic::catch_unwind(|| {
         run().or_else(|error| match error.downcast::<clap::Error>() {
             Ok(error) => {
                 let _ = error.print();
                 if error.use_stderr() { Err(USAGE) } else { Ok(DONE) }
             }
+            Err(error) if is_check && matches!(error.downcast_ref(), Some(ops::Error::Undecidable(_))) => {
+                complain(&error.to_string());
+                Ok(super::exit::CANNOT_TELL)
+            }
             Err(error) => Err(report_error(&error)),
         })
     });
-    let least_error = if args.get(1).is_some_and(|command| command == "check") { super::exit::ABORT } else { ERROR };
+    let least_error = if is_check { super::exit::ABORT } else { ERROR };
     ExitCode::from(outcome.unwrap_or(Err(ERROR)).unwrap_or_else(|code| code.max(least_error)))
 }
 

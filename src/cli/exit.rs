@@ -12,7 +12,7 @@ pub const INTERRUPTED: u8 = 130;
 // Those of `check` are what `git bisect run` understands. It takes 1 to 127 as "bad", so no error may use them.
 const GOOD: u8 = 0;
 const REGRESSED: u8 = 1;
-const CANNOT_TELL: u8 = 125;
+pub const CANNOT_TELL: u8 = 125;
 pub const ABORT: u8 = 128;
 
 /// The code for the verdict on a pair. `check` asks only whether the newer side is worse.

@@ -133,12 +133,16 @@ impl CompareRequest {
             let named = Pair { older: text_of(Side::Older), newer: text_of(Side::Newer) };
             let found = session.project.sides(named, &cell.planner)?;
             Ok(Pair {
-                older: unnamed.older.clone().unwrap_or(found.older),
-                newer: unnamed.newer.clone().unwrap_or(found.newer),
+                older: unnamed.older.as_ref().map_or(found.older, |side| side.revision.clone()),
+                newer: unnamed.newer.as_ref().map_or(found.newer, |side| side.revision.clone()),
             })
         })?;
-        let named = match texts.map(|text| git::pull_request_number(text).is_some()) {
-            Pair { older: false, newer: true } => Named::PullRequest,
+        let default_branch = unnamed.newer.as_ref().and_then(|side| side.default_branch.as_ref());
+        let default_branch = default_branch.map(|plan| session::project(plan, events));
+        let merged = cells[0].work.newer.info.pull_request().filter(|_| unnamed.newer.is_none());
+        let named = match texts.map(git::pull_request_number) {
+            Pair { older: None, newer: Some(number) } if merged == Some(number) => Named::Merge,
+            Pair { older: None, newer: Some(_) } => Named::PullRequest { default_branch: default_branch.as_ref() },
             _ if self.from_merge_base => Named::Branch,
             _ => Named::Revision,
         };
@@ -170,21 +174,34 @@ impl CompareRequest {
     }
 }
 
+/// A side that no reference of the user's repository leads to.
+struct Unnamed {
+    revision: Revision,
+    /// For a pull request, a plan whose repository holds the remote's default branch.
+    default_branch: Option<Plan>,
+}
+
 /// The working tree or a pull request that is not merged, if `text` names one of those.
-fn side_with_no_ref(session: &Session<'_>, text: &str) -> Result<Option<Revision>> {
+fn side_with_no_ref(session: &Session<'_>, text: &str) -> Result<Option<Unnamed>> {
     let number = git::pull_request_number(text);
     let may_be_one = text == WORKING_TREE || number.is_some();
     let is_release = number.is_some() && session.project.may_use_releases();
     if !may_be_one || is_release || session.project.is_path(text) || session.project.commit(text).is_ok() {
         return Ok(None);
     }
-    let Some(number) = number else { return session.project.working_tree().map(Some) };
+    let Some(number) = number else {
+        return Ok(Some(Unnamed { revision: session.project.working_tree()?, default_branch: None }));
+    };
     session.events.note(format!("pull request #{number} is not merged, so it is fetched into the cache"));
     let folder = session.plan.cache_dir()?.join(cache::CLONES);
-    let fetched =
-        Plan { repo: session.project.repo()?.repo.fetch_pull_request(number, &folder)?, ..session.plan.clone() };
-    session.beware_of(&fetched.repo);
-    session::project(&fetched, session.events).commit("HEAD").map(Some)
+    let fetched = session.project.repo()?.repo.fetch_pull_request(number, &folder)?;
+    if fetched.default_branch.is_none() {
+        session.events.warn("the remote's default branch could not be fetched, so the merge base is with yours");
+    }
+    session.beware_of(&fetched.request);
+    let plan_in = |repo| Plan { repo, ..session.plan.clone() };
+    let revision = session::project(&plan_in(fetched.request), session.events).commit("HEAD")?;
+    Ok(Some(Unnamed { revision, default_branch: fetched.default_branch.map(plan_in) }))
 }
 
 impl CheckRequest {

@@ -13,8 +13,20 @@ pub enum Error {
     Usage(String),
     /// It was cancelled. Its runs are stored, and the same request carries on from there.
     Cancelled,
+    /// The repository does not tell what a branch is to be judged against. The text says what to do.
+    Undecidable(String),
     /// Something else went wrong. The text names the cause and what to try.
     Failed(String),
+}
+
+/// Becomes [`Error::Undecidable`].
+#[derive(Debug)]
+pub(super) struct Undecidable(pub String);
+
+impl fmt::Display for Undecidable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
 }
 
 impl Error {
@@ -23,6 +35,8 @@ impl Error {
             Self::Cancelled
         } else if error.is::<UsageError>() {
             Self::Usage(format!("{error:#}"))
+        } else if error.is::<Undecidable>() {
+            Self::Undecidable(format!("{error:#}"))
         } else {
             Self::Failed(format!("{error:#}"))
         }
@@ -32,7 +46,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Usage(text) | Self::Failed(text) => f.write_str(text),
+            Self::Usage(text) | Self::Undecidable(text) | Self::Failed(text) => f.write_str(text),
             Self::Cancelled => Cancelled.fmt(f),
         }
     }

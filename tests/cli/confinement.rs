@@ -17,7 +17,7 @@ fn reviewing(upstream: &mut Project, change: impl FnOnce(&Project) -> Vec<(&'sta
     clone
 }
 
-fn can_confine(outcome: &Outcome) -> bool {
+pub fn can_confine(outcome: &Outcome) -> bool {
     let can = outcome.stderr.contains("write only in their own folders");
     if !can {
         skip("this system has no Landlock");

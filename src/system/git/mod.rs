@@ -25,6 +25,7 @@ pub use extent::ChangedLines;
 pub use git2::Oid;
 pub use history::Line;
 pub use hunks::SplitDiff;
+pub use lineage::Fork;
 pub use mending::read_patch;
 pub use pull_request::pull_request_number;
 pub use remote::{is_url, link_address, mirror};

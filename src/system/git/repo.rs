@@ -99,7 +99,7 @@ impl Repo {
     }
 
     /// What to add to an error that a cut history would explain.
-    pub(super) fn shallow_hint(&self) -> Option<&'static str> {
+    pub fn shallow_hint(&self) -> Option<&'static str> {
         self.inner
             .is_shallow()
             .then_some("this is a shallow clone, so older commits are missing; run `git fetch --unshallow`")
