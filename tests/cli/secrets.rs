@@ -102,3 +102,19 @@ fn reports_of_older_folders_hide_the_keys_that_those_hold() {
         assert!(fs::read_to_string(project.out().join("report.html")).unwrap().contains("[secret]"));
     }
 }
+
+#[test]
+fn keys_as_people_type_them_reach_no_file() {
+    let project = Project::shell(&[1.0]);
+    let typed = [
+        "SSHPASS=FAKEkey01 MYSQL_PWD=FAKEkey02 BUILD_CACHE_TOKEN=FAKEkey03 DB_PASSWORD='#FAKEkey04' true",
+        "true --api-key '$FAKEkey05' --user=me:FAKEkey06 'https://me:a/FAKEkey07@host.invalid/?a=1&sig=FAKEkey08'",
+        r#"true -H "Authorization: Api-Key FAKEkey09" -H 'Cookie: a=1; session=FAKEkey10'; echo FAKEkey10"#,
+        "MY_TOKEN=${MY_TOKEN:-FAKEkey11}; echo $MY_TOKEN hf_FAKEFAKEFAKEFAKEFAKEFAKE; sh run.sh",
+    ]
+    .join("; ");
+    let command = shlex::try_quote(&typed).unwrap();
+    assert_clean_output(&project.run(&format!("sweep --runs 1 --run-cmd {command} {COST}")).expect(0));
+    assert_eq!(project.column("cost"), ["1"]);
+    assert_all_clean(&project, &[]);
+}

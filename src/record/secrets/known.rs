@@ -9,12 +9,14 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::names::{Rarity, is_random, is_secret};
-use super::written::{self, is_reference, without_scheme};
+use super::written::{self, is_quoted_reference, without_scheme};
 use crate::record::{digest, quoted};
 
 const MASK_START: &str = "[secret";
 /// A note is cut at a length, and so may end in the start of a key. So much of one gives it away.
 const TELLING_START: usize = 10;
+/// Of a commit's hash in SHA-1 and in SHA-256.
+const HASH_LENGTHS: [usize; 2] = [40, 64];
 
 static MASK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\[secret(?:#[0-9a-f]{8})?\]").expect("a valid pattern"));
 
@@ -42,8 +44,9 @@ impl Secrets {
         if !in_quotes.contains(value) {
             self.0.insert(in_quotes, Rarity::of(value));
         }
-        // Quoting changes a value only at these, and a list of keys or a login is also used in parts.
-        for part in value.split(|c: char| c.is_whitespace() || "\"'\\$`!^,:".contains(c)).filter(|part| is_random(part))
+        // Quoting changes a value only at these, and a list of keys or cookies or a login is also used in parts.
+        for part in
+            value.split(|c: char| c.is_whitespace() || "\"'\\$`!^,:;=".contains(c)).filter(|part| is_random(part))
         {
             self.0.insert(part.to_owned(), Rarity::of(part));
         }
@@ -117,7 +120,7 @@ impl Secrets {
         for written in written::find(text) {
             // A script may print a key that never passed through us, but `add --api-key support` is only prose.
             let value = &text[written.value.clone()];
-            if written.is_login || self.0.contains_key(value) || is_random(value) {
+            if written.is_certain || self.0.contains_key(value) || is_random(value) {
                 places.push(written.value);
             }
         }
@@ -126,6 +129,7 @@ impl Secrets {
             match rarity {
                 Rarity::Common => {}
                 Rarity::Wordlike => places.extend(found.filter(|place| is_one_of_several_words(text, place))),
+                Rarity::Digits => places.extend(found.filter(|place| !is_in_hash_or_figure(text, place))),
                 Rarity::Unique => places.extend(found.chain(cut_off(text, secret))),
             }
         }
@@ -134,7 +138,7 @@ impl Secrets {
 }
 
 fn is_flags_secret(flag: &str, word: &str) -> bool {
-    let is_value = !word.starts_with('-') && !is_reference(word);
+    let is_value = !word.starts_with('-') && !is_quoted_reference(word);
     flag.starts_with('-') && !flag.contains(['=', ' ']) && is_value && is_secret(flag, word)
 }
 
@@ -142,6 +146,21 @@ fn is_flags_secret(flag: &str, word: &str) -> bool {
 fn is_one_of_several_words(text: &str, place: &Range<usize>) -> bool {
     let is_in_word = |c: char| c.is_alphanumeric() || "_-/".contains(c);
     place.len() < text.len() && !text[..place.start].ends_with(is_in_word) && !text[place.end..].starts_with(is_in_word)
+}
+
+/// Whether the digits at `place` are a commit's hash where programs and links need one, or only a part of a number.
+fn is_in_hash_or_figure(text: &str, place: &Range<usize>) -> bool {
+    let around = |is_part: fn(char) -> bool| {
+        let (before, after) =
+            (text[..place.start].trim_end_matches(is_part), text[place.end..].trim_start_matches(is_part));
+        &text[before.len()..text.len() - after.len()]
+    };
+    let (digits, figure) = (around(|c| c.is_ascii_hexdigit()), around(|c| c.is_ascii_digit() || c == '.'));
+    let is_linked = ["/commit/", "/compare/", "..."].iter().any(|start| text[..place.start].ends_with(start));
+    let is_hash =
+        HASH_LENGTHS.contains(&digits.len()) && (digits.len() > place.len() || digits.len() == text.len() || is_linked);
+    let figure = figure.trim_matches('.');
+    is_hash || (figure.len() > place.len() && figure.parse::<f64>().is_ok())
 }
 
 /// The start of `secret`, if `text` ends with it.
@@ -190,6 +209,20 @@ mod tests {
             shown(&secrets, "PASSWORD=1 -n 1 --api-key 123456 is not timeout or secret"),
             "PASSWORD=[secret] -n 1 --api-key [secret] is not [secret] or [secret]"
         );
+    }
+
+    #[test]
+    fn a_long_row_of_digits_is_hidden_anywhere_but_in_a_hash_or_a_figure() {
+        let (hex, number, commit) = ("0a1b2c3d".repeat(4), "1234567890123456", "9f".repeat(20));
+        let secrets = knowing(&[&hex, number, &commit]);
+        assert_eq!(
+            shown(&secrets, &format!("/v1/{hex}/a id_{number}. /{commit}")),
+            "/v1/[secret]/a id_[secret]. /[secret]"
+        );
+        assert_eq!(shown(&secrets, &hex), "[secret]");
+        for kept in [format!("at {hex}01234567 took 0.{number}"), format!("https://host/commit/{commit}"), commit] {
+            assert_eq!(shown(&secrets, &kept), kept);
+        }
     }
 
     #[test]

@@ -5,6 +5,7 @@
 
 mod known;
 mod names;
+mod shapes;
 mod written;
 
 use std::borrow::Cow;

@@ -3,13 +3,29 @@
 /// A name that has one of these anywhere means a secret, as `PGPASSWORD` does.
 const PLAIN_PARTS: &[&str] = &["secret", "passw", "passphrase", "credential", "authorization", "apikey"];
 /// These mean one only as the end of a word, since a model's tokens and a cache's keys are no secrets.
-const WORD_ENDS: &[&str] = &["key", "token", "auth", "cookie"];
+const WORD_ENDS: &[&str] = &["key", "token", "auth", "cookie", "pass"];
 /// And these only as a whole word.
-const WORDS: &[&str] = &["keys", "pass", "pat", "hft"];
+const WORDS: &[&str] = &["keys", "pwd", "pat", "hft"];
 /// Beside one of these, `key` or `token` is about access.
-const OF_ACCESS: &[&str] = &["api", "access", "auth", "hf", "hft", "private", "bearer", "admin"];
-const HARMLESS_WORDS: &[&str] =
-    &["no", "per", "first", "eos", "bos", "eot", "pad", "stop", "cache", "sort", "public", "monkey"];
+const OF_ACCESS: &[&str] = &["api", "access", "auth", "hf", "hft", "private", "bearer", "admin", "cookie", "sshpass"];
+const HARMLESS_WORDS: &[&str] = &[
+    "no",
+    "per",
+    "first",
+    "eos",
+    "bos",
+    "eot",
+    "pad",
+    "stop",
+    "public",
+    "monkey",
+    "askpass",
+    "bypass",
+    "compass",
+    "multipass",
+];
+/// The key of one of these is an index, but its token is a secret like any other.
+const INDEXED: &[&str] = &["cache", "sort"];
 /// A name that ends so says where a secret is kept, or what is counted.
 const HARMLESS_ENDS: &[&str] =
     &["path", "file", "dir", "sock", "url", "name", "type", "helper", "stdin", "ms", "count"];
@@ -26,6 +42,8 @@ pub enum Rarity {
     Common,
     /// It could be a word or a hash, so only where it stands whole among other words.
     Wordlike,
+    /// It is a long row of digits, hexadecimal or not, so anywhere but in a commit's hash or a figure.
+    Digits,
     /// Anywhere.
     Unique,
 }
@@ -38,6 +56,9 @@ impl Rarity {
         }
         let is_word = is_short && value.chars().all(|c| c.is_ascii_lowercase() || "-_.".contains(c));
         let is_hash = value.chars().all(|c| c.is_ascii_hexdigit());
+        if is_hash && !is_short {
+            return Self::Digits;
+        }
         if is_word || is_hash { Self::Wordlike } else { Self::Unique }
     }
 }
@@ -71,6 +92,11 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     if is_telling(last) && words.iter().any(|word| OF_ACCESS.contains(word)) {
         return true;
     }
+    let is_index = last.contains("key") && words.iter().any(|word| INDEXED.contains(word));
+    let is_working_folder = lowercase == "pwd" && value.contains(['/', '\\']);
+    if is_index || is_working_folder {
+        return false;
+    }
     // A metric such as `decode_token` has a name like a secret's, so its value must look like one too.
     let is_variable = name == name.to_ascii_uppercase();
     let is_flag = name.starts_with('-') && is_telling(last);
@@ -102,6 +128,9 @@ mod tests {
             ("--api-key-file", "keys1.txt"),
             ("decode_token", "elapsed"),
             ("token_ms", "Elapsed2"),
+            ("CACHE_KEY", "linux-x64-v2"),
+            ("SSH_ASKPASS", "ksshaskpass"),
+            ("PWD", "/w/Build2"),
         ];
         for (name, value) in harmless {
             assert!(!is_secret(name, value), "{name}");
@@ -115,6 +144,10 @@ mod tests {
             ("--api-key", "1234"),
             ("-hft", "x"),
             ("apiKey", "x"),
+            ("SSHPASS", "1234"),
+            ("MYSQL_PWD", "swordfish"),
+            ("BUILD_CACHE_TOKEN", "swordfish"),
+            ("CACHE_API_KEY", "swordfish"),
         ];
         for (name, value) in secret {
             assert!(is_secret(name, value), "{name}");
