@@ -3,6 +3,7 @@
 //! No list of the scripts, libraries and settings that shape a run is complete, so none is kept.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
@@ -19,6 +20,8 @@ use crate::stats::median;
 const MOST_ROUNDS: usize = 3;
 /// Both sides of so many of the largest steps are checked.
 const STEPS: usize = 2;
+/// For so long, over all its cells, a sweep starts checks of rows other than the telling ones.
+const ALLOWANCE: Duration = Duration::from_secs(2);
 /// What is added to a figure of the whole process, so that the jitter of starting one is no change.
 const PADDING: [(&str, f64); 2] = [(WALL_S, 0.05), (PEAK_RSS_KB, 65_536.0)];
 
@@ -65,7 +68,8 @@ impl Engine<'_> {
     fn recheck_search(&mut self, subjects: &[Subject]) -> Result<()> {
         let mut probes = self.probes(subjects, |run| !is_of_a_sweep(run));
         probes.retain(|probe| self.reuse.checked.insert(probe.subject.key()));
-        match self.repeat(telling(probes, self.reuse.min_effect))? {
+        let (probes, _) = telling(probes, self.reuse.min_effect);
+        match self.repeat(probes, Vec::new())? {
             Shift::None => {}
             Shift::Even => self.reuse.has_level_moved = true,
             Shift::Uneven => {
@@ -77,18 +81,21 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Checks a few of the stored rows among `subjects`, which are of one cell. Unless they hold, none is used.
+    /// Checks some of the stored rows among `subjects`, which are of one cell. Unless they hold, none is used.
     /// With `is_extension` the sweep only adds rows, which its references can tie to others at another level.
     pub fn recheck_sweep(&mut self, subjects: &[Subject], is_extension: bool) -> Result<()> {
-        let probes = telling(self.probes(subjects, |run| run.purpose == Purpose::Sweep), self.reuse.min_effect);
+        let probes = self.probes(subjects, |run| run.purpose == Purpose::Sweep);
+        let (probes, mut others) = telling(probes, self.reuse.min_effect);
         let checked = Vec::from_iter(probes.iter().map(|probe| probe.subject));
         let Some(first) = checked.first() else { return Ok(()) };
         self.check(&checked)?;
         self.build(&checked)?;
         if self.builds.has_cache_held(first) == Some(false) {
             checked.iter().try_for_each(|subject| self.renew(subject))?;
+            // Their cached builds are as stale, and so would show nothing.
+            others.clear();
         }
-        let shift = self.repeat(probes)?;
+        let shift = self.repeat(probes, others)?;
         if shift == Shift::Uneven || (shift == Shift::Even && !is_extension) {
             self.events.note(format!("the stored runs of {} no longer hold, so all are made again", first.cell.name));
             self.reuse.drop_sweeps(&first.cell.name);
@@ -117,7 +124,8 @@ impl Engine<'_> {
         subjects.iter().filter(|subject| self.skip(subject).is_none()).filter_map(probe).collect()
     }
 
-    fn repeat(&mut self, mut probes: Vec<Probe<'_>>) -> Result<Shift> {
+    /// Runs `probes`, and as many of `others` as there is time for.
+    fn repeat<'t>(&mut self, mut probes: Vec<Probe<'t>>, mut others: Vec<Probe<'t>>) -> Result<Shift> {
         if probes.is_empty() {
             return Ok(Shift::None);
         }
@@ -130,12 +138,31 @@ impl Engine<'_> {
                     probe.new.push(self.measure(probe.subject, Purpose::WarmUp)?);
                 }
             }
+            probes.extend(self.run_in_turn(std::mem::take(&mut others))?);
             shift = shift_of(&probes, self.reuse.min_effect);
             if shift == Shift::None {
                 break;
             }
         }
         Ok(shift)
+    }
+
+    /// Runs those whose builds are at hand once each, the one that has waited longest first, and gives those that ran.
+    fn run_in_turn<'t>(&mut self, mut probes: Vec<Probe<'t>>) -> Result<Vec<Probe<'t>>> {
+        probes.sort_by_cached_key(|probe| self.all_runs(probe.subject).map(|run| run.time).max());
+        let end = Instant::now() + ALLOWANCE.div_f64(self.cells.len().max(1) as f64);
+        let mut ran = Vec::new();
+        for mut probe in probes {
+            if self.is_cached(probe.subject)? {
+                self.build(&[probe.subject])?;
+                probe.new.push(self.measure(probe.subject, Purpose::WarmUp)?);
+                ran.push(probe);
+            }
+            if Instant::now() >= end {
+                break;
+            }
+        }
+        Ok(ran)
     }
 }
 
@@ -177,7 +204,8 @@ fn shift_of(probes: &[Probe<'_>], min_effect: f64) -> Shift {
 }
 
 /// The few of `probes` on which most depends: the ends, the middle, and both sides of the largest steps.
-fn telling(probes: Vec<Probe<'_>>, min_effect: f64) -> Vec<Probe<'_>> {
+/// The others come second.
+fn telling(probes: Vec<Probe<'_>>, min_effect: f64) -> (Vec<Probe<'_>>, Vec<Probe<'_>>) {
     let step = |sides: &[Probe<'_>]| {
         let level = |side: usize, metric: &str| median(&sides[side].figures(metric).stored);
         let sizes = sides[0].metrics().filter_map(|metric| Some((level(1, &metric)? - level(0, &metric)?).abs()));
@@ -188,5 +216,9 @@ fn telling(probes: Vec<Probe<'_>>, min_effect: f64) -> Vec<Probe<'_>> {
     steps.sort_by(|a, b| b.1.total_cmp(&a.1));
     let mut chosen = vec![0, probes.len() / 2, probes.len().saturating_sub(1)];
     chosen.extend(steps.iter().take(STEPS).flat_map(|(index, _)| [*index, index + 1]));
-    probes.into_iter().enumerate().filter(|(index, _)| chosen.contains(index)).map(|(_, probe)| probe).collect()
+    let (mut telling, mut others) = (Vec::new(), Vec::new());
+    for (index, probe) in probes.into_iter().enumerate() {
+        if chosen.contains(&index) { telling.push(probe) } else { others.push(probe) }
+    }
+    (telling, others)
 }

@@ -5,6 +5,8 @@ use crate::stats::{mean, median};
 /// So many deviations of one run are put down to chance: between two builds' shifts, and in the shift of all.
 const CHANCE_BETWEEN: f64 = 6.0;
 const CHANCE_OF_ALL: f64 = 4.0;
+/// The first holds for up to so many builds.
+const FEW: f64 = 7.0;
 
 /// How the figures of several builds have moved since they were stored. The gravest comes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +30,9 @@ impl Shift {
         let Some(common) = median(&shifts) else { return Self::None };
         let range = shifts.iter().copied().fold(common, f64::max) - shifts.iter().copied().fold(common, f64::min);
         let noise = noise(builds);
-        if range > min_effect / 2.0 + CHANCE_BETWEEN * noise {
+        // The range of chance grows with the root of the logarithm of the number of draws.
+        let widening = (shifts.len() as f64).log(FEW).max(1.0).sqrt();
+        if range > min_effect / 2.0 + CHANCE_BETWEEN * widening * noise {
             Self::Uneven
         } else if common.abs() > min_effect + CHANCE_OF_ALL * noise {
             Self::Even
@@ -55,7 +59,7 @@ mod tests {
     use crate::stats::normal;
 
     /// In how many of 1,000 checks each verdict comes, where the builds have moved by `shifts`.
-    fn verdicts(shifts: [f64; 5], noise: f64) -> [usize; 3] {
+    fn verdicts<const N: usize>(shifts: [f64; N], noise: f64) -> [usize; 3] {
         let mut random = fastrand::Rng::with_seed(1);
         let mut runs = |level: f64| Vec::from_iter((0..3).map(|_| level + noise * normal(&mut random)));
         let mut counts = [0; 3];
@@ -71,6 +75,7 @@ mod tests {
         for noise in [0.0, 0.02, 0.2] {
             assert!(verdicts([0.0; 5], noise)[0] >= 995, "{noise}");
         }
+        assert!(verdicts([0.0; 100], 0.2)[0] >= 995);
     }
 
     #[test]

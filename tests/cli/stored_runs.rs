@@ -143,9 +143,39 @@ fn a_repeated_sweep_checks_a_few_rows_and_measures_all_again_if_they_have_moved(
         |step: usize, factor: u32| Vec::from_iter((0..9).map(|at| factor * if at < step { 1000 } else { 1300 }));
     assert_eq!(sweep("a", 1, 2), (18, stepping_at(2, 1)));
     let (checks, costs) = sweep("a", 1, 2);
-    assert!((5..=7).contains(&checks) && costs == stepping_at(2, 1), "{checks} {costs:?}");
+    assert!((6..=9).contains(&checks) && costs == stepping_at(2, 1), "{checks} {costs:?}");
     assert_eq!(sweep("b", 1, 2).1, stepping_at(7, 1));
     assert_eq!(sweep("b", 2, 3).1, stepping_at(7, 2));
+}
+
+#[test]
+fn a_repeated_sweep_finds_an_edit_that_moves_only_a_row_of_no_note() {
+    let mut project = Project::empty();
+    let script = outside(&project, "bench.sh");
+    (0..12).for_each(|index| project.commit("change", &[("run.sh", &format!("sh {script} {index}"))]));
+    let cost_after = |text: &str| {
+        project.write(&[("../bench.sh", text)]);
+        project.run(&format!("sweep --runs 1 {SHELL}")).expect(0);
+        project.column("cost").remove(3)
+    };
+    assert_eq!(cost_after("echo cost 100"), "100");
+    // On a loaded machine its turn may come only in a later call.
+    assert!((0..9).any(|_| cost_after("[ $1 = 3 ] && echo cost 200 || echo cost 100") == "200"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn rows_that_are_too_slow_to_check_at_once_are_checked_in_turn() {
+    let mut project = Project::empty();
+    let script = outside(&project, "bench.sh");
+    (0..5).for_each(|index| project.commit("change", &[("run.sh", &format!("sh {script} {index}; echo cost 1"))]));
+    let slow_rows = format!("case $1 in 1|3) echo $1 >> {}; sleep 2 ;; esac", outside(&project, "checked"));
+    for text in ["true", &slow_rows, &slow_rows] {
+        project.write(&[("../bench.sh", text)]);
+        project.run(&format!("sweep --runs 1 {SHELL}")).expect(0);
+    }
+    let checked = fs::read_to_string(project.path("checked")).unwrap();
+    assert!(["1\n3\n", "3\n1\n"].contains(&checked.as_str()), "{checked}");
 }
 
 #[test]
