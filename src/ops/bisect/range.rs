@@ -155,11 +155,16 @@ impl<'h> HistorySearch<'h> {
         let (ends, criteria) =
             (Pair::ends_of(subjects), Criteria { metric: metric.clone(), ..self.goal.criteria.clone() });
         let goal = Goal { criteria, ..self.goal.clone() };
-        let duels = if latest_runs(engine, ends).is_some() { 0 } else { 1 };
-        let Glance { mut finding, .. } = Glance::at(engine, ends, &goal.criteria, duels)?;
-        finding.notes.extend(self.note_on_stand_in(&finding));
-        let is_level = finding.change.is_some_and(|change| !goal.wants(change.size.ln_1p()));
-        Ok(is_level.then_some(finding))
+        let first = if latest_runs(engine, ends).is_some() { 0 } else { 1 };
+        // One pair of runs may differ by chance, and a search gets the second pair for nothing.
+        for duels in [first, first + 1] {
+            let Glance { mut finding, .. } = Glance::at(engine, ends, &goal.criteria, duels)?;
+            if finding.change.is_some_and(|change| !goal.wants(change.size.ln_1p())) {
+                finding.notes.extend(self.note_on_stand_in(&finding));
+                return Ok(Some(finding));
+            }
+        }
+        Ok(None)
     }
 
     /// A sentence, if `finding` was judged by another metric than the one that was asked for.
