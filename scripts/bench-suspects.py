@@ -18,7 +18,7 @@ from pathlib import Path
 
 WINDOW = 300
 SPARE_PROBES = 2
-WORKLOADS = {"main": "generator", "bench": "llama-bench", "server": "server"}
+WORKLOADS = {"bench": "llama-bench"}
 METRICS = {"generation": "token_ms", "prompt": "prompt_token_ms", "memory": "peak_rss_kb", "load": "load_ms", "sampling": "sample_ms"}
 
 
@@ -44,8 +44,9 @@ def play(case: dict[str, str], clone: str, cache: str) -> tuple[int, int]:
     at = line.index(case["culprit"])
     start = max(0, min(at - random.Random(case["culprit"]).randint(1, WINDOW), len(line) - 1 - WINDOW))
     window = line[start : start + WINDOW + 1]
+    workload = WORKLOADS.get(case["program"], case["program"])
     command = ["llamatrack", "bisect", window[0], window[-1], "--repo", clone, "--cache-dir", cache, "--dry-run", "--json"]
-    command += ["--workload", WORKLOADS[case["program"]], "--metric", METRICS[case["metric"]], "--backend", case["backend"]]
+    command += ["--workload", workload, "--metric", METRICS[case["metric"]], "--backend", case["backend"]]
     chances = {suspect["commit"]: suspect["chance"] for suspect in json.loads(output(*command))["suspects"]}
     return builds([chances.get(commit, 0) for commit in window], at - start), builds([1] * len(window), at - start)
 
