@@ -12,7 +12,7 @@ use super::subject::Subject;
 use super::time_limit::TimeLimit;
 use crate::artifact::{BuildPlanner, Environments, Models, Variant};
 use crate::history::Revision;
-use crate::record::metric::{Metric, PROMPT_TOKEN_MS};
+use crate::record::metric::{Metric, PROMPT_TOKEN_MS, WALL_S};
 use crate::record::{
     BuildMethod, Container, DeviceUse, MachineId, Metrics, ModelId, Pair, RevisionInfo, RunSetup, Setup, SetupValues,
     digest, quoted,
@@ -143,18 +143,31 @@ impl Cell {
 
     /// The metrics of one run that are judged if the user has named none.
     pub fn tests_among(&self, figures: &Metrics) -> Vec<Metric> {
-        let test = |name: &String| match self.plan.patterns.first() {
-            Some(pattern) if pattern.has_rows() => {
-                Some(Metric { higher_is_better: self.metric.higher_is_better, ..pattern.row_metric(name)? })
-            }
-            Some(_) => (*name == self.metric.name).then(|| self.metric.clone()),
+        let test = |name: &String| match self.pattern_of(name) {
+            Some((0, metric)) => Some(Metric { higher_is_better: self.metric.higher_is_better, ..metric }),
+            Some((index, metric)) => self.plan.patterns[index].has_direction.then_some(metric),
             None if !self.workload.is_test(name) => None,
+            // The user's own figure takes the place of the clock.
+            None if name == WALL_S && !self.plan.patterns.is_empty() => None,
             None if *name == self.metric.name => Some(self.metric.clone()),
             // A prompt of one token has a time of 0 in some builds, and is counted as generation.
             None if figures[name] == 0.0 && name == PROMPT_TOKEN_MS => None,
             None => Some(Metric::named(name)),
         };
         figures.keys().filter_map(test).collect()
+    }
+
+    /// Whether `name` would be a test if anything said which way is better.
+    pub fn lacks_direction(&self, name: &str) -> bool {
+        let lacks_it = |(index, _): (usize, Metric)| index > 0 && !self.plan.patterns[index].has_direction;
+        self.plan.metric.is_none() && self.pattern_of(name).is_some_and(lacks_it)
+    }
+
+    /// The place of the user's pattern that gives the test `name`, and that test.
+    pub fn pattern_of(&self, name: &str) -> Option<(usize, Metric)> {
+        // A name that is a pattern's own may also look like a row of another.
+        let tests = self.plan.patterns.iter().enumerate().filter_map(|(index, each)| Some((index, each.test(name)?)));
+        tests.min_by_key(|(index, _)| self.plan.patterns[*index].has_rows())
     }
 
     /// What to say beside "no change": the changes that its runs and its model could not show.

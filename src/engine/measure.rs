@@ -113,7 +113,7 @@ impl Engine<'_> {
             sample.metrics.extend(self.time_build(subject)?.map(|seconds| (BUILD_S.to_owned(), seconds)));
         }
         if let Some(baseline) = &*subject.cell.baseline.borrow() {
-            sample = baseline.hold(sample, subject.cell.workload.as_ref());
+            sample = baseline.hold(subject.info().short(), sample, subject.cell.workload.as_ref());
         }
         if sample.is_ok() && !sample.note.is_empty() {
             self.events.warn(format!("{}: {}", subject.info().short(), sample.note));

@@ -1,10 +1,12 @@
 //! Sends servers their requests while the runner watches them.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 
 use super::subject::Subject;
+use crate::record::metric::LOAD_MS;
 use crate::workload::{Driven, Reading, Workload};
 
 /// Calls `measure`, which runs the jobs for as long as they are wanted. Each of `servers` is a subject and its port.
@@ -34,11 +36,7 @@ fn drive_in_turn(
     is_alive: &(dyn Fn() -> bool + Sync),
 ) -> Result<Vec<Driven>> {
     // One must not be measured while the other loads.
-    for (workload, port) in servers {
-        if !workload.await_server(*port, is_alive)? {
-            return Ok(Vec::new());
-        }
-    }
+    let Some(loads_ms) = await_all(servers, is_alive)? else { return Ok(Vec::new()) };
     let mut outcomes: Vec<Vec<Driven>> = servers.iter().map(|_| Vec::new()).collect();
     let mut order = Vec::from_iter(0..servers.len());
     fastrand::shuffle(&mut order);
@@ -49,9 +47,24 @@ fn drive_in_turn(
         }
         order.reverse();
     }
-    let sum_up = |all: Vec<Driven>| {
+    let sum_up = |(all, load_ms): (Vec<Driven>, f64)| {
         let readings: Option<Result<Vec<Reading>, _>> = all.into_iter().collect();
-        Some(readings?.map(Reading::median_of))
+        Some(readings?.map(Reading::median_of).map(|mut reading| {
+            reading.metrics.insert(LOAD_MS.to_owned(), load_ms);
+            reading
+        }))
     };
-    Ok(outcomes.into_iter().map(sum_up).collect())
+    Ok(outcomes.into_iter().zip(loads_ms).map(sum_up).collect())
+}
+
+/// The milliseconds until each server was ready, unless one ended before that.
+fn await_all(servers: &[(&dyn Workload, u16)], is_alive: &(dyn Fn() -> bool + Sync)) -> Result<Option<Vec<f64>>> {
+    let started = Instant::now();
+    let wait = |(workload, port): &(&dyn Workload, u16)| {
+        Ok(workload.await_server(*port, is_alive)?.then(|| 1e3 * started.elapsed().as_secs_f64()))
+    };
+    std::thread::scope(|scope| {
+        let waits = Vec::from_iter(servers.iter().map(|server| scope.spawn(move || wait(server))));
+        waits.into_iter().map(|wait| wait.join().map_err(|_| anyhow!("the wait for a server panicked"))?).collect()
+    })
 }

@@ -33,7 +33,13 @@ impl Subject {
 
     /// As its tree promises them. A run may show that a timing line has another meaning.
     pub fn conditions(&self) -> Conditions<'_> {
-        Conditions { setup: &self.setup, quirks: &self.blueprint.era.quirks, compiler: None, invocation: None }
+        Conditions {
+            setup: &self.setup,
+            quirks: &self.blueprint.era.quirks,
+            compiler: None,
+            tokens: None,
+            invocation: None,
+        }
     }
 
     /// Whether `metric` will compare between this subject and a `newer` one, when they meet in a duel.

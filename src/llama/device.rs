@@ -1,6 +1,6 @@
 //! Reads from a run's log where the model was computed, and holds that against what was asked for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -86,6 +86,25 @@ fn backends_with(contents: Contents, buffers: &[Buffer<'_>], log: &str) -> Backe
     let mut backends = if named.contains(&None) { backends_behind(buffers, log) } else { Backends::new() };
     backends.extend(named.into_iter().flatten());
     backends
+}
+
+/// The MiB that a log's buffers take on devices, if any. Of contexts that follow each other, the largest counts.
+pub fn buffers_mib(log: &str) -> Option<f64> {
+    let buffers = Vec::from_iter(buffers::listed_in(log));
+    let mut largest: BTreeMap<Contents, f64> = BTreeMap::new();
+    let mut is_trial = false;
+    for list in buffers.chunk_by(|a, b| a.contents == b.contents) {
+        // `--fit` first loads the model on trial, with weights of size 0.
+        if list[0].contents == Contents::Weights {
+            is_trial = list.iter().all(|buffer| buffer.mib == 0.0);
+        }
+        if !is_trial {
+            let on_devices = list.iter().filter(|buffer| !is_main_memory(buffer.place));
+            let size = largest.entry(list[0].contents).or_default();
+            *size = size.max(on_devices.map(|buffer| buffer.mib).sum());
+        }
+    }
+    Some(largest.values().sum()).filter(|size: &f64| size.is_normal())
 }
 
 /// What a log shows of the back ends other than the CPU.

@@ -5,9 +5,10 @@ use anyhow::Result;
 use super::tests::Test;
 use crate::engine::StepExecutor;
 use crate::record::metric;
-use crate::record::verdict::{Comparison, PairVerdict};
-use crate::record::{Pair, Sample, gravest_of, percent, tidy};
+use crate::record::verdict::{Change, Comparison, PairVerdict};
+use crate::record::{Pair, Rounding, Sample, gravest_of, percent, tidy};
 use crate::search::{PairInput, PairResult, Search, Span};
+use crate::stats::median;
 
 pub const BOTH: Span = Span { good: 0, bad: 1 };
 /// The first pass over several metrics may use so many duels, and each later pass twice as many as the last.
@@ -87,6 +88,25 @@ pub fn gravest<'t>(tests: &'t [Decided], comparison: &Comparison, better_is_news
     tests.get(index)
 }
 
+/// Whether a figure that was not judged has moved by `least`, beyond doubt.
+pub fn is_clear(change: Change, least: f64) -> bool {
+    change.size.abs() >= least && change.interval.is_some_and(|[low, high]| low > least / 2.0 || high < -least / 2.0)
+}
+
+/// The test whose printed digits can hide the largest change, if that is more than its smallest effect.
+pub fn coarsest(tests: &[Decided], duels: &[Pair<Sample>]) -> Option<Rounding> {
+    let rounding = |Decided { test, .. }: &Decided| {
+        let name = &test.metric.name;
+        let runs = || duels.iter().flat_map(|runs| [&runs.older, &runs.newer]);
+        // A program may leave out zeros at the end, so its longest number shows how it rounds.
+        let digit = runs().filter_map(|run| run.last_digits.get(name).copied()).reduce(f64::min)?;
+        let figure = median(&Vec::from_iter(runs().filter_map(|run| run.metrics.get(name).copied())))?;
+        let hides = metric::log_change(name, figure - digit / 2.0, figure + digit / 2.0).exp_m1();
+        (figure > digit / 2.0 && hides > test.min_effect).then(|| Rounding { metric: name.clone(), hides })
+    };
+    tests.iter().filter_map(rounding).max_by(|a, b| a.hides.total_cmp(&b.hides))
+}
+
 /// A sentence for each figure that was not judged, and has clearly moved by the smallest effect.
 pub fn other_moves(tests: &[Decided], comparison: &Comparison, run: &Sample) -> Vec<String> {
     let has_a_test_moved = tests.iter().any(|test| test.result.verdict.is_worse() || test.result.verdict.is_better());
@@ -99,9 +119,7 @@ pub fn other_moves(tests: &[Decided], comparison: &Comparison, run: &Sample) -> 
             || (has_a_test_moved && metric::follows_speed(name));
         let Some(change) = difference.change else { continue };
         let Some([low, high]) = change.interval else { continue };
-        let least = comparison.min_effect;
-        let is_clear = (low > least / 2.0 || high < -least / 2.0) && change.size.abs() >= least;
-        if is_clear && !is_judged && !is_echo {
+        if is_clear(change, comparison.min_effect) && !is_judged && !is_echo {
             let Pair { older, newer } = difference.medians;
             // No percentage leads from 0, or to it.
             let size = if older == 0.0 || newer == 0.0 {

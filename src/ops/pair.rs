@@ -214,6 +214,7 @@ fn judge_figures(
     }
     judged.pairing = executor.engine.pairing(&criteria.cell);
     if comparison.verdict == PairVerdict::NoChange {
+        judged.rounding = every_test::coarsest(&tests, executor.duels(BOTH));
         comparison.notes.extend(criteria.cell.notes_on_no_change());
     }
     Ok(())

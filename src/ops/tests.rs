@@ -1,18 +1,22 @@
 //! Which tests two sides are judged by. `bisect`, `compare` and `check` all ask here.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 
 use super::every_test::BOTH;
 use super::pair::{self, Bridged};
 use crate::engine::{Cell, Criteria, Engine, StepExecutor};
 use crate::history::Revision;
-use crate::record::metric::{self, BINARY_KB, BUILD_S, ERROR_RATE, FAILURE, Metric};
+use crate::record::metric::{self, BINARY_KB, BUILD_S, ERROR_RATE, FAILURE, Metric, OF_TIMING_LINES};
 use crate::record::verdict::PairVerdict;
 use crate::record::{Pair, Sample, Side, counted};
 use crate::search::{self, PairInput};
 use crate::workload::Baseline;
 
 const MOST_NAMES_LISTED: usize = 3;
+/// The older side gets so many runs to give a good one.
+const MOST_TRIES_FOR_A_BASELINE: usize = 4;
 
 /// One thing by which the newer side may be worse.
 #[derive(Clone, Debug)]
@@ -24,7 +28,7 @@ pub struct Test {
     pub min_effect: f64,
 }
 
-/// The tests between `sides`, of which there is at least one. It runs each side at most once, as a trial.
+/// The tests between `sides`, of which there is at least one. It runs each side as a trial, once if that goes well.
 ///
 /// From then on, a run of the cell that does less work than the older side's is a failed run. If the user has named
 /// no metric and the newer side's run has failed, in that way or any other, the first test is `failure`.
@@ -39,8 +43,12 @@ pub fn between(engine: &mut Engine<'_>, sides: Pair<&Revision>, criteria: &Crite
     };
     engine.prepare(&subjects)?;
     let mut notes = Vec::new();
-    let Survey { mut tests, has_newer_failed } =
+    let Survey { mut tests, undirected, has_newer_failed } =
         survey(&mut StepExecutor::new(engine, &subjects, criteria), &mut notes)?;
+    for Metric { name, .. } in &undirected {
+        notes.push(format!("nothing says which way {name} is better, so its move is searched as a regression"));
+    }
+    tests.extend(tests_of(undirected, criteria, None));
     notes.iter().for_each(|note| engine.events().note(note));
     if has_newer_failed && cell.plan.metric.is_none() {
         tests.splice(..0, tests_of(vec![Metric::named(FAILURE)], criteria, None));
@@ -52,11 +60,13 @@ pub fn between(engine: &mut Engine<'_>, sides: Pair<&Revision>, criteria: &Crite
 pub(super) struct Survey {
     /// Those that are figures.
     pub tests: Vec<Test>,
+    /// The user's figures that seem to have moved, and of which nothing says which way is better.
+    pub undirected: Vec<Metric>,
     /// The older side works, and the newer was built but did not.
     pub has_newer_failed: bool,
 }
 
-/// Runs each of the executor's two subjects once, unless they are the same code.
+/// Tries each of the executor's two subjects, unless they are the same code.
 pub(super) fn survey(executor: &mut StepExecutor<'_, '_>, notes: &mut Vec<String>) -> Result<Survey> {
     let criteria = executor.criteria;
     let cell = &criteria.cell;
@@ -91,7 +101,8 @@ pub(super) fn survey(executor: &mut StepExecutor<'_, '_>, notes: &mut Vec<String
         }
         is_kept
     });
-    Ok(Survey { tests: tests_of(metrics, criteria, good), has_newer_failed })
+    let undirected = good.map(|runs| moved_either_way(runs, criteria)).unwrap_or_default();
+    Ok(Survey { tests: tests_of(metrics, criteria, good), undirected, has_newer_failed })
 }
 
 /// Builds both sides, and says whether that gave two different programs.
@@ -104,15 +115,22 @@ fn are_two_programs(executor: &mut StepExecutor<'_, '_>) -> Result<bool> {
     Ok(programs.transpose().is_some_and(|programs| programs.older != programs.newer))
 }
 
-/// The older side's run becomes the baseline of both cells before the newer side runs.
+/// The older side's first good run becomes the baseline of both cells before the newer side runs.
 fn first_runs(executor: &mut StepExecutor<'_, '_>) -> Result<Pair<Option<Sample>>> {
     let subjects = Pair::ends_of(executor.subjects);
-    let mut first_run = |side: Side| -> Result<Option<Sample>> {
-        let run = executor.trial(BOTH.ends()[side].commit);
-        executor.rewind_trials(BOTH.ends()[side].commit);
+    let mut first_run = |side: Side, tries: usize| -> Result<Option<Sample>> {
+        let commit = BOTH.ends()[side].commit;
+        let may_be_chance = |run: &Sample| !run.is_ok() && !run.is_skip && !run.is_lasting_failure();
+        let mut run = executor.trial(commit);
+        for _ in 1..tries {
+            if matches!(&run, Ok(Some(run)) if may_be_chance(run)) {
+                run = executor.trial(commit);
+            }
+        }
+        executor.rewind_trials(commit);
         Ok(executor.engine.unless_cancelled(run)?.flatten())
     };
-    let older = first_run(Side::Older)?;
+    let older = first_run(Side::Older, MOST_TRIES_FOR_A_BASELINE)?;
     if let Some(run) = older.as_ref().filter(|run| run.is_ok()) {
         let mut baseline = baseline(&subjects.older.cell, subjects.older.info().short(), run);
         subjects.older.cell.baseline.replace(Some(baseline.clone()));
@@ -123,18 +141,37 @@ fn first_runs(executor: &mut StepExecutor<'_, '_>) -> Result<Pair<Option<Sample>
         }
         subjects.newer.cell.baseline.replace(Some(baseline));
     }
-    Ok(Pair { older, newer: first_run(Side::Newer)? })
+    Ok(Pair { older, newer: first_run(Side::Newer, 1)? })
 }
 
 /// What `run` of the revision `name` asks of other runs.
 pub(super) fn baseline(cell: &Cell, name: &str, run: &Sample) -> Baseline {
     let judged = if cell.plan.metric.is_some() { cell.named_metrics() } else { cell.tests_among(&run.metrics) };
-    let judged: Vec<String> = judged.into_iter().map(|metric| metric.name).collect();
-    let is_row = |metric: &&String| {
-        let is_of_a_pattern = cell.plan.patterns.iter().any(|pattern| pattern.row_metric(metric).is_some());
-        run.metrics.contains_key(*metric) && (is_of_a_pattern || run.labels.contains_key(*metric))
+    let mut judged: Vec<String> = judged.into_iter().map(|metric| metric.name).collect();
+    judged.extend(run.metrics.keys().filter(|metric| cell.lacks_direction(metric)).cloned());
+    // A workload knows when its own program has given too little, but not when the user's command has.
+    let is_passed_on = |metric: &str| cell.plan.run_command.is_some() && OF_TIMING_LINES.contains(&metric);
+    let is_owed = |metric: &&String| {
+        let is_printed = cell.pattern_of(metric).is_some() || run.labels.contains_key(*metric) || is_passed_on(metric);
+        is_printed && run.metrics.contains_key(*metric)
     };
-    Baseline { name: name.to_owned(), run: run.clone(), rows: judged.iter().filter(is_row).cloned().collect(), judged }
+    Baseline {
+        name: name.to_owned(),
+        run: run.clone(),
+        rows: judged.iter().filter(is_owed).cloned().collect(),
+        judged,
+        hits_closed_pipe: Rc::new(run.done.hit_closed_pipe.into()),
+    }
+}
+
+/// The figures with no known direction that differ between `runs`, each turned so that its move is a regression.
+fn moved_either_way(runs: Pair<&Sample>, criteria: &Criteria) -> Vec<Metric> {
+    let moved = |(name, older): (&String, &f64)| {
+        let change = metric::log_change(name, *older, *runs.newer.metrics.get(name)?);
+        let (_, metric) = criteria.cell.pattern_of(name)?;
+        (change.abs() >= criteria.min_effect.ln_1p()).then_some(Metric { higher_is_better: change < 0.0, ..metric })
+    };
+    runs.older.metrics.iter().filter(|(name, _)| criteria.cell.lacks_direction(name)).filter_map(moved).collect()
 }
 
 /// `metrics` with their labels and floors, as far as a good run of each side shows those.

@@ -1,17 +1,16 @@
 //! Overrules the verdict on a pair's figures where a side fails, or is quick only because it does less.
 
-use super::every_test::BOTH;
+use super::every_test::{self, BOTH};
 use super::tests;
 use crate::engine::StepExecutor;
+use crate::record::metric::WALL_S;
 use crate::record::verdict::{Comparison, PairVerdict};
-use crate::record::{Judged, Pair, Sample, Side, Status, tidy};
+use crate::record::{FAR_SHORTER, Judged, Pair, Sample, Side, Status, TOO_LITTLE, percent, tidy};
 
 /// The ways in which a program that was built can fail.
 pub const FAILURES_TO_RUN: &[Status] = &[Status::RunFailed, Status::Timeout, Status::NoTimings];
 /// A gate lets no change pass that does not build.
 pub const FAILURES_AT_A_GATE: &[Status] = &[Status::BuildFailed, Status::RunFailed, Status::Timeout, Status::NoTimings];
-/// A text of this share of another's length, or less, has far less context to attend to.
-const FAR_SHORTER: f64 = 0.5;
 
 /// A newer side that always fails in one of the ways `failures`, where the older does not, is the worse one.
 pub fn judge(executor: &StepExecutor<'_, '_>, failures: &[Status], comparison: &mut Comparison, judged: &mut Judged) {
@@ -23,7 +22,12 @@ pub fn judge(executor: &StepExecutor<'_, '_>, failures: &[Status], comparison: &
     }
     let lesser = match verdict {
         PairVerdict::Worse => older_does_less(executor).map(|why| (Side::Older, why)),
-        PairVerdict::Better | PairVerdict::NoChange => newer_ends_sooner(executor).map(|why| (Side::Newer, why)),
+        PairVerdict::Better | PairVerdict::NoChange => {
+            // The clock gains by every token that is left out, and a time per token only by many.
+            let is_clocked = judged.tests.iter().any(|test| test.metric == WALL_S);
+            let share = if is_clocked || verdict == PairVerdict::Better { TOO_LITTLE } else { FAR_SHORTER };
+            newer_ends_sooner(executor, share).map(|why| (Side::Newer, why))
+        }
         _ => None,
     };
     if let Some((side, why)) = lesser {
@@ -33,6 +37,25 @@ pub fn judge(executor: &StepExecutor<'_, '_>, failures: &[Status], comparison: &
     for test in judged.tests.iter_mut().filter(|test| test.verdict == verdict) {
         test.verdict = comparison.verdict;
     }
+    if matches!(comparison.verdict, PairVerdict::Better | PairVerdict::NoChange)
+        && let Some(why) = move_either_way(executor, comparison)
+    {
+        (comparison.verdict, comparison.why) = (PairVerdict::Stopped, Some(why));
+    }
+}
+
+/// A figure of the user's that has clearly moved, and may have got worse by that.
+fn move_either_way(executor: &StepExecutor<'_, '_>, comparison: &Comparison) -> Option<String> {
+    let mut undirected =
+        comparison.differences.iter().filter(|each| executor.criteria.cell.lacks_direction(&each.metric));
+    undirected.find_map(|each| {
+        let change = each.change.filter(|change| every_test::is_clear(*change, comparison.min_effect))?;
+        let size = percent(change.size);
+        Some(format!(
+            "{} moved by {size} and nothing says which way is better (--metric says what to judge)",
+            each.metric
+        ))
+    })
 }
 
 fn only_newer_fails(executor: &StepExecutor<'_, '_>, failures: &[Status]) -> bool {
@@ -62,12 +85,12 @@ fn older_does_less(executor: &StepExecutor<'_, '_>) -> Option<String> {
     executor.duels(BOTH).iter().map(shortfall).collect::<Option<Vec<_>>>()?.pop()
 }
 
-fn newer_ends_sooner(executor: &StepExecutor<'_, '_>) -> Option<String> {
+fn newer_ends_sooner(executor: &StepExecutor<'_, '_>, share: f64) -> Option<String> {
     let sides = Pair::ends_of(executor.subjects);
     let lengths = |side: Side| executor.duels(BOTH).iter().filter_map(move |runs| runs[side].done.tokens);
     let (older, newer) = (lengths(Side::Older).reduce(f64::min)?, lengths(Side::Newer).reduce(f64::max)?);
     let is_alike = sides.older.cell.plan.arguments == sides.newer.cell.plan.arguments;
-    (is_alike && newer < older && newer <= FAR_SHORTER * older).then(|| {
+    (is_alike && newer < older && newer <= share * older).then(|| {
         format!("it ends after {} tokens, against {}; `-- --ignore-eos` evens that out", tidy(newer), tidy(older))
     })
 }

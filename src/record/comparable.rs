@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::metric::Quirk;
-use super::run::InvocationId;
+use super::metric::{self, Quirk};
+use super::run::{FAR_SHORTER, InvocationId, TOO_LITTLE};
 use super::setup::Setup;
 use super::text::clipped;
+use super::tidy;
 
 /// A value in a difference's words is cut to this many characters.
 const LONGEST_VALUE: usize = 120;
+/// Builds differ in whether they count the first token and the last.
+const MISCOUNTED_TOKENS: f64 = 2.0;
 
 /// What a figure was measured under, or will be.
 #[derive(Clone, Copy)]
@@ -18,6 +21,8 @@ pub struct Conditions<'a> {
     pub quirks: &'a [Quirk],
     /// What a prebuilt program's log says that it was compiled by. That of our own builds is in the setup.
     pub compiler: Option<&'a str>,
+    /// How many tokens its runs have made.
+    pub tokens: Option<f64>,
     /// `None` where the time does not matter, as for runs that will be made in one duel.
     pub invocation: Option<InvocationId>,
 }
@@ -25,7 +30,7 @@ pub struct Conditions<'a> {
 impl<'a> Conditions<'a> {
     /// Where only the setup matters.
     pub fn of(setup: &'a Setup) -> Self {
-        Self { setup, quirks: &[], compiler: None, invocation: None }
+        Self { setup, quirks: &[], compiler: None, tokens: None, invocation: None }
     }
 }
 
@@ -53,6 +58,8 @@ pub enum Part {
     Machine,
     /// A timing line means something else.
     Meaning,
+    /// One of the two ends its text sooner.
+    Length,
 }
 
 /// One reason why two figures do not compare. Its words are what users see at a seam.
@@ -99,6 +106,12 @@ pub fn comparable(older: Conditions<'_>, newer: Conditions<'_>, metric: Option<&
     if let (Some(old), Some(new)) = (older.compiler, newer.compiler) {
         differences.of_text(Part::Compiler, "compiler", old, new);
     }
+    // Another setup may ask for another length.
+    if let (Some(old), Some(new)) = (older.tokens, newer.tokens)
+        && differences.0.is_empty()
+    {
+        differences.of_length(old, new, metric);
+    }
     differences.of_meaning(older.quirks, newer.quirks, metric);
     if !differences.0.is_empty() {
         Comparable::No(differences.0)
@@ -116,6 +129,13 @@ struct Differences(Vec<Difference>);
 impl Differences {
     fn add(&mut self, part: Part, words: String) {
         self.0.push(Difference { part, words });
+    }
+
+    fn of_length(&mut self, old: f64, new: f64, metric: Option<&str>) {
+        let share = if metric.is_some_and(metric::is_per_token) { FAR_SHORTER } else { TOO_LITTLE };
+        if old.min(new) <= share * old.max(new) && (old - new).abs() > MISCOUNTED_TOKENS {
+            self.add(Part::Length, format!("tokens made {} to {}", tidy(old), tidy(new)));
+        }
     }
 
     fn of_text(&mut self, part: Part, name: &str, old: &str, new: &str) {
@@ -248,7 +268,7 @@ mod tests {
     }
 
     fn at(setup: &Setup, invocation: u64) -> Conditions<'_> {
-        Conditions { setup, quirks: &[], compiler: None, invocation: Some(InvocationId(invocation)) }
+        Conditions { setup, quirks: &[], compiler: None, tokens: None, invocation: Some(InvocationId(invocation)) }
     }
 
     fn why(change: impl FnOnce(&mut SetupValues)) -> Vec<String> {

@@ -54,6 +54,16 @@ pub struct Judged {
     pub failure: Option<String>,
     /// What the verdict says of how the two sides are related.
     pub lineage: Option<String>,
+    /// Set if no change was seen, but the digits are too few to rule out the smallest effect.
+    pub rounding: Option<Rounding>,
+}
+
+/// A metric that is printed with few digits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rounding {
+    pub metric: String,
+    /// The largest relative change that leaves them the same.
+    pub hides: f64,
 }
 
 /// All that `compare`, `check` or `explain` found in one cell, as the journal keeps it.

@@ -25,6 +25,8 @@ pub const E2E_MS: &str = "e2e_ms";
 pub const ERROR_RATE: &str = "error_rate";
 pub const DEVICE_MEM_MB: &str = "device_mem_mb";
 pub const DEVICE_MEM_PERCENT: &str = "device_mem_percent";
+/// The buffers on devices that a run's log lists.
+pub const BUFFER_MEM_MB: &str = "buffer_mem_mb";
 pub const POWER_W: &str = "power_w";
 pub const ENERGY_J: &str = "energy_j";
 pub const ENERGY_J_PER_TOKEN: &str = "energy_j_per_token";
@@ -107,8 +109,9 @@ pub struct Cost {
 }
 
 /// A load also waits for the disk and the driver, so it varies far more than a token's time.
-pub const COSTS: [Cost; 2] = [
+pub const COSTS: [Cost; 3] = [
     Cost { name: PEAK_RSS_KB, floor: 16.0 * 1024.0, least_share: 0.0 },
+    Cost { name: BUFFER_MEM_MB, floor: 16.0, least_share: 0.0 },
     Cost { name: LOAD_MS, floor: 500.0, least_share: 0.25 },
 ];
 
@@ -150,6 +153,13 @@ impl Metric {
     }
 }
 
+/// Whether `name` shows which way is better. `_s` does not, since `tok_s` is a rate.
+pub fn shows_direction(name: &str) -> bool {
+    let unit = name.rsplit('_').next().unwrap_or_default();
+    let is_cost = ["ms", "us", "ns", "kb", "mb", "gb"].contains(&unit) && !name.contains("_per_");
+    is_cost || name.ends_with(TOKENS_PER_S) || name == PERPLEXITY
+}
+
 /// `ln(newer / older)`. A figure of 0 has no logarithm, so it counts as a
 /// hundredth of the other side.
 pub fn log_ratio(older: f64, newer: f64) -> f64 {
@@ -173,6 +183,11 @@ pub fn of_row(row: &str, unit: &str) -> String {
 /// The name of the time per token that says the same as the rate `name`.
 pub fn time_for_rate(name: &str) -> Option<String> {
     Some(format!("{}{TOKEN_MS}", name.strip_suffix(TOKENS_PER_S)?))
+}
+
+/// Whether `name` is a time or a rate for each token, which changes little with their number.
+pub fn is_per_token(name: &str) -> bool {
+    name.ends_with(TOKEN_MS) || name.ends_with(TOKENS_PER_S) || name == TPOT_MS
 }
 
 /// Whether `name` is a time or a rate that must move when prompts or generation do.

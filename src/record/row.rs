@@ -59,7 +59,8 @@ impl Row {
     pub fn conditions(&self) -> Conditions<'_> {
         let compiler =
             self.samples.iter().rev().find_map(|run| run.compiler.as_deref()).filter(|_| self.revision.is_prebuilt());
-        Conditions { setup: &self.setup, quirks: &self.quirks, compiler, invocation: None }
+        let tokens = self.samples.iter().filter_map(|run| run.done.tokens).reduce(f64::max);
+        Conditions { setup: &self.setup, quirks: &self.quirks, compiler, tokens, invocation: None }
     }
 
     /// Whether it was measured only to tie its shard to others.

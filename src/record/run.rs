@@ -91,6 +91,11 @@ pub enum Purpose {
     Imported,
 }
 
+/// A benchmark that runs for a fixed time does a little more or less, so only this share or less is too little.
+pub const TOO_LITTLE: f64 = 0.9;
+/// A text of this share of another's length, or less, has far less context to attend to.
+pub const FAR_SHORTER: f64 = 0.5;
+
 /// How much of its work a run has done, as far as its output shows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -104,6 +109,9 @@ pub struct Done {
     /// How many matches each of the user's patterns has found.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub matches: BTreeMap<String, usize>,
+    /// A command was ended for writing to a pipe that nobody read any more.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hit_closed_pipe: bool,
 }
 
 impl Done {

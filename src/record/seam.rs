@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::comparable::{Difference, comparable};
+use super::comparable::{Conditions, Difference, comparable};
 use super::metric::Quirk;
 use super::row::Row;
 use super::setup::Setup;
@@ -17,11 +17,12 @@ pub struct Seam<'a> {
     pub why: String,
 }
 
-/// A setup, its quirks, its compiler and its group of levelled runs. It is equal for rows whose figures all compare.
-type Series<'a> = (&'a Setup, &'a [Quirk], Option<&'a str>, Option<usize>);
+/// A setup, its quirks, its compiler, its tokens and its group of levelled runs. Rows with the same one all compare.
+type Series<'a> = (&'a Setup, &'a [Quirk], Option<&'a str>, Option<u64>, Option<usize>);
 
 fn series(row: &Row) -> Series<'_> {
-    (&row.setup, &row.quirks, row.conditions().compiler, row.scale.map(|scale| scale.group))
+    let Conditions { compiler, tokens, .. } = row.conditions();
+    (&row.setup, &row.quirks, compiler, tokens.map(f64::to_bits), row.scale.map(|scale| scale.group))
 }
 
 /// For each of `rows`, which are oldest first, the seam that lies at it, if any.

@@ -10,7 +10,7 @@ use super::verdict::{difference_cells, differences_json, size};
 use crate::analysis::Compared;
 use crate::record::metric::{self, Metric, OUTPUT, TOKEN_MS};
 use crate::record::verdict::{Comparison, PairVerdict};
-use crate::record::{Judged, Pair, RevisionInfo, Side, TestVerdict, tidy};
+use crate::record::{Judged, Pair, RevisionInfo, Rounding, Side, TestVerdict, tidy};
 
 pub struct Summary<'a> {
     all: &'a [Comparison],
@@ -122,7 +122,13 @@ impl<'a> Summary<'a> {
         let (comparison, Pair { older: a, newer: b }) = (self.gravest, self.names());
         let metric = self.shown(comparison, &comparison.metric);
         let measured = comparison.change().map(|change| format!(": {metric} {}", size(change))).unwrap_or_default();
-        let limit = tidy(100.0 * comparison.min_effect);
+        let roundings = self.details.iter().filter_map(|judged| judged.rounding.as_ref());
+        let (limit, digits) = match roundings.max_by(|a, b| a.hides.total_cmp(&b.hides)) {
+            Some(Rounding { metric, hides }) => {
+                (tidy((100.0 * hides).ceil()), format!("; the printed digits of {metric} can hide anything less"))
+            }
+            None => (tidy(100.0 * comparison.min_effect), String::new()),
+        };
         let place = if self.all.len() > 1 { format!(" in {}", comparison.workload) } else { String::new() };
         // Memory and load time have floors of their own.
         let tests = self.details_of(comparison).tests.iter().filter(|test| metric::cost(&test.metric).is_none());
@@ -143,8 +149,8 @@ impl<'a> Summary<'a> {
             }
             PairVerdict::Worse => format!("{b} is worse than {a}{place}{measured}"),
             PairVerdict::Better => format!("{b} is better than {a}{place}{measured}"),
-            PairVerdict::NoChange if self.is_check => format!("{b} is not {limit}% worse than {a}{anywhere}"),
-            PairVerdict::NoChange => format!("no change of {limit}% or more{anywhere}"),
+            PairVerdict::NoChange if self.is_check => format!("{b} is not {limit}% worse than {a}{anywhere}{digits}"),
+            PairVerdict::NoChange => format!("no change of {limit}% or more{anywhere}{digits}"),
             PairVerdict::Identical => format!("no change: {a} and {b} are identical code"),
             PairVerdict::CrashesMore(side) => {
                 let word = if side == Side::Newer { "worse" } else { "better" };
@@ -250,6 +256,7 @@ impl<'a> Summary<'a> {
                 "why": comparison.why,
                 "failure": judged.failure,
                 "lineage": judged.lineage,
+                "rounding": judged.rounding,
                 "crashes": { "a": comparison.crashes.older, "b": comparison.crashes.newer },
                 "metrics": differences_json(&comparison.differences),
                 "notes": comparison.notes,

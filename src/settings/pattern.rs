@@ -67,6 +67,8 @@ enum Finder {
 #[derive(Clone, Debug)]
 pub struct Pattern {
     pub metric: Metric,
+    /// The user has said which way is better, or its name shows that.
+    pub has_direction: bool,
     finder: Finder,
     /// From the run's working folder. Without it, the output is read.
     pub file: Option<PathBuf>,
@@ -130,7 +132,14 @@ impl Pattern {
         } else if TEXT_COLUMNS.contains(&name) || !metric.is_figure() {
             return Err(format!("`{name}` already means something else; choose another name"));
         }
-        Ok(Self { metric, finder, file: None, aggregate: Aggregate::Mean, skip: 0 })
+        Ok(Self {
+            metric,
+            has_direction: metric::shows_direction(name),
+            finder,
+            file: None,
+            aggregate: Aggregate::Mean,
+            skip: 0,
+        })
     }
 
     /// Whether it gives a metric for each name that it finds.
@@ -142,6 +151,11 @@ impl Pattern {
     pub fn row_metric(&self, name: &str) -> Option<Metric> {
         let is_row = self.has_rows() && name.ends_with(&format!("_{}", self.metric.name));
         is_row.then(|| Metric { name: name.to_owned(), ..self.metric.clone() })
+    }
+
+    /// The metric `name`, if it is its one figure, or else one of its rows.
+    pub fn test(&self, name: &str) -> Option<Metric> {
+        if self.has_rows() { self.row_metric(name) } else { (name == self.metric.name).then(|| self.metric.clone()) }
     }
 
     /// The name of the metric for a row that it has found.

@@ -1,12 +1,13 @@
 //! Holds each run to the work that the older side did, since a run that does less is quick for the wrong reason.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use super::interface::Workload;
-use crate::record::metric::ERROR_RATE;
-use crate::record::{Sample, Status, counted, tidy};
+use crate::record::metric::{ERROR_RATE, TOKEN_MS};
+use crate::record::{Sample, Status, TOO_LITTLE, counted, tidy};
 
 const MOST_NAMES_LISTED: usize = 3;
-/// A benchmark that runs for a fixed time prints a few matches more or fewer, so only this share or less is too little.
-const TOO_LITTLE: f64 = 0.9;
 /// A trained model ends its text where it likes, so only this share of the tokens or less is a fault.
 const TOO_FEW_TOKENS: f64 = 0.1;
 /// A model whose text has so many letters in their order is reciting, so its text is known.
@@ -18,15 +19,20 @@ pub struct Baseline {
     /// The name of its revision.
     pub name: String,
     pub run: Sample,
-    /// The judged metrics that are rows of the program's output.
+    /// The judged metrics that each run must print.
     pub rows: Vec<String>,
     /// The judged metrics, of which some may sum up the matches of a pattern.
     pub judged: Vec<String>,
+    /// Some run of its revision has hit a closed pipe. Whether one does can depend on which end is quicker.
+    pub hits_closed_pipe: Rc<Cell<bool>>,
 }
 
 impl Baseline {
-    /// `run` as a failure, if it has done less. It keeps its figures, but they count nowhere.
-    pub fn hold(&self, run: Sample, workload: &dyn Workload) -> Sample {
+    /// `run` of the revision `name` as a failure, if it has done less. It keeps its figures, but they count nowhere.
+    pub fn hold(&self, name: &str, run: Sample, workload: &dyn Workload) -> Sample {
+        if name == self.name && run.done.hit_closed_pipe {
+            self.hits_closed_pipe.set(true);
+        }
         match self.shortfall(&run, workload) {
             Some(note) if run.is_ok() => Sample { status: Status::RunFailed, note, ..run },
             _ => run,
@@ -36,6 +42,7 @@ impl Baseline {
     /// In what way `run` has done less, in words.
     pub fn shortfall(&self, run: &Sample, workload: &dyn Workload) -> Option<String> {
         self.failed_requests(run)
+            .or_else(|| self.closed_pipe(run))
             .or_else(|| self.lost_rows(run, workload))
             .or_else(|| self.fewer_matches(run))
             .or_else(|| self.early_end(run))
@@ -45,6 +52,11 @@ impl Baseline {
     fn failed_requests(&self, run: &Sample) -> Option<String> {
         let (usual, rate) = (self.run.metrics.get(ERROR_RATE)?, run.metrics.get(ERROR_RATE)?);
         (TOO_LITTLE * rate > *usual).then(|| run.note.clone())
+    }
+
+    fn closed_pipe(&self, run: &Sample) -> Option<String> {
+        (run.done.hit_closed_pipe && !self.hits_closed_pipe.get())
+            .then(|| format!("exit code 141: it was ended by a closed pipe, and {} was not", self.name))
     }
 
     fn lost_rows(&self, run: &Sample, workload: &dyn Workload) -> Option<String> {
@@ -65,7 +77,12 @@ impl Baseline {
     }
 
     fn early_end(&self, run: &Sample) -> Option<String> {
-        let (usual, tokens) = (self.run.done.tokens?, run.done.tokens?);
+        let usual = self.run.done.tokens?;
+        let Some(tokens) = run.done.tokens else {
+            // The first timing lines had no count.
+            let has_timings = run.metrics.contains_key(TOKEN_MS);
+            return (!has_timings).then(|| format!("it printed no timings, where {} did", self.name));
+        };
         let too_few = if self.recital().is_some() { TOO_LITTLE } else { TOO_FEW_TOKENS };
         (tokens <= too_few * usual && tokens < usual)
             .then(|| format!("it ended after {} tokens, where {} made {}", tidy(tokens), self.name, tidy(usual)))
@@ -101,9 +118,15 @@ mod tests {
     }
 
     fn falls_short(usual: &Sample, run: &Sample) -> bool {
-        let baseline = Baseline { name: "b1".into(), run: usual.clone(), rows: Vec::new(), judged: Vec::new() };
+        let baseline = Baseline {
+            name: "b1".into(),
+            run: usual.clone(),
+            rows: Vec::new(),
+            judged: Vec::new(),
+            hits_closed_pipe: Rc::default(),
+        };
         let (_, workload) = crate::workload::open(&CellPlan::default(), 1).unwrap();
-        !baseline.hold(run.clone(), workload.as_ref()).is_ok()
+        !baseline.hold("b2", run.clone(), workload.as_ref()).is_ok()
     }
 
     #[test]

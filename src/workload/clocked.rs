@@ -5,7 +5,7 @@ use super::interface::{Reading, Workload};
 use super::timing_lines;
 use crate::llama::era::Era;
 use crate::llama::log;
-use crate::record::metric::{OF_TIMING_LINES, OUTPUT, WALL_S};
+use crate::record::metric::{OF_TIMING_LINES, OUTPUT, PROMPT_TOKEN_MS, TOKEN_MS, WALL_S};
 use crate::system::process::Finished;
 
 /// It is judged by the clock, and llama.cpp's timing lines are read if it prints any.
@@ -18,6 +18,10 @@ impl Workload for Clocked {
 
     fn usual_metric(&self) -> &'static str {
         WALL_S
+    }
+
+    fn is_test(&self, metric: &str) -> bool {
+        [WALL_S, TOKEN_MS, PROMPT_TOKEN_MS].contains(&metric)
     }
 
     fn metrics(&self) -> Vec<&'static str> {

@@ -91,6 +91,11 @@ pub trait Workload: Sync {
     /// Reads the output of a run that ended well.
     fn read(&self, era: &Era, output: &str) -> Reading;
 
+    /// The seconds of `job` that its tests took, for a program that does not say how long it loaded.
+    fn timed_s(&self, _job: &Job, _output: &str) -> Option<f64> {
+        None
+    }
+
     /// Whether a run with no figures may only have lost its last lines, and should be made again.
     fn may_lose_output(&self, _era: &Era) -> bool {
         false

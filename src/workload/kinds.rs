@@ -88,7 +88,7 @@ fn metric_named(wanted: &str, name: &str, plan: &CellPlan, workload: &dyn Worklo
     let mut known: Vec<&str> = own.iter().map(|metric| metric.name.as_str()).collect();
     known.extend(workload.metrics());
     known.extend(metric::OF_ANY_PROCESS);
-    known.extend([metric::BUILD_S, metric::FAILURE]);
+    known.extend([metric::BUFFER_MEM_MB, metric::BUILD_S, metric::FAILURE]);
     if workload.command_line().tool().is_some() {
         known.push(metric::BINARY_KB);
     }

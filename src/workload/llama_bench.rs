@@ -75,9 +75,8 @@ impl Workload for LlamaBench {
 
     fn read(&self, _era: &Era, output: &str) -> Reading {
         let tests = bench_output::parse(output);
-        let seconds = tests.iter().map(|test| test.prompt.saturating_add(test.generated) as f64 / test.tokens_per_s);
         Reading {
-            repeatable_s: self.may_repeat.then(|| seconds.sum()),
+            repeatable_s: self.may_repeat.then(|| seconds_of(&tests)),
             metrics: bench_output::metrics(&tests),
             labels: bench_labels::labels(output, &tests),
             is_incomplete: tests.is_empty(),
@@ -85,4 +84,21 @@ impl Workload for LlamaBench {
             ..Reading::default()
         }
     }
+
+    fn timed_s(&self, job: &Job, output: &str) -> Option<f64> {
+        let tests = bench_output::parse(output);
+        let repeats = if self.may_repeat {
+            job.command.iter().rev().take_while(|word| *word != "-r").last()?.to_str()?.parse().ok()?
+        } else {
+            flags::largest_count(&self.command_line.arguments, "-r").unwrap_or(shorter::USUAL_REPEATS)
+        };
+        // The time that it takes to fill a context is not printed, and would pass for loading.
+        let is_all_timed = !tests.is_empty() && tests.iter().all(|test| test.depth == 0);
+        is_all_timed.then(|| repeats as f64 * seconds_of(&tests))
+    }
+}
+
+/// How long one repetition of each test takes.
+fn seconds_of(tests: &[bench_output::Test]) -> f64 {
+    tests.iter().map(|test| test.prompt.saturating_add(test.generated) as f64 / test.tokens_per_s).sum()
 }

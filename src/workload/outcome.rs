@@ -4,10 +4,10 @@ use std::time::SystemTime;
 
 use super::backend::wish_for_gpu;
 use super::interface::{Driven, Reading, RunFailure, Workload};
-use crate::llama::device::Placement;
+use crate::llama::device::{self, Placement};
 use crate::llama::era::Era;
 use crate::llama::{flags, log};
-use crate::record::metric::{ENERGY_J, ENERGY_J_PER_TOKEN, TOKENS};
+use crate::record::metric::{BUFFER_MEM_MB, ENERGY_J, ENERGY_J_PER_TOKEN, LOAD_MS, TOKENS};
 use crate::record::{DeviceUse, Quirk, Sample, Status, clipped, digest, one_line};
 use crate::runner::Observed;
 use crate::settings::CellPlan;
@@ -18,6 +18,8 @@ const MOST_OUTPUT_BYTES: usize = 4096;
 const SKIP: Exit = Exit::Code(125);
 /// A shell's code for a command that wrote to a pipe whose reader had had enough, as `head` does.
 const PIPE_CLOSED: i32 = 141;
+/// A program's clock and ours may disagree by more than a short load takes.
+const LEAST_LOAD_MS: f64 = 1.0;
 
 /// A run that is about to start.
 pub struct Attempt<'a> {
@@ -121,6 +123,12 @@ impl<'a> Attempt<'a> {
             }
         }
         reading.device = self.check_device(&output)?;
+        reading.done.hit_closed_pipe = finished.exit == Exit::Code(PIPE_CLOSED);
+        reading.metrics.extend(device::buffers_mib(&output).map(|size| (BUFFER_MEM_MB.to_owned(), size)));
+        if let Some(timed_s) = self.workload.timed_s(self.job, &output) {
+            let load_ms = 1e3 * (finished.usage.wall.as_secs_f64() - timed_s);
+            reading.metrics.insert(LOAD_MS.to_owned(), load_ms.max(LEAST_LOAD_MS));
+        }
         if let Some(file) = log::config_file(&output) {
             reading.notes.push(format!("it took settings from {file}, which older commits do not read"));
         }
@@ -130,10 +138,11 @@ impl<'a> Attempt<'a> {
 
     fn check_exit(&self, finished: &Finished, was_ready: bool) -> Result<(), RunFailure> {
         let is_server = self.workload.is_server();
+        let has_pipe = self.plan.run_command.as_ref().is_some_and(|script| script.contains('|'));
         match &finished.exit {
             Exit::Stopped => Ok(()),
             Exit::Code(0) if !is_server => Ok(()),
-            Exit::Code(PIPE_CLOSED) if !is_server && self.plan.run_command.is_some() => Ok(()),
+            Exit::Code(PIPE_CLOSED) if !is_server && has_pipe => Ok(()),
             Exit::TimedOut => {
                 let what = if is_server && !was_ready { "answer on $LLAMATRACK_PORT" } else { "finish" };
                 let how = match self.job.patience {

@@ -122,7 +122,8 @@ impl Workload for Server {
     }
 
     fn is_test(&self, metric: &str) -> bool {
-        [TPOT_MS, TTFT_MS, TURN_TOKENS].contains(&metric)
+        // The times are medians, so only the throughput shows a few requests that stall.
+        [TPOT_MS, TTFT_MS, TOKENS_PER_S, TURN_TOKENS].contains(&metric)
     }
 
     fn lengthening(&self) -> Option<&'static str> {

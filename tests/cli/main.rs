@@ -19,6 +19,7 @@ mod history;
 mod identity;
 mod import;
 mod indexes;
+mod less_work;
 mod library;
 mod lineage;
 mod load;

@@ -124,3 +124,19 @@ fn a_server_that_fails_some_requests_is_worse_however_quick_the_others_are() {
     let project = servers(&["TTFT_MS 60", "TTFT_MS 1 ; ALSO static int posts; if (++posts > 2) return"]);
     project.run(&format!("compare @0 @1 {FEW}")).expect(0).says("is worse than").says("1 of 2 requests failed");
 }
+
+#[test]
+fn a_server_loads_until_it_is_ready() {
+    let project = servers(&[""]);
+    let command = "--build-cmd make --run-cmd 'sleep 0.5; ./server $LLAMATRACK_PORT'";
+    project.run(&format!("sweep {FEW} --runs 1 {command}")).expect(0);
+    assert!(project.column("load time")[0].parse::<f64>().unwrap() >= 500.0);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_server_in_which_a_few_requests_stall_is_worse() {
+    let project = servers(&["", "ALSO static int posts; if (++posts == 3) usleep(700000)"]);
+    let line = "compare @0 @1 --workload server --synth tiny --requests 4 --max-tokens 2 --min-effect 50";
+    project.run(line).expect(0).says("is worse than").says("tokens_per_s -");
+}

@@ -33,7 +33,10 @@ pub fn pattern(metric: &Entry) -> Result<Pattern, UsageError> {
                 pattern.skip = count.ok_or_else(|| entry.error("must be a whole number, 0 or more"))?;
             }
             "unit" => pattern.metric.unit = clipped(entry.text()?, 40),
-            "higher-is-better" => pattern.metric.higher_is_better = entry.switch()?,
+            "higher-is-better" => {
+                pattern.metric.higher_is_better = entry.switch()?;
+                pattern.has_direction = true;
+            }
             _ => {}
         }
     }

@@ -19,25 +19,35 @@ static SHELL: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     beside_git.is_file().then_some(beside_git)
 });
 
-/// The words that start a shell in which a pipe fails if any of its commands does. Older `dash` cannot do that.
-static STRICT_SHELL: LazyLock<Option<Vec<&OsStr>>> = LazyLock::new(|| {
-    let own = [program().as_os_str()].into_iter().chain(["-o", "pipefail"].map(OsStr::new)).collect();
+/// Makes a script end with the code of a command that has crashed, once the rest of it has tidied up.
+/// 132 to 139 are the signals of a fault or of a lack of memory. A script that waits for a job may have killed it.
+const CRASH_TRAPS: &str = "trap 'case $?:${BASH_COMMAND-} in *:wait*) ;; 13[2-9]:*) llamatrack_crash=$?;; esac' ERR; \
+                           trap 'exit ${llamatrack_crash-$?}' EXIT; ";
+
+/// The words that start a shell in which a pipe fails if any of its commands does, and what it is to run first.
+/// `dash` has no trap for errors, and older ones have no such pipes.
+static STRICT_SHELL: LazyLock<Option<(Vec<&OsStr>, &str)>> = LazyLock::new(|| {
+    let own = Vec::from_iter([program().as_os_str()].into_iter().chain(["-o", "pipefail"].map(OsStr::new)));
     // These options make it read a script as `sh` does.
     let bash = ["bash", "--posix", "-O", "xpg_echo", "-o", "pipefail"].map(OsStr::new).into();
-    let works = |words: &Vec<&OsStr>| output_of(words.iter().copied().chain(["-c", ":"].map(OsStr::new))).is_some();
-    [own, bash].into_iter().find(works)
+    let works = |(words, first): &(Vec<&OsStr>, &str)| {
+        output_of(words.iter().copied().chain(["-ec", first].map(OsStr::new))).is_some()
+    };
+    [(own.clone(), CRASH_TRAPS), (bash, CRASH_TRAPS), (own, "")].into_iter().find(works)
 });
 
 impl Job {
-    /// The user's own command line, which fails even if what fails stands in front of a pipe.
+    /// The user's own command line, which fails even if what fails stands in front of a pipe,
+    /// or what crashes is not its last command.
     pub fn strict_shell(script: &str, dir: &Path, timeout: Duration) -> Self {
-        let mut job = Self::shell(script, dir, timeout);
-        if script.contains('|')
-            && let Some(words) = &*STRICT_SHELL
+        if script.trim().contains(['|', ';', '\n'])
+            && let Some((words, first)) = &*STRICT_SHELL
         {
+            let mut job = Self::shell(&format!("{first}{script}"), dir, timeout);
             job.command.splice(..1, words.iter().map(Into::into));
+            return job;
         }
-        job
+        Self::shell(script, dir, timeout)
     }
 }
 

@@ -8,7 +8,7 @@ use super::{FEW_TOKENS, Form, Forms, ONE_BATCH, Whole, depths, set};
 use crate::llama::flags;
 use crate::record::metric::{PROMPT_TOKEN_MS, TOKEN_MS};
 
-const USUAL_REPEATS: u64 = 5;
+pub const USUAL_REPEATS: u64 = 5;
 /// Where no row times a prompt, its tokens are taken to be so many times as quick as generated ones.
 const PROMPT_SPEED_UP: f64 = 20.0;
 /// What a row's label calls a setting, and the spellings of the flag that gives it a list of values.
