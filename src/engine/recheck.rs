@@ -3,9 +3,11 @@
 //! No list of the scripts, libraries and settings that shape a run is complete, so none is kept.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use jiff::Timestamp;
 
 use super::resuming::StartOver;
 use super::reuse::is_of_a_sweep;
@@ -13,7 +15,7 @@ use super::shift::{Figures, Shift};
 use super::state::Engine;
 use super::subject::Subject;
 use crate::record::metric::{PEAK_RSS_KB, WALL_S, log_change};
-use crate::record::{Pair, Pairing, Purpose, Sample};
+use crate::record::{Pair, Pairing, Purpose, Row, Sample};
 use crate::stats::median;
 
 /// A check ends with the first round after which the runs agree.
@@ -28,7 +30,9 @@ const PADDING: [(&str, f64); 2] = [(WALL_S, 0.05), (PEAK_RSS_KB, 65_536.0)];
 /// A subject with the good runs that earlier calls made of it, and those of the check.
 struct Probe<'t> {
     subject: &'t Subject,
-    stored: Vec<Sample>,
+    /// A long history has a probe for every row, so each shares its row and knows its runs by their times.
+    row: Arc<Row>,
+    times: Vec<Timestamp>,
     has_failed_before: bool,
     new: Vec<Sample>,
 }
@@ -115,11 +119,13 @@ impl Engine<'_> {
                 run.purpose == Purpose::Proof && run.is_ok() && runs.iter().any(|own| own.invocation == run.invocation)
             };
             let all = runs.iter().copied().chain(self.all_runs(subject).filter(is_proof));
-            let mut stored = Vec::from_iter(all.filter(|run| run.pairing == Pairing::BackToBack).cloned());
-            if stored.is_empty() {
-                stored.extend(runs.into_iter().cloned());
+            let mut times = Vec::from_iter(all.filter(|run| run.pairing == Pairing::BackToBack).map(|run| run.time));
+            if times.is_empty() {
+                times.extend(runs.iter().map(|run| run.time));
             }
-            (!stored.is_empty()).then_some(Probe { subject, stored, has_failed_before, new: Vec::new() })
+            let row =
+                self.store.results.row_with_side_runs(subject.info(), &subject.cell.name, &subject.setup)?.clone();
+            (!times.is_empty()).then_some(Probe { subject, row, times, has_failed_before, new: Vec::new() })
         };
         subjects.iter().filter(|subject| self.skip(subject).is_none()).filter_map(probe).collect()
     }
@@ -167,20 +173,31 @@ impl Engine<'_> {
 }
 
 impl Probe<'_> {
+    fn stored(&self) -> impl Iterator<Item = &Sample> {
+        self.row.all_runs().filter(|run| self.times.contains(&run.time))
+    }
+
+    fn output(&self) -> Option<&String> {
+        self.stored().next()?.output.as_ref()
+    }
+
     /// The metrics that its cell is judged by, and its memory.
     fn metrics(&self) -> impl Iterator<Item = String> {
         let cell = &self.subject.cell;
-        let judged = cell.named_metrics().into_iter().chain(cell.tests_among(&self.stored[0].metrics));
+        let judged = cell
+            .named_metrics()
+            .into_iter()
+            .chain(self.stored().take(1).flat_map(|run| cell.tests_among(&run.metrics)));
         judged.map(|metric| metric.name).chain([PEAK_RSS_KB.to_owned()])
     }
 
     fn figures(&self, metric: &str) -> Figures {
         let padding = PADDING.iter().find(|(name, _)| *name == metric).map_or(0.0, |(_, padding)| *padding);
-        let logs = |runs: &[Sample]| {
-            let figures = runs.iter().filter(|run| run.is_ok()).filter_map(|run| run.metrics.get(metric));
+        let logs = |runs: &mut dyn Iterator<Item = &Sample>| {
+            let figures = runs.filter(|run| run.is_ok()).filter_map(|run| run.metrics.get(metric));
             figures.map(|figure| log_change(metric, 1.0, figure.abs() + padding)).collect()
         };
-        Figures { stored: logs(&self.stored), new: logs(&self.new) }
+        Figures { stored: logs(&mut self.stored()), new: logs(&mut self.new.iter()) }
     }
 
     /// Whether it has stopped working, or makes another text.
@@ -188,7 +205,7 @@ impl Probe<'_> {
         let mut good = self.new.iter().filter(|run| run.is_ok()).peekable();
         match good.peek() {
             None => !self.has_failed_before,
-            Some(_) => good.all(|new| self.stored.iter().all(|stored| stored.output != new.output)),
+            Some(_) => good.all(|new| self.stored().all(|stored| stored.output != new.output)),
         }
     }
 }
@@ -209,7 +226,7 @@ fn telling(probes: Vec<Probe<'_>>, min_effect: f64) -> (Vec<Probe<'_>>, Vec<Prob
     let step = |sides: &[Probe<'_>]| {
         let level = |side: usize, metric: &str| median(&sides[side].figures(metric).stored);
         let sizes = sides[0].metrics().filter_map(|metric| Some((level(1, &metric)? - level(0, &metric)?).abs()));
-        if sides[0].stored[0].output == sides[1].stored[0].output { sizes.fold(0.0, f64::max) } else { f64::MAX }
+        if sides[0].output() == sides[1].output() { sizes.fold(0.0, f64::max) } else { f64::MAX }
     };
     let mut steps =
         Vec::from_iter(probes.windows(2).map(step).enumerate().filter(|(_, size)| *size > min_effect / 2.0));
