@@ -11,7 +11,7 @@ use super::unfinished::Unfinished;
 use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::finding::Finding;
-use crate::record::metric::Metric;
+use crate::record::metric::{FAILURE, Metric};
 use crate::record::{RevisionInfo, RevisionKind, Row, Run, Sample, Setup, Shard, StoredComparison, Swept};
 
 /// The revision's id, a prebuilt program's fingerprint, the cell's name and the setup.
@@ -98,11 +98,14 @@ impl Results {
     pub fn bisections(&self) -> Vec<&Bisection> {
         let mut bisections: Vec<&Bisection> = self.bisections.iter().collect();
         bisections.sort_by_key(|bisection| std::cmp::Reverse(bisection.time));
-        let mut answered = HashSet::default();
+        let (mut answered, mut asked) = (HashSet::default(), HashSet::default());
         bisections.retain(|bisection| {
             let is_latest = !answered.contains(&bisection.lead.question());
             answered.extend(bisection.tests().map(Finding::question));
-            is_latest
+            // Failing is a test only while the newer end fails, so the same command has answered it without one.
+            let [older, newer, workload, metric] = bisection.lead.question();
+            let is_first_of_its_command = asked.insert([older, newer, workload, &bisection.command]);
+            is_latest && (is_first_of_its_command || metric != FAILURE)
         });
         bisections.reverse();
         bisections

@@ -14,7 +14,7 @@ use crate::store::Store;
 pub fn assert_all_agree(report: &BisectReport, told: &str) {
     let output = summarize(report, &Display::new());
     let store = Store::open(&report.receipt.out).unwrap();
-    assert_eq!(store.results.bisections(), [&report.bisection], "the journal differs in {told}");
+    assert!(store.results.bisections() == [&report.bisection], "the journal differs in {told}");
 
     let code = match output.json["verdict"].as_str().unwrap() {
         "found" => 0,
