@@ -83,6 +83,10 @@ impl dyn History + '_ {
     pub fn index_of(&self, wanted: &RevisionInfo) -> Option<usize> {
         self.revisions().iter().position(|revision| revision.info.id == wanted.id)
     }
+
+    pub fn gap_of(&self, ends: &Pair<RevisionInfo>) -> Option<Pair<usize>> {
+        ends.as_ref().map(|end| self.index_of(end)).transpose()
+    }
 }
 
 /// A history of which nothing is known but its order.

@@ -75,7 +75,7 @@ impl Descent {
         culprit: &mut Finding,
         goal: &Goal,
     ) -> Result<()> {
-        let Some(gap) = culprit.ends.as_ref().map(|end| history.index_of(end)).transpose() else { return Ok(()) };
+        let Some(gap) = history.gap_of(&culprit.ends) else { return Ok(()) };
         let sides = gap.map(|index| &history.revisions()[index]);
         if !vouch_for(engine, history, sides, goal)? {
             let stop = engine.stop();

@@ -49,7 +49,7 @@ impl<'h> HistorySearch<'h> {
         }?;
         finding.change_each(&mut |each| {
             if let Outcome::Open(open) = &mut each.outcome
-                && let Some(ends) = each.ends.as_ref().map(|end| self.history.index_of(end)).transpose()
+                && let Some(ends) = self.history.gap_of(&each.ends)
                 && !matches!(open.reason, Reason::BrokenEnd | Reason::Seam | Reason::Unrepeatable)
             {
                 open.suspects = self.suspects(Span { good: ends.older, bad: ends.newer });

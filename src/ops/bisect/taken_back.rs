@@ -25,10 +25,10 @@ impl TakenBack {
     ) -> Result<bool> {
         let history = search.history;
         for step in whole.steps_mut() {
-            let Some(gap) = gap_of(history, step) else { continue };
+            let Some(Pair { older: good, newer: bad }) = history.gap_of(&step.ends) else { continue };
             let is_usable =
                 |revert: &usize| *revert <= span.bad && self.0.iter().all(|(known, _)| known.bad != *revert);
-            let Some(revert) = first_revert(history, step, gap.bad)?.filter(is_usable) else { continue };
+            let Some(revert) = first_revert(history, step, bad)?.filter(is_usable) else { continue };
             let (name, reverter) = (step.ends.newer.clone(), &history.revisions()[revert].info);
             engine.events().note(format!("{} is reverted by {}; measuring that", name.short(), reverter.short()));
             let across = Span { good: revert - 1, bad: revert };
@@ -46,7 +46,7 @@ impl TakenBack {
             };
             let size = step.change.map(|change| format!(" of {}", percent(change.size))).unwrap_or_default();
             let notes = vec![format!("{name} made a step{size} too, but {reverter} reverts it and takes that back")];
-            self.0.push((gap, Finding { notes, ..step.alike(step.change, Outcome::TakenBack) }));
+            self.0.push((Span { good, bad }, Finding { notes, ..step.alike(step.change, Outcome::TakenBack) }));
             self.0.push((across, back));
             self.0.sort_by_key(|(place, _)| *place);
             return Ok(true);
@@ -77,11 +77,6 @@ impl TakenBack {
         search.settle(whole, span);
         Ok(())
     }
-}
-
-fn gap_of(history: &dyn History, step: &Finding) -> Option<Span> {
-    let Pair { older, newer } = step.ends.as_ref().map(|end| history.index_of(end)).transpose()?;
-    Some(Span { good: older, bad: newer })
 }
 
 /// The first revision after the index `after` that reverts any commit which `step` names.
