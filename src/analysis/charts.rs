@@ -20,6 +20,11 @@ pub fn title(workload: &str, metric: &str) -> String {
     if ["main", "custom", "demo"].contains(&workload) { metric.to_owned() } else { format!("{workload}: {metric}") }
 }
 
+/// `title`, and the machine's name if a report has several.
+pub fn on_machine(title: &str, machine: Option<&str>) -> String {
+    machine.map_or(title.to_owned(), |machine| format!("{title} on {machine}"))
+}
+
 impl Chart<'_> {
     pub fn title(&self) -> String {
         title(self.workload, self.metric)

@@ -74,9 +74,8 @@ struct Batch<'a> {
     occasion: Occasion,
     /// The rows in which it has a good run, oldest first.
     rows: Vec<usize>,
-    /// The batch whose scale it is on.
-    base: usize,
-    references: Option<usize>,
+    /// Its `group` is the index of the batch whose scale it is on.
+    scale: Scale,
     /// What to add to the logarithm of each metric.
     offsets: HashMap<&'a str, f64>,
 }
@@ -104,8 +103,7 @@ fn batches<'a>(rows: &'a [Arc<Row>], members: &[usize]) -> Vec<Batch<'a>> {
         setup,
         occasion,
         rows,
-        base: 0,
-        references: None,
+        scale: Scale::default(),
         offsets: HashMap::default(),
     };
     found.into_iter().map(batch).collect()
@@ -127,13 +125,24 @@ fn tie<'a>(rows: &'a [Arc<Row>], batches: &mut [Batch<'a>]) {
     let mut waiting = Vec::from_iter(0..batches.len());
     while let Some(base) = waiting.first().copied() {
         let mut levels = Levels::default();
+        // The batches that have measured each revision, by their order.
+        let mut seen_in: HashMap<&str, Vec<usize>> = HashMap::default();
         let mut next = Some(0);
         while let Some(place) = next {
             let number = waiting.remove(place);
-            let known = shared[number].iter().filter(|row| levels.contains_key(&*row.revision.id)).count();
+            let order = batches.len() - waiting.len();
+            let known = Vec::from_iter(shared[number].iter().filter_map(|row| seen_in.get(&*row.revision.id)));
+            let seen_once = known.iter().filter(|orders| orders.len() == 1).map(|orders| orders[0]);
+            let parent = seen_once.clone().max().unwrap_or_default();
             let batch = &mut batches[number];
-            batch.base = base;
-            batch.references = (number != base).then_some(known);
+            batch.scale = Scale {
+                group: base,
+                batch: order,
+                references: (number != base).then_some(known.len()),
+                inherited: seen_once.filter(|other| *other == parent).count(),
+                parent,
+            };
+            shared[number].iter().for_each(|row| seen_in.entry(&row.revision.id).or_default().push(order));
             batch.offsets = offsets(&shared[number], batch.occasion, &mut levels);
             let is_tied = |number: &usize| shared[*number].iter().any(|row| levels.contains_key(&*row.revision.id));
             next = waiting.iter().position(is_tied);
@@ -187,10 +196,10 @@ fn rescaled(rows: &[Arc<Row>], members: &[usize], batches: &[Batch<'_>]) -> Vec<
             }
         }
         if let Some(number) = original.good_runs().find_map(|run| batch_of(original, run)) {
-            let Batch { base, references, .. } = batches[number];
-            let group = if forks.contains(&index) { batches.len() + number } else { base };
-            row.setup = batches[base].setup.clone();
-            row.scale = Some(Scale { group, batch: number, references });
+            let scale = batches[number].scale;
+            let group = if forks.contains(&index) { batches.len() + number } else { scale.group };
+            row.setup = batches[scale.group].setup.clone();
+            row.scale = Some(Scale { group, ..scale });
         }
         kept.push((index, row));
     }

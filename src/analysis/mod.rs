@@ -15,6 +15,7 @@ mod standing;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod ties;
 mod trends;
 
 pub use failures::{BrokenTip, Crashing, broken_tips};

@@ -1,6 +1,6 @@
 //! The two ways in which a metric can move along a history.
 
-use super::charts::title;
+use super::charts::{on_machine, title};
 use super::series::Move;
 use crate::record::{Pair, RevisionInfo, Setup};
 
@@ -24,6 +24,8 @@ pub struct ChangePoint {
     pub score: Option<f64>,
     pub(crate) levels: Pair<f64>,
     pub(crate) setup: Setup,
+    /// It is set where a report has several machines.
+    pub(crate) machine: Option<String>,
 }
 
 /// A metric's move over a range of revisions in which no one step stands out.
@@ -36,12 +38,14 @@ pub struct Slope {
     /// The first revision at the new level.
     pub to: RevisionInfo,
     pub size: Move,
+    /// It is set where a report has several machines.
+    pub machine: Option<String>,
 }
 
 impl ChangePoint {
     /// The title of its chart.
     pub(crate) fn label(&self) -> String {
-        title(&self.workload, &self.metric)
+        on_machine(&title(&self.workload, &self.metric), self.machine.as_deref())
     }
 
     /// Whether both go the same way in the same chart.
@@ -53,7 +57,7 @@ impl ChangePoint {
 impl Slope {
     /// The title of its chart.
     pub fn label(&self) -> String {
-        title(&self.workload, &self.metric)
+        on_machine(&title(&self.workload, &self.metric), self.machine.as_deref())
     }
 
     /// Whether a bisect has shown that one revision in its range makes most of it.

@@ -1,15 +1,15 @@
 //! Describes one metric along a stretch of history, as steps and slopes.
 
-use super::estimate::{Estimate, MAD_TO_SD, noise_from_gaps};
+use super::estimate::{Estimate, noise_from_gaps};
 use super::scale::{Scale, relative_change};
 use super::slopes;
 use super::steps::{self, Repeats, Step};
-use crate::stats::{gaps, median};
+use super::ties::Ties;
+use crate::record::Row;
+use crate::stats::median;
 
 /// Noise moves a step that a sweep sees by up to this many points from where it is.
 pub const BLUR: usize = 5;
-/// This is lower than elsewhere, since a step at a border is one place to test and not hundreds.
-const LEAST_SCORE_AT_BORDER: f64 = 4.0;
 /// How many pieces on each side of a step are searched for a slope that explains it.
 const MOST_PIECES_BESIDE: usize = 3;
 
@@ -17,16 +17,7 @@ const MOST_PIECES_BESIDE: usize = 3;
 pub struct Series {
     /// The figures of each point's runs. Each point has at least one.
     pub runs: Vec<Vec<f64>>,
-    pub borders: Vec<Border>,
-}
-
-/// A place where points that were measured apart meet, after one side was scaled to match the other.
-#[derive(Clone, Copy, Debug)]
-pub struct Border {
-    /// The first point after the border.
-    pub index: usize,
-    /// How many commits the scale rests on.
-    pub references: usize,
+    ties: Ties,
 }
 
 /// A move of the figure from one level to another.
@@ -59,6 +50,12 @@ pub fn is_large_enough(change: f64, min_effect: f64) -> bool {
 }
 
 impl Series {
+    /// Each of `points` is one row, or several that share their runs.
+    pub fn of(points: &[&[&Row]], metric: &str) -> Self {
+        let runs = points.iter().map(|rows| rows[0].values(metric)).collect();
+        Self { runs, ties: Ties::of(points.iter().map(|rows| rows[0].scale)) }
+    }
+
     /// The steps and slopes of at least `min_effect`. Smaller steps may add up to a slope.
     pub fn shape(&self, min_effect: f64) -> Shape {
         let scale = Scale::of(&self.runs.concat());
@@ -74,7 +71,8 @@ impl Series {
         steps.retain(|step| is_large(&step.estimate));
 
         let mut slopes = Vec::new();
-        for piece in piece_starts(&steps, points.len()).windows(2) {
+        let starts = piece_starts(&steps, points.len());
+        for piece in starts.windows(2) {
             slopes.extend(slopes::find(&points, piece[0]..piece[1]));
         }
         slopes.retain(|slope| is_large(&slope.estimate));
@@ -89,32 +87,17 @@ impl Series {
                 estimate.after = slope.estimate.before;
             }
             if is_large(&estimate)
-                && let Some(estimate) = self.allow_for_borders(index - 1, index, estimate, &points)
+                && let Some(estimate) = self.ties.allow_for(index - 1, index, estimate, &points, &starts)
             {
                 shape.steps.push(in_figures(index - 1, index, &estimate, scale));
             }
         }
         for slope in slopes {
-            if let Some(estimate) = self.allow_for_borders(slope.first, slope.last, slope.estimate, &points) {
+            if let Some(estimate) = self.ties.allow_for(slope.first, slope.last, slope.estimate, &points, &starts) {
                 shape.slopes.push(in_figures(slope.first, slope.last, &estimate, scale));
             }
         }
         shape
-    }
-
-    /// The scale at a border has an error of its own, which moves all points on one side at once.
-    /// This adds it to a move near a border, and gives `None` if it can explain the move.
-    fn allow_for_borders(&self, from: usize, to: usize, estimate: Estimate, points: &[f64]) -> Option<Estimate> {
-        let near = self.borders.iter().filter(|border| from + 1 < border.index + BLUR && border.index < to + BLUR);
-        let Some(references) = near.map(|border| border.references).min() else { return Some(estimate) };
-        // A reference's two measurements differ as two neighbours do.
-        let scale_error = MAD_TO_SD * median(&gaps(points))? / (references as f64).sqrt();
-        if scale_error == 0.0 {
-            return Some(estimate);
-        }
-        let standard_error = estimate.standard_error.hypot(scale_error);
-        let score = (estimate.after - estimate.before).abs() / standard_error;
-        (score >= LEAST_SCORE_AT_BORDER).then_some(Estimate { standard_error, score, ..estimate })
     }
 }
 
@@ -182,7 +165,7 @@ mod tests {
 
     fn shape_of(figures: impl IntoIterator<Item = f64>, runs: usize) -> Shape {
         let runs = figures.into_iter().map(|figure| vec![figure; runs]).collect();
-        Series { runs, borders: Vec::new() }.shape(0.05)
+        Series { runs, ties: Ties::default() }.shape(0.05)
     }
 
     /// Single runs with 2% of noise around `level`.

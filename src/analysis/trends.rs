@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::charts::{Chart, charts};
 use super::moves::{ChangePoint, Slope};
-use super::series::{BLUR, Border, Move, Series, is_large_enough};
+use super::series::{BLUR, Move, Series, is_large_enough};
 use crate::record::bisection::Bisection;
 use crate::record::finding::Finding;
 use crate::record::{Conditions, Pair, Part, Row, comparable, tidy};
@@ -45,8 +45,7 @@ impl Trends {
     fn add_stretch(&mut self, chart: &Chart<'_>, rows: &[&Row], min_effect: f64) {
         // Neighbours with the same code share their runs, so they are one point.
         let points: Vec<&[&Row]> = rows.chunk_by(|older, newer| shares_runs(older, newer)).collect();
-        let runs = points.iter().map(|rows| rows[0].values(chart.metric)).collect();
-        let shape = Series { runs, borders: borders(&points) }.shape(min_effect);
+        let shape = Series::of(&points, chart.metric).shape(min_effect);
         let ends = |size: &Move| Pair { older: *Pair::ends_of(points[size.from]).newer, newer: points[size.to][0] };
         for size in shape.steps {
             let Pair { older, newer } = ends(&size);
@@ -60,6 +59,7 @@ impl Trends {
                 score: Some(size.sigmas),
                 levels: Pair { older: tidy(size.before), newer: tidy(size.after) },
                 setup: newer.setup.clone(),
+                machine: None,
             };
             if !self.steps.iter().any(|known| is_one_step_seen_twice(known, &step)) {
                 self.steps.push(step);
@@ -73,6 +73,7 @@ impl Trends {
                 from,
                 to,
                 size,
+                machine: None,
             });
         }
     }
@@ -106,6 +107,7 @@ fn bisected(bisection: &Bisection, culprit: &Finding) -> Option<ChangePoint> {
         score: None,
         levels: culprit.levels()?,
         setup: bisection.setup.clone(),
+        machine: None,
     })
 }
 
@@ -121,18 +123,4 @@ fn is_one_step_seen_twice(a: &ChangePoint, b: &ChangePoint) -> bool {
 fn shares_runs(older: &Row, newer: &Row) -> bool {
     let (Some(older), Some(newer)) = (older.good_runs().next(), newer.good_runs().next()) else { return false };
     older.artifact == newer.artifact && (older.same_as.is_some() || newer.same_as.is_some())
-}
-
-/// The places where one shard or invocation gives way to another, whose scale is only estimated.
-fn borders(points: &[&[&Row]]) -> Vec<Border> {
-    let mut borders = Vec::new();
-    for index in 1..points.len() {
-        if let (Some(older), Some(newer)) = (points[index - 1][0].scale, points[index][0].scale)
-            && older.batch != newer.batch
-        {
-            let references = older.references.into_iter().chain(newer.references).min().unwrap_or(usize::MAX);
-            borders.push(Border { index, references });
-        }
-    }
-    borders
 }

@@ -44,7 +44,8 @@ pub struct Cell {
     /// The file of those logits, once it has been made.
     pub(super) logits: RefCell<Option<TempPath>>,
     pub(super) run: RunSetup,
-    machine: MachineId,
+    /// It may be named until the cell makes its first subject.
+    pub machine: RefCell<MachineId>,
     /// Thousands of revisions share a few setups.
     setups: RefCell<HashMap<SetupKey, Setup>>,
     /// What each of its made-up models cannot show.
@@ -114,7 +115,7 @@ impl Cell {
             base: OnceCell::new(),
             logits: RefCell::default(),
             run,
-            machine,
+            machine: RefCell::new(MachineId { name: suite.machine.clone(), ..machine }),
             setups: RefCell::default(),
             blind_spots: RefCell::default(),
         })
@@ -125,6 +126,7 @@ impl Cell {
         let (models, environments) = self.planner.sources();
         let mut cell = Self::new(suite, plan, models, environments, runner)?;
         cell.run.is_aside = true;
+        cell.machine.get_mut().name.clone_from(&self.machine.borrow().name);
         cell.name = format!("{} (form {:.6})", self.name, digest([serde_json::to_string(&cell.run)?]));
         Ok(cell)
     }
@@ -206,7 +208,7 @@ impl Cell {
                 model: model.clone(),
                 build: self.planner.setup(method),
                 run,
-                machine: self.machine.clone(),
+                machine: self.machine.borrow().clone(),
                 ..SetupValues::default()
             })
         });

@@ -99,7 +99,9 @@ pub fn comparable(older: Conditions<'_>, newer: Conditions<'_>, metric: Option<&
     if older.setup != newer.setup {
         differences.of_work(older.setup, newer.setup);
         // Shards measure references so that they can run anywhere.
-        if older.setup.shard.is_none() && newer.setup.shard.is_none() {
+        let has_shard = older.setup.shard.is_some() || newer.setup.shard.is_some();
+        let has_name = older.setup.machine.name.is_some() || newer.setup.machine.name.is_some();
+        if !has_shard || (has_name && older.setup.machine_name() != newer.setup.machine_name()) {
             differences.of_machine(older.setup, newer.setup);
         }
     }
@@ -204,7 +206,7 @@ impl Differences {
         } else {
             self.of_text(Part::Machine, "device", &old.machine.devices.join("; "), &new.machine.devices.join("; "));
         }
-        self.of_text(Part::Machine, "host", &old.text().host, &new.text().host);
+        self.of_text(Part::Machine, "host", old.machine_name(), new.machine_name());
         self.of_entries(Part::Machine, "", &old.machine.variables, &new.machine.variables);
         self.of_entries(Part::Machine, "program", &old.machine.programs, &new.machine.programs);
     }

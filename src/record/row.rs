@@ -30,14 +30,17 @@ pub struct Row {
 }
 
 /// How a row's figures were tied to those of other shards or invocations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Scale {
     /// Equal for rows that are tied to each other. No step may be read between two groups.
     pub group: usize,
-    /// Equal for rows that were scaled alike.
+    /// Equal for rows that were scaled alike. A batch is tied only to those with lower numbers.
     pub batch: usize,
     /// How many revisions the factor rests on, or `None` in the batch that sets the scale.
     pub references: Option<usize>,
+    /// How many of those only the batch `parent` had measured, so that they bring its error with them.
+    pub inherited: usize,
+    pub parent: usize,
 }
 
 impl Row {

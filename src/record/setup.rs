@@ -88,6 +88,9 @@ pub struct ModelId {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MachineId {
+    /// What reports call it in place of its host. Hosts with one name make one series.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub host: String,
     pub processor: String,
     pub cores: usize,
@@ -236,6 +239,11 @@ impl Setup {
 
     pub fn text(&self) -> &SetupText {
         &self.0.text
+    }
+
+    /// It is empty for an imported file that names no machine.
+    pub fn machine_name(&self) -> &str {
+        self.machine.name.as_deref().unwrap_or(&self.text().host)
     }
 
     /// Equal only for equal setups.

@@ -118,6 +118,7 @@ fn step_json(step: &ChangePoint) -> Value {
         "previous": step.previous.id,
         "subject": step.revision.subject,
         "workload": step.workload,
+        "machine": step.machine,
     })
 }
 
@@ -132,5 +133,6 @@ fn slope_json(slope: &Slope) -> Value {
         "before": tidy(slope.size.before),
         "after": tidy(slope.size.after),
         "workload": slope.workload,
+        "machine": slope.machine,
     })
 }

@@ -22,6 +22,8 @@ pub struct Plan {
     /// A glob for a part of the name of the asset to fetch.
     pub asset: Option<String>,
     pub out: PathBuf,
+    /// The user's name for the machine.
+    pub machine: Option<String>,
     /// `None` for the user's cache folder.
     pub cache_dir: Option<PathBuf>,
     /// In bytes.

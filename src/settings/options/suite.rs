@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::heading::{BUILD, METHOD, RESULTS, RUN};
 use crate::llama::assets::Channel;
+use crate::record::one_line;
 use crate::settings::suite::default_cache_dir;
 use crate::settings::values::{Size, Span, path};
 use crate::settings::{DEFAULT_OUT, Plan};
@@ -47,6 +48,9 @@ pub struct SuiteOptions {
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT, help_heading = RESULTS)]
     #[serde(deserialize_with = "path")]
     pub out: PathBuf,
+    /// This machine's name in reports and in the CSV [default: the host's name]
+    #[arg(long, value_name = "NAME", help_heading = RESULTS)]
+    pub machine: Option<String>,
     /// Also make again the stored runs that failed beside good ones
     #[arg(long, help_heading = RESULTS)]
     pub retry_failed: bool,
@@ -88,6 +92,7 @@ impl SuiteOptions {
             releases: releases.releases,
             asset: releases.asset.clone(),
             out: self.out.clone(),
+            machine: self.machine.as_deref().map(one_line).filter(|name| !name.is_empty()),
             cache_dir: self.cache.cache_dir.clone(),
             cache_limit: self.cache.cache_limit.as_u64(),
             no_cache: self.no_cache,
