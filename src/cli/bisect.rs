@@ -10,7 +10,7 @@ use super::progress::Display;
 use super::shared_files;
 use crate::ops::bisect::{self, BisectReport, BisectRequest, Forecast, SUSPECTS_NAMED};
 use crate::record::bisection::Verdict;
-use crate::report::{bisection_json, verdict};
+use crate::report::{advice, bisection_json, verdict};
 
 pub fn run(request: &BisectRequest, showing: Showing) -> Result<u8> {
     let display = Display::new();
@@ -41,13 +41,14 @@ fn foretell(Forecast { rows, suspects, builds, runs }: &Forecast) -> Result<Outp
 
 /// It also leaves the bug report in the results folder.
 pub fn summarize(BisectReport { bisection, explanations, receipt, .. }: &BisectReport, display: &Display) -> Output {
-    shared_files::write_bug_report(bisection, explanations, &receipt.out, display);
+    let report = shared_files::write_bug_report(bisection, explanations, &receipt.out, display);
     let code = match bisection.verdict() {
         Verdict::Found => DONE,
         Verdict::NoChange => NO_CHANGE,
         Verdict::Inconclusive => INCONCLUSIVE,
     };
-    let mut output = Output::new(verdict::bisection(bisection), bisection_json::of(bisection), code);
+    let mut output = Output::new(verdict::details(bisection), bisection_json::of(bisection), code)
+        .ending_with(&verdict::answer(bisection), &advice::after_bisect(bisection, report.as_deref()));
     for (index, (culprit, _)) in bisection.culprits().into_iter().enumerate() {
         if let Some(found) = explanations.iter().find(|explanation| explanation.is_of(culprit, bisection)) {
             output.text +=

@@ -28,9 +28,11 @@ pub fn run(request: &CheckRequest, baseline: &str, format: VerdictFormat, showin
         if let Err(error) = add_to_step_summary(&summary) {
             display.say(&format!("warning: cannot write to ${STEP_SUMMARY}: {error}"));
         }
-        let mut output = Output::new(summary.text(), summary.json(), code).with_receipt(&report.receipt);
+        let mut output = Output::new(summary.details(), summary.json(), code)
+            .with_receipt(&report.receipt)
+            .ending_with(&summary.answer(), &summary.advice());
         if format == VerdictFormat::Markdown {
-            output.text = summary.for_pull_request(&words::command_line());
+            output = output.verbatim(summary.for_pull_request(&words::command_line()));
         }
         output
     };

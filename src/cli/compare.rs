@@ -18,9 +18,11 @@ pub fn run(request: &CompareRequest, names: Pair<String>, format: VerdictFormat,
         let report = compare(request, &|event| display.on(event), &CANCEL)?;
         let summary = Summary::new(report.cells(), &report.details, names, false)?;
         let code = exit::of_pair(report.verdict(), false);
-        let mut output = Output::new(summary.text(), summary.json(), code).with_receipt(&report.receipt);
+        let mut output = Output::new(summary.details(), summary.json(), code)
+            .with_receipt(&report.receipt)
+            .ending_with(&summary.answer(), &summary.advice());
         if format == VerdictFormat::Markdown {
-            output.text = summary.for_pull_request(&words::command_line());
+            output = output.verbatim(summary.for_pull_request(&words::command_line()));
         }
         output
     };

@@ -29,17 +29,20 @@ fn judge_and_explain(request: &ExplainRequest, names: Pair<String>, display: &Di
     let report = explain(request, &|event| display.on(event), &CANCEL)?;
     let summary = Summary::new(&report.cells, &report.details, names, false)?;
     let code = exit::of_pair(summary.gravest.verdict, false);
-    let mut output = Output::new(summary.text(), summary.json(), code);
+    let mut output = Output::new(summary.details(), summary.json(), code);
     output.json["functions"] = json!([]);
     output.json["hunks"] = json!([]);
     let out = &report.receipt.out;
+    let mut written = None;
     if let Some(found) = &report.explanation {
         shared_files::add_explanation(found, out, &mut output.text, &mut output.json, display);
         let page = format!("{}\n\n{}\n", summary.for_pull_request(&command_line()), explanation::markdown(found));
-        shared_files::write_report(&out.join("explain.md"), &page, display);
+        written = shared_files::write_report(out.join("explain.md"), &page, display);
     }
     if let Some((finding, explanations)) = &report.bisect {
-        shared_files::write_bug_report(finding, explanations, out, display);
+        written = shared_files::write_bug_report(finding, explanations, out, display).or(written);
     }
-    Ok(output.with_receipt(&report.receipt))
+    let advice =
+        written.map_or_else(|| summary.advice(), |path| format!("to share all this, paste {}", path.display()));
+    Ok(output.with_receipt(&report.receipt).ending_with(&summary.answer(), &advice))
 }

@@ -31,5 +31,6 @@ mod status;
 mod stories;
 mod sweep;
 mod words;
+mod wrapping;
 
 pub use dispatch::main;

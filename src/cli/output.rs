@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::exit::{DONE, INTERRUPTED};
 use super::interrupt::CANCEL;
+use super::wrapping::fitted;
 use crate::ops::Receipt;
 use crate::record::{Row, counted, one_line, secrets};
 use crate::report::sweep::{plan_text, planned_row_json};
@@ -61,6 +62,12 @@ fn without_secrets(result: String) -> String {
 pub struct Output {
     #[serde(skip)]
     pub text: String,
+    /// The verdict, and what to do next. It is printed last, so that it stays on the screen.
+    #[serde(skip)]
+    pub ending: String,
+    /// The text is there to be copied or read by a program, so no line of it may be broken.
+    #[serde(skip)]
+    pub is_verbatim: bool,
     /// Already JSON text: a long history's rows take ten times the memory as values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rows: Option<Vec<Box<RawValue>>>,
@@ -72,7 +79,17 @@ pub struct Output {
 
 impl Output {
     pub fn new(text: String, json: Value, code: u8) -> Self {
-        Self { text, rows: None, json, code }
+        Self { text, ending: String::new(), is_verbatim: false, rows: None, json, code }
+    }
+
+    /// Ends with the `verdict`, if the text does not hold it, and with the `advice` on what to do next.
+    pub fn ending_with(self, verdict: &str, advice: &str) -> Self {
+        Self { ending: format!("{verdict}\n\nnext: {advice}").trim_start().to_owned(), ..self }
+    }
+
+    /// Prints exactly `text` and nothing else.
+    pub fn verbatim(self, text: String) -> Self {
+        Self { text, ending: String::new(), is_verbatim: true, ..self }
     }
 
     pub fn with_rows(self, rows: impl Iterator<Item = Value>) -> Result<Self> {
@@ -90,7 +107,8 @@ impl Output {
         let lines: String =
             commands.iter().map(|(cell, command)| format!("\n{cell} runs: {}", one_line(command))).collect();
         let json = json!({ "command": commands.first().map(|(_, command)| command), "builds": 0, "runs": 0 });
-        Self::new(format!("{}\n{lines}", plan_text(rows)), json, DONE).with_rows(rows.iter().map(planned_row_json))
+        let plan = Self { is_verbatim: true, ..Self::new(format!("{}\n{lines}", plan_text(rows)), json, DONE) };
+        plan.ending_with("", "run the same command without --dry-run").with_rows(rows.iter().map(planned_row_json))
     }
 
     /// Adds what this call did, and where the results are.
@@ -118,7 +136,13 @@ impl Output {
     }
 
     pub fn show(self, as_json: bool) -> Result<u8> {
-        print(&without_secrets(if as_json { serde_json::to_string_pretty(&self)? } else { self.text }))?;
+        if as_json {
+            print(&without_secrets(serde_json::to_string_pretty(&self)?))?;
+        } else {
+            let (text, ending) = (without_secrets(self.text), fitted(&without_secrets(self.ending), &io::stdout()));
+            let text = if self.is_verbatim { text } else { fitted(&text, &io::stdout()) };
+            print(format!("{text}\n\n{ending}").trim_matches('\n'))?;
+        }
         Ok(if CANCEL.is_cancelled() { INTERRUPTED } else { self.code })
     }
 }

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::wrapping::{first_words, fitted};
 use crate::engine::Event;
-use crate::record::{RevisionInfo, clipped, counted, percent, secrets};
+use crate::record::{RevisionInfo, counted, one_line, percent, secrets};
 
 /// With no terminal, what is being done is logged after this long a silence.
 const HEARTBEAT: Duration = Duration::from_secs(30);
@@ -25,7 +26,7 @@ pub struct Display {
 
 pub fn complain(line: &str) {
     // There is nowhere left to report a closed standard error.
-    let _ = writeln!(io::stderr(), "{}", secrets::without_digests(&secrets::hide(line)));
+    let _ = writeln!(io::stderr(), "{}", fitted(&secrets::without_digests(&secrets::hide(line)), &io::stderr()));
 }
 
 impl Display {
@@ -93,7 +94,8 @@ impl Display {
         }
         let search = self.search.borrow();
         let lines: Vec<&str> = [search.as_str(), what].into_iter().filter(|line| !line.is_empty()).collect();
-        self.bar.set_message(lines.iter().map(|line| clipped(line, WIDTH)).collect::<Vec<_>>().join("\n"));
+        self.bar
+            .set_message(lines.iter().map(|line| first_words(&one_line(line), WIDTH)).collect::<Vec<_>>().join("\n"));
         if self.last_line.get().elapsed() > HEARTBEAT {
             self.log(format!("{} {}", self.bar.prefix(), lines.join("; ")).trim_start());
         }

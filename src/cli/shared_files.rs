@@ -1,6 +1,6 @@
 //! The files that `bisect` and `explain` leave for the user to share. One that cannot be written costs no result.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -15,15 +15,19 @@ fn write(path: &Path, text: &str) -> Result<()> {
     replace_file(path, |out| Ok(out.write_all(text.as_bytes())?))
 }
 
-pub fn write_report(path: &Path, text: &str, display: &Display) {
-    display.say(&match write(path, text) {
-        Ok(()) => format!("a report to paste is in {}", path.display()),
-        Err(error) => format!("warning: cannot write {}: {error:#}", path.display()),
-    });
+/// Gives `path` back if it could be written.
+pub fn write_report(path: PathBuf, text: &str, display: &Display) -> Option<PathBuf> {
+    let warn = |error: &anyhow::Error| display.say(&format!("warning: cannot write {}: {error:#}", path.display()));
+    write(&path, text).inspect_err(warn).ok().map(|()| path)
 }
 
-pub fn write_bug_report(bisection: &Bisection, explanations: &[Explanation], out: &Path, display: &Display) {
-    write_report(&out.join("bisect.md"), &bug_report::markdown(bisection, explanations), display);
+pub fn write_bug_report(
+    bisection: &Bisection,
+    explanations: &[Explanation],
+    out: &Path,
+    display: &Display,
+) -> Option<PathBuf> {
+    write_report(out.join("bisect.md"), &bug_report::markdown(bisection, explanations), display)
 }
 
 /// Draws the flame graph of `found` in the folder `out`, and adds all of it to a result's `text` and `json`.

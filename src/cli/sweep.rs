@@ -22,7 +22,7 @@ pub fn run(request: &SweepRequest, cluster: Option<Cluster>, showing: Showing) -
         (Some(cluster), false) => finished(sweep::sweep_on_cluster(request, &cluster, &on, &CANCEL)?)?,
         (Some(cluster), true) => {
             let (rows, script) = sweep::plan_on_cluster(request, &cluster, &on)?;
-            let mut output = Output { text: script.trim_end().to_owned(), ..Output::of_plan(&rows)? };
+            let mut output = Output::of_plan(&rows)?.verbatim(script.trim_end().to_owned());
             output.json["script"] = script.into();
             output
         }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::executor::StepExecutor;
 use super::figures::Gauge;
+use crate::record::change::{Change, MetricChange};
 use crate::record::metric::Metric;
-use crate::record::verdict::{Change, MetricChange};
 use crate::record::{Conditions, Pair, Part, Sample, Side, comparable};
 use crate::search::{Duelled, Estimate, Interval, Span};
 use crate::stats::median;

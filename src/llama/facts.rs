@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::log;
+use super::{defaults, log};
 use crate::record::explanation::{Difference, DifferenceKind};
 use crate::record::{Pair, clipped};
 
@@ -62,14 +62,10 @@ impl Facts {
 
     /// The default of each flag that names one.
     pub fn of_help(text: &str) -> Self {
-        static FLAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^ {0,9}(?:-[\w-]+(?: [A-Z]+)?, +)*(--\w[\w-]*)"));
-        static DEFAULT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\(default:\s+([^(),]+)[),]"));
-        let flags = Vec::from_iter(FLAG.captures_iter(text));
         let mut facts = Self::default();
-        for (index, flag) in flags.iter().enumerate() {
-            let end = flags.get(index + 1).map_or(text.len(), |next| next.get_match().start());
-            if let Some(default) = DEFAULT.captures(&text[flag.get_match().end()..end]) {
-                facts.add(DifferenceKind::Default, &flag[1].replace('_', "-"), &default[1]);
+        for entry in defaults::entries(text) {
+            if let Some(default) = entry.default() {
+                facts.add(DifferenceKind::Default, &entry.name(), default);
             }
         }
         facts
@@ -112,6 +108,11 @@ impl Facts {
         if !values.contains(&value) {
             values.push(value);
         }
+    }
+
+    /// Whether it has a value for the thing that `difference` is about.
+    pub fn has(&self, difference: &Difference) -> bool {
+        self.0.contains_key(&(difference.kind, difference.name.clone()))
     }
 
     pub fn extend(&mut self, more: Self) {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::tests::Test;
 use crate::engine::StepExecutor;
 use crate::record::metric;
-use crate::record::verdict::{Change, Comparison, PairVerdict};
+use crate::record::verdict::{Comparison, PairVerdict};
 use crate::record::{Pair, Rounding, Sample, gravest_of, percent, tidy};
 use crate::search::{PairInput, PairResult, Search, Span};
 use crate::stats::median;
@@ -88,11 +88,6 @@ pub fn gravest<'t>(tests: &'t [Decided], comparison: &Comparison, better_is_news
     tests.get(index)
 }
 
-/// Whether a figure that was not judged has moved by `least`, beyond doubt.
-pub fn is_clear(change: Change, least: f64) -> bool {
-    change.size.abs() >= least && change.interval.is_some_and(|[low, high]| low > least / 2.0 || high < -least / 2.0)
-}
-
 /// The test whose printed digits can hide the largest change, if that is more than its smallest effect.
 pub fn coarsest(tests: &[Decided], duels: &[Pair<Sample>]) -> Option<Rounding> {
     let rounding = |Decided { test, .. }: &Decided| {
@@ -119,7 +114,7 @@ pub fn other_moves(tests: &[Decided], comparison: &Comparison, run: &Sample) -> 
             || (has_a_test_moved && metric::follows_speed(name));
         let Some(change) = difference.change else { continue };
         let Some([low, high]) = change.interval else { continue };
-        if is_clear(change, comparison.min_effect) && !is_judged && !is_echo {
+        if change.is_clear(comparison.min_effect) && !is_judged && !is_echo {
             let Pair { older, newer } = difference.medians;
             // No percentage leads from 0, or to it.
             let size = if older == 0.0 || newer == 0.0 {

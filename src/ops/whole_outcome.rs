@@ -1,6 +1,6 @@
 //! Overrules the verdict on a pair's figures where a side fails, or is quick only because it does less.
 
-use super::every_test::{self, BOTH};
+use super::every_test::BOTH;
 use super::tests;
 use crate::engine::StepExecutor;
 use crate::record::metric::WALL_S;
@@ -49,7 +49,7 @@ fn move_either_way(executor: &StepExecutor<'_, '_>, comparison: &Comparison) -> 
     let mut undirected =
         comparison.differences.iter().filter(|each| executor.criteria.cell.lacks_direction(&each.metric));
     undirected.find_map(|each| {
-        let change = each.change.filter(|change| every_test::is_clear(*change, comparison.min_effect))?;
+        let change = each.change.filter(|change| change.is_clear(comparison.min_effect))?;
         let size = percent(change.size);
         Some(format!(
             "{} moved by {size} and nothing says which way is better (--metric says what to judge)",

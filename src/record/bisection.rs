@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::device::DeviceUse;
 use super::finding::{Finding, Open, Outcome, Step};
 use super::pair::Pair;
 use super::revision::RevisionInfo;
@@ -36,6 +37,12 @@ pub struct Bisection {
     /// The compiler that the log of the program in `setup` names.
     #[serde(default)]
     pub compiler: Option<String>,
+    /// The line that starts the program in `setup`, as someone without llamatrack would type it.
+    #[serde(default)]
+    pub run_command: Option<String>,
+    /// Where that program's log says that it ran.
+    #[serde(default)]
+    pub device: Option<DeviceUse>,
     pub min_effect: f64,
     /// The test that says most.
     pub lead: Finding,

@@ -24,6 +24,17 @@ impl Change {
         let is_bounded = interval.iter().all(|end| end.is_finite());
         Self { size: (sign * size).exp_m1(), interval: is_bounded.then_some([a.min(b), a.max(b)]), duels }
     }
+
+    /// The change of a rate, if this is the change of its time.
+    pub(crate) fn of_reciprocal(self) -> Self {
+        let turned = |size: f64| 1.0 / (1.0 + size) - 1.0;
+        Self { size: turned(self.size), interval: self.interval.map(|[low, high]| [turned(high), turned(low)]), ..self }
+    }
+
+    /// Whether a figure that was not judged has moved by `least`, beyond doubt.
+    pub(crate) fn is_clear(self, least: f64) -> bool {
+        self.size.abs() >= least && self.interval.is_some_and(|[low, high]| low > least / 2.0 || high < -least / 2.0)
+    }
 }
 
 /// One metric on both sides of a pair.

@@ -49,8 +49,11 @@ pub fn file_stem(sides: Pair<&RevisionInfo>, workload: &str) -> String {
 pub struct Ranking {
     /// How many runs of each side were profiled.
     pub runs: usize,
-    /// The times are for one generated token, and otherwise for one run.
+    /// The times are for one token of the test that moved, and otherwise for one run.
     pub is_per_token: bool,
+    /// That test is the prompt's.
+    #[serde(default)]
+    pub is_of_the_prompt: bool,
     pub total: Time,
     /// The largest difference comes first.
     pub entries: Vec<Entry>,

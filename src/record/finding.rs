@@ -62,11 +62,31 @@ pub struct Step {
     pub levels: Option<Pair<f64>>,
     /// The other metrics of the same runs.
     pub other_metrics: Vec<MetricChange>,
+    /// What people call a metric, such as `tg128 fa=1`, where the program's output gave it a name.
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    /// Whether it is a regression, where that is known.
+    #[serde(default)]
+    pub is_worse: Option<bool>,
     /// The files that it changes, and the functions in each.
     pub touched: BTreeMap<String, BTreeSet<String>>,
     /// The lines that only one side's log has.
     pub log_lines: Pair<Vec<String>>,
     pub revert: Option<Revert>,
+    #[serde(default)]
+    pub remedy: Option<Remedy>,
+}
+
+/// Arguments that bring back a value from before a regression, and were measured to take most of it back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Remedy {
+    pub arguments: Vec<String>,
+    /// The revision that was run with them and without.
+    pub on: RevisionInfo,
+    /// What they do to the culprit's metric.
+    pub change: Change,
+    /// Every metric of those runs.
+    pub metrics: Vec<MetricChange>,
 }
 
 /// What lies between the last release at the old level and the first at the new one.
@@ -184,6 +204,14 @@ impl Finding {
             return vec![self];
         }
         self.inside.iter_mut().flat_map(Self::steps_mut).collect()
+    }
+
+    /// As `steps_mut`. Their ends are releases, or lie on the main line.
+    pub fn steps(&self) -> Vec<&Self> {
+        if matches!(self.outcome, Outcome::Culprit(_) | Outcome::Narrowed) {
+            return vec![self];
+        }
+        self.inside.iter().flat_map(Self::steps).collect()
     }
 
     pub fn step(&self) -> Option<&Step> {

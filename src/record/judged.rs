@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::change::Change;
 use super::device::DeviceUse;
 use super::pair::Pair;
 use super::pairing::Pairing;
 use super::run::InvocationId;
 use super::setup::Setup;
-use super::verdict::{Change, Comparison, PairVerdict};
+use super::verdict::{Comparison, PairVerdict};
 
 /// The place of the verdict that stands for all: the gravest, and of those the largest change or else the first.
 pub fn gravest_of(all: impl Iterator<Item = (PairVerdict, Option<Change>)>, better_is_news: bool) -> Option<usize> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-pub use super::change::{Change, MetricChange};
+use super::change::{Change, MetricChange};
 use super::pair::{Pair, Side};
 use super::revision::RevisionInfo;
 

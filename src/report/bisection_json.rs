@@ -6,9 +6,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::verdict::{differences_json, log_diff};
+use super::verdict::log_diff;
+use crate::record::Pair;
 use crate::record::bisection::{Bisection, Verdict};
-use crate::record::finding::{Finding, Open, Reason, ReleaseRange, Revert, Step};
+use crate::record::change::MetricChange;
+use crate::record::finding::{Finding, Open, Reason, ReleaseRange, Remedy, Revert, Step};
 
 #[derive(Serialize)]
 struct Document<'b> {
@@ -37,6 +39,7 @@ struct ListedCulprit<'b> {
     commits: Vec<&'b str>,
     #[serde(flatten)]
     figure: Figure<'b>,
+    label: Option<&'b String>,
     untried: &'b [String],
     parent: &'b str,
     subject: &'b str,
@@ -47,6 +50,7 @@ struct ListedCulprit<'b> {
     touched: &'b BTreeMap<String, BTreeSet<String>>,
     log_lines: Vec<String>,
     revert: Option<&'b Revert>,
+    remedy: Option<Value>,
     other_cells: Vec<Figure<'b>>,
     notes: &'b [String],
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,6 +97,7 @@ fn culprit<'b>(bisection: &'b Bisection, found: &'b Finding, step: &'b Step) -> 
     ListedCulprit {
         commits: step.commits.iter().map(|commit| commit.id.as_str()).collect(),
         figure: figure(found),
+        label: step.labels.get(&found.metric),
         untried: &step.untried,
         parent: &found.ends.older.id,
         subject: &last.subject,
@@ -103,6 +108,7 @@ fn culprit<'b>(bisection: &'b Bisection, found: &'b Finding, step: &'b Step) -> 
         touched: &step.touched,
         log_lines: log_diff(step),
         revert: step.revert.as_ref(),
+        remedy: step.remedy.as_ref().map(remedy),
         other_cells: bisection.elsewhere(found).into_iter().map(figure).collect(),
         notes: &found.notes,
         range: step.range.as_ref().map(release_range),
@@ -122,8 +128,27 @@ fn open_range<'b>(found: &'b Finding, open: &'b Open) -> ListedRange<'b> {
     }
 }
 
+fn remedy(Remedy { arguments, on, change, metrics }: &Remedy) -> Value {
+    json!({
+        "arguments": arguments,
+        "commit": on.id,
+        "change": change.size,
+        "interval": change.interval,
+        "metrics": differences_json(metrics),
+    })
+}
+
 fn release_range(range: &ReleaseRange) -> Value {
     let commits = range.commits.iter().map(|commit| json!({ "commit": commit.id, "subject": commit.subject }));
     let commits: Vec<Value> = commits.collect();
     json!({ "good": range.good, "bad": range.bad, "builds": range.builds, "link": range.link, "commits": commits })
+}
+
+pub fn differences_json(differences: &[MetricChange]) -> Value {
+    let entry = |difference: &MetricChange| {
+        let (Pair { older: a, newer: b }, size) = (difference.medians, difference.change);
+        let figures = json!({ "a": a, "b": b, "change": size.map(|size| size.size), "interval": size.and_then(|size| size.interval) });
+        (difference.metric.clone(), figures)
+    };
+    Value::Object(differences.iter().map(entry).collect())
 }

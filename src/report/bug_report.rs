@@ -1,36 +1,52 @@
 //! A bisect in the form of llama.cpp's bug template.
 
 use super::markdown::{block, table, text};
-use super::{explanation, twin, verdict};
+use super::plain::{self, PlainChange};
+use super::privacy::scrub;
+use super::verdict::version;
+use super::{advice, explanation, twin, verdict};
 use crate::record::bisection::Bisection;
 use crate::record::change::PairChange;
 use crate::record::explanation::Explanation;
 use crate::record::finding::{Finding, Step};
-use crate::record::{Pair, RevisionInfo, percent};
-
-/// `b4365 (36319dec5)`, or only the hash.
-fn version(bisection: &Bisection, commit: &RevisionInfo) -> String {
-    bisection
-        .build_numbers
-        .get(&commit.id)
-        .map_or(commit.short().to_owned(), |number| format!("b{number} ({})", commit.short()))
-}
+use crate::record::{Pair, counted, one_line};
 
 fn title(bisection: &Bisection) -> String {
     let Some((culprit, step)) = bisection.culprits().into_iter().next() else {
         let Pair { older, newer } = bisection.lead.ends.as_ref().map(|end| version(bisection, end));
-        return format!("{} from {older} to {newer}", bisection.lead.metric);
+        return format!("{} from {older} to {newer}", verdict::figure_of(&bisection.lead).name);
     };
-    let when = match &step.range {
-        Some(range) => format!("between {} and {}", range.good, range.bad),
-        None => format!("since {}", version(bisection, &culprit.ends.newer)),
+    verdict::title(bisection, culprit, step)
+}
+
+/// How to run what was measured, without llamatrack.
+fn reproduction(bisection: &Bisection) -> Vec<String> {
+    let setup = &bisection.setup;
+    let mut parts = match &bisection.run_command {
+        Some(command) => vec![format!("Run this on both sides:\n\n{}", block("sh", command))],
+        None => vec![format!("The arguments of each run:\n\n{}", block("sh", &setup.text().arguments))],
     };
-    format!("{} {} {when}", culprit.metric, culprit.change.map_or("changes".into(), |change| percent(change.size)))
+    if bisection.run_command.is_some() && !setup.run.conditions.is_empty() {
+        parts.push(format!("Measured with: {}.", text(&setup.run.conditions.join("; "))));
+    }
+    if !setup.text().environment.is_empty() {
+        parts.push(format!("Inherited by each run:\n\n{}", block("sh", &setup.text().environment)));
+    }
+    parts
+}
+
+/// The back end that the runs used, which need not be the one that was asked for.
+fn backend(bisection: &Bisection) -> String {
+    match (&bisection.device, bisection.backend.as_str()) {
+        (Some(device), _) => device.to_string(),
+        (None, "") => "the build's default; the log does not name it".into(),
+        (None, asked) => format!("{asked} was asked for; the log does not name it"),
+    }
 }
 
 pub fn markdown(bisection: &Bisection, explanations: &[Explanation]) -> String {
     let (culprits, setup) = (bisection.culprits(), bisection.setup.text());
-    let compiler = bisection.compiler.as_ref().filter(|_| setup.compiler.is_empty()).unwrap_or(&setup.compiler);
+    let compiler = bisection.compiler.as_ref().unwrap_or(&setup.compiler);
     let (hardware, system) = hardware_and_system(&setup.machine);
     let or = |value: &str, fallback: &str| text(if value.is_empty() { fallback } else { value });
     let mut problem: Vec<String> =
@@ -38,12 +54,11 @@ pub fn markdown(bisection: &Bisection, explanations: &[Explanation]) -> String {
     if culprits.is_empty() || !bisection.open_ranges().is_empty() {
         problem.push(block("text", &verdict::open_questions(bisection)));
     }
-    problem.extend([
-        format!("Both sides: {}; {}.", text(&setup.build), or(compiler, "compiler unknown")),
-        format!("The arguments of each run ({}):\n\n{}", text(&bisection.lead.workload), block("sh", &setup.arguments)),
-    ]);
-    if !setup.environment.is_empty() {
-        problem.push(format!("Inherited by each run:\n\n{}", block("sh", &setup.environment)));
+    problem.extend(reproduction(bisection));
+    problem.push(format!("Both sides: {}; {}.", text(&setup.build), or(compiler, "compiler unknown")));
+    let ways_out = advice::ways_out(bisection);
+    if !ways_out.is_empty() {
+        problem.push(format!("Until it is mended: {}.", with_code(&ways_out.join("; "))));
     }
     problem.push(format!("To repeat the search with llamatrack:\n\n{}", block("sh", &bisection.command)));
     problem.extend(twin::advice(bisection));
@@ -68,7 +83,7 @@ pub fn markdown(bisection: &Bisection, explanations: &[Explanation]) -> String {
             ),
         ),
         ("Operating systems", text(system)),
-        ("GGML backends", or(&bisection.backend, "the build's default")),
+        ("GGML backends", text(&backend(bisection))),
         ("Hardware", text(&hardware)),
         ("Models", or(&setup.model, "none")),
         ("Problem description & steps to reproduce", problem.join("\n\n")),
@@ -80,39 +95,46 @@ pub fn markdown(bisection: &Bisection, explanations: &[Explanation]) -> String {
     })
 }
 
-fn measurements(bisection: &Bisection, culprit: &Finding, step: &Step) -> String {
-    let names = culprit.ends.as_ref().map(|commit| version(bisection, commit));
-    let place = match &step.range {
-        Some(_) => format!("From {} to {}", names.older, names.newer),
-        None => format!("At {}", names.newer),
+/// Text in which only what stands between backticks is code.
+fn with_code(sentence: &str) -> String {
+    let part = |(index, part): (usize, &str)| match index % 2 {
+        0 => text(part),
+        _ => format!("`{}`", one_line(&scrub(part))),
     };
-    let mut parts = vec![format!("{}: {}.", text(&place), text(&verdict::effect(culprit)))];
+    Vec::from_iter(sentence.split('`').enumerate().map(part)).join(" ")
+}
+
+fn measurements(bisection: &Bisection, culprit: &Finding, step: &Step) -> String {
+    let mut parts = vec![format!("{}.", text(&verdict::headline(bisection, culprit, step)))];
     let metrics = culprit.metrics();
-    if !metrics.is_empty() {
-        let headings = Pair { older: format!("before: {}", names.older), newer: format!("after: {}", names.newer) };
-        parts.push(table(verdict::difference_cells(headings.as_ref().map(String::as_str), &metrics)));
-        parts.push("Medians of runs made in pairs, in random order.".into());
+    if metrics.is_empty() {
+        parts.extend(verdict::figure_of(culprit).certainty().map(|certainty| format!("({certainty})")));
+        return parts.join(" ");
     }
+    let names = culprit.ends.as_ref().map(|commit| version(bisection, commit));
+    let names = Pair { older: format!("before: {}", names.older), newer: format!("after: {}", names.newer) };
+    let telling = plain::telling(&metrics, &culprit.metric, bisection.min_effect);
+    let rows = telling.into_iter().map(|each| PlainChange::of(each, &step.labels).cells());
+    parts.push(table([PlainChange::header(names.as_ref().map(String::as_str))].into_iter().chain(rows)));
+    let runs = counted(culprit.change.map_or(0, |change| change.duels), "run");
+    parts.push(format!("Medians of {runs} on each side, made in pairs in random order."));
     parts.join("\n\n")
 }
 
 fn accusation(bisection: &Bisection, culprit: &Finding, step: &Step) -> String {
+    let mut lines = Vec::new();
     if let Some(range) = &step.range {
-        let mut lines = vec![format!("It is {}", verdict::extent(range))];
-        lines.extend(verdict::range_details(range));
-        lines.extend(verdict::explanation(bisection, culprit, step));
-        return lines.iter().map(|line| format!("- {}", text(line))).collect::<Vec<_>>().join("\n");
+        lines.extend([format!("It is {}", verdict::extent(range)), range.link.clone()]);
+        lines.extend(verdict::suspects(step));
+    } else {
+        if step.commits.len() > 1 {
+            lines.push(format!("It is one of these {}; only the last was measured", step.commits.len()));
+        }
+        lines
+            .extend(step.commits.iter().map(|commit| format!("{} \"{}\"", version(bisection, commit), commit.subject)));
     }
-    let named = step.commits.iter().map(|commit| format!("{} \"{}\"", version(bisection, commit), commit.subject));
-    let several = (step.commits.len() > 1)
-        .then(|| format!("It is one of these {}; only the last was measured", step.commits.len()));
-    several
-        .into_iter()
-        .chain(named)
-        .chain(verdict::explanation(bisection, culprit, step))
-        .map(|line| format!("- {}", text(&line)))
-        .collect::<Vec<_>>()
-        .join("\n")
+    lines.extend(verdict::circumstances(bisection, culprit, step));
+    Vec::from_iter(lines.iter().map(|line| format!("- {}", text(line)))).join("\n")
 }
 
 fn evidence(bisection: &Bisection) -> String {
@@ -120,13 +142,12 @@ fn evidence(bisection: &Bisection) -> String {
         bisection.culprits().into_iter().map(|(_, step)| verdict::log_diff(step)).filter(|lines| !lines.is_empty());
     let mut parts: Vec<String> =
         logs.map(|lines| format!("Lines of the log that differ:\n\n{}", block("diff", &lines.join("\n")))).collect();
-    let pairs = bisection
-        .lead
-        .pairs()
-        .into_iter()
-        .map(|PairChange { ends, change }| vec![ends.older, ends.newer, verdict::size(change)]);
-    parts.push(table([["older", "newer", "change"].map(String::from).to_vec()].into_iter().chain(pairs)));
-    format!("<details><summary>Logs, and each pair that was measured</summary>\n\n{}\n\n</details>", parts.join("\n\n"))
+    let pairs = bisection.lead.pairs().into_iter().map(|PairChange { ends, change }| {
+        vec![ends.older, ends.newer, PlainChange::new(&bisection.lead.metric, None, None, Some(change)).reading()]
+    });
+    let pairs = table([["older", "newer", "change"].map(String::from).to_vec()].into_iter().chain(pairs));
+    parts.push(format!("<details><summary>Each pair that was measured</summary>\n\n{pairs}\n\n</details>"));
+    parts.join("\n\n")
 }
 
 /// The parts of a setup's words for its machine, which a finding of format 1 has only as text.

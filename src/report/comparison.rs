@@ -3,12 +3,14 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::layout::{columns, figure};
+use super::bisection_json::differences_json;
+use super::layout::columns;
 use super::markdown;
+use super::plain::{self, PlainChange};
 use super::pull_request::{self, verdict_word};
-use super::verdict::{difference_cells, differences_json, size};
+use super::verdict::listed;
 use crate::analysis::Compared;
-use crate::record::metric::{self, Metric, OUTPUT, TOKEN_MS};
+use crate::record::metric::{self, OUTPUT};
 use crate::record::verdict::{Comparison, PairVerdict};
 use crate::record::{Judged, Pair, RevisionInfo, Rounding, Side, TestVerdict, tidy};
 
@@ -51,52 +53,37 @@ impl<'a> Summary<'a> {
         &self.details[self.all.iter().position(|each| std::ptr::eq(each, comparison)).unwrap_or_default()]
     }
 
-    /// A metric's name, after its row's if it has one.
-    fn shown(&self, comparison: &Comparison, metric: &str) -> String {
-        match self.details_of(comparison).labels.get(metric) {
-            Some(label) if metric.ends_with(TOKEN_MS) => format!("{label}, ms per token"),
-            Some(label) => format!("{label}, {}", Metric::named(metric).unit),
-            None => metric.to_owned(),
+    fn figure(&self, comparison: &Comparison, metric: &str) -> PlainChange {
+        let labels = &self.details_of(comparison).labels;
+        match comparison.differences.iter().find(|each| each.metric == metric) {
+            Some(difference) => PlainChange::of(difference, labels),
+            None => PlainChange::new(metric, labels.get(metric), None, None),
         }
     }
 
-    /// A line for each test that moved, besides the one in the headline.
+    /// A line for each test that moved, besides the one in the headline. One line names those that did not.
     fn other_tests(&self) -> Vec<String> {
-        let mut lines = Vec::new();
+        let (mut lines, mut unmoved) = (Vec::new(), Vec::new());
         for (comparison, judged) in self.all.iter().zip(self.details) {
-            for test in &judged.tests {
-                let has_moved = matches!(test.verdict, PairVerdict::Worse | PairVerdict::Better);
-                let difference = comparison.differences.iter().find(|each| each.metric == test.metric);
-                if let Some(change) = difference.and_then(|difference| difference.change)
-                    && has_moved
-                    && test.metric != comparison.metric
-                {
-                    let (word, name) = (verdict_word(test.verdict), self.shown(comparison, &test.metric));
-                    let place = if self.all.len() > 1 { format!(" in {}", comparison.workload) } else { String::new() };
-                    lines.push(format!("also {word}{place}: {name} {}", size(change)));
+            for test in judged.tests.iter().filter(|test| test.metric != comparison.metric) {
+                let figure = self.figure(comparison, &test.metric);
+                let place = if self.all.len() > 1 { format!(" in {}", comparison.workload) } else { String::new() };
+                if matches!(test.verdict, PairVerdict::Worse | PairVerdict::Better) {
+                    lines.push(format!("also {}{place}: {}", verdict_word(test.verdict), figure.sentence()));
+                } else if self.all.len() == 1 {
+                    unmoved.push(figure.name);
                 }
             }
         }
+        lines.extend(listed(unmoved.into_iter()).map(|names| format!("no clear change: {names}")));
         lines
     }
 
-    /// All the metrics of one cell. A row of the program's output is shown once, by its settings.
-    fn metric_rows(&self, comparison: &Comparison) -> Vec<Vec<String>> {
-        let judged = self.details_of(comparison);
-        let mut differences = comparison.differences.clone();
-        differences
-            .retain(|each| metric::time_for_rate(&each.metric).is_none_or(|time| !judged.labels.contains_key(&time)));
-        differences.sort_by_key(|each| !judged.tests.iter().any(|test| test.metric == each.metric));
-        let mut rows = difference_cells(self.names(), &differences);
-        for (row, difference) in rows.iter_mut().skip(1).zip(&differences) {
-            row[0] = self.shown(comparison, &difference.metric);
-            let Pair { older, newer } = difference.medians;
-            if difference.metric.ends_with(TOKEN_MS) && older > 0.0 && newer > 0.0 {
-                let with_rate = |time: f64| format!("{} ({} t/s)", figure(time), figure(1000.0 / time));
-                (row[1], row[2]) = (with_rate(older), with_rate(newer));
-            }
-        }
-        rows
+    /// The figures of one cell that each say something of their own.
+    fn figure_rows(&self, comparison: &Comparison) -> Vec<Vec<String>> {
+        let telling = plain::telling(&comparison.differences, &comparison.metric, comparison.min_effect);
+        let rows = telling.into_iter().map(|each| self.figure(comparison, &each.metric).cells());
+        [PlainChange::header(self.names())].into_iter().chain(rows).collect()
     }
 
     fn word(&self, verdict: PairVerdict) -> &'static str {
@@ -120,8 +107,13 @@ impl<'a> Summary<'a> {
 
     fn verdict(&self) -> String {
         let (comparison, Pair { older: a, newer: b }) = (self.gravest, self.names());
-        let metric = self.shown(comparison, &comparison.metric);
-        let measured = comparison.change().map(|change| format!(": {metric} {}", size(change))).unwrap_or_default();
+        let figure = self.figure(comparison, &comparison.metric);
+        let has_moved = matches!(comparison.verdict, PairVerdict::Worse | PairVerdict::Better);
+        let measured = match comparison.change() {
+            Some(_) if has_moved => format!(": {}", figure.sentence()),
+            Some(_) => format!(": {}", figure.reading()),
+            None => String::new(),
+        };
         let roundings = self.details.iter().filter_map(|judged| judged.rounding.as_ref());
         let (limit, digits) = match roundings.max_by(|a, b| a.hides.total_cmp(&b.hides)) {
             Some(Rounding { metric, hides }) => {
@@ -169,18 +161,13 @@ impl<'a> Summary<'a> {
     /// For one cell, all its metrics. For a suite, each cell's own.
     fn table(&self) -> Vec<Vec<String>> {
         if let [only] = self.all {
-            return if only.differences.is_empty() { Vec::new() } else { self.metric_rows(only) };
+            return if only.differences.is_empty() { Vec::new() } else { self.figure_rows(only) };
         }
         let line = |first: &str, middle: Vec<String>, last: &str| {
             [vec![first.to_owned()], middle, vec![last.to_owned()]].concat()
         };
         let row = |each: &Comparison| {
-            let own =
-                Vec::from_iter(each.differences.iter().find(|difference| difference.metric == each.metric).cloned());
-            let mut cells =
-                difference_cells(self.names(), &own).into_iter().nth(1).unwrap_or(vec![each.metric.clone()]);
-            cells[0] = self.shown(each, &each.metric);
-            cells.resize(5, String::new());
+            let cells = self.figure(each, &each.metric).cells();
             let word = match each.verdict {
                 verdict if verdict.is_worse() => "worse",
                 verdict if verdict.is_better() => "better",
@@ -188,7 +175,7 @@ impl<'a> Summary<'a> {
             };
             line(&each.workload, cells, word)
         };
-        [line("cell", difference_cells(self.names(), &[]).concat(), "verdict")]
+        [line("cell", PlainChange::header(self.names()), "verdict")]
             .into_iter()
             .chain(self.all.iter().map(row))
             .collect()
@@ -207,10 +194,39 @@ impl<'a> Summary<'a> {
         self.other_tests().into_iter().chain(notes.into_iter().map(|note| format!("note: {note}")))
     }
 
-    pub fn text(&self) -> String {
-        let figures = if self.all.len() > 1 { [2, 3, 4] } else { [1, 2, 3] };
-        let table = Some(self.table()).filter(|table| !table.is_empty()).map(|table| columns(table, &figures));
-        table.into_iter().chain([self.headline()]).chain(self.notes()).collect::<Vec<_>>().join("\n\n")
+    /// A suite's table. The verdict on one cell has all its figures.
+    pub fn details(&self) -> String {
+        if self.all.len() > 1 { columns(self.table(), &[2, 3, 4]) } else { String::new() }
+    }
+
+    pub fn answer(&self) -> String {
+        Vec::from_iter([self.headline()].into_iter().chain(self.notes())).join("\n  ")
+    }
+
+    /// What to do about the verdict.
+    pub fn advice(&self) -> String {
+        let Comparison { verdict, sides, metric, .. } = self.gravest;
+        let Pair { older, newer } = sides.as_ref().map(RevisionInfo::short);
+        let has_range =
+            !sides.older.is_edited() && !sides.newer.is_edited() && sides.older.position + 1 < sides.newer.position;
+        let share = "`--format markdown` gives a table to paste";
+        match verdict {
+            PairVerdict::Stopped => "deal with the reason above; a larger --budget or --min-effect decides more".into(),
+            PairVerdict::Broken(_) => "mend what is named above, and run it again".into(),
+            PairVerdict::NoChange | PairVerdict::Identical | PairVerdict::Better if self.is_check => {
+                format!("nothing stands in the way of this change; {share}")
+            }
+            PairVerdict::Worse if has_range => {
+                format!("to find the commit, run `bisect {older} {newer} --metric {metric}` with the same workload")
+            }
+            PairVerdict::Worse if metric != OUTPUT => {
+                format!("to see why, run `explain` on the same sides and workload, with --metric {metric}")
+            }
+            PairVerdict::NoChange => {
+                format!("if you expected a change, give the command that shows it with --command; {share}")
+            }
+            _ => share.into(),
+        }
     }
 
     pub fn markdown(&self) -> String {

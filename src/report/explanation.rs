@@ -4,7 +4,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::layout::{columns, figure};
-use super::{markdown, verdict};
+use super::markdown;
+use super::plain::PlainChange;
 use crate::record::explanation::{
     Difference, DifferenceKind, Entry, Explanation, HunkSearch, MemoryChange, Ranking, Time,
 };
@@ -59,7 +60,11 @@ fn first_few(mut lines: Vec<String>, most: usize) -> Vec<String> {
 }
 
 fn ranking(ranking: &Ranking, noun: &str, time: &str, names: Pair<&str>) -> Section {
-    let unit = if ranking.is_per_token { "generated token" } else { "run" };
+    let unit = match (ranking.is_per_token, ranking.is_of_the_prompt) {
+        (false, _) => "run",
+        (true, true) => "prompt token",
+        (true, false) => "generated token",
+    };
     let title = format!("Where {time} went, in ms per {unit} ({} each)", counted(ranking.runs, "profiled run"));
     // All times have the decimals that give the total four digits.
     let largest = figure(ranking.total.ms.older.max(ranking.total.ms.newer));
@@ -134,10 +139,9 @@ fn hunks(search: &HunkSearch, explanation: &Explanation) -> Section {
     match &search.part {
         Some(part) => {
             section.lines.push(format!(
-                "{} of {all}, applied to {older}: {} {} on fresh duels",
+                "{} of {all}, applied to {older}: {} on fresh runs",
                 part.hunks.len(),
-                explanation.metric,
-                verdict::size(part.change)
+                PlainChange::new(&explanation.metric, None, None, Some(part.change)).sentence()
             ));
             let places = part.hunks.iter().map(|hunk| {
                 let function = hunk.function.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();

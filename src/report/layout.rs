@@ -22,7 +22,13 @@ pub fn names(rows: &[&Row]) -> impl Fn(&Row) -> String + use<> {
 
 /// About four significant digits.
 pub fn figure(value: f64) -> String {
-    let decimals = if value == 0.0 { 0.0 } else { (3.0 - value.abs().log10().floor()).clamp(0.0, 9.0) };
+    significant(value, 4)
+}
+
+/// With as many decimals as give it so many `digits`.
+pub fn significant(value: f64, digits: u8) -> String {
+    let before_mark = value.abs().log10().floor() + 1.0;
+    let decimals = if value == 0.0 { 0.0 } else { (f64::from(digits) - before_mark).clamp(0.0, 9.0) };
     format!("{value:.*}", decimals as usize)
 }
 

@@ -1,5 +1,6 @@
 //! Turns rows and verdicts into text for people and JSON for programs.
 
+pub mod advice;
 pub mod alarm;
 pub mod bisection_json;
 pub mod bug_report;
@@ -12,6 +13,7 @@ pub mod html;
 mod layout;
 pub mod markdown;
 pub mod pivot;
+mod plain;
 mod privacy;
 mod pull_request;
 pub mod sweep;

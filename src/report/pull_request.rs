@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use super::layout::figure;
 use super::markdown;
 use super::privacy::scrub;
+use crate::record::change::MetricChange;
 use crate::record::metric::{Metric, TOKEN_MS, TPOT_MS};
-use crate::record::verdict::{Comparison, MetricChange, PairVerdict};
+use crate::record::verdict::{Comparison, PairVerdict};
 use crate::record::{Judged, Pair, Side};
 
 /// A row for each test. A time per token is shown as its rate, as llama.cpp's own tables do.

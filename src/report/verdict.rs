@@ -2,21 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
-
-use super::layout::figure;
+use super::plain::{self, PlainChange};
 use crate::record::bisection::{Bisection, Verdict};
 use crate::record::change::{Change, MetricChange, PairChange};
 use crate::record::finding::{Finding, Open, ReleaseRange, Revert, Step};
-use crate::record::metric::{Metric, OUTPUT, PROMPT_TOKEN_MS, TOKEN_MS};
+use crate::record::metric::{FAILURE, Metric, OUTPUT};
 use crate::record::{Pair, RevisionInfo, counted, percent, tidy};
 
 const MOST_PARTS_LISTED: usize = 20;
 const MOST_ITEMS_LISTED: usize = 6;
 
 pub fn size(size: Change) -> String {
-    let interval = size.interval.map(|[low, high]| format!("95% interval {} to {}, ", percent(low), percent(high)));
-    format!("{} ({}{} each)", percent(size.size), interval.unwrap_or_default(), counted(size.duels, "run"))
+    format!("{} ({})", percent(size.size), plain::certainty(size))
 }
 
 fn byline(commit: &RevisionInfo) -> String {
@@ -25,32 +22,106 @@ fn byline(commit: &RevisionInfo) -> String {
     parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
 }
 
-/// What the culprit did, in a few words.
-pub fn effect(culprit: &Finding) -> String {
-    // No percentage leads from 0, or to it.
-    if let Some(levels) = culprit.levels().filter(|levels| levels.older == 0.0 || levels.newer == 0.0) {
-        return format!("{} goes from {} to {}", culprit.metric, figure(levels.older), figure(levels.newer));
+/// `b4365 (36319dec5)`, or only the hash or the name.
+pub fn version(bisection: &Bisection, commit: &RevisionInfo) -> String {
+    match bisection.build_numbers.get(&commit.id).map(|number| format!("b{number}")) {
+        Some(build) if !commit.short().contains(&build) => format!("{build} ({})", commit.short()),
+        _ => commit.short().to_owned(),
     }
-    let unsized_effect =
-        if culprit.metric == OUTPUT { "the output changes" } else { "whether it builds and runs changes" };
-    culprit.change.map_or(unsized_effect.into(), |change| format!("{} {}", culprit.metric, size(change)))
 }
 
+/// Another `change` of the figure that `found` is about.
+fn in_figure_of(found: &Finding, levels: Option<Pair<f64>>, change: Option<Change>) -> PlainChange {
+    PlainChange::new(&found.metric, found.step().and_then(|step| step.labels.get(&found.metric)), levels, change)
+}
+
+pub fn figure_of(found: &Finding) -> PlainChange {
+    in_figure_of(found, found.levels(), found.change)
+}
+
+/// What a culprit that has no figure did.
+fn event(culprit: &Finding) -> Option<&'static str> {
+    match (culprit.metric.as_str(), culprit.step()?.is_worse) {
+        (OUTPUT, _) => Some("The output is different"),
+        (FAILURE, Some(true)) => Some("It fails"),
+        (FAILURE, Some(false)) => Some("It no longer fails"),
+        (FAILURE, None) => Some("Whether it builds and runs is different"),
+        _ => None,
+    }
+}
+
+/// What the culprit did, with its interval.
+pub fn effect(culprit: &Finding) -> String {
+    event(culprit).map_or_else(|| figure_of(culprit).sentence(), str::to_lowercase)
+}
+
+/// Such as `Generation is 8% slower since b2690 (7593639ce)`.
+pub fn title(bisection: &Bisection, culprit: &Finding, step: &Step) -> String {
+    let what = event(culprit).map_or_else(|| figure_of(culprit).opening(), String::from);
+    let when = match &step.range {
+        Some(range) if range.builds > 1 => format!("since a build between {} and {}", range.good, range.bad),
+        _ => format!("since {}", version(bisection, &culprit.ends.newer)),
+    };
+    format!("{what} {when}{}", in_cell(bisection, culprit))
+}
+
+/// The title with the figures on both sides.
+pub fn headline(bisection: &Bisection, culprit: &Finding, step: &Step) -> String {
+    let levels = figure_of(culprit).levels_with("to").map(|levels| format!(": {levels}"));
+    title(bisection, culprit, step) + &levels.unwrap_or_default()
+}
+
+fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n")
+}
+
+/// `title` with `lines` indented below it, or nothing if there are none.
+fn block(title: String, mut lines: Vec<String>) -> String {
+    lines.retain(|line| !line.is_empty());
+    if lines.is_empty() { String::new() } else { format!("{title}\n  {}", lines.join("\n  ")) }
+}
+
+/// The answer, and then the details.
 pub fn bisection(bisection: &Bisection) -> String {
-    let culprits = bisection.culprits().into_iter().map(|(found, step)| culprit(bisection, found, step));
-    let parts: Vec<String> = culprits.chain([open_questions(bisection)]).filter(|part| !part.is_empty()).collect();
-    parts.join("\n\n")
+    paragraphs([answer(bisection), details(bisection)])
 }
 
-/// All of a verdict but its culprits.
+/// What was found, in few enough lines for one screen.
+pub fn answer(bisection: &Bisection) -> String {
+    let culprits = bisection.culprits().into_iter().map(|(found, step)| culprit(bisection, found, step));
+    paragraphs(culprits.chain([open_questions(bisection)]))
+}
+
+/// What stands behind the answer: long lists, and the lines of the log.
+pub fn details(bisection: &Bisection) -> String {
+    let of_culprit = |(found, step): (&Finding, &Step)| {
+        let mut lines = Some(suspects(step)).filter(|lines| lines.len() > MOST_ITEMS_LISTED).unwrap_or_default();
+        lines.extend(touched(step));
+        lines.extend(log_diff(step).into_iter().map(|line| format!("log: {line}")));
+        let Pair { older, newer } = found.short_ends();
+        block(format!("From {older} to {newer}{}:", in_cell(bisection, found)), lines)
+    };
+    let of_open_range = |(found, open): (&Finding, &Open)| {
+        let part = |PairChange { ends, change }: &PairChange| {
+            format!("{}..{} {}", ends.older, ends.newer, in_figure_of(found, None, Some(*change)).reading())
+        };
+        let Pair { older, newer } = found.short_ends();
+        let lines = open.parts.iter().take(MOST_PARTS_LISTED).map(part).collect();
+        block(format!("Measured from {older} to {newer}{}:", in_cell(bisection, found)), lines)
+    };
+    let of_culprits = bisection.culprits().into_iter().map(of_culprit);
+    paragraphs(of_culprits.chain(bisection.open_ranges().into_iter().map(of_open_range)))
+}
+
+/// All of an answer but its culprits.
 pub fn open_questions(bisection: &Bisection) -> String {
     let describe = |(found, open)| open_range(bisection, found, open);
     let mut parts: Vec<String> = bisection.open_ranges().into_iter().map(describe).collect();
     if bisection.verdict() == Verdict::NoChange {
         parts.push(nothing_found(bisection));
     }
-    parts.extend(bisection.notes().iter().map(|note| format!("note: {note}")));
-    parts.join("\n\n")
+    parts.push(Vec::from_iter(bisection.notes().iter().map(|note| format!("note: {note}"))).join("\n"));
+    paragraphs(parts)
 }
 
 /// What a bisect with no culprit and no open range has shown.
@@ -59,14 +130,14 @@ fn nothing_found(bisection: &Bisection) -> String {
     let Pair { older, newer } = lead.short_ends();
     let opening =
         if bisection.differs_the_other_way() { "nothing in the direction asked for" } else { "no change found" };
-    let mut text = format!("{opening} in {} from {older} to {newer}", lead.metric);
-    if let Some(change) = lead.change {
-        text += &format!(": {}", size(change));
-    }
+    let mut text = format!("{opening} from {older} to {newer}");
     if Metric::named(&lead.metric).is_figure() {
-        let scope = if bisection.has_seams() { " in each part between seams" } else { "" };
+        let scope = if bisection.has_seams() { " in each part that could be run alike" } else { "" };
         let least = tidy(100.0 * bisection.min_effect);
+        text += &format!(": {}", figure_of(lead).reading());
         text += &format!("\n  a net change of {least}% or more in the direction asked for is ruled out{scope}");
+    } else {
+        text += &format!(" in {}", lead.metric);
     }
     text
 }
@@ -78,22 +149,16 @@ fn in_cell(bisection: &Bisection, found: &Finding) -> String {
 
 fn culprit(bisection: &Bisection, found: &Finding, step: &Step) -> String {
     let mut lines = match &step.commits[..] {
-        _ if let Some(range) = &step.range => {
-            let mut lines = vec![format!("found: {}", extent(range))];
-            lines.extend(range_details(range));
-            lines
-        }
+        _ if let Some(range) = &step.range => vec![format!("found: {}", extent(range)), range.link.clone()],
         [commit] => vec![format!("found: {commit}"), byline(commit)],
-        commits => {
-            let title = format!("found: one of {} commits, of which only the last was measured", commits.len());
-            [title].into_iter().chain(commits.iter().map(|commit| format!("{commit} ({})", byline(commit)))).collect()
-        }
+        commits => vec![format!("found: one of {} commits, of which only the last was measured", commits.len())],
     };
-    lines.push(format!("{}{}, against {}", effect(found), in_cell(bisection, found), found.ends.older.short()));
-    lines.extend(explanation(bisection, found, step));
-    lines.extend(log_diff(step).into_iter().map(|line| format!("log: {line}")));
-    lines.retain(|line| !line.is_empty());
-    lines.join("\n  ")
+    lines.extend(Some(suspects(step)).filter(|lines| lines.len() <= MOST_ITEMS_LISTED).unwrap_or_default());
+    let against = |certainty| format!("against {}: {certainty}", found.ends.older.short());
+    lines.extend(figure_of(found).certainty().map(against));
+    lines.extend(other_figures(bisection, found, step));
+    lines.extend(further_tests(bisection, found, step));
+    block(headline(bisection, found, step), lines)
 }
 
 /// Which builds could hold the cause.
@@ -105,38 +170,54 @@ pub fn extent(range: &ReleaseRange) -> String {
     }
 }
 
-/// The link to a range's commits, and the first of them.
-pub fn range_details(range: &ReleaseRange) -> Vec<String> {
-    let mut lines = vec![range.link.clone()];
-    lines.extend(range.commits.iter().take(MOST_PARTS_LISTED).map(ToString::to_string));
-    if range.commits.len() > MOST_PARTS_LISTED {
-        lines.push("and more, which the link shows".into());
+/// A line for each commit that could be the cause, unless the step is one commit's.
+pub fn suspects(step: &Step) -> Vec<String> {
+    match &step.range {
+        Some(range) => {
+            let more = (range.commits.len() > MOST_PARTS_LISTED).then(|| "and more, which the link shows".into());
+            range.commits.iter().take(MOST_PARTS_LISTED).map(ToString::to_string).chain(more).collect()
+        }
+        None if step.commits.len() == 1 => Vec::new(),
+        None => step.commits.iter().map(|commit| format!("{commit} ({})", byline(commit))).collect(),
     }
-    lines
 }
 
-/// What else moved with a culprit, and its circumstances.
-pub fn explanation(bisection: &Bisection, culprit: &Finding, step: &Step) -> Vec<String> {
-    let moved = step.other_metrics.iter().filter_map(|other| {
-        let size = other
-            .change
-            .filter(|size| size.interval.is_some_and(|[low, high]| low * high > 0.0) && size.size.abs() >= 0.01)?;
-        Some(format!("{} {}", other.metric, percent(size.size)))
-    });
-    let moved = listed(moved).map(|moved| format!("also: {moved}"));
-    moved.into_iter().chain(circumstances(bisection, culprit, step)).collect()
+/// A line for each other figure that moved with a culprit, and one for all that did not.
+fn other_figures(bisection: &Bisection, culprit: &Finding, step: &Step) -> Vec<String> {
+    let all = culprit.metrics();
+    let (mut moved, mut unmoved) = (Vec::new(), Vec::new());
+    for other in plain::telling(&all, &culprit.metric, bisection.min_effect) {
+        let Some(change) = other.change.filter(|_| other.metric != culprit.metric) else { continue };
+        let figure = PlainChange::of(other, &step.labels);
+        if change.is_clear(bisection.min_effect) {
+            moved.push(format!("also: {}: {}", figure.claim(), figure.levels_with("to").unwrap_or_default()));
+        } else {
+            unmoved.push(figure.name);
+        }
+    }
+    moved.extend(listed(unmoved.into_iter()).map(|names| format!("no clear change: {names}")));
+    moved
 }
 
-/// What a culprit touched, what reverting it did, and what it does in other tests.
-pub fn circumstances(bisection: &Bisection, culprit: &Finding, step: &Step) -> Vec<String> {
+fn touched(step: &Step) -> Option<String> {
     let file = |(path, functions): (&String, &BTreeSet<String>)| match listed(functions.iter().cloned()) {
         Some(functions) => format!("{path} ({functions})"),
         None => path.clone(),
     };
+    listed(step.touched.iter().map(file)).map(|files| format!("touches: {files}"))
+}
+
+/// What a culprit touched, and what further tests showed.
+pub fn circumstances(bisection: &Bisection, culprit: &Finding, step: &Step) -> Vec<String> {
+    touched(step).into_iter().chain(further_tests(bisection, culprit, step)).collect()
+}
+
+/// What reverting a culprit did, what it does in other cells, and its notes.
+fn further_tests(bisection: &Bisection, culprit: &Finding, step: &Step) -> Vec<String> {
     let measured = |change: &Option<Change>| {
-        change.map(|change| format!(": {} {}", culprit.metric, size(change))).unwrap_or_default()
+        change.map(|change| format!(": {}", in_figure_of(culprit, None, Some(change)).reading())).unwrap_or_default()
     };
-    let revert = step.revert.as_ref().map(|revert| match revert {
+    let mut lines = Vec::from_iter(step.revert.as_ref().map(|revert| match revert {
         Revert::Cures { size } => format!("reverting it on the newer end takes the change back{}", measured(size)),
         Revert::DoesNotCure { size } => {
             format!("reverting it on the newer end does not take the change back{}", measured(size))
@@ -145,21 +226,19 @@ pub fn circumstances(bisection: &Bisection, culprit: &Finding, step: &Step) -> V
             format!("reverting it on the newer end conflicts in {}", listed(files.iter().cloned()).unwrap_or_default())
         }
         Revert::Unknown { why } => format!("its revert could not be judged: {why}"),
-    });
-    let touched = listed(step.touched.iter().map(file)).map(|files| format!("touches: {files}"));
-    let mut lines: Vec<String> = touched.into_iter().chain(revert).collect();
+    }));
     for other in bisection.elsewhere(culprit) {
         let is_own_metric = |own: &MetricChange| other.workload == culprit.workload && own.metric == other.metric;
         if !step.other_metrics.iter().any(is_own_metric) {
-            let change = other.change.map_or("was not measured".into(), size);
-            lines.push(format!("in {}: {} {change}", other.workload, other.metric));
+            let lack = if other.change.is_none() { " was not measured" } else { "" };
+            lines.push(format!("in {}: {}{lack}", other.workload, figure_of(other).reading()));
         }
     }
     lines.extend(culprit.notes.iter().cloned());
     lines
 }
 
-fn listed(items: impl Iterator<Item = String>) -> Option<String> {
+pub fn listed(items: impl Iterator<Item = String>) -> Option<String> {
     let items: Vec<String> = items.collect();
     let more = if items.len() > MOST_ITEMS_LISTED {
         format!(" and {} more", items.len() - MOST_ITEMS_LISTED)
@@ -177,46 +256,11 @@ pub fn log_diff(step: &Step) -> Vec<String> {
 fn open_range(bisection: &Bisection, found: &Finding, open: &Open) -> String {
     let title = if bisection.verdict() == Verdict::Found { "still open" } else { "inconclusive" };
     let Pair { older, newer } = found.short_ends();
-    let metric = if found.metric == bisection.lead.metric { String::new() } else { format!(", for {}", found.metric) };
-    let text = format!(
-        "{title}: {} after {older}, up to {newer}{}{metric}\n  why: {}\n  next: {}",
-        counted(open.commits, "commit"),
-        in_cell(bisection, found),
-        open.why,
-        open.remedy
-    );
-    let part =
-        |PairChange { ends, change }: &PairChange| format!("\n  {}..{} {}", ends.older, ends.newer, size(*change));
-    let suspects = open.suspects.iter().map(|commit| format!("\n  worth a look, by its diff alone: {commit}"));
-    suspects.chain(open.parts.iter().take(MOST_PARTS_LISTED).map(part)).fold(text, |text, line| text + &line)
-}
-
-pub fn differences_json(differences: &[MetricChange]) -> Value {
-    let entry = |difference: &MetricChange| {
-        let (Pair { older: a, newer: b }, size) = (difference.medians, difference.change);
-        let figures = json!({ "a": a, "b": b, "change": size.map(|size| size.size), "interval": size.and_then(|size| size.interval) });
-        (difference.metric.clone(), figures)
-    };
-    Value::Object(differences.iter().map(entry).collect())
-}
-
-/// A header and a row for each metric.
-pub fn difference_cells(names: Pair<&str>, differences: &[MetricChange]) -> Vec<Vec<String>> {
-    let row = |difference: &MetricChange| {
-        let is_per_token = [TOKEN_MS, PROMPT_TOKEN_MS].contains(&difference.metric.as_str());
-        let medians = difference.medians.map(|value| match is_per_token && value > 0.0 {
-            true => format!("{} ({} t/s)", figure(value), figure(1000.0 / value)),
-            false => figure(value),
-        });
-        let (change, interval) = match difference.change {
-            None => (String::new(), "not the same meaning".into()),
-            Some(Change { size, interval: None, .. }) => (percent(size), "too few runs".into()),
-            Some(Change { size, interval: Some([low, high]), .. }) => {
-                (percent(size), format!("{} to {}", percent(low), percent(high)))
-            }
-        };
-        vec![difference.metric.clone(), medians.older, medians.newer, change, interval]
-    };
-    let header = ["metric", names.older, names.newer, "change", "95% interval"].map(String::from).to_vec();
-    [header].into_iter().chain(differences.iter().map(row)).collect()
+    let figure =
+        if found.metric == bisection.lead.metric { String::new() } else { format!(", for {}", figure_of(found).name) };
+    let commits = counted(open.commits, "commit");
+    let mut lines = vec![format!("why: {}", open.why)];
+    lines.extend(open.suspects.iter().map(|commit| format!("worth a look, by its diff alone: {commit}")));
+    lines.push(format!("next: {}", open.remedy));
+    block(format!("{title}: {commits} after {older}, up to {newer}{}{figure}", in_cell(bisection, found)), lines)
 }

@@ -109,6 +109,8 @@ impl FlatBisection {
             setup,
             build_numbers,
             compiler: None,
+            run_command: None,
+            device: None,
             min_effect: lists.min_effect,
             lead,
             other_tests,

@@ -21,7 +21,9 @@ fn the_slow_commit_is_named_and_a_second_call_measures_it_again() {
         .expect(0)
         .says("change 7 (#107)")
         .says("test, 2023-11-21, PR #107")
-        .says("token_ms +30.0% (95% interval");
+        .says("Generation is 23% slower since b8 (")
+        .says("100 to 76.9 tokens/s")
+        .says(": 95% interval -23.");
     let json = project.run(&format!("{line} --json")).expect(0).json();
     assert_eq!((&json["verdict"], culprits(&project, &json)), (&"found".into(), vec![vec![7]]));
     assert!(json["runs"].as_u64().unwrap() > 0 && json["stored_runs"]["count"].as_u64().unwrap_or(0) == 0, "{json}");
@@ -130,7 +132,11 @@ fn a_new_meaning_of_the_metric_is_neither_blamed_nor_hides_a_step() {
     [BROKEN, "", "", SLOW, SLOW].iter().for_each(|knobs| project.turn(knobs));
     let json = project.run("bisect --good @0 --synth tiny --json").expect(0).says("judged by wall_s").json();
     assert_eq!(culprits(&project, &json), [[5]]);
-    project.run("compare @1 @3 --synth tiny").expect(0).says("not the same meaning").says("is better than");
+    project
+        .run("compare @1 @3 --synth tiny")
+        .expect(0)
+        .says("does not mean the same on both sides")
+        .says("is better than");
 }
 
 #[test]

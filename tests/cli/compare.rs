@@ -9,7 +9,7 @@ fn compare_shows_every_metric_and_tells_the_three_cases_apart() {
     assert_eq!((&json["direction"], &json["metrics"]["token_ms"]["b"]), (&"regression".into(), &12.0.into()));
     assert!(json["interval"][0].as_f64().unwrap() > 0.19 && json["interval"][1].as_f64().unwrap() < 0.21);
     assert!(json["metrics"]["peak_rss_kb"]["a"].is_number());
-    project.run("compare @2 @0 --synth tiny").expect(0).says("is better than").says("100.0 t/s");
+    project.run("compare @2 @0 --synth tiny").expect(0).says("is better than").says(" to 100 tokens/s");
     project.run("compare @0 @1 --synth tiny").expect(3).says("no change of 5% or more");
     project.run("compare @2 @2 --synth tiny --metric wall_s").expect(3).says("identical code");
     project.run("compare @0 @3 --synth tiny").expect(4).says("build-failed");
@@ -23,7 +23,7 @@ fn check_judges_uncommitted_work_and_leaves_it_alone() {
     check().expect(0);
     project.write(&[("run.sh", ". ./untracked"), ("untracked", "echo cost 11.0")]);
     let before = files(&project.repo().join(".git"));
-    check().expect(1).says("+10.0%");
+    check().expect(1).says("9% slower");
     project.write(&[("untracked", "echo cost 10.1")]);
     check().expect(0);
     std::fs::remove_file(project.repo().join("run.sh")).unwrap();

@@ -86,7 +86,7 @@ fn what_it_compiles_is_kept_from_trusted_builds() {
     };
     let before = objects();
     let outcome =
-        clone.run("compare master '#1' --synth tiny --metric token_ms --pairing lockstep").expect(0).says("+20.0%");
+        clone.run("compare master '#1' --synth tiny --metric token_ms --pairing lockstep").expect(0).says("17% slower");
     if can_confine(&outcome) {
         assert_eq!(objects(), before);
     }

@@ -26,8 +26,8 @@ fn a_regression_in_any_row_is_the_verdict_and_is_named_by_its_settings() {
     project
         .run(&format!("compare all/b1 all/b4 {BENCH}"))
         .expect(0)
-        .says("b4 is worse than b1: tg128 fa=1, ms per token +100.0%")
-        .says("also worse: pp512 fa=0, ms per token +66.7%");
+        .says("b4 is worse than b1: generation (tg128 fa=1) is 50% slower, from 60.0 to 30.0 tokens/s")
+        .says("also worse: prompt processing (pp512 fa=0) is 40% slower");
     let json = project.run(&format!("compare all/b1 all/b4 {BENCH} --json")).json();
     assert_eq!((&json["metric"], &json["tests"][0]["verdict"]), (&"tg128_2_token_ms".into(), &"no-change".into()));
     project.run(&format!("compare all/b1 all/b2 {BENCH}")).expect(3).says("any of 3 tests").says("too short");
@@ -61,7 +61,7 @@ fn a_pattern_that_names_its_rows_has_each_one_judged_by_check() {
     project.commit("rows", &[("run.sh", "echo 'add: 1000'; echo 'soft max: 2,5'")]);
     project.write(&[("run.sh", "echo 'add: 1000'; echo 'soft max: 3,0'")]);
     let line = r"check --run-cmd 'sh run.sh' --regex 'us=^(?<name>.+): (?<value>\S+)'";
-    project.run(line).expect(1).says("soft_max_us +20.0%");
+    project.run(line).expect(1).says("soft_max_us moves by +20.0%");
     project.run(&format!("{line} --metric add_us")).expect(0);
 }
 
@@ -72,7 +72,7 @@ fn two_settings_of_one_build_are_compared() {
         r#"TOKEN_MS (getenv("SLOW") ? 20.0 : strcmp(argv[argc - 1], "-x") ? 10.0 : KNOB) ; KNOB 5.0"#,
     ]);
     project.run("compare HEAD --synth tiny --b-args -x").expect(0).says("HEAD with -x is better than HEAD");
-    project.run("compare HEAD HEAD --synth tiny --b-env SLOW=1").expect(0).says("+100.0%");
+    project.run("compare HEAD HEAD --synth tiny --b-env SLOW=1").expect(0).says("50% slower");
     project
         .run("compare HEAD --synth tiny --b-build-option 'CC=cc -DTOKEN_MS=1 -Werror'")
         .expect(4)

@@ -54,7 +54,7 @@ fn a_further_pattern_may_not_be_lost() {
 fn a_further_pattern_is_judged_if_its_direction_is_known_and_otherwise_must_not_move() {
     let project = scripts("echo took 10.0; echo gen 5.00", "echo took 10.0; echo gen 50.00");
     let check = |more: &str| project.run(&format!("check --baseline @0 {TWO} {more}"));
-    check(r"'gen_ms=gen (\S+)'").expect(1).says("gen_ms +900.0%");
+    check(r"'gen_ms=gen (\S+)'").expect(1).says("gen_ms moves by +900.0%");
     check(r"'g=gen (\S+)'").expect(125).says("g moved by +900.0%");
     check(r"'g=gen (\S+)' --metric t").expect(0);
     project.run(&format!(r"bisect --good @0 {TWO} 'g=gen (\S+)'")).expect(0).says("which way g is better");
@@ -64,7 +64,7 @@ fn a_further_pattern_is_judged_if_its_direction_is_known_and_otherwise_must_not_
 fn timing_lines_of_the_users_command_are_tests() {
     let script = |token_ms| format!("echo took 10.0; {}", timings(token_ms, 256));
     let line = r"check --baseline @0 --run-cmd 'sh run.sh' --regex 't=took (\S+)'";
-    scripts(&script(10), &script(20)).run(line).expect(1).says("token_ms +100.0%");
+    scripts(&script(10), &script(20)).run(line).expect(1).says("generation is 50% slower");
 }
 
 #[test]
@@ -101,7 +101,10 @@ fn buffers_on_a_device_count_above_their_floor() {
         stand_in(&project, &format!("{release}/main"), "", &format!("echo '{log}'; {}", timings(10, 256)));
     }
     project.run("compare all/b1 all/b2 --synth tiny").expect(3);
-    project.run("compare all/b1 all/b3 --synth tiny").expect(0).says("is worse than b1: buffer_mem_mb +4450.0%");
+    project
+        .run("compare all/b1 all/b3 --synth tiny")
+        .expect(0)
+        .says("is worse than b1: device buffer memory is 4450% higher");
 }
 
 #[test]

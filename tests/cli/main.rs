@@ -33,6 +33,7 @@ mod project;
 mod published;
 mod readme;
 mod releases;
+mod remedy;
 mod report;
 mod secrets;
 mod sensors;

@@ -153,7 +153,7 @@ fn the_headline_is_the_verdict_whatever_the_folder_holds() {
 
         project.run(&format!("compare @0 @4 {SHELL} --higher-is-better --out ../compared")).expect(0);
         open(browser, &project, "--out ../compared");
-        assert_holds(&browser.text("h1"), &[&format!("{} is better than {}: cost +50.0%", name(4), name(0))]);
+        assert_holds(&browser.text("h1"), &[&format!("{} is better than {}: cost moves by +50.0%", name(4), name(0))]);
 
         project.run(&format!("compare @0 @1 {SHELL} --higher-is-better --out ../compared")).expect(3);
         open(browser, &project, "--out ../compared");

@@ -173,7 +173,7 @@ fn outside_a_clone_build_numbers_mean_releases_and_the_culprit_is_a_range() {
     let range = &run("bisect --good b5600..b5640 --json").expect(0).json()["culprits"][0]["range"];
     assert_eq!([&range["good"], &range["bad"], &range["builds"]], [&json!("b5610"), &json!("b5620"), &json!(10)]);
 
-    run("compare b5600 b5640").expect(0).says("+30.0%");
+    run("compare b5600 b5640").expect(0).says("23% slower");
     run("sweep --from b5600 --steps 2 --runs 1").expect(0).says("out of 9 releases");
     run("bisect --good b5600 --bad b5700").expect(1).says("from b5600 to b5640");
     run("bisect --good b5600 --backend vulkan").expect(1).says("with --asset: ubuntu-");
@@ -298,7 +298,7 @@ fn archives_are_searched_as_they_were_downloaded() {
         .says("cannot be unpacked")
         .says("one of the 300 builds after llama-b5400");
     let name = |number| linux_asset(number, "ubuntu", 0).0;
-    run(&format!("compare Downloads/{} Downloads/{}", name(5000), name(5900))).expect(0).says("+30.0%");
+    run(&format!("compare Downloads/{} Downloads/{}", name(5000), name(5900))).expect(0).says("23% slower");
     assert_eq!(files(&folder), before);
 }
 

@@ -26,7 +26,7 @@ fn a_folder_of_releases_is_swept_and_bisected_with_no_compiler_and_no_clone() {
     let found = run("bisect --binaries all --good b900 --bad 12000 --json").expect(0).json();
     assert_eq!(found["culprits"][0]["commits"][0], "llama-b1100-bin");
     assert_eq!(found["culprits"][0]["range"]["builds"], 100);
-    run("compare all/b1000 all/b12000/bin/llama-completion").expect(0).says("+50.0%");
+    run("compare all/b1000 all/b12000/bin/llama-completion").expect(0).says("33% slower");
     run("compare all all/b1000").expect(1).says("holds no executable");
     run("sweep --binaries all --from b5").expect(1).says("from 900 to 12000");
 }
@@ -50,7 +50,7 @@ fn a_run_command_starts_beside_a_releases_programs_and_finds_its_libraries() {
     let own = r"--run-cmd ./llama-bench --regex 'cost=cost (\d+)'";
     let found = project.run(&format!("bisect --binaries all --good b100 --bad b300 {own} --json")).expect(0).json();
     assert_eq!(found["culprits"][0]["range"]["good"], "b200");
-    project.run(&format!("compare all/b100 all/b300 {own}")).expect(0).says("+50.0%");
+    project.run(&format!("compare all/b100 all/b300 {own}")).expect(0).says("33% slower");
     project.run("sweep --binaries all --build-cmd make").expect(2).says("--build-cmd works on commits");
 }
 

@@ -149,10 +149,11 @@ fn a_bisect_writes_a_bug_report_that_explains_the_culprit_and_keeps_secrets() {
         .says("touches: ggml.h, main.c (main)");
     let report = fs::read_to_string(project.out().join("bisect.md")).unwrap();
     let wanted = [
-        "Title: Eval bug: token_ms +50.0% since b2 (",
+        "Title: Eval bug: Generation is 33% slower since b2 (",
         "### Name and Version\n\nversion: b3 (",
         "### First Bad Commit\n\n- b2 (",
-        "| token_ms | 10.00 (100.0 t/s) | 15.00 (66.67 t/s) | +50.0% |",
+        "| generation, tokens/s | 100.0 | 66.67 | -33.3% |",
+        "```sh\nllama-completion -m ",
         "- buffer = 1 MB in ~, [secret]\n+ buffer = 9 MB in ~, [secret]",
         "llamatrack bisect --good ",
     ];

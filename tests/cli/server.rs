@@ -138,5 +138,5 @@ fn a_server_loads_until_it_is_ready() {
 fn a_server_in_which_a_few_requests_stall_is_worse() {
     let project = servers(&["", "ALSO static int posts; if (++posts == 3) usleep(700000)"]);
     let line = "compare @0 @1 --workload server --synth tiny --requests 4 --max-tokens 2 --min-effect 50";
-    project.run(line).expect(0).says("is worse than").says("tokens_per_s -");
+    project.run(line).expect(0).says("is worse than").says("throughput is ");
 }

@@ -167,7 +167,7 @@ fn a_range_is_no_longer_open_once_a_wider_bisect_has_named_its_culprit() {
     let culprit = lines.iter().find(|line| line["verdict"] == "culprit").unwrap();
     assert_eq!([&culprit["B"], &culprit["after"]], [&project.commits[3], "150"]);
     assert!(
-        lines[0]["in words"].starts_with("found: ")
+        lines[0]["in words"].contains("\n  found: ")
             && lines.iter().all(|line| line.get("verdict").is_none_or(|word| word != "open"))
     );
 }
@@ -212,7 +212,7 @@ fn a_comparison_of_format_2_keeps_its_roles_and_one_with_no_verdict_says_so() {
 #[test]
 fn folders_of_every_format_open_whole_with_their_bisects_and_verdicts() {
     let folders = [
-        ("results-v1", "Keep the state in range", "+348.1%", 0),
+        ("results-v1", "Keep the state in range", "78% slower", 0),
         ("results-v2", "step 3", "+50.0%", 0),
         ("results-v3", "step 3", "+50.0%", 1),
     ];
@@ -226,7 +226,7 @@ fn folders_of_every_format_open_whole_with_their_bisects_and_verdicts() {
 
         let (page, text) = (page_data(&project), markdown(&project));
         let said = page["bisects"][0]["text"].as_str().unwrap();
-        assert!(said.starts_with("found: ") && said.contains(subject) && said.contains(size), "{name}: {said}");
+        assert!(said.contains("\n  found: ") && said.contains(subject) && said.contains(size), "{name}: {said}");
         assert!(text.contains("### First Bad Commit") && text.contains(size), "{name}: {text}");
         assert_eq!(page["comparisons"].as_array().unwrap().len(), comparisons, "{name}");
         if comparisons > 0 {

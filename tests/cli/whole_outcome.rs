@@ -21,7 +21,7 @@ fn compare(project: &Project, older: &str, newer: &str) -> Outcome {
 fn memory_counts_above_its_floor() {
     let project = Project::llama(&["MEMORY_MB 1", "MEMORY_MB 3", "MEMORY_MB 40"]);
     project.run("compare @0 @1 --synth tiny").expect(3);
-    project.run("compare @0 @2 --synth tiny").expect(0).says("is worse than").says(": peak_rss_kb +");
+    project.run("compare @0 @2 --synth tiny").expect(0).says("is worse than").says(": memory use is ");
     project.run("compare @0 @2 --synth tiny --metric token_ms").expect(3);
 }
 
@@ -32,7 +32,7 @@ fn load_time_counts_above_its_floor() {
         generator(&project, release, "text", [load_ms, 10, 256]);
     }
     compare(&project, "b1", "b2").expect(3);
-    compare(&project, "b1", "b3").expect(0).says("b3 is worse than b1: load_ms +3900.0%");
+    compare(&project, "b1", "b3").expect(0).says("b3 is worse than b1: load time is 3900% longer");
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn sweep_and_bisect(request: &SweepRequest, settings: Settings, display: &Displa
 
     let summary = sweep::summarize(&swept)?;
     let mut output = bisect::summarize(&found, display);
-    output.text = format!("{}\n\n{}", summary.text, output.text);
+    output.text = format!("{}\n\n{}", summary.text, output.text).trim_end().to_owned();
     output.rows = summary.rows;
     output.json["change_points"] = summary.json["change_points"].clone();
     Ok(output.with_receipt(&found.receipt))

@@ -23,7 +23,7 @@ pub fn assert_all_agree(report: &BisectReport, told: &str) {
     };
     assert_eq!(output.code, code, "{told}");
     let culprits = output.json["culprits"].as_array().unwrap();
-    assert_eq!(culprits.len(), output.text.matches("found: ").count(), "{told}");
+    assert_eq!(culprits.len(), output.ending.matches("found: ").count(), "{told}");
 
     let markdown = std::fs::read_to_string(report.receipt.out.join("bisect.md")).unwrap();
     let page = page_data(&store);
@@ -31,8 +31,11 @@ pub fn assert_all_agree(report: &BisectReport, told: &str) {
         let figure = |pointer: &str| percent(culprit.pointer(pointer).and_then(Value::as_f64).unwrap());
         let size = figure("/change");
         let interval = format!("{} to {}", figure("/interval/0"), figure("/interval/1"));
-        for text in [&output.text, &markdown] {
-            assert!(text.contains(&format!("wall_s {size} (95% interval {interval}")), "{text}\n{told}");
+        assert!(output.ending.contains(&format!(": 95% interval {interval}")), "{}\n{told}", output.ending);
+        let share = 100.0 * culprit["change"].as_f64().unwrap().abs();
+        let claim = format!("Run time is {share:.*}% ", usize::from(share < 5.0));
+        for text in [&output.ending, &markdown] {
+            assert!(text.contains(&claim) && text.contains(&interval), "{text}\n{told}");
         }
         assert_eq!(report.culprits()[index].change.map(|change| json!(change.size)).as_ref(), culprit.get("change"));
         // A merge that is named for a part of its step has no table.

@@ -1,21 +1,14 @@
 //! Puts what a search found, which is all indices and logarithms, into revisions and words.
 
-use std::collections::HashSet;
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::ends::BROKEN_END_REMEDY;
 use crate::engine::{Engine, StepExecutor, Subject};
 use crate::history::History;
+use crate::llama::log_changes;
 use crate::record::change::{Change, PairChange};
 use crate::record::finding::{Finding, Open, Outcome, Reason, Step};
 use crate::record::metric::Metric;
-use crate::record::{Pair, Part, counted, one_line};
+use crate::record::{Pair, Part, counted};
 use crate::search::{self, Estimate, OpenRange, OpenReason, SearchResult, Span};
-
-const MOST_LOG_LINES: usize = 12;
-const LONGEST_LOG_LINE: usize = 240;
 
 pub fn change(estimate: Estimate, metric: &Metric) -> Change {
     let interval = estimate.interval();
@@ -85,6 +78,11 @@ fn culprit(executor: &StepExecutor<'_, '_>, history: &dyn History, found: &searc
         commits: subjects[suspects].iter().map(|subject| subject.info().clone()).collect(),
         untried: found.untried.iter().map(|index| subjects[*index].info().id.clone()).collect(),
         touched: history.touched(sides.map(Subject::info)),
+        labels: executor.duels(found.duelled).first().map(|runs| runs.newer.labels.clone()).unwrap_or_default(),
+        is_worse: match found.trials {
+            Some(trials) => Some(trials.newer.rate() > trials.older.rate()),
+            None => found.estimate.map(|estimate| estimate.size > 0.0),
+        },
         log_lines: log_differences(executor.engine, ends_of(subjects, found.duelled)),
         ..Step::default()
     };
@@ -177,23 +175,5 @@ fn open_range(executor: &StepExecutor<'_, '_>, open: &OpenRange, result: &Search
 
 /// The lines that only one side's run printed.
 fn log_differences(engine: &Engine<'_>, sides: Pair<&Subject>) -> Pair<Vec<String>> {
-    let logs = sides.map(|subject| engine.printed(subject)).transpose().unwrap_or_default().map(steady_lines);
-    let only_in = |own: &[String], other: &[String]| {
-        let other: HashSet<&String> = other.iter().collect();
-        own.iter().filter(|line| !other.contains(line)).take(MOST_LOG_LINES).cloned().collect()
-    };
-    Pair { older: only_in(&logs.older, &logs.newer), newer: only_in(&logs.newer, &logs.older) }
-}
-
-/// The lines of a run's log, without those that differ between any two runs.
-fn steady_lines(printed: &str) -> Vec<String> {
-    static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^[0-9.]{10,} ").expect("a valid pattern"));
-    let mut lines = Vec::new();
-    for line in printed.lines() {
-        let plain = one_line(&TIMESTAMP.replace(line, ""));
-        if !plain.is_empty() && !crate::llama::log::differs_between_runs(line) {
-            lines.push(plain.chars().take(LONGEST_LOG_LINE).collect());
-        }
-    }
-    lines
+    sides.map(|subject| engine.printed(subject)).transpose().map(log_changes::lines).unwrap_or_default()
 }

@@ -16,6 +16,7 @@ mod goal;
 mod hints;
 mod no_figure;
 mod range;
+mod remedy;
 mod report;
 mod request;
 mod revert;

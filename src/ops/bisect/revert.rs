@@ -12,7 +12,7 @@ use crate::record::verdict::PairVerdict;
 use crate::search;
 
 /// A cure takes back at least this much of a step.
-const CURING_SHARE: f64 = 0.5;
+pub(super) const CURING_SHARE: f64 = 0.5;
 
 /// Measures the last revision of `history` against itself without `culprit`.
 pub fn verify_revert(

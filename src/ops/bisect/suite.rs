@@ -1,9 +1,12 @@
 //! Bisects a suite: first the test that moved most, then each other test whose change the culprits do not explain.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
 use super::descent::Descent;
 use super::goal::Goal;
+use super::remedy::Remedies;
 use super::revert;
 use super::survey::{self, CellHistory, TestOfRange};
 use crate::engine::Engine;
@@ -42,6 +45,12 @@ pub fn bisect_suite(
         let is_usual = test.goal.criteria.metric == test.goal.criteria.cell.metric;
         (!finding.has_culprit(), finding.shows_nothing(), !finding.differs_the_other_way(), !is_usual)
     });
+    let mut seen = HashSet::new();
+    for (test, finding) in &mut done {
+        let bad = &test.history.revisions()[test.ends.span.bad];
+        Remedies { descent, history: test.history, bad, criteria: &test.goal.criteria }
+            .add_to(engine, finding, &mut seen);
+    }
     let (test, mut lead) = done.remove(0);
     lead.notes.extend(notes_on_the_whole(test, &lead, cells.len()));
     let other_tests = done.into_iter().map(|(_, finding)| finding).collect();
@@ -63,8 +72,13 @@ fn search(engine: &mut Engine<'_>, descent: &mut Descent, test: &TestOfRange<'_>
     }
     let mut finding = descent.search(engine, *history, ends.span, goal)?;
     ends.own_up(*history, &mut finding);
+    // A row that was run alone had another name there.
+    finding.change_each(&mut |each| {
+        if let Some((step, label)) = each.step_mut().zip(label.clone()) {
+            step.labels.insert(metric.clone(), label);
+        }
+    });
     for culprit in finding.culprits_mut() {
-        culprit.notes.extend(label.iter().map(|label| format!("{metric} is the test {label}")));
         if goal.verify_revert {
             let revert = revert::verify_revert(engine, *history, culprit, &goal.criteria)?;
             if let Some(step) = culprit.step_mut() {
@@ -112,6 +126,8 @@ fn conclude(
         setup: subject.setup.clone(),
         build_numbers: Default::default(),
         compiler: engine.compiler(&subject).map(String::from),
+        run_command: subject.empty_row().command,
+        device: engine.all_runs(&subject).filter_map(|run| run.device.clone()).last(),
         min_effect: goal.criteria.min_effect,
         lead,
         other_tests,
@@ -123,6 +139,7 @@ fn conclude(
         for (culprit, step) in bisection.culprits() {
             named.extend(step.commits.iter().chain([&culprit.ends.older]));
         }
+        named.extend(bisection.tests().flat_map(Finding::steps).map(|step| &step.ends.older));
         let number = |revision: &RevisionInfo| Some((revision.id.clone(), history.build_number(revision)?));
         bisection.build_numbers = named.into_iter().filter_map(number).collect();
     }

@@ -6,10 +6,10 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use crate::engine::{Cell, Engine, Event, Subject, Work};
-use crate::record::metric::Metric;
-use crate::record::verdict::Change;
-use crate::record::{Pair, Side};
-use crate::workload::Measured;
+use crate::record::change::Change;
+use crate::record::metric::{Metric, PROMPT_MS, PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S};
+use crate::record::{Pair, Sample, Side};
+use crate::workload::{Measured, shorter};
 
 /// Two sides that have been judged.
 pub struct Case {
@@ -26,6 +26,23 @@ pub struct Case {
 impl Case {
     pub fn cell(&self) -> &Cell {
         &self.subjects.newer.cell
+    }
+
+    pub fn is_of_the_prompt(&self) -> bool {
+        [PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S, PROMPT_MS].contains(&self.metric.name.as_str())
+    }
+
+    /// The case with no other test than the one that moved, if its workload has others. `run` is one of the whole.
+    pub fn alone(&self, engine: &mut Engine<'_>, run: &Sample) -> Result<Option<Self>> {
+        let whole = self.cell();
+        let Some(form) = shorter::forms(&whole.plan, whole.threads, &self.metric.name, run).alone else {
+            return Ok(None);
+        };
+        let metric = Metric { name: form.metric, ..self.metric.clone() };
+        let cell = engine.derive_cell(whole, form.plan)?;
+        let subjects = self.subjects.as_ref().map(|side| cell.subject(&side.revision, side.blueprint.variant));
+        engine.build(&[&subjects.older, &subjects.newer])?;
+        Ok(Some(Self { subjects, metric, ..*self }))
     }
 
     /// One run of `side` with `watcher` in front of it. It is an error if that run fails.

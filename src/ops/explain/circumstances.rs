@@ -8,7 +8,7 @@ use crate::engine::Engine;
 use crate::llama::facts::Facts;
 use crate::record::explanation::{Difference, MemoryChange};
 use crate::record::metric::CPU_S;
-use crate::record::{BuildMethod, DeviceUse, Pair, Side};
+use crate::record::{BuildMethod, Pair, Sample, Side};
 use crate::runner::profile::memory::{self, Course};
 
 /// With two runs, what varies on one side can be told from what differs between the sides.
@@ -21,7 +21,8 @@ pub struct Circumstances {
     pub memory: Option<MemoryChange>,
     /// The CPU time of the longest run.
     pub cpu_s: f64,
-    pub devices: Pair<Option<DeviceUse>>,
+    /// The last run of each side.
+    pub runs: Pair<Option<Sample>>,
 }
 
 pub fn inspect(engine: &mut Engine<'_>, case: &Case, notes: &mut Vec<String>) -> Result<Circumstances> {
@@ -35,7 +36,7 @@ pub fn inspect(engine: &mut Engine<'_>, case: &Case, notes: &mut Vec<String>) ->
         facts[side].push(own);
         courses[side].push(Course::new(points, &run.sample));
         found.cpu_s = found.cpu_s.max(run.sample.metrics.get(CPU_S).copied().unwrap_or_default());
-        found.devices[side] = run.sample.device;
+        found.runs[side] = Some(run.sample);
     }
     found.differences = Facts::differences(facts.as_ref().map(Vec::as_slice));
     match memory::change(courses.as_ref().map(|runs| runs.iter().collect())) {

@@ -59,7 +59,10 @@ fn look_into(engine: &mut Engine<'_>, case: &Case, explanation: &mut Explanation
         explanation.sides.older.short(),
         explanation.sides.newer.short()
     ));
-    let devices = [found.devices.older, found.devices.newer].map(|device| device.unwrap_or(DeviceUse::cpu()));
+    let alone = found.runs.newer.as_ref().map(|run| case.alone(engine, run)).transpose()?.flatten();
+    let case = alone.as_ref().unwrap_or(case);
+    let devices =
+        [found.runs.older, found.runs.newer].map(|run| run.and_then(|run| run.device).unwrap_or(DeviceUse::cpu()));
     if devices.iter().all(|device| device.backend.contains("vulkan")) {
         explanation.operations = or_note(time::of_operations(engine, case), "there are no Vulkan timings", notes);
     } else if let Some(device) = devices.iter().find(|device| **device != DeviceUse::cpu()) {

@@ -10,11 +10,12 @@ use anyhow::{Context, Result, ensure};
 use super::case::{Case, order};
 use crate::engine::Engine;
 use crate::llama::log::{self, VULKAN_TIMINGS_VARIABLE};
+use crate::llama::{Tool, bench_output, flags};
 use crate::record::explanation::Ranking;
-use crate::record::metric::{Metric, TOKENS};
+use crate::record::metric::{self, Metric, PROMPT_MS, PROMPT_TOKEN_MS, TOKENS};
 use crate::record::{Pair, Side};
 use crate::runner::profile::{Profile, Sampled, Sampler, Symbols, rank};
-use crate::workload::Measured;
+use crate::workload::{Measured, shorter};
 
 /// The numbers of rounds after which the profiles are compared.
 const LOOKS: [usize; 3] = [8, 16, 32];
@@ -110,6 +111,7 @@ fn profile(engine: &mut Engine<'_>, case: &Case, instrument: &dyn Instrument) ->
         let symbols = Pair { older: symbols_of(Side::Older)?, newer: symbols_of(Side::Newer)? };
         let scaled = per_token(&rounds, &tokens);
         let ranked = ranking.insert(rank(scaled.as_deref().unwrap_or(&rounds), &symbols, scaled.is_some()));
+        ranked.is_of_the_prompt = case.is_of_the_prompt();
         let is_clear = !ranked.entries.is_empty() && ranked.total.is_known_within(WANTED_PRECISION);
         if is_clear || rounds.len() < look || !case.has_changed || !is_time(&case.metric) {
             break;
@@ -123,10 +125,25 @@ pub fn is_time(metric: &Metric) -> bool {
     metric.is_figure() && ["", "ms", "µs", "s", "tokens/s", "1/s"].contains(&metric.unit.as_str())
 }
 
-/// How many tokens a run generated, if it says.
+/// How many tokens a run has worked on in the test that moved, if it says.
 fn tokens_of(case: &Case, side: Side, run: &Measured) -> Option<f64> {
-    let read = || case.cell().workload.read(&case.subjects[side].blueprint.era, &run.printed).tokens;
-    run.sample.metrics.get(TOKENS).copied().or_else(read).filter(|tokens| *tokens > 0.0)
+    let (workload, metrics) = (&case.cell().workload, &run.sample.metrics);
+    let command_line = workload.command_line();
+    let tokens = if metric::cost(&case.metric.name).is_some() {
+        None
+    } else if command_line.tool() == Some(Tool::BENCH) {
+        // A time of one row is no time for the tokens of several.
+        let [test] = &bench_output::parse(&run.printed)[..] else { return None };
+        let repeats = flags::largest_count(&command_line.arguments, "-r").unwrap_or(shorter::USUAL_REPEATS);
+        Some(repeats as f64 * (test.prompt as f64 + test.generated as f64))
+    } else if workload.is_server() {
+        None
+    } else if case.is_of_the_prompt() {
+        metrics.get(PROMPT_MS).zip(metrics.get(PROMPT_TOKEN_MS)).map(|(all, each)| (all / each).round())
+    } else {
+        metrics.get(TOKENS).copied().or_else(|| workload.read(&case.subjects[side].blueprint.era, &run.printed).tokens)
+    };
+    tokens.filter(|tokens| tokens.is_normal() && *tokens > 0.0)
 }
 
 /// Each profile divided by its run's tokens, if every run has some.

@@ -79,7 +79,8 @@ pub fn rank(rounds: &[Pair<Profile>], symbols: &Pair<Symbols>, is_per_token: boo
     entries.sort_by(|a, b| b.time.gain().abs().total_cmp(&a.time.gain().abs()));
     entries.truncate(MOST_ENTRIES);
 
-    let mut ranking = Ranking { runs: rounds.len(), is_per_token, total, entries, stacks: Vec::new() };
+    let mut ranking =
+        Ranking { runs: rounds.len(), is_per_token, is_of_the_prompt: false, total, entries, stacks: Vec::new() };
     ranking.stacks = Vec::from_iter(std::mem::take(&mut stacks[ranking.slower_side()]));
     ranking.stacks.sort_by(|a, b| b.1.total_cmp(&a.1));
     ranking.stacks.truncate(MOST_STACKS);

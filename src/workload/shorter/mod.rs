@@ -7,7 +7,8 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
-pub(super) use bench::{USUAL_REPEATS, of_bench};
+pub use bench::USUAL_REPEATS;
+pub(super) use bench::of_bench;
 pub(super) use generator::of_generator;
 pub(super) use server::of_server;
 pub(super) use tables::{of_batched_bench, of_sweep_bench};

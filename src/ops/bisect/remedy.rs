@@ -1,0 +1,172 @@
+//! Looks for arguments that take a regression back: a default or a setting from before it, given to the bad end.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::descent::Descent;
+use super::revert::CURING_SHARE;
+use crate::engine::{Cell, Criteria, Engine, Subject};
+use crate::history::{History, Revision};
+use crate::llama::defaults::Target;
+use crate::llama::facts::Facts;
+use crate::ops::pair::{self, Judging};
+use crate::record::finding::{Finding, Remedy};
+use crate::record::metric::{PROMPT_MS, PROMPT_TOKEN_MS, log_change};
+use crate::record::verdict::PairVerdict;
+use crate::record::{Pair, Purpose, Sample, TOO_LITTLE, quoted};
+use crate::search;
+
+/// So many old values get one run each.
+const MOST_TRIED: usize = 6;
+/// The best so many of those are then judged in full.
+const MOST_JUDGED: usize = 2;
+
+/// The search for the remedies of one test.
+pub struct Remedies<'r> {
+    pub descent: &'r Descent,
+    pub history: &'r dyn History,
+    /// The newest revision that works, which is the one that the user wants to run.
+    pub bad: &'r Revision,
+    pub criteria: &'r Criteria,
+}
+
+/// An old value, and the cell that runs with it.
+struct Candidate {
+    arguments: Vec<String>,
+    cell: Rc<Cell>,
+    /// How much of the step its one run took back.
+    share: f64,
+}
+
+impl Remedies<'_> {
+    /// Gives each regression in `finding` its remedy, if one is found. `seen` has the steps that have had their turn.
+    pub fn add_to(&self, engine: &mut Engine<'_>, finding: &mut Finding, seen: &mut HashSet<[String; 3]>) {
+        finding.change_each(&mut |culprit| {
+            let is_regression = culprit.step().is_some_and(|step| step.is_worse == Some(true));
+            let key = [&culprit.workload, &culprit.ends.older.id, &culprit.ends.newer.id].map(String::clone);
+            if !is_regression || engine.is_cancelled() || !seen.insert(key) {
+                return;
+            }
+            // The culprit stands without a remedy, so no failure here may cost the verdict.
+            match (self.find(engine, culprit), culprit.step_mut()) {
+                (Ok(remedy), Some(step)) => step.remedy = remedy,
+                (Err(error), _) if !engine.is_cancelled() => {
+                    engine.events().warn(format!("no remedy was tried: {error:#}"))
+                }
+                _ => {}
+            }
+        });
+    }
+
+    fn find(&self, engine: &mut Engine<'_>, culprit: &Finding) -> Result<Option<Remedy>> {
+        let Some(step) = culprit.change.filter(|_| culprit.metric == self.criteria.metric.name) else {
+            return Ok(None);
+        };
+        let step = step.size.ln_1p();
+        engine.begin_search();
+        let variant = self.criteria.cell.preferred(Pair::ends_of(self.history.revisions()));
+        let bad = self.criteria.cell.subject(self.bad, variant);
+        let ways = self.ways_back(engine, culprit, &bad)?;
+        if ways.is_empty() || !engine.may_run() {
+            return Ok(None);
+        }
+        let usual = engine.measure(&bad, Purpose::Trial)?;
+        let mut candidates = Vec::new();
+        for arguments in ways.into_iter().take(MOST_TRIED) {
+            if usual.is_ok() && engine.may_run() {
+                candidates.extend(self.try_once(engine, &bad, &usual, arguments, step)?);
+            }
+        }
+        candidates.sort_by(|a, b| b.share.total_cmp(&a.share));
+        for candidate in candidates.into_iter().take(MOST_JUDGED) {
+            if let Some(remedy) = self.judge(engine, candidate, step)? {
+                return Ok(Some(remedy));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The arguments that give `bad` the values which the culprit has changed.
+    fn ways_back(&self, engine: &mut Engine<'_>, culprit: &Finding, bad: &Subject) -> Result<Vec<Vec<String>>> {
+        let cell = &self.criteria.cell;
+        let command_line = cell.workload.command_line();
+        let Some((tool, sides)) = command_line.tool().zip(self.descent.sides(self.history, culprit)) else {
+            return Ok(Vec::new());
+        };
+        let sides = sides.map(|side| cell.subject(side, bad.blueprint.variant));
+        engine.build(&[&sides.older, &sides.newer, bad])?;
+        // A step that rests on stored runs, or on a row that ran alone, has only the lines that differ.
+        let lines =
+            culprit.step().map(|step| step.log_lines.as_ref().map(|lines| lines.join("\n"))).unwrap_or_default();
+        let logs =
+            sides.as_ref().map(|side| engine.printed(side)).transpose().unwrap_or(lines.as_ref().map(String::as_str));
+        let facts = Pair::try_from_fn(|side| {
+            let mut facts = Facts::of_log(logs[side]);
+            facts.extend(Facts::of_help(&engine.help_text(&sides[side])?));
+            anyhow::Ok(facts)
+        })?;
+        let differences = Facts::differences(facts.as_ref().map(std::slice::from_ref));
+        if differences.is_empty() {
+            return Ok(Vec::new());
+        }
+        let variables = cell.plan.variables.keys().map(String::as_str).collect();
+        let target = Target { tool, help: &engine.help_text(bad)?, arguments: &command_line.arguments, variables };
+        Ok(target.ways_back(&differences))
+    }
+
+    /// One run with `arguments`, which is a candidate if it does the `usual` run's work and takes some of `step` back.
+    fn try_once(
+        &self,
+        engine: &mut Engine<'_>,
+        bad: &Subject,
+        usual: &Sample,
+        arguments: Vec<String>,
+        step: f64,
+    ) -> Result<Option<Candidate>> {
+        engine.events().note(format!("trying {} with `{}`, as it was before", bad.info().short(), quoted(&arguments)));
+        let mut plan = bad.cell.plan.clone();
+        plan.arguments.extend(arguments.iter().cloned());
+        let cell = engine.derive_cell(&bad.cell, plan)?;
+        cell.baseline.replace(bad.cell.baseline.borrow().clone());
+        cell.preferred(Pair::ends_of(self.history.revisions()));
+        let subject = cell.subject(self.bad, bad.blueprint.variant);
+        engine.build(&[&subject])?;
+        let run = engine.measure(&subject, Purpose::Trial)?;
+        let name = &self.criteria.metric.name;
+        let figures = Pair { older: usual, newer: &run }.map(|run| run.metrics.get(name).copied()).transpose();
+        let share = figures.map_or(0.0, |both| -log_change(name, both.older, both.newer) / step);
+        // One run may well read under the share that a cure needs.
+        let is_promising = run.is_ok() && does_the_same_work(usual, &run) && share >= CURING_SHARE / 2.0;
+        Ok(is_promising.then_some(Candidate { arguments, cell, share }))
+    }
+
+    /// Compares the bad end with and without the candidate, on runs that had no part in choosing it.
+    fn judge(&self, engine: &mut Engine<'_>, candidate: Candidate, step: f64) -> Result<Option<Remedy>> {
+        let criteria = Criteria { min_effect: (step.abs() * CURING_SHARE).exp_m1(), ..self.criteria.clone() };
+        let judging = Judging {
+            cells: MOST_JUDGED,
+            newer_cell: Some(&candidate.cell),
+            ..Judging::of_one_metric(&search::compare)
+        };
+        let (comparison, _) = pair::compare(engine, Pair { older: self.bad, newer: self.bad }, &criteria, judging)?;
+        let Some(change) = comparison.change() else { return Ok(None) };
+        let cures = comparison.verdict == PairVerdict::Better && -change.size.ln_1p() / step >= CURING_SHARE;
+        Ok(cures.then(|| Remedy {
+            arguments: candidate.arguments,
+            on: (*self.bad.info).clone(),
+            change,
+            metrics: comparison.differences,
+        }))
+    }
+}
+
+/// Whether `run` has read and made as many tokens as `usual`, in the same tests.
+fn does_the_same_work(usual: &Sample, run: &Sample) -> bool {
+    let prompt = |run: &Sample| Some(run.metrics.get(PROMPT_MS)? / run.metrics.get(PROMPT_TOKEN_MS)?);
+    let is_enough = |usual: Option<f64>, own: Option<f64>| {
+        usual.filter(|usual| usual.is_normal()).is_none_or(|usual| own.is_some_and(|own| own > TOO_LITTLE * usual))
+    };
+    usual.labels == run.labels && is_enough(usual.done.tokens, run.done.tokens) && is_enough(prompt(usual), prompt(run))
+}

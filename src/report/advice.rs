@@ -1,0 +1,79 @@
+//! What to do after a verdict.
+
+use std::path::Path;
+
+use super::plain::{self, PlainChange};
+use super::verdict::{listed, version};
+use crate::record::bisection::{Bisection, Verdict};
+use crate::record::change::MetricChange;
+use crate::record::finding::{Finding, Remedy, Step};
+use crate::record::metric::Metric;
+use crate::record::quoted;
+
+/// A remedy that undoes so much of a change is said to take it back.
+const WHOLE_CURE: f64 = 0.85;
+
+/// The last lines of a bisect. `report` is its bug report, if that could be written.
+pub fn after_bisect(bisection: &Bisection, report: Option<&Path>) -> String {
+    let report =
+        report.map_or("what `llamatrack report --format markdown` prints".into(), |path| path.display().to_string());
+    match bisection.verdict() {
+        Verdict::Found => {
+            let mut lines = ways_out(bisection);
+            lines.push(format!("to report it, paste {report}"));
+            lines.join("\n  ")
+        }
+        Verdict::NoChange if bisection.differs_the_other_way() => {
+            "check that the good end is the one that was better, or add `--find any`".into()
+        }
+        Verdict::NoChange => {
+            "give the very command and model that showed it, with --command, or an older good end".into()
+        }
+        // Each open range has its own advice.
+        Verdict::Inconclusive => format!("try the advice above, or share what is known: paste {report}"),
+    }
+}
+
+/// How to do without the regressions until they are mended: each remedy, and a version for those that have none.
+pub fn ways_out(bisection: &Bisection) -> Vec<String> {
+    let culprits = bisection.culprits();
+    let mut ways = Vec::from_iter(culprits.iter().filter_map(|(culprit, step)| remedy(bisection, culprit, step)));
+    let is_uncured = |found: &&Finding| {
+        let has_its_remedy =
+            |(culprit, step): &(&Finding, &Step)| culprit.has_same_ends(found) && step.remedy.is_some();
+        found.step().is_some_and(|step| step.is_worse != Some(false)) && !culprits.iter().any(has_its_remedy)
+    };
+    let steps = Vec::from_iter(bisection.tests().flat_map(Finding::steps));
+    let uncured = steps.into_iter().filter(|step| step.all().iter().any(is_uncured));
+    if let Some(first) = uncured.min_by_key(|step| step.ends.older.position) {
+        let kind = if first.ends.older.is_prebuilt() { "release" } else { "commit" };
+        let which = if ways.is_empty() { "the" } else { "for the rest, the" };
+        ways.push(format!("{which} last good {kind} is {}", version(bisection, &first.ends.older)));
+    }
+    ways
+}
+
+fn remedy(bisection: &Bisection, culprit: &Finding, step: &Step) -> Option<String> {
+    let Remedy { arguments, on, change, metrics } = step.remedy.as_ref()?;
+    let telling = plain::telling(metrics, &culprit.metric, bisection.min_effect);
+    let (own, others) = telling.split_first()?;
+    let figure = PlainChange::of(own, &step.labels);
+    let share = -change.size.ln_1p() / culprit.change?.size.ln_1p();
+    let mut text = format!(
+        "adding `{}` to {} takes {} from {}",
+        quoted(arguments),
+        version(bisection, on),
+        figure.name,
+        figure.levels_with(if share >= WHOLE_CURE { "back to" } else { "to" })?
+    );
+    if share < WHOLE_CURE {
+        text += &format!(", which undoes {:.0}% of the change", 100.0 * share);
+    }
+    let is_worse = |other: &&&MetricChange| {
+        let sign = Metric::named(&other.metric).sign();
+        other.change.is_some_and(|change| change.is_clear(bisection.min_effect) && change.size * sign > 0.0)
+    };
+    let prices = others.iter().filter(is_worse).map(|other| PlainChange::of(other, &step.labels).claim());
+    text.extend(listed(prices).map(|prices| format!("; but then {prices}")));
+    Some(text)
+}
