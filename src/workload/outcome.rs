@@ -164,9 +164,10 @@ impl<'a> Attempt<'a> {
 
     fn check_flags(&self, output: &str) -> Result<(), RunFailure> {
         match flags::refused(output) {
-            Some(flag) if self.plan.run_command.is_none() => {
-                Err(RunFailure::new(Status::RunFailed, format!("this commit does not accept {flag}")))
-            }
+            Some(flag) if self.plan.run_command.is_none() => Err(RunFailure::new(
+                Status::RunFailed,
+                format!("this commit does not accept {flag}; drop that flag if the change shows without it"),
+            )),
             _ => Ok(()),
         }
     }

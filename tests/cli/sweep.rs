@@ -42,7 +42,7 @@ fn the_fixed_arguments_are_passed_and_extra_ones_override_them() {
 #[test]
 fn a_refused_flag_is_reported_although_the_program_exits_with_0() {
     let project = Project::llama(&[""]);
-    project.run("sweep --synth tiny --runs 1 -- --mystery").says("does not accept --mystery");
+    project.run("sweep --synth tiny --runs 1 -- --mystery").says("does not accept --mystery; drop that flag");
     assert_eq!(project.column("status"), ["run-failed"]);
 }
 

@@ -1,4 +1,4 @@
-//! Looks through what only starts one of llama.cpp's programs: `env`, `time`, `docker run`, `llama serve`.
+//! Looks through what only starts one of llama.cpp's programs: `env`, `time`, `sh -c`, `numactl`, `docker run`.
 
 use clap::ValueEnum;
 
@@ -7,6 +7,8 @@ use crate::llama::backend::Backend;
 
 /// Programs that start the rest of their line, and change nothing about it.
 const OPENERS: &[&str] = &["env", "time", "sudo", "exec", "nohup", "call"];
+/// Programs that start the rest of their line on some cores or at some priority, and so must stay in front of it.
+const WRAPPERS: &[&str] = &["numactl", "taskset", "nice", "chrt", "ionice"];
 /// The options of `docker run` that take no value, besides `-i`, `-t` and `-d`.
 const CONTAINER_SWITCHES: &[&str] = &[
     "--rm",
@@ -34,6 +36,10 @@ pub fn name_of(path: &str) -> String {
     path.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase().trim_end_matches(".exe").to_owned()
 }
 
+fn is_llamas(name: &str) -> bool {
+    name.starts_with("llama") || ["main", "server", "perplexity", "batched-bench"].contains(&name)
+}
+
 impl Command {
     /// Takes its program, its arguments and further variables from the `words` of one simple command.
     pub(super) fn start(&mut self, words: &[String]) -> Result<(), String> {
@@ -46,12 +52,36 @@ impl Command {
                     continue;
                 }
                 (None, name, _) if OPENERS.contains(&name) => {}
+                (None, "sh" | "bash", [option, code]) if option == "-c" => return self.start_in_shell(code),
+                // That is how `ps` shows it, without the quotes.
+                (None, "sh" | "bash", [option, rest @ ..]) if option == "-c" => {
+                    words = rest;
+                    continue;
+                }
+                (None, name, _) if WRAPPERS.contains(&name) => {
+                    let program = words.iter().position(|word| is_llamas(&name_of(word)));
+                    let (wrapper, rest) =
+                        words.split_at(program.ok_or(format!("`{name}` starts none of llama.cpp's programs"))?);
+                    self.wrap.extend_from_slice(wrapper);
+                    words = rest;
+                    continue;
+                }
                 (None, "docker" | "podman", [run, rest @ ..]) if run == "run" => return self.start_in_container(rest),
                 (None, name, _) => return self.start_program(name, rest),
             }
             words = rest;
         }
         Err("it names no program".into())
+    }
+
+    fn start_in_shell(&mut self, code: &str) -> Result<(), String> {
+        if code.contains(['$', '%']) {
+            return Err("it starts another shell with variables; give the command that runs inside that".into());
+        }
+        let mut inner: Self = code.parse()?;
+        inner.variables.splice(..0, self.variables.drain(..));
+        *self = inner;
+        Ok(())
     }
 
     fn start_program(&mut self, name: &str, arguments: &[String]) -> Result<(), String> {

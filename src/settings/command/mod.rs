@@ -39,6 +39,8 @@ pub struct Command {
     /// Its file's name, without a folder or `.exe`.
     pub program: String,
     arguments: Vec<String>,
+    /// The words in front of it, such as `numactl -N 0`.
+    wrap: Vec<String>,
     /// The one that its container's image is for.
     pub backend: Option<Backend>,
     warnings: Vec<String>,
@@ -109,6 +111,9 @@ impl Command {
     pub fn apply_to(&self, cell: &mut CellPlan) -> Result<(), UsageError> {
         let mut arguments = self.arguments.clone();
         cell.warnings.extend(self.warnings.iter().cloned());
+        if cell.wrap.is_empty() {
+            cell.wrap = self.wrap.clone();
+        }
         let has_own_model = !cell.models.is_empty() || cell.synth.is_some();
         if has_own_model {
             arguments = flags::without(&arguments, "-hf");
@@ -148,6 +153,14 @@ impl Command {
         let mut named = Vec::from_iter(named.map(|pair| &pair[1]));
         if named.is_empty() {
             named.extend(self.variables.iter().rfind(|(name, _)| name == MODEL_VARIABLE).map(|(_, path)| path));
+        }
+        let is_router = |word: &String| ["--models-preset", "--models-dir"].contains(&word.as_str());
+        if named.is_empty() && self.arguments.iter().any(is_router) {
+            return Err(UsageError(
+                "the command starts a router, which has no model of its own\n\
+                 hint: give the slow model as --model FILE, and its preset's settings as flags"
+                    .into(),
+            ));
         }
         for text in named.into_iter().flat_map(|list| list.split(',')) {
             let path = PathBuf::from(text);
@@ -191,6 +204,9 @@ mod tests {
             "# A=1 /usr/bin/time -v llama cli -p 'a b' -n 8 | tee $(date).log",
             "P='a b' REST='-n 8'; A=1; export A; llama-cli -p \"$P\" $REST",
             "`A=1 llama-cli -p 'a b' -n 8`",
+            "- A=1 llama-cli -p 'a b' -n 8",
+            "A=1 bash -c \"cd /app && ./llama-cli -p 'a b' -n 8\"",
+            "A=1 /bin/sh -c /app/llama-cli -p 'a b' -n 8",
         ] {
             assert_eq!(line.parse(), Ok(expected.clone()), "{line}");
         }
@@ -217,6 +233,21 @@ mod tests {
         assert!("echo hi | main".parse::<Command>().unwrap_err().contains("pipe"));
         let unexported: Command = "A=1; main".parse().unwrap();
         assert!(unexported.variables.is_empty() && unexported.warnings[0].contains("not exported"));
+    }
+
+    #[test]
+    fn a_program_that_chooses_cores_stays_in_front() {
+        let command: Command = "A=1 sudo taskset -c 0-3 numactl --membind=1 /opt/llama-bench -n 4".parse().unwrap();
+        let mut cell = CellPlan::default();
+        command.apply_to(&mut cell).unwrap();
+        assert_eq!(cell.wrap.join(" "), "taskset -c 0-3 numactl --membind=1");
+        assert_eq!((command.program.as_str(), cell.arguments.join(" ").as_str()), ("llama-bench", "-n 4"));
+    }
+
+    #[test]
+    fn a_router_is_not_measured_on_a_made_up_model() {
+        let router: Command = "llama-server --models-preset all.ini".parse().unwrap();
+        assert!(router.apply_to(&mut CellPlan::default()).unwrap_err().0.contains("--model FILE"));
     }
 
     #[test]

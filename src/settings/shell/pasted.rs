@@ -30,7 +30,7 @@ fn tidied(pasted: &str) -> String {
 
 fn without_prompts(text: &str) -> String {
     static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
-        let of_unix = r"(?:\[?[\w.-]+@[\w.-]+(?:[: ][^\s$#%]*)? ?|[~/][^\s$#%]* ?)[$#%] |[$%>❯] ";
+        let of_unix = r"(?:\[?[\w.-]+@[\w.-]+(?:[: ][^\s$#%]*)? ?|[~/][^\s$#%]* ?)[$#%] |[-*$%>❯] ";
         let of_windows = r"PS(?: [^>\n]*)?> |[A-Za-z]:\\[^>\n/=-]*>|[A-Za-z]:\\[^>\s]*>";
         pattern(&format!(r"^(?:\([\w.-]+\) )?(?:{of_unix}|{of_windows})"))
     });

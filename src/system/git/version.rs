@@ -63,13 +63,27 @@ pub(super) fn bare(text: &str) -> &str {
     text.trim_start_matches(is_mark).trim_end_matches(|c: char| is_mark(c) || c == '.' || c == ',')
 }
 
+/// What names the version, where `text` is a program's output or a line of git's log.
+/// The rest is a commit's subject, or tells of devices and the compiler, which has hashes and numbers of its own.
+fn heart_of_output(text: &str) -> Option<String> {
+    static STATED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^ *(?:version|build): .*").expect("a valid pattern"));
+    static LOGGED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:commit )?\[?(HASH)\]?:? [ -~]+ \(#\d+\)$"));
+    static ANY_HASH: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bHASH\b"));
+    if let Some(found) = LOGGED.captures(bare(text)).filter(|_| ANY_HASH.find_iter(text).count() == 1) {
+        return Some(found[1].to_owned());
+    }
+    let lines = Vec::from_iter(STATED.find_iter(text).flat_map(|line| line.as_str().split(" with ").next()));
+    (text.contains('\n') && !lines.is_empty()).then(|| lines.join("\n"))
+}
+
 impl Version {
     /// `None` if `text` names no version, or several. git may still know it.
     pub fn read(text: &str) -> Option<Self> {
         static HASHES: LazyLock<Vec<Regex>> = LazyLock::new(|| patterns(HASH_FORMS));
         static BUILDS: LazyLock<Vec<Regex>> = LazyLock::new(|| patterns(BUILD_FORMS));
         static PULL_REQUESTS: LazyLock<Vec<Regex>> = LazyLock::new(|| patterns(PULL_REQUEST_FORMS));
-        let text = &bare(text).to_lowercase();
+        let text = &bare(heart_of_output(text).as_deref().unwrap_or(text)).to_lowercase();
         let before_remarks = text.split(['(', '\n']).next().unwrap_or_default();
         if before_remarks.split(' ').any(|word| LINKS.split(' ').any(|link| link == word.trim_end_matches('.'))) {
             return None;
@@ -154,6 +168,9 @@ fn split_range(text: &str) -> Option<Pair<&str>> {
         Regex::new(r"(?i) +(?:to|until|through|vs\.?|versus|-|–|—) +| *(?:-+>|=>|→|\.{2,3}) *")
             .expect("a valid pattern")
     });
+    if heart_of_output(text).is_some() {
+        return None;
+    }
     let text = bare(text);
     if let Some(found) = WHOLE.iter().find_map(|form| form.captures(text)) {
         let (_, [older, newer]) = found.extract();
@@ -191,6 +208,11 @@ mod tests {
             ("Master-2d5db48", hash("2d5db48")),
             ("version: 4567 (d6d24cd9)", both("d6d24cd9", 4567)),
             ("build: 4567 (d6d24cd9) with cc 13.2 for x86_64-linux-gnu", both("d6d24cd9", 4567)),
+            (
+                "$ ./b1/main --version\nversion: 4567 (d6d24cd9)\nbuilt with cc (llvm 0a1b2c3d4e)",
+                both("d6d24cd9", 4567),
+            ),
+            ("version: 4567 (d6d24cd9)\nversion: 4600 (e7da954ec)", None),
             ("build: d6d24cd9 (4567)", both("d6d24cd9", 4567)),
             ("main: build = 590 (66874d4)", both("66874d4", 590)),
             ("version: 0.1.0-dev (build 10429, commit 77918caf3)", both("77918caf3", 10429)),
@@ -202,6 +224,8 @@ mod tests {
             ("https://github.com/ggerganov/llama.cpp/releases/tag/b2715", Some(Build(2715))),
             ("#6796", Some(PullRequest(6796))),
             ("https://github.com/ggml-org/llama.cpp/pull/6796/files", Some(PullRequest(6796))),
+            ("[a5251ca] server : move slots and tasks to b12 (#17996)", hash("a5251ca")),
+            ("a5251ca (#17996) to 6e1531aca (#18000)", None),
             ("a5251ca (#17996)", hash("a5251ca")),
             ("[b4110](https://github.com/o/r/commit/abcdef012)", both("abcdef012", 4110)),
             ("2025-07-17", day.clone()),
