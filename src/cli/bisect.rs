@@ -1,30 +1,95 @@
 //! `llamatrack bisect`.
 
+use std::cell::RefCell;
+
 use anyhow::Result;
 use serde_json::json;
 
+use super::args::bisect::{Args, request};
+use super::call::Call;
+use super::commands::cli;
 use super::exit::{DONE, INCONCLUSIVE, NO_CHANGE};
 use super::interrupt::CANCEL;
 use super::output::{Output, Showing};
-use super::progress::Display;
+use super::progress::{Display, complain};
+use super::questions::Questions;
 use super::shared_files;
-use crate::ops::bisect::{self, BisectReport, BisectRequest, Forecast, SUSPECTS_NAMED};
+use super::words::words_without;
+use crate::engine::{Event, Reporter};
+use crate::ops::bisect::{BisectReport, BisectRequest, Forecast, SUSPECTS_NAMED};
 use crate::record::bisection::Verdict;
+use crate::record::{one_line, quoted};
 use crate::report::{advice, bisection_json, verdict};
 
-pub fn run(request: &BisectRequest, showing: Showing) -> Result<u8> {
+pub fn run(call: &Call) -> Result<u8> {
+    let args: Args = call.arguments()?;
+    let showing = args.options.showing;
     let display = Display::new();
+    let listener = |event: &Event| display.on(event);
+    let events = Reporter::new(&listener);
+    let request =
+        if args.has_an_end() { request(call, &[], showing)? } else { request_by_asking(call, &args, &events)? };
     let output = if showing.dry_run {
-        foretell(&request.dry_run(&|event| display.on(event))?)?
+        foretell(&request.dry_run(&events)?)?
     } else {
-        let report = bisect::bisect(request, &|event| display.on(event), &CANCEL)?;
+        let report = request.run(&events, &CANCEL)?;
         summarize(&report, &display).with_receipt(&report.receipt)
     };
     drop(display);
     output.show(showing.json)
 }
 
-fn foretell(Forecast { rows, suspects, builds, runs }: &Forecast) -> Result<Output> {
+/// Asks until the answers make a plan, and shows that with the line that repeats it.
+fn request_by_asking(call: &Call, args: &Args, events: &Reporter<'_>) -> Result<BisectRequest> {
+    let cells = call.settings(&args.options, &args.prebuilt)?.cells;
+    let mut questions = Questions::new(&cells, args.binaries.is_some() || args.prebuilt.asset.is_some())?;
+    let answered = |answers: &[String], showing: Showing| {
+        let matches = cli().try_get_matches_from(words_without(&[]).with(answers))?;
+        request(&Call::new(&cli(), &matches)?, answers, showing)
+    };
+    let (said, forecast, has_good_end) = loop {
+        questions.ask()?;
+        complain("");
+        // What it says of answers that do not work is not worth reading.
+        let said = RefCell::new(Vec::new());
+        let planned = answered(&questions.flags(), Showing { dry_run: true, json: false }).and_then(|request| {
+            let forecast = request.dry_run(&Reporter::new(&|event| said.borrow_mut().push(event.clone())))?;
+            Ok((forecast, request.has_good_end()))
+        });
+        match planned {
+            Ok((forecast, has_good_end)) => break (said.take(), forecast, has_good_end),
+            Err(error) if CANCEL.is_cancelled() => return Err(error),
+            Err(error) => complain(&format!("error: {error:#}\n\nChange an answer, or press Ctrl-C to leave.")),
+        }
+    };
+    for event in said {
+        match event {
+            Event::Resolved { role, revision } => {
+                events.resolved(role, &revision);
+                questions.shorten(role, revision.short());
+            }
+            Event::Note(sentence) => events.note(sentence),
+            Event::Warning(sentence) => events.warn(sentence),
+            other => events.emit(other),
+        }
+    }
+    if let Some(command) = forecast.rows.last().and_then(|row| row.command.as_deref()) {
+        complain(&format!("each runs: {}", one_line(command)));
+    }
+    if has_good_end {
+        complain(&cost_of(&forecast));
+    }
+    let line = quoted(words_without(&[]).with(&questions.flags()));
+    complain(&format!("\nThis line repeats it, and carries on after Ctrl-C:\n{line}\n"));
+    answered(&questions.flags(), args.options.showing)
+}
+
+fn cost_of(Forecast { builds, runs, .. }: &Forecast) -> String {
+    format!("a plain step takes about {builds} builds or downloads, and {runs} runs")
+}
+
+fn foretell(forecast: &Forecast) -> Result<Output> {
+    let Forecast { rows, suspects, builds, runs } = forecast;
     let mut output = Output::of_plan(rows)?;
     if suspects.first().zip(suspects.last()).is_some_and(|(first, last)| first.1 > last.1) {
         output.text += "\n\nthe likeliest by their diffs alone, which are tried sooner:";
@@ -32,7 +97,7 @@ fn foretell(Forecast { rows, suspects, builds, runs }: &Forecast) -> Result<Outp
             output.text += &format!("\n  {:.0}% {commit}", 100.0 * chance);
         }
     }
-    output.text += &format!("\n\na plain step takes about {builds} builds or downloads, and {runs} runs");
+    output.text += &format!("\n\n{}", cost_of(forecast));
     output.json["suspects"] =
         suspects.iter().map(|(commit, chance)| json!({ "commit": commit.id, "chance": chance })).collect();
     output.json["estimate"] = json!({ "builds": builds, "runs": runs });

@@ -85,7 +85,9 @@ impl Call {
 pub fn ready(settings: Settings, showing: Showing) -> Result<Settings> {
     interrupt::install()?;
     let (mut settings, display) = (settings.launcher(platform::own_path()?), Display::new());
-    settings.command = command_line();
+    if settings.command.is_empty() {
+        settings.command = command_line();
+    }
     settings.work_out(showing.dry_run, &Reporter::new(&|event: &Event| display.on(event)), &CANCEL)?;
     Ok(settings)
 }

@@ -6,14 +6,14 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{ArgMatches, FromArgMatches};
 
-use super::args::{bisect, check, compare, explain, sweep};
+use super::args::{check, compare, explain, sweep};
 use super::call::Call;
 use super::commands::{Cli, Command, cli};
 use super::exit::{DONE, ERROR, INTERRUPTED, USAGE};
 use super::interrupt::CANCEL;
 use super::output::print;
 use super::progress::complain;
-use super::{cache, demo, import, init, load, merge, model, report, short_help, status};
+use super::{bisect, cache, demo, import, init, load, merge, model, report, short_help, status};
 use crate::ops;
 use crate::settings::UsageError;
 use crate::system::process::Cancelled;

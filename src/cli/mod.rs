@@ -23,6 +23,7 @@ mod model;
 mod options;
 mod output;
 mod progress;
+mod questions;
 mod report;
 mod shared_files;
 mod short_help;

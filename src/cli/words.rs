@@ -9,6 +9,13 @@ pub struct Words {
     pub arguments: Vec<String>,
 }
 
+impl Words {
+    /// All the words of a call that has `further` flags, from the program's name on.
+    pub fn with(self, further: &[String]) -> Vec<String> {
+        [vec!["llamatrack".to_owned()], self.flags, further.to_vec(), self.arguments].concat()
+    }
+}
+
 /// This call without the flags in `dropped`, and without their values.
 pub fn words_without(dropped: &[&str]) -> Words {
     let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
@@ -26,6 +33,10 @@ pub fn words_without(dropped: &[&str]) -> Words {
 
 /// This call, as a line that someone else can paste: without the flags that name this machine's folders.
 pub fn command_line() -> String {
-    let Words { flags, arguments } = words_without(&["--out", "--cache-dir", "--repo", "--json"]);
-    format!("llamatrack {}", quoted(flags.iter().chain(&arguments)))
+    command_line_with(&[])
+}
+
+/// The same, with `further` flags.
+pub fn command_line_with(further: &[String]) -> String {
+    quoted(words_without(&["--out", "--cache-dir", "--repo", "--json"]).with(further))
 }

@@ -119,6 +119,6 @@ impl<'a> Reporter<'a> {
     }
 
     pub fn resolved(&self, role: &'static str, revision: &RevisionInfo) {
-        self.emit(Event::Resolved { role, revision: revision.clone() });
+        self.once(&format!("{role} is {}", revision.id), Event::Resolved { role, revision: revision.clone() });
     }
 }

@@ -16,5 +16,6 @@ pub use filter::Filter;
 pub use interface::{History, Listed, Reverted, Revision};
 pub use parts::Parts;
 pub use project::{Project, Range};
+pub use published::NoRelease;
 pub use releases::{across_toolchains, new_toolchain};
 pub use suspects::{Suspicion, likeliest_first};

@@ -134,6 +134,21 @@ impl<'a> Project<'a> {
         Ok(Rc::new(catalogue.between(numbers, numbering.clone)?))
     }
 
+    /// A name for each revision up to the newer end of `range`, oldest first. No release is asked about.
+    pub fn names_up_to(&self, range: &Range, planner: &BuildPlanner) -> Result<Vec<String>> {
+        let build = |number: u64| format!("b{number}");
+        let to = range.to.as_deref();
+        let channel = if range.needs_repository() { self.channel(to.as_slice())? } else { None };
+        let Some(channel) = channel else {
+            let name = |info: &RevisionInfo| if info.is_prebuilt() { build(info.position) } else { info.id.clone() };
+            return Ok(self.history(range, planner)?.revisions().iter().map(|each| name(&each.info)).collect());
+        };
+        let newer = self.numbering(Some(channel))?.number(to.unwrap_or("latest"))?;
+        let catalogue = self.catalogue(channel, Pair { older: None, newer }, planner)?;
+        let last = newer.map_or_else(|| catalogue.latest(), Ok)?;
+        Ok(catalogue.numbers.iter().copied().filter(|number| *number < last).chain([last]).map(build).collect())
+    }
+
     /// Whether revisions may be releases, so that there need be no repository.
     pub fn may_use_releases(&self) -> bool {
         self.plan.releases.is_some()
@@ -156,15 +171,11 @@ impl<'a> Project<'a> {
         if self.plan.releases.is_some() {
             return Ok(self.plan.releases);
         }
-        let is_tip = |text: &str| ["latest", "HEAD"].contains(&text);
-        let versions: Option<Vec<Version>> =
-            texts.iter().filter(|text| !is_tip(text)).map(|text| Version::read(text)).collect();
-        // A hash alone may be any project's.
-        let is_upstreams = |version: &Version| !matches!(version, Version::Hash { build: None, .. });
-        let are_releases = match versions {
-            Some(versions) if self.may_use_releases() => versions.iter().any(is_upstreams),
-            Some(_) => texts.iter().any(|text| self.is_foreign_build(text)),
-            None => false,
+        let are_releases = if self.may_use_releases() {
+            texts.iter().any(|text| *text != "HEAD")
+        } else {
+            texts.iter().all(|text| *text == "HEAD" || Version::read(text).is_some())
+                && texts.iter().any(|text| self.is_foreign_build(text))
         };
         if are_releases {
             (self.note)(

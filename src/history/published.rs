@@ -22,6 +22,16 @@ struct Offer {
     package: Package,
 }
 
+/// A channel has no release for this machine at an end of a range, or near it.
+#[derive(Debug)]
+pub struct NoRelease(String);
+
+impl std::fmt::Display for NoRelease {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 /// What a channel lists without being asked about each build.
 enum Listing {
     Github(Github, Tags),
@@ -34,7 +44,7 @@ pub struct Catalogue<'a> {
     channel: Channel,
     listing: Listing,
     /// The builds that may have a release, oldest first. There is at least one.
-    numbers: Vec<u64>,
+    pub numbers: Vec<u64>,
     wanted: Wanted,
     say: Say<'a>,
 }
@@ -160,7 +170,7 @@ impl<'a> Catalogue<'a> {
             }
         }
         let name = asked.or(tried.first().copied()).unwrap_or_default();
-        bail!("{channel} has no release of b{name} for {wanted}\nhint: {hint}")
+        bail!(NoRelease(format!("{channel} has no release of b{name} for {wanted}\nhint: {hint}")))
     }
 
     /// The flavours of a build that will do, the best first. On GitHub this costs one request.

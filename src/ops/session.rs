@@ -21,6 +21,7 @@ pub const DEFAULT_MIN_EFFECT: f64 = 0.05;
 const LEAST_MIN_EFFECT: f64 = 1e-5;
 
 /// A cell, and what it is to measure.
+#[derive(Clone)]
 pub struct Assignment<T> {
     pub cell: Rc<Cell>,
     pub work: T,

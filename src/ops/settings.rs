@@ -20,7 +20,7 @@ pub const EFFECT_ON_QUALITY: f64 = 0.005;
 pub struct Settings {
     pub(super) suite: SuiteOptions,
     pub(super) releases: ReleaseOptions,
-    pub(super) cells: Vec<CellSettings>,
+    pub(crate) cells: Vec<CellSettings>,
     pub(super) launcher: Option<PathBuf>,
     /// It goes into each commit to which it applies.
     pub(super) patch: Option<Arc<[u8]>>,

@@ -177,7 +177,10 @@ fn outside_a_clone_build_numbers_mean_releases_and_the_culprit_is_a_range() {
     run("sweep --from b5600 --steps 2 --runs 1").expect(0).says("out of 9 releases");
     run("bisect --good b5600 --bad b5700").expect(1).says("from b5600 to b5640");
     run("bisect --good b5600 --backend vulkan").expect(1).says("with --asset: ubuntu-");
-    run("bisect --good 975d2cebf").expect(1).says("not a git repository");
+    run("bisect 5600aaaaa 5640aaaaa --dry-run").expect(0).says("good: b5600").says("bad: b5640");
+    run("bisect --good last-week").expect(1).says("names no release").says("--repo");
+    let range = &run("bisect --bad latest --json").expect(0).json()["culprits"][0]["range"];
+    assert_eq!([&range["good"], &range["bad"]], ["b5610", "b5620"]);
 }
 
 #[test]

@@ -4,12 +4,13 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::cli::call::{Call, ready};
 use crate::cli::options::{Judging, Options};
-use crate::cli::words::command_line;
+use crate::cli::output::Showing;
+use crate::cli::words::command_line_with;
 use crate::history::Filter;
 use crate::ops::bisect::{self, BisectRequest, Hints};
 use crate::settings::values::{path, read_keys_by};
@@ -19,12 +20,13 @@ use crate::system::{files, git};
 const MOST_PATCH_MIB: u64 = 16;
 const EXAMPLES: &str = "\
 Examples:
+  llamatrack bisect
   llamatrack bisect b4300 b4365 --model my.gguf
-  llamatrack bisect --releases github --good b9301 --bad b10300 --backend vulkan --model my.gguf
+  llamatrack bisect --bad b10300 --backend vulkan --model my.gguf
   llamatrack bisect --good 975d2cebf --bad ed3c680bc --metric peak_rss_kb
   llamatrack bisect --good v1.0 --build-cmd make --run-cmd ./bench --regex 'step_ms=took (\\S+) ms'
 
-Without --budget each search stops after 30 builds or 6000 runs. The same command carries on.
+With no ends it asks. Without --budget each search stops after 30 builds or 6000 runs. The same command carries on.
 Exit codes: 0 found, 3 no change, 4 inconclusive, 1 error, 2 usage, 130 interrupted.";
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -51,6 +53,8 @@ pub struct Args {
     #[arg(value_name = "BAD", conflicts_with = "bad")]
     newer: Option<String>,
     /// The older end: a hash, a build such as b4365, a date, a version line or a link; of several, the newest
+    ///
+    /// Without it, a good one is looked for by stepping back from --bad
     #[arg(long, value_name = "REV")]
     good: Vec<String>,
     /// The newer end; of several, the oldest [default: HEAD]
@@ -89,11 +93,11 @@ pub struct Args {
     /// Search the releases in this folder, unpacked or not, in the order of their build numbers
     #[arg(long, value_name = "DIR", conflicts_with = "releases")]
     #[serde(deserialize_with = "path")]
-    binaries: Option<PathBuf>,
+    pub binaries: Option<PathBuf>,
     #[command(flatten)]
-    options: Options,
+    pub options: Options,
     #[command(flatten)]
-    prebuilt: ReleaseOptions,
+    pub prebuilt: ReleaseOptions,
     #[command(flatten)]
     judging: Judging,
 }
@@ -105,16 +109,20 @@ fn read_patch(path: &Path) -> Result<Arc<[u8]>> {
     })?)
 }
 
-pub fn run(call: &Call) -> Result<u8> {
+impl Args {
+    pub fn has_an_end(&self) -> bool {
+        self.older.is_some() || !self.good.is_empty() || !self.bad.is_empty()
+    }
+}
+
+/// `answers` are the flags that the call has from questions.
+pub fn request(call: &Call, answers: &[String], showing: Showing) -> Result<BisectRequest> {
     let mut args: Args = call.arguments()?;
-    let Some(good) = args.older.or(args.good.pop()) else {
-        bail!(UsageError(
-            "a bisect needs a revision that was good\nhint: write `bisect GOOD BAD`, or give --good".into()
-        ));
-    };
     let patch = args.patch.as_deref().map(read_patch).transpose()?;
-    let settings = ready(call.settings(&args.options, &args.prebuilt)?.patched(patch), args.options.showing)?;
-    let mut request = BisectRequest::new(settings, &good);
+    let mut settings = call.settings(&args.options, &args.prebuilt)?.patched(patch);
+    settings.command = command_line_with(answers);
+    let mut request = BisectRequest::without_good_end(ready(settings, showing)?);
+    request.good = args.older.or(args.good.pop());
     request.bad = args.newer.or(args.bad.pop());
     request.hints = Hints { also_good: args.good, also_bad: args.bad, skip: args.skip, suspected: args.suspect };
     request.find = match args.find {
@@ -129,6 +137,6 @@ pub fn run(call: &Call) -> Result<u8> {
     request.verify_revert = args.verify_revert;
     request.wants_explanations = args.explain || args.hunks;
     request.wants_hunks = args.hunks;
-    request.command = command_line();
-    crate::cli::bisect::run(&request, args.options.showing)
+    request.command = command_line_with(answers);
+    Ok(request)
 }

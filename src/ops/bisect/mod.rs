@@ -22,6 +22,7 @@ mod request;
 mod revert;
 mod segments;
 mod shortening;
+mod stepping_back;
 mod suite;
 mod survey;
 mod taken_back;

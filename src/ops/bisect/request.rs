@@ -6,20 +6,20 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::descent::Descent;
 use super::explain;
 use super::forecast::Forecast;
 use super::goal::Goal;
 use super::hints::Hints;
 use super::report::BisectReport;
-use super::suite::bisect_suite;
-use crate::engine::{Cell, Criteria, Event, Operation, OperationKind, Reporter, Subject};
+use super::stepping_back::{Searched, WayBack};
+use crate::engine::{Cell, Criteria, Engine, Event, Operation, OperationKind, Reporter, Subject};
 use crate::history::{Filter, History, Range};
 use crate::ops::error::Error;
 use crate::ops::session::{self, Assignment, Receipt, Session};
 use crate::ops::settings::Settings;
-use crate::record::{Pair, counted};
+use crate::record::{Pair, RevisionInfo, counted};
 use crate::search::Direction;
+use crate::system::git;
 use crate::system::process::Cancel;
 
 /// Which way the change goes that a bisect looks for.
@@ -46,7 +46,7 @@ pub struct BisectRequest {
     pub budget: Option<Duration>,
     /// Whether a shorter workload that shows the same change may stand in while it searches. The default is true.
     pub shortens: bool,
-    /// `None` starts where the history can first be measured.
+    /// With `None`, one is looked for by stepping back from the bad end.
     pub(crate) good: Option<String>,
     pub(crate) hints: Hints,
     pub(crate) binaries: Option<PathBuf>,
@@ -64,13 +64,18 @@ type Cells = Vec<Assignment<Rc<dyn History>>>;
 impl BisectRequest {
     /// `good` is the older end: a hash, a build such as b4365, a date, a version line or a link.
     pub fn new(settings: Settings, good: &str) -> Self {
+        Self { good: Some(good.to_owned()), ..Self::without_good_end(settings) }
+    }
+
+    /// It steps back from the bad end in growing strides, until it meets the change.
+    pub fn without_good_end(settings: Settings) -> Self {
         Self {
             bad: None,
             find: Find::Regression,
             min_effect: settings.usual_min_effect(),
             budget: None,
             shortens: true,
-            good: Some(good.to_owned()),
+            good: None,
             hints: Hints::default(),
             binaries: None,
             filter: Filter::default(),
@@ -86,11 +91,21 @@ impl BisectRequest {
         Range { from: self.good.clone(), to: self.bad.clone(), binaries: self.binaries.clone() }
     }
 
-    fn open<'a>(&'a self, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<(Session<'a>, Cells)> {
+    fn open<'a>(&'a self, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<(Session<'a>, Range)> {
         session::check_min_effect(self.min_effect)?;
         let session = Session::open(self.settings.plan(events)?, self.range().needs_repository(), events, cancel)?;
         let range = self.hints.narrow(&session.project, self.range())?;
-        let cells = session.assign(|cell| session.project.history(&range, &cell.planner))?;
+        Ok((session, range))
+    }
+
+    /// The bad end's text may name both ends.
+    pub(crate) fn has_good_end(&self) -> bool {
+        git::range_ends(self.good.as_deref(), self.bad.as_deref()).older.is_some()
+    }
+
+    fn between_ends(session: &Session<'_>, range: &Range) -> Result<Cells> {
+        let events = session.events;
+        let cells = session.assign(|cell| session.project.history(range, &cell.planner))?;
         let [good, .., bad] = cells[0].work.revisions() else {
             bail!(
                 "--good and --bad are the same commit\nhint: give an older commit as --good, and a newer one as --bad"
@@ -112,7 +127,7 @@ impl BisectRequest {
                 counted(all.len(), "commit")
             ));
         }
-        Ok((session, cells))
+        Ok(cells)
     }
 
     fn goal(&self, cell: &Rc<Cell>) -> Goal {
@@ -132,24 +147,51 @@ impl BisectRequest {
         }
     }
 
-    pub(crate) fn dry_run(&self, on: &dyn Fn(&Event)) -> Result<Forecast> {
-        let events = Reporter::new(on);
-        let (_, cells) = self.open(&events, &Cancel::default())?;
+    pub(crate) fn dry_run(&self, events: &Reporter<'_>) -> Result<Forecast> {
+        let (session, range) = self.open(events, &Cancel::default())?;
+        let cells = if self.has_good_end() {
+            Self::between_ends(&session, &range)?
+        } else {
+            let cells = WayBack::open(&session, &range)?.first_stride()?;
+            let ends = Pair::ends_of(cells[0].work.revisions());
+            events.resolved("bad", &ends.newer.info);
+            events.resolved("tried first", &ends.older.info);
+            cells
+        };
         let subjects = cells.iter().flat_map(|each| each.cell.subjects(each.work.revisions()));
         let rows = subjects.map(|subject| Subject::empty_row(&subject)).collect();
         Forecast::new(rows, cells[0].work.as_ref(), &self.goal(&cells[0].cell))
     }
 
-    fn run(&self, events: &Reporter<'_>, cancel: &Cancel) -> Result<BisectReport> {
-        let (session, cells) = self.open(events, cancel)?;
-        let goal = self.goal(&cells[0].cell);
+    pub(crate) fn run(&self, events: &Reporter<'_>, cancel: &Cancel) -> Result<BisectReport> {
+        let (session, range) = self.open(events, cancel)?;
+        let goal = self.goal(&session.cells[0]);
+        if !self.has_good_end() {
+            let way_back = WayBack::open(&session, &range)?;
+            let bad = RevisionInfo { id: way_back.bad.clone(), ..RevisionInfo::default() };
+            let search = |engine: &mut Engine<'_>| way_back.search(engine, &goal, &self.hints);
+            return self.carry_out(&session, Pair::from_fn(|_| &bad), search);
+        }
+        let cells = Self::between_ends(&session, &range)?;
+        let revisions = cells[0].work.revisions();
+        let skipped = self.hints.skipped(&session.project, &self.range(), revisions)?;
+        self.carry_out(&session, Pair::ends_of(revisions).map(|end| &*end.info), |engine| {
+            engine.leave_out(skipped.clone());
+            Searched::new(engine, cells.clone(), &goal)
+        })
+    }
+
+    /// A later call with the same `ends` carries this one on.
+    fn carry_out(
+        &self,
+        session: &Session<'_>,
+        ends: Pair<&RevisionInfo>,
+        search: impl Fn(&mut Engine<'_>) -> Result<Searched>,
+    ) -> Result<BisectReport> {
         let mut engine = session.engine()?;
-        engine.leave_out(self.hints.skipped(&session.project, &self.range(), cells[0].work.revisions())?);
-        let ends = Pair::ends_of(cells[0].work.revisions()).map(|end| &*end.info);
         let operation = Operation::new(OperationKind::Bisect, ends, self.min_effect, self.budget);
         let bisection = engine.carry_out(operation, |engine| {
-            let mut descent = Descent::default();
-            let bisection = bisect_suite(engine, &mut descent, &cells, &goal)?;
+            let Searched { cells, descent, bisection } = search(engine)?;
             if self.wants_explanations {
                 explain::culprits(engine, &descent, &cells, &bisection, self.wants_hunks)?;
             }
