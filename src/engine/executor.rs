@@ -1,6 +1,7 @@
 //! Answers a search's steps with real builds and runs, or from the journal.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -14,13 +15,19 @@ use crate::record::metric::Metric;
 use crate::record::{Pair, Purpose, Sample, Side, Status};
 use crate::search::{Answer, Binary, Estimate, Failure, Search, SearchStatus, Span, Step};
 
+/// Why a revision cannot be measured.
+pub struct Trouble {
+    cause: String,
+    log: Option<PathBuf>,
+}
+
 /// Carries out the steps of searches over one list of subjects.
 pub struct StepExecutor<'e, 'a> {
     pub engine: &'e mut Engine<'a>,
     pub subjects: &'e [Subject],
     pub criteria: &'e Criteria,
     /// Why each revision that failed did so, by its index.
-    pub troubles: BTreeMap<usize, String>,
+    pub troubles: BTreeMap<usize, Trouble>,
     /// What runs are judged by at present.
     pub(super) gauge: Gauge,
     /// A number for each distinct program.
@@ -122,22 +129,28 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
 
     fn note_trouble(&mut self, index: usize, failure: &Sample) {
         self.engine.rely_on(failure);
-        let mut why = format!("{}: {}", failure.status, failure.note);
         if self.engine.skip(&self.subjects[index]).is_some() {
-            why = "it was left out with --skip".to_owned();
-        } else if let Some(log) = &failure.log {
-            why += &format!(" (see {})", self.engine.store.dir().join(log).display());
+            return self.note_cause(index, "it was left out with --skip".to_owned());
         }
-        self.troubles.insert(index, why);
+        let log = failure.log.as_ref().map(|log| self.engine.store.dir().join(log));
+        self.troubles.insert(index, Trouble { cause: format!("{}: {}", failure.status, failure.note), log });
     }
 
-    pub fn trouble(&self, index: usize) -> &str {
-        self.troubles.get(&index).map_or("", String::as_str)
+    pub fn note_cause(&mut self, index: usize, cause: String) {
+        self.troubles.insert(index, Trouble { cause, log: None });
     }
 
-    /// Its trouble without the path of its own log, so that equal causes read the same.
+    /// Its cause, with the path of its log.
+    pub fn trouble(&self, index: usize) -> String {
+        match self.troubles.get(&index) {
+            Some(Trouble { cause, log: Some(log) }) => format!("{cause} (see {})", log.display()),
+            _ => self.cause(index).to_owned(),
+        }
+    }
+
+    /// Equal causes read the same.
     pub fn cause(&self, index: usize) -> &str {
-        self.trouble(index).split(" (see ").next().unwrap_or_default()
+        self.troubles.get(&index).map_or("", |trouble| &trouble.cause)
     }
 
     /// Breakage comes in stretches, so each cause is spelled out only once.
@@ -229,7 +242,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     fn has_figure(&mut self, binary: Binary, run: &Sample) -> bool {
         let has_figure = self.gauge.value(run).is_some();
         if !has_figure {
-            self.troubles.insert(binary.commit, format!("its run gives no {} of 0 or more", self.gauge.metric.name));
+            self.note_cause(binary.commit, format!("its run gives no {} of 0 or more", self.gauge.metric.name));
         }
         has_figure
     }

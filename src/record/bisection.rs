@@ -97,8 +97,7 @@ impl Bisection {
     pub fn elsewhere(&self, culprit: &Finding) -> Vec<&Finding> {
         let is_other = |test: &&Finding| (&test.workload, &test.metric) != (&culprit.workload, &culprit.metric);
         let others = self.tests().filter(is_other);
-        let is_it = |each: &&Finding| each.has_same_ends(culprit) && each.outcome != Outcome::Inferred;
-        others.filter_map(|test| test.all().into_iter().skip(1).find(is_it)).collect()
+        others.filter_map(|test| test.all().into_iter().skip(1).find(|each| each.has_same_ends(culprit))).collect()
     }
 
     /// The notes that belong to no culprit, each once. Those of another cell than the leading one name it.

@@ -32,9 +32,8 @@ pub enum Outcome {
     /// Seams cut it, and each part is inside.
     Cut,
     /// It was measured, but not searched.
+    #[serde(alias = "inferred")]
     Measured,
-    /// It was not measured. Its figure is that of a like test, which moved as much between the ends.
-    Inferred,
     /// Both ends build to the same code.
     Identical,
     /// It goes against the direction that was asked for.

@@ -181,6 +181,17 @@ fn a_neighbour_stands_in_for_a_broken_end_and_no_change_is_not_claimed_without_i
 }
 
 #[test]
+fn the_figures_are_searched_up_to_where_a_long_breakage_begins() {
+    let mut project = Project::shell(&[10.0, 10.0, 10.0, 13.0]);
+    for index in 4..11 {
+        project.commit("change", &[("run.sh", &format!("exit 1 # {index}"))]);
+    }
+    let json = project.run(&format!("bisect --good @0 {SHELL} --json")).expect(0).json();
+    assert_eq!(culprits(&project, &json), [[3], [4]]);
+    assert_eq!(json["unresolved"], Value::Array(Vec::new()));
+}
+
+#[test]
 fn a_stopped_bisect_says_what_is_left_and_carries_on() {
     let project = Project::shell(&[10.0, 10.0, 10.0, 20.0, 20.0, 20.0, 20.0, 20.0]);
     let line = r"bisect --good @0 --run-cmd 'sleep 0.2; sh run.sh' --regex 'cost=cost (\S+)' --json";

@@ -82,3 +82,18 @@ fn a_dry_run_says_what_a_plain_step_will_cost() {
     assert_eq!(json["estimate"]["builds"], 6);
     assert!((6..=20).contains(&json["estimate"]["runs"].as_u64().unwrap()), "{json}");
 }
+
+#[test]
+#[ignore = "slow"]
+fn two_rows_that_moved_alike_each_get_their_own_culprit() {
+    let project = releases(400, |build| match build {
+        ..104 => "",
+        104..111 => "GENERATION_FACTOR=1.2 TO_DEPTH=0",
+        _ => "GENERATION_FACTOR=1.2",
+    });
+    let line = format!("{BISECT} --command 'llama-bench -m my.gguf -p 0 -n 1024 -d 0,8192'");
+    let json = project.run(&line).expect(0).says("searching with shorter runs").json();
+    let mut steps = named(&json);
+    steps.sort_by_key(|(build, _)| *build);
+    assert_eq!(steps, [("b104", 20.0), ("b111", 20.0)]);
+}

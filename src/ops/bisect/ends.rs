@@ -10,8 +10,8 @@ use crate::record::finding::{Finding, Open, Outcome, Reason};
 use crate::record::{Pair, Side};
 use crate::search::Span;
 
-/// How far from a broken end the revisions lie that are tried in its place.
-const STRIDES: [usize; 3] = [1, 2, 4];
+/// If both ends are broken, all between them may be, so nothing further than this from an end is tried.
+const NEAR: usize = 4;
 pub const BROKEN_END_REMEDY: &str = "choose an end that works, or find where it broke with --metric failure";
 
 /// The part of a history that a test is searched in.
@@ -32,13 +32,11 @@ pub fn that_work(engine: &mut Engine<'_>, history: &dyn History, criteria: &Crit
     }
     let mut executor = StepExecutor::new(engine, &subjects, criteria);
     for side in Side::BOTH {
-        let end = if side == Side::Older { given.good } else { given.bad };
-        if segments::first_that_runs(&mut executor, [end])?.is_some() {
+        let (end, other) = if side == Side::Older { (given.good, given.bad) } else { (given.bad, ends.span.good) };
+        if works(&mut executor, end)? {
             continue;
         }
-        let strides = STRIDES.into_iter().filter(|stride| *stride < ends.span.suspects());
-        let inwards = strides.map(|stride| if side == Side::Older { end + stride } else { end - stride });
-        let Some(neighbour) = segments::first_that_runs(&mut executor, inwards)? else { break };
+        let Some(neighbour) = nearest_that_works(&mut executor, end, other)? else { break };
         let why = format!("{} cannot be measured: {}", subjects[end].info().short(), executor.trouble(end));
         executor.engine.events().note(format!("{} stands in for an end; {why}", subjects[neighbour].info().short()));
         ends.left_out.push((Span { good: end.min(neighbour), bad: end.max(neighbour) }, why));
@@ -48,6 +46,30 @@ pub fn that_work(engine: &mut Engine<'_>, history: &dyn History, criteria: &Crit
         }
     }
     Ok(ends)
+}
+
+fn works(executor: &mut StepExecutor<'_, '_>, index: usize) -> Result<bool> {
+    Ok(segments::first_that_runs(executor, [index])?.is_some())
+}
+
+/// The revision at which the breakage around `end` stops, short of the `other` end. A search for the failure
+/// needs the same builds.
+fn nearest_that_works(executor: &mut StepExecutor<'_, '_>, end: usize, other: usize) -> Result<Option<usize>> {
+    let at = |distance: usize| if end < other { end + distance } else { end - distance };
+    let whole = end.abs_diff(other);
+    // Strides that double stay clear of any earlier breakage.
+    let (mut broken, mut working) = (0, 1);
+    while working < whole && !works(executor, at(working))? {
+        if working == NEAR && !works(executor, other)? {
+            return Ok(None);
+        }
+        (broken, working) = (working, whole.min(2 * working));
+    }
+    while working - broken > 1 {
+        let middle = broken.midpoint(working);
+        if works(executor, at(middle))? { working = middle } else { broken = middle }
+    }
+    Ok((working < whole).then(|| at(working)))
 }
 
 impl WorkingEnds {

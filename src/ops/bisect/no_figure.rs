@@ -59,8 +59,10 @@ impl HistorySearch<'_> {
             Ok(match output::of(executor, binary.commit)? {
                 Ok(text) => Answer::Built(u64::from(text != *good)),
                 Err(NoOutput { reason: Reason::Stopped, .. }) => Answer::Stop,
+                // Its failed run has told the executor why.
+                Err(NoOutput { reason: Reason::BrokenEnd, .. }) => Answer::Broken(binary),
                 Err(NoOutput { why, .. }) => {
-                    executor.troubles.insert(binary.commit, why);
+                    executor.note_cause(binary.commit, why);
                     Answer::Broken(binary)
                 }
             })

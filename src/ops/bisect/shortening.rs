@@ -22,8 +22,11 @@ const LEAST_SHARE_SHOWN: f64 = 1.0 / 3.0;
 /// A whole search begins with so many duels of the ends in any case.
 const DUELS_TO_RECHECK: usize = 1;
 
-/// A shorter form of a test.
-pub struct Shortening(pub Form);
+/// Subjects as a shorter form runs them, and what to judge them by there.
+pub struct InForm {
+    subjects: Vec<Subject>,
+    criteria: Criteria,
+}
 
 fn forms(goal: &Goal, run: &Sample) -> Forms {
     let Criteria { cell, metric, .. } = &goal.criteria;
@@ -31,13 +34,13 @@ fn forms(goal: &Goal, run: &Sample) -> Forms {
 }
 
 /// The forms of the goal's test that would save time between `ends`, cheapest first.
-pub fn worth_trying(engine: &Engine<'_>, ends: Pair<&Subject>, goal: &Goal) -> Vec<Shortening> {
+pub fn worth_trying(engine: &Engine<'_>, ends: Pair<&Subject>, goal: &Goal) -> Vec<Form> {
     let Some(Pair { newer: run, .. }) = latest_runs(engine, ends) else { return Vec::new() };
     let whole_s = seconds_of(&run);
     let measuring_s = whole_s - run.metrics.get(LOAD_MS).map_or(0.0, |ms| ms / 1000.0);
     let saves = |form: &Form| (1.0 - form.share) * measuring_s >= LEAST_SAVING_S.max(LEAST_SAVING * whole_s);
     let Forms { alone, cheaper } = forms(goal, &run);
-    cheaper.into_iter().chain(alone).filter(saves).map(Shortening).collect()
+    cheaper.into_iter().chain(alone).filter(saves).collect()
 }
 
 /// The form that runs the goal's test without the others, at the user's own sizes.
@@ -70,24 +73,17 @@ fn unmoved_rows(engine: &Engine<'_>, ends: Pair<&Subject>, goal: &Goal, size: f6
     newer.labels.keys().filter_map(arguments).collect()
 }
 
-/// `subjects` as `form` runs them, and what to judge them by there.
-fn in_form(
-    engine: &mut Engine<'_>,
-    form: &Form,
-    subjects: &[Subject],
-    goal: &Goal,
-) -> Result<(Vec<Subject>, Criteria)> {
-    let cell = engine.derive_cell(&goal.criteria.cell, form.plan.clone())?;
-    let subjects = subjects.iter().map(|subject| cell.subject(&subject.revision, subject.blueprint.variant)).collect();
-    let metric = Metric { name: form.metric.clone(), ..goal.criteria.metric.clone() };
-    Ok((subjects, Criteria { cell, metric, min_effect: goal.criteria.min_effect }))
-}
+impl InForm {
+    pub fn new(engine: &mut Engine<'_>, form: &Form, subjects: &[Subject], goal: &Goal) -> Result<Self> {
+        let cell = engine.derive_cell(&goal.criteria.cell, form.plan.clone())?;
+        let subjects = subjects.iter().map(|each| cell.subject(&each.revision, each.blueprint.variant)).collect();
+        let metric = Metric { name: form.metric.clone(), ..goal.criteria.metric.clone() };
+        Ok(Self { subjects, criteria: Criteria { cell, metric, min_effect: goal.criteria.min_effect } })
+    }
 
-impl Shortening {
-    /// One duel of `sides` in this form.
-    pub fn glance(&self, engine: &mut Engine<'_>, sides: Pair<&Subject>, goal: &Goal) -> Result<Glance> {
-        let (subjects, criteria) = in_form(engine, &self.0, &[sides.older.clone(), sides.newer.clone()], goal)?;
-        Glance::at(engine, Pair::ends_of(&subjects), &criteria, 1)
+    /// One duel of its ends.
+    pub fn glance(&self, engine: &mut Engine<'_>) -> Result<Glance> {
+        Glance::at(engine, Pair::ends_of(&self.subjects), &self.criteria, 1)
     }
 }
 
@@ -101,8 +97,8 @@ impl HistorySearch<'_> {
         first: usize,
     ) -> Result<Option<Finding>> {
         let (goal, ends) = (self.goal, Pair::ends_of(subjects));
-        let shortenings = worth_trying(engine, ends, goal);
-        if shortenings.is_empty() {
+        let forms = worth_trying(engine, ends, goal);
+        if forms.is_empty() {
             return Ok(None);
         }
         let at_ends = Glance::at(engine, ends, &goal.criteria, 0)?;
@@ -110,10 +106,11 @@ impl HistorySearch<'_> {
             return Ok(None);
         }
         let unmoved = unmoved_rows(engine, ends, goal, at_ends.size());
-        for shortening in shortenings.into_iter().filter(|each| !unmoved.contains(&each.0.plan.arguments)) {
-            let shown = shortening.glance(engine, ends, goal)?;
+        for form in forms.iter().filter(|form| !unmoved.contains(&form.plan.arguments)) {
+            let short = InForm::new(engine, form, subjects, goal)?;
+            let shown = short.glance(engine)?;
             if shown.size() / at_ends.size() >= LEAST_SHARE_SHOWN {
-                let Some(mut finding) = self.search_in(engine, &shortening, &shown, subjects, first)? else { break };
+                let Some(mut finding) = self.search_in(engine, short, &shown, subjects, first)? else { break };
                 finding.change = at_ends.finding.change;
                 let leaves_a_step = |finding: &Finding| finding.remainder().is_some_and(|rest| goal.wants(rest.size));
                 if leaves_a_step(&finding) || has_other_levels(engine, ends, &finding, goal) {
@@ -137,13 +134,12 @@ impl HistorySearch<'_> {
     fn search_in(
         &self,
         engine: &mut Engine<'_>,
-        shortening: &Shortening,
+        InForm { subjects: short, mut criteria }: InForm,
         shown: &Glance,
         subjects: &[Subject],
         first: usize,
     ) -> Result<Option<Finding>> {
         let goal = self.goal;
-        let (short, mut criteria) = in_form(engine, &shortening.0, subjects, goal)?;
         // The smallest effect is that of the whole workload, and this form may show less.
         criteria.min_effect = criteria.min_effect.min((shown.size().abs() / 2.0).exp_m1());
         engine.events().note(format!("searching with shorter runs: {}", short[0].setup.text().arguments));
@@ -151,7 +147,7 @@ impl HistorySearch<'_> {
         let input = self.input(engine, subjects, first)?;
         let alone = alone(engine, Pair::ends_of(subjects), goal);
         // Where both stages would share their runs, one search must keep the confirming ones fresh.
-        if alone.as_ref().is_some_and(|form| form.plan.arguments == shortening.0.plan.arguments) {
+        if alone.as_ref().is_some_and(|form| form.plan.arguments == criteria.cell.plan.arguments) {
             let criteria = Criteria { min_effect: goal.criteria.min_effect, ..criteria };
             let mut executor = StepExecutor::new(engine, &short, &criteria);
             let found = executor.run(search::bisect(input))?;
@@ -173,9 +169,9 @@ impl HistorySearch<'_> {
         }
         let troubles = std::mem::take(&mut executor.troubles);
 
-        let (own, criteria) = match alone {
-            Some(form) => in_form(engine, &form, subjects, goal)?,
-            None => (subjects.to_vec(), goal.criteria.clone()),
+        let InForm { subjects: own, criteria } = match alone {
+            Some(form) => InForm::new(engine, &form, subjects, goal)?,
+            None => InForm { subjects: subjects.to_vec(), criteria: goal.criteria.clone() },
         };
         let mut executor = StepExecutor::new(engine, &own, &criteria);
         executor.troubles = troubles;

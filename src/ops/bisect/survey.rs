@@ -8,23 +8,20 @@ use super::descent::{Descent, whole};
 use super::ends::{self, WorkingEnds};
 use super::glance::Glance;
 use super::goal::Goal;
-use super::shortening::{self, Shortening};
+use super::shortening::{self, InForm};
 use crate::engine::{Criteria, Engine};
 use crate::history::{History, Revision};
 use crate::ops::pair::{self, Bridged};
 use crate::ops::session::Assignment;
 use crate::ops::tests::{self, Test};
 use crate::record::finding::{Finding, Outcome};
-use crate::record::metric::{self, Metric};
-use crate::record::{Pair, percent};
+use crate::record::{Pair, metric};
 
 /// A search begins with so many duels of the ends in any case.
 const FIRST_DUELS: usize = 1;
 /// While no test has moved plainly, the leading ones get so many.
 const FURTHER_DUELS: [usize; 3] = [2, 6, 18];
 const LEADERS: usize = 3;
-/// Two rows have moved alike if they differ by less than this share of the move, and than the smallest effect.
-const ALIKE_SHARE: f64 = 0.25;
 /// So many duels must show a step that the culprits leave over before it is searched, and size a culprit in another cell.
 const DUELS_TO_BE_SURE: usize = 4;
 
@@ -40,6 +37,8 @@ pub struct TestOfRange<'c> {
     pub label: Option<String>,
     /// How many duels its ends have had.
     duels: usize,
+    /// How long it takes on its own, as a share of the whole workload.
+    share: f64,
 }
 
 /// The tests of all cells, the one that moved most first. That order decides only where the search looks first.
@@ -60,7 +59,7 @@ fn tests_of_cell<'c>(engine: &mut Engine<'_>, history: &'c dyn History, goal: &G
         engine.begin_search();
         let of_range = |Test { metric, label, min_effect }| {
             let goal = Goal { criteria: Criteria { metric, min_effect, ..goal.criteria.clone() }, ..goal.clone() };
-            TestOfRange { history, ends: ends.clone(), goal, label, duels: 0 }
+            TestOfRange { history, ends: ends.clone(), goal, label, duels: 0, share: 1.0 }
         };
         anyhow::Ok(Vec::from_iter(tests::between(engine, ends.of(history), &goal.criteria)?.into_iter().map(of_range)))
     };
@@ -78,10 +77,8 @@ fn tests_of_cell<'c>(engine: &mut Engine<'_>, history: &'c dyn History, goal: &G
 
 fn most_moved_first<'c>(engine: &mut Engine<'_>, mut tests: Vec<TestOfRange<'c>>) -> Result<Vec<TestOfRange<'c>>> {
     // Where runs are long, one of each end must do, as shorter runs take over from there.
-    let mut has_long_runs = false;
-    for test in &tests {
-        has_long_runs |= !test.shortenings(engine).is_empty();
-    }
+    tests.iter_mut().for_each(|test| test.share = test.shorter_share(engine).unwrap_or(1.0));
+    let has_long_runs = tests.iter().any(|test| test.share < 1.0);
     let first_rounds = if has_long_runs { &[0, FIRST_DUELS][..] } else { &[FIRST_DUELS] };
     let rounds =
         first_rounds.iter().map(|duels| (*duels, usize::MAX)).chain(FURTHER_DUELS.map(|duels| (duels, LEADERS)));
@@ -96,7 +93,7 @@ fn most_moved_first<'c>(engine: &mut Engine<'_>, mut tests: Vec<TestOfRange<'c>>
         let is_settled = is_plain || (duels > FIRST_DUELS && amount < 1.0);
         // Any test that has plainly moved half as much as the leader will do, so the quickest of them goes first.
         let rivals = ranked.iter().take_while(|each| each.is_plain && each.amount >= amount / 2.0).count();
-        ranked[..rivals].sort_by(|a, b| a.share.total_cmp(&b.share));
+        ranked[..rivals].sort_by(|a, b| a.test.share.total_cmp(&b.test.share));
         tests.splice(..0, ranked.into_iter().map(|each| each.test));
         if is_settled {
             break;
@@ -112,20 +109,17 @@ struct Ranked<'c> {
     is_plain: bool,
     /// Its change, in smallest effects.
     amount: f64,
-    /// How long it takes on its own, as a share of the whole workload.
-    share: f64,
 }
 
 impl<'c> Ranked<'c> {
     fn new(engine: &mut Engine<'_>, test: TestOfRange<'c>) -> Result<Self> {
         if !test.is_figure() {
-            return Ok(Self { test, is_plain: true, amount: f64::INFINITY, share: 1.0 });
+            return Ok(Self { test, is_plain: true, amount: f64::INFINITY });
         }
         let glance = test.glance(engine, test.ends.of(test.history), test.duels)?;
         Ok(Self {
             is_plain: glance.always(|size| test.goal.nearly_wants(size)),
             amount: test.goal.wanted_part(glance.size()) / test.goal.criteria.min_effect.ln_1p(),
-            share: test.shortenings(engine).last().map_or(1.0, |dearest| dearest.0.share),
             test,
         })
     }
@@ -136,11 +130,10 @@ impl TestOfRange<'_> {
         self.goal.criteria.metric.is_figure()
     }
 
-    fn shortenings(&self, engine: &Engine<'_>) -> Vec<Shortening> {
-        match pair::plan(self.ends.of(self.history), &self.goal.criteria) {
-            Ok(Bridged { subjects, .. }) => shortening::worth_trying(engine, Pair::ends_of(&subjects), &self.goal),
-            Err(_) => Vec::new(),
-        }
+    /// How long it takes on its own, as a share of the whole workload, if that is worth a shorter run.
+    fn shorter_share(&self, engine: &Engine<'_>) -> Option<f64> {
+        let subjects = pair::plan(self.ends.of(self.history), &self.goal.criteria).ok()?.subjects;
+        Some(shortening::worth_trying(engine, Pair::ends_of(&subjects), &self.goal).pop()?.share)
     }
 
     /// Its change between the ends, with what each of `culprits` does to it, unless they plainly leave a step over.
@@ -191,34 +184,11 @@ impl TestOfRange<'_> {
             } else if let Some(known) = culprit.metrics().into_iter().find(|each| each.metric == metric.name) {
                 whole.inside.push(Finding { metric: known.metric, ..culprit.alike(known.change, Outcome::Measured) });
             } else if has_moved {
-                // The culprit was confirmed on its own row alone.
-                let part = match self.inferred_from(engine, culprit, whole) {
-                    Some(part) => part,
-                    None => self.measure_alone(engine, sides, whole)?,
-                };
-                whole.inside.push(part);
+                // The culprit was confirmed on its own row alone, and a row that moved as much may have another cause.
+                whole.inside.push(self.measure_alone(engine, sides, whole)?);
             }
         }
         Ok(())
-    }
-
-    /// A row of the same kind is as good a stand-in for this test as a shorter form, if it explains `whole`.
-    fn inferred_from(&self, engine: &Engine<'_>, culprit: &Finding, whole: &Finding) -> Option<Finding> {
-        let criteria = Criteria { metric: Metric::named(&culprit.metric), ..self.goal.criteria.clone() };
-        let theirs = Self { goal: Goal { criteria, ..self.goal.clone() }, ..self.clone() };
-        let kind = |test: &Self| Some(test.shortenings(engine).pop()?.0.metric);
-        let (own, theirs_size) = (whole.remainder()?.size, culprit.change?.size.ln_1p());
-        let tolerance = self.goal.criteria.min_effect.ln_1p().min(ALIKE_SHARE * own.abs());
-        if kind(self)? != kind(&theirs)? || (own - theirs_size).abs() > tolerance {
-            return None;
-        }
-        let (name, size) = (self.label.as_ref().unwrap_or(&whole.metric), percent(whole.change?.size));
-        let note = format!("{name} moved alike between the ends ({size}), but was not measured at the culprit");
-        Some(Finding {
-            metric: whole.metric.clone(),
-            notes: vec![note],
-            ..culprit.alike(culprit.change, Outcome::Inferred)
-        })
     }
 
     /// The change between `sides` in one duel, of its row alone where that can be run.
@@ -226,7 +196,7 @@ impl TestOfRange<'_> {
         let planned = |sides| anyhow::Ok(pair::plan(sides, &self.goal.criteria)?.subjects);
         let (ends, subjects) = (planned(self.ends.of(self.history))?, planned(sides)?);
         let glance = match shortening::alone(engine, Pair::ends_of(&ends), &self.goal) {
-            Some(form) => Shortening(form).glance(engine, Pair::ends_of(&subjects), &self.goal)?,
+            Some(form) => InForm::new(engine, &form, &subjects, &self.goal)?.glance(engine)?,
             None => self.glance(engine, sides, FIRST_DUELS)?,
         };
         Ok(Finding { workload: whole.workload.clone(), metric: whole.metric.clone(), ..glance.finding })
