@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use super::backup::Backup;
 use super::journal;
 use super::line::Line;
+use super::old_keys;
 use super::results::Results;
 use super::table::Table;
 use super::unfinished::Unfinished;
@@ -98,9 +99,19 @@ impl Store {
     pub fn prepare(&mut self) -> Result<()> {
         if self.writer.is_none() {
             self.make_folders()?;
+            self.remove_old_keys()?;
             self.writer = Some(Writer::create(&self.dir.join(JOURNAL))?);
         }
         self.keep_journal()
+    }
+
+    pub(super) fn remove_old_keys(&mut self) -> Result<()> {
+        if self.writer.is_none() && old_keys::remove(&self.dir)? {
+            // The lines have moved within their files.
+            (self.reader, self.results) = Default::default();
+            self.refresh()?;
+        }
+        Ok(())
     }
 
     /// Puts back whatever has been deleted of the journal since the last call.

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 
 use super::folder::{JOURNAL, LOGS, Store};
+use super::old_keys;
 use crate::record::digest;
 use crate::system::process::platform::replace_file;
 
@@ -25,12 +26,15 @@ impl Store {
         // A journal that is too new must not get in, or this folder could no longer be read.
         Self::open(source)?;
         self.make_folders()?;
+        self.remove_old_keys()?;
+        let old_journals = old_keys::old_journals(source)?;
         for folder in [LOGS, JOURNAL] {
             for file in
                 fs::read_dir(source.join(folder)).into_iter().flatten().flatten().filter(|file| file.path().is_file())
             {
                 let copy = self.dir().join(folder).join(file.file_name());
-                copy_if_longer(&file.path(), &copy)
+                let may_hold_keys = old_journals.contains(&file.path()) || (folder == LOGS && !old_journals.is_empty());
+                copy_if_longer(&file.path(), &copy, may_hold_keys)
                     .with_context(|| format!("cannot copy {} to {}", file.path().display(), copy.display()))?;
             }
         }
@@ -38,8 +42,9 @@ impl Store {
     }
 }
 
-fn copy_if_longer(source: &Path, copy: &Path) -> Result<()> {
+fn copy_if_longer(source: &Path, copy: &Path, may_hold_keys: bool) -> Result<()> {
     let (new, old) = (fs::read(source)?, if copy.exists() { fs::read(copy)? } else { Vec::new() });
+    let new = if may_hold_keys { old_keys::masked(source, &new) } else { new };
     if old.starts_with(&new) {
         return Ok(());
     }

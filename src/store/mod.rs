@@ -10,6 +10,7 @@ mod journal;
 mod line;
 mod merge;
 mod old_comparisons;
+mod old_keys;
 mod results;
 pub mod table;
 mod unfinished;

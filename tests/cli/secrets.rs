@@ -83,7 +83,7 @@ fn a_password_that_is_a_figure_a_hash_or_a_word_of_ours_garbles_nothing() {
 }
 
 #[test]
-fn reports_of_older_folders_hide_the_keys_that_those_hold() {
+fn older_folders_show_no_keys_and_lose_them_but_no_run_once_they_are_written_to() {
     for (folder, plain, with_key) in [
         ("results-v1", r#""arguments":""#, r#""arguments":"--api-key 'sk-FAKEold' "#),
         ("results-v2", r#""command":"sh run.sh"#, r#""command":"sh run.sh --api-key 'sk-FAKEold'"#),
@@ -100,6 +100,17 @@ fn reports_of_older_folders_hide_the_keys_that_those_hold() {
         assert!(planted > 0, "{folder}");
         assert_all_clean(&project, &["journal"]);
         assert!(fs::read_to_string(project.out().join("report.html")).unwrap().contains("[secret]"));
+
+        let runs = |out: &str| project.run(&format!("report --format pivot --out {out}")).expect(0).stdout;
+        let before = runs("llamatrack-results");
+        assert!(before.contains("peak_rss_kb"));
+        project.write(&[("llamatrack-results/logs/old.log", "401 for sk-FAKEold\n"), ("../empty/journal/none", "")]);
+        (0..2).for_each(|_| _ = project.run("merge llamatrack-results --out ../merged").expect(0));
+        assert_eq!(files(&project.path("merged/logs")).len(), 1);
+        files(&project.path("merged")).values().for_each(|bytes| assert_clean(folder, &String::from_utf8_lossy(bytes)));
+        project.run("merge ../empty --out llamatrack-results").expect(0);
+        assert_all_clean(&project, &[]);
+        assert_eq!([runs("llamatrack-results"), runs("../merged")], [before.clone(), before]);
     }
 }
 

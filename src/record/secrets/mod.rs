@@ -72,8 +72,22 @@ pub(super) fn taken_from(values: SetupValues) -> SetupValues {
         Part::Word { before, word } => secrets.learn_words(&[before.to_owned(), word.clone()]),
         Part::Text(text) => secrets.learn_text(text),
     });
+    // Only a string with a fixed meaning could fail to be read back, and then it is no secret.
+    if hide_parts(&secrets, &mut setup) { serde_json::from_value(setup).unwrap_or(values) } else { values }
+}
+
+/// A journal's line that was written with its secrets, as it would be written now.
+pub fn hide_in_old_line(line: &str) -> String {
+    let Ok(mut json) = serde_json::from_str::<Value>(line) else { return hide(line).into_owned() };
+    let mut setups = json.as_object_mut().into_iter().flatten().filter_map(|(_, fields)| fields.get_mut("setup"));
+    let had_any = setups.next().is_some_and(|setup| hide_parts(&known(), setup));
+    hide_in_json(&if had_any { json.to_string() } else { line.to_owned() }).into_owned()
+}
+
+/// Masks the secrets in a setup, and says whether there were any.
+fn hide_parts(secrets: &Secrets, setup: &mut Value) -> bool {
     let mut had_any = false;
-    each_part(&mut setup, &mut |part| {
+    each_part(setup, &mut |part| {
         let (hidden, text) = match part {
             Part::Variable(name, value) => (secrets.hide_variable(name, value), value),
             Part::Word { before, word } => (secrets.hide_word(before, word), word),
@@ -82,8 +96,7 @@ pub(super) fn taken_from(values: SetupValues) -> SetupValues {
         had_any |= hidden != *text;
         *text = hidden;
     });
-    // Only a string with a fixed meaning could fail to be read back, and then it is no secret.
-    if had_any { serde_json::from_value(setup).unwrap_or(values) } else { values }
+    had_any
 }
 
 /// A string in a setup, with what says whether it is a secret.
