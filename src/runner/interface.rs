@@ -126,6 +126,11 @@ pub trait Runner {
         is_wanted: &dyn Fn() -> bool,
     ) -> Result<Pair<Observed>>;
 
+    /// Brings a model into memory anew, so that how its file was written does not show in its speed.
+    fn reload(&self, _model: &ModelChoice) -> Result<()> {
+        Ok(())
+    }
+
     /// Waits until a failed job can be blamed on its revision rather than on a signal that was meant for us too.
     fn settle_after_failure(&self) -> Result<()>;
 }

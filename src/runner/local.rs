@@ -16,6 +16,7 @@ use crate::llama::backend::Backend;
 use crate::record::metric::{CPU_S, PEAK_RSS_KB, WALL_S};
 use crate::record::{MachineId, Metrics, Pair, digest};
 use crate::settings::Plan;
+use crate::system::files::read_afresh;
 use crate::system::process::platform::threads;
 use crate::system::process::{Cores, Exit, Finished, Job, Together, lockstep, run_together};
 use crate::system::sensors::{Machine, Sensors, TreeMemory, devices};
@@ -159,7 +160,7 @@ impl Runner for LocalRunner {
         let mut wrapped = Wrapped::of(&job, staged.program.as_deref());
         let mut finished = job.run_watched(supervisor, |pid| {
             memory.sample(pid);
-            sensors.sample();
+            sensors.sample(&memory.process_ids());
             wrapped.iter_mut().for_each(|wrapped| wrapped.look(&memory));
             is_hung = vitals.as_mut().is_some_and(|vitals| vitals.is_hung(&mut memory));
             !is_hung && is_wanted()
@@ -200,6 +201,11 @@ impl Runner for LocalRunner {
             is_wanted()
         })?;
         Ok(finished.zip(memories).map(|(finished, memory)| observed(finished, memory, Default::default())))
+    }
+
+    fn reload(&self, model: &ModelChoice) -> Result<()> {
+        let cache = &self.provider.builder()?.site.cache;
+        model.file(cache)?.map_or(Ok(()), |file| read_afresh(&file, &self.provider.supervisor.cancel))
     }
 
     fn settle_after_failure(&self) -> Result<()> {

@@ -111,6 +111,16 @@ fn lockstep_that_is_no_steadier_is_tried_and_not_used() {
 
 #[test]
 #[ignore = "slow"]
+fn lockstep_returns_after_one_stray_duel_has_failed_its_proof() {
+    let mut project = planted(&["10, 0.4, 10, 0"]);
+    let has_been_paired = format!("!access({:?}, F_OK)", project.path("runs-of-1.1"));
+    plant(&mut project, 0, &format!("10, 0.1, {has_been_paired} ? 10 : 90, 0"));
+    let json = project.run(BY_DEFAULT).says("not in lockstep").json();
+    assert_eq!((&json["verdict"], &json["pairing"]), (&"no-change".into(), &"lockstep".into()));
+}
+
+#[test]
+#[ignore = "slow"]
 fn lockstep_that_was_asked_for_is_not_used_if_it_bends_a_change_or_slows_both_builds() {
     let cases = [
         (["10, 0, 9, 0", "20, 0, 20, 0"], "changes by +122.2% there, but by +100.0% in runs on their own"),

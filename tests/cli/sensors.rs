@@ -7,21 +7,23 @@ fn metrics(outcome: Outcome) -> Value {
 }
 
 #[test]
-fn nvml_is_loaded_at_run_time_and_only_the_card_in_use_counts() {
+fn nvml_is_loaded_at_run_time_and_only_the_runs_own_memory_on_the_card_in_use_counts() {
     let project = Project::shell(&[1.0]);
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/fake-nvml.c");
     Outcome::from(project.program("cc").args(["-shared", "-fPIC", source, "-o", "../libnvidia-ml.so.1"])).expect(0);
     let sweep = |line: &str| {
-        let mut command = project
-            .command(&format!("sweep --runs 1 --json --sensor nvml --run-cmd 'touch \"$FAKE_NVML_BUSY\"' {line}"));
+        let mut command = project.command(&format!("sweep --runs 1 --json --sensor nvml {line}"));
         metrics(Outcome::from(
             command.env("LD_LIBRARY_PATH", project.path("")).env("FAKE_NVML_BUSY", project.path("busy")),
         ))
     };
-    let found = sweep("");
-    assert_eq!([&found["device_mem_mb"], &found["device4_mem_mb"], &found["power_w"]], [4096.0, 4096.0, 102.0]);
-    let named = sweep("--devices 1,GPU-00ab");
-    assert_eq!([&named["device_mem_mb"], &named["power_w"]], [70000.0, 200.5]);
+    let fills = r#"--run-cmd 'touch "$FAKE_NVML_BUSY"'"#;
+    let found = sweep(fills);
+    assert_eq!([&found["device_mem_mb"], &found["device4_mem_mb"], &found["power_w"]], [4093.0, 4093.0, 102.0]);
+    let named = sweep(&format!("{fills} --devices 1,GPU-00ab"));
+    assert_eq!([&named["device_mem_mb"], &named["power_w"]], [0.0, 200.5]);
+    let listed = sweep(r#"--run-cmd 'echo $$ > "$FAKE_NVML_BUSY"; sleep 1'"#);
+    assert_eq!([&listed["device_mem_mb"], &listed["power_w"]], [1000.0, 102.0]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use super::figures::Figures;
 use super::habits::Habits;
 use super::obstacles::may_use_lockstep;
 use super::proof::{Doubt, ENOUGH_RUNS};
+use crate::artifact::ModelChoice;
 use crate::engine::cell::Cell;
 use crate::engine::subject::{Subject, SubjectKey};
 use crate::record::metric::{self, LOAD_MS, Metric};
@@ -28,6 +29,8 @@ pub struct Pairings {
     cells: HashMap<String, CellPairing>,
     /// The subjects that have run, with their habits if that went well.
     pub(super) habits: HashMap<SubjectKey, Option<Habits>>,
+    /// The models that have been brought into memory anew.
+    pub(super) reloaded: Vec<ModelChoice>,
 }
 
 #[derive(Default)]
@@ -38,6 +41,8 @@ pub(super) struct CellPairing {
     has_run: bool,
     /// Two builds have given lockstep its whole proof, so each further one needs only a run on its own.
     is_proven: bool,
+    /// The pairs that have failed the proof, each with how many runs on their own they had then.
+    dropped_at: HashMap<Pair<SubjectKey>, usize>,
     /// Lockstep is not tried again.
     pub is_barred: bool,
     /// How its latest duel or swept run was paired.
@@ -122,7 +127,7 @@ impl Pairings {
 }
 
 impl CellPairing {
-    pub fn next(&self, subjects: Pair<&Subject>, terms: Terms) -> Next {
+    pub fn next(&mut self, subjects: Pair<&Subject>, terms: Terms) -> Next {
         let builds = subjects.map(Subject::key);
         let counts = builds.as_ref().map(|build| self.figures.runs(build).len());
         let (runs, duels) = (counts.older.min(counts.newer), self.figures.duels(&builds).len());
@@ -134,14 +139,26 @@ impl CellPairing {
         if runs < needed || (terms.needs_gain && !self.is_proven && self.is_plain(&subjects.older.cell)) {
             return Next::Apart(None);
         }
-        // A doubt may be chance, so lockstep gets two more duels whenever the runs on their own have doubled.
-        let most_duels = (runs / ENOUGH_RUNS).checked_ilog2().map_or(1, |times| ENOUGH_DUELS + 2 * times as usize);
-        match self.standing(subjects, terms) {
-            Standing::Holds | Standing::TooFewDuels => Next::InLockstep,
-            Standing::Doubted(..) if duels < most_duels => Next::InLockstep,
-            Standing::Doubted(..) if runs < terms.patience => Next::Alone(Side::BOTH.into()),
-            Standing::Doubted(metric, doubt) => Next::Apart(Some(describe(subjects, &metric, doubt))),
+        let Standing::Doubted(metric, doubt) = self.standing(subjects, terms) else { return Next::InLockstep };
+        if self.gets_new_proof(&builds, runs) {
+            Next::InLockstep
+        } else if runs < terms.patience {
+            Next::Alone(Side::BOTH.into())
+        } else {
+            Next::Apart(Some(describe(subjects, &metric, doubt)))
         }
+    }
+
+    /// A doubt may be chance, or of a spell that is over. So the proof starts anew, without the duels that failed it,
+    /// whenever the `runs` on their own have doubled.
+    fn gets_new_proof(&mut self, builds: &Pair<SubjectKey>, runs: usize) -> bool {
+        let dropped_at = self.dropped_at.entry(builds.clone()).or_insert(runs);
+        if runs < ENOUGH_RUNS.max(2 * *dropped_at) {
+            return false;
+        }
+        *dropped_at = runs;
+        self.figures.forget_duels(builds);
+        true
     }
 
     /// Takes in a good duel in lockstep, and says whether it may be used.
@@ -162,7 +179,7 @@ impl CellPairing {
     fn standing(&self, subjects: Pair<&Subject>, terms: Terms) -> Standing {
         let (cell, builds) = (&subjects.older.cell, subjects.map(Subject::key));
         let duels = self.figures.duels(&builds);
-        if duels.len() < if self.is_proven { 1 } else { ENOUGH_DUELS } {
+        if duels.len() < if self.is_proven && !self.dropped_at.contains_key(&builds) { 1 } else { ENOUGH_DUELS } {
             return Standing::TooFewDuels;
         }
         let (aimed_at, _) = self.aim(cell);

@@ -29,6 +29,7 @@ impl Engine<'_> {
         let purpose = self.duel_purpose(duel);
         let cell = &duel.subjects.older.cell;
         let _machine = self.reserve()?;
+        self.even_out_models(duel.subjects)?;
         let subjects = self.for_one_duel(duel)?;
         let subjects = subjects.as_ref();
         let terms = match cell.plan.pairing {
@@ -55,6 +56,21 @@ impl Engine<'_> {
         }
         self.note_pairing(cell, first.pairing);
         Ok(finished(duel.first, first, second))
+    }
+
+    /// Across a change of container the sides run two copies of one model, which must lie in memory alike.
+    fn even_out_models(&mut self, subjects: Pair<&Subject>) -> Result<()> {
+        let models = subjects.map(|subject| &subject.blueprint.model);
+        if models.older.container() == models.newer.container() {
+            return Ok(());
+        }
+        for model in [models.older, models.newer] {
+            if !self.pairings.reloaded.contains(model) {
+                self.runner.reload(model)?;
+                self.pairings.reloaded.push(model.clone());
+            }
+        }
+        Ok(())
     }
 
     /// The duel's subjects, each with a layout of its own and with the number of measurements to take.

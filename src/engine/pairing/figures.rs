@@ -26,6 +26,10 @@ impl Figures {
         self.in_lockstep.entry(builds).or_default().push(figures);
     }
 
+    pub fn forget_duels(&mut self, builds: &Pair<SubjectKey>) {
+        self.in_lockstep.remove(builds);
+    }
+
     pub fn runs(&self, build: &SubjectKey) -> &[Metrics] {
         self.alone.get(build).map_or(&[], Vec::as_slice)
     }

@@ -111,6 +111,10 @@ impl TreeMemory {
         Duration::from_millis(self.cpu_ms.values().sum())
     }
 
+    pub fn process_ids(&self) -> Vec<u32> {
+        self.members.iter().map(|pid| pid.as_u32()).collect()
+    }
+
     /// What the members are called now. A process takes a new name with each program that it becomes.
     pub fn names(&self) -> Vec<String> {
         let Ok(mut system) = System::new() else { return Vec::new() };

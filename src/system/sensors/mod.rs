@@ -41,7 +41,7 @@ impl Driver {
     fn open(self) -> Result<Box<dyn Sensor>> {
         Ok(match self {
             Self::Nvml => Box::new(nvml::Nvidia::open()?),
-            Self::Amd => Box::new(amd::Amd::open(Path::new("/sys/class/drm"))?),
+            Self::Amd => Box::new(amd::Amd::open(Path::new("/sys/class/drm"), Path::new("/proc"))?),
             Self::Rapl => Box::new(rapl::Rapl::open(Path::new("/sys/class/powercap"))?),
         })
     }
@@ -76,6 +76,9 @@ impl Sensors {
             return None;
         }
         let mut words: Vec<String> = self.drivers.iter().map(|driver| format!("{driver:?}").to_lowercase()).collect();
+        if self.drivers.iter().any(|driver| *driver != Driver::Rapl) {
+            words.push("own memory".into());
+        }
         words.extend(self.monitor.iter().map(|command| quoted([command])));
         if let Cards::Named(names) = &self.cards {
             words.push(format!("cards {}", names.join(",")));
@@ -97,15 +100,16 @@ impl Sensors {
             }
         }
         let mut watch = Watch { chosen: self, open, hints, started: Instant::now() };
-        watch.sample();
+        watch.sample(&[]);
         watch
     }
 }
 
 impl Watch<'_> {
-    pub fn sample(&mut self) {
+    /// `run` has the run's processes.
+    pub fn sample(&mut self, run: &[u32]) {
         let now = self.started.elapsed().as_secs_f64();
-        self.open.iter_mut().for_each(|(sensor, series)| series.extend(sensor.read(now)));
+        self.open.iter_mut().for_each(|(sensor, series)| series.extend(sensor.read(now, run)));
     }
 
     /// The figures of a run that took `seconds`, and why any sensor gave none.
@@ -113,9 +117,13 @@ impl Watch<'_> {
         let has_nvml = self.chosen.drivers.contains(&Driver::Nvml) && self.hints.is_empty();
         let (mut all, now) = (Series::default(), self.started.elapsed().as_secs_f64());
         for (sensor, mut series) in self.open {
+            let reads_whole_cards = sensor.reads_whole_cards();
             match sensor.finish(now) {
                 Ok(last) => {
                     series.extend(last);
+                    if reads_whole_cards {
+                        series.leave_out_other_programs();
+                    }
                     all.join(series);
                 }
                 Err(error) => self.hints.push(format!("{error:#}")),

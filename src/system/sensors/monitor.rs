@@ -140,12 +140,12 @@ impl Monitor {
 }
 
 impl Sensor for Monitor {
-    fn read(&mut self, _: f64) -> Vec<Reading> {
+    fn read(&mut self, _: f64, _: &[u32]) -> Vec<Reading> {
         self.first.drain(..).chain(self.lines.try_iter().take(MOST_WAITING).flatten()).collect()
     }
 
     fn finish(mut self: Box<Self>, now: f64) -> Result<Vec<Reading>> {
-        let mut readings = self.read(now);
+        let mut readings = self.read(now, &[]);
         if self.has_counter {
             // Only a sample from after the run holds all of its energy.
             readings.extend(self.lines.recv_timeout(WAIT_FOR_LAST).unwrap_or_default());

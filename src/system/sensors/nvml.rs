@@ -1,5 +1,6 @@
 //! NVIDIA cards, through the driver's library, which is loaded when it is first needed.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow, ensure};
@@ -44,29 +45,42 @@ pub fn cards() -> Vec<String> {
     cards.iter().filter_map(|Card { device, .. }| Some(format!("{} (nvidia {driver})", device.name().ok()?))).collect()
 }
 
-/// A card that shares main memory has no total, but still says what each process holds.
-fn used_bytes(device: &Device<'_>) -> Option<u64> {
-    if let Ok(memory) = device.memory_info() {
-        return Some(memory.used);
-    }
-    let held = |process: &ProcessInfo| match process.used_gpu_memory {
-        UsedGpuMemory::Used(bytes) => Some(bytes),
+/// The bytes that each process holds. One that uses Vulkan may be in both lists, with the same figure.
+fn held_by_process(device: &Device<'_>) -> HashMap<u32, u64> {
+    let held = |process: ProcessInfo| match process.used_gpu_memory {
+        UsedGpuMemory::Used(bytes) => Some((process.pid, bytes)),
         UsedGpuMemory::Unavailable => None,
     };
-    device.running_compute_processes().ok()?.iter().map(held).sum()
+    let lists = [device.running_compute_processes(), device.running_graphics_processes()];
+    lists.into_iter().flatten().flatten().filter_map(held).collect()
+}
+
+fn megabytes(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
 }
 
 impl Sensor for Nvidia {
-    fn read(&mut self, time: f64) -> Vec<Reading> {
-        let reading = |Card { index, uuid, device }: &Card| Reading {
-            time,
-            card: index.to_string(),
-            uuid: uuid.clone(),
-            memory_mb: used_bytes(device).map(|bytes| bytes as f64 / f64::from(1 << 20)),
-            memory_share: None,
-            power_w: device.power_usage().ok().map(|milliwatts| f64::from(milliwatts) / 1e3),
-            energy_j: device.total_energy_consumption().ok().map(|millijoules| millijoules as f64 / 1e3),
+    fn read(&mut self, time: f64, run: &[u32]) -> Vec<Reading> {
+        let reading = |Card { index, uuid, device }: &Card| {
+            let held = held_by_process(device);
+            // A card that shares main memory has no total, but still says what each process holds.
+            let held_by_all = |_| device.running_compute_processes_count().map(|_| held.values().sum());
+            let used = device.memory_info().map(|memory| memory.used).or_else(held_by_all);
+            Reading {
+                time,
+                card: index.to_string(),
+                uuid: uuid.clone(),
+                memory_mb: used.ok().map(megabytes),
+                own_mb: run.iter().filter_map(|pid| held.get(pid).copied()).reduce(u64::saturating_add).map(megabytes),
+                memory_share: None,
+                power_w: device.power_usage().ok().map(|milliwatts| f64::from(milliwatts) / 1e3),
+                energy_j: device.total_energy_consumption().ok().map(|millijoules| millijoules as f64 / 1e3),
+            }
         };
         self.0.iter().map(reading).collect()
+    }
+
+    fn reads_whole_cards(&self) -> bool {
+        true
     }
 }

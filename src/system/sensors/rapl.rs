@@ -41,7 +41,7 @@ impl Rapl {
 }
 
 impl Sensor for Rapl {
-    fn read(&mut self, time: f64) -> Vec<Reading> {
+    fn read(&mut self, time: f64, _: &[u32]) -> Vec<Reading> {
         let reading = |package: &mut Package| {
             let now = read_number(&package.counter).ok()?;
             package.total += now - package.last + if now < package.last { package.range } else { 0.0 };
@@ -75,9 +75,9 @@ mod tests {
         };
         set("90000000");
         let (mut rapl, mut series) = (Rapl::open(root.path()).unwrap(), Series::default());
-        series.extend(rapl.read(0.0));
+        series.extend(rapl.read(0.0, &[]));
         set("20000000");
-        series.extend(rapl.read(2.0));
+        series.extend(rapl.read(2.0, &[]));
         let metrics = series.metrics(&Cards::InUse, None, 2.0);
         assert_eq!(Vec::from_iter(metrics), [("energy_j".into(), 60.0), ("power_w".into(), 30.0)]);
 

@@ -21,6 +21,8 @@ pub struct Reading {
     /// Another name for it, which is stable.
     pub uuid: Option<String>,
     pub memory_mb: Option<f64>,
+    /// The part of that which the run's own processes hold, if the driver names any of them.
+    pub own_mb: Option<f64>,
     /// A fraction or a percentage; only the whole series shows which.
     pub memory_share: Option<f64>,
     pub power_w: Option<f64>,
@@ -61,6 +63,8 @@ struct Integral {
 struct Card {
     uuid: Option<String>,
     memory: Option<Rise>,
+    /// The most that the run itself has held.
+    own_mb: Option<f64>,
     share: Option<Rise>,
     power: Option<Integral>,
     energy: Option<Integral>,
@@ -109,6 +113,7 @@ impl Series {
             let card = self.0.entry(reading.card).or_default();
             card.uuid = reading.uuid;
             raise(&mut card.memory, reading.memory_mb);
+            card.own_mb = card.own_mb.into_iter().chain(reading.own_mb).reduce(f64::max);
             raise(&mut card.share, reading.memory_share);
             integrate(&mut card.power, reading.time, reading.power_w, |from, to, seconds| {
                 Some(from.midpoint(to) * seconds)
@@ -117,6 +122,19 @@ impl Series {
             integrate(&mut card.energy, reading.time, reading.energy_j, |from, to, _| {
                 (to >= from).then_some(to - from)
             });
+        }
+    }
+
+    /// Counts only the run's own memory, for readings that began before it did. Where the driver names none of its
+    /// processes, as in a container or on Windows, that is the rise above the first reading.
+    pub fn leave_out_other_programs(&mut self) {
+        let knows_processes = self.0.values().any(|card| card.own_mb.is_some());
+        for card in self.0.values_mut() {
+            if knows_processes {
+                card.memory = Some(Rise { first: 0.0, peak: card.own_mb.unwrap_or_default() });
+            } else {
+                card.own_mb = card.memory.map(|memory| memory.peak - memory.first);
+            }
         }
     }
 
@@ -148,9 +166,9 @@ impl Series {
             metrics.entry(name.to_owned()).and_modify(|kept| *kept = with(*kept, value)).or_insert(value);
         };
         for (name, card) in self.chosen(cards, |card| memory(card, card_mb.or(Some(NOMINAL_CARD_MB)))) {
-            if let Some(memory) = memory(card, card_mb) {
-                combine(DEVICE_MEM_MB, memory.peak, f64::max);
-                combine(&format!("device{name}_mem_mb"), memory.peak, f64::max);
+            if let Some(peak) = card.own_mb.or(memory(card, card_mb).map(|memory| memory.peak)) {
+                combine(DEVICE_MEM_MB, peak, f64::max);
+                combine(&format!("device{name}_mem_mb"), peak, f64::max);
             } else if let Some(share) = card.share {
                 combine(DEVICE_MEM_PERCENT, 100.0 * share.peak / full, f64::max);
             }
