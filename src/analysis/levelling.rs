@@ -47,8 +47,13 @@ fn families(rows: &[Arc<Row>]) -> Vec<Vec<usize>> {
     parts.sort_by_key(|part| (rows[part[0]].setup.shard.is_none(), part[0]));
     let mut of_cell: BTreeMap<&str, Vec<Vec<usize>>> = BTreeMap::new();
     for part in parts {
-        let conditions =
-            |index: usize| Conditions { quirks: &[], compiler: None, tokens: None, ..rows[index].conditions() };
+        let conditions = |index: usize| Conditions {
+            quirks: &[],
+            compiler: None,
+            config_file: None,
+            tokens: None,
+            ..rows[index].conditions()
+        };
         let is_related = |family: &&mut Vec<usize>| {
             !matches!(comparable(conditions(family[0]), conditions(part[0]), None), Comparable::No(_))
         };

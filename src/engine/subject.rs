@@ -33,13 +33,7 @@ impl Subject {
 
     /// As its tree promises them. A run may show that a timing line has another meaning.
     pub fn conditions(&self) -> Conditions<'_> {
-        Conditions {
-            setup: &self.setup,
-            quirks: &self.blueprint.era.quirks,
-            compiler: None,
-            tokens: None,
-            invocation: None,
-        }
+        Conditions { quirks: &self.blueprint.era.quirks, ..Conditions::of(&self.setup) }
     }
 
     /// Whether `metric` will compare between this subject and a `newer` one, when they meet in a duel.

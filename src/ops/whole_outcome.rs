@@ -5,7 +5,7 @@ use super::tests;
 use crate::engine::StepExecutor;
 use crate::record::metric::WALL_S;
 use crate::record::verdict::{Comparison, PairVerdict};
-use crate::record::{FAR_SHORTER, Judged, Pair, Sample, Side, Status, TOO_LITTLE, percent, tidy};
+use crate::record::{FAR_SHORTER, Judged, Pair, Sample, Side, Status, TOO_LITTLE, TestVerdict, percent, tidy};
 
 /// The ways in which a program that was built can fail.
 pub const FAILURES_TO_RUN: &[Status] = &[Status::RunFailed, Status::Timeout, Status::NoTimings];
@@ -18,7 +18,7 @@ pub fn judge(executor: &StepExecutor<'_, '_>, failures: &[Status], comparison: &
     if verdict == PairVerdict::Broken(Side::Newer) && only_newer_fails(executor, failures) {
         comparison.verdict = PairVerdict::CrashesMore(Side::Newer);
         comparison.why = None;
-        judged.failure = Some(executor.trouble(BOTH.bad).to_owned());
+        judged.failure = Some(executor.trouble(BOTH.bad));
     }
     let lesser = match verdict {
         PairVerdict::Worse => older_does_less(executor).map(|why| (Side::Older, why)),
@@ -38,9 +38,14 @@ pub fn judge(executor: &StepExecutor<'_, '_>, failures: &[Status], comparison: &
         test.verdict = comparison.verdict;
     }
     if matches!(comparison.verdict, PairVerdict::Better | PairVerdict::NoChange)
-        && let Some(why) = move_either_way(executor, comparison)
+        && let Some(why) = move_either_way(executor, comparison).or_else(|| fall_to_zero(executor, judged))
     {
         (comparison.verdict, comparison.why) = (PairVerdict::Stopped, Some(why));
+    }
+    if matches!(comparison.verdict, PairVerdict::Worse | PairVerdict::Better | PairVerdict::NoChange)
+        && let Some(why) = executor.engine.new_config_file(Pair::ends_of(executor.subjects))
+    {
+        (comparison.verdict, comparison.why) = (PairVerdict::Stopped, Some(format!("{why}; move that file aside")));
     }
 }
 
@@ -55,6 +60,19 @@ fn move_either_way(executor: &StepExecutor<'_, '_>, comparison: &Comparison) -> 
             "{} moved by {size} and nothing says which way is better (--metric says what to judge)",
             each.metric
         ))
+    })
+}
+
+/// A test that is always 0 on the newer side alone, and may be a time. Then that side may have measured nothing.
+fn fall_to_zero(executor: &StepExecutor<'_, '_>, judged: &Judged) -> Option<String> {
+    judged.tests.iter().find_map(|TestVerdict { metric: name, .. }| {
+        let metric = executor.criteria.cell.pattern_of(name)?.1;
+        let figures = |side: Side| executor.duels(BOTH).iter().filter_map(move |runs| runs[side].metrics.get(name));
+        let largest = Pair::from_fn(|side| figures(side).copied().fold(0.0, f64::max));
+        let may_be_time = metric.unit.is_empty() || metric.is_time();
+        (may_be_time && largest.older > 0.0 && largest.newer == 0.0).then(|| {
+            format!("{name} is 0 on the newer side, which may have measured nothing (give a count its `unit`)")
+        })
     })
 }
 

@@ -21,6 +21,8 @@ pub struct Conditions<'a> {
     pub quirks: &'a [Quirk],
     /// What a prebuilt program's log says that it was compiled by. That of our own builds is in the setup.
     pub compiler: Option<&'a str>,
+    /// The file of settings that its runs have read. No setup can hold that, as only newer commits read one.
+    pub config_file: Option<&'a str>,
     /// How many tokens its runs have made.
     pub tokens: Option<f64>,
     /// `None` where the time does not matter, as for runs that will be made in one duel.
@@ -30,7 +32,7 @@ pub struct Conditions<'a> {
 impl<'a> Conditions<'a> {
     /// Where only the setup matters.
     pub fn of(setup: &'a Setup) -> Self {
-        Self { setup, quirks: &[], compiler: None, tokens: None, invocation: None }
+        Self { setup, quirks: &[], compiler: None, config_file: None, tokens: None, invocation: None }
     }
 }
 
@@ -108,6 +110,8 @@ pub fn comparable(older: Conditions<'_>, newer: Conditions<'_>, metric: Option<&
     if let (Some(old), Some(new)) = (older.compiler, newer.compiler) {
         differences.of_text(Part::Compiler, "compiler", old, new);
     }
+    let files = [older, newer].map(|side| side.config_file.unwrap_or_default());
+    differences.of_text(Part::Inputs, "settings from", files[0], files[1]);
     // Another setup may ask for another length.
     if let (Some(old), Some(new)) = (older.tokens, newer.tokens)
         && differences.0.is_empty()
@@ -270,7 +274,7 @@ mod tests {
     }
 
     fn at(setup: &Setup, invocation: u64) -> Conditions<'_> {
-        Conditions { setup, quirks: &[], compiler: None, tokens: None, invocation: Some(InvocationId(invocation)) }
+        Conditions { invocation: Some(InvocationId(invocation)), ..Conditions::of(setup) }
     }
 
     fn why(change: impl FnOnce(&mut SetupValues)) -> Vec<String> {

@@ -147,6 +147,10 @@ impl Metric {
         ![FAILURE, OUTPUT].contains(&self.name.as_str())
     }
 
+    pub fn is_time(&self) -> bool {
+        ["ns", "µs", "us", "ms", "s"].contains(&self.unit.as_str())
+    }
+
     /// +1 where a rise is a regression, -1 where a fall is.
     pub fn sign(&self) -> f64 {
         if self.higher_is_better { -1.0 } else { 1.0 }

@@ -63,7 +63,8 @@ impl Row {
         let compiler =
             self.samples.iter().rev().find_map(|run| run.compiler.as_deref()).filter(|_| self.revision.is_prebuilt());
         let tokens = self.samples.iter().filter_map(|run| run.done.tokens).reduce(f64::max);
-        Conditions { setup: &self.setup, quirks: &self.quirks, compiler, tokens, invocation: None }
+        let config_file = self.samples.iter().rfind(|run| run.is_ok()).and_then(|run| run.config_file.as_deref());
+        Conditions { setup: &self.setup, quirks: &self.quirks, compiler, config_file, tokens, invocation: None }
     }
 
     /// Whether it was measured only to tie its shard to others.

@@ -142,6 +142,9 @@ pub struct Sample {
     /// The compiler that the program says it was built with, such as `gcc 11.4.0`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compiler: Option<Box<str>>,
+    /// The `config.ini` that the program says it took settings from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config_file: Option<Box<str>>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
     /// Relative to the results folder.
@@ -198,6 +201,7 @@ impl Sample {
             last_digits: Metrics::new(),
             done: Done::default(),
             compiler: None,
+            config_file: None,
             note: note.into(),
             log: None,
             limit_s: None,

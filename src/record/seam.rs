@@ -17,12 +17,13 @@ pub struct Seam<'a> {
     pub why: String,
 }
 
-/// A setup, its quirks, its compiler, its tokens and its group of levelled runs. Rows with the same one all compare.
-type Series<'a> = (&'a Setup, &'a [Quirk], Option<&'a str>, Option<u64>, Option<usize>);
+/// A setup, its quirks, its compiler and file of settings, its tokens and its group of levelled runs.
+/// Rows with the same one all compare.
+type Series<'a> = (&'a Setup, &'a [Quirk], [Option<&'a str>; 2], Option<u64>, Option<usize>);
 
 fn series(row: &Row) -> Series<'_> {
-    let Conditions { compiler, tokens, .. } = row.conditions();
-    (&row.setup, &row.quirks, compiler, tokens.map(f64::to_bits), row.scale.map(|scale| scale.group))
+    let Conditions { compiler, config_file, tokens, .. } = row.conditions();
+    (&row.setup, &row.quirks, [compiler, config_file], tokens.map(f64::to_bits), row.scale.map(|scale| scale.group))
 }
 
 /// For each of `rows`, which are oldest first, the seam that lies at it, if any.

@@ -4,12 +4,14 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::interface::Workload;
-use crate::record::metric::{ERROR_RATE, TOKEN_MS};
+use crate::record::metric::{ERROR_RATE, Metric, TOKEN_MS};
 use crate::record::{Sample, Status, TOO_LITTLE, counted, tidy};
 
 const MOST_NAMES_LISTED: usize = 3;
 /// A trained model ends its text where it likes, so only this share of the tokens or less is a fault.
 const TOO_FEW_TOKENS: f64 = 0.1;
+/// A time of so many steps of its last digit does not fall to 0 by getting quicker.
+const DIGITS_ABOVE_ZERO: f64 = 10.0;
 /// A model whose text has so many letters in their order is reciting, so its text is known.
 const LEAST_RECITAL: f64 = 8.0;
 
@@ -45,6 +47,7 @@ impl Baseline {
             .or_else(|| self.closed_pipe(run))
             .or_else(|| self.lost_rows(run, workload))
             .or_else(|| self.fewer_matches(run))
+            .or_else(|| self.no_time(run))
             .or_else(|| self.early_end(run))
             .or_else(|| self.wrong_text(run))
     }
@@ -73,6 +76,15 @@ impl Baseline {
             let (usual, count) = (*self.run.done.matches.get(metric)?, *run.done.matches.get(metric)?);
             (count as f64 <= TOO_LITTLE * usual as f64)
                 .then(|| format!("it gave {} for {metric}, where {} gave {usual}", counted(count, "figure"), self.name))
+        })
+    }
+
+    fn no_time(&self, run: &Sample) -> Option<String> {
+        self.judged.iter().filter(|metric| Metric::named(metric).is_time()).find_map(|metric| {
+            let usual = *self.run.metrics.get(metric)?;
+            let digit = self.run.last_digits.get(metric).copied().unwrap_or_default();
+            (usual > 0.0 && usual >= DIGITS_ABOVE_ZERO * digit && *run.metrics.get(metric)? == 0.0)
+                .then(|| format!("its {metric} is 0, where {} took {}", self.name, tidy(usual)))
         })
     }
 

@@ -6,8 +6,8 @@ use super::command_line::CommandLine;
 use super::interface::{Kind, LONG_CONTEXT, Program, Reading, Workload};
 use super::shorter::{self, Forms, Whole};
 use crate::llama::era::Era;
-use crate::llama::{Tool, bench_labels, bench_output, flags};
-use crate::record::metric::{OF_TIMING_LINES, PROMPT_TOKEN_MS, TOKEN_MS, TOKENS_PER_S};
+use crate::llama::{Tool, bench_labels, bench_output, flags, timings};
+use crate::record::metric::{LOAD_MS, OF_TIMING_LINES, PROMPT_TOKEN_MS, TOKEN_MS, TOKENS_PER_S};
 use crate::settings::CellPlan;
 use crate::system::process::Job;
 
@@ -75,9 +75,14 @@ impl Workload for LlamaBench {
 
     fn read(&self, _era: &Era, output: &str) -> Reading {
         let tests = bench_output::parse(output);
+        let mut metrics = bench_output::metrics(&tests);
+        // Without a warm-up, its own figure would take in the filling of the context.
+        if tests.iter().any(|test| test.depth > 0) && !flags::is_given(&self.command_line.arguments, "--no-warmup") {
+            metrics.extend(first_load_ms(output).map(|load_ms| (LOAD_MS.to_owned(), load_ms)));
+        }
         Reading {
             repeatable_s: self.may_repeat.then(|| seconds_of(&tests)),
-            metrics: bench_output::metrics(&tests),
+            metrics,
             labels: bench_labels::labels(output, &tests),
             is_incomplete: tests.is_empty(),
             tokens: Some(tests.iter().map(|test| test.generated as f64).sum()),
@@ -92,7 +97,7 @@ impl Workload for LlamaBench {
         } else {
             flags::largest_count(&self.command_line.arguments, "-r").unwrap_or(shorter::USUAL_REPEATS)
         };
-        // The time that it takes to fill a context is not printed, and would pass for loading.
+        // The time that it takes to fill a context is not printed and would pass for loading, so there the log must say.
         let is_all_timed = !tests.is_empty() && tests.iter().all(|test| test.depth == 0);
         is_all_timed.then(|| repeats as f64 * seconds_of(&tests))
     }
@@ -101,4 +106,10 @@ impl Workload for LlamaBench {
 /// How long one repetition of each test takes.
 fn seconds_of(tests: &[bench_output::Test]) -> f64 {
     tests.iter().map(|test| test.prompt.saturating_add(test.generated) as f64 / test.tokens_per_s).sum()
+}
+
+/// The time to the end of the first warm-up. Each later test's `load time` counts the tests before it too.
+fn first_load_ms(output: &str) -> Option<f64> {
+    let line = output.lines().find(|line| line.contains("load time ="))?;
+    timings::parse(line).pop()?.metrics.get(LOAD_MS).copied()
 }

@@ -6,6 +6,7 @@ mod baseline;
 mod batched_bench;
 mod clocked;
 mod command_line;
+mod crashes;
 mod custom;
 mod generator;
 mod interface;

@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use super::backend::wish_for_gpu;
+use super::crashes;
 use super::interface::{Driven, Reading, RunFailure, Workload};
 use crate::llama::device::{self, Placement};
 use crate::llama::era::Era;
@@ -18,6 +19,8 @@ const MOST_OUTPUT_BYTES: usize = 4096;
 const SKIP: Exit = Exit::Code(125);
 /// A shell's code for a command that wrote to a pipe whose reader had had enough, as `head` does.
 const PIPE_CLOSED: i32 = 141;
+/// With this, a user's command says that a crash in it is no failure.
+const MAY_FAIL: &str = "|| true";
 /// A program's clock and ours may disagree by more than a short load takes.
 const LEAST_LOAD_MS: f64 = 1.0;
 
@@ -97,6 +100,7 @@ impl<'a> Attempt<'a> {
         sample.last_digits = reading.last_digits;
         sample.done = reading.done;
         sample.compiler = log::compiler(&finished.stderr.excerpt()).map(Into::into);
+        sample.config_file = log::config_file(&finished.excerpt()).map(Into::into);
         sample.device = reading.device;
         sample.labels = reading.labels;
         let tokens = sample.metrics.get(TOKENS).copied().or(reading.tokens).filter(|tokens| *tokens > 0.0);
@@ -113,6 +117,7 @@ impl<'a> Attempt<'a> {
     fn read(&self, finished: &Finished, driven: Driven) -> Result<Reading, RunFailure> {
         self.check_exit(finished, driven.is_some())?;
         let output = finished.text();
+        self.check_script(&output)?;
         let mut reading = driven.unwrap_or_else(|| Ok(self.workload.read(self.era, &output)))?;
         if reading.is_incomplete {
             // The first commits exit with 0 after refusing a flag.
@@ -128,9 +133,6 @@ impl<'a> Attempt<'a> {
         if let Some(timed_s) = self.workload.timed_s(self.job, &output) {
             let load_ms = 1e3 * (finished.usage.wall.as_secs_f64() - timed_s);
             reading.metrics.insert(LOAD_MS.to_owned(), load_ms.max(LEAST_LOAD_MS));
-        }
-        if let Some(file) = log::config_file(&output) {
-            reading.notes.push(format!("it took settings from {file}, which older commits do not read"));
         }
         self.apply_patterns(finished, &output, &mut reading)?;
         Ok(reading)
@@ -159,6 +161,19 @@ impl<'a> Attempt<'a> {
                 let who = if is_server { "the server died: " } else { "" };
                 Err(RunFailure::new(Status::RunFailed, format!("{who}{exit}{}", last_output(finished))))
             }
+        }
+    }
+
+    /// A script ends as its last command does, whatever has crashed before that.
+    fn check_script(&self, output: &str) -> Result<(), RunFailure> {
+        let is_held = self.plan.run_command.as_ref().is_some_and(|script| !script.contains(MAY_FAIL));
+        match crashes::reported(output).filter(|_| is_held && !self.workload.is_server()) {
+            Some(fault) => {
+                let note =
+                    format!("a command in the script crashed: {fault}; if it may, add `{MAY_FAIL}` to --run-cmd");
+                Err(RunFailure::new(Status::RunFailed, note))
+            }
+            None => Ok(()),
         }
     }
 

@@ -117,3 +117,52 @@ fn llama_bench_loads_for_as_long_as_it_does_not_test() {
     let timed_ms = 1e3 * metrics["wall_s"].as_f64().unwrap() - metrics["load_ms"].as_f64().unwrap();
     assert!((290.0..310.0).contains(&timed_ms), "{metrics}");
 }
+
+#[test]
+fn a_crash_that_a_script_outlives_fails_the_run() {
+    let script = |last: &str| format!("sh -c 'echo took 10.0; {last}'\necho done");
+    let project = scripts(&script("true"), &script("kill -SEGV $$"));
+    let check =
+        |command: &str| project.run(&format!(r"check --baseline @0 --run-cmd '{command}' --regex 't=took (\S+)'"));
+    for command in ["sh run.sh", "bash run.sh 2>&1"] {
+        check(command).expect(1).says("crashed: Segmentation fault");
+    }
+    check("sh run.sh || true").expect(0);
+}
+
+#[test]
+fn a_figure_that_falls_to_zero_is_a_gain_only_if_it_is_known_to_be_no_time() {
+    let project = scripts("echo took 10", "echo took 0");
+    let check =
+        |name: &str| project.run(&format!(r"check --baseline @0 --run-cmd 'sh run.sh' --regex '{name}=took (\S+)'"));
+    check("step_ms").expect(1).says("step_ms is 0");
+    check("t").expect(125).says("t is 0");
+    check("leak_kb").expect(0);
+}
+
+#[test]
+fn llama_bench_at_a_depth_loads_for_as_long_as_its_first_test_says() {
+    let project = Project::empty();
+    let row = r#"echo '{"n_prompt": 0, "n_gen": 100, "n_depth": 512, "avg_ts": 1000}'"#;
+    let loads = "for ms in 165.25 5207.00; do echo \"llama_perf_context_print: load time = $ms ms\" >&2; done";
+    stand_in(&project, "b1/llama-bench", "", &format!("{row}; {loads}"));
+    let line = "sweep --binaries all --workload llama-bench --synth tiny --runs 1 --json -- -d 512";
+    assert_eq!(project.run(line).expect(0).json()["rows"][0]["metrics"]["load_ms"], 165.25);
+}
+
+#[test]
+fn the_first_build_that_reads_the_machines_settings_is_a_seam_and_no_culprit() {
+    let project = Project::empty();
+    let reads = "echo 'using config file: /etc/llama.cpp/config.ini' >&2";
+    for (release, first, token_ms) in [("b1", "true", 10), ("b2", reads, 20), ("b3", reads, 40)] {
+        stand_in(&project, &format!("{release}/main"), "", &format!("{first}; {}", timings(token_ms, 256)));
+    }
+    let json = project.run("bisect --binaries all --good b1 --bad b3 --synth tiny --json").expect(0).json();
+    assert_eq!((json["culprits"].as_array().unwrap().len(), &json["culprits"][0]["commits"][0]), (1, &"b3".into()));
+    assert_eq!([&json["unresolved"][0]["reason"], &json["unresolved"][0]["bad"]], ["seam", "b2"]);
+    project.run("compare all/b1 all/b2 --synth tiny").expect(4).says("only b2 takes settings from /etc/");
+    project
+        .run("sweep --binaries all --synth tiny --runs 1 --out ../swept")
+        .expect(0)
+        .says("settings from none to /etc/");
+}

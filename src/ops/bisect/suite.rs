@@ -12,7 +12,7 @@ use super::survey::{self, CellHistory, TestOfRange};
 use crate::engine::Engine;
 use crate::history::History;
 use crate::record::bisection::Bisection;
-use crate::record::finding::Finding;
+use crate::record::finding::{Finding, Open, Outcome, Reason};
 use crate::record::{Pair, RevisionInfo};
 use crate::search::Span;
 
@@ -79,6 +79,14 @@ fn search(engine: &mut Engine<'_>, descent: &mut Descent, test: &TestOfRange<'_>
         }
     });
     for culprit in finding.culprits_mut() {
+        let (cell, sides) = (&goal.criteria.cell, descent.sides(*history, culprit));
+        let subjects = sides.map(|sides| sides.map(|side| cell.subject(side, cell.preferred(ends.of(*history)))));
+        if let Some(why) = subjects.and_then(|subjects| engine.new_config_file(subjects.as_ref())) {
+            let why = format!("{metric} changes at a seam: {why}");
+            let open = Open::new(culprit.ends.as_ref(), 1, Reason::Seam, &why, "move that file aside, and add --fresh");
+            culprit.outcome = Outcome::Open(open.into());
+            continue;
+        }
         if goal.verify_revert {
             let revert = revert::verify_revert(engine, *history, culprit, &goal.criteria)?;
             if let Some(step) = culprit.step_mut() {
