@@ -33,7 +33,7 @@ pub struct Artifact {
     pub(super) outside_files: Option<OutsideFiles>,
     /// It is a prebuilt program, which runs in a copy of its folder.
     #[serde(skip)]
-    pub(super) is_release: bool,
+    pub is_release: bool,
     /// `None` for the user's own files: prebuilt binaries, and a folder that is built in place.
     #[serde(skip)]
     pub(super) origin: Option<Arc<Origin>>,

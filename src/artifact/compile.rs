@@ -83,6 +83,7 @@ impl BuildSite {
         let outcome = |result, cpu| Ok(BuildOutcome { result, cpu: Some(cpu), warnings: Vec::new() });
         for mut job in jobs {
             job.pin(self.cores.as_ref());
+            self.aim(&mut job);
             job.lines = effort.lines.clone();
             job.trust = effort.trust;
             let mut supervisor = self.supervisor.clone();

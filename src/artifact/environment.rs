@@ -10,11 +10,12 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 
 use super::tools::{self, InstalledTool, USUAL_TOOLCHAINS};
-use super::{architectures, variables};
+use super::{architectures, cross, variables};
 use crate::llama::backend::Backend;
 use crate::record::{BUILD_TOOLS, digest};
 use crate::settings::BuildPlan;
 use crate::system::process::platform;
+use crate::system::target::Platform;
 
 /// Variables that name a program to use in place of the usual one.
 const PROGRAM_VARIABLES: &[&str] =
@@ -61,21 +62,27 @@ pub struct BuildEnvironment {
 #[derive(Default)]
 pub struct Environments {
     detected: RefCell<HashMap<BuildPlan, Arc<BuildEnvironment>>>,
+    target: Option<Platform>,
 }
 
 impl Environments {
+    pub fn for_target(target: Option<&Platform>) -> Self {
+        Self { target: target.cloned(), ..Self::default() }
+    }
+
     /// For builds by the user's command or, without one, by llama.cpp's recipe. This writes nothing.
     pub(super) fn get(&self, plan: &BuildPlan) -> Arc<BuildEnvironment> {
         let BuildPlan { command, backend, options, .. } = plan;
-        let detect = || Arc::new(BuildEnvironment::detect(command.as_deref(), *backend, options));
+        let detect = || Arc::new(BuildEnvironment::detect(command.as_deref(), *backend, options, self.target.as_ref()));
         self.detected.borrow_mut().entry(plan.clone()).or_insert_with(detect).clone()
     }
 }
 
 impl BuildEnvironment {
-    fn detect(command: Option<&str>, backend: Option<Backend>, options: &[String]) -> Self {
+    fn detect(command: Option<&str>, backend: Option<Backend>, options: &[String], target: Option<&Platform>) -> Self {
         let mut environment = Self { command: command.unwrap_or_default().to_owned(), ..Self::default() };
         environment.read_variables(options);
+        environment.variables.extend(target.into_iter().flat_map(cross::variables));
         let mut programs = environment.implied_programs(backend, options);
         for setting in options.iter().chain(&environment.assignments()) {
             environment.read_setting(setting, &mut programs);
@@ -84,7 +91,8 @@ impl BuildEnvironment {
         for tool in &environment.installed {
             environment.tools.insert(tool.name.clone(), tool.identity.clone());
         }
-        environment.choose_architectures(options);
+        environment
+            .choose_architectures(&Vec::from_iter(target.and_then(cross::cards).into_iter().chain(options.to_vec())));
         environment
     }
 

@@ -19,6 +19,7 @@ use crate::settings::Plan;
 use crate::system::git::Repo;
 use crate::system::process::{Cancel, Cores, Supervisor};
 use crate::system::sensors::Machine;
+use crate::system::target::Platform;
 
 /// Builds on this machine. It opens the cache only when that is first needed, so a dry run writes nothing.
 pub struct LocalProvider {
@@ -29,6 +30,8 @@ pub struct LocalProvider {
     reuse: bool,
     timeout: Duration,
     cores: Option<Cores>,
+    target: Option<Platform>,
+    runs_apart: bool,
     builder: OnceLock<Builder>,
 }
 
@@ -42,6 +45,8 @@ impl LocalProvider {
             reuse: !plan.no_cache,
             timeout: plan.build_timeout,
             cores: plan.build_cores()?,
+            target: plan.platform().cloned(),
+            runs_apart: plan.runs_apart(),
             builder: OnceLock::new(),
         })
     }
@@ -52,7 +57,8 @@ impl LocalProvider {
         }
         let site = BuildSite {
             cache: Cache::open(&self.cache_dir, self.cache_limit, self.supervisor.cancel.clone())?,
-            toolchain: Toolchain::detect(),
+            toolchain: Toolchain::for_target(self.target.as_ref()),
+            target: self.target.clone(),
             machine: self.machine.clone(),
             supervisor: self.supervisor.clone(),
             timeout: self.timeout,
@@ -140,7 +146,7 @@ impl Provider for LocalProvider {
     }
 
     fn works_beside_runs(&self) -> bool {
-        self.cores.is_some()
+        self.cores.is_some() || self.runs_apart
     }
 
     fn trim(&self) -> Result<()> {

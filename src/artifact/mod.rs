@@ -8,6 +8,7 @@ pub mod cache;
 mod compile;
 pub mod compiler_flags;
 mod compiler_line;
+mod cross;
 mod effort;
 mod environment;
 mod hub_arguments;

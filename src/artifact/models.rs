@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use super::cache::{self, Cache};
 use crate::llama::era::Era;
@@ -13,6 +13,8 @@ use crate::llama::split;
 use crate::record::{Container, ModelId, digest};
 use crate::settings::CellPlan;
 use crate::system::files::fingerprint;
+use crate::system::process::Cancel;
+use crate::system::target::Target;
 
 /// Part of the name of each model that we write into the cache. Raise it when one would get other bytes.
 pub(super) const WRITER_VERSION: u32 = 2;
@@ -70,6 +72,19 @@ impl UserModel {
         Ok(Self { path: std::path::absolute(path)?, container, id })
     }
 
+    /// A file that only `target` has. Its shape is not read.
+    fn open_on(target: &Target, path: &Path, cancel: &Cancel) -> Result<Self> {
+        let (whole_path, sample) = target.sample(path, cancel)?.with_context(|| {
+            format!(
+                "the model {} is neither here nor on {target}\nhint: check its path, or use --synth",
+                path.display()
+            )
+        })?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let id = ModelId { name, fingerprint: Some(format!("{:.12}", digest([&sample]))), shape: None };
+        Ok(Self { path: whole_path.into(), container: model::container_in(&sample), id })
+    }
+
     /// Its path. If it lies in the cache, it is not trimmed from there while this command lives.
     fn held_in(&self, cache: &Cache) -> Result<PathBuf> {
         let in_cache = self.path.strip_prefix(cache.root().join(cache::MODELS));
@@ -95,14 +110,17 @@ fn shape_of(model: &Model) -> Option<String> {
 
 impl Models {
     /// With no `given` file, it looks under `clone` where the 2023 script did.
-    pub fn open(given: &[PathBuf], clone: Option<&Path>) -> Result<Self> {
+    pub fn open(given: &[PathBuf], clone: Option<&Path>, target: Option<&Target>, cancel: &Cancel) -> Result<Self> {
         let mut models = Self { were_given: !given.is_empty(), ..Self::default() };
         let mut paths = given.to_vec();
         if let (Some(root), false) = (clone, models.were_given) {
             paths.extend(SCRIPT_MODELS.iter().map(|path| root.join(path)).filter(|path| path.is_file()));
         }
         for path in paths {
-            let model = Rc::new(UserModel::open(&path, &mut models.warnings)?);
+            let model = Rc::new(match target.filter(|_| !path.is_file()) {
+                Some(target) => UserModel::open_on(target, &path, cancel)?,
+                None => UserModel::open(&path, &mut models.warnings)?,
+            });
             if models.files.contains(&model) {
                 continue;
             }

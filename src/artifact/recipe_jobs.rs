@@ -74,6 +74,7 @@ impl BuildSite {
             template.set(wrapper::CUDA_VARIABLE, environment.cuda_architectures.join(";"));
         }
         let mut recipe = recipe.clone();
+        recipe.options.splice(..0, self.target.iter().flat_map(|target| super::cross::options(target, recipe.system)));
         if let Some(glslc) = environment.tool(GLSLC) {
             template.set(wrapper::GLSLC_VARIABLE, &glslc.path);
             folders.push(tools.join("vulkan"));

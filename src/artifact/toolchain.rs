@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
+use super::cross;
 use crate::llama::BuildSystem;
 use crate::record::split_words;
 use crate::system::process::{output_of, platform};
+use crate::system::target::Platform;
 
 /// The compiler for C or for C++ that llama.cpp's recipe uses.
 #[derive(Clone, Debug)]
@@ -23,23 +25,46 @@ pub struct Compiler {
 pub struct Toolchain {
     pub compilers: [Compiler; 2],
     pub ccache: Option<PathBuf>,
+    /// Why they cannot build for the target, if there is one.
+    unfitness: Option<String>,
 }
 
 impl Compiler {
     fn find(variable: &'static str, default: &str) -> Self {
         let command = env::var(variable).ok().filter(|command| !command.trim().is_empty()).unwrap_or(default.into());
+        let compiler = Self { variable, command, version: None };
+        Self { version: compiler.answer_to("--version"), ..compiler }
+    }
+
+    /// The first line that it prints for `flag`.
+    fn answer_to(&self, flag: &str) -> Option<String> {
         // A path under `Program Files` comes without quotes.
-        let is_one_path = cfg!(windows) && Path::new(&command).is_file();
-        let words = if is_one_path { vec![command.clone()] } else { split_words(&command).unwrap_or_default() };
-        let version = output_of(words.iter().map(String::as_str).chain(["--version"]));
-        Self { variable, version: version.map(|text| text.lines().next().unwrap_or_default().to_owned()), command }
+        let is_one_path = cfg!(windows) && Path::new(&self.command).is_file();
+        let words = if is_one_path { vec![self.command.clone()] } else { split_words(&self.command)? };
+        Some(output_of(words.iter().map(String::as_str).chain([flag]))?.lines().next().unwrap_or_default().to_owned())
     }
 }
 
 impl Toolchain {
     pub fn detect() -> Self {
-        let (c, cxx) = if cfg!(windows) { ("gcc", "g++") } else { ("cc", "c++") };
-        Self { compilers: [Compiler::find("CC", c), Compiler::find("CXX", cxx)], ccache: which::which("ccache").ok() }
+        Self::for_target(None)
+    }
+
+    pub fn for_target(target: Option<&Platform>) -> Self {
+        let usual = if cfg!(windows) { ["gcc", "g++"] } else { ["cc", "c++"] };
+        let [c, cxx] = target.and_then(cross::compilers).unwrap_or(usual.map(String::from));
+        let compilers = [Compiler::find("CC", &c), Compiler::find("CXX", &cxx)];
+        let unfitness = target.filter(|target| !target.is_like_ours()).and_then(|target| {
+            let fits = |machine: String| cross::makes_programs_for(&machine, target);
+            let Compiler { command, .. } =
+                compilers.iter().find(|each| !each.answer_to("-dumpmachine").is_some_and(fits))?;
+            let Platform { system, arch, .. } = target;
+            Some(format!(
+                "`{command}` is missing, or makes no programs for {system} {arch}\nhint: {}",
+                cross::hint(target)
+            ))
+        });
+        Self { compilers, ccache: which::which("ccache").ok(), unfitness }
     }
 
     /// Each compiler's version, with the user's own command for it.
@@ -72,6 +97,9 @@ impl Toolchain {
     /// One clear error now, rather than a failed row for every commit.
     pub fn require(&self, system: BuildSystem, needs_cxx: bool) -> Result<()> {
         require_program(&system.to_string())?;
+        if let Some(why) = &self.unfitness {
+            bail!("{why}");
+        }
         if system == BuildSystem::Cmake {
             // CMake finds this compiler itself.
             if platform::visual_studio_compiler().is_some() {

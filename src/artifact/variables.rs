@@ -105,7 +105,7 @@ pub fn mentioned_in(text: &str) -> BTreeMap<String, String> {
 }
 
 /// A variable as it may be stored, or `None` if it says nothing about the build.
-fn recorded(name: &str, value: &str) -> Option<(String, String)> {
+pub fn recorded(name: &str, value: &str) -> Option<(String, String)> {
     static PASSWORD_IN_URL: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?-u)://[!-.0-~]+@").expect("a valid pattern"));
     let mut value = value.to_owned();

@@ -46,7 +46,7 @@ struct Wrapper {
 
 /// `command` is the real compiler and its arguments.
 pub fn main(command: &[OsString]) -> ExitCode {
-    match Wrapper::from_environment().and_then(|wrapper| wrapper.run(command)) {
+    match Wrapper::from_environment().and_then(|wrapper| wrapper.run(&super::cross::retune(command.to_vec()))) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {

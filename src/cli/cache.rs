@@ -9,8 +9,10 @@ use super::output::Output;
 use crate::artifact::cache::{BUILDS, CLONES, Cache, MODELS, OBJECTS};
 use crate::artifact::toolchain::Toolchain;
 use crate::report::columns;
+use crate::runner::{Far, Stock};
 use crate::settings::CacheOptions;
 use crate::system::process::Cancel;
+use crate::system::target::{Address, Target};
 
 /// Show the cache's size and hit rate, or trim it
 #[derive(clap::Args, Debug)]
@@ -24,6 +26,9 @@ pub struct Args {
     /// Remove all builds, objects and models
     #[arg(long, conflicts_with = "trim")]
     clear: bool,
+    /// Show or trim what is kept on this target instead
+    #[arg(long, value_name = "TARGET")]
+    on: Option<Address>,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
@@ -32,13 +37,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let cache = Cache::open(&args.cache.dir()?, args.cache.cache_limit.as_u64(), Cancel::default())?;
+    let limit = args.cache.cache_limit.as_u64();
     let goal = match args.trim {
         Some(Some(size)) => Some(size.as_u64()),
-        Some(None) => Some(cache.limit),
+        Some(None) => Some(limit),
         None if args.clear => Some(0),
         None => None,
     };
+    if let Some(address) = &args.on {
+        return on_target(address, limit, goal)?.show(args.json);
+    }
+    let cache = Cache::open(&args.cache.dir()?, limit, Cancel::default())?;
     let freed = goal.map(|goal| cache.trim(goal)).transpose()?;
     let toolchain = Toolchain::detect();
     let compiles = cache
@@ -66,8 +75,23 @@ pub fn run(args: Args) -> Result<u8> {
         lines.push(vec![name.to_owned(), ByteSize(bytes).display().si().to_string(), rate.unwrap_or_default()]);
     }
     json["bytes"] = total.into();
-    let [total, limit] = [total, cache.limit].map(|bytes| ByteSize(bytes).display().si());
-    let freed = freed.map(|bytes| format!("; {} freed", ByteSize(bytes).display().si())).unwrap_or_default();
-    let text = format!("{}: {total} of {limit}{freed}\n{}", cache.root().display(), columns(lines, &[1]));
+    let text = format!("{}: {}\n{}", cache.root().display(), summary(total, limit, freed), columns(lines, &[1]));
     Output::new(text, json, DONE).show(args.json)
+}
+
+fn on_target(address: &Address, limit: u64, goal: Option<u64>) -> Result<Output> {
+    let cancel = &Cancel::default();
+    let target = &Target::connect(address, cancel)?;
+    let stock = Stock(Far { target, cancel, say: &|_| {} });
+    let freed = goal.map(|goal| stock.trim(goal)).transpose()?;
+    let (root, bytes) = (&target.facts.root, stock.bytes()?);
+    let json =
+        json!({ "host": target.to_string(), "dir": root, "limit_bytes": limit, "freed_bytes": freed, "bytes": bytes });
+    Ok(Output::new(format!("{root} on {target}: {}\n", summary(bytes, limit, freed)), json, DONE))
+}
+
+fn summary(total: u64, limit: u64, freed: Option<u64>) -> String {
+    let [total, limit] = [total, limit].map(|bytes| ByteSize(bytes).display().si());
+    let freed = freed.map(|bytes| format!("; {} freed", ByteSize(bytes).display().si())).unwrap_or_default();
+    format!("{total} of {limit}{freed}")
 }

@@ -7,14 +7,14 @@ use super::builds::Built;
 use super::events::{Event, Reporter};
 use super::serving;
 use super::subject::Subject;
-use crate::artifact::{Artifact, prebuilt};
+use crate::artifact::{Artifact, prebuilt, release};
 use crate::llama::Tool;
 use crate::llama::flags::Help;
 use crate::record::metric::{BINARY_KB, ERROR_RATE};
 use crate::record::{DeviceUse, Pair, Sample, Side, Status, clipped};
 use crate::runner::{Lease, Observed, Runner, Staged};
 use crate::system::process::lockstep::Pace;
-use crate::system::process::{Job, Pause, Together};
+use crate::system::process::{Finished, Job, Pause, Together};
 use crate::workload::{Attempt, Driven, Logits, MODEL_VARIABLE, Measured, Program};
 
 /// On a busy machine, recent builds lose their timing lines more often than not.
@@ -31,7 +31,7 @@ pub struct Entrant<'a> {
     pub built: &'a Built,
 }
 
-/// A job that is ready to start, and the port that it will serve on.
+/// A job that is ready to start, and the port at which it will be reached.
 struct Ready {
     job: Job,
     port: Option<u16>,
@@ -172,7 +172,8 @@ impl<'a> Entrant<'a> {
         let help = help(runner, subject, self.built, staged)?;
         let base_file = cell.logits.borrow();
         let logits = logits.or(base_file.as_deref().map(Logits::Read));
-        let port = if cell.workload.is_server() { Some(runner.free_port()?) } else { None };
+        let ports = if cell.workload.is_server() { Some(runner.free_port()?) } else { None };
+        let port = ports.map(|ports| ports.served);
         let mut job = cell.workload.job(&Program { staged, era, help, port, logits, repeats: subject.repeats })?;
         if cell.plan.timeout.is_none() {
             job.patience = Some(job.timeout);
@@ -190,7 +191,8 @@ impl<'a> Entrant<'a> {
         if let Some(Logits::Write(file)) = logits {
             job.writable.push(file.to_owned());
         }
-        Ok(Ready { job, port })
+        job.results.extend(cell.plan.patterns.iter().filter_map(|pattern| Some(job.dir.join(pattern.file.as_ref()?))));
+        Ok(Ready { job, port: ports.map(|ports| ports.reached) })
     }
 
     fn begin<'j>(self, job: &'j Job) -> Attempt<'j>
@@ -203,13 +205,25 @@ impl<'a> Entrant<'a> {
 
     fn conclude(self, attempt: Attempt<'_>, observed: Observed, driven: Driven) -> Measured {
         observed.hints.iter().for_each(|hint| self.events.hint(hint));
+        let hindrance = self.hindrance(&observed.finished);
         let mut measured = attempt.conclude(observed, driven);
+        if let Some(why) = hindrance {
+            (measured.sample.is_skip, measured.sample.note) =
+                (true, format!("this release does not start there: {why}"));
+        }
         let length = measured.sample.is_ok().then(|| measured.usage.wall / self.subject.repeats);
         self.subject.cell.time_limit.borrow_mut().learn(&self.subject.info().id, length);
         if measured.sample.is_ok() && self.subject.cell.plan.sizes_programs() {
             measured.sample.metrics.extend(size_kb(&self.built.artifact).map(|size| (BINARY_KB.to_owned(), size)));
         }
         measured
+    }
+
+    /// Why a release did not start. One that is to run on another machine could not be tried when it was fetched.
+    fn hindrance(self, finished: &Finished) -> Option<String> {
+        let is_release = self.built.artifact.is_release && self.subject.cell.planner.tool.is_some();
+        let is_untried = is_release && self.subject.cell.is_elsewhere && finished.has_failed();
+        is_untried.then(|| release::hindrance(&finished.exit, &finished.text()))?
     }
 
     /// Does what must follow a run before it is believed.

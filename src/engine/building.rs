@@ -50,7 +50,7 @@ impl Engine<'_> {
             || self.plan.pin.is_some()
             || flags::value_of(&cell.workload.command_line().arguments, "-t") != Some(&cell.threads.to_string())
             || flags::value_of(&cell.plan.arguments, "-t").is_some();
-        if !has_chosen_threads && cell.threads < USUAL_THREADS && cell.planner.tool.is_some() {
+        if !has_chosen_threads && cell.threads < USUAL_THREADS && cell.planner.tool.is_some() && !cell.is_elsewhere {
             self.events.note(format!(
                 "using -t {}, not {USUAL_THREADS}: worker threads spin, so one core is left free (--threads)",
                 cell.threads
@@ -119,13 +119,15 @@ impl Engine<'_> {
             }
         };
         let fetches = requests.iter().any(|request| matches!(request, ArtifactRequest::Fetch { .. }));
-        let (outcomes, time) = if fetches {
+        let (outcomes, time) = if fetches && !self.plan.runs_apart() {
             // A download loads the kernel and the disk, whichever cores it is given.
             work(self)?;
             let _machine = self.machine.for_builds()?;
             events.emit(Event::Waiting("a release to be fetched"));
             provide(&|sentence| events.note(sentence))?
         } else if provider.works_beside_runs() {
+            // Another llamatrack may be measuring on this machine.
+            let _machine = self.plan.runs_apart().then(|| self.machine.for_builds()).transpose()?;
             std::thread::scope(|scope| {
                 let building = scope.spawn(|| provide(&|_| {}));
                 work(self)?;

@@ -15,6 +15,7 @@ use crate::record::{MachineId, Pair, RevisionInfo};
 use crate::runner::{Access, Lease, Mentioned, Observed, Runner, Staged};
 use crate::system::process::{Exit, Finished, Job, Together, Usage};
 use crate::system::sensors::Sensors;
+use crate::system::target::Ports;
 
 /// Revisions that are named by a letter and their index, such as `m0` and `m1`.
 #[derive(Clone, Default)]
@@ -168,7 +169,7 @@ impl Runner for FakeRunner<'_> {
         0
     }
 
-    fn free_port(&self) -> Result<u16> {
+    fn free_port(&self) -> Result<Ports> {
         bail!("a made-up machine has no ports")
     }
 
@@ -186,6 +187,7 @@ impl Runner for FakeRunner<'_> {
         Ok(Observed {
             finished: Finished { exit, usage: Usage::default(), pause: None, stdout, stderr },
             metrics: seconds.map(|seconds| (WALL_S.to_owned(), seconds)).into_iter().collect(),
+            last_digits: Default::default(),
             rss_trace: Vec::new(),
             hints: Vec::new(),
         })

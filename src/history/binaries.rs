@@ -182,7 +182,7 @@ impl Folder<'_> {
         }
         if let (Some(flavour), Some(_)) = (&flavour, stem) {
             let is_wanted = self.wanted.rank(&whole_name, flavour).is_some();
-            if !is_wanted && (self.is_choosy || assets::is_for_another_system(flavour)) {
+            if !is_wanted && (self.is_choosy || self.wanted.is_for_another_system(flavour)) {
                 return Ok(Err(format!("it is not for {}", self.wanted)));
             }
         }

@@ -113,7 +113,12 @@ impl<'a> Project<'a> {
             let folder = Folder {
                 path,
                 tool: binaries::tool(planner)?,
-                wanted: Wanted::new(Channel::Github, planner.backend(), self.plan.asset.as_deref())?,
+                wanted: Wanted::new(
+                    Channel::Github,
+                    planner.backend(),
+                    self.plan.asset.as_deref(),
+                    self.plan.platform(),
+                )?,
                 is_choosy: self.plan.asset.is_some() || planner.backend().is_some(),
                 numbering: self.numbering(None)?,
                 warn: &self.warn,
@@ -206,7 +211,7 @@ impl<'a> Project<'a> {
     /// The builds within `reach`, or as far as there are any where it has no end.
     fn catalogue(&self, channel: Channel, reach: Pair<Option<u64>>, planner: &BuildPlanner) -> Result<Catalogue<'_>> {
         binaries::tool(planner)?;
-        let wanted = Wanted::new(channel, planner.backend(), self.plan.asset.as_deref())?;
+        let wanted = Wanted::new(channel, planner.backend(), self.plan.asset.as_deref(), self.plan.platform())?;
         match channel {
             Channel::Github => Catalogue::of_github(self.github()?, wanted, reach, &self.note),
             Channel::CondaForge => Catalogue::of_conda_forge(wanted, &self.note),

@@ -64,7 +64,7 @@ impl<'a> Catalogue<'a> {
     }
 
     pub fn of_conda_forge(wanted: Wanted, say: Say<'a>) -> Result<Self> {
-        let mut builds = Conda::find()?.builds()?;
+        let mut builds = Conda::find(wanted.target.as_ref())?.builds()?;
         builds.sort_by(|a, b| (b.build_number, &b.build).cmp(&(a.build_number, &a.build)));
         let mut offers: BTreeMap<u64, Vec<Offer>> = BTreeMap::new();
         for build in builds {

@@ -3,7 +3,6 @@
 //! A flavour is the part of a name that gives the system, the back end and the toolchain, such as
 //! `win-cuda-12.4-x64` on GitHub or `cpu_mkl` on conda-forge.
 
-use std::env::consts;
 use std::fmt;
 use std::sync::LazyLock;
 
@@ -13,6 +12,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use regex::Regex;
 
 use super::backend::Backend;
+use crate::system::target::Platform;
 
 /// The owner and name of upstream's repository on GitHub.
 pub const UPSTREAM: &str = "ggml-org/llama.cpp";
@@ -70,6 +70,7 @@ fn github_flavours(system: &str, backend: Option<Backend>) -> &'static [&'static
         ("linux", Some(Backend::Vulkan)) => &["ubuntu-vulkan-ARCH"],
         ("linux", Some(Backend::Hip)) => &[r"ubuntu-rocm-[\d.]+-ARCH"],
         ("linux", Some(Backend::Sycl)) => &["ubuntu-sycl-fp32-ARCH", "ubuntu-sycl-fp16-ARCH"],
+        ("android", None | Some(Backend::Cpu)) => &["android-ARCH"],
         ("macos", None | Some(Backend::Cpu | Backend::Metal | Backend::Blas)) => &["macos-ARCH"],
         ("windows", None | Some(Backend::Cpu)) => {
             &["win-cpu-ARCH", "win-avx2-ARCH", "win-llvm-ARCH", "win-msvc-ARCH", "win-ARCH"]
@@ -99,18 +100,6 @@ fn conda_flavours(system: &str, architecture: &str, backend: Option<Backend>) ->
     }
 }
 
-/// Whether upstream's name for a flavour shows that it cannot run on this machine.
-pub fn is_for_another_system(flavour: &str) -> bool {
-    let system = match flavour.split('-').next() {
-        Some("ubuntu" | "linux") => "linux",
-        Some("win") => "windows",
-        Some("macos") => "macos",
-        Some("android") => "android",
-        _ => return false,
-    };
-    system != consts::OS
-}
-
 /// The flavours that will do for one cell.
 pub struct Wanted {
     /// The best comes first.
@@ -118,12 +107,20 @@ pub struct Wanted {
     /// The user's own choice, which stands in for `flavours`.
     pattern: Option<GlobMatcher>,
     description: String,
+    /// `None` for this machine.
+    pub target: Option<Platform>,
 }
 
 impl Wanted {
-    /// For this machine. `pattern` is a glob that some part of an asset's name must match.
-    pub fn new(channel: Channel, backend: Option<Backend>, pattern: Option<&str>) -> Result<Self> {
-        let mut wanted = Self::on(channel, consts::OS, consts::ARCH, backend);
+    /// For `target`, or else this machine. `pattern` is a glob that some part of an asset's name must match.
+    pub fn new(
+        channel: Channel,
+        backend: Option<Backend>,
+        pattern: Option<&str>,
+        target: Option<&Platform>,
+    ) -> Result<Self> {
+        let (system, architecture) = Platform::kind_of(target);
+        let mut wanted = Self { target: target.cloned(), ..Self::on(channel, system, architecture, backend) };
         if let Some(pattern) = pattern {
             let anywhere = format!("*{}*", pattern.trim_matches('*'));
             let glob = GlobBuilder::new(&anywhere).case_insensitive(true).build().with_context(|| {
@@ -152,8 +149,21 @@ impl Wanted {
         Self {
             flavours: patterns.iter().map(compile).collect(),
             pattern: None,
+            target: None,
             description: format!("{system} {architecture}{backend}"),
         }
+    }
+
+    /// Whether upstream's name for a flavour shows that it cannot run where it is wanted.
+    pub fn is_for_another_system(&self, flavour: &str) -> bool {
+        let system = match flavour.split('-').next() {
+            Some("ubuntu" | "linux") => "linux",
+            Some("win") => "windows",
+            Some("macos") => "macos",
+            Some("android") => "android",
+            _ => return false,
+        };
+        system != Platform::kind_of(self.target.as_ref()).0
     }
 
     /// A key by which the best asset sorts first, or `None` if the asset will not do.
@@ -163,7 +173,7 @@ impl Wanted {
         let place = match &self.pattern {
             None => place?,
             Some(pattern) if !pattern.is_match(name) && !pattern.is_match(flavour) => return None,
-            Some(_) if is_for_another_system(flavour) => usize::MAX,
+            Some(_) if self.is_for_another_system(flavour) => usize::MAX,
             Some(_) => place.unwrap_or(self.flavours.len()),
         };
         let version = flavour.split(['-', '.']).filter_map(|part| part.trim_start_matches("cuda").parse().ok());
@@ -226,7 +236,7 @@ mod tests {
             let wanted = Wanted::on(Channel::Github, system, architecture, backend);
             assert_eq!(best(&wanted, assets).as_deref(), expected, "{wanted}");
         }
-        let chosen = Wanted::new(Channel::Github, None, Some("win-cuda-13*")).unwrap();
+        let chosen = Wanted::new(Channel::Github, None, Some("win-cuda-13*"), None).unwrap();
         assert_eq!(best(&chosen, OF_2026).unwrap(), "win-cuda-13.5-x64");
     }
 

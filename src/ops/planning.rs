@@ -1,6 +1,7 @@
 //! Makes a plan of the settings. Every operation comes through here, so the library and the command line agree.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
@@ -10,6 +11,7 @@ use crate::engine::Reporter;
 use crate::llama::model::Synth;
 use crate::settings::{CellOptions, CellPlan, Plan, UsageError};
 use crate::system::process::Cancel;
+use crate::system::target::Target;
 use crate::workload::load::dataset;
 
 impl Settings {
@@ -24,6 +26,7 @@ impl Settings {
             return Ok(plan);
         }
         let mut plan = Plan {
+            target: self.suite.on.as_ref().map(|address| Target::connect(address, cancel)).transpose()?.map(Arc::new),
             launcher: self.launcher.clone(),
             command: self.command.clone(),
             ..self.suite.outline(&self.releases)
@@ -32,6 +35,15 @@ impl Settings {
         let supply = ModelSupply::new(plan.cache_dir()?, is_dry_run, cancel, &say);
         for asked in &self.cells {
             let mut cell = asked.plan(models(&asked.options, &supply)?)?;
+            if asked.options.model.is_empty()
+                && plan.target.is_none()
+                && let Some(lacking) = cell.models.iter().find(|model| !model.is_file())
+            {
+                bail!(UsageError(format!(
+                    "the command's model, {}, is not here\nhint: give your copy as --model FILE, or use --synth",
+                    lacking.display()
+                )));
+            }
             if let Some(path) = &asked.options.dataset {
                 cell.requests.dataset = Some(dataset::read(path, None)?.into());
             }

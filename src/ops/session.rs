@@ -51,7 +51,7 @@ pub struct Session<'a> {
     pub cells: Vec<Rc<Cell>>,
     pub supervisor: Supervisor,
     provider: Arc<dyn Provider>,
-    runner: Box<dyn Runner>,
+    runner: Box<dyn Runner + 'a>,
 }
 
 pub fn project<'a>(plan: &'a Plan, events: &'a Reporter<'a>) -> Project<'a> {
@@ -79,20 +79,20 @@ impl<'a> Session<'a> {
         };
         let supervisor = Supervisor::new(program, cancel.clone());
         let provider = Arc::new(LocalProvider::new(plan, supervisor.clone())?);
-        let runner = runner::open(plan, provider.clone())?;
+        let runner = runner::open(plan, provider.clone(), |sentence| events.note(sentence))?;
         let mut project = project(plan, events);
         project.cancel = cancel.clone();
         let clone = if needs_repo && !project.may_use_releases() { project.repo()?.repo.work_dir() } else { None };
 
         let mut opened: HashMap<(&[PathBuf], Option<&Path>), Rc<Models>> = HashMap::new();
-        let environments = Rc::new(Environments::default());
+        let environments = Rc::new(Environments::for_target(plan.platform()));
         let mut cells = Vec::new();
         for cell in &plan.cells {
             // A synthetic shape that was asked for goes before the models that lie in the clone.
             let key = (&cell.models[..], if cell.synth.is_none() { clone } else { None });
             let models = match opened.get(&key) {
                 Some(models) => models.clone(),
-                None => Rc::new(Models::open(key.0, key.1)?),
+                None => Rc::new(Models::open(key.0, key.1, plan.target.as_deref(), cancel)?),
             };
             models.warnings.iter().for_each(|warning| events.warn(warning));
             opened.insert(key, models.clone());

@@ -11,6 +11,7 @@ use crate::llama::backend::Backend;
 use crate::record::{MachineId, Metrics, Pair};
 use crate::system::process::{Finished, Job, Together};
 use crate::system::sensors::Sensors;
+use crate::system::target::Ports;
 
 /// How much of the machine is needed. This holds among llamatracks too.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,6 +61,8 @@ pub struct Observed {
     pub finished: Finished,
     /// The figures of the process and of the sensors.
     pub metrics: Metrics,
+    /// What one step is worth, for each of them that is coarse.
+    pub last_digits: Metrics,
     /// Milliseconds from the start, and RSS in KB.
     pub rss_trace: Vec<[u64; 2]>,
     /// Why a sensor gave nothing.
@@ -77,7 +80,7 @@ pub trait Runner {
     /// Waits for the machine, calling `on_wait` now and then. It is held until the value is dropped.
     fn reserve(&self, access: Access, on_wait: &dyn Fn()) -> Result<Box<dyn Any>>;
 
-    /// Calls `run` with the artifact staged, and again if its files were lost meanwhile.
+    /// Calls `run` with the artifact staged, and again if its files or the link to them were lost meanwhile.
     /// It returns a hint if an earlier run had changed the artifact's files.
     fn stage(
         &self,
@@ -99,8 +102,8 @@ pub trait Runner {
     /// The memory that jobs can take without making the machine swap, in KB.
     fn free_memory_kb(&self) -> u64;
 
-    /// A loopback port that nothing listens on.
-    fn free_port(&self) -> Result<u16>;
+    /// A loopback port there that nothing listens on, and the one here that leads to it.
+    fn free_port(&self) -> Result<Ports>;
 
     /// Runs a job that is not measured, such as a call for `--help`.
     fn query(&self, job: &Job) -> Result<Finished>;

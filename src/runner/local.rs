@@ -1,13 +1,13 @@
 //! The runner for this machine.
 
 use std::any::Any;
-use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tempfile::TempDir;
 
 use super::interface::{Access, Lease, Mentioned, Observed, Runner, Staged};
+use super::remote::RemoteRunner;
 use super::variables;
 use super::vitals::Vitals;
 use super::wrapped::Wrapped;
@@ -20,16 +20,22 @@ use crate::system::files::read_afresh;
 use crate::system::process::platform::threads;
 use crate::system::process::{Cores, Exit, Finished, Job, Together, lockstep, run_together};
 use crate::system::sensors::{Machine, Sensors, TreeMemory, devices};
+use crate::system::target::Ports;
 
-struct LocalRunner {
+pub(super) struct LocalRunner {
     /// It owns the cache, in which artifacts are staged and the machine's lock is kept.
     provider: Arc<LocalProvider>,
     pin: Option<Cores>,
 }
 
-/// The runner that `plan` asks for.
-pub fn open(plan: &Plan, provider: Arc<LocalProvider>) -> Result<Box<dyn Runner>> {
-    Ok(Box::new(LocalRunner { provider, pin: plan.pin.clone() }))
+/// The runner that `plan` asks for. `say` tells the user a sentence, unless it has been told before.
+pub fn open<'a>(plan: &Plan, provider: Arc<LocalProvider>, say: impl Fn(&str) + 'a) -> Result<Box<dyn Runner + 'a>> {
+    let supervisor = provider.supervisor.clone();
+    let here = LocalRunner { provider, pin: plan.pin.clone() };
+    Ok(match plan.target.clone() {
+        Some(target) => Box::new(RemoteRunner::new(plan, target, here, supervisor, Box::new(say))?),
+        None => Box::new(here),
+    })
 }
 
 /// The devices and drivers that could shape a run on the back end that was asked for.
@@ -53,7 +59,7 @@ fn observed(finished: Finished, memory: TreeMemory, (mut metrics, hints): (Metri
     metrics.insert(PEAK_RSS_KB.to_owned(), usage.peak_rss_kb.max(memory.peak_kb()) as f64);
     metrics.insert(CPU_S.to_owned(), usage.cpu.as_micros() as f64 / 1e6);
     metrics.insert(WALL_S.to_owned(), usage.wall.as_micros() as f64 / 1e6);
-    Observed { finished, metrics, rss_trace: memory.into_trace(), hints }
+    Observed { finished, metrics, last_digits: Metrics::new(), rss_trace: memory.into_trace(), hints }
 }
 
 impl LocalRunner {
@@ -134,9 +140,8 @@ impl Runner for LocalRunner {
         Machine::free_memory_kb()
     }
 
-    fn free_port(&self) -> Result<u16> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("there is no free port on 127.0.0.1")?;
-        Ok(listener.local_addr()?.port())
+    fn free_port(&self) -> Result<Ports> {
+        Ports::free()
     }
 
     fn query(&self, job: &Job) -> Result<Finished> {

@@ -3,10 +3,12 @@
 mod interface;
 mod local;
 pub mod profile;
+mod remote;
 mod variables;
 mod vitals;
 mod wrapped;
 
 pub use interface::{Access, Lease, Mentioned, Observed, Runner, Staged};
 pub use local::open;
+pub use remote::{Far, Stock};
 pub use variables::OF_RUNS;

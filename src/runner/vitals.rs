@@ -7,7 +7,7 @@ use crate::system::process::Job;
 use crate::system::sensors::TreeMemory;
 
 /// A job that waits uses less than this share of a core, even if it is asked now and then whether it is ready.
-const LEAST_BUSY_SHARE: f64 = 0.02;
+pub const LEAST_BUSY_SHARE: f64 = 0.02;
 /// The processes are read so many times in one period of patience.
 const LOOKS: u32 = 100;
 

@@ -1,6 +1,7 @@
 //! The settings that all cells of one command share.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -9,6 +10,7 @@ use super::cell::CellPlan;
 use super::error::UsageError;
 use crate::llama::assets::Channel;
 use crate::system::process::{Cores, platform};
+use crate::system::target::{Platform, Target};
 
 pub const DEFAULT_OUT: &str = "llamatrack-results";
 
@@ -30,6 +32,8 @@ pub struct Plan {
     pub cache_limit: u64,
     pub no_cache: bool,
     pub build_timeout: Duration,
+    /// The machine that runs are made on, if it is not this one.
+    pub target: Option<Arc<Target>>,
     /// The cores that runs have to themselves.
     pub pin: Option<Cores>,
     pub retry_failed: bool,
@@ -60,9 +64,21 @@ impl Plan {
         self.cache_dir.clone().map_or_else(default_cache_dir, Ok)
     }
 
+    /// What programs must be made for, if not for this machine.
+    pub fn platform(&self) -> Option<&Platform> {
+        self.target.as_ref().map(|target| &target.facts.platform)
+    }
+
+    /// Whether runs are made where no build or download can disturb them. A target may be this very machine.
+    pub fn runs_apart(&self) -> bool {
+        self.target
+            .as_ref()
+            .is_some_and(|target| target.facts.id.host != sysinfo::System::host_name().unwrap_or_default())
+    }
+
     /// The cores that pinned runs leave to builds.
     pub fn build_cores(&self) -> Result<Option<Cores>> {
-        let Some(pinned) = &self.pin else { return Ok(None) };
+        let Some(pinned) = self.pin.as_ref().filter(|_| self.target.is_none()) else { return Ok(None) };
         let allowed = platform::allowed_cores().ok_or(UsageError("--pin works on Linux only".into()))?;
         if !pinned.0.is_subset(&allowed.0) || *pinned == allowed {
             bail!(UsageError(format!(

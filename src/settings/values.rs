@@ -20,6 +20,7 @@ use crate::record::did_you_mean;
 use crate::system::git;
 use crate::system::process::Cores;
 use crate::system::sensors::Driver;
+use crate::system::target::Address;
 
 /// Seconds, or a span such as `90s`, `2h` or `1h 30m`.
 #[derive(Clone, Copy, Debug)]
@@ -186,7 +187,7 @@ macro_rules! read_keys_by {
 }
 pub(crate) use read_keys_by;
 
-read_keys_by!(parse: Span, Percent, Size, CardMemory, Assignment, Command, Cores, Pattern);
+read_keys_by!(parse: Span, Percent, Size, CardMemory, Assignment, Address, Command, Cores, Pattern);
 read_keys_by!(choose: Backend, BuildSystem, Channel, Driver, PairingChoice, Route);
 
 impl<'de, const LEAST: u32, const MOST: u32> Deserialize<'de> for Count<LEAST, MOST> {

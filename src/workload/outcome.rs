@@ -73,7 +73,7 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn conclude(self, observed: Observed, driven: Driven) -> Measured {
-        let Observed { finished, metrics, rss_trace, .. } = observed;
+        let Observed { finished, metrics, last_digits, rss_trace, .. } = observed;
         let measured = |sample, quirks| Measured {
             usage: finished.usage,
             pause: finished.pause,
@@ -97,7 +97,7 @@ impl<'a> Attempt<'a> {
         }
         let mut sample = Sample { metrics, rss_trace, ..Sample::new(Status::Ok, reading.notes.join("; ")) };
         sample.metrics.extend(reading.metrics);
-        sample.last_digits = reading.last_digits;
+        sample.last_digits = last_digits.into_iter().chain(reading.last_digits).collect();
         sample.done = reading.done;
         sample.compiler = log::compiler(&finished.stderr.excerpt()).map(Into::into);
         sample.config_file = log::config_file(&finished.excerpt()).map(Into::into);

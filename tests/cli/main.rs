@@ -35,6 +35,8 @@ mod questions;
 mod readme;
 mod releases;
 mod remedy;
+#[cfg(target_os = "linux")]
+mod remote;
 mod report;
 mod secrets;
 mod sensors;

@@ -2,9 +2,9 @@ use std::fs;
 
 use crate::project::*;
 
-const FEW: &str = "--workload server --synth tiny --requests 2 --max-tokens 3";
+pub const FEW: &str = "--workload server --synth tiny --requests 2 --max-tokens 3";
 
-fn servers(knobs: &[&str]) -> Project {
+pub fn servers(knobs: &[&str]) -> Project {
     let mut project = Project::empty();
     project.write(&[
         ("Makefile", "server: examples/server/server.c\n\t$(CC) -I. -pthread $< -o server\n"),

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::package::Unusable;
 use crate::record::{clipped, one_line};
 use crate::system::process::{Job, Supervisor};
+use crate::system::target::Platform;
 
 const MANAGERS: &[&str] = &["micromamba", "mamba", "conda"];
 /// A shell in which a manager is a function names its program in one of these.
@@ -39,22 +40,39 @@ impl CondaBuild {
 }
 
 /// The user's micromamba, mamba or conda.
-pub struct Conda(PathBuf);
+pub struct Conda {
+    program: PathBuf,
+    /// They have it take the packages of another system.
+    variables: Vec<(&'static str, String)>,
+}
+
+/// The variables for a target that is not like this machine.
+fn variables_for(target: &Platform) -> Vec<(&'static str, String)> {
+    let folder = match (target.system.as_str(), target.arch.as_str()) {
+        ("macos", "aarch64") => "osx-arm64".to_owned(),
+        ("macos", _) => "osx-64".to_owned(),
+        (system, "x86_64") => format!("{system}-64"),
+        (system, arch) => format!("{system}-{arch}"),
+    };
+    vec![("CONDA_SUBDIR", folder)]
+}
 
 impl Conda {
-    pub fn find() -> Result<Self> {
+    pub fn find(target: Option<&Platform>) -> Result<Self> {
         let on_path = MANAGERS.iter().filter_map(|name| which::which(name).ok());
         let named = MANAGER_VARIABLES.iter().filter_map(std::env::var_os).map(PathBuf::from);
-        on_path.chain(named).find(|path| path.is_file()).map(Self).context(
+        let variables = target.filter(|target| !target.is_like_ours()).map(variables_for).unwrap_or_default();
+        on_path.chain(named).find(|path| path.is_file()).map(|program| Self { program, variables }).context(
             "--releases conda-forge needs micromamba, mamba or conda, and none is on the PATH\n\
              hint: install one of them, or use --releases github",
         )
     }
 
-    /// The channel's builds for this system.
+    /// The channel's builds for the system that will run them.
     pub fn builds(&self) -> Result<Vec<CondaBuild>> {
-        let manager = self.0.display();
-        let mut command = Command::new(&self.0);
+        let manager = self.program.display();
+        let mut command = Command::new(&self.program);
+        command.envs(self.variables.clone());
         command.args(["search", "--json"]).args(CHANNEL).arg(NAME).stdin(Stdio::null());
         let output = command.output().with_context(|| format!("cannot run {manager}"))?;
         match read_search(&output.stdout) {
@@ -75,7 +93,8 @@ impl Conda {
         timeout: Duration,
         supervisor: &Supervisor,
     ) -> Result<()> {
-        let mut job = Job::new([&self.0], prefix.parent().unwrap_or(prefix), timeout);
+        let mut job = Job::new([&self.program], prefix.parent().unwrap_or(prefix), timeout);
+        self.variables.iter().for_each(|(name, value)| job.set(name, value));
         job.trust = crate::system::process::Trust::Full;
         job.command.extend(["create", "--quiet", "--yes"].into_iter().chain(CHANNEL).map(Into::into));
         job.command.extend(["--prefix".into(), prefix.into(), format!("{NAME}=={version}={build}").into()]);

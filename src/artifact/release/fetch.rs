@@ -90,7 +90,13 @@ impl Fetcher<'_> {
             Package::Github { tag, flavour, .. } => self.fill_from_github(tag, flavour, files),
             Package::Conda { version, build } => {
                 (self.say)(&format!("installing llama.cpp {version} {build} from conda-forge"));
-                Conda::find()?.install(version, build, files, self.site.timeout, &self.site.supervisor)
+                Conda::find(self.site.target.as_ref())?.install(
+                    version,
+                    build,
+                    files,
+                    self.site.timeout,
+                    &self.site.supervisor,
+                )
             }
         }
     }
@@ -148,6 +154,9 @@ impl Fetcher<'_> {
             bail!(Unusable(format!("this release holds no {}", tool.binary_names.join(" or "))));
         };
         let (artifact, _) = prebuilt::open(folder, tool)?;
+        if self.site.target.is_some() {
+            return Ok(artifact);
+        }
         let mut job = Job::new([program], self.site.cache.scratch(), TIME_TO_START);
         job.command.push("--help".into());
         if !artifact.library_dirs.is_empty() {

@@ -61,7 +61,7 @@ impl Engine<'_> {
         let mut why =
             Side::BOTH.iter().find_map(|side| obstacles::in_settings(&subjects[*side].cell)).map(String::from);
         if !self.runner.has_lockstep() {
-            why = Some("lockstep needs a 64-bit Linux".into());
+            why = Some("lockstep needs a 64-bit Linux, and no --on".into());
         }
         let is_open = Side::BOTH.iter().all(|side| self.pairings.is_open(&subjects[*side].cell));
         if is_open {

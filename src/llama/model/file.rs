@@ -16,6 +16,11 @@ pub fn container_of(path: &Path) -> Result<Option<Container>> {
     Ok(Input::open(path)?.container())
 }
 
+/// The same, for a file that starts with `bytes`.
+pub fn container_in(bytes: &[u8]) -> Option<Container> {
+    Input::new(bytes.len() as u64, Box::new(std::io::Cursor::new(bytes))).container()
+}
+
 impl Model {
     /// Reads all but the tensors' data.
     pub fn read(path: &Path) -> Result<(Container, Self)> {

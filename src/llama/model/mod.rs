@@ -30,7 +30,7 @@ mod weights;
 
 pub use self::safetensors::convert_safetensors;
 pub use convert::convert;
-pub use file::container_of;
+pub use file::{container_in, container_of};
 pub use header::{Model, Tensor};
 pub use hub_copies::Copies;
 pub use hub_file::HubFile;

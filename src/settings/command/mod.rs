@@ -162,15 +162,7 @@ impl Command {
                     .into(),
             ));
         }
-        for text in named.into_iter().flat_map(|list| list.split(',')) {
-            let path = PathBuf::from(text);
-            if !path.is_file() {
-                return Err(UsageError(format!(
-                    "the command's model, {text}, is not here\nhint: give your copy as --model FILE, or use --synth"
-                )));
-            }
-            models.push(path);
-        }
+        models.extend(named.into_iter().flat_map(|list| list.split(',')).map(PathBuf::from));
         Ok(models)
     }
 }

@@ -12,6 +12,7 @@ use crate::settings::suite::default_cache_dir;
 use crate::settings::values::{Size, Span, path};
 use crate::settings::{DEFAULT_OUT, Plan};
 use crate::system::process::Cores;
+use crate::system::target::Address;
 
 /// Where a measuring command reads and writes.
 #[derive(clap::Args, Clone, Debug, Deserialize)]
@@ -22,6 +23,9 @@ pub struct SuiteOptions {
     /// repeated [default: all of the file's, else main]
     #[arg(long, value_name = "NAME", help_heading = RUN)]
     pub workload: Vec<String>,
+    /// Build here and measure there: ssh://[USER@]HOST[:PORT], adb or adb:SERIAL
+    #[arg(long, value_name = "TARGET", help_heading = METHOD)]
+    pub on: Option<Address>,
     /// Give runs these cores, such as 4-7, and let a sweep build on the others meanwhile (Linux)
     #[arg(long, value_name = "CPUS", help_heading = METHOD)]
     pub pin: Option<Cores>,
@@ -97,6 +101,7 @@ impl SuiteOptions {
             cache_limit: self.cache.cache_limit.as_u64(),
             no_cache: self.no_cache,
             build_timeout: self.build_timeout.0,
+            target: None,
             pin: self.pin.clone(),
             retry_failed: self.retry_failed,
             fresh: self.fresh,

@@ -11,6 +11,17 @@ const MOST_CORES: usize = 1024;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cores(pub BTreeSet<usize>);
 
+impl Cores {
+    /// The set in hexadecimal, which is the one form that every `taskset` reads.
+    pub fn mask(&self) -> String {
+        let digit = |place: usize| self.0.range(4 * place..4 * place + 4).map(|core| 1 << (core % 4)).sum::<u32>();
+        (0..=self.0.last().map_or(0, |last| last / 4))
+            .rev()
+            .filter_map(|place| char::from_digit(digit(place), 16))
+            .collect()
+    }
+}
+
 impl FromStr for Cores {
     type Err = String;
 

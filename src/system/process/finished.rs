@@ -23,6 +23,11 @@ impl Finished {
         self.exit == Exit::Code(0)
     }
 
+    /// Whether it ended badly by itself, rather than by our hand.
+    pub fn has_failed(&self) -> bool {
+        !matches!(self.exit, Exit::Code(0) | Exit::Stopped | Exit::TimedOut)
+    }
+
     /// If we killed the job, its exit becomes the reason that we had.
     pub(super) fn stopped_for(mut self, reason: Option<Exit>) -> Self {
         if let Some(exit) = reason

@@ -44,6 +44,8 @@ pub struct Job {
     pub trust: Trust,
     /// The files and folders besides `dir` that it must write even if it is not trusted.
     pub writable: Vec<PathBuf>,
+    /// The files that are read after it has run, which a run on another machine must bring back.
+    pub results: Vec<PathBuf>,
     /// A file for all of its standard output, which is then not captured.
     pub output: Option<PathBuf>,
 }
@@ -62,6 +64,7 @@ impl Job {
             patience: None,
             lines: None,
             output: None,
+            results: Vec::new(),
             trust,
             writable,
         };

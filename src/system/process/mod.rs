@@ -15,13 +15,14 @@ mod supervisor;
 mod together;
 mod usage;
 
+pub use capture::Capture;
 pub use conduct::Conduct;
 pub use confinement::Trust;
 pub use cores::Cores;
 pub use finished::Finished;
 pub use job::{Job, Running};
-pub use pause::Pause;
-pub use shell::{output_of, require_shell};
+pub use pause::{Pause, Stopwatch};
+pub use shell::{Shell, output_of, require_shell};
 pub use supervisor::{Cancel, Cancelled, Supervisor};
 pub use together::{Together, run_together};
 pub use usage::{Exit, Usage};

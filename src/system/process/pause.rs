@@ -42,7 +42,7 @@ impl Pause {
 }
 
 /// A clock that leaves out pauses. It must be ticked several times a second.
-pub(super) struct Stopwatch {
+pub struct Stopwatch {
     counted: Duration,
     last_tick: Instant,
     /// Unlike an `Instant`, the date goes on while the machine sleeps.

@@ -1,6 +1,6 @@
 //! The shell for the user's own commands, and quick questions to other programs.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
@@ -24,30 +24,66 @@ static SHELL: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
 const CRASH_TRAPS: &str = "trap 'case $?:${BASH_COMMAND-} in *:wait*) ;; 13[2-9]:*) llamatrack_crash=$?;; esac' ERR; \
                            trap 'exit ${llamatrack_crash-$?}' EXIT; ";
 
-/// The words that start a shell in which a pipe fails if any of its commands does, and what it is to run first.
-/// `dash` has no trap for errors, and older ones have no such pipes.
-static STRICT_SHELL: LazyLock<Option<(Vec<&OsStr>, &str)>> = LazyLock::new(|| {
-    let own = Vec::from_iter([program().as_os_str()].into_iter().chain(["-o", "pipefail"].map(OsStr::new)));
+/// The words that start a shell, and what it is to run before a script.
+#[derive(Clone, Copy)]
+pub struct Shell {
+    words: &'static [&'static str],
+    first: &'static str,
+}
+
+/// In these a pipe fails if any of its commands does. `dash` has no trap for errors, and older ones have no such pipes.
+const STRICT_SHELLS: [Shell; 3] = [
+    Shell { words: &["sh", "-o", "pipefail"], first: CRASH_TRAPS },
     // These options make it read a script as `sh` does.
-    let bash = ["bash", "--posix", "-O", "xpg_echo", "-o", "pipefail"].map(OsStr::new).into();
-    let works = |(words, first): &(Vec<&OsStr>, &str)| {
-        output_of(words.iter().copied().chain(["-ec", first].map(OsStr::new))).is_some()
-    };
-    [(own.clone(), CRASH_TRAPS), (bash, CRASH_TRAPS), (own, "")].into_iter().find(works)
+    Shell { words: &["bash", "--posix", "-O", "xpg_echo", "-o", "pipefail"], first: CRASH_TRAPS },
+    Shell { words: &["sh", "-o", "pipefail"], first: "" },
+];
+const PLAIN_SHELL: Shell = Shell { words: &["sh"], first: "" };
+
+static STRICT_SHELL: LazyLock<Shell> = LazyLock::new(|| {
+    Shell::best(|words| Ok(output_of(words.iter().map(|word| here(word))).is_some())).unwrap_or(PLAIN_SHELL)
 });
+
+/// A word of a shell's command, as it is on this machine.
+fn here(word: &str) -> &OsStr {
+    if word == "sh" { program().as_os_str() } else { word.as_ref() }
+}
+
+impl Shell {
+    /// The strictest one on a machine where `succeeds` runs commands.
+    pub fn best(succeeds: impl Fn(&[&str]) -> Result<bool>) -> Result<Self> {
+        for shell in STRICT_SHELLS {
+            if succeeds(&[shell.words, &["-ec", shell.first]].concat())? {
+                return Ok(shell);
+            }
+        }
+        Ok(PLAIN_SHELL)
+    }
+
+    /// `command` with another machine's shell, if it has the one that `Job::strict_shell` chose here.
+    pub fn replace_in(command: &[OsString], other: impl FnOnce() -> Result<Self>) -> Result<Vec<OsString>> {
+        let Self { words, first } = *STRICT_SHELL;
+        let ours = [words, &["-c"]].concat();
+        let Some(start) = command.windows(ours.len() + 1).position(|found| found[..ours.len()] == ours) else {
+            return Ok(command.to_vec());
+        };
+        let (other, script) = (other()?, command[start + ours.len()].to_string_lossy());
+        let script = format!("{}{}", other.first, script.strip_prefix(first).unwrap_or(&script));
+        let mut command = command.to_vec();
+        command
+            .splice(start..=start + ours.len(), [other.words, &["-c", &script]].concat().into_iter().map(Into::into));
+        Ok(command)
+    }
+}
 
 impl Job {
     /// The user's own command line, which fails even if what fails stands in front of a pipe,
     /// or what crashes is not its last command.
     pub fn strict_shell(script: &str, dir: &Path, timeout: Duration) -> Self {
-        if script.trim().contains(['|', ';', '\n'])
-            && let Some((words, first)) = &*STRICT_SHELL
-        {
-            let mut job = Self::shell(&format!("{first}{script}"), dir, timeout);
-            job.command.splice(..1, words.iter().map(Into::into));
-            return job;
-        }
-        Self::shell(script, dir, timeout)
+        let Shell { words, first } = if script.trim().contains(['|', ';', '\n']) { *STRICT_SHELL } else { PLAIN_SHELL };
+        let mut job = Self::shell(&format!("{first}{script}"), dir, timeout);
+        job.command.splice(..1, words.iter().map(|word| here(word).to_owned()));
+        job
     }
 }
 

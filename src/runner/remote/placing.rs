@@ -1,0 +1,244 @@
+//! Puts the files of a staged build on a target, and says where each of this machine's paths is there.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::Result;
+use walkdir::WalkDir;
+
+use super::Far;
+use super::stock::{Bundle, Item, Stock, send_file, stamp, sum_of};
+use crate::artifact::{Artifact, prebuilt};
+use crate::llama::split;
+use crate::runner::Staged;
+use crate::settings::Plan;
+use crate::system::files::fingerprint;
+use crate::system::process::{Job, platform};
+use crate::system::target::quote;
+
+/// A file of a build that is larger, and no program, is an entry of its own. Other builds often have it too.
+const SHARED_FROM_BYTES: u64 = 4 << 20;
+
+/// What all the placings of one command share.
+pub struct Sources {
+    cache: PathBuf,
+    /// The results, the cache and the repository are no part of a project that is measured in place.
+    left_out: [PathBuf; 3],
+    /// The bytes that may be kept on the target.
+    limit: u64,
+    /// The sum of each large file of a build, by its path, size and date.
+    sums: RefCell<HashMap<(PathBuf, String), String>>,
+}
+
+impl Sources {
+    pub fn new(plan: &Plan) -> Result<Self> {
+        Ok(Self {
+            cache: plan.cache_dir()?,
+            left_out: [plan.out.clone(), plan.cache_dir()?, plan.repo.join(".git")],
+            limit: plan.cache_limit,
+            sums: RefCell::default(),
+        })
+    }
+
+    /// It is read whole, since two releases may have libraries that differ in a few bytes and in nothing else.
+    fn of_build(&self, file: &Path) -> Result<Bundle> {
+        let key = (file.to_owned(), stamp(file)?.1);
+        let known = self.sums.borrow().get(&key).cloned();
+        let sum = known.map_or_else(|| sum_of(file), Ok)?;
+        self.sums.borrow_mut().insert(key, sum.clone());
+        Bundle::of_file(file, &sum)
+    }
+
+    /// A model is too large to be read for each command. One in the cache never changes, and its date is that of its use.
+    fn of_input(&self, file: &Path) -> Result<Bundle> {
+        let is_ours = dunce::canonicalize(&self.cache).is_ok_and(|cache| file.starts_with(cache));
+        let date = if is_ours { String::new() } else { stamp(file)?.1 };
+        Bundle::of_file(file, &(fingerprint(file)? + &date))
+    }
+}
+
+/// One staged build on a target.
+pub struct Placing {
+    /// Each file or folder here with its place there. The first that fits a path counts.
+    places: Vec<(PathBuf, PathBuf)>,
+    root: PathBuf,
+    program: Option<PathBuf>,
+    /// The folder of the kept build, until a run has been given a copy of it.
+    kept: Option<PathBuf>,
+    /// The folder there that goes after the run.
+    work: PathBuf,
+    entries: Vec<Bundle>,
+    sources: Rc<Sources>,
+}
+
+fn word(path: &Path) -> String {
+    quote(path.to_string_lossy())
+}
+
+impl Placing {
+    pub fn new(far: Far<'_>, artifact: &Artifact, staged: &Staged, sources: Rc<Sources>) -> Result<Self> {
+        let work = far.ask(r#"remove "$own/run" && mkdir -p "$own/run/scratch" && printf %s "$own/run""#)?;
+        let mut placing = Self {
+            places: vec![(staged.scratch.clone(), Path::new(&work).join("scratch"))],
+            root: staged.root.clone(),
+            program: staged.program.clone(),
+            kept: None,
+            work: work.into(),
+            entries: Vec::new(),
+            sources,
+        };
+        let relinked = staged.program.as_ref().filter(|program| !program.starts_with(&staged.root));
+        match relinked {
+            // A program in a layout of its own needs no other file, and serves one run.
+            Some(program) => {
+                let place = placing.work.join(program.file_name().unwrap_or_default());
+                send_file(far, File::open(program)?, &word(&place))?;
+                far.ask(&format!("chmod +x {}", word(&place)))?;
+                placing.places.push((program.clone(), place));
+            }
+            None => placing.add_build(far, artifact, staged)?,
+        }
+        // A model that is not here is the target's own.
+        if let Some(model) = staged.model.as_ref().filter(|model| model.is_file()) {
+            placing.add_file(far, model)?;
+        }
+        Stock(far).supply(&placing.entries, placing.sources.limit)?;
+        Ok(placing)
+    }
+
+    /// The build's folders stay neighbours, since a program finds its libraries by a path such as `../lib`.
+    fn add_build(&mut self, far: Far<'_>, artifact: &Artifact, staged: &Staged) -> Result<()> {
+        let left_out = Vec::from_iter(self.sources.left_out.iter().flat_map(dunce::canonicalize));
+        let mut folders = vec![&staged.root];
+        folders.extend(staged.library_dirs.iter().filter(|folder| !folder.starts_with(&staged.root)));
+        let name_of = |folder: &Path| PathBuf::from(folder.file_name().unwrap_or("root".as_ref()));
+        let mut items = Vec::new();
+        for folder in &folders {
+            let is_wanted = |path: &Path| {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                match artifact.is_release {
+                    true if **folder == staged.root => !name.ends_with(".gguf"),
+                    true => prebuilt::is_library(&name),
+                    false => !left_out.iter().any(|unwanted| unwanted == path),
+                }
+            };
+            let walk = WalkDir::new(folder).sort_by_file_name().into_iter();
+            for found in walk.filter_entry(|found| found.depth() == 0 || is_wanted(found.path())) {
+                let found = found?;
+                let path = name_of(folder).join(found.path().strip_prefix(folder)?);
+                items.extend(self.item(far, &found, artifact.is_release)?.map(|item| (path, item)));
+            }
+        }
+        let entry = Bundle::new(&artifact.digest, items)?;
+        let kept = entry.folder(far);
+        self.places.extend(folders.iter().map(|folder| ((*folder).clone(), kept.join(name_of(folder)))));
+        self.entries.push(entry);
+        self.kept = Some(kept);
+        Ok(())
+    }
+
+    /// A release's link to a file elsewhere is followed. A tree's never is, as it could name any file of the user's.
+    fn item(&mut self, far: Far<'_>, found: &walkdir::DirEntry, is_release: bool) -> Result<Option<Item>> {
+        let path = found.path();
+        if found.depth() == 0 || found.file_type().is_dir() {
+            return Ok(Some(Item::Folder));
+        }
+        if let Ok(to) = fs::read_link(path)
+            && (!is_release || to.file_name() == Some(to.as_os_str()))
+        {
+            return Ok(Some(Item::Link(to)));
+        }
+        let Some(metadata) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else { return Ok(None) };
+        // A program looks for its libraries from where it really lies.
+        let is_program =
+            platform::is_executable(&metadata) && !prebuilt::is_library(&found.file_name().to_string_lossy());
+        if is_program || metadata.len() < SHARED_FROM_BYTES {
+            return Ok(Some(Item::File(path.to_owned())));
+        }
+        Ok(Some(Item::Link(self.share(far, self.sources.of_build(path)?, path))))
+    }
+
+    /// Takes in the entry that holds only `file`, and gives the file's place.
+    fn share(&mut self, far: Far<'_>, entry: Bundle, file: &Path) -> PathBuf {
+        let place = entry.folder(far).join(file.file_name().unwrap_or_default());
+        self.entries.push(entry);
+        place
+    }
+
+    /// A model that comes in several files needs them side by side.
+    fn add_file(&mut self, far: Far<'_>, file: &Path) -> Result<()> {
+        let name = file.file_name().unwrap_or_default();
+        let parts: Vec<PathBuf> = match split::part_of(&name.to_string_lossy()) {
+            Some(part) => (2..=part.count)
+                .map(|number| file.with_file_name(part.sibling(number)))
+                .take_while(|part| part.is_file())
+                .collect(),
+            None => (1..)
+                .map(|number| file.with_added_extension(number.to_string()))
+                .take_while(|part| part.is_file())
+                .collect(),
+        };
+        let mut place = self.share(far, self.sources.of_input(file)?, file);
+        if !parts.is_empty() {
+            let mut links = vec![(name.into(), Item::Link(place))];
+            for part in &parts {
+                links.push((
+                    part.file_name().unwrap_or_default().into(),
+                    Item::Link(self.share(far, self.sources.of_input(part)?, part)),
+                ));
+            }
+            let entry = Bundle::new("parts", links)?;
+            place = entry.folder(far).join(name);
+            self.entries.push(entry);
+        }
+        self.places.insert(0, (file.to_owned(), place));
+        Ok(())
+    }
+
+    /// Gives places to what `job` needs besides the build: the files that it writes, those that llama.cpp's program
+    /// is told to read, and a copy of the build if it runs inside that.
+    pub fn prepare(&mut self, far: Far<'_>, job: &Job) -> Result<()> {
+        for (number, file) in job.writable.iter().enumerate() {
+            let place = self.work.join(format!("written-{number}"));
+            self.places.insert(0, (file.clone(), place));
+        }
+        let arguments = job.command.iter().skip_while(|word| Some(Path::new(word)) != self.program.as_deref());
+        let arguments = Vec::from_iter(arguments);
+        let values = job.env.iter().filter_map(|(_, value)| value.as_ref()).filter(|_| !arguments.is_empty());
+        let known = self.entries.len();
+        for file in arguments.iter().copied().chain(values).map(Path::new) {
+            if file.is_absolute() && file.is_file() && self.place(file.as_os_str()).is_none() {
+                self.add_file(far, file)?;
+            }
+        }
+        if self.entries.len() > known {
+            Stock(far).supply(&self.entries, self.sources.limit)?;
+        }
+        if let Some(kept) = self.kept.take_if(|_| job.dir.starts_with(&self.root)) {
+            let copy = self.work.join("build");
+            far.ask(&format!("cp -RPp {} {}", word(&kept), word(&copy)))?;
+            for (_, place) in &mut self.places {
+                if let Ok(inner) = place.strip_prefix(&kept) {
+                    *place = copy.join(inner);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Where `path` is there, if it is one of those that were placed.
+    pub fn place(&self, path: &OsStr) -> Option<String> {
+        let (inner, place) =
+            self.places.iter().find_map(|(here, there)| Some((Path::new(path).strip_prefix(here).ok()?, there)))?;
+        Some(PathBuf::from_iter(place.iter().chain(inner)).to_string_lossy().into_owned())
+    }
+
+    /// `text` as it is to be said there.
+    pub fn text(&self, text: &OsStr) -> String {
+        self.place(text).unwrap_or_else(|| text.to_string_lossy().into_owned())
+    }
+}
