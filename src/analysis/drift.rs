@@ -47,15 +47,11 @@ fn steadied(row: &Arc<Row>, usual: &HashMap<Gauge<'_>, f64>) -> Arc<Row> {
         }
         steadied
     };
-    // The duels of `--refine` had no reference beside them.
+    // A run with no reference beside it has the drift still in it.
     let is_paired = row.good_runs().any(|run| run.beside.is_some());
     let own = row.samples.iter().filter(|run| !is_paired || run.beside.is_some() || !run.is_ok());
     let (samples, side_runs) = (own.map(steady).collect(), row.side_runs.iter().map(steady).collect());
-    Arc::new(Row {
-        samples,
-        side_runs,
-        ..Row::new(row.revision.clone(), row.workload.clone(), row.setup.clone(), row.quirks.clone())
-    })
+    Arc::new(Row { samples, side_runs, ..Row::derived_from(row) })
 }
 
 #[cfg(test)]

@@ -193,7 +193,7 @@ fn rescaled(rows: &[Arc<Row>], members: &[usize], batches: &[Batch<'_>]) -> Vec<
     let mut kept = Vec::new();
     for index in best_of_each_revision(rows, members) {
         let original = &*rows[index];
-        let mut row = Row { side_runs: Vec::new(), ..original.clone() };
+        let mut row = Row { side_runs: Vec::new(), ..Row::derived_from(&rows[index]) };
         for run in &mut row.samples {
             let Some(number) = batch_of(original, run) else { continue };
             for (metric, value) in &mut run.metrics {

@@ -1,5 +1,6 @@
 //! What stored rows show: the swept line, its charts, and its steps and slopes. It does no I/O.
 
+mod bridges;
 pub mod charts;
 mod drift;
 mod estimate;
@@ -8,6 +9,8 @@ mod levelling;
 mod line;
 mod moves;
 mod news;
+mod nights;
+mod pins;
 mod scale;
 pub mod series;
 mod slopes;
@@ -16,11 +19,14 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod ties;
+mod tracks;
 mod trends;
 
 pub use failures::{BrokenTip, Crashing, broken_tips};
-pub use line::{off_the_line, swept_line};
+pub use line::is_swept;
 pub use moves::{ChangePoint, Slope};
 pub use news::News;
+pub use nights::anchors;
 pub use standing::{Compared, Newest, Standing};
+pub use tracks::{MachineNames, Track};
 pub use trends::Trends;

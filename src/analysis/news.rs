@@ -8,6 +8,7 @@ use foldhash::HashSet;
 use super::line::swept_line;
 use super::moves::{ChangePoint, Slope};
 use super::series::BLUR;
+use super::tracks::Track;
 use super::trends::Trends;
 use crate::record::bisection::Bisection;
 use crate::record::{InvocationId, Row, Sample, Shard, Swept};
@@ -21,31 +22,31 @@ pub struct News {
 }
 
 impl News {
-    /// `stored` are all rows, oldest first, and `finished` all sweeps that made all their runs.
-    pub fn of(stored: &[Arc<Row>], bisections: &[&Bisection], finished: &[Swept], min_effect: f64) -> Self {
-        let line = swept_line(stored);
-        if found_no_new_commit(&line, finished) {
+    /// `finished` are all sweeps that made all their runs.
+    pub fn of(track: &Track<'_>, finished: &[Swept], min_effect: f64) -> Self {
+        let Track { stored, bisections, line, machine } = track;
+        if found_no_new_commit(line, finished.iter().filter(|swept| swept.is_of(machine.as_deref()))) {
             return Self::default();
         }
         let newest = newest_sweep(stored);
         let own_runs = stored.iter().flat_map(|row| &row.samples).filter(|run| newest.contains(&run.invocation));
         let Some(start) = own_runs.map(|run| run.time).min() else { return Self::default() };
-        let old_line = swept_line(&without(stored, &newest));
         let old_bisections: Vec<&Bisection> = bisections.iter().copied().filter(|each| each.time < start).collect();
 
+        let old_line = swept_line(&without(stored, &newest), &old_bisections);
         let old = Trends::of(&old_line, &old_bisections, min_effect);
-        let mut trends = Trends::of(&line, bisections, min_effect);
-        forget_steps(&mut trends.steps, &old, &line);
+        let mut trends = Trends::of(line, bisections, min_effect);
+        forget_steps(&mut trends.steps, &old, line);
         trends.slopes.retain(|slope| !is_known_slope(slope, &old));
 
         let old_ends = newest_of_each_cell(&old_line);
         let mut broken = Vec::new();
-        for (cell, row) in newest_of_each_cell(&line) {
+        for (cell, row) in newest_of_each_cell(line) {
             if is_broken(row) && !old_ends.get(cell).is_some_and(|old_row| is_broken(old_row)) {
                 broken.push(row.clone());
             }
         }
-        Self { trends, broken }
+        Self { trends: track.name(trends), broken }
     }
 }
 
@@ -58,10 +59,10 @@ fn is_broken(row: &Row) -> bool {
 }
 
 /// Whether `--since-last` has since started and ended at the newest commit, which leaves no run behind.
-fn found_no_new_commit(line: &[Arc<Row>], finished: &[Swept]) -> bool {
+fn found_no_new_commit<'s>(line: &[Arc<Row>], finished: impl Iterator<Item = &'s Swept>) -> bool {
     let Some(last) = line.last() else { return true };
     let range = format!("{0}..{0}", last.revision.short());
-    let mut shards = Vec::from_iter(finished.iter().filter_map(|swept| swept.shard.as_ref()));
+    let mut shards = Vec::from_iter(finished.filter_map(|swept| swept.shard.as_ref()));
     shards.retain(|shard| shard.range == range);
     // The first night of all also starts and ends at one commit, but one of its shards measures it.
     !shards.is_empty() && shards.iter().all(|shard| shard.own == Shard::NOTHING)

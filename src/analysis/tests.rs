@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Trends, swept_line};
+use super::Trends;
+use super::line::swept_line;
 use crate::record::{Beside, InvocationId, Purpose, RevisionInfo, Row, Sample, Setup, Shard, Status};
 use crate::stats::normal;
 
@@ -32,7 +33,7 @@ fn row(position: u64, setup: &Setup, samples: Vec<Sample>) -> Row {
 
 fn steps(mut rows: Vec<Row>, expected_length: usize) -> Vec<u64> {
     rows.sort_by_key(|row| row.revision.position);
-    let line = swept_line(&rows.into_iter().map(Arc::new).collect::<Vec<_>>());
+    let line = swept_line(&rows.into_iter().map(Arc::new).collect::<Vec<_>>(), &[]);
     assert_eq!(line.len(), expected_length);
     Trends::of(&line, &[], 0.0).steps.iter().map(|step| step.revision.position).collect()
 }

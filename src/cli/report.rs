@@ -1,7 +1,8 @@
 //! `llamatrack report`.
 
+use std::fs;
 use std::mem::ManuallyDrop;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -11,17 +12,19 @@ use serde::Deserialize;
 use super::exit::{DONE, ERROR};
 use super::output::Output;
 use super::progress::complain;
-use crate::analysis::{self, News, Standing, Trends};
+use crate::analysis::{MachineNames, Standing, Track, Trends};
 use crate::ops::DEFAULT_MIN_EFFECT;
 use crate::record::{Row, counted};
 use crate::report::alarm::Alarm;
-use crate::report::{export, html, markdown, pivot, trends, xlsx};
+use crate::report::{export, html, machines, markdown, pivot, trends, xlsx};
 use crate::settings::DEFAULT_OUT;
 use crate::settings::values::{Percent, path, read_keys_by};
 use crate::store::table::Table;
-use crate::store::{self, Results, Store};
+use crate::store::{self, Listing, Results, Store};
 use crate::system::git;
 use crate::system::process::platform::replace_file;
+
+const ISSUE: &str = "issue.md";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -146,18 +149,19 @@ pub fn run(args: Args) -> Result<u8> {
     }
     let stored = results.oldest_first();
     let standing = Standing::of(&results.bisections(), results.comparisons(), &stored);
-    let bisections = standing.bisections();
-    let line = analysis::swept_line(&stored);
-    let mut listed = line.clone();
-    listed.extend(analysis::off_the_line(&stored));
-    if listed.len() > line.len() {
-        listed = store::oldest_first(listed);
-    }
+    let names = MachineNames::of(&stored);
+    let tracks = Track::all(&names, &stored, &standing.bisections());
+    let in_order = |rows: Vec<Arc<Row>>, is_sorted: bool| if is_sorted { rows } else { store::oldest_first(rows) };
+    let line = in_order(tracks.iter().flat_map(|track| track.line.clone()).collect(), tracks.len() == 1);
+    let others = Vec::from_iter(tracks.iter().flat_map(Track::off_the_line).cloned());
+    let listed = in_order([&line[..], &others].concat(), others.is_empty());
     let report = Report {
         args: &args,
         results,
-        trends: Trends::of(&line, &bisections, args.min_effect.0),
+        trends: tracks.iter().map(|track| track.trends(args.min_effect.0)).collect(),
         standing: &standing,
+        names: &names,
+        tracks: &tracks,
         stored: borrowed(&stored),
         line: borrowed(&line),
         rows: borrowed(&listed),
@@ -172,14 +176,29 @@ pub fn run(args: Args) -> Result<u8> {
         if line.is_empty() {
             bail!("{} holds no sweep for --fail-on-regression to judge\nhint: run `sweep` first", args.out.display());
         }
-        let alarm =
-            Alarm::new(News::of(&stored, &bisections, &results.swept, args.min_effect.0), &report.line, results);
+        let alarm = Alarm::new(&tracks, results, args.min_effect.0);
         // Standard output may be the report itself.
         complain(&alarm.text());
         output.json["regressions"] = alarm.json();
+        let issue = args.out.join(ISSUE);
+        output.json["issue"] =
+            leave_issue(&alarm, results, &issue).with_context(|| format!("cannot write {}", issue.display()))?.into();
         output.code = if alarm.is_raised() { ERROR } else { DONE };
     }
     output.show(args.json)
+}
+
+/// Writes the text of an issue and gives its path, or else removes that of an earlier night.
+fn leave_issue(alarm: &Alarm, results: &Results, path: &Path) -> Result<Option<String>> {
+    if !alarm.is_raised() {
+        if path.exists() {
+            fs::remove_file(path)?;
+        }
+        return Ok(None);
+    }
+    replace_file(path, |out| Ok(out.write_all(alarm.issue(results).as_bytes())?))?;
+    complain(&format!("the text of an issue is in {}", path.display()));
+    Ok(Some(path.to_string_lossy().into_owned()))
 }
 
 /// A results folder, read for one report. Each list of rows is oldest first.
@@ -188,6 +207,8 @@ struct Report<'a> {
     results: &'a Results,
     standing: &'a Standing,
     trends: Trends,
+    names: &'a MachineNames,
+    tracks: &'a [Track<'a>],
     /// The rows as they were measured.
     stored: Vec<&'a Row>,
     line: Vec<&'a Row>,
@@ -195,7 +216,7 @@ struct Report<'a> {
     rows: Vec<&'a Row>,
 }
 
-impl Report<'_> {
+impl<'a> Report<'a> {
     /// Writes the report to its file, or makes it the text of `output`.
     fn deliver(&self, format: Format, output: &mut Output) -> Result<()> {
         let (args, bytes) = (self.args, self.make(format)?);
@@ -217,24 +238,24 @@ impl Report<'_> {
     }
 
     fn make(&self, format: Format) -> Result<Vec<u8>> {
-        let exported = if self.line.is_empty() { &self.rows } else { &self.line };
+        let of_track = |track: &'a Track<'a>| {
+            (track.machine.as_deref(), borrowed(if self.line.is_empty() { &track.stored } else { &track.line }))
+        };
+        let exported = || Vec::from_iter(self.tracks.iter().map(of_track));
         Ok(match format {
             Format::Html => self.page()?.into_bytes(),
             Format::Xlsx => {
-                xlsx::workbook(&self.stored, &self.line, &self.trends, self.standing, self.pivot_if_any().as_ref())?
+                let rows = Listing::as_measured(self.results, self.names, self.tracks).table();
+                xlsx::workbook(&rows, self.tracks, &self.trends, self.standing, self.pivot_if_any().as_ref())?
             }
             Format::Markdown => self.markdown().into_bytes(),
             Format::Pivot if self.args.format_by_extension() == Some(Format::Markdown) => {
                 (markdown::table(pivot::as_text(&self.pivot()?)) + "\n").into_bytes()
             }
-            Format::Pivot => {
-                let mut csv = Vec::new();
-                self.pivot()?.write_csv(&mut csv)?;
-                csv
-            }
-            Format::Bencher => serde_json::to_vec_pretty(&export::bencher(exported, self.results))?,
+            Format::Pivot => self.pivot()?.csv()?,
+            Format::Bencher => serde_json::to_vec_pretty(&export::bencher(&exported(), self.results))?,
             Format::GithubBenchmark => {
-                serde_json::to_vec_pretty(&export::github_benchmark(exported, self.results, self.args.rates))?
+                serde_json::to_vec_pretty(&export::github_benchmark(&exported(), self.results, self.args.rates))?
             }
         })
     }
@@ -242,6 +263,8 @@ impl Report<'_> {
     fn page(&self) -> Result<String> {
         html::page(&html::Sources {
             results: self.results,
+            names: self.names,
+            tracks: self.tracks,
             stored: &self.stored,
             line: &self.line,
             rows: &self.rows,
@@ -254,8 +277,11 @@ impl Report<'_> {
     }
 
     fn markdown(&self) -> String {
-        let mut text = markdown::verdicts(self.standing, &self.line, self.results);
-        text += &markdown::overview(&self.rows, &self.trends);
+        let mut text = markdown::verdicts(self.standing, self.tracks, self.results);
+        if let Some(table) = machines::table(self.tracks, &self.trends).filter(|table| !table.rows.is_empty()) {
+            text += &format!("## Machines\n\n{}\n\n", markdown::table(pivot::as_text(&table)));
+        }
+        text += &markdown::overview(&self.rows, self.names, &self.trends);
         if let Some(table) = self.pivot_if_any() {
             text += &format!("\n## Pivot\n\n{}\n", markdown::table(pivot::as_text(&table)));
         }

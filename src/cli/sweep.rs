@@ -32,9 +32,7 @@ pub fn run(request: &SweepRequest, cluster: Option<Cluster>, showing: Showing) -
 }
 
 pub fn summarize(swept: &SweepReport) -> Result<Output> {
-    // Raw figures of several shards or days would show their machines' differences as steps.
-    let is_levelled = swept.line.iter().any(|row| row.scale.is_some());
-    let shown: Vec<&Row> = if is_levelled { &swept.line } else { &swept.rows }.iter().map(AsRef::as_ref).collect();
+    let shown: Vec<&Row> = swept.line.iter().map(AsRef::as_ref).collect();
     let mut text = report::sweep::summary(&shown, &swept.main_metrics, &swept.trends);
     for bisection in swept.bisects.iter().filter(|each| each.verdict() != Verdict::NoChange) {
         let cell = if swept.is_suite { format!("{}:\n", bisection.lead.workload) } else { String::new() };

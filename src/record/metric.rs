@@ -99,6 +99,9 @@ pub const SCRIPT_COLUMNS: [(&str, &str); 7] = [
 pub const TEXT_COLUMNS: [&str; 9] =
     ["commit", "format", "status", "workload", "runs", "date", "subject", "setup", "note"];
 
+/// The columns that follow the script's, to label a chart by and to draw one of.
+pub const CHART_COLUMNS: [&str; 4] = ["short hash", "build number", "tokens/s", "machine"];
+
 /// A figure that is judged beside a workload's own tests, but only where it moves by enough to be felt.
 pub struct Cost {
     pub name: &'static str,

@@ -1,6 +1,7 @@
 //! All runs of one revision, workload and setup.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::comparable::Conditions;
 use super::metric::{Metrics, Quirk};
@@ -25,6 +26,8 @@ pub struct Row {
     pub side_runs: Vec<Sample>,
     /// Set where analysis has put its figures on one scale with those of other shards or invocations.
     pub scale: Option<Scale>,
+    /// The row as it was measured, where analysis has made this one of it.
+    pub stored: Option<Arc<Self>>,
     /// What it would run. Only a dry run's rows have this.
     pub command: Option<String>,
 }
@@ -54,8 +57,22 @@ impl Row {
             samples: Vec::with_capacity(1),
             side_runs: Vec::new(),
             scale: None,
+            stored: None,
             command: None,
         }
+    }
+
+    /// A copy of `row` for analysis to change.
+    pub fn derived_from(row: &Arc<Self>) -> Self {
+        Self { stored: Some(row.stored.as_ref().unwrap_or(row).clone()), ..Self::clone(row) }
+    }
+
+    pub fn as_stored(&self) -> &Self {
+        self.stored.as_deref().unwrap_or(self)
+    }
+
+    pub fn multiply(&mut self, metric: &str, factor: f64) {
+        self.samples.iter_mut().filter_map(|run| run.metrics.get_mut(metric)).for_each(|figure| *figure *= factor);
     }
 
     /// Its runs may be from several invocations, so none is named.

@@ -66,4 +66,14 @@ pub struct Swept {
     pub to: RevisionInfo,
     pub workloads: BTreeSet<String>,
     pub shard: Option<Shard>,
+    /// Its machine's name. Shards that may run anywhere have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
+}
+
+impl Swept {
+    /// One with no name may be of any machine.
+    pub fn is_of(&self, machine: Option<&str>) -> bool {
+        self.machine.as_deref().zip(machine).is_none_or(|(own, wanted)| own == wanted)
+    }
 }

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::privacy::scrub;
+use crate::analysis::charts::on_machine;
 use crate::record::metric::Metric;
 use crate::record::{Edit, RevisionKind, Row, clipped, counted, tidy};
 use crate::store::Results;
@@ -18,8 +19,15 @@ struct Figure<'a> {
     values: [f64; 3],
 }
 
+/// A machine's name if there are several, and its rows.
+type OfMachine<'a> = (Option<&'a str>, Vec<&'a Row>);
+
+fn newest<'a>(machines: &[OfMachine<'a>], results: &Results) -> Vec<Figure<'a>> {
+    machines.iter().flat_map(|machine| newest_of(machine, results)).collect()
+}
+
 /// Of the newest commit that ran. A cell with several setups there has their labels in its names.
-fn newest<'a>(rows: &[&'a Row], results: &Results) -> Vec<Figure<'a>> {
+fn newest_of<'a>((machine, rows): &OfMachine<'a>, results: &Results) -> Vec<Figure<'a>> {
     let good = || {
         rows.iter().filter(|row| {
             row.failure().is_none() && !matches!(row.revision.kind, RevisionKind::Edited { why: Edit::Revert, .. })
@@ -33,8 +41,10 @@ fn newest<'a>(rows: &[&'a Row], results: &Results) -> Vec<Figure<'a>> {
             let label = if cell.len() > 1 { format!(" ({})", row.setup.label(&row.quirks)) } else { String::new() };
             for (name, median) in row.medians() {
                 let runs = crate::stats::sorted(row.values(&name));
-                let (benchmark, values) =
-                    (scrub(&format!("{}{label}", row.workload)), [runs[0], median, runs[runs.len() - 1]].map(tidy));
+                let (benchmark, values) = (
+                    scrub(&on_machine(&format!("{}{label}", row.workload), *machine)),
+                    [runs[0], median, runs[runs.len() - 1]].map(tidy),
+                );
                 figures.push(Figure { row, benchmark, metric: results.metric(&row.workload, &name), values });
             }
         }
@@ -43,9 +53,9 @@ fn newest<'a>(rows: &[&'a Row], results: &Results) -> Vec<Figure<'a>> {
 }
 
 /// The Bencher Metric Format.
-pub fn bencher(rows: &[&Row], results: &Results) -> Value {
+pub fn bencher(machines: &[OfMachine<'_>], results: &Results) -> Value {
     let mut benchmarks = Map::new();
-    for Figure { benchmark, metric, values: [low, median, high], .. } in newest(rows, results) {
+    for Figure { benchmark, metric, values: [low, median, high], .. } in newest(machines, results) {
         let measures = benchmarks.entry(clipped(&benchmark, LONGEST_NAMES[0])).or_insert(json!({}));
         measures[clipped(&metric.name, LONGEST_NAMES[1])] =
             json!({ "value": median, "lower_value": low, "upper_value": high });
@@ -54,7 +64,7 @@ pub fn bencher(rows: &[&Row], results: &Results) -> Value {
 }
 
 /// For github-action-benchmark, which takes metrics of one direction from each file.
-pub fn github_benchmark(rows: &[&Row], results: &Results, higher_is_better: bool) -> Value {
+pub fn github_benchmark(machines: &[OfMachine<'_>], results: &Results, higher_is_better: bool) -> Value {
     let entry = |Figure { row, benchmark, metric, values: [low, median, high] }: Figure<'_>| {
         let is_rescaled = row.scale.is_some_and(|scale| scale.references.is_some());
         let scale = if is_rescaled { ", on the scale of the oldest runs" } else { "" };
@@ -67,7 +77,7 @@ pub fn github_benchmark(rows: &[&Row], results: &Results, higher_is_better: bool
             "extra": format!("median of {} at {}{scale}", counted(row.good_runs().count(), "run"), row.revision.short()),
         })
     };
-    newest(rows, results)
+    newest(machines, results)
         .into_iter()
         .filter(|figure| figure.metric.higher_is_better == higher_is_better)
         .map(entry)

@@ -1,6 +1,7 @@
 //! Crashes and broken histories, in the words that every report uses.
 
-use crate::analysis::{BrokenTip, Crashing, broken_tips};
+use crate::analysis::charts::on_machine;
+use crate::analysis::{BrokenTip, Crashing, Track, broken_tips};
 use crate::record::Row;
 
 /// How often a row that has figures crashed and why, if it did.
@@ -10,14 +11,20 @@ pub fn crashes(row: &Row) -> Option<String> {
     Some(format!("crashed in {crashes} of {runs} runs, last with {}: {}{log}", last.status, last.note))
 }
 
-/// A sentence, if the swept `line` ends in a commit that fails.
-pub fn broken_tip(line: &[&Row]) -> Option<String> {
-    let tips = broken_tips(line);
+/// A sentence for each machine whose line ends in a commit that fails.
+pub fn broken_tip(tracks: &[Track<'_>]) -> Option<String> {
+    tracks.iter().filter_map(broken_tip_of).reduce(|all, next| format!("{all}. {next}"))
+}
+
+fn broken_tip_of(track: &Track<'_>) -> Option<String> {
+    let line: Vec<&Row> = track.line.iter().map(AsRef::as_ref).collect();
+    let tips = broken_tips(&line);
     let BrokenTip { newest, since } = tips.first()?;
     let place = match tips.len() {
         1 if line.iter().all(|row| row.workload == newest.workload) => String::new(),
         1 => format!(" in {}", newest.workload),
         cells => format!(" in {cells} cells, such as {}", newest.workload),
     };
+    let place = on_machine(&place, track.machine.as_deref());
     Some(format!("The newest commit fails{place}: {} since {}", newest.status(), since.revision.short()))
 }

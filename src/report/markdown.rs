@@ -4,7 +4,8 @@ use super::comparison::Summary;
 use super::layout::{figure, headline_figures, names};
 use super::privacy::scrub;
 use super::{bug_report, failures, trends, verdict};
-use crate::analysis::{ChangePoint, Compared, Crashing, Newest, Slope, Standing, Trends};
+use crate::analysis::charts::on_machine;
+use crate::analysis::{ChangePoint, Compared, Crashing, MachineNames, Newest, Slope, Standing, Track, Trends};
 use crate::record::bisection::Bisection;
 use crate::record::{Pair, Row, counted, one_line, percent};
 use crate::store::Results;
@@ -52,12 +53,12 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
 }
 
 /// What stands first in the report on a folder: a broken history, and the verdicts, the newest command's first.
-pub fn verdicts(standing: &Standing, line: &[&Row], results: &Results) -> String {
+pub fn verdicts(standing: &Standing, tracks: &[Track<'_>], results: &Results) -> String {
     let mut parts = vec![bisects(&standing.bisections, results), comparisons(&standing.comparisons)];
     if standing.newest == Newest::Comparison {
         parts.reverse();
     }
-    if let Some(sentence) = failures::broken_tip(line) {
+    if let Some(sentence) = failures::broken_tip(tracks) {
         let place = usize::from(standing.newest != Newest::Sweep);
         parts.insert(place, format!("**{}**\n\n", text(&sentence)));
     }
@@ -84,7 +85,7 @@ fn comparisons(all: &[Compared]) -> String {
 }
 
 /// The changes and failures among `rows`.
-pub fn overview(rows: &[&Row], found: &Trends) -> String {
+pub fn overview(rows: &[&Row], machines: &MachineNames, found: &Trends) -> String {
     let listing = |header: &[&str], lines: Vec<Vec<String>>| {
         let more = if lines.len() > MOST_LISTED {
             format!("\n\nand {} more", lines.len() - MOST_LISTED)
@@ -125,7 +126,7 @@ pub fn overview(rows: &[&Row], found: &Trends) -> String {
     let row = |row: &&Row| {
         let figures = headline_figures(row);
         vec![
-            name(row),
+            on_machine(&name(row), machines.label(&row.as_stored().setup)),
             row.revision.subject.clone(),
             row.status().to_string(),
             figures.into_iter().chain(row.notes()).chain(failures::crashes(row)).collect::<Vec<_>>().join("; "),

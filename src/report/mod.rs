@@ -11,6 +11,7 @@ mod failures;
 pub mod flame;
 pub mod html;
 mod layout;
+pub mod machines;
 pub mod markdown;
 pub mod pivot;
 mod plain;

@@ -7,9 +7,9 @@ use rust_xlsxwriter::{
 
 use super::privacy::scrub;
 use super::trends::{certainty, extent, found_by};
-use super::{failures, verdict_table};
-use crate::analysis::charts::charts;
-use crate::analysis::{Standing, Trends};
+use super::{failures, machines, verdict_table};
+use crate::analysis::charts::{charts, on_machine};
+use crate::analysis::{Standing, Track, Trends};
 use crate::record::{Pair, RevisionInfo, Row, tidy};
 use crate::store::table::{Cell, Table};
 
@@ -18,19 +18,24 @@ const MOST_CHARTS: usize = 12;
 const LONGEST_TEXT: usize = 32_767;
 const CHART_DATA: &str = "Chart data";
 
-/// It lists all the `raw` rows, and charts the swept `line`.
+/// It lists the rows `as_measured`, and charts each machine's line.
 pub fn workbook(
-    raw: &[&Row],
-    line: &[&Row],
+    as_measured: &Table,
+    tracks: &[Track<'_>],
     changes: &Trends,
     standing: &Standing,
     pivot: Option<&Table>,
 ) -> Result<Vec<u8>> {
     let mut book = Workbook::new();
-    write_table(book.add_worksheet().set_name("Results")?, &Table::new(raw))?;
+    write_table(book.add_worksheet().set_name("Results")?, as_measured)?;
     write_table(book.add_worksheet().set_name("Changes")?, &changes_table(changes))?;
-    for (name, table) in [("Verdicts", verdict_table::table(standing)), ("Failures", failures_table(raw))] {
-        if !table.rows.is_empty() {
+    let optional = [
+        ("Machines", machines::table(tracks, changes)),
+        ("Verdicts", Some(verdict_table::table(standing))),
+        ("Failures", Some(failures_table(tracks))),
+    ];
+    for (name, table) in optional {
+        if let Some(table) = table.filter(|table| !table.rows.is_empty()) {
             write_table(book.add_worksheet().set_name(name)?, &table)?;
         }
     }
@@ -39,7 +44,7 @@ pub fn workbook(
     }
     let (mut charts, mut data) = (Worksheet::new(), Worksheet::new());
     data.set_name(CHART_DATA)?;
-    for (index, (title, series)) in (0u16..).zip(series(line).take(MOST_CHARTS)) {
+    for (index, (title, series)) in (0u16..).zip(tracks.iter().flat_map(|track| series(track).take(MOST_CHARTS))) {
         let column = 2 * index;
         data.write_row(0, column, ["commit", &title])?;
         let mut line = 0;
@@ -73,12 +78,12 @@ pub fn workbook(
 type Points<'a> = Vec<(&'a str, f64)>;
 
 /// For each chart, its title and its points between seams.
-fn series<'a>(rows: &[&'a Row]) -> impl Iterator<Item = (String, Vec<Points<'a>>)> {
-    charts(rows).into_iter().map(|chart| {
+fn series<'a>(track: &'a Track<'_>) -> impl Iterator<Item = (String, Vec<Points<'a>>)> {
+    charts(&Vec::from_iter(track.line.iter().map(AsRef::as_ref))).into_iter().map(|chart| {
         let points = |stretch: &Vec<&'a Row>| {
             stretch.iter().filter_map(|row| Some((row.revision.short(), row.median(chart.metric)?))).collect()
         };
-        (chart.title(), chart.stretches.iter().map(points).collect())
+        (on_machine(&chart.title(), track.machine.as_deref()), chart.stretches.iter().map(points).collect())
     })
 }
 
@@ -134,14 +139,20 @@ fn changes_table(trends: &Trends) -> Table {
 }
 
 /// The rows that fail always, or in some of their runs.
-fn failures_table(rows: &[&Row]) -> Table {
-    let cells = |row: &&Row| {
+fn failures_table(tracks: &[Track<'_>]) -> Table {
+    let cells = |row: &Row| {
         let note = if row.failure().is_some() { row.notes().join("; ") } else { failures::crashes(row)? };
         let RevisionInfo { id, subject, .. } = &row.revision;
-        Some([id.clone(), subject.clone(), row.workload.clone(), row.status().to_string(), note].map(Cell::Text).into())
+        let machine = row.setup.machine_name().to_owned();
+        Some(
+            [id.clone(), subject.clone(), row.workload.clone(), row.status().to_string(), note, machine]
+                .map(Cell::Text)
+                .into(),
+        )
     };
-    let header = ["commit", "subject", "workload", "status", "note"];
-    Table { header: header.map(String::from).to_vec(), rows: rows.iter().filter_map(cells).collect() }
+    let header = ["commit", "subject", "workload", "status", "note", "machine"];
+    let rows = tracks.iter().flat_map(|track| &track.stored);
+    Table { header: header.map(String::from).to_vec(), rows: rows.filter_map(|row| cells(row)).collect() }
 }
 
 fn write_table(sheet: &mut Worksheet, table: &Table) -> Result<(), XlsxError> {

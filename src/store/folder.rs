@@ -1,5 +1,6 @@
 //! One command's handle on a results folder.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -9,9 +10,9 @@ use anyhow::{Context, Result, bail};
 use super::backup::Backup;
 use super::journal;
 use super::line::Line;
+use super::listing::Listing;
 use super::old_keys;
 use super::results::Results;
-use super::table::Table;
 use super::unfinished::Unfinished;
 use super::writer::Writer;
 use crate::record::bisection::Bisection;
@@ -213,6 +214,10 @@ impl Store {
         if self.results.swept.contains(&swept) { Ok(()) } else { self.write(vec![Line::Swept(Box::new(swept))]) }
     }
 
+    pub fn add_build_numbers(&mut self, numbers: BTreeMap<String, u64>) -> Result<()> {
+        self.write(vec![Line::BuildNumbers(numbers)])
+    }
+
     fn write(&mut self, lines: Vec<Line>) -> Result<()> {
         self.prepare()?;
         if let Some(writer) = &mut self.writer
@@ -245,12 +250,7 @@ impl Store {
         let lock = File::create(self.dir.join(CSV_LOCK))?;
         lock.lock()?;
         self.refresh()?;
-        let mut csv = Vec::new();
-        Table::write_rows(
-            &Vec::from_iter(self.results.oldest_first().iter().map(AsRef::as_ref)),
-            &self.results,
-            &mut csv,
-        )?;
+        let csv = self.results.with_tracks(|names, tracks| Listing::to_chart(&self.results, names, tracks).csv())?;
         let (path, digests_path) = (self.csv_path(), self.dir.join(CSV_DIGESTS));
         let mut digests = vec![digest([&csv])];
         if path.exists() {

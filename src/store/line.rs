@@ -1,5 +1,7 @@
 //! The lines of the journal, and how they are read back.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -35,6 +37,8 @@ pub enum Line {
         metric: Metric,
     },
     Swept(Box<Swept>),
+    /// llama.cpp's number for each of some commits.
+    BuildNumbers(BTreeMap<String, u64>),
     Unfinished(Unfinished),
     Explanation(Box<Explanation>),
     Comparison(Box<StoredComparison>),

@@ -8,11 +8,13 @@ use foldhash::{HashMap, HashSet};
 use super::line::Line;
 use super::old_comparisons::OldComparisons;
 use super::unfinished::Unfinished;
+use crate::analysis::{MachineNames, Standing, Track};
 use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::finding::Finding;
 use crate::record::metric::{FAILURE, Metric};
 use crate::record::{RevisionInfo, RevisionKind, Row, Run, Sample, Setup, Shard, StoredComparison, Swept};
+use crate::system::git::{build_number_in, tag_number};
 
 /// The revision's id, a prebuilt program's fingerprint, the cell's name and the setup.
 type RowKey = (String, String, String, Setup);
@@ -31,6 +33,7 @@ pub struct Results {
     old_comparisons: OldComparisons,
     explanations: Vec<Explanation>,
     origin: Option<String>,
+    build_numbers: HashMap<String, u64>,
     metrics: HashMap<(String, String), Metric>,
     pub swept: Vec<Swept>,
     unfinished: Vec<Unfinished>,
@@ -80,7 +83,11 @@ impl Results {
     pub fn add(&mut self, line: Line) {
         match line {
             Line::Run(run) => self.add_run(*run),
-            Line::Bisection(bisection) => self.bisections.push(*bisection),
+            Line::Bisection(bisection) => {
+                self.build_numbers.extend(bisection.build_numbers.clone());
+                self.bisections.push(*bisection);
+            }
+            Line::BuildNumbers(numbers) => self.build_numbers.extend(numbers),
             Line::Finding(flat) => self.bisections.push(flat.upgraded()),
             Line::Explanation(explanation) => self.explanations.push(*explanation),
             Line::Comparison(comparison) => self.comparisons.push(*comparison),
@@ -173,6 +180,46 @@ impl Results {
         self.metrics.iter().map(|((workload, _), metric)| (workload.as_str(), metric))
     }
 
+    pub fn build_number(&self, revision: &RevisionInfo) -> Option<u64> {
+        let in_name = if revision.is_prebuilt() { build_number_in } else { tag_number };
+        self.build_numbers.get(&revision.id).copied().or_else(|| in_name(&revision.id))
+    }
+
+    /// The ids of the commits that have a row, and no build number yet.
+    pub fn without_build_number(&self) -> HashSet<&str> {
+        let lacking = self.rows.iter().filter(|row| self.build_number(&row.revision).is_none());
+        lacking.map(|row| row.revision.id.as_str()).collect()
+    }
+
+    /// Lends `read` each machine's track, with the verdicts that still stand.
+    pub fn with_tracks<T>(&self, read: impl FnOnce(&MachineNames, &[Track<'_>]) -> T) -> T {
+        let stored = self.oldest_first();
+        let standing = Standing::of(&self.bisections(), self.comparisons(), &stored);
+        let names = MachineNames::of(&stored);
+        read(&names, &Track::all(&names, &stored, &standing.bisections()))
+    }
+
+    /// The swept lines of all machines, one after the other.
+    pub fn lines(&self) -> Vec<Arc<Row>> {
+        self.with_tracks(|_, tracks| tracks.iter().flat_map(|track| track.line.iter().cloned()).collect())
+    }
+
+    /// The part of the swept line that stands for a sweep's `own` rows, which are oldest first.
+    /// Another sweep may have measured revisions between them.
+    pub fn line_of(&self, own: &[Arc<Row>]) -> Vec<Arc<Row>> {
+        let setups: HashSet<_> = own.iter().map(|row| (&row.workload, &row.setup)).collect();
+        let position = |row: Option<&Arc<Row>>| row.map_or(0, |row| row.revision.position);
+        let span = position(own.first())..=position(own.last());
+        let mut line = self.lines();
+        let is_own = |row: &Row| setups.contains(&(&row.workload, &row.as_stored().setup));
+        let scales: HashSet<_> =
+            line.iter().filter(|row| is_own(row)).map(|row| (row.workload.clone(), row.setup.clone())).collect();
+        line.retain(|row| {
+            span.contains(&row.revision.position) && scales.contains(&(row.workload.clone(), row.setup.clone()))
+        });
+        line
+    }
+
     pub fn run_count(&self) -> usize {
         self.run_count
     }
@@ -182,13 +229,13 @@ impl Results {
         Shard::missing(self.shards.iter(), &self.swept)
     }
 
-    /// The newest commit up to which a sweep of any of `workloads` is whole.
-    pub fn last_swept(&self, workloads: &BTreeSet<String>) -> Option<&RevisionInfo> {
+    /// The newest commit up to which a sweep of any of `workloads` is whole, on `machine` or on any.
+    pub fn last_swept(&self, workloads: &BTreeSet<String>, machine: Option<&str>) -> Option<&RevisionInfo> {
         let missing = self.missing_shards();
         let is_whole = |swept: &&Swept| {
             swept.shard.as_ref().is_none_or(|shard| !missing.contains_key(&(&shard.range, shard.count)))
         };
-        let ours = self.swept.iter().filter(|swept| !swept.workloads.is_disjoint(workloads));
+        let ours = self.swept.iter().filter(|swept| swept.is_of(machine) && !swept.workloads.is_disjoint(workloads));
         ours.filter(is_whole).map(|swept| &swept.to).max_by_key(|commit| commit.position)
     }
 

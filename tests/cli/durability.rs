@@ -3,6 +3,7 @@ use std::process::Stdio;
 
 use crate::bisect::SHELL;
 use crate::project::*;
+use crate::verdicts::assert_keeps_rows;
 
 #[test]
 #[ignore = "slow"]
@@ -160,8 +161,7 @@ fn a_results_folder_of_format_2_opens_whole() {
     let project = Project::empty();
     let outcome = project.run(&format!("merge '{}'", fixture("results-v2").display())).expect(0);
     assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
-    let stored = csv::Reader::from_path(fixture("results-v2/results.csv")).unwrap().into_deserialize();
-    assert_eq!(project.rows(), stored.map(Result::unwrap).collect::<Vec<Row>>());
+    assert_keeps_rows(&project, "results-v2/results.csv", "");
 
     // Its second sweep ran on a machine that had become twice as slow, which only its references show.
     let json = project.run("report --json").expect(0).json();
@@ -174,16 +174,12 @@ fn a_results_folder_of_format_2_opens_whole() {
 fn a_results_folder_of_format_1_opens_whole() {
     let project = Project::shell(&[1.0]);
     Outcome::from(project.program("cp").arg("-R").arg(fixture("results-v1")).arg(project.out())).expect(0);
-    let stored = project.rows();
     fs::remove_file(project.out().join("results.csv")).unwrap();
     let outcome = project.run("sweep --run-cmd true --runs 1").expect(0);
     assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
-    assert!(stored.len() > 10);
     project.run("merge llamatrack-results").expect(0).says("shard 1/2");
     project.run("report --format pivot").expect(0).says("demo-suite,score,points,");
-    let mut rows = Vec::from_iter(project.rows().into_iter().filter(|row| row["workload"].starts_with("demo")));
-    rows.iter_mut().for_each(|row| row.retain(|column, _| stored[0].contains_key(column)));
-    assert_eq!(rows, stored);
+    assert_keeps_rows(&project, "results-v1/results.csv", "demo");
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn a_slow_shard_makes_no_step_and_a_step_on_its_border_still_shows() {
 
     assert_eq!(
         own_rows(&project).iter().map(|row| row[3].as_str()).collect::<Vec<_>>(),
-        [["100"; 8], ["130"; 8], ["115"; 8]].concat()
+        [["100"; 8], ["100"; 8], ["115"; 8]].concat()
     );
     assert_eq!(steps(&project), [(16, 15.0)]);
     project.run("merge .git").expect(1).says("no results folder");
@@ -50,7 +50,7 @@ fn a_slow_shard_makes_no_step_and_a_step_on_its_border_still_shows() {
 }
 
 #[test]
-fn each_night_measures_the_new_commits_and_one_reference_and_exports_the_newest() {
+fn each_night_measures_the_new_commits_and_its_anchors_and_exports_the_newest() {
     let mut project = Project::shell(&[100.0; 8]);
     let night = |project: &Project, slowness: &str| {
         let line = format!("sweep {MEASURE} --since-last --from @0 --json");
@@ -59,7 +59,7 @@ fn each_night_measures_the_new_commits_and_one_reference_and_exports_the_newest(
     assert_eq!([night(&project, "1"), night(&project, "1")], [16, 0]);
     for cost in [100, 120] {
         (0..7).for_each(|index| project.commit("change", &[("run.sh", &format!("echo cost {cost} # new {index}"))]));
-        assert_eq!(night(&project, "1.5"), 16);
+        assert_eq!(night(&project, "1.5"), 2 * (7 + 3));
     }
     assert_eq!(steps(&project), [(15, 20.0)]);
 

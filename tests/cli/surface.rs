@@ -5,6 +5,7 @@ use std::fs;
 use regex::Regex;
 
 use crate::project::*;
+use crate::verdicts::assert_keeps_rows;
 
 /// What the release that wrote `fixtures/results-v1` made of it.
 fn snapshot(name: &str) -> String {
@@ -16,11 +17,7 @@ fn a_results_folder_of_format_1_gives_the_same_rows_changes_and_exports() {
     let project = Project::empty();
     project.run(&format!("merge '{}'", fixture("results-v1").display())).expect(0);
 
-    let promised = snapshot("results-v1.csv");
-    let promised: Vec<Row> = csv::Reader::from_reader(promised.as_bytes()).deserialize().map(Result::unwrap).collect();
-    let mut rows = project.rows();
-    rows.iter_mut().for_each(|row| row.retain(|column, _| promised[0].contains_key(column)));
-    assert_eq!(rows, promised);
+    assert_keeps_rows(&project, "surface/results-v1.csv", "");
 
     // How sure a step is may be judged anew, but not where it is or how large.
     let mut changes = String::new();

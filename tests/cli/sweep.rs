@@ -23,7 +23,7 @@ fn every_commit_gets_a_row_a_status_and_a_log() {
     let csv = fs::read_to_string(project.out().join("results.csv")).unwrap();
     assert!(csv.starts_with(
         "commit,format,load time,sample time,prompt eval time,eval time,total time,eval token time,max memory rss (KB),\
-         status,workload,runs,date,subject,setup,note,cpu_s,wall_s,for_import\n"
+         short hash,build number,tokens/s,machine,status,workload,runs,date,subject,setup,note,cpu_s,wall_s,for_import\n"
     ));
 }
 

@@ -42,6 +42,23 @@ pub fn page_data(project: &Project) -> Value {
     serde_json::from_str(html.split_once(r#"id="data">"#).unwrap().1.split_once("</script>").unwrap().0).unwrap()
 }
 
+/// The workbook must have the rows of the fixture `csv` as they were measured, in the cells that start with `cell`.
+#[track_caller]
+pub fn assert_keeps_rows(project: &Project, csv: &str, cell: &str) {
+    let Some(mut rows) = sheet(project, "Results") else { return };
+    rows.retain(|row| row["workload"].starts_with(cell));
+    let promised: Vec<Row> = csv::Reader::from_path(fixture(csv)).unwrap().deserialize().map(Result::unwrap).collect();
+    assert!(!rows.is_empty() && rows.len() == promised.len(), "{csv}: {rows:?}");
+    for (mut row, promised) in rows.into_iter().zip(promised) {
+        // A workbook counts days from the end of 1899.
+        let second = (row["date"].parse::<f64>().unwrap() - 25_569.0) * 86_400.0;
+        row.insert("date".into(), jiff::Timestamp::from_second(second.round() as i64).unwrap().to_string());
+        for (column, value) in promised.iter().filter(|(column, _)| *column != "for_import") {
+            assert_eq!(row.get(column).map_or("", String::as_str), value, "{csv}: {column} of {promised:?}");
+        }
+    }
+}
+
 /// The lines of a sheet of the workbook, or `None` if it cannot be unpacked here.
 fn sheet(project: &Project, name: &str) -> Option<Vec<Row>> {
     if which::which("unzip").is_err() {
@@ -218,11 +235,7 @@ fn folders_of_every_format_open_whole_with_their_bisects_and_verdicts() {
     ];
     for (name, subject, size, comparisons) in folders {
         let project = with_fixture(name);
-        let stored = csv::Reader::from_path(fixture(name).join("results.csv")).unwrap().into_deserialize();
-        let stored: Vec<Row> = stored.map(Result::unwrap).collect();
-        let mut rows = project.rows();
-        rows.iter_mut().for_each(|row| row.retain(|column, _| stored[0].contains_key(column)));
-        assert_eq!(rows, stored, "{name}");
+        assert_keeps_rows(&project, &format!("{name}/results.csv"), "");
 
         let (page, text) = (page_data(&project), markdown(&project));
         let said = page["bisects"][0]["text"].as_str().unwrap();

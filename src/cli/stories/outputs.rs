@@ -3,7 +3,7 @@
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::analysis::{Standing, Trends};
+use crate::analysis::{MachineNames, Standing, Trends};
 use crate::cli::bisect::summarize;
 use crate::cli::progress::Display;
 use crate::ops::bisect::BisectReport;
@@ -54,6 +54,8 @@ fn page_data(store: &Store) -> Value {
     let stored = Vec::from_iter(stored.iter().map(AsRef::as_ref));
     let sources = html::Sources {
         results: &store.results,
+        names: &MachineNames::default(),
+        tracks: &[],
         stored: &stored,
         rows: &stored,
         line: &[],

@@ -184,6 +184,11 @@ fn spelled<T: DeserializeOwned>(cell: &str) -> Option<T> {
     serde_json::from_value(cell.to_lowercase().into()).ok()
 }
 
+/// One that names no zone is in UTC, as ours are.
+fn date(cell: &str) -> Option<jiff::Timestamp> {
+    cell.parse().ok().or_else(|| jiff::tz::Offset::UTC.to_timestamp(cell.parse().ok()?).ok())
+}
+
 impl Row<'_> {
     /// A cell, without the apostrophe that keeps a spreadsheet from running it.
     fn text(&self, key: &str) -> &str {
@@ -229,13 +234,13 @@ impl Row<'_> {
             line: self.line,
             commit: Some(if is_hash(&commit) { commit.to_lowercase() } else { commit }),
             subject: one_line(self.text("subject")),
-            date: self.text("date").parse().ok(),
+            date: date(self.text("date")),
             container,
             workload: one_line(workload),
             ..Found::default()
         };
         for ((column, cell), is_setting) in self.columns.iter().zip(&self.cells).zip(is_setting) {
-            if (*is_setting || column.key == "setup") && !cell.is_empty() {
+            if (*is_setting || ["setup", "machine"].contains(&&*column.key)) && !cell.is_empty() {
                 found.settings.insert(column.key.clone(), one_line(cell));
             }
         }

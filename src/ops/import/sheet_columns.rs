@@ -1,6 +1,6 @@
 //! What a sheet's columns hold, and the units of their figures.
 
-use crate::record::metric::{PEAK_RSS_KB, SCRIPT_COLUMNS, TEXT_COLUMNS, TOKEN_MS};
+use crate::record::metric::{CHART_COLUMNS, PEAK_RSS_KB, SCRIPT_COLUMNS, TEXT_COLUMNS, TOKEN_MS};
 use crate::record::{number, one_line};
 use crate::store::ImportColumn;
 
@@ -54,6 +54,8 @@ impl Column {
             Holds::Text
         } else if SETTINGS.contains(&key.as_str()) {
             Holds::Setting
+        } else if CHART_COLUMNS.contains(&name) {
+            Holds::Text
         } else if REMARKS.contains(&key.as_str()) {
             Holds::Remark
         } else {

@@ -181,6 +181,7 @@ fn setup(found: &Found, machine: &str) -> SetupValues {
         arguments: words.join(" "),
         build: "imported".into(),
         machine: machine.to_owned(),
+        host: found.settings.get("machine").cloned().unwrap_or_default(),
         ..SetupText::default()
     };
     let shard = found.for_import.as_ref().and_then(|own| own.shard.clone());

@@ -1,6 +1,8 @@
 //! `sweep`: measures a range of revisions, and finds the steps in it.
 
 mod cluster;
+mod night;
+mod numbers;
 mod passes;
 mod references;
 mod refine;

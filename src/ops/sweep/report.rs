@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::analysis::{self, ChangePoint, Trends};
+use crate::analysis::{ChangePoint, Trends};
 use crate::engine::{Cell, Work};
 use crate::ops::session::Receipt;
 use crate::record::bisection::Bisection;
@@ -61,10 +61,7 @@ impl SweepReport {
         let setups: HashSet<_> = rows.iter().map(|row| (&row.workload, &row.setup)).collect();
         let position = |row: Option<&Arc<Row>>| row.map_or(0, |row| row.revision.position);
         let span = position(rows.first())..=position(rows.last());
-        // Another sweep may have measured revisions between this one's.
-        let mut related = store.results.oldest_first();
-        related.retain(|row| span.contains(&row.revision.position) && setups.contains(&(&row.workload, &row.setup)));
-        let line = analysis::swept_line(&related);
+        let line = store.results.line_of(&rows);
 
         let mut bisections = store.results.bisections();
         bisections.retain(|Bisection { lead, setup, .. }| {

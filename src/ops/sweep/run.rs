@@ -5,18 +5,18 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 
+use super::night::Night;
 use super::report::SweepReport;
 use super::request::{ShardChoice, SweepRequest};
 use super::select::{self, Thinning};
-use super::{passes, refine, shard};
+use super::{numbers, passes, refine, shard};
 use crate::artifact::release::Github;
 use crate::engine::{Engine, Event, Operation, OperationKind, Reporter, Subject};
 use crate::history::{History, Listed, Range, Revision};
 use crate::ops::error::Error;
 use crate::ops::session::{self, Assignment, Session};
-use crate::record::{Pair, Purpose, RevisionInfo, Row, Shard, Swept, counted};
+use crate::record::{MachineId, Pair, Purpose, RevisionInfo, Row, Shard, Swept, counted};
 use crate::settings::{CellPlan, Plan, UsageError};
-use crate::store::Store;
 use crate::system::process::Cancel;
 
 /// So many revisions are swept before their steps are bisected.
@@ -39,7 +39,11 @@ pub fn sweep(request: &SweepRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Re
     let run = || {
         let planned = Planned::new(request, &events, cancel)?;
         let operation = Operation::new(OperationKind::Sweep, planned.ends(), request.min_effect, None);
-        planned.session.engine()?.carry_out(operation, |engine| planned.measure(engine, request))
+        planned.session.engine()?.carry_out(operation, |engine| {
+            let report = planned.measure(engine, request);
+            let numbered = numbers::store(engine, planned.cells[0].work.as_ref(), &planned.subjects);
+            report.and_then(|report| numbered.map(|()| report))
+        })
     };
     run().map_err(Error::of)
 }
@@ -61,10 +65,9 @@ impl<'a> Planned<'a> {
         let mut range =
             Range { from: request.from.clone(), to: request.to.clone(), binaries: request.binaries.clone() };
         let session = Session::open(plan, range.needs_repository() && label.is_none(), events, cancel)?;
-        let mut last_swept = None;
-        if request.since_last {
-            last_swept = Store::open(&plan.out)?.results.last_swept(&names(&session)).cloned();
-            range.from = start_after(last_swept.as_ref(), &range);
+        let night = request.since_last.then(|| Night::begin(&session, request.shard.is_some())).transpose()?;
+        if let Some(night) = &night {
+            range.from = night.start(&range);
         }
         let alone = |revision: Revision| Rc::new(Listed(vec![revision])) as Rc<dyn History>;
         let cells = session.assign(|cell| match &label {
@@ -79,9 +82,13 @@ impl<'a> Planned<'a> {
         }
         // Each night of a nightly sweep is a shard of its own.
         let choice = request.shard.or(request.since_last.then_some(ShardChoice { index: 0, count: 1 }));
-        let shard = choice.map(|choice| shard::describe(&subjects, choice, last_swept.is_some()));
+        let continues = night.as_ref().is_some_and(|night| night.last_swept.is_some());
+        let shard = choice.map(|choice| shard::describe(&subjects, choice, continues));
         if let Some(shard) = &shard {
             subjects = shard::cut(&subjects, shard);
+        }
+        if let Some(night) = night.filter(|_| continues) {
+            subjects = night.with_anchors(&session, &subjects, &range);
         }
 
         let planned = Self { session, cells, subjects, shard, is_of_history: label.is_none() && !request.worktree };
@@ -123,7 +130,9 @@ impl<'a> Planned<'a> {
         passes::run(engine, &self.subjects, request.runs)?;
         if self.is_of_history {
             let (to, workloads) = (self.ends().newer.clone(), names(&self.session));
-            engine.store_mut().add_swept(Swept { to, workloads, shard: self.shard.clone() })?;
+            let MachineId { name, host, .. } = self.cells[0].cell.machine.borrow().clone();
+            let machine = name.or(self.shard.is_none().then_some(host));
+            engine.store_mut().add_swept(Swept { to, workloads, shard: self.shard.clone(), machine })?;
         }
         let runs = self.subjects.iter().flat_map(|subject| passes::own_runs(engine, subject));
         let stored = Vec::from_iter(runs.filter(|run| run.invocation != engine.invocation()).map(|run| run.time));
@@ -176,15 +185,6 @@ fn label(request: &SweepRequest, plan: &Plan, events: &Reporter<'_>) -> Option<S
     }
     // Nothing shows whether the files have changed, so each call is a new measurement.
     Some(format!("{:.3}", jiff::Timestamp::now()))
-}
-
-/// Where a nightly sweep starts. The first night starts at `from`, or else measures only the newest commit.
-fn start_after(last_swept: Option<&RevisionInfo>, range: &Range) -> Option<String> {
-    match last_swept {
-        Some(last) => Some(last.id.clone()),
-        None if range.from.is_some() || !range.needs_repository() => range.from.clone(),
-        None => Some(range.to.clone().unwrap_or("HEAD".into())),
-    }
 }
 
 fn thinning(request: &SweepRequest) -> Thinning {

@@ -3,14 +3,16 @@
 use foldhash::HashMap;
 
 use super::data::{Commit, Metric, SetupPart};
-use crate::analysis::charts::title;
-use crate::record::{RevisionInfo, Setup};
+use crate::analysis::MachineNames;
+use crate::analysis::charts::{on_machine, title};
+use crate::record::{RevisionInfo, Row, Setup};
 use crate::report::privacy::scrub;
 use crate::store::Results;
 
 /// The commits, metrics and setups that a page has named so far.
 pub struct Catalogue<'a> {
     results: &'a Results,
+    pub names: &'a MachineNames,
     pub commits: Vec<Commit>,
     pub metrics: Vec<Metric>,
     pub setups: Vec<Vec<SetupPart>>,
@@ -20,9 +22,10 @@ pub struct Catalogue<'a> {
 }
 
 impl<'a> Catalogue<'a> {
-    pub fn new(results: &'a Results) -> Self {
+    pub fn new(results: &'a Results, names: &'a MachineNames) -> Self {
         Self {
             results,
+            names,
             commits: Vec::new(),
             metrics: Vec::new(),
             setups: Vec::new(),
@@ -48,13 +51,18 @@ impl<'a> Catalogue<'a> {
         self.commits.len() - 1
     }
 
-    pub fn metric(&mut self, cell: &str, name: &str) -> usize {
-        *self.metric_numbers.entry((cell.to_owned(), name.to_owned())).or_insert_with(|| {
+    /// To the page, each machine's part of a cell is a cell of its own.
+    pub fn cell(&self, row: &Row) -> String {
+        scrub(&on_machine(&row.workload, self.names.label(&row.as_stored().setup)))
+    }
+
+    pub fn metric(&mut self, cell: &str, name: &str, machine: Option<&str>) -> usize {
+        *self.metric_numbers.entry((on_machine(cell, machine), name.to_owned())).or_insert_with(|| {
             let metric = self.results.metric(cell, name);
             self.metrics.push(Metric {
-                cell: scrub(cell),
+                cell: scrub(&on_machine(cell, machine)),
                 name: metric.name,
-                title: scrub(&title(cell, name)),
+                title: scrub(&on_machine(&title(cell, name), machine)),
                 unit: metric.unit,
                 higher_is_better: metric.higher_is_better,
             });

@@ -35,6 +35,8 @@ pub struct Page<'a> {
     /// The newest comes first.
     pub explanations: Vec<Explanation>,
     pub missing_shards: Vec<MissingShards<'a>>,
+    /// What each commit did on each machine: a header and its lines, or nothing.
+    pub machines: Vec<Vec<String>>,
     /// A header and its lines, or nothing.
     pub pivot: Vec<Vec<String>>,
 }

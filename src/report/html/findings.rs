@@ -24,7 +24,7 @@ pub fn moves(trends: &Trends, catalogue: &mut Catalogue<'_>) -> Vec<Move> {
         let Some(sigmas) = step.score else { continue };
         moves.push(Move {
             basis: Basis::Step { sigmas },
-            metric: catalogue.metric(&step.workload, &step.metric),
+            metric: catalogue.metric(&step.workload, &step.metric, step.machine.as_deref()),
             from: catalogue.commit(&step.previous),
             to: catalogue.commit(&step.revision),
             before: step.levels.older,
@@ -36,7 +36,7 @@ pub fn moves(trends: &Trends, catalogue: &mut Catalogue<'_>) -> Vec<Move> {
     for slope in &trends.slopes {
         moves.push(Move {
             basis: Basis::Slope { sigmas: slope.size.sigmas },
-            metric: catalogue.metric(&slope.workload, &slope.metric),
+            metric: catalogue.metric(&slope.workload, &slope.metric, slope.machine.as_deref()),
             from: catalogue.commit(&slope.from),
             to: catalogue.commit(&slope.to),
             before: tidy(slope.size.before),
@@ -62,7 +62,7 @@ pub fn bisect(bisection: &Bisection, stored: &[&Row], min_effect: f64, catalogue
     Bisect {
         culprits: bisection.culprits().into_iter().map(describe).collect(),
         open: bisection.open_ranges().into_iter().map(|(found, open)| open_range(found, open, catalogue)).collect(),
-        metric: catalogue.metric(&lead.workload, &lead.metric),
+        metric: catalogue.metric(&lead.workload, &lead.metric, catalogue.names.label(&bisection.setup)),
         from: catalogue.commit(&lead.ends.older),
         to: catalogue.commit(&lead.ends.newer),
         conclusion: conclusion(bisection),
@@ -109,7 +109,7 @@ fn culprit(
     let (from, to) = (catalogue.commit(&found.ends.older), catalogue.commit(&found.ends.newer));
     let mut moved = |metric: &str, levels: Pair<f64>, change: Change| Move {
         basis: Basis::Bisect { duels: change.duels },
-        metric: catalogue.metric(&found.workload, metric),
+        metric: catalogue.metric(&found.workload, metric, catalogue.names.label(&bisection.setup)),
         from,
         to,
         before: levels.older,
@@ -185,7 +185,7 @@ pub fn comparison(compared: &Compared, catalogue: &mut Catalogue<'_>) -> Option<
             let verdict = test.map(|test| verdict_word(test.verdict));
             let moved = Move {
                 basis: change.map_or(Basis::Unlike, |change| Basis::Comparison { duels: change.duels, verdict }),
-                metric: catalogue.metric(&cell.workload, metric),
+                metric: catalogue.metric(&cell.workload, metric, catalogue.names.label(&judged.setups.newer)),
                 from,
                 to,
                 before: medians.older,

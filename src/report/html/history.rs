@@ -1,7 +1,8 @@
 //! The page's rows and charts.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
-use jiff::Timestamp;
 
 use super::catalogue::Catalogue;
 use super::data::{self, Figure, Point, Stretch};
@@ -16,43 +17,27 @@ use crate::stats::median;
 /// A factor that is this near to 1 changes no digit that is shown.
 const UNSEEN_SCALING: f64 = 1e-4;
 
-/// The rows that a page lists, and what was stored of them before any levelling.
+/// The rows that a page lists.
 pub struct History<'a> {
     rows: &'a [&'a Row],
     /// The rows of the swept line that have a place in a history, if they are of more than one commit.
     charted: Vec<&'a Row>,
     numbers: HashMap<*const Row, usize>,
-    /// Each stored row, by its commit, its cell and the time of any of its runs.
-    stored: HashMap<(&'a str, &'a str, Timestamp), &'a Row>,
 }
 
 impl<'a> History<'a> {
     /// `line` is among `rows`.
-    pub fn new(rows: &'a [&'a Row], line: &[&'a Row], stored: &[&'a Row]) -> Self {
+    pub fn new(rows: &'a [&'a Row], line: &[&'a Row]) -> Self {
         let mut charted: Vec<&Row> = line.iter().copied().filter(|row| !row.revision.is_edited()).collect();
         if charted.iter().all(|row| row.revision.id == charted[0].revision.id) {
             charted.clear();
         }
         let numbers = rows.iter().enumerate().map(|(number, row)| (std::ptr::from_ref(*row), number)).collect();
-        let mut history = Self { rows, charted, numbers, stored: HashMap::default() };
-        if line.iter().any(|row| row.scale.is_some()) {
-            for row in stored {
-                for run in &row.samples {
-                    history.stored.insert((&row.revision.id, &row.workload, run.time), row);
-                }
-            }
-        }
-        history
+        Self { rows, charted, numbers }
     }
 
     fn number(&self, row: &Row) -> usize {
         self.numbers[&std::ptr::from_ref(row)]
-    }
-
-    /// The stored row from which `row` was levelled, or else `row` itself.
-    fn as_stored(&self, row: &'a Row) -> &'a Row {
-        let (Some(_), Some(run)) = (row.scale, row.samples.first()) else { return row };
-        self.stored.get(&(&row.revision.id, &row.workload, run.time)).copied().unwrap_or(row)
     }
 
     /// Gives the charted commits the first numbers, and says how many they are.
@@ -65,10 +50,10 @@ impl<'a> History<'a> {
 
     pub fn rows(&self, catalogue: &mut Catalogue<'_>) -> Vec<data::Row<'a>> {
         let describe = |row: &&'a Row| {
-            let setup = &self.as_stored(row).setup;
+            let setup = &row.as_stored().setup;
             data::Row {
                 commit: catalogue.commit(&row.revision),
-                cell: scrub(&row.workload),
+                cell: catalogue.cell(row),
                 status: row.status(),
                 format: Container::family(setup.container),
                 runs: row.good_runs().count(),
@@ -87,16 +72,27 @@ impl<'a> History<'a> {
         rows
     }
 
+    /// Those of one metric stand together, a machine after the other.
     pub fn charts(&self, catalogue: &mut Catalogue<'_>) -> Vec<data::Chart> {
-        let mut seams: HashMap<usize, Seam<'_>> = HashMap::default();
-        for (row, seam) in self.charted.iter().zip(seam::find(&self.charted)) {
-            seams.extend(seam.map(|seam| (self.number(row), seam)));
+        let names = catalogue.names;
+        let mut of_machines: BTreeMap<Option<&str>, Vec<&'a Row>> = BTreeMap::new();
+        for row in &self.charted {
+            of_machines.entry(names.label(&row.as_stored().setup)).or_default().push(row);
         }
-        let describe = |chart: Chart<'a>| data::Chart {
-            metric: catalogue.metric(chart.workload, chart.metric),
+        let mut seams: HashMap<usize, Seam<'_>> = HashMap::default();
+        let mut all = Vec::new();
+        for (machine, rows) in &of_machines {
+            for (row, seam) in rows.iter().zip(seam::find(rows)) {
+                seams.extend(seam.map(|seam| (self.number(row), seam)));
+            }
+            all.extend(charts(rows).into_iter().map(|chart| (chart, *machine)));
+        }
+        all.sort_by_key(|(chart, _)| (by_importance(chart.metric), chart.workload));
+        let describe = |(chart, machine): (Chart<'a>, Option<&str>)| data::Chart {
+            metric: catalogue.metric(chart.workload, chart.metric, machine),
             stretches: (0..chart.stretches.len()).map(|index| self.stretch(&chart, index, &seams)).collect(),
         };
-        charts(&self.charted).into_iter().map(describe).collect()
+        all.into_iter().map(describe).collect()
     }
 
     fn stretch(&self, chart: &Chart<'a>, index: usize, seams: &HashMap<usize, Seam<'_>>) -> Stretch {
@@ -117,16 +113,8 @@ impl<'a> History<'a> {
         let low = values.iter().copied().fold(f64::INFINITY, f64::min);
         let high = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let shown = median(&values).unwrap_or(low);
-        let unscaled = self.as_measured(row, metric).filter(|own| (shown - own).abs() > UNSEEN_SCALING * own.abs());
+        let unscaled = as_measured(row, metric).filter(|own| (shown - own).abs() > UNSEEN_SCALING * own.abs());
         Point(self.number(row), shown as f32, low as f32, high as f32, unscaled.map(|own| own as f32))
-    }
-
-    /// The median of a levelled row's own runs before they were scaled.
-    fn as_measured(&self, row: &'a Row, metric: &str) -> Option<f64> {
-        row.scale?;
-        let runs = self.as_stored(row).good_runs();
-        let on_the_line = runs.filter(|run| row.samples.iter().any(|own| own.invocation == run.invocation));
-        median(&on_the_line.filter_map(|run| run.metrics.get(metric).copied()).collect::<Vec<_>>())
     }
 
     /// The medians of those of `line` that are in no chart: a single commit, or a working tree.
@@ -136,11 +124,19 @@ impl<'a> History<'a> {
             let mut medians = Vec::from_iter(row.medians());
             medians.sort_by_key(|(name, _)| by_importance(name).0);
             for (name, median) in medians {
-                figures.push(Figure { row: self.number(row), metric: catalogue.metric(&row.workload, &name), median });
+                let metric = catalogue.metric(&row.workload, &name, catalogue.names.label(&row.as_stored().setup));
+                figures.push(Figure { row: self.number(row), metric, median });
             }
         }
         figures
     }
+}
+
+/// The median of a levelled row's own runs before they were scaled.
+fn as_measured(row: &Row, metric: &str) -> Option<f64> {
+    row.scale?;
+    let swept = row.as_stored().good_runs().filter(|run| run.is_swept());
+    median(&Vec::from_iter(swept.filter_map(|run| run.metrics.get(metric).copied())))
 }
 
 /// What keeps the figures of two sides from comparing, in words.

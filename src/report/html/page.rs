@@ -6,10 +6,10 @@ use super::catalogue::Catalogue;
 use super::data::{self, MissingShards, Page};
 use super::findings;
 use super::history::History;
-use crate::analysis::{Newest, Standing, Trends};
+use crate::analysis::{MachineNames, Newest, Standing, Track, Trends};
 use crate::record::Row;
 use crate::report::privacy::scrub;
-use crate::report::{failures, pivot};
+use crate::report::{failures, machines, pivot};
 use crate::store::Results;
 use crate::store::table::Table;
 
@@ -38,6 +38,8 @@ const MODULES: [&str; 18] = [
 /// All that a page is made from. Each list of rows is oldest first.
 pub struct Sources<'a> {
     pub results: &'a Results,
+    pub names: &'a MachineNames,
+    pub tracks: &'a [Track<'a>],
     /// The rows as they were measured.
     pub stored: &'a [&'a Row],
     /// The swept line.
@@ -66,8 +68,8 @@ fn script() -> String {
 
 fn describe<'a>(sources: &Sources<'a>) -> Page<'a> {
     let Sources { results, stored, line, standing, min_effect, .. } = *sources;
-    let mut catalogue = Catalogue::new(results);
-    let history = History::new(sources.rows, line, stored);
+    let mut catalogue = Catalogue::new(results, sources.names);
+    let history = History::new(sources.rows, line);
     let found = &standing.bisections;
     let mut missing_shards = Vec::new();
     for ((range, count), indices) in results.missing_shards() {
@@ -87,7 +89,7 @@ fn describe<'a>(sources: &Sources<'a>) -> Page<'a> {
             Newest::Bisect(count) => data::Newest::Bisect { count },
             Newest::Comparison => data::Newest::Comparison,
         },
-        broken_tip: failures::broken_tip(line).map(|sentence| scrub(&sentence)),
+        broken_tip: failures::broken_tip(sources.tracks).map(|sentence| scrub(&sentence)),
         explanations: results.explanations().iter().map(|one| findings::explanation(one, &mut catalogue)).collect(),
         commits: catalogue.commits,
         metrics: catalogue.metrics,
@@ -95,6 +97,7 @@ fn describe<'a>(sources: &Sources<'a>) -> Page<'a> {
         origin: sources.origin,
         min_effect,
         missing_shards,
+        machines: machines::table(sources.tracks, sources.trends).as_ref().map(pivot::as_text).unwrap_or_default(),
         pivot: sources.pivot.map(pivot::as_text).unwrap_or_default(),
     }
 }

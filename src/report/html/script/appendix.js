@@ -50,6 +50,11 @@ export function bisectSection() {
   return page.bisects.length > 0 && section("bisects", "Bisects", ...firstFew(page.bisects, 20, bisectAccount));
 }
 
+export function machineSection() {
+  const [header, ...lines] = page.machines;
+  return lines.length > 0 && section("machines", "On which machines", sortableTable(header, lines.map((line) => line.map((shown) => ({ shown })))));
+}
+
 export function pivotSection() {
   const [header, ...lines] = page.pivot;
   if (!header) return null;

@@ -30,7 +30,7 @@
  * @typedef {{origin: ?string, minEffect: number, commits: Commit[], chartedCommits: number, metrics: Metric[],
  *   setups: SetupPart[][], rows: Row[], charts: Chart[], figures: Figure[], moves: Move[], bisects: Bisect[],
  *   comparisons: Comparison[], newest: Newest, brokenTip: ?string, explanations: Explanation[],
- *   missingShards: MissingShards[], pivot: string[][]}} Page
+ *   missingShards: MissingShards[], machines: string[][], pivot: string[][]}} Page
  */
 
 /** @type {Page} */
@@ -40,6 +40,8 @@ export const failedRows = page.rows.filter((row) => row.status !== "ok");
 export const crashingRows = page.rows.filter((row) => row.crashes);
 export const cells = [...new Set(page.rows.map((row) => row.cell))];
 export const isSuite = cells.length > 1;
+/** The table of machines has these columns before theirs: commit, subject and metric. */
+export const machineNames = page.machines[0]?.slice(3) ?? [];
 export const chartOfMetric = new Map(page.charts.map((chart) => [chart.metric, chart]));
 
 /** @param {Move} move */

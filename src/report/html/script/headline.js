@@ -1,7 +1,7 @@
 // The top of the page: the answer in one line, what it covers, and what the reader must know before trusting it.
 
 import { suspectsOf } from "./cards.js";
-import { cells, crashingRows, failedRows, grouped, isSuite, page } from "./data.js";
+import { cells, crashingRows, failedRows, grouped, isSuite, machineNames, page } from "./data.js";
 import { dotted, element, quiet } from "./dom.js";
 import { entries } from "./entries.js";
 import { hasScaledFigures } from "./history.js";
@@ -61,7 +61,8 @@ function scope() {
   const days = [...new Set([day(oldest.date), day(newest.date)])].filter(Boolean).join(" to ");
   const runs = page.rows.reduce((sum, row) => sum + row.runs, 0);
   const range = oldest === newest ? short(oldest) : `${short(oldest)} to ${short(newest)}`;
-  const counts = [counted(measured.length, "commit"), isSuite && counted(cells.length, "cell"), counted(runs, "run")];
+  const parts = machineNames.length > 0 ? counted(machineNames.length, "machine") : isSuite && counted(cells.length, "cell");
+  const counts = [counted(measured.length, "commit"), parts, counted(runs, "run")];
   return [range, days, counts.filter(Boolean).join(", ")];
 }
 

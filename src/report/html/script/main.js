@@ -1,6 +1,6 @@
 // Puts the page together, with the answer first and the evidence last.
 
-import { bisectSection, failureSection, figureSection, pivotSection, setupSection } from "./appendix.js";
+import { bisectSection, failureSection, figureSection, machineSection, pivotSection, setupSection } from "./appendix.js";
 import { comparisonSection, entrySection, openSection } from "./cards.js";
 import { page } from "./data.js";
 import { fill } from "./dom.js";
@@ -14,6 +14,7 @@ fill(
   /** @type {HTMLElement} */ (document.querySelector("main")),
   pageHeader(),
   leadsWithComparison && comparisonSection(),
+  machineSection(),
   entrySection("worse", "What got worse"),
   entrySection("changed", "What else changed"),
   openSection(),

@@ -1,0 +1,99 @@
+//! Gives each confirmed step of the line the size that its duels measured.
+//!
+//! Only the rows beside a step move, around their own mean, so the duels' errors do not add up along the line.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::record::bisection::Bisection;
+use crate::record::metric::{CPU_S, WALL_S};
+use crate::record::{Conditions, Pair, Part, Row, Setup, comparable};
+use crate::stats::mean;
+
+/// Two neighbours on the line, by their indices.
+type Gap = (usize, usize);
+
+pub fn apply(mut line: Vec<Arc<Row>>, bisections: &[&Bisection]) -> Vec<Arc<Row>> {
+    for (metric, ratios) in ratios(&line, bisections) {
+        let gaps = Vec::from_iter(ratios);
+        let factors = Vec::from_iter(chains(&gaps).iter().flat_map(|chain| factors(&line, metric, chain)));
+        for (index, factor) in factors {
+            let mut row = Row::derived_from(&line[index]);
+            row.multiply(metric, factor);
+            line[index] = Arc::new(row);
+        }
+    }
+    line
+}
+
+/// For each metric, the ratio that was measured across each gap. The newest search of that very metric counts most.
+fn ratios<'b>(line: &[Arc<Row>], bisections: &[&'b Bisection]) -> BTreeMap<&'b str, BTreeMap<Gap, f64>> {
+    let mut ratios: BTreeMap<&str, BTreeMap<Gap, f64>> = BTreeMap::new();
+    if bisections.is_empty() {
+        return ratios;
+    }
+    let mut rows_of: HashMap<(&str, &str), Vec<usize>> = HashMap::default();
+    for (index, row) in line.iter().enumerate().filter(|(_, row)| row.failure().is_none()) {
+        rows_of.entry((&row.workload, &row.revision.id)).or_default().push(index);
+    }
+    // The rows of format 1 have their duels in them already.
+    for bisection in bisections.iter().filter(|bisection| bisection.setup.text_only.is_none()) {
+        for culprit in bisection.tests().flat_map(|test| test.all()).filter(|each| each.levels().is_some()) {
+            let Some((step, change)) = culprit.step().zip(culprit.change) else { continue };
+            let ends = culprit.ends.as_ref().map(|end| rows_of.get(&(culprit.workload.as_str(), end.id.as_str())));
+            let Some(gap) = ends.transpose().and_then(|ends| gap_between(line, ends, &bisection.setup)) else {
+                continue;
+            };
+            ratios.entry(&culprit.metric).or_default().insert(gap, 1.0 + change.size);
+            // A search may repeat its work within one process, which a sweep does not.
+            for other in step.other_metrics.iter().filter(|other| ![WALL_S, CPU_S].contains(&&*other.metric)) {
+                if let Some(change) = other.change {
+                    ratios.entry(&other.metric).or_default().entry(gap).or_insert(1.0 + change.size);
+                }
+            }
+        }
+    }
+    for (metric, own) in &mut ratios {
+        let is_positive = |index: usize| line[index].median(metric).is_some_and(|figure| figure > 0.0);
+        own.retain(|(older, newer), ratio| *ratio > 0.0 && is_positive(*older) && is_positive(*newer));
+    }
+    ratios
+}
+
+fn is_same_work(a: &Setup, b: &Setup) -> bool {
+    comparable(Conditions::of(a), Conditions::of(b), None).holds_apart_from(&[Part::Container])
+}
+
+/// Two of the rows of `ends` that are neighbours in the series on which a search in `setup` was made.
+fn gap_between(line: &[Arc<Row>], ends: Pair<&Vec<usize>>, setup: &Setup) -> Option<Gap> {
+    let is_it = |(older, newer): &Gap| {
+        let last = &line[*newer];
+        let is_of_series = |row: &&Arc<Row>| {
+            row.workload == last.workload && row.failure().is_none() && is_same_work(&row.setup, &last.setup)
+        };
+        // At a bridge, only one of the two was measured in the search's setup.
+        [older, newer].iter().any(|index| is_same_work(setup, &line[**index].as_stored().setup))
+            && line[..*newer].iter().rfind(is_of_series).is_some_and(|row| Arc::ptr_eq(row, &line[*older]))
+    };
+    ends.older.iter().flat_map(|older| ends.newer.iter().map(|newer| (*older, *newer))).find(is_it)
+}
+
+/// Each run of `gaps` that follow each other, as its rows with the logarithm of their level against the first.
+fn chains(gaps: &[(Gap, f64)]) -> Vec<Vec<(usize, f64)>> {
+    let mut by_last_row: BTreeMap<usize, Vec<(usize, f64)>> = BTreeMap::new();
+    for ((older, newer), ratio) in gaps.iter().copied() {
+        let mut chain = by_last_row.remove(&older).unwrap_or(vec![(older, 0.0)]);
+        chain.push((newer, chain[chain.len() - 1].1 + ratio.ln()));
+        by_last_row.insert(newer, chain);
+    }
+    by_last_row.into_values().collect()
+}
+
+/// The factor for each row of `chain` that gives it its level, and keeps the mean of all.
+fn factors(line: &[Arc<Row>], metric: &str, chain: &[(usize, f64)]) -> Vec<(usize, f64)> {
+    let excess = |(index, level): &(usize, f64)| line[*index].median(metric).map_or(0.0, f64::ln) - level;
+    let centre = mean(&Vec::from_iter(chain.iter().map(excess))).unwrap_or_default();
+    chain.iter().map(|link| (link.0, (centre - excess(link)).exp())).collect()
+}
