@@ -11,7 +11,7 @@ use super::kept_files::{digest_of_tree, keep_only_program};
 use super::outside_files::OutsideFiles;
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
-use super::{prebuilt, pristine, wrapper};
+use super::{key, prebuilt, pristine, wrapper};
 use crate::llama::Tool;
 use crate::record::{digest, one_line, secrets};
 use crate::system::files::require_room;
@@ -35,6 +35,9 @@ impl BuildSite {
         let cancel = effort.ahead.as_ref().unwrap_or(&self.supervisor.cancel);
         let mut outcome = with_second_try(cancel, |is_second_try| {
             pristine::remove(root)?;
+            if request.may_ask_git() {
+                listing.export_git_dirs(root).with_context(|| format!("cannot make a .git in {}", root.display()))?;
+            }
             let absent = listing.export(root).with_context(|| format!("cannot export a tree to {}", root.display()))?;
             let mut artifact = Artifact::new(root.to_owned(), key.to_owned());
             artifact.log = absent.iter().map(|line| format!("note: {line}\n")).collect();
@@ -53,7 +56,7 @@ impl BuildSite {
         if let Some(binary) = artifact.binary.as_ref().filter(|_| request.keeps_only_program()) {
             artifact.digest = keep_only_program(root, binary)?;
         } else if self.reuse {
-            artifact.digest = digest([key, &digest_of_tree(root)]);
+            artifact.digest = digest([key::without_commits(self, request, listing), digest_of_tree(root)]);
         }
         Ok(outcome)
     }

@@ -43,7 +43,8 @@ pub(super) fn keep_only_program(root: &Path, binary: &Path) -> Result<String> {
 
 /// A digest of every file below `root`, which shows whether a build has come out as it did before.
 pub(super) fn digest_of_tree(root: &Path) -> String {
-    let files = WalkDir::new(root).sort_by_file_name().into_iter().flatten().filter(|file| file.file_type().is_file());
+    let entries = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(|entry| entry.file_name() != ".git");
+    let files = entries.flatten().filter(|file| file.file_type().is_file());
     // git's hash reads a file in pieces, so a huge one takes no memory.
     digest(files.filter_map(|file| git2::Oid::hash_file(git2::ObjectType::Blob, file.path()).ok()))
 }

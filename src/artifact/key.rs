@@ -14,6 +14,12 @@ const CACHE_VERSION: &str = "6";
 const BUILD_FILES: &[&str] = &["Makefile", "makefile", "GNUmakefile", "CMakeLists.txt"];
 
 pub(super) fn of(site: &BuildSite, request: &BuildRequest, listing: &Listing<'_>) -> String {
+    let of_files = without_commits(site, request, listing);
+    if request.may_ask_git() { digest([of_files].into_iter().chain(listing.commits())) } else { of_files }
+}
+
+/// Equal for two commits with the same files, whose builds differ only if they show what git told them.
+pub(super) fn without_commits(site: &BuildSite, request: &BuildRequest, listing: &Listing<'_>) -> String {
     let method = match &request.method {
         Method::Recipe(recipe) => format!("recipe {}", quoted(recipe.commands(1).iter().map(quoted))),
         Method::Command(command) => format!("command {command}"),

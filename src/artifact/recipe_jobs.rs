@@ -22,7 +22,7 @@ use crate::system::process::{Job, platform};
 const GIT_STAND_IN: &str = r#"#!/bin/sh
 case "$*" in
     "rev-list --count HEAD") echo 0 ;;
-    "rev-parse --short HEAD") echo unknown ;;
+    "rev-parse --short HEAD" | describe*) echo unknown ;;
     *) PATH=${PATH#*:} exec git "$@" ;;
 esac
 "#;

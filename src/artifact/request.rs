@@ -45,6 +45,11 @@ impl BuildRequest {
         self.own_recipe().is_none() || paths::is_build_input(path)
     }
 
+    /// Whether the tree gets a `.git`. A recipe gets fixed answers instead, which keep equal code equal.
+    pub(super) fn may_ask_git(&self) -> bool {
+        matches!(self.method, Method::Command(_))
+    }
+
     pub(super) fn needs_submodule(&self, path: &Path) -> bool {
         match &self.method {
             Method::Recipe(recipe) => recipe.needs_submodule(path),

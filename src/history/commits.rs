@@ -6,6 +6,7 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::interface::{History, Reverted, Revision};
+use super::submodules::Submodules;
 use crate::artifact::{BuildPlanner, ProbedRepo, Source};
 use crate::record::{Edit, Pair, RevisionInfo, one_line};
 use crate::system::git::{ChangedLines, Line, Oid, PathFilter};
@@ -88,7 +89,10 @@ impl History for Commits {
         }
         match self.repo.repo.merged_branch(self.ids[sides.newer], self.ids[sides.older])? {
             Some(branch) => Ok(Some(Box::new(Self::along(&self.repo, branch)?))),
-            None => Ok(None),
+            None => {
+                let (revisions, ids) = (sides.map(|index| &self.revisions[index]), self.step_to(sides.newer));
+                Ok(Submodules::between(&self.repo, revisions, ids)?.map(|finer| Box::new(finer) as _))
+            }
         }
     }
 

@@ -47,7 +47,8 @@ pub trait History {
         Ok(false)
     }
 
-    /// The finer history that a step between two indices stands for: a merge's branch, or a release's commits.
+    /// The finer history that a step between two indices stands for: a merge's branch, a release's commits, or a
+    /// submodule's.
     fn inside(&self, _sides: Pair<usize>) -> Result<Option<Box<dyn History>>> {
         Ok(None)
     }

@@ -10,6 +10,8 @@ mod parts;
 mod project;
 mod published;
 mod releases;
+mod shipped;
+mod submodules;
 mod suspects;
 
 pub use filter::Filter;

@@ -16,6 +16,7 @@ use crate::artifact::release::Github;
 use crate::artifact::{BuildPlanner, ProbedRepo, Source, cache};
 use crate::llama::assets::{Channel, Wanted};
 use crate::llama::era::Era;
+use crate::llama::products;
 use crate::record::{Edit, Pair, RevisionInfo, RevisionKind, one_line};
 use crate::settings::{CellPlan, Plan, UsageError};
 use crate::system::git::{self, Repo, Version};
@@ -41,7 +42,7 @@ pub struct Project<'a> {
     plan: &'a Plan,
     /// It ends a wait for a list of releases.
     pub cancel: Cancel,
-    note: Box<dyn Fn(&str) + 'a>,
+    pub(super) note: Box<dyn Fn(&str) + 'a>,
     warn: Box<dyn Fn(&str) + 'a>,
     repo: OnceCell<Rc<ProbedRepo>>,
     /// The repository is the cache's copy of a URL, and could not be brought up to date.
@@ -51,6 +52,11 @@ pub struct Project<'a> {
 fn is_llama(opened: &ProbedRepo) -> bool {
     let head = opened.repo.resolve("HEAD").and_then(|head| opened.repo.snapshot(head));
     head.is_ok_and(|head| opened.probe(&head, Era::of).container.is_some())
+}
+
+/// Whether `text` names a version that can only be llama.cpp's.
+fn is_build(text: &str) -> bool {
+    Version::read(text).is_some_and(|version| version.build().is_some()) || products::is_upstreams_commit(text)
 }
 
 impl<'a> Project<'a> {
@@ -107,7 +113,8 @@ impl<'a> Project<'a> {
     }
 
     pub fn history(&self, range: &Range, planner: &BuildPlanner) -> Result<Rc<dyn History>> {
-        let ends = git::range_ends(range.from.as_deref(), range.to.as_deref());
+        let ends = self.ends(range)?;
+        let ends = ends.as_ref().map(Option::as_deref);
         let Pair { older: from, newer: to } = ends;
         if let Some(path) = &range.binaries {
             let folder = Folder {
@@ -142,7 +149,8 @@ impl<'a> Project<'a> {
     /// A name for each revision up to the newer end of `range`, oldest first. No release is asked about.
     pub fn names_up_to(&self, range: &Range, planner: &BuildPlanner) -> Result<Vec<String>> {
         let build = |number: u64| format!("b{number}");
-        let to = range.to.as_deref();
+        let to = self.ends(range)?.newer;
+        let to = to.as_deref();
         let channel = if range.needs_repository() { self.channel(to.as_slice())? } else { None };
         let Some(channel) = channel else {
             let name = |info: &RevisionInfo| if info.is_prebuilt() { build(info.position) } else { info.id.clone() };
@@ -160,14 +168,14 @@ impl<'a> Project<'a> {
             || (self.measures_llama() && self.plan.repo == Path::new(".") && self.is_plain_folder())
     }
 
-    fn measures_llama(&self) -> bool {
+    pub(super) fn measures_llama(&self) -> bool {
         !self.plan.cells.iter().any(CellPlan::is_custom)
     }
 
     /// Whether `text` is a build of llama.cpp, given in the repository of something else.
     fn is_foreign_build(&self, text: &str) -> bool {
         self.measures_llama()
-            && Version::read(text).is_some_and(|version| version.build().is_some())
+            && is_build(text)
             && self.repo().is_ok_and(|opened| !opened.repo.has_reference(text) && !is_llama(opened))
     }
 
@@ -194,7 +202,7 @@ impl<'a> Project<'a> {
         Ok(None)
     }
 
-    fn github(&self) -> Result<Github> {
+    pub(super) fn github(&self) -> Result<Github> {
         Ok(Github::new(&self.plan.cache_dir()?, self.cancel.clone()))
     }
 
@@ -233,8 +241,8 @@ impl<'a> Project<'a> {
 
     /// Whether `text` names a release of the history that `range` is of, rather than a commit.
     pub fn names_release(&self, text: &str, range: &Range) -> bool {
-        let is_build = Version::read(text).is_some_and(|version| version.build().is_some());
-        (self.has_releases(range) && is_build) || self.is_foreign_build(text)
+        let Ok(text) = &self.without_product(text) else { return false };
+        (self.has_releases(range) && is_build(text)) || self.is_foreign_build(text)
     }
 
     fn has_releases(&self, range: &Range) -> bool {
@@ -243,6 +251,7 @@ impl<'a> Project<'a> {
 
     /// Where `text` lies in the history that `range` is of.
     pub fn position(&self, text: &str, range: &Range) -> Result<u64> {
+        let text = &self.without_product(text)?;
         if !self.has_releases(range) && !self.is_foreign_build(text) {
             return Ok(self.commit(text)?.info.position);
         }
@@ -253,6 +262,7 @@ impl<'a> Project<'a> {
     }
 
     pub fn commit(&self, text: &str) -> Result<Revision> {
+        let text = &self.without_product(text)?;
         let opened = self.repo_for(text)?;
         let id = opened.repo.resolve(text)?;
         commits::commit(opened, id, opened.repo.positions(&[id])?[0])
@@ -294,6 +304,8 @@ impl<'a> Project<'a> {
 
     /// The two sides of a comparison, each a commit, a release or a prebuilt program.
     pub fn sides(&self, texts: Pair<&str>, planner: &BuildPlanner) -> Result<Pair<Revision>> {
+        let shipped = self.without_products(texts.map(|text| (!self.is_path(text)).then_some(text)))?;
+        let texts = Pair::from_fn(|side| shipped[side].as_deref().unwrap_or(texts[side]));
         let file_names = texts.map(|text| Path::new(text).file_name().and_then(|name| name.to_str()));
         let named: Vec<&str> = [texts.older, texts.newer].into_iter().filter(|text| !self.is_path(text)).collect();
         let mut releases = Vec::new();

@@ -21,6 +21,7 @@ pub mod log_changes;
 pub mod model;
 pub mod paths;
 pub mod probe;
+pub mod products;
 pub mod programs;
 #[cfg(test)]
 mod real_logs;

@@ -57,6 +57,9 @@ pub struct Step {
     pub untried: Vec<String>,
     /// The builds that could hold the cause, where the ends are releases.
     pub range: Option<ReleaseRange>,
+    /// Where it comes from, if that is a submodule which it moves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub submodule: Option<SubmoduleStep>,
     /// The medians of the finding's own metric.
     pub levels: Option<Pair<f64>>,
     /// The other metrics of the same runs.
@@ -86,6 +89,14 @@ pub struct Remedy {
     pub change: Change,
     /// Every metric of those runs.
     pub metrics: Vec<MetricChange>,
+}
+
+/// The largest step inside the submodules that a culprit moves.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SubmoduleStep {
+    pub path: String,
+    /// The submodule's commits that may have made it, oldest first.
+    pub commits: Vec<RevisionInfo>,
 }
 
 /// What lies between the last release at the old level and the first at the new one.

@@ -33,6 +33,8 @@ pub enum RevisionKind {
     Commit,
     /// A tree that is in no commit. Its id ends in a digest of the edits.
     Edited { base: String, why: Edit },
+    /// A tree whose submodule at `path` has been moved to `commit`, which the subject and the author describe.
+    Moved { path: String, commit: String },
     /// The fingerprint tells apart two programs that had the same name.
     Prebuilt { fingerprint: String },
     /// A folder that is in no repository, under the label that it had at the time.
@@ -71,6 +73,22 @@ impl RevisionInfo {
         }
     }
 
+    /// `base` with its submodule at `path` moved to `commit`.
+    pub(crate) fn with_submodule(base: &Self, path: &str, commit: Self) -> Self {
+        Self {
+            id: format!("{}+{}", base.short(), commit.short()),
+            kind: RevisionKind::Moved { path: path.to_owned(), commit: commit.id },
+            position: base.position,
+            ..commit
+        }
+    }
+
+    /// The path of the submodule that was moved, and its commit there.
+    pub(crate) fn in_submodule(&self) -> Option<(&str, Self)> {
+        let RevisionKind::Moved { path, commit } = &self.kind else { return None };
+        Some((path, Self { id: commit.clone(), kind: RevisionKind::Commit, position: 0, ..self.clone() }))
+    }
+
     /// The first nine digits of a hash, or any other name whole.
     pub fn short(&self) -> &str {
         short(&self.id)
@@ -82,7 +100,7 @@ impl RevisionInfo {
     }
 
     pub(crate) fn is_edited(&self) -> bool {
-        matches!(self.kind, RevisionKind::Edited { .. })
+        matches!(self.kind, RevisionKind::Edited { .. } | RevisionKind::Moved { .. })
     }
 
     /// Whether it has only some hunks of a diff, and so is of no interest outside its explanation.

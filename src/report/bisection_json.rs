@@ -55,6 +55,8 @@ struct ListedCulprit<'b> {
     notes: &'b [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     range: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    submodule: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -112,6 +114,9 @@ fn culprit<'b>(bisection: &'b Bisection, found: &'b Finding, step: &'b Step) -> 
         other_cells: bisection.elsewhere(found).into_iter().map(figure).collect(),
         notes: &found.notes,
         range: step.range.as_ref().map(release_range),
+        submodule: step.submodule.as_ref().map(|inside| {
+            json!({ "path": inside.path, "commits": Vec::from_iter(inside.commits.iter().map(|commit| &commit.id)) })
+        }),
     }
 }
 

@@ -123,7 +123,7 @@ fn an_export_keeps_modes_and_links_and_hides_the_outer_repository() {
 const READS_SUBMODULES: &str =
     r"--run-cmd 'cat vendor/lib/cost vendor/lib/inner/cost; echo cost 1' --regex 'cost=cost (\S+)'";
 
-fn shell(project: &Project, script: &str) {
+pub fn shell(project: &Project, script: &str) {
     let mut command = project.program("sh");
     command.env("GIT_ALLOW_PROTOCOL", "file");
     Outcome::from(command.args(["-ec", script])).expect(0);

@@ -127,7 +127,11 @@ impl Github {
 
     /// The answer for a path under the repository, or `None` if there is no such thing.
     pub(super) fn get<T: DeserializeOwned>(&self, path: &str, say: Say<'_>) -> Result<Option<T>> {
-        let url = Url::parse(&format!("{}/repos/{UPSTREAM}/{path}", self.api))
+        self.get_in(UPSTREAM, path, say)
+    }
+
+    pub(super) fn get_in<T: DeserializeOwned>(&self, repository: &str, path: &str, say: Say<'_>) -> Result<Option<T>> {
+        let url = Url::parse(&format!("{}/repos/{repository}/{path}", self.api))
             .with_context(|| format!("GITHUB_API_URL is no address\nhint: unset it, or give one like {DEFAULT_API}"))?;
         let client = Client::new(SERVICE, &self.cancel, say).with_token(&url, variable("GITHUB_TOKEN"));
         client.json(&url).or_else(|error| match Failure::of(&error) {

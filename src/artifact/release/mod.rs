@@ -2,6 +2,7 @@
 
 mod commits;
 mod conda;
+mod contents;
 mod fetch;
 mod github;
 mod package;

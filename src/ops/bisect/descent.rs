@@ -1,4 +1,5 @@
-//! Searches a history, and then whatever lies inside each of its culprits: a merged branch, or a release's commits.
+//! Searches a history, and then whatever lies inside each of its culprits: a merged branch, or the commits of a
+//! release or a submodule.
 
 use std::collections::HashMap;
 
@@ -6,6 +7,7 @@ use anyhow::Result;
 
 use super::goal::Goal;
 use super::range::HistorySearch;
+use super::submodule;
 use super::taken_back::TakenBack;
 use crate::engine::Engine;
 use crate::history::{self, History, Revision};
@@ -93,9 +95,15 @@ impl Descent {
             Inside::OutOfReach(why) => culprit.notes.push(why),
             Inside::History(finer) => {
                 let commits = counted(whole(finer.as_ref()).suspects(), "commit");
-                engine.events().note(format!("searching the {commits} {}", place(culprit)));
+                let moved = finer.revisions()[1].info.in_submodule();
+                let place = moved.as_ref().map_or_else(|| place(culprit), |(path, _)| format!("inside {path}"));
+                engine.events().note(format!("searching the {commits} {place}"));
                 let inner = self.search(engine, finer.as_ref(), whole(finer.as_ref()), goal)?;
-                adopt(culprit, inner, goal);
+                if moved.is_some() && culprit.ends.newer.in_submodule().is_none() {
+                    submodule::name_inside(culprit, &inner);
+                } else {
+                    adopt(culprit, inner, goal);
+                }
             }
         }
         let cell = &goal.criteria.cell;
@@ -124,7 +132,10 @@ fn vouch_for(engine: &mut Engine<'_>, history: &dyn History, sides: Pair<&Revisi
 fn inside(engine: &Engine<'_>, history: &dyn History, gap: Pair<usize>, goal: &Goal) -> Result<Inside> {
     let finer = history.inside(gap);
     if !history.revisions()[gap.newer].info.is_prebuilt() {
-        return Ok(finer?.map_or(Inside::Nothing, Inside::History));
+        return Ok(match finer {
+            Ok(finer) => finer.map_or(Inside::Nothing, Inside::History),
+            Err(error) => Inside::OutOfReach(format!("it was not searched further: {error:#}")),
+        });
     }
     // A range of releases is an answer already, so what keeps the source from being built is only a note.
     let cell = &goal.criteria.cell;

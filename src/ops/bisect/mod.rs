@@ -23,6 +23,7 @@ mod revert;
 mod segments;
 mod shortening;
 mod stepping_back;
+mod submodule;
 mod suite;
 mod survey;
 mod taken_back;

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use git2::{ObjectType, Oid, Repository};
 
+use super::git_dir;
 use super::repo::Repo;
 use super::snapshot::{Content, EXECUTABLE, Entry, LINK, SUBMODULE, Snapshot, identity};
 use super::submodule::{self, MissingSubmodule};
@@ -17,6 +18,8 @@ use crate::system::process::platform::{self, path_from_bytes};
 pub struct Listing<'a> {
     top: &'a Repository,
     submodules: Vec<Repository>,
+    /// The path and the commit of the top repository, and then of each of `submodules`.
+    checkouts: Vec<(PathBuf, Oid)>,
     files: BTreeMap<PathBuf, Listed>,
 }
 
@@ -30,7 +33,8 @@ struct Listed {
 impl Repo {
     /// Lists the `wanted` files. A submodule gives those of its recorded commit, where the clone has that.
     pub fn list(&self, snapshot: &Snapshot, wanted: impl Fn(&Path) -> bool) -> Result<Listing<'_>> {
-        let mut listing = Listing { top: &self.inner, submodules: Vec::new(), files: BTreeMap::new() };
+        let checkouts = vec![(PathBuf::new(), snapshot.commit)];
+        let mut listing = Listing { top: &self.inner, submodules: Vec::new(), checkouts, files: BTreeMap::new() };
         let is_wanted_unedited = |path: &Path| wanted(path) && !snapshot.edits.contains_key(path);
         listing.add_tree(None, snapshot.tree, Path::new(""), &is_wanted_unedited)?;
         for (path, edit) in &snapshot.edits {
@@ -64,6 +68,7 @@ impl Listing<'_> {
         {
             let tree = repository.find_commit(listed.entry.id)?.tree_id();
             self.submodules.push(repository);
+            self.checkouts.push((path.clone(), listed.entry.id));
             let added = self.add_tree(Some(self.submodules.len() - 1), tree, &path, wanted);
             return added.with_context(|| format!("cannot read the submodule {}", path.display()));
         }
@@ -74,6 +79,21 @@ impl Listing<'_> {
     /// A digest of what `export` writes.
     pub fn digest(&self) -> String {
         digest(self.files.iter().flat_map(|(path, listed)| identity(path, Some(&listed.entry))))
+    }
+
+    /// The commits that git names after `export_git_dirs`.
+    pub fn commits(&self) -> impl Iterator<Item = String> {
+        self.checkouts.iter().map(|(_, commit)| commit.to_string())
+    }
+
+    /// Gives `root` and each submodule a `.git`. It goes before `export`, so that no path can lead through a link.
+    pub fn export_git_dirs(&self, root: &Path) -> Result<()> {
+        for (repository, (path, commit)) in [self.top].into_iter().chain(&self.submodules).zip(&self.checkouts) {
+            let others = self.checkouts.iter().filter(|(other, _)| other != path);
+            let inside = Vec::from_iter(others.filter_map(|(other, id)| Some((other.strip_prefix(path).ok()?, *id))));
+            git_dir::write(repository, *commit, &inside, &root.join(path))?;
+        }
+        Ok(())
     }
 
     /// The bytes of a listed file, unless it is too large to have been held.

@@ -258,7 +258,7 @@ mod tests {
             let entry = Entry::in_git(Oid::hash_object(ObjectType::Blob, b"").unwrap(), FILE);
             let entries = Pair { older: Some(entry.clone()), newer: Some(entry.clone()) };
             let file = ChangedFile { path: "a b/c".into(), bytes: bytes.clone(), entries };
-            let base = Snapshot { tree: entry.id, edits: Default::default() };
+            let base = Snapshot { tree: entry.id, commit: entry.id, edits: Default::default() };
             let diff = SplitDiff { base, hunks: hunks_of(&file, 0).unwrap(), files: vec![file] };
             prop_assert_eq!(&diff.applied(&(0..diff.hunks.len()).collect())[0].bytes, &bytes.newer);
             for (index, hunk) in diff.hunks.iter().enumerate().filter(|(_, hunk)| hunk.span.is_some()) {

@@ -37,6 +37,8 @@ pub(super) enum Content {
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub(super) tree: Oid,
+    /// The commit that the tree is of.
+    pub(super) commit: Oid,
     /// `None` stands for a deleted file. A path may lead into a submodule.
     pub(super) edits: BTreeMap<PathBuf, Option<Entry>>,
 }
@@ -80,6 +82,12 @@ impl Snapshot {
         self.edits.insert(path.to_owned(), entry);
     }
 
+    pub fn with_submodule(&self, path: &Path, commit: Oid) -> Self {
+        let mut moved = self.clone();
+        moved.edit(path, Some(Entry::in_git(commit, SUBMODULE)));
+        moved
+    }
+
     /// A digest of the uncommitted work, if there is any.
     pub fn edits_digest(&self) -> Option<String> {
         let edits = self.edits.iter().flat_map(|(path, entry)| identity(path, entry.as_ref()));
@@ -95,7 +103,7 @@ pub(super) fn identity(path: &Path, entry: Option<&Entry>) -> [Vec<u8>; 2] {
 
 impl Repo {
     pub fn snapshot(&self, commit: Oid) -> Result<Snapshot> {
-        Ok(Snapshot { tree: self.find(commit)?.tree_id(), edits: BTreeMap::new() })
+        Ok(Snapshot { tree: self.find(commit)?.tree_id(), commit, edits: BTreeMap::new() })
     }
 
     pub(super) fn entry(&self, snapshot: &Snapshot, path: &Path) -> Option<Entry> {
@@ -109,6 +117,11 @@ impl Repo {
     /// Equal ids mean equal content.
     pub fn file_id(&self, snapshot: &Snapshot, path: &str) -> Option<Oid> {
         self.entry(snapshot, Path::new(path)).map(|entry| entry.id)
+    }
+
+    /// The commit of the submodule at `path`, if there is one.
+    pub fn submodule_at(&self, snapshot: &Snapshot, path: &str) -> Option<Oid> {
+        self.entry(snapshot, Path::new(path)).filter(|entry| entry.mode == SUBMODULE).map(|entry| entry.id)
     }
 
     pub fn read(&self, snapshot: &Snapshot, path: &str) -> Option<Vec<u8>> {

@@ -1,12 +1,14 @@
-//! Finds the repository that holds a submodule's commit.
+//! Finds the repository that holds a submodule's commit, and the submodules that a commit moves.
 
 use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use git2::{Oid, Repository};
+use anyhow::{Context, Result};
+use git2::{FileMode, Oid, Repository};
 
-use crate::record::quoted;
+use super::repo::Repo;
+use crate::record::{Pair, quoted};
 
 /// A submodule whose recorded commit the clone lacks.
 #[derive(Clone, Debug)]
@@ -38,6 +40,27 @@ impl fmt::Display for MissingSubmodule {
             self.path.display(),
             self.remedy
         )
+    }
+}
+
+impl Repo {
+    /// Each submodule that both `commits` have, but at different commits of its own.
+    pub fn moved_submodules(&self, commits: Pair<Oid>) -> Result<Vec<(PathBuf, Pair<Oid>)>> {
+        let moved = |delta: git2::DiffDelta<'_>| {
+            let files = Pair { older: delta.old_file(), newer: delta.new_file() };
+            let path = files.newer.path()?.to_owned();
+            Some((path, files.map(|file| (file.mode() == FileMode::Commit).then(|| file.id())).transpose()?))
+        };
+        Ok(self.diff(commits)?.deltas().filter_map(moved).collect())
+    }
+
+    /// The repository of the submodule at `path`, which has both `commits`.
+    pub fn submodule(&self, path: &Path, commits: Pair<Oid>) -> Result<Self> {
+        let found = find(&self.inner, &[], path, commits.newer).filter(|own| own.find_commit(commits.older).is_ok());
+        let lacks = || {
+            format!("the clone lacks its commits; fetch them with {}", MissingSubmodule::new(&self.inner, path).remedy)
+        };
+        Ok(Self { inner: found.with_context(lacks)?, changed_lines: Default::default() })
     }
 }
 

@@ -27,6 +27,7 @@ pub enum Version {
 const HASH_FORMS: &[&str] = &[
     r"^(HASH)$",
     r"/commits?/(HASH)\b",
+    r"\bllama\.cpp@(HASH)\b",
     r#"\bcommit(?::? |="?|": ?")(HASH)\b"#,
     r"\d+ \((HASH)\)",
     r"\b(HASH) \(#?\d+\)",
@@ -37,7 +38,7 @@ const BUILD_FORMS: &[&str] = &[
     r"\b(?:build|version) ?[:=]? ?b?(\d{1,6})(?:$|[ ,)])",
     r"\bHASH \((\d{1,6})\)",
     r"^(\d{1,6}) \(HASH\)",
-    r"(?:^|[-/:\[. `])b(\d{1,6})(?:$|[-/\].])",
+    r"(?:^|[-/:@\[. `])b(\d{1,6})(?:$|[-/\].])",
     r"-b(\d{1,6})$",
 ];
 const PULL_REQUEST_FORMS: &[&str] = &[r"/pull/(\d+)", r"^(?:(?:pr|pull|pull request) ?#?|#)(\d+)$"];
@@ -58,7 +59,7 @@ fn values<T: FromStr + Ord>(patterns: &[Regex], text: &str) -> BTreeSet<T> {
 }
 
 /// Removes the marks that prose and Markdown put around a name.
-pub(super) fn bare(text: &str) -> &str {
+pub fn bare(text: &str) -> &str {
     let is_mark = |c: char| c.is_whitespace() || "`'\"*“”‘’<>".contains(c);
     text.trim_start_matches(is_mark).trim_end_matches(|c: char| is_mark(c) || c == '.' || c == ',')
 }

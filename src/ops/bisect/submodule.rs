@@ -1,0 +1,52 @@
+//! Names the commit inside a submodule that a culprit moves.
+
+use crate::record::finding::{Finding, SubmoduleStep};
+use crate::record::{RevisionInfo, percent};
+
+/// Tells `culprit` what the search along its submodules found. It stays the culprit, as only it is of the repository.
+pub fn name_inside(culprit: &mut Finding, inner: &Finding) {
+    let all = inner.all();
+    let size = |found: &Finding| found.change.map_or(0.0, |change| change.size.ln_1p().abs());
+    let mut found = Vec::from_iter(all.iter().filter_map(|each| Some((*each, each.step()?))));
+    found.sort_by(|(a, _), (b, _)| size(b).total_cmp(&size(a)));
+
+    culprit.notes.extend(found.iter().map(|(each, step)| sentence(each, &step.commits)));
+    for each in &all {
+        if let Some(open) = each.open() {
+            let ends = each.ends.as_ref().map(name);
+            culprit.notes.push(format!("still open from {} to {}: {}", ends.older, ends.newer, open.why));
+        }
+    }
+    if inner.shows_nothing() {
+        culprit.notes.push("no commit of the submodules that it moves shows the change".into());
+    }
+    let (Some(own), Some((_, largest))) = (culprit.step_mut(), found.first()) else { return };
+    let inside = Vec::from_iter(largest.commits.iter().filter_map(RevisionInfo::in_submodule));
+    if let Some((path, _)) = inside.first() {
+        let commits = inside.iter().filter(|(other, _)| other == path).map(|(_, commit)| commit.clone()).collect();
+        own.submodule = Some(SubmoduleStep { path: (*path).to_owned(), commits });
+        own.touched.clone_from(&largest.touched);
+    }
+}
+
+fn name(revision: &RevisionInfo) -> String {
+    match revision.in_submodule() {
+        Some((path, commit)) => format!("{path}'s {}", commit.short()),
+        None => revision.short().to_owned(),
+    }
+}
+
+/// Which of `commits` made the change of `found`.
+fn sentence(found: &Finding, commits: &[RevisionInfo]) -> String {
+    let size = found.change.map(|change| format!(" ({})", percent(change.size))).unwrap_or_default();
+    let one = |commit: &RevisionInfo| match commit.in_submodule() {
+        Some((path, commit)) => format!("inside {path}, it comes from {commit}{size}"),
+        None => format!("it comes from the commit's other changes, and not from a submodule{size}"),
+    };
+    match commits {
+        [first, .., last] => {
+            format!("it comes from one of {} commits, from {} to {}{size}", commits.len(), name(first), name(last))
+        }
+        _ => one(&found.ends.newer),
+    }
+}
