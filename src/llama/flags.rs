@@ -25,6 +25,8 @@ const SYNONYMS: &[&[&str]] = &[
     &["-ub", "--ubatch-size"],
     &["-f", "--file"],
     &["-d", "--n-depth"],
+    &["--rerank", "--reranking"],
+    &["--embedding", "--embeddings"],
     &["-m", "--model"],
     &["-hf", "-hfr", "--hf-repo"],
     &["-hff", "--hf-file"],

@@ -86,6 +86,13 @@ fn replies(text: &str) -> impl Iterator<Item = Timings> {
     })
 }
 
+/// The share of drafted tokens that `llama-speculative` or `llama-lookup` says were accepted.
+pub fn draft_acceptance(text: &str) -> Option<f64> {
+    static ACCEPT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)(?:^| )accept {2,}= ([0-9]+[.,][0-9]+)%").expect("a valid pattern"));
+    Some(number::with_decimals(&ACCEPT.captures_iter(text).last()?[1])? / 100.0)
+}
+
 /// A metric's place in a block. Builds differ in whether they print loading or sampling first.
 fn place(metric: &str) -> usize {
     [PROMPT_MS, EVAL_MS, TOTAL_MS].iter().position(|later| *later == metric).map_or(0, |index| index + 1)

@@ -23,6 +23,8 @@ pub const TTFT_MS: &str = "ttft_ms";
 pub const TPOT_MS: &str = "tpot_ms";
 pub const E2E_MS: &str = "e2e_ms";
 pub const ERROR_RATE: &str = "error_rate";
+/// The share of a draft's tokens that the model accepts.
+pub const DRAFT_ACCEPTANCE: &str = "draft_acceptance";
 pub const DEVICE_MEM_MB: &str = "device_mem_mb";
 pub const DEVICE_MEM_PERCENT: &str = "device_mem_percent";
 /// The buffers on devices that a run's log lists.
@@ -138,11 +140,12 @@ pub struct Metric {
 }
 
 impl Metric {
-    /// Token rates are better when higher; everything else is taken as a cost.
+    /// Token rates and a draft's acceptance are better when higher; everything else is taken as a cost.
     pub fn named(name: &str) -> Self {
         let unit = UNITS.iter().find(|(end, _)| name.ends_with(end)).map_or("", |(_, unit)| unit);
         let unit = if name.ends_with("_per_s") && unit == "s" { "1/s" } else { unit };
-        Self { name: name.to_owned(), higher_is_better: name.ends_with(TOKENS_PER_S), unit: unit.to_owned() }
+        let higher_is_better = name.ends_with(TOKENS_PER_S) || name == DRAFT_ACCEPTANCE;
+        Self { name: name.to_owned(), higher_is_better, unit: unit.to_owned() }
     }
 
     /// False for `failure` and `output`, which have no size.
@@ -164,7 +167,7 @@ impl Metric {
 pub fn shows_direction(name: &str) -> bool {
     let unit = name.rsplit('_').next().unwrap_or_default();
     let is_cost = ["ms", "us", "ns", "kb", "mb", "gb"].contains(&unit) && !name.contains("_per_");
-    is_cost || name.ends_with(TOKENS_PER_S) || name == PERPLEXITY
+    is_cost || name.ends_with(TOKENS_PER_S) || [PERPLEXITY, DRAFT_ACCEPTANCE].contains(&name)
 }
 
 /// `ln(newer / older)`. A figure of 0 has no logarithm, so it counts as a
@@ -205,7 +208,9 @@ pub fn follows_speed(name: &str) -> bool {
 
 /// Whether the addresses of a program's code could change `name`. They change no size and no result.
 pub fn may_depend_on_layout(name: &str) -> bool {
-    !name.ends_with("_kb") && !name.ends_with("_mb") && ![PERPLEXITY, KL_DIVERGENCE, BUILD_S].contains(&name)
+    !name.ends_with("_kb")
+        && !name.ends_with("_mb")
+        && ![PERPLEXITY, KL_DIVERGENCE, BUILD_S, DRAFT_ACCEPTANCE].contains(&name)
 }
 
 /// A way in which an old timing line means something other than it does today.
@@ -234,7 +239,7 @@ impl Quirk {
 pub fn by_importance(metric: &str) -> (usize, &str) {
     let is_built_in =
         [&OF_TIMING_LINES[..], &OF_ANY_PROCESS, &OF_LOAD, &OF_SENSORS].iter().any(|names| names.contains(&metric))
-            || metric == BINARY_KB
+            || [BINARY_KB, DRAFT_ACCEPTANCE].contains(&metric)
             || metric.ends_with("_mem_mb")
             || metric.ends_with("tokens_per_s");
     let rank = HEADLINES.iter().position(|headline| *headline == metric).unwrap_or(HEADLINES.len());

@@ -128,6 +128,9 @@ impl CellSettings {
         requests.route = options.route.or(requests.route);
         requests.duration = options.duration.map(|span| span.0);
         requests.turns = options.turns.map(|turns| turns.0).filter(|turns| *turns > 1);
+        if requests.turns.is_some() && requests.wanted_route().is_some_and(|route| !route.generates()) {
+            bail!(UsageError("embeddings and rankings hold no conversation\nhint: leave out --turns".into()));
+        }
         Ok(requests)
     }
 

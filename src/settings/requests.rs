@@ -74,6 +74,11 @@ impl OwnRequests {
         Ok(requests)
     }
 
+    /// The route that the user chose, or that their requests are written for.
+    pub fn wanted_route(&self) -> Option<Route> {
+        self.route.or_else(|| self.bodies.iter().find_map(Route::of))
+    }
+
     /// All that shapes the load, in words, or nothing for the usual one.
     pub fn description(&self) -> Vec<String> {
         let mut parts = Vec::new();
@@ -115,16 +120,12 @@ fn is_address(word: &str) -> bool {
 /// Only the path counts: requests always go to the server that llamatrack starts.
 fn route_of(address: &str) -> Result<Route> {
     let path = address.split('?').next().unwrap_or_default().trim_end_matches('/');
-    if path.ends_with(Route::Chat.path()) {
-        Ok(Route::Chat)
-    } else if path.ends_with("/v1/completions") {
-        Ok(Route::Completions)
-    } else if path.ends_with("/completion") || path.ends_with("/completions") {
-        Ok(Route::Llama)
-    } else {
+    Route::at(path).with_context(|| {
         let route = path.rsplit('/').next().unwrap_or_default();
-        bail!("it goes to /{route}\nhint: only /completion, /v1/completions and /v1/chat/completions can be measured")
-    }
+        format!(
+            "it goes to /{route}\nhint: only completions, chat completions, embeddings and reranking can be measured"
+        )
+    })
 }
 
 fn bodies_in(text: &str) -> Result<Arc<[Body]>> {
@@ -166,7 +167,8 @@ mod tests {
         assert_eq!(parse("curl -H 'Authorization: Bearer k' -d {}").unwrap().key.unwrap(), "k");
         assert!(parse("curl $NO_SUCH_HOST/completion -d {}").is_ok());
         assert!(parse(r#"curl -d "{\"prompt\": \"$NO_SUCH_TEXT\"}""#).unwrap_err().contains("$NO_SUCH_TEXT"));
-        assert!(parse("curl http://h/v1/embeddings -d {}").unwrap_err().contains("goes to /embeddings"));
+        assert_eq!(parse("curl http://h/v1/embeddings -d {}").unwrap().route, Some(Route::Embeddings));
+        assert!(parse("curl http://h/tokenize -d {}").unwrap_err().contains("goes to /tokenize"));
         assert!(parse("{\"a\": 1}\n{\"a\": }").unwrap_err().contains("line 2"));
     }
 }

@@ -4,8 +4,8 @@ use super::command_line::CommandLine;
 use super::interface::{Reading, Workload};
 use super::timing_lines;
 use crate::llama::era::Era;
-use crate::llama::log;
-use crate::record::metric::{OF_TIMING_LINES, OUTPUT, PROMPT_TOKEN_MS, TOKEN_MS, WALL_S};
+use crate::llama::{log, timings};
+use crate::record::metric::{DRAFT_ACCEPTANCE, OF_TIMING_LINES, OUTPUT, PROMPT_TOKEN_MS, TOKEN_MS, WALL_S};
 use crate::system::process::Finished;
 
 /// It is judged by the clock, and llama.cpp's timing lines are read if it prints any.
@@ -25,11 +25,13 @@ impl Workload for Clocked {
     }
 
     fn metrics(&self) -> Vec<&'static str> {
-        [&OF_TIMING_LINES[..], &[OUTPUT]].concat()
+        [&OF_TIMING_LINES[..], &[OUTPUT, DRAFT_ACCEPTANCE]].concat()
     }
 
     fn read(&self, era: &Era, output: &str) -> Reading {
-        timing_lines::read(era, output).unwrap_or_default()
+        let mut reading = timing_lines::read(era, output).unwrap_or_default();
+        reading.metrics.extend(timings::draft_acceptance(output).map(|share| (DRAFT_ACCEPTANCE.to_owned(), share)));
+        reading
     }
 
     fn ends_early(&self, finished: &Finished) -> bool {

@@ -12,8 +12,8 @@ use super::shorter::{self, Forms, Whole};
 use crate::llama::era::Era;
 use crate::llama::{Tool, flags};
 use crate::record::metric::{
-    ERROR_RATE, OF_LOAD, OF_TIMING_LINES, OUTPUT, PROMPT_MS, REPROCESSED_TOKENS, TOKEN_MS, TOKENS_PER_S, TPOT_MS,
-    TTFT_MS, TURN_TOKENS,
+    DRAFT_ACCEPTANCE, E2E_MS, ERROR_RATE, LOAD_MS, OF_LOAD, OF_TIMING_LINES, OUTPUT, PROMPT_MS, REPROCESSED_TOKENS,
+    TOKEN_MS, TOKENS_PER_S, TPOT_MS, TTFT_MS, TURN_TOKENS,
 };
 use crate::record::{Done, Metrics, Status};
 use crate::settings::{Body, Route};
@@ -22,7 +22,7 @@ use crate::stats::quantile;
 use crate::system::process::Job;
 use crate::workload::load::conversation::{self, TurnCost};
 use crate::workload::load::{
-    Client, Endpoint, Extent, LENGTH_FIELDS, Length, MOST_REQUESTS, Prompts, Replies, Reply, Schedule,
+    Client, Endpoint, Extent, LENGTH_FIELDS, Length, MOST_REQUESTS, Prompts, Replies, Reply, Schedule, TEXT_FIELDS,
 };
 
 pub const KIND: Kind = Kind { names: &["server", "llama-server"], takes_run_command: true, open };
@@ -61,18 +61,37 @@ fn open(plan: &CellPlan, threads: usize) -> Box<dyn Workload> {
         flags::value_of(arguments, "--api-key").or(plan.variables.get("LLAMA_API_KEY").map(String::as_str));
     let key = servers_key.and_then(|keys| keys.split(',').next()).map(String::from);
     let key = key.or(plan.requests.key.clone()).or(std::env::var("OPENAI_API_KEY").ok()).filter(|key| !key.is_empty());
-    let is_off = |value: &String| ["0", "false", "off", "disabled"].contains(&value.as_str());
     let is_cache_off = flags::is_given(arguments, "--no-cache-prompt")
-        || plan.variables.get("LLAMA_ARG_CACHE_PROMPT").is_some_and(is_off);
+        || plan.variables.get("LLAMA_ARG_CACHE_PROMPT").is_some_and(|value| is_off(value));
+    let mut own = plan.requests.clone();
+    if own.wanted_route().is_none() && own.turns.is_none() && !own.bodies.iter().any(has_prompt) {
+        own.route = route_of_purpose(arguments, plan);
+    }
     Box::new(Server {
         command_line,
         traffic: plan.traffic,
-        own: plan.requests.clone(),
+        own,
         key,
         is_cache_off,
         is_greedy: plan.keeps_output(),
         timeout: plan.timeout.unwrap_or(LONGEST_REQUEST),
     })
+}
+
+/// The route of a server that was started to rank or to embed, and whose completions say nothing of that.
+fn route_of_purpose(arguments: &[String], plan: &CellPlan) -> Option<Route> {
+    let is_on = |flag: &str, variable: &str| {
+        flags::is_given(arguments, flag) || plan.variables.get(variable).is_some_and(|value| !is_off(value))
+    };
+    if is_on("--rerank", "LLAMA_ARG_RERANKING") || flags::value_of(arguments, "--pooling") == Some("rank") {
+        return Some(Route::Rerank);
+    }
+    // Every llama.cpp has this route, and it needs no pooling.
+    is_on("--embedding", "LLAMA_ARG_EMBEDDINGS").then_some(Route::LlamaEmbedding)
+}
+
+fn is_off(value: &str) -> bool {
+    ["0", "false", "off", "disabled"].contains(&value)
 }
 
 /// llama.cpp's server, with room for the cell's traffic. Its slots share the context.
@@ -109,7 +128,7 @@ fn longest_sequence(plan: &CellPlan) -> u64 {
 }
 
 fn has_prompt(body: &Body) -> bool {
-    body.contains_key("prompt") || body.contains_key("messages")
+    ["prompt", "messages"].iter().chain(&TEXT_FIELDS).any(|name| body.contains_key(*name))
 }
 
 impl Workload for Server {
@@ -118,10 +137,13 @@ impl Workload for Server {
     }
 
     fn usual_metric(&self) -> &'static str {
-        TPOT_MS
+        if self.generates() { TPOT_MS } else { E2E_MS }
     }
 
     fn is_test(&self, metric: &str) -> bool {
+        if !self.generates() {
+            return metric == E2E_MS;
+        }
         // The times are medians, so only the throughput shows a few requests that stall.
         [TPOT_MS, TTFT_MS, TOKENS_PER_S, TURN_TOKENS].contains(&metric)
     }
@@ -137,8 +159,12 @@ impl Workload for Server {
     }
 
     fn metrics(&self) -> Vec<&'static str> {
+        if !self.generates() {
+            let is_of_whole_replies = |name: &&str| name.starts_with("e2e") || *name == ERROR_RATE;
+            return OF_LOAD.into_iter().filter(is_of_whole_replies).chain([LOAD_MS]).collect();
+        }
         let of_turns: &[&str] = if self.own.turns.is_some() { &[TURN_TOKENS, REPROCESSED_TOKENS] } else { &[] };
-        [&OF_LOAD[..], &OF_TIMING_LINES, &[OUTPUT], of_turns].concat()
+        [&OF_LOAD[..], &OF_TIMING_LINES, &[OUTPUT, DRAFT_ACCEPTANCE], of_turns].concat()
     }
 
     fn conditions(&self) -> Vec<String> {
@@ -179,7 +205,7 @@ impl Workload for Server {
         prompts.bodies = self.own.bodies.clone();
         let send = |client: &Client, schedule: Schedule| schedule.run(client, &prompts, |_| is_alive());
         let mut warm_up = send(&client, Schedule::warm_up(streams, streams))?;
-        if self.route().is_none() && warm_up.failures().any(|failure| failure.code == 404) {
+        if self.own.wanted_route().is_none() && warm_up.failures().any(|failure| failure.code == 404) {
             client.endpoint.route = Route::Chat;
             client.introduce("");
             warm_up = send(&client, Schedule::warm_up(streams, streams))?;
@@ -223,13 +249,12 @@ fn add_turn_costs(reading: &mut Reading, costs: &[TurnCost]) {
 impl Server {
     /// The same requests measure the same again only if the server is known to keep no prompt.
     fn may_repeat(&self) -> bool {
-        self.command_line.tool().is_some() && self.own.bodies.iter().all(|body| !body.contains_key("cache_prompt"))
+        let obeys_us = self.command_line.tool().is_some() && self.generates();
+        obeys_us && self.own.bodies.iter().all(|body| !body.contains_key("cache_prompt"))
     }
 
-    /// The route that the user chose, or that their requests are written for.
-    fn route(&self) -> Option<Route> {
-        let is_chat = self.own.bodies.iter().any(|body| body.contains_key("messages") || body.contains_key("tools"));
-        self.own.route.or(is_chat.then_some(Route::Chat))
+    fn generates(&self) -> bool {
+        self.own.wanted_route().is_none_or(Route::generates)
     }
 
     fn client(&self, port: u16) -> Result<Client> {
@@ -237,8 +262,11 @@ impl Server {
         let mut endpoint = Endpoint::new(&format!("127.0.0.1:{port}/completion"), self.timeout)?;
         endpoint.keeps_text = true;
         endpoint.key = self.key.clone();
-        endpoint.route = self.route().unwrap_or(Route::Llama);
+        endpoint.route = self.own.wanted_route().unwrap_or(Route::Llama);
         endpoint.is_llama_cpp = self.command_line.tool().is_some();
+        if !self.generates() {
+            return Client::new(endpoint);
+        }
         endpoint.parameters.insert("seed".into(), 1.into());
         // A whole request may have a grammar or tools, and must be allowed to end.
         if !self.own.bodies.iter().any(has_prompt) {
@@ -258,6 +286,12 @@ fn read_replies(warm_up: &Replies, replies: &Replies) -> Result<Reading, RunFail
     }
     if replies.good().next().is_none() {
         return Err(RunFailure::new(Status::RunFailed, notes.join("; ")));
+    }
+    if replies.good().all(|reply| reply.events == 0) {
+        // Vectors and scores come in no events, and are no tokens.
+        let mut metrics = figures(replies);
+        metrics.remove(TOKENS_PER_S);
+        return Ok(Reading { metrics, notes, ..Reading::default() });
     }
     notes.extend(replies.note_on_silence());
     let mut in_order = Vec::from_iter(&replies.0);
@@ -283,6 +317,7 @@ fn figures(replies: &Replies) -> Metrics {
     let others = [
         (TOKENS_PER_S, Some(replies.output_tokens() / replies.wall_s())),
         (ERROR_RATE, Some(replies.error_rate())),
+        (DRAFT_ACCEPTANCE, replies.draft_acceptance()),
         (PROMPT_MS, quantile(&replies.figures(|reply| reply.server_prompt_ms), 0.5)),
         (TOKEN_MS, quantile(&replies.figures(|reply| reply.server_token_ms), 0.5)),
     ];

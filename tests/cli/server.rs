@@ -126,6 +126,42 @@ fn a_server_that_fails_some_requests_is_worse_however_quick_the_others_are() {
 }
 
 #[test]
+fn a_server_that_ranks_or_embeds_is_timed_on_that_route() {
+    let project = servers(&["TTFT_MS 30"]);
+    project.write(&[
+        ("rank", r#"curl localhost:8080/reranking -d '{"query": "tide", "documents": ["the moon"]}'"#),
+        ("embed", r#"{"input": ["a", "b"]}"#),
+        ("other-dialect", r#"{"query": "tide", "texts": ["the moon"]}"#),
+    ]);
+    let sweep = format!("sweep {FEW} --runs 1");
+    for more in ["--request rank", "--request embed", "-- --reranking", "-- --embeddings"] {
+        let _ = fs::remove_dir_all(project.out());
+        project.run(&format!("{sweep} {more}")).expect(0);
+        let row = &project.rows()[0];
+        assert!(row["e2e_ms"].parse::<f64>().unwrap() >= 30.0 && row["note"].is_empty(), "{more}: {row:?}");
+        assert!(!row.contains_key("ttft_ms") && !row.contains_key("tokens_per_s"), "{more}: {row:?}");
+    }
+    project.run(&format!("{sweep} --request other-dialect")).says("the reply holds no score");
+    project.run(&format!("{sweep} --request rank --turns 2")).expect(2).says("leave out --turns");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_fall_in_a_drafts_acceptance_is_a_regression() {
+    let accepts = |count: u32| format!(r#"TIMINGS "{{\"draft_n\":8,\"draft_n_accepted\":{count}}}""#);
+    let project = servers(&[&accepts(6), &accepts(6), &accepts(3), &accepts(3)]);
+    assert_eq!(culprit(&project, &format!("{FEW} --metric draft_acceptance")), 2);
+    assert_eq!(project.column("draft_acceptance")[0], "0.75");
+}
+
+#[test]
+fn the_acceptance_that_a_program_prints_is_read() {
+    let project = Project::shell(&[1.0]);
+    project.run("sweep --runs 1 --run-cmd 'echo n_accept  = 5; echo \"accept    = 62.500%\"'").expect(0);
+    assert_eq!(project.column("draft_acceptance"), ["0.625"]);
+}
+
+#[test]
 fn a_server_loads_until_it_is_ready() {
     let project = servers(&[""]);
     let command = "--build-cmd make --run-cmd 'sleep 0.5; ./server $LLAMATRACK_PORT'";

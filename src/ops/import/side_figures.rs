@@ -11,9 +11,9 @@ use super::found::LeftOut;
 use super::lines::{self, Kind, Lines};
 use super::piece::Piece;
 use crate::llama::buffers::{Buffer, Contents};
+use crate::record::metric::DRAFT_ACCEPTANCE;
 use crate::record::{Metrics, number, tidy};
 
-const DRAFT_ACCEPTANCE: &str = "draft_acceptance";
 const MODEL_BUFFERS: &str = "model_buffers_mb";
 const KV_BUFFERS: &str = "kv_buffers_mb";
 const COMPUTE_BUFFERS: &str = "compute_buffers_mb";

@@ -107,7 +107,7 @@ pub struct CellOptions {
     #[arg(long, value_name = "FILE", help_heading = SERVER)]
     #[serde(deserialize_with = "path")]
     pub request: Option<PathBuf>,
-    /// The route [default: the one that --request is for, else llama]
+    /// The route [default: the one that --request or the server's flags are for, else llama]
     #[arg(long, ignore_case = true, help_heading = SERVER)]
     pub route: Option<Route>,
     /// Your own prompts: .jsonl, .json, .csv, .tsv, or text with one to a line

@@ -1,14 +1,16 @@
-//! One streamed request, and the questions that come before a test.
+//! One request, and the questions that come before a test.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{RequestBuilder, Response, Url, redirect};
 use serde_json::{Map, Value, json};
 
 use super::prompts::Prompt;
 use super::reply::{Failure, Reply};
+use super::scoring;
 use super::stream::Stream;
 use crate::record::clipped;
 use crate::settings::Route;
@@ -17,6 +19,8 @@ use crate::system::net;
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(5);
 /// For an answer that is not streamed, such as an error or a list of models.
 const MOST_ANSWER_BYTES: usize = 4 << 20;
+/// Without pooling, a reply has a vector for each token.
+const MOST_VECTOR_BYTES: usize = 256 << 20;
 const LONGEST_MESSAGE: usize = 300;
 /// The fields with which a request may limit the length of its reply.
 pub const LENGTH_FIELDS: [&str; 3] = ["n_predict", "max_tokens", "max_completion_tokens"];
@@ -46,12 +50,11 @@ impl Endpoint {
         let mut base = Url::parse(&format!("{scheme}{}", address.trim()))?;
         ensure!(["http", "https"].contains(&base.scheme()), "it must start with http:// or https://");
         let path = base.path().trim_end_matches('/').to_owned();
-        let routes = [Route::Chat, Route::Completions, Route::Llama];
-        let named = routes.into_iter().find_map(|route| Some((path.strip_suffix(route.path())?, route)));
+        let named = Route::value_variants().iter().find_map(|route| Some((path.strip_suffix(route.path())?, *route)));
         // Some providers put more after the version, as in `/v1beta/openai`.
         let is_version = |part: &str| part.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric));
         match named {
-            Some((start, route)) if route != Route::Llama => base.set_path(start),
+            Some((start, route)) if route.is_versioned() => base.set_path(start),
             _ if path.split('/').any(is_version) => base.set_path(&path),
             _ => base.set_path(&format!("{}/v1", named.map_or(path.as_str(), |(start, _)| start))),
         }
@@ -68,7 +71,6 @@ impl Endpoint {
         })
     }
 
-    /// llama.cpp's own routes lie beside `/v1`, not under it.
     fn url(&self, path: &str, is_versioned: bool) -> Url {
         let (mut url, start) = (self.base.clone(), self.base.path().trim_end_matches('/'));
         url.set_path(&format!("{}{path}", if is_versioned { start } else { start.trim_end_matches("/v1") }));
@@ -76,24 +78,9 @@ impl Endpoint {
     }
 
     fn body(&self, prompt: &Prompt) -> String {
-        let mut body = match self.route {
-            Route::Chat => json!({ "messages": [{ "role": "user", "content": prompt.text }] }),
-            _ => json!({ "prompt": prompt.text }),
-        };
-        let own_limit = LENGTH_FIELDS.iter().find_map(|name| prompt.fields.get(*name));
-        let most = own_limit.or(self.parameters.get("max_tokens")).cloned().unwrap_or(prompt.most_tokens.into());
-        body["stream"] = true.into();
+        let mut body = if self.route.generates() { self.completion(prompt) } else { scoring::body(self.route, prompt) };
         if let Some(model) = &self.model {
             body["model"] = model.as_str().into();
-        }
-        body["max_tokens"] = most.clone();
-        if self.route != Route::Llama {
-            body["stream_options"] = json!({ "include_usage": true });
-        }
-        if self.is_llama_cpp || self.route == Route::Llama {
-            // Before b3510 `/v1/completions` ignores `max_tokens`, and never ends.
-            body["n_predict"] = most;
-            body["cache_prompt"] = false.into();
         }
         for (name, value) in &self.parameters {
             body[name] = value.clone();
@@ -105,6 +92,27 @@ impl Endpoint {
             }
         }
         body.to_string()
+    }
+
+    /// Our own fields of a request for text.
+    fn completion(&self, prompt: &Prompt) -> Value {
+        let mut body = match self.route {
+            Route::Chat => json!({ "messages": [{ "role": "user", "content": prompt.text }] }),
+            _ => json!({ "prompt": prompt.text }),
+        };
+        let own_limit = LENGTH_FIELDS.iter().find_map(|name| prompt.fields.get(*name));
+        let most = own_limit.or(self.parameters.get("max_tokens")).cloned().unwrap_or(prompt.most_tokens.into());
+        body["stream"] = true.into();
+        body["max_tokens"] = most.clone();
+        if self.route != Route::Llama {
+            body["stream_options"] = json!({ "include_usage": true });
+        }
+        if self.is_llama_cpp || self.route == Route::Llama {
+            // Before b3510 `/v1/completions` ignores `max_tokens`, and never ends.
+            body["n_predict"] = most;
+            body["cache_prompt"] = false.into();
+        }
+        body
     }
 
     /// `text` with the API key hidden, since a server may echo it.
@@ -186,7 +194,7 @@ impl Client {
     /// Times count from `start`. With no `scheduled` time, a request is due when it is sent.
     pub(super) async fn send(&self, prompt: Prompt, start: Instant, scheduled: Option<Duration>) -> Reply {
         let endpoint = &self.endpoint;
-        let url = endpoint.url(endpoint.route.path(), endpoint.route != Route::Llama);
+        let url = endpoint.url(endpoint.route.path(), endpoint.route.is_versioned());
         let request = self.http.post(url).body(endpoint.body(&prompt));
         let sent = start.elapsed();
         let mut reply = Reply {
@@ -220,6 +228,17 @@ impl Client {
                 code: status.as_u16().into(),
                 message: format!("HTTP {status}: {}", answer(response).await),
             });
+        }
+        if !self.endpoint.route.generates() {
+            let mut answer = Vec::new();
+            while answer.len() < MOST_VECTOR_BYTES {
+                let chunk = tokio::time::timeout(stall, response.chunk()).await.map_err(stalled)?;
+                match chunk.map_err(|error| broke("the reply was cut", error))? {
+                    Some(bytes) => answer.extend(bytes),
+                    None => return scoring::check(self.endpoint.route, &answer),
+                }
+            }
+            return Err(Failure::new(format!("the reply is over the limit of {} MiB", MOST_VECTOR_BYTES >> 20)));
         }
         let mut stream = Stream::new(self.endpoint.keeps_text);
         while !stream.is_done {
@@ -256,11 +275,13 @@ mod tests {
             ("https://a.invalid/v1beta/openai?x=1", "https://a.invalid/v1beta/openai/chat/completions?x=1"),
             ("http://a.invalid/chat/completions", "http://a.invalid/chat/completions"),
             ("http://a.invalid/v1/completions", "http://a.invalid/v1/completions"),
+            ("http://a.invalid/v1/rerank", "http://a.invalid/v1/rerank"),
+            ("http://a.invalid/embedding", "http://a.invalid/embedding"),
             ("http://a.invalid/completion", "http://a.invalid/completion"),
         ];
         for (address, url) in cases {
             let endpoint = Endpoint::new(address, Duration::ZERO).unwrap();
-            assert_eq!(endpoint.url(endpoint.route.path(), endpoint.route != Route::Llama).as_str(), url);
+            assert_eq!(endpoint.url(endpoint.route.path(), endpoint.route.is_versioned()).as_str(), url);
         }
     }
 }

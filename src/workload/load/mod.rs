@@ -8,6 +8,7 @@ pub mod llmperf;
 pub mod mlperf;
 mod prompts;
 mod reply;
+mod scoring;
 mod stream;
 pub mod trace;
 
@@ -16,3 +17,4 @@ pub use arrivals::{Arrival, Extent, Schedule};
 pub use client::{Client, Endpoint, LENGTH_FIELDS};
 pub use prompts::{Length, Prompts};
 pub use reply::{Replies, Reply};
+pub use scoring::TEXT_FIELDS;

@@ -50,6 +50,9 @@ pub struct Reply {
     /// llama.cpp's own times for the prompt, and for each token after it.
     pub server_prompt_ms: Option<f64>,
     pub server_token_ms: Option<f64>,
+    /// The tokens that llama.cpp's draft proposed, and those of them that the model kept.
+    pub drafted_tokens: u64,
+    pub accepted_tokens: u64,
     /// Each event's text, if it was asked for.
     pub pieces: Vec<String>,
     pub failure: Option<Failure>,
@@ -119,9 +122,15 @@ impl Replies {
         self.good().fold(0.0, |sum, reply| sum + reply.output_tokens() as f64)
     }
 
+    /// The share of all drafted tokens that were accepted, if any were drafted.
+    pub fn draft_acceptance(&self) -> Option<f64> {
+        let drafted: f64 = self.good().map(|reply| reply.drafted_tokens as f64).sum();
+        (drafted > 0.0).then(|| self.good().map(|reply| reply.accepted_tokens as f64).sum::<f64>() / drafted)
+    }
+
     /// Says how many good replies had no text, if any had none.
     pub fn note_on_silence(&self) -> Option<String> {
-        let count = self.good().filter(|reply| reply.text_span.is_none()).count();
+        let count = self.good().filter(|reply| reply.events > 0 && reply.text_span.is_none()).count();
         (count > 0).then(|| format!("{count} of {} replies had no text, so no TTFT", self.0.len()))
     }
 

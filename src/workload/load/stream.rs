@@ -83,6 +83,8 @@ struct Timings {
     prompt_n: Option<i64>,
     prompt_ms: Option<f64>,
     predicted_per_token_ms: Option<f64>,
+    draft_n: Option<u64>,
+    draft_n_accepted: Option<u64>,
 }
 
 /// The reader of one reply's bytes, which may come in any pieces.
@@ -204,6 +206,8 @@ impl Stream {
         if let Some(timings) = event.timings {
             (reply.server_prompt_ms, reply.server_token_ms) = (timings.prompt_ms, timings.predicted_per_token_ms);
             reply.server_processed_tokens = timings.prompt_n.and_then(|count| count.try_into().ok());
+            reply.drafted_tokens = timings.draft_n.unwrap_or_default();
+            reply.accepted_tokens = timings.draft_n_accepted.unwrap_or_default();
         }
         if event.stop == Some(true) {
             (self.is_whole, self.is_done) = (true, true);
