@@ -8,15 +8,15 @@ use anyhow::{Context, Result, bail};
 
 use super::interface::{History, Revision};
 use crate::artifact::{ProbedRepo, Source};
-use crate::record::{Pair, RevisionInfo, one_line};
-use crate::system::git::{ChangedLines, Line, Oid, PathFilter, Repo, Snapshot};
+use crate::record::{Edit, Pair, RevisionInfo, RevisionKind, one_line};
+use crate::system::git::{ChangedLines, Oid, PathFilter, Repo, Snapshot};
 
 /// The commit before a move, with each submodule taken forward one commit at a time. What else the move changes comes last.
 pub struct Submodules {
     top: Rc<ProbedRepo>,
     revisions: Vec<Revision>,
-    /// One for each revision after the first that moves a submodule.
-    moves: Vec<Move>,
+    /// One for each revision after the first. `None` stands for the step that makes the other changes.
+    moves: Vec<Option<Move>>,
 }
 
 /// A step between two commits of the repository at `path`.
@@ -52,7 +52,7 @@ impl Submodules {
             });
             let path = prefix.join(path);
             match opened {
-                Ok((repo, line)) => history.follow(&Rc::new(repo), &path, &line)?,
+                Ok((repo, line)) => history.follow(&Rc::new(repo), &path, &line.ids)?,
                 Err(error) => troubles.push(error.context(format!("it moves the submodule {}", path.display()))),
             }
         }
@@ -68,11 +68,11 @@ impl Submodules {
     }
 
     /// Adds the last revision again for each commit of `line` after its first.
-    fn follow(&mut self, repo: &Rc<Repo>, path: &Path, line: &Line) -> Result<()> {
+    fn follow(&mut self, repo: &Rc<Repo>, path: &Path, line: &[Oid]) -> Result<()> {
         let base = Pair::ends_of(&self.revisions).newer.clone();
-        for ids in line.ids.windows(2).map(|ids| Pair { older: ids[0], newer: ids[1] }) {
+        for ids in line.windows(2).map(|ids| Pair { older: ids[0], newer: ids[1] }) {
             self.revisions.push(moved(&self.top, &base, repo, path, ids.newer)?);
-            self.moves.push(Move { repo: repo.clone(), path: path.to_owned(), ids });
+            self.moves.push(Some(Move { repo: repo.clone(), path: path.to_owned(), ids }));
         }
         Ok(())
     }
@@ -82,12 +82,34 @@ impl Submodules {
         let digest = |revision| anyhow::Ok(self.top.repo.list(files(revision)?, |_| true)?.digest());
         if digest(Pair::ends_of(&self.revisions).newer)? != digest(last)? {
             self.revisions.push(last.clone());
+            self.moves.push(None);
         }
         Ok(())
     }
 
     fn move_to(&self, index: usize) -> Option<&Move> {
-        self.moves.get(index.checked_sub(1)?)
+        self.moves.get(index.checked_sub(1)?)?.as_ref()
+    }
+
+    /// The stretch `gap` with the other changes first, if it ends in them. They often adapt to a submodule's new
+    /// interface, so the commits that could not be measured without them can be measured with them.
+    fn with_other_changes_first(&self, gap: Pair<usize>) -> Result<Option<Self>> {
+        let Some((None, before)) = self.moves[gap.older..gap.newer].split_last() else { return Ok(None) };
+        let moves = Vec::from_iter(before.iter().flatten());
+        let is_one_line = |first: &&&Move| moves.iter().all(|each| each.path == first.path);
+        let Some(Move { repo, path, ids }) = moves.first().filter(is_one_line) else { return Ok(None) };
+        let last = &self.revisions[gap.newer];
+        let mut adapted = moved(&self.top, last, repo, path, ids.older)?;
+        // What sets it apart is no commit of the submodule.
+        let kind = RevisionKind::Edited { base: last.info.id.clone(), why: Edit::Revert };
+        adapted.info = Rc::new(RevisionInfo { id: adapted.info.id.clone(), kind, ..RevisionInfo::clone(&last.info) });
+
+        let mut history = Self::starting_at(&self.top, &self.revisions[gap.older]);
+        history.revisions.push(adapted);
+        history.moves.push(None);
+        let line = Vec::from_iter([ids.older].into_iter().chain(moves.iter().map(|each| each.ids.newer)));
+        history.follow(repo, path, &line)?;
+        Ok(Some(history))
     }
 }
 
@@ -119,14 +141,16 @@ impl History for Submodules {
     }
 
     fn inside(&self, gap: Pair<usize>) -> Result<Option<Box<dyn History>>> {
-        let step = self.move_to(gap.newer).filter(|_| gap.newer == gap.older + 1);
-        let Some(Move { repo, path, ids }) = step else { return Ok(None) };
+        if gap.newer > gap.older + 1 {
+            return Ok(self.with_other_changes_first(gap)?.map(|finer| Box::new(finer) as _));
+        }
+        let Some(Move { repo, path, ids }) = self.move_to(gap.newer) else { return Ok(None) };
         let sides = gap.map(|index| &self.revisions[index]);
         let Some(branch) = repo.merged_branch(ids.newer, ids.older)? else {
             return Ok(Self::moved_in(&self.top, sides, repo, path, *ids)?.map(|finer| Box::new(finer) as _));
         };
         let mut history = Self::starting_at(&self.top, &moved(&self.top, sides.older, repo, path, branch.ids[0])?);
-        history.follow(repo, path, &branch)?;
+        history.follow(repo, path, &branch.ids)?;
         Ok(Some(Box::new(history)))
     }
 

@@ -58,6 +58,14 @@ fn the_search_goes_on_through_a_submodules_merges_and_its_own_submodules() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn commits_that_need_the_projects_own_adaptation_are_measured_with_it() {
+    let project = bumped("step 10 a; step 10 new-interface; step 10 b; step 40 slow; step 40 c", "10 \n");
+    let fits = r#"--build-cmd 'if test -e vendor/lib/new-interface; then grep " " own; else ! grep " " own; fi'"#;
+    assert_eq!(only_culprit(&project, fits)["submodule"], inside(&project, "vendor/lib", "slow"));
+}
+
+#[test]
 fn a_submodule_is_not_blamed_for_what_else_the_commit_changes() {
     let culprit = only_culprit(&bumped("step 10 a; step 10 b", "40\n"), "");
     assert!(culprit["submodule"].is_null() && culprit["notes"].to_string().contains("other changes"), "{culprit}");

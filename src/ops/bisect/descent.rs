@@ -95,11 +95,11 @@ impl Descent {
             Inside::OutOfReach(why) => culprit.notes.push(why),
             Inside::History(finer) => {
                 let commits = counted(whole(finer.as_ref()).suspects(), "commit");
-                let moved = finer.revisions()[1].info.in_submodule();
-                let place = moved.as_ref().map_or_else(|| place(culprit), |(path, _)| format!("inside {path}"));
+                let moved = submodule::moved_in(finer.as_ref());
+                let place = moved.map_or_else(|| place(culprit), |path| format!("inside {path}"));
                 engine.events().note(format!("searching the {commits} {place}"));
                 let inner = self.search(engine, finer.as_ref(), whole(finer.as_ref()), goal)?;
-                if moved.is_some() && culprit.ends.newer.in_submodule().is_none() {
+                if moved.is_some() && submodule::moved_in(history).is_none() {
                     submodule::name_inside(culprit, &inner);
                 } else {
                     adopt(culprit, inner, goal);

@@ -1,7 +1,13 @@
 //! Names the commit inside a submodule that a culprit moves.
 
+use crate::history::History;
 use crate::record::finding::{Finding, SubmoduleStep};
 use crate::record::{RevisionInfo, percent};
+
+/// The path of the first submodule whose commits `history` goes through.
+pub fn moved_in(history: &dyn History) -> Option<&str> {
+    history.revisions().iter().find_map(|revision| Some(revision.info.in_submodule()?.0))
+}
 
 /// Tells `culprit` what the search along its submodules found. It stays the culprit, as only it is of the repository.
 pub fn name_inside(culprit: &mut Finding, inner: &Finding) {
