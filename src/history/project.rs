@@ -35,6 +35,12 @@ impl Range {
     pub fn needs_repository(&self) -> bool {
         self.binaries.is_none()
     }
+
+    /// The text for each end. Either of the user's texts may name both.
+    pub fn ends(&self) -> Pair<Option<String>> {
+        let [from, to] = [&self.from, &self.to].map(|end| end.as_deref().map(products::in_single_words));
+        git::range_ends(from.as_deref(), to.as_deref()).map(|end| end.map(String::from))
+    }
 }
 
 /// The repository or folder that the user named. A repository is opened when it is first needed.

@@ -45,8 +45,7 @@ fn product_of(repo: &Repo) -> Option<&'static Product> {
 impl Project<'_> {
     /// The ends of `range`, as [`Self::without_products`] gives them.
     pub(super) fn ends(&self, range: &Range) -> Result<Pair<Option<String>>> {
-        let [from, to] = [&range.from, &range.to].map(|end| end.as_deref().map(products::in_single_words));
-        self.without_products(git::range_ends(from.as_deref(), to.as_deref()))
+        self.without_products(range.ends().as_ref().map(Option::as_deref))
     }
 
     /// `text` as it is, unless it is the version of a product.

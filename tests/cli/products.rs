@@ -77,7 +77,7 @@ fn a_version_of_ollama_means_what_its_repository_on_github_pins_in_each_era() {
     let (api, requests) = github_of_ollama(&llama);
     let run = |range: &str| Outcome::from(llama.command(&format!("{PLAN} {range}")).env("GITHUB_API_URL", &api));
     assert_eq!(ends(&llama, &run("'ollama 0.1.0' 'ollama version is 0.4.0'")), (0, 2));
-    assert_eq!(ends(&llama, &run("--good 'between ollama 0.3.0 and 0.6.0'")), (1, 3));
+    assert_eq!(ends(&llama, &run("--bad 'between ollama 0.3.0 and 0.6.0'")), (1, 3));
     let outcome = run("0.6.0 ollama/ollama:0.30.0-rocm");
     assert_eq!(ends(&llama, &outcome), (3, 4));
     outcome.says(&format!("ollama 0.6.0 ships llama.cpp {:.9}", llama.commits[3])).says("llama.cpp b5").says("patches");

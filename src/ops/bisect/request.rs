@@ -19,7 +19,6 @@ use crate::ops::session::{self, Assignment, Receipt, Session};
 use crate::ops::settings::Settings;
 use crate::record::{Pair, RevisionInfo, counted};
 use crate::search::Direction;
-use crate::system::git;
 use crate::system::process::Cancel;
 
 /// Which way the change goes that a bisect looks for.
@@ -100,7 +99,7 @@ impl BisectRequest {
 
     /// The bad end's text may name both ends.
     pub(crate) fn has_good_end(&self) -> bool {
-        git::range_ends(self.good.as_deref(), self.bad.as_deref()).older.is_some()
+        self.range().ends().older.is_some()
     }
 
     fn between_ends(session: &Session<'_>, range: &Range) -> Result<Cells> {
