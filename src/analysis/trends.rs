@@ -105,7 +105,7 @@ fn bisected(bisection: &Bisection, culprit: &Finding) -> Option<ChangePoint> {
         change: change.size,
         interval: change.interval?,
         score: None,
-        levels: culprit.levels()?,
+        levels: culprit.implied_levels()?,
         setup: bisection.setup.clone(),
         machine: None,
     })

@@ -76,7 +76,7 @@ pub fn run(args: Args) -> Result<u8> {
     }
     json["bytes"] = total.into();
     let text = format!("{}: {}\n{}", cache.root().display(), summary(total, limit, freed), columns(lines, &[1]));
-    Output::new(text, json, DONE).show(args.json)
+    Output::new(text, json, DONE).ending_with("", "to free space, add `--trim SIZE` or `--clear`").show(args.json)
 }
 
 fn on_target(address: &Address, limit: u64, goal: Option<u64>) -> Result<Output> {

@@ -4,10 +4,11 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
+use serde_json::Value;
 
 use super::exit::DONE;
 use super::imported::Summary;
-use super::output::print;
+use super::output::{Output, print};
 use super::progress::complain;
 use crate::artifact::ProbedRepo;
 use crate::ops::import::{self, ImportedFile, changes};
@@ -74,7 +75,12 @@ pub fn run(mut args: Args) -> Result<u8> {
     if args.json {
         print(&secrets::hide_in_json(&serde_json::to_string_pretty(&summary.json(stored))?))?;
     } else {
-        print(&secrets::hide(&(summary.text() + &receipt)))?;
+        let advice = if stored.is_some() {
+            "`report` on that folder charts them"
+        } else {
+            "add --out DIR to keep them, for `report`"
+        };
+        Output::new(summary.text() + &receipt, Value::Null, DONE).ending_with("", advice).show(false)?;
     }
     Ok(DONE)
 }

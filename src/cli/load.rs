@@ -62,7 +62,11 @@ pub fn run(args: &Args) -> Result<u8> {
     parts.extend(written.iter().flatten().cloned());
     let code = if replies.good().next().is_some() { DONE } else { ERROR };
     // The figures are shown even if the disk is full, since they would otherwise be lost.
-    let code = Output::new(parts.join("\n\n"), summary.into(), code).show(args.json)?;
+    let advice = match code {
+        DONE => "to put builds of llama.cpp under such a load, use `compare A B --workload server`",
+        _ => "check the server's address, its key and the model's name against the failures above",
+    };
+    let code = Output::new(parts.join("\n\n"), summary.into(), code).ending_with("", advice).show(args.json)?;
     written?;
     Ok(code)
 }

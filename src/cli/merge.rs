@@ -8,7 +8,7 @@ use serde_json::json;
 use super::exit::DONE;
 use super::output::Output;
 use super::progress::complain;
-use crate::record::counted;
+use crate::record::{counted, quoted};
 use crate::settings::DEFAULT_OUT;
 use crate::store::Store;
 
@@ -42,6 +42,11 @@ pub fn run(args: Args) -> Result<u8> {
         text += &format!("\nmissing or unfinished in {range}: shard {}", names.join(", "));
         missing.extend(names.iter().map(|name| json!({ "range": range, "shard": name })));
     }
+    let advice = match missing.is_empty() {
+        true => format!("`llamatrack report --out {}` charts them", quoted([args.out.to_string_lossy()])),
+        false => "run the shards that are missing, and merge again".to_owned(),
+    };
     Output::new(text, json!({ "runs": added, "missing_shards": missing, "csv": csv.to_string_lossy() }), DONE)
+        .ending_with("", &advice)
         .show(args.json)
 }

@@ -13,7 +13,7 @@ use super::output::Output;
 use super::progress::complain;
 use crate::artifact::ModelSupply;
 use crate::llama::model::{self, Model, Shape, Synth, TwinRequest, WeightType, hub};
-use crate::record::{Container, one_line};
+use crate::record::{Container, one_line, quoted};
 use crate::report::columns;
 use crate::settings::{CacheOptions, UsageError};
 
@@ -160,7 +160,8 @@ fn inspect(path: &Path) -> Result<Output> {
         other => vec![key.clone(), other.to_string()],
     };
     let lines = json.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()).map(line);
-    Ok(Output::new(columns(lines, &[]), json, DONE))
+    let advice = format!("to measure with it, give `--model {}`", quoted([path.to_string_lossy()]));
+    Ok(Output::new(columns(lines, &[]), json, DONE).ending_with("", &advice))
 }
 
 impl clap::ValueEnum for Container {

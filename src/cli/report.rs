@@ -222,6 +222,7 @@ impl<'a> Report<'a> {
         let (args, bytes) = (self.args, self.make(format)?);
         if args.output.is_none() && !args.json && ![Format::Html, Format::Xlsx].contains(&format) {
             output.text = String::from_utf8_lossy(&bytes).trim_end().to_owned();
+            output.is_verbatim = true;
             return Ok(());
         }
         let path = args.output.clone().unwrap_or(args.out.join(format.file_name()));
@@ -233,6 +234,10 @@ impl<'a> Report<'a> {
             output.text += &format!(", and {}", counted(bisects, "bisect"));
         }
         output.text += &format!("; the report is {}", path.display());
+        output.ending = format!(
+            "next: {} that file",
+            if format == Format::Html { "in a browser, open" } else { "open or pass on" }
+        );
         output.json["file"] = path.to_string_lossy().into();
         Ok(())
     }

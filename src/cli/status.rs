@@ -37,7 +37,11 @@ pub fn run(args: Args) -> Result<u8> {
         "running": is_running, "command": command, "builds": builds, "runs": runs, "updated": updated,
         "also_running": activities[1..],
     });
-    Output::new(text, json, DONE).show(args.json)
+    let advice = match is_running {
+        true => "wait, or run `report` on this folder to see what is known so far",
+        false => "run `report` on this folder; if that command was cut short, running it again carries on",
+    };
+    Output::new(text, json, DONE).ending_with("", advice).show(args.json)
 }
 
 fn describe(activity: &Activity) -> String {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::change::{Change, MetricChange, PairChange, Sum};
+use super::number::tidy;
 use super::pair::Pair;
 use super::revision::RevisionInfo;
 
@@ -62,6 +63,9 @@ pub struct Step {
     pub submodule: Option<SubmoduleStep>,
     /// The medians of the finding's own metric.
     pub levels: Option<Pair<f64>>,
+    /// The median at the newer end, where the finding is only what its inside leaves of a step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub level_after_all: Option<f64>,
     /// The other metrics of the same runs.
     pub other_metrics: Vec<MetricChange>,
     /// What people call a metric, such as `tg128 fa=1`, where the program's output gave it a name.
@@ -153,6 +157,11 @@ pub enum Reason {
     Unrepeatable,
 }
 
+impl Remedy {
+    /// One that undoes so much of a change is a whole cure.
+    pub const WHOLE_SHARE: f64 = 0.85;
+}
+
 impl Open {
     /// For the `suspects` revisions after the older of `ends`.
     pub fn new(ends: Pair<&RevisionInfo>, suspects: usize, reason: Reason, why: &str, remedy: &str) -> Self {
@@ -235,6 +244,14 @@ impl Finding {
     /// The medians on both sides of a culprit that is named for its whole step.
     pub fn levels(&self) -> Option<Pair<f64>> {
         self.step()?.levels
+    }
+
+    /// As `levels`. What a merge adds to its branch ends at the merge's median, and starts where its change implies.
+    pub fn implied_levels(&self) -> Option<Pair<f64>> {
+        self.levels().or_else(|| {
+            let newer = self.step()?.level_after_all?;
+            Some(Pair { older: tidy(newer / (1.0 + self.change?.size)), newer })
+        })
     }
 
     pub fn open(&self) -> Option<&Open> {

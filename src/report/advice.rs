@@ -10,9 +10,6 @@ use crate::record::finding::{Finding, Remedy, Step};
 use crate::record::metric::Metric;
 use crate::record::quoted;
 
-/// A remedy that undoes so much of a change is said to take it back.
-const WHOLE_CURE: f64 = 0.85;
-
 /// The last lines of a bisect. `report` is its bug report, if that could be written.
 pub fn after_bisect(bisection: &Bisection, report: Option<&Path>) -> String {
     let report =
@@ -24,7 +21,7 @@ pub fn after_bisect(bisection: &Bisection, report: Option<&Path>) -> String {
             lines.join("\n  ")
         }
         Verdict::NoChange if bisection.differs_the_other_way() => {
-            "check that the good end is the one that was better, or add `--find any`".into()
+            "check which end is the good one, or add `--find any`".into()
         }
         Verdict::NoChange => {
             "give the very command and model that showed it, with --command, or an older good end".into()
@@ -64,9 +61,9 @@ fn remedy(bisection: &Bisection, culprit: &Finding, step: &Step) -> Option<Strin
         quoted(arguments),
         version(bisection, on),
         figure.name,
-        figure.levels_with(if share >= WHOLE_CURE { "back to" } else { "to" })?
+        figure.levels_with(if share >= Remedy::WHOLE_SHARE { "back to" } else { "to" })?
     );
-    if share < WHOLE_CURE {
+    if share < Remedy::WHOLE_SHARE {
         text += &format!(", which undoes {:.0}% of the change", 100.0 * share);
     }
     let is_worse = |other: &&&MetricChange| {

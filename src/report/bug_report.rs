@@ -114,7 +114,10 @@ fn measurements(bisection: &Bisection, culprit: &Finding, step: &Step) -> String
     let names = culprit.ends.as_ref().map(|commit| version(bisection, commit));
     let names = Pair { older: format!("before: {}", names.older), newer: format!("after: {}", names.newer) };
     let telling = plain::telling(&metrics, &culprit.metric, bisection.min_effect);
-    let rows = telling.into_iter().map(|each| PlainChange::of(each, &step.labels).cells());
+    let rows = telling.into_iter().map(|each| {
+        let has_moved = each.change.is_some_and(|change| change.is_clear(bisection.min_effect));
+        PlainChange::of(each, &step.labels).cells_if_clear(has_moved || each.metric == culprit.metric)
+    });
     parts.push(table([PlainChange::header(names.as_ref().map(String::as_str))].into_iter().chain(rows)));
     let runs = counted(culprit.change.map_or(0, |change| change.duels), "run");
     parts.push(format!("Medians of {runs} on each side, made in pairs in random order."));

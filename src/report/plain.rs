@@ -146,6 +146,15 @@ impl PlainChange {
         ["figure", names.older, names.newer, "change", "95% interval"].map(String::from).to_vec()
     }
 
+    /// As `cells`, for a figure that was not judged. Its few runs may say next to nothing of a change.
+    pub fn cells_if_clear(&self, is_clear: bool) -> Vec<String> {
+        let mut cells = self.cells();
+        if !is_clear && self.change.is_some() {
+            cells.splice(3.., ["no clear change".to_owned(), String::new()]);
+        }
+        cells
+    }
+
     pub fn cells(&self) -> Vec<String> {
         let (change, interval) = match self.change {
             None if self.levels.is_some() => (String::new(), "not the same meaning".into()),
@@ -197,6 +206,7 @@ pub fn telling<'a>(all: &'a [MetricChange], lead: &str, least: f64) -> Vec<&'a M
     };
     let has_moved = |each: &MetricChange| each.change.is_some_and(|change| change.is_clear(least));
     let mut kept = Vec::from_iter(all.iter().filter(|each| each.metric == lead || !repeats_another(&each.metric)));
+    kept.retain(|each| each.metric == lead || each.medians != Pair::default());
     kept.sort_by_key(|each| (each.metric != lead, metric::by_importance(&each.metric)));
     let is_time = |name: &str| metric::follows_speed(name) || [metric::LOAD_MS, metric::SAMPLE_MS].contains(&name);
     // The user's own figure is most often a time.

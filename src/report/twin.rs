@@ -30,7 +30,11 @@ pub fn advice(bisection: &Bisection) -> Option<String> {
 fn on_a_twin(command: &str, ends: Pair<&str>) -> Option<(String, String)> {
     let words = shlex::split(command)?;
     let (flags, arguments) = words.split_at(words.iter().position(|word| word == "--").unwrap_or(words.len()));
-    let mut flags = flags.to_vec();
+    // A flag has one value at most, so a word that follows no flag is an end of the range.
+    let takes_next = |word: &String| word.starts_with('-') && !word.contains('=');
+    let is_end = |index: usize| index > 1 && !words[index].starts_with('-') && !takes_next(&words[index - 1]);
+    let mut flags: Vec<String> =
+        (0..flags.len()).filter(|index| !is_end(*index)).map(|index| words[index].clone()).collect();
     take_values(&mut flags, &RANGE_FLAGS);
     let mut files = take_values(&mut flags, &["--model"]);
     let mut names = Vec::new();
@@ -96,6 +100,7 @@ mod tests {
                 Some("--command llama-cli --good b4 --bad b5 --synth like=o/n:Q4_K_M"),
             ),
             ("--synth layers=4,like=/m/q.gguf", Some("--good b4 --bad b5 --synth like=q.gguf,layers=4")),
+            ("b2 b8 --model q.gguf", Some("--good b4 --bad b5 --synth like=q.gguf")),
             ("--model a.gguf --model b.gguf", None),
             ("--synth moe", None),
         ];

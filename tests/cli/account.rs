@@ -28,6 +28,9 @@ fn what_a_merge_adds_beyond_its_branch_is_named_or_left_open() {
     let is_merge_open = json["unresolved"].as_array().unwrap().iter().any(|open| open["bad"] == project.commits[4]);
     assert!(named.contains(&vec![1]), "{named:?}");
     assert!(named.contains(&vec![4]) || is_merge_open, "the doubling is lost: {named:?}, {:?}", reasons(&json));
+    let markdown = project.run("report --format markdown").expect(0).stdout;
+    let row = format!("| {:.9} | merge | cost | +100.0% |", project.commits[4]);
+    assert!(markdown.contains(&row), "{markdown}");
 }
 
 #[test]

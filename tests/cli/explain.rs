@@ -277,3 +277,23 @@ fn a_side_that_does_not_build_is_reported_and_not_explained() {
     let json = Project::llama(&["", BROKEN]).run("explain @0 @1 --hunks --json").expect(4).json();
     assert_eq!([&json["functions"], &json["hunks"]], [&json!([]); 2]);
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_row_that_moved_is_profiled_alone_and_for_each_of_its_own_tokens() {
+    let project = Project::empty();
+    for (release, rate, us) in [("b5000", 1000, 1000), ("b5001", 500, 2000)] {
+        let body = format!(
+            r#"while [ $# -gt 0 ]; do case $1 in -p) p=$2;; -n) n=$2;; esac; shift; done
+            echo 'load_tensors: Vulkan0 model buffer size = 9.00 MiB'
+            echo "{{\"n_prompt\": $p, \"n_gen\": 0, \"avg_ts\": {rate}}}"; echo "MUL_MAT: $p x {us} us" >&2
+            [ $n = 0 ] && exit
+            echo "{{\"n_prompt\": 0, \"n_gen\": $n, \"avg_ts\": 50}}"; echo "MUL_MAT: $n x 20000 us" >&2"#
+        );
+        crate::devices::stand_in(&project, &format!("{release}/llama-bench"), "", &body);
+    }
+    let line = "explain all/b5000 all/b5001 --workload llama-bench --synth tiny --pairing back-to-back";
+    let text = without_perf(&project, line).expect(0).says("in ms per prompt token").stdout;
+    let row = text.lines().find(|line| line.contains("MUL_MAT")).expect(&text);
+    assert_eq!(Vec::from_iter(row.split_whitespace().take(3)), ["MUL_MAT", "1.000", "2.000"], "{text}");
+}

@@ -188,6 +188,7 @@ fn adopt(culprit: &mut Finding, mut inner: Finding, goal: &Goal) {
     let mut own = std::mem::replace(&mut culprit.outcome, Outcome::Narrowed);
     if let Outcome::Culprit(step) = &mut own {
         // These are of the whole step, which no longer is the culprit's figure.
+        step.level_after_all = step.levels.map(|levels| levels.newer);
         step.set_metrics(&culprit.metric, Vec::new());
     }
     let mut notes = std::mem::take(&mut culprit.notes);

@@ -1,26 +1,25 @@
 //! Looks for arguments that take a regression back: a default or a setting from before it, given to the bad end.
 
 use std::collections::HashSet;
-use std::rc::Rc;
 
 use anyhow::Result;
 
 use super::descent::Descent;
+use super::describe;
 use super::revert::CURING_SHARE;
-use crate::engine::{Cell, Criteria, Engine, Subject};
+use crate::engine::{Criteria, Engine, StepExecutor, Subject};
 use crate::history::{History, Revision};
 use crate::llama::defaults::Target;
 use crate::llama::facts::Facts;
-use crate::ops::pair::{self, Judging};
+use crate::ops::every_test::BOTH;
 use crate::record::finding::{Finding, Remedy};
 use crate::record::metric::{PROMPT_MS, PROMPT_TOKEN_MS, log_change};
-use crate::record::verdict::PairVerdict;
 use crate::record::{Pair, Purpose, Sample, TOO_LITTLE, quoted};
-use crate::search;
+use crate::search::{self, BisectInput, Direction};
 
 /// So many old values get one run each.
 const MOST_TRIED: usize = 6;
-/// The best so many of those are then judged in full.
+/// So many of those are judged in full: one that seems a whole cure at once, and otherwise the best.
 const MOST_JUDGED: usize = 2;
 
 /// The search for the remedies of one test.
@@ -32,10 +31,10 @@ pub struct Remedies<'r> {
     pub criteria: &'r Criteria,
 }
 
-/// An old value, and the cell that runs with it.
+/// An old value, and the bad end with it.
 struct Candidate {
     arguments: Vec<String>,
-    cell: Rc<Cell>,
+    subject: Subject,
     /// How much of the step its one run took back.
     share: f64,
 }
@@ -73,19 +72,24 @@ impl Remedies<'_> {
             return Ok(None);
         }
         let usual = engine.measure(&bad, Purpose::Trial)?;
-        let mut candidates = Vec::new();
+        let (mut partial, mut judged) = (Vec::new(), 0);
         for arguments in ways.into_iter().take(MOST_TRIED) {
-            if usual.is_ok() && engine.may_run() {
-                candidates.extend(self.try_once(engine, &bad, &usual, arguments, step)?);
+            if !usual.is_ok() || !engine.may_run() || judged == MOST_JUDGED {
+                return Ok(None);
+            }
+            match self.try_once(engine, &bad, &usual, arguments, step)? {
+                Some(candidate) if candidate.share < Remedy::WHOLE_SHARE => partial.push(candidate),
+                Some(candidate) => match self.judge(engine, &bad, candidate, step)? {
+                    Some(remedy) => return Ok(Some(remedy)),
+                    None => judged += 1,
+                },
+                None => {}
             }
         }
-        candidates.sort_by(|a, b| b.share.total_cmp(&a.share));
-        for candidate in candidates.into_iter().take(MOST_JUDGED) {
-            if let Some(remedy) = self.judge(engine, candidate, step)? {
-                return Ok(Some(remedy));
-            }
+        match partial.into_iter().max_by(|a, b| a.share.total_cmp(&b.share)) {
+            Some(best) if judged < MOST_JUDGED => self.judge(engine, &bad, best, step),
+            _ => Ok(None),
         }
-        Ok(None)
     }
 
     /// The arguments that give `bad` the values which the culprit has changed.
@@ -139,25 +143,34 @@ impl Remedies<'_> {
         let share = figures.map_or(0.0, |both| -log_change(name, both.older, both.newer) / step);
         // One run may well read under the share that a cure needs.
         let is_promising = run.is_ok() && does_the_same_work(usual, &run) && share >= CURING_SHARE / 2.0;
-        Ok(is_promising.then_some(Candidate { arguments, cell, share }))
+        Ok(is_promising.then_some(Candidate { arguments, subject, share }))
     }
 
-    /// Compares the bad end with and without the candidate, on runs that had no part in choosing it.
-    fn judge(&self, engine: &mut Engine<'_>, candidate: Candidate, step: f64) -> Result<Option<Remedy>> {
-        let criteria = Criteria { min_effect: (step.abs() * CURING_SHARE).exp_m1(), ..self.criteria.clone() };
-        let judging = Judging {
-            cells: MOST_JUDGED,
-            newer_cell: Some(&candidate.cell),
-            ..Judging::of_one_metric(&search::compare)
+    /// Puts the candidate to the test that a culprit must pass, on runs that had no part in choosing it.
+    fn judge(&self, engine: &mut Engine<'_>, bad: &Subject, candidate: Candidate, step: f64) -> Result<Option<Remedy>> {
+        let least = step.abs() * CURING_SHARE;
+        let criteria = Criteria { min_effect: least.exp_m1(), ..self.criteria.clone() };
+        let subjects = [bad.clone(), candidate.subject];
+        let input = BisectInput {
+            weights: vec![1.0; 2],
+            ready: vec![None; 2],
+            min_effect: least,
+            direction: Direction::Better,
+            tests: MOST_JUDGED,
+            is_follow_up: false,
+            known_noise: None,
+            narrows_only: false,
+            seed: engine.seed(&subjects),
         };
-        let (comparison, _) = pair::compare(engine, Pair { older: self.bad, newer: self.bad }, &criteria, judging)?;
-        let Some(change) = comparison.change() else { return Ok(None) };
-        let cures = comparison.verdict == PairVerdict::Better && -change.size.ln_1p() / step >= CURING_SHARE;
-        Ok(cures.then(|| Remedy {
+        let mut executor = StepExecutor::new(engine, &subjects, &criteria);
+        let result = executor.run(search::confirm(input, BOTH, -step.abs()))?;
+        let estimate = result.culprits.first().and_then(|held| held.estimate);
+        let has_failed = executor.troubles.contains_key(&BOTH.bad);
+        Ok(estimate.filter(|estimate| -estimate.size >= least && !has_failed).map(|estimate| Remedy {
             arguments: candidate.arguments,
-            on: (*self.bad.info).clone(),
-            change,
-            metrics: comparison.differences,
+            on: bad.info().clone(),
+            change: describe::change(estimate, &criteria.metric),
+            metrics: executor.differences(BOTH),
         }))
     }
 }

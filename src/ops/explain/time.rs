@@ -135,7 +135,8 @@ fn tokens_of(case: &Case, side: Side, run: &Measured) -> Option<f64> {
         // A time of one row is no time for the tokens of several.
         let [test] = &bench_output::parse(&run.printed)[..] else { return None };
         let repeats = flags::largest_count(&command_line.arguments, "-r").unwrap_or(shorter::USUAL_REPEATS);
-        Some(repeats as f64 * (test.prompt as f64 + test.generated as f64))
+        let is_of_one_kind = test.prompt == 0 || test.generated == 0;
+        is_of_one_kind.then(|| repeats as f64 * test.prompt.max(test.generated) as f64)
     } else if workload.is_server() {
         None
     } else if case.is_of_the_prompt() {
