@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::compiler_flags::FlagsByFile;
+use super::layouts;
 use super::outside_files::OutsideFiles;
 use super::request::BuildRequest;
 
@@ -20,6 +21,9 @@ pub struct Artifact {
     pub log: String,
     #[serde(default)]
     pub flags: FlagsByFile,
+    /// The CPU time that making it took, in seconds.
+    #[serde(default)]
+    pub cpu_s: f64,
     /// Where a prebuilt program's shared libraries are.
     #[serde(skip)]
     pub library_dirs: Vec<PathBuf>,
@@ -76,6 +80,7 @@ impl Artifact {
             digest,
             log: String::new(),
             flags: FlagsByFile::default(),
+            cpu_s: 0.0,
             library_dirs: Vec::new(),
             layout: 0,
             may_be_stale: false,
@@ -83,6 +88,11 @@ impl Artifact {
             is_release: false,
             origin: None,
         }
+    }
+
+    /// The object files and libraries from which its program was linked, where they have been kept.
+    pub fn objects(&self) -> Vec<PathBuf> {
+        layouts::kept_objects(&self.root)
     }
 
     /// The same build, to be run in another layout.

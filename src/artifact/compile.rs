@@ -1,9 +1,11 @@
 //! One clean build in one folder.
 
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use regex::Regex;
 
 use super::built::{Artifact, BuildFailure, BuildOutcome};
 use super::effort::Effort;
@@ -11,7 +13,7 @@ use super::kept_files::{digest_of_tree, keep_only_program};
 use super::outside_files::OutsideFiles;
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
-use super::{key, prebuilt, pristine, wrapper};
+use super::{key, lost_cause, prebuilt, pristine, wrapper};
 use crate::llama::Tool;
 use crate::record::{digest, one_line, secrets};
 use crate::system::files::require_room;
@@ -43,7 +45,13 @@ impl BuildSite {
             artifact.log = absent.iter().map(|line| format!("note: {line}\n")).collect();
             // A build that works only sometimes has most often run out of memory.
             let parallel = if is_second_try { effort.jobs.div_ceil(2) } else { effort.jobs };
-            let jobs = self.jobs(request, root, parallel)?;
+            let mut jobs = self.jobs(request, root, parallel)?;
+            // A compiler that fails may have been a build's own probe, so the second try lets all of them finish.
+            if let (Method::Recipe(_), Some(compiling)) = (&request.method, jobs.last_mut())
+                && !is_second_try
+            {
+                compiling.set(lost_cause::VARIABLE, lost_cause::mark_in(root));
+            }
             self.run_jobs(jobs, artifact, request.program_names(), effort)
         })?;
         request.environment.ensure_same_tools()?;
@@ -105,6 +113,7 @@ impl BuildSite {
                 return outcome(Err(self.failure(&finished, artifact)?), cpu);
             }
         }
+        artifact.cpu_s = cpu.as_secs_f64();
         artifact.flags.add_cmake_list(&artifact.root);
         artifact.binary = prebuilt::find_program(&artifact.root, names);
         if artifact.binary.is_none() && !names.is_empty() {
@@ -144,11 +153,12 @@ impl BuildSite {
     }
 }
 
-/// A compiler can be killed and a download can break off, so a failure is believed only if it comes twice.
+/// A compiler can be killed and a download can break off, so a failure is believed only if it comes twice,
+/// or if a compiler has named the faulty line.
 fn with_second_try(cancel: &Cancel, attempt: impl Fn(bool) -> Result<BuildOutcome>) -> Result<BuildOutcome> {
     let first = attempt(false)?;
     let first_log = match &first.result {
-        Err(failure) if failure.limit.is_none() && !failure.is_skip => &failure.log,
+        Err(failure) if failure.limit.is_none() && !failure.is_skip && !names_a_line(&failure.reason) => &failure.log,
         _ => return Ok(first),
     };
     let mut second = attempt(true)?;
@@ -162,6 +172,12 @@ fn with_second_try(cancel: &Cancel, attempt: impl Fn(bool) -> Result<BuildOutcom
     };
     log.insert_str(0, &format!("{first_log}note: the build failed, so it was tried once more\n"));
     Ok(second)
+}
+
+/// A missing file or a full disk is a `fatal error`, which another try may not meet.
+fn names_a_line(reason: &str) -> bool {
+    static ERROR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r":\d+:\d+: error: ").expect("a valid pattern"));
+    ERROR.is_match(reason)
 }
 
 fn first_error(output: &str) -> Option<String> {

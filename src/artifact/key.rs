@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
-use super::variables;
+use super::{drafts, variables};
 use crate::record::{digest, quoted};
 use crate::system::git::Listing;
 
@@ -25,6 +25,7 @@ pub(super) fn without_commits(site: &BuildSite, request: &BuildRequest, listing:
         Method::Command(command) => format!("command {command}"),
         Method::ExportOnly => String::new(),
     };
+    let method = method + &request.draft.as_deref().map(drafts::text).unwrap_or_default();
     // Such a build gets few variables, and may be someone else's, so no other command may take it for its own.
     let method = if site.supervisor.is_confined() { format!("confined {method}") } else { method };
     digest([

@@ -75,6 +75,11 @@ fn copy_movable(input: &OsString, copy: &Path) -> bool {
     objcopy.output().is_ok_and(|ended| ended.status.success())
 }
 
+pub(super) fn kept_objects(root: &Path) -> Vec<PathBuf> {
+    let files = fs::read_dir(folder(root)).into_iter().flatten().flatten().map(|entry| entry.path());
+    files.filter(|file| is_object(file.as_os_str())).collect()
+}
+
 pub(super) fn is_link_kept(root: &Path) -> bool {
     folder(root).join(COMMAND_FILE).exists()
 }

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::drafts;
 use super::environment::{BuildEnvironment, Environments};
 use super::models::{ModelChoice, Models};
 use super::provider::ArtifactRequest;
@@ -15,6 +16,7 @@ use crate::llama::backend::Backend;
 use crate::llama::era::Era;
 use crate::llama::model::Shape;
 use crate::llama::recipe::Recipe;
+use crate::record::testimony::Draft;
 use crate::record::{BuildMethod, BuildSetup, Container, Pair, digest};
 use crate::settings::{BuildPlan, CellPlan};
 use crate::system::git::Snapshot;
@@ -149,6 +151,8 @@ impl BuildPlanner {
             ..BuildSetup::default()
         };
         setup.options.extend(self.plan.patch.as_ref().map(|patch| format!("patch={:.12}", digest([&**patch]))));
+        let draft = |draft: &Arc<Draft>| format!("draft={:.12}", digest([drafts::text(draft)]));
+        setup.options.extend(self.plan.draft.as_ref().map(draft));
         if !matches!(method, BuildMethod::Prebuilt | BuildMethod::Release(_) | BuildMethod::Unbuilt) {
             setup.variables = self.environment().variables.clone();
             setup.tools = self.environment().tools.clone();
@@ -207,6 +211,7 @@ impl BuildPlanner {
                 environment,
                 tool: self.tool,
                 is_known,
+                draft: self.plan.draft.clone(),
                 must_be_current: false,
             },
         }

@@ -11,7 +11,7 @@ use super::environment::BuildEnvironment;
 use super::request::BuildRequest;
 use super::site::BuildSite;
 use super::toolchain::Compiler;
-use super::{cache, compiler_flags, layouts, outside_files, shader_cache, wrapper};
+use super::{cache, compiler_flags, drafts, layouts, outside_files, shader_cache, wrapper};
 use crate::llama::BuildSystem;
 use crate::llama::recipe::{Recipe, value_in};
 use crate::record::{digest, quoted};
@@ -55,6 +55,9 @@ impl BuildSite {
         let tools = self.tools_dir()?;
         let mut folders = vec![tools.clone()];
         template.set(wrapper::TREE_VARIABLE, root);
+        if let Some(draft) = &request.draft {
+            template.set(drafts::VARIABLE, drafts::text(draft));
+        }
         if self.reuse {
             template.set(wrapper::TURNS_VARIABLE, self.cache.scratch());
             self.configure_ccache(&mut template, environment)?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::environment::BuildEnvironment;
 use crate::llama::recipe::Recipe;
 use crate::llama::{Tool, paths};
+use crate::record::testimony::Draft;
 use crate::system::git::Snapshot;
 
 /// The way in which an exported tree becomes a build.
@@ -27,6 +28,7 @@ pub struct BuildRequest {
     pub tool: Option<Tool>,
     /// The tree is a llama.cpp that we know.
     pub is_known: bool,
+    pub draft: Option<Arc<Draft>>,
     /// A cached build that may be stale is made again.
     pub must_be_current: bool,
 }

@@ -12,8 +12,9 @@ use std::process::{Command, ExitCode, ExitStatus, Stdio};
 
 use super::compiler_line::{self, has_any, is_kernel, is_source, value_of};
 use super::outside_files::ReadList;
-use super::{architectures, layouts, shader_cache};
+use super::{architectures, drafts, layouts, lost_cause, shader_cache};
 use crate::record::digest;
+use crate::record::testimony::Draft;
 
 /// The name under which this program is the wrapper.
 pub const NAME: &str = "llamatrack-cc";
@@ -42,6 +43,7 @@ struct Wrapper {
     ccache: Option<OsString>,
     kept_link: Option<PathBuf>,
     read_list: Option<ReadList>,
+    draft: Option<Draft>,
 }
 
 /// `command` is the real compiler and its arguments.
@@ -65,6 +67,7 @@ impl Wrapper {
             ccache: env::var_os(CCACHE_VARIABLE),
             kept_link: env::var_os(LINK_VARIABLE).map(PathBuf::from),
             read_list: ReadList::from_environment(),
+            draft: drafts::from_environment(),
         })
     }
 
@@ -94,24 +97,35 @@ impl Wrapper {
     }
 
     fn compile(&self, command: &[OsString]) -> io::Result<bool> {
-        let mut _turn = None;
-        if let Some(source) = command.iter().find(|word| is_source(word)) {
-            self.make_includes_relative(source)?;
-            _turn = await_turn_at_source(source, command);
-        }
-        self.compile_and_note(command.to_vec())
+        let Some(source) = command.iter().find(|word| is_source(word)).filter(|_| has_any(command, &["-c"])) else {
+            return succeeds(&mut program(self.ccache.iter().chain(command))?);
+        };
+        self.make_includes_relative(source)?;
+        let _turn = await_turn_at_source(source, command);
+        self.make_object(source, command.to_vec())
     }
 
-    /// Compiles through ccache, and notes the headers that go into an object.
+    fn make_object(&self, source: &OsStr, command: Vec<OsString>) -> io::Result<bool> {
+        let hasty = self.draft.as_ref().and_then(|draft| drafts::hasty(draft, &command, source));
+        // Some intrinsics compile only where the optimiser has made their arguments constant.
+        for command in hasty.into_iter().chain([command]) {
+            if self.compile_and_note(command)? {
+                return Ok(true);
+            }
+        }
+        lost_cause::declare().map(|()| false)
+    }
+
+    /// Compiles through ccache, and notes the headers that go into the object.
     fn compile_and_note(&self, mut command: Vec<OsString>) -> io::Result<bool> {
-        let makes_object = has_any(&command, &["-c"]) && command.iter().any(|word| is_source(word));
-        let Some(list) = self.read_list.as_ref().filter(|_| makes_object) else {
-            return succeeds(&mut program(self.ccache.iter().chain(&command))?);
-        };
         let spare = tempfile::NamedTempFile::new_in(&self.here)?.into_temp_path();
-        ReadList::ask_for_rule(&mut command, &spare);
-        let has_compiled = succeeds(&mut program(self.ccache.iter().chain(&command))?)?;
-        if has_compiled {
+        if self.read_list.is_some() {
+            ReadList::ask_for_rule(&mut command, &spare);
+        }
+        let mut compiler = program(self.ccache.iter().chain(&command))?;
+        let Some(status) = lost_cause::run_unless_lost(&mut compiler)? else { return Ok(false) };
+        let has_compiled = has_succeeded(&compiler, status)?;
+        if let Some(list) = self.read_list.as_ref().filter(|_| has_compiled) {
             list.note_rule(&command)?;
         }
         Ok(has_compiled)
@@ -167,15 +181,16 @@ impl Wrapper {
         let output = value_of(&command, "-o").and_then(|output| Path::new(output).file_name());
         let kept_link = self.kept_link.as_deref().filter(|path| path.file_name() == output).and_then(Path::parent);
         // Old Makefiles compile `main.cpp` as they link. ccache ignores such a command, and it leaves no object to keep.
-        let wants_objects = self.ccache.is_some() || kept_link.is_some() || self.read_list.is_some();
+        let wants_objects = self.ccache.is_some() || kept_link.is_some() || self.read_list.is_some() || self.draft.is_some();
         if wants_objects && !has_any(&command, TOO_SUBTLE) && !has_response_file {
             let flags = compiler_line::compile_flags(&command);
             let folder = objects.path().strip_prefix(&self.here).unwrap_or(objects.path());
             for (index, word) in command.iter_mut().enumerate().filter(|(_, word)| is_source(word)) {
                 let _turn = await_turn_at_source(word, &flags);
                 let object = folder.join(format!("{index}.o")).into_os_string();
-                let job = ["-c".into(), std::mem::replace(word, object.clone()), "-o".into(), object];
-                if !self.compile_and_note([&flags[..], &job].concat())? {
+                let source = std::mem::replace(word, object.clone());
+                let job = ["-c".into(), source.clone(), "-o".into(), object];
+                if !self.make_object(&source, [&flags[..], &job].concat())? {
                     return Ok(false);
                 }
             }

@@ -60,13 +60,14 @@ impl Display {
                 self.advance(*done, *total, &format!("{done} of {}", counted(*total, "run")), *left);
                 self.log(&format!("[{done}/{total}] {}{cell} {status}", revision.short()));
             }
-            Event::Searching { phase, good, bad, suspects, chance, change, builds, runs, tried, left } => {
+            Event::Searching { phase, good, bad, suspects, likeliest, chance, change, builds, runs, tried, left } => {
                 let mut line = format!("{phase}: {}..{}", good.short(), bad.short());
                 if *suspects > 1 {
                     line += &format!(", {}", counted(*suspects, "suspect"));
                 }
                 line.extend(change.map(|change| format!(", {} so far", percent(change))));
                 line.extend(chance.map(|chance| format!(" ({:.0}% sure)", 100.0 * chance)));
+                line.extend(likeliest.iter().map(|commit| format!("\nfirst guess: {commit}")));
                 self.search.replace(line);
                 let status = format!("{}, {}", counted(*builds, "build"), counted(*runs, "run"));
                 self.advance(*tried, tried + suspects.next_power_of_two().ilog2() as usize + 1, &status, *left);
@@ -93,7 +94,7 @@ impl Display {
             self.bar.enable_steady_tick(Duration::from_secs(1));
         }
         let search = self.search.borrow();
-        let lines: Vec<&str> = [search.as_str(), what].into_iter().filter(|line| !line.is_empty()).collect();
+        let lines: Vec<&str> = search.lines().chain([what]).filter(|line| !line.is_empty()).collect();
         self.bar
             .set_message(lines.iter().map(|line| first_words(&one_line(line), WIDTH)).collect::<Vec<_>>().join("\n"));
         if self.last_line.get().elapsed() > HEARTBEAT {

@@ -11,7 +11,7 @@ use crate::store::{Presence, Store};
 /// Nothing is written before the first build, so a call that is refused leaves no folder behind.
 pub struct Attendance {
     /// The repository's web address.
-    origin: Option<String>,
+    pub origin: Option<String>,
     command: String,
     has_begun: bool,
     /// What `llamatrack status` reads. It is `None` where it cannot be written.

@@ -11,12 +11,14 @@ use super::events::Event;
 use super::state::Engine;
 use super::subject::Subject;
 use crate::artifact::{ArtifactRequest, BuildOutcome};
-use crate::llama::flags;
-use crate::record::BuildMethod;
-use crate::settings::USUAL_THREADS;
+use crate::llama::{assets, flags};
+use crate::record::{BuildMethod, RevisionKind};
+use crate::settings::{BuildPlan, USUAL_THREADS};
 
 /// The cache is trimmed at the end, and after this many builds.
 const BUILDS_PER_TRIM: usize = 25;
+/// Among more commits than this, releases do most of the narrowing.
+const LONG_RANGE: usize = 50;
 
 impl Engine<'_> {
     /// Fails now if `subjects` lack a tool, and says what the user should know of how they will run.
@@ -34,6 +36,11 @@ impl Engine<'_> {
                 cell.planner.built_tool().name
             );
         }
+        let has_releases = self.has_releases_for(subjects);
+        let with_releases = |error: anyhow::Error| match has_releases {
+            true => anyhow!("{error:#}; or add `--releases github`, which needs no compiler"),
+            false => error,
+        };
         for method in [BuildMethod::Make, BuildMethod::Cmake] {
             let mut requests = subjects
                 .iter()
@@ -41,10 +48,13 @@ impl Engine<'_> {
                 .filter(|subject| subject.blueprint.method == method)
                 .map(|subject| subject.request());
             if let Some(newest) = requests.find(|request| !matches!(request, ArtifactRequest::Impossible(_)))
-                && let Some(hint) = self.builds.provider().check(&newest)?
+                && let Some(hint) = self.builds.provider().check(&newest).map_err(with_releases)?
             {
                 self.events.hint(hint);
             }
+        }
+        if has_releases && subjects.len() > LONG_RANGE {
+            self.events.hint("`--releases github` would spare most of the compiling, by using upstream's own builds");
         }
         let has_chosen_threads = cell.plan.threads.is_some()
             || self.plan.pin.is_some()
@@ -61,6 +71,15 @@ impl Engine<'_> {
                 .note("using synthetic models: their speed follows the code's, but is not a real model's (--model)");
         }
         Ok(())
+    }
+
+    /// Whether `subjects` are upstream's commits, built in no way of the user's own, from a time that has releases.
+    fn has_releases_for(&self, subjects: &[&Subject]) -> bool {
+        let (oldest, plan) = (subjects[0], &subjects[0].cell.plan);
+        let is_plain = plan.build == BuildPlan { backend: plan.build.backend, ..BuildPlan::default() };
+        let is_upstream = self.attendance.origin.as_deref().is_some_and(assets::is_upstream);
+        let has_any = oldest.info().date.is_some_and(|date| assets::were_published(date, plan.build.backend));
+        is_plain && is_upstream && has_any && oldest.info().kind == RevisionKind::Commit && self.plan.releases.is_none()
     }
 
     pub fn builds_at_once(&self) -> Result<usize> {

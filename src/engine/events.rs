@@ -59,6 +59,8 @@ pub enum Event {
         bad: RevisionInfo,
         /// How many revisions it still suspects.
         suspects: usize,
+        /// The one among them that seemed likeliest before any was measured. It is a guess, and no finding.
+        likeliest: Option<Box<RevisionInfo>>,
         /// The chance that the step lies among them.
         chance: Option<f64>,
         /// The change across them, as it seems so far: 0.12 is a rise of 12%.

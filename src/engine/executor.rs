@@ -28,6 +28,8 @@ pub struct StepExecutor<'e, 'a> {
     pub criteria: &'e Criteria,
     /// Why each revision that failed did so, by its index.
     pub troubles: BTreeMap<usize, Trouble>,
+    /// The chance that each revision had before the search, where that is known.
+    pub(super) chances: Vec<f64>,
     /// What runs are judged by at present.
     pub(super) gauge: Gauge,
     /// A number for each distinct program.
@@ -50,6 +52,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
             subjects,
             criteria,
             troubles: BTreeMap::new(),
+            chances: Vec::new(),
             gauge: Gauge::new(&criteria.metric),
             codes: HashMap::new(),
             status: SearchStatus::default(),

@@ -2,10 +2,24 @@
 
 use super::events::Event;
 use super::executor::StepExecutor;
-use crate::record::tidy;
-use crate::search::{Effort, SearchStatus};
+use crate::history::likeliest_first;
+use crate::record::{RevisionInfo, tidy};
+use crate::search::{Effort, SearchStatus, Span};
 
 impl StepExecutor<'_, '_> {
+    /// The same executor, whose progress names the likeliest suspect.
+    pub fn with_chances(mut self, chances: &[f64]) -> Self {
+        self.chances = chances.to_vec();
+        self
+    }
+
+    /// The suspect in `span` whose chance stands out, if one does.
+    fn likeliest(&self, span: Span) -> Option<RevisionInfo> {
+        let chances = self.chances.get(span.good..=span.bad)?;
+        let [first, second, ..] = likeliest_first(chances)[..] else { return None };
+        (chances[first] > chances[second]).then(|| self.subjects[span.good + first].info().clone())
+    }
+
     /// The search has `tried` so many revisions.
     pub(super) fn show(&self, status: SearchStatus, tried: usize) {
         let work = self.engine.work;
@@ -17,6 +31,7 @@ impl StepExecutor<'_, '_> {
             good: self.subjects[status.suspects.good].info().clone(),
             bad: self.subjects[status.suspects.bad].info().clone(),
             suspects: status.suspects.suspects(),
+            likeliest: self.likeliest(status.suspects).map(Box::new),
             chance: status.chance,
             change: status.estimate.map(|worse| (self.gauge.metric.sign() * worse).exp_m1()),
             builds: work.builds,

@@ -79,8 +79,8 @@ impl History for Commits {
         self.repo.repo.changed_lines(self.step_to(index), &|path| paths.is_none_or(|paths| paths.matches(path)))
     }
 
-    fn diff_holds(&self, index: usize, texts: &[String]) -> Result<bool> {
-        self.repo.repo.diff_holds(self.step_to(index), texts)
+    fn diff_text(&self, index: usize, paths: Option<&PathFilter>) -> Result<String> {
+        self.repo.repo.diff_text(self.step_to(index), &|path| paths.is_none_or(|paths| paths.matches(path)))
     }
 
     fn inside(&self, sides: Pair<usize>) -> Result<Option<Box<dyn History>>> {

@@ -42,9 +42,9 @@ pub trait History {
         Ok(Vec::new())
     }
 
-    /// Whether the diff of the revision at `index` holds any of `texts`, which are in lower case.
-    fn diff_holds(&self, _index: usize, _texts: &[String]) -> Result<bool> {
-        Ok(false)
+    /// The diff of the revision at `index`, which is not the first, in the files that `paths` matches, or in all.
+    fn diff_text(&self, _index: usize, _paths: Option<&PathFilter>) -> Result<String> {
+        Ok(String::new())
     }
 
     /// The finer history that a step between two indices stands for: a merge's branch, a release's commits, or a

@@ -20,4 +20,4 @@ pub use parts::Parts;
 pub use project::{Project, Range};
 pub use published::NoRelease;
 pub use releases::{across_toolchains, new_toolchain};
-pub use suspects::{Suspicion, likeliest_first};
+pub use suspects::{Suspicion, favour, halvings, likeliest_first};

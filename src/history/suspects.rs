@@ -2,19 +2,23 @@
 //!
 //! The chances order a search and decide nothing.
 
+use std::ops::Range;
+
 use anyhow::Result;
+use regex::RegexSetBuilder;
 
 use super::filter::Filter;
 use super::interface::History;
 use crate::artifact::BuildPlanner;
 use crate::llama::{BuildSystem, suspicion};
+use crate::record::testimony::Clue;
 use crate::system::git::PathFilter;
 
 /// The weight of a revision that changes no file that matters. One that changes a single line has about 1.
 const UNLIKELY: f64 = 0.05;
 /// A culprit is usually a large commit, but the chance grows only as this power of its lines.
 const POWER_OF_LINES: f64 = 0.25;
-/// The revisions that hold what the user suspects have at least this share of the chance together.
+/// The revisions that hold what the user suspects get this share of the chance, on top of their own.
 const SHARE_OF_THE_NAMED: f64 = 0.8;
 /// Reading the diffs of a longer history would take more time than the builds that it saves.
 const MOST_DIFFS: usize = 2000;
@@ -63,19 +67,57 @@ impl Suspicion<'_> {
             return Ok(());
         }
         let texts: Vec<String> = self.texts.iter().map(|text| text.to_lowercase()).collect();
+        let holds_any = |words: &str| {
+            let words = words.to_lowercase();
+            texts.iter().any(|text| words.contains(text))
+        };
         let mut named = Vec::new();
         for (index, revision) in history.revisions().iter().enumerate().skip(1) {
-            let subject = revision.info.subject.to_lowercase();
-            if texts.iter().any(|text| subject.contains(text)) || history.diff_holds(index, &texts)? {
+            if holds_any(&revision.info.subject) || holds_any(&history.diff_text(index, None)?) {
                 named.push(index);
             }
         }
-        let own: f64 = named.iter().map(|index| weights[*index]).sum();
-        let others = weights.iter().sum::<f64>() - own;
-        let factor = (SHARE_OF_THE_NAMED / (1.0 - SHARE_OF_THE_NAMED) * others / own).max(1.0);
-        named.into_iter().for_each(|index| weights[index] *= factor);
+        favour(weights, &[named], SHARE_OF_THE_NAMED);
         Ok(())
     }
+
+    /// For each of `clues`, those of `indices` whose revisions mention it in a file that matters.
+    pub fn fitting(&self, history: &dyn History, indices: Range<usize>, clues: &[Clue]) -> Result<Vec<Vec<usize>>> {
+        let mut fitting = vec![Vec::new(); clues.len()];
+        if clues.is_empty() || indices.len() > MOST_DIFFS {
+            return Ok(fitting);
+        }
+        let patterns = RegexSetBuilder::new(clues.iter().map(|clue| &clue.pattern)).multi_line(true).build()?;
+        let fits = |index: usize, paths: Option<&PathFilter>| {
+            let text = if indices.contains(&index) { history.diff_text(index, paths)? } else { String::new() };
+            Ok((index, patterns.matches(&text)))
+        };
+        for (index, found) in self.filter.map_steps(history, self.planner, self.system, fits)? {
+            found.iter().for_each(|clue| fitting[clue].push(index));
+        }
+        Ok(fitting)
+    }
+}
+
+/// Takes a `share` of all the weight and gives it to `groups` of indices, to each alike, so a small one gains most.
+pub fn favour(weights: &mut [f64], groups: &[Vec<usize>], share: f64) {
+    let groups = Vec::from_iter(groups.iter().filter(|group| !group.is_empty()));
+    if groups.is_empty() {
+        return;
+    }
+    let before = weights.to_vec();
+    let for_each_group = share * before[1..].iter().sum::<f64>() / groups.len() as f64;
+    weights[1..].iter_mut().for_each(|weight| *weight *= 1.0 - share);
+    for group in groups {
+        let own: f64 = group.iter().map(|index| before[*index]).sum();
+        group.iter().for_each(|index| weights[*index] += for_each_group * before[*index] / own);
+    }
+}
+
+/// About how many halvings lead to one index after the first, if the `weights` are right.
+pub fn halvings(weights: &[f64]) -> f64 {
+    let total: f64 = weights[1..].iter().sum();
+    weights[1..].iter().map(|weight| weight / total).map(|chance| -chance * chance.log2()).sum()
 }
 
 /// The indices after the first, the likeliest first.

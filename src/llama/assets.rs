@@ -84,6 +84,25 @@ fn github_flavours(system: &str, backend: Option<Backend>) -> &'static [&'static
     }
 }
 
+/// Whether upstream had begun by `date` to publish programs for this system and `backend`.
+pub fn were_published(date: jiff::Timestamp, backend: Option<Backend>) -> bool {
+    let since = match (consts::OS, backend) {
+        ("linux", None | Some(Backend::Cpu)) => "2024-04-19",
+        ("linux", Some(Backend::Vulkan)) => "2025-02-14",
+        ("linux", Some(Backend::Cuda)) => "2026-09-14",
+        ("linux", _) => "2026-05-11",
+        ("windows", None | Some(Backend::Cpu | Backend::Cuda | Backend::Blas)) => "2023-08-24",
+        ("windows", Some(Backend::Hip)) => "2024-09-22",
+        _ => "2024-03-26",
+    };
+    !github_flavours(consts::OS, backend).is_empty() && date.to_string().as_str() >= since
+}
+
+/// Whether a repository's web address is upstream's, under its present name or its former one.
+pub fn is_upstream(address: &str) -> bool {
+    [UPSTREAM, "ggerganov/llama.cpp"].iter().any(|name| address.eq_ignore_ascii_case(&format!("https://github.com/{name}")))
+}
+
 /// conda lists only the packages of its own system.
 fn conda_flavours(system: &str, architecture: &str, backend: Option<Backend>) -> &'static [&'static str] {
     match backend {

@@ -10,6 +10,7 @@ pub mod bench_output;
 mod bench_rows;
 pub mod buffers;
 mod build_system;
+pub mod clues;
 pub mod defaults;
 pub mod device;
 pub mod era;

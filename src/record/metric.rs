@@ -157,6 +157,11 @@ impl Metric {
         ["ns", "µs", "us", "ms", "s"].contains(&self.unit.as_str())
     }
 
+    /// Whether a change in it may be one in CPU time. A user's own metric without a unit may be anything.
+    pub fn may_be_time(&self) -> bool {
+        self.is_time() || (self.is_figure() && ["", "tokens/s", "1/s"].contains(&self.unit.as_str()))
+    }
+
     /// +1 where a rise is a regression, -1 where a fall is.
     pub fn sign(&self) -> f64 {
         if self.higher_is_better { -1.0 } else { 1.0 }

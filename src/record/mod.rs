@@ -21,6 +21,7 @@ pub mod seam;
 pub mod secrets;
 mod setup;
 mod shard;
+pub mod testimony;
 mod text;
 pub mod verdict;
 

@@ -113,6 +113,7 @@ impl CellSettings {
                 Some(Synth::Twin(_)) | None => None,
             },
             build: BuildPlan {
+                draft: None,
                 command: options.build_cmd.clone(),
                 system: options.build_system,
                 backend: self.backend(),

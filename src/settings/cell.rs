@@ -12,6 +12,7 @@ use crate::llama::BuildSystem;
 use crate::llama::backend::Backend;
 use crate::llama::model::Shape;
 use crate::record::metric::{BINARY_KB, BUILD_S, KL_DIVERGENCE, OUTPUT, PERPLEXITY};
+use crate::record::testimony::Draft;
 use crate::system::sensors::Sensors;
 
 /// llama.cpp's default, and the 2023 script's.
@@ -79,6 +80,8 @@ pub struct BuildPlan {
     pub options: Vec<String>,
     /// The text of a patch, which goes into each commit to which it applies.
     pub patch: Option<Arc<[u8]>>,
+    /// Only a search sets this, for builds that enter no table.
+    pub draft: Option<Arc<Draft>>,
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ use super::writer::Writer;
 use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
+use crate::record::testimony::Testimony;
 use crate::record::{Row, Run, Sample, StoredComparison, Swept, digest, secrets};
 use crate::system::process::platform::replace_file;
 
@@ -182,6 +183,10 @@ impl Store {
 
     pub fn add_bisection(&mut self, bisection: Bisection) -> Result<()> {
         self.write(vec![Line::Bisection(Box::new(bisection))])
+    }
+
+    pub fn add_testimony(&mut self, testimony: Testimony) -> Result<()> {
+        self.write(vec![Line::Testimony(Box::new(testimony))])
     }
 
     pub fn add_explanation(&mut self, explanation: Explanation) -> Result<()> {

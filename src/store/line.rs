@@ -12,6 +12,7 @@ use super::unfinished::Unfinished;
 use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::metric::Metric;
+use crate::record::testimony::Testimony;
 use crate::record::{InvocationId, Quirk, RevisionInfo, Run, Sample, Setup, StoredComparison, Swept};
 
 pub const FORMAT: u64 = 3;
@@ -40,6 +41,7 @@ pub enum Line {
     /// llama.cpp's number for each of some commits.
     BuildNumbers(BTreeMap<String, u64>),
     Unfinished(Unfinished),
+    Testimony(Box<Testimony>),
     Explanation(Box<Explanation>),
     Comparison(Box<StoredComparison>),
     /// One test of a comparison of format 2.

@@ -13,6 +13,7 @@ use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::finding::Finding;
 use crate::record::metric::{FAILURE, Metric};
+use crate::record::testimony::Testimony;
 use crate::record::{RevisionInfo, RevisionKind, Row, Run, Sample, Setup, Shard, StoredComparison, Swept};
 use crate::system::git::{build_number_in, tag_number};
 
@@ -37,6 +38,7 @@ pub struct Results {
     metrics: HashMap<(String, String), Metric>,
     pub swept: Vec<Swept>,
     unfinished: Vec<Unfinished>,
+    testimonies: Vec<Testimony>,
 }
 
 fn key(revision: &RevisionInfo, workload: &str, setup: &Setup) -> RowKey {
@@ -97,6 +99,7 @@ impl Results {
             Line::Metric { workload, metric } => _ = self.metrics.insert((workload, metric.name.clone()), metric),
             Line::Swept(swept) => self.swept.push(*swept),
             Line::Unfinished(unfinished) => self.unfinished.push(unfinished),
+            Line::Testimony(testimony) => self.testimonies.push(*testimony),
             Line::LlamatrackJournal(_) => {}
         }
     }
@@ -116,6 +119,10 @@ impl Results {
         });
         bisections.reverse();
         bisections
+    }
+
+    pub fn testimony(&self, question: &str) -> Option<&Testimony> {
+        self.testimonies.iter().find(|testimony| testimony.question == question)
     }
 
     /// The latest explanation of each change, newest first.

@@ -20,6 +20,7 @@ mod history;
 mod identity;
 mod import;
 mod indexes;
+mod leads;
 mod less_work;
 mod library;
 mod lineage;

@@ -84,6 +84,9 @@ pub struct Args {
     /// Make every run the whole workload, and never a shorter one that shows the same change
     #[arg(long)]
     no_shorten: bool,
+    /// Optimise every build in full, and never narrow the range on quicker drafts
+    #[arg(long)]
+    no_drafts: bool,
     /// Try sooner the commits whose subject, paths or diff hold this text; may be repeated
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     suspect: Vec<String>,
@@ -132,6 +135,7 @@ pub fn request(call: &Call, answers: &[String], showing: Showing) -> Result<Bise
     };
     args.judging.apply(&mut request.min_effect, &mut request.budget);
     request.shortens = !args.no_shorten;
+    request.drafts = !args.no_drafts;
     request.binaries = args.binaries;
     request.filter = Filter { all_commits: false, paths: args.paths };
     request.verify_revert = args.verify_revert;

@@ -44,6 +44,7 @@ pub fn bisect(
         suspected: Vec::new(),
         verify_revert: false,
         shortens: true,
+        drafts: true,
         tests: 1,
         command: String::new(),
     };

@@ -23,6 +23,8 @@ pub struct Goal {
     pub verify_revert: bool,
     /// Whether shorter runs may narrow the range.
     pub shortens: bool,
+    /// Whether draft builds may narrow the range.
+    pub drafts: bool,
     /// How many tests are bisected in all. They share the chance of a false alarm.
     pub tests: usize,
     /// The command line that repeats it.
@@ -32,10 +34,13 @@ pub struct Goal {
 impl Goal {
     /// For each revision of `history`, its chance of being the culprit before anything is measured.
     pub(super) fn chances(&self, history: &dyn History) -> Result<Vec<f64>> {
+        self.suspicion(history).chances(history)
+    }
+
+    pub(super) fn suspicion(&self, history: &dyn History) -> Suspicion<'_> {
         let Criteria { cell, metric, .. } = &self.criteria;
         let system = cell.preferred(Pair::ends_of(history.revisions())).system;
         Suspicion { filter: &self.filter, texts: &self.suspected, planner: &cell.planner, system, metric: &metric.name }
-            .chances(history)
     }
 
     /// How far a change of this logarithm, in the metric's own figure, goes the way that was asked for.

@@ -2,10 +2,12 @@
 //!
 //! From the top: `request` opens the range, `survey` puts its tests in order, `suite` goes through them, and
 //! `descent` goes into merges and releases. `range` searches one stretch of one history, which `segments` cuts at
-//! its seams, and `shortening` does that with shorter runs.
+//! its seams, and `shortening` does that with shorter runs. First `leads` learns where to look, from the ends'
+//! `testimony` and from `drafts`.
 
 mod descent;
 mod describe;
+mod drafts;
 mod ends;
 mod explain;
 #[cfg(test)]
@@ -14,6 +16,7 @@ mod forecast;
 mod glance;
 mod goal;
 mod hints;
+mod leads;
 mod no_figure;
 mod range;
 mod remedy;
@@ -27,6 +30,7 @@ mod submodule;
 mod suite;
 mod survey;
 mod taken_back;
+mod testimony;
 #[cfg(test)]
 mod tests;
 

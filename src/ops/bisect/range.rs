@@ -1,6 +1,6 @@
 //! Searches one stretch of one history in one test, segment by segment.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use anyhow::Result;
 
@@ -27,7 +27,8 @@ pub struct HistorySearch<'h> {
     pub history: &'h dyn History,
     pub goal: &'h Goal,
     subjects: Vec<Subject>,
-    weights: Vec<f64>,
+    /// The chance of each revision, which its segment's ends may sharpen.
+    pub(super) weights: RefCell<Vec<f64>>,
     /// What the latest segment has shown of the noise.
     noise: Cell<Option<Noise>>,
 }
@@ -37,7 +38,7 @@ impl<'h> HistorySearch<'h> {
         let cell = &goal.criteria.cell;
         let subjects = cell.subjects(history.revisions());
         engine.prepare(&subjects)?;
-        Ok(Self { history, goal, subjects, weights: goal.chances(history)?, noise: Cell::default() })
+        Ok(Self { history, goal, subjects, weights: goal.chances(history)?.into(), noise: Cell::default() })
     }
 
     /// Findings for the difference between the ends of `span`.
@@ -60,7 +61,7 @@ impl<'h> HistorySearch<'h> {
 
     /// The few revisions of `span` whose diffs make them likelier than its least likely one.
     fn suspects(&self, span: Span) -> Vec<RevisionInfo> {
-        let (weights, subjects) = (&self.weights[span.good..=span.bad], self.subjects(span));
+        let (weights, subjects) = (&self.weights.borrow()[span.good..=span.bad], self.subjects(span));
         let mut likeliest = history::likeliest_first(weights);
         let least = likeliest.last().map_or(0.0, |index| weights[*index]);
         likeliest.retain(|index| weights[*index] > least);
@@ -85,7 +86,7 @@ impl<'h> HistorySearch<'h> {
             });
         }
         Ok(BisectInput {
-            weights: self.weights[first..][..subjects.len()].to_vec(),
+            weights: self.weights.borrow()[first..][..subjects.len()].to_vec(),
             ready,
             min_effect: self.goal.criteria.min_effect.ln_1p(),
             direction: self.goal.direction,
@@ -229,6 +230,7 @@ impl<'h> HistorySearch<'h> {
         let Bridged { subjects, metric } = segment;
         let criteria = Criteria { metric: metric.clone(), ..self.goal.criteria.clone() };
         if !is_follow_up && *metric == self.goal.criteria.metric {
+            self.follow_leads(engine, subjects, first)?;
             if let Some(finding) = self.search_shortened(engine, subjects, first)? {
                 return Ok(finding);
             }
@@ -238,7 +240,7 @@ impl<'h> HistorySearch<'h> {
         }
         let known_noise = if is_follow_up { self.noise.take() } else { None };
         let input = BisectInput { is_follow_up, known_noise, ..self.input(engine, subjects, first)? };
-        let mut executor = StepExecutor::new(engine, subjects, &criteria);
+        let mut executor = StepExecutor::new(engine, subjects, &criteria).with_chances(&input.weights);
         let mut result = executor.run(search::bisect(input))?;
         self.noise.set(result.noise.take());
         // A fork may change a wording that no probe of its tree foresaw.

@@ -45,6 +45,8 @@ pub struct BisectRequest {
     pub budget: Option<Duration>,
     /// Whether a shorter workload that shows the same change may stand in while it searches. The default is true.
     pub shortens: bool,
+    /// Whether builds that are optimised only in part may stand in while it searches. The default is true.
+    pub drafts: bool,
     /// With `None`, one is looked for by stepping back from the bad end.
     pub(crate) good: Option<String>,
     pub(crate) hints: Hints,
@@ -74,6 +76,7 @@ impl BisectRequest {
             min_effect: settings.usual_min_effect(),
             budget: None,
             shortens: true,
+            drafts: true,
             good: None,
             hints: Hints::default(),
             binaries: None,
@@ -141,6 +144,7 @@ impl BisectRequest {
             suspected: self.hints.suspected.clone(),
             verify_revert: self.verify_revert,
             shortens: self.shortens,
+            drafts: self.drafts,
             tests: 1,
             command: self.command.clone(),
         }

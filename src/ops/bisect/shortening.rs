@@ -18,14 +18,14 @@ use crate::workload::shorter::{self, Form, Forms};
 const LEAST_SAVING: f64 = 0.25;
 const LEAST_SAVING_S: f64 = 0.5;
 /// A form shows a change if it shows this share of it.
-const LEAST_SHARE_SHOWN: f64 = 1.0 / 3.0;
+pub(super) const LEAST_SHARE_SHOWN: f64 = 1.0 / 3.0;
 /// A whole search begins with so many duels of the ends in any case.
 const DUELS_TO_RECHECK: usize = 1;
 
 /// Subjects as a shorter form runs them, and what to judge them by there.
 pub struct InForm {
-    subjects: Vec<Subject>,
-    criteria: Criteria,
+    pub subjects: Vec<Subject>,
+    pub criteria: Criteria,
 }
 
 fn forms(goal: &Goal, run: &Sample) -> Forms {
@@ -73,6 +73,26 @@ fn unmoved_rows(engine: &Engine<'_>, ends: Pair<&Subject>, goal: &Goal, size: f6
     newer.labels.keys().filter_map(arguments).collect()
 }
 
+/// The cheapest form that shows the change between `ends`, with what it shows.
+pub fn first_that_shows(engine: &mut Engine<'_>, ends: Pair<&Subject>, goal: &Goal) -> Result<Option<(Form, Glance)>> {
+    let forms = worth_trying(engine, ends, goal);
+    if forms.is_empty() {
+        return Ok(None);
+    }
+    let size = Glance::at(engine, ends, &goal.criteria, 0)?.size();
+    if !goal.nearly_wants(size) {
+        return Ok(None);
+    }
+    let unmoved = unmoved_rows(engine, ends, goal, size);
+    for form in forms.into_iter().filter(|form| !unmoved.contains(&form.plan.arguments)) {
+        let shown = InForm::new(engine, &form, &[ends.older.clone(), ends.newer.clone()], goal)?.glance(engine)?;
+        if shown.size() / size >= LEAST_SHARE_SHOWN {
+            return Ok(Some((form, shown)));
+        }
+    }
+    Ok(None)
+}
+
 impl InForm {
     pub fn new(engine: &mut Engine<'_>, form: &Form, subjects: &[Subject], goal: &Goal) -> Result<Self> {
         let cell = engine.derive_cell(&goal.criteria.cell, form.plan.clone())?;
@@ -97,29 +117,17 @@ impl HistorySearch<'_> {
         first: usize,
     ) -> Result<Option<Finding>> {
         let (goal, ends) = (self.goal, Pair::ends_of(subjects));
-        let forms = worth_trying(engine, ends, goal);
-        if forms.is_empty() {
-            return Ok(None);
-        }
+        let Some((form, shown)) = first_that_shows(engine, ends, goal)? else { return Ok(None) };
+        let short = InForm::new(engine, &form, subjects, goal)?;
         let at_ends = Glance::at(engine, ends, &goal.criteria, 0)?;
-        if !goal.nearly_wants(at_ends.size()) {
-            return Ok(None);
-        }
-        let unmoved = unmoved_rows(engine, ends, goal, at_ends.size());
-        for form in forms.iter().filter(|form| !unmoved.contains(&form.plan.arguments)) {
-            let short = InForm::new(engine, form, subjects, goal)?;
-            let shown = short.glance(engine)?;
-            if shown.size() / at_ends.size() >= LEAST_SHARE_SHOWN {
-                let Some(mut finding) = self.search_in(engine, short, &shown, subjects, first)? else { break };
-                finding.change = at_ends.finding.change;
-                let leaves_a_step = |finding: &Finding| finding.remainder().is_some_and(|rest| goal.wants(rest.size));
-                if leaves_a_step(&finding) || has_other_levels(engine, ends, &finding, goal) {
-                    finding.change = Glance::at(engine, ends, &goal.criteria, DUELS_TO_RECHECK)?.finding.change;
-                }
-                if !leaves_a_step(&finding) {
-                    return Ok(Some(finding));
-                }
-                break;
+        if let Some(mut finding) = self.search_in(engine, short, &shown, subjects, first)? {
+            finding.change = at_ends.finding.change;
+            let leaves_a_step = |finding: &Finding| finding.remainder().is_some_and(|rest| goal.wants(rest.size));
+            if leaves_a_step(&finding) || has_other_levels(engine, ends, &finding, goal) {
+                finding.change = Glance::at(engine, ends, &goal.criteria, DUELS_TO_RECHECK)?.finding.change;
+            }
+            if !leaves_a_step(&finding) {
+                return Ok(Some(finding));
             }
         }
         if !engine.is_cancelled() {
@@ -149,12 +157,12 @@ impl HistorySearch<'_> {
         // Where both stages would share their runs, one search must keep the confirming ones fresh.
         if alone.as_ref().is_some_and(|form| form.plan.arguments == criteria.cell.plan.arguments) {
             let criteria = Criteria { min_effect: goal.criteria.min_effect, ..criteria };
-            let mut executor = StepExecutor::new(engine, &short, &criteria);
+            let mut executor = StepExecutor::new(engine, &short, &criteria).with_chances(&input.weights);
             let found = executor.run(search::bisect(input))?;
             return Ok(self.in_own_terms(self.describe(&mut executor, &found)?));
         }
         let narrowing = BisectInput { min_effect: criteria.min_effect.ln_1p(), narrows_only: true, ..input.clone() };
-        let mut executor = StepExecutor::new(engine, &short, &criteria);
+        let mut executor = StepExecutor::new(engine, &short, &criteria).with_chances(&input.weights);
         let mut narrowed = executor.run(search::bisect(narrowing))?;
         let Some(suspect) = narrowed.culprits.pop() else {
             return Ok(self.in_own_terms(describe::searched(&executor, self.history, &narrowed)));

@@ -57,6 +57,7 @@ impl Case {
             good,
             bad,
             suspects: 1,
+            likeliest: None,
             chance: None,
             builds,
             runs,

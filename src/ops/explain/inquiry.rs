@@ -88,7 +88,7 @@ fn cautions(ranking: &Ranking, case: &Case) -> Vec<String> {
             ));
         }
     }
-    if ranking.entries.is_empty() && case.has_changed && time::is_time(&case.metric) {
+    if ranking.entries.is_empty() && case.has_changed && case.metric.may_be_time() {
         cautions.push(
             "samples count only CPU time, so they miss waiting for a disk, a lock or a device; \
              a small change may need longer runs"

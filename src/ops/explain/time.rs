@@ -12,9 +12,9 @@ use crate::engine::Engine;
 use crate::llama::log::{self, VULKAN_TIMINGS_VARIABLE};
 use crate::llama::{Tool, bench_output, flags};
 use crate::record::explanation::Ranking;
-use crate::record::metric::{self, Metric, PROMPT_MS, PROMPT_TOKEN_MS, TOKENS};
+use crate::record::metric::{self, PROMPT_MS, PROMPT_TOKEN_MS, TOKENS};
 use crate::record::{Pair, Side};
-use crate::runner::profile::{Profile, Sampled, Sampler, Symbols, rank};
+use crate::runner::profile::{Profile, Sampler, Symbols, rank};
 use crate::workload::{Measured, shorter};
 
 /// The numbers of rounds after which the profiles are compared.
@@ -74,10 +74,7 @@ impl Instrument for VulkanTimings {
 
 /// Where the CPU time went, in runs that take about `cpu_s` of it.
 pub fn of_functions(engine: &mut Engine<'_>, case: &Case, cpu_s: f64) -> Result<Ranking> {
-    let cell = case.cell();
-    let runs =
-        Sampled { cpu_s, is_killed: cell.workload.is_server(), starts_in_shell: cell.plan.run_command.is_some() };
-    let sampler = Sampler::open(runs, &|job| engine.query(job))?;
+    let sampler = engine.sampler(case.cell(), cpu_s)?;
     if sampler.leaves_out_kernel {
         engine.events().note("this user may not profile the kernel, so the time spent there is left out");
     }
@@ -113,16 +110,11 @@ fn profile(engine: &mut Engine<'_>, case: &Case, instrument: &dyn Instrument) ->
         let ranked = ranking.insert(rank(scaled.as_deref().unwrap_or(&rounds), &symbols, scaled.is_some()));
         ranked.is_of_the_prompt = case.is_of_the_prompt();
         let is_clear = !ranked.entries.is_empty() && ranked.total.is_known_within(WANTED_PRECISION);
-        if is_clear || rounds.len() < look || !case.has_changed || !is_time(&case.metric) {
+        if is_clear || rounds.len() < look || !case.has_changed || !case.metric.may_be_time() {
             break;
         }
     }
     ranking.context("the budget ran out; give a larger --budget")
-}
-
-/// Whether a change in `metric` may be one in CPU time. A user's own metric without a unit may be anything.
-pub fn is_time(metric: &Metric) -> bool {
-    metric.is_figure() && ["", "ms", "µs", "s", "tokens/s", "1/s"].contains(&metric.unit.as_str())
 }
 
 /// How many tokens a run has worked on in the test that moved, if it says.

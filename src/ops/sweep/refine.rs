@@ -52,6 +52,7 @@ pub fn run(
                 suspected: Vec::new(),
                 verify_revert: false,
                 shortens: false,
+                drafts: false,
                 tests: 1,
                 command: request.command.clone(),
             };

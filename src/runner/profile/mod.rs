@@ -5,6 +5,7 @@ pub mod memory;
 mod names;
 mod perf;
 mod ranking;
+pub mod rough;
 mod sampler;
 mod samply;
 mod stacks;

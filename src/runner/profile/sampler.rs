@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 use super::identity::Symbols;
+use super::rough::Definitions;
 use super::stacks::Profile;
 use super::{perf, samply};
 use crate::record::clipped;
@@ -165,6 +166,12 @@ impl Sampler {
         let mut command: Vec<OsString> = vec!["nm".into(), "-C".into()];
         command.extend(files.into_iter().filter(|file| Path::new(file).is_absolute()).map(OsString::from));
         Ok(Symbols::read(&self.printed_by(command, query)?.1))
+    }
+
+    /// Which source each function of `objects` comes from.
+    pub fn definitions(&self, objects: &[PathBuf], query: Query<'_>) -> Result<Definitions> {
+        let command = ["nm", "-C", "-a", "-p"].into_iter().map(OsString::from).chain(objects.iter().map(OsString::from));
+        Ok(Definitions::read(&self.printed_by(command.collect(), query)?.1))
     }
 
     fn printed_by(&self, command: Vec<OsString>, query: Query<'_>) -> Result<(Finished, String)> {

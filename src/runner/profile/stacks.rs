@@ -63,6 +63,10 @@ impl Profile {
         self.ms.is_empty()
     }
 
+    pub(super) fn total_ms(&self) -> f64 {
+        self.ms.values().sum()
+    }
+
     pub fn scale(&mut self, factor: f64) {
         self.ms.values_mut().for_each(|ms| *ms *= factor);
         self.sample_ms *= factor;

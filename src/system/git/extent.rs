@@ -34,23 +34,19 @@ impl Repo {
         Ok(all)
     }
 
-    /// Whether a path or a line that differs between two commits holds any of `texts`, which are in lower case.
-    pub fn diff_holds(&self, commits: Pair<Oid>, texts: &[String]) -> Result<bool> {
-        let holds = |bytes: &[u8]| {
-            let line = String::from_utf8_lossy(bytes).to_lowercase();
-            texts.iter().any(|text| line.contains(text))
-        };
+    /// The diff between two commits in the files that `counts`, with their paths and without unchanged lines.
+    pub fn diff_text(&self, commits: Pair<Oid>, counts: &dyn Fn(&Path) -> bool) -> Result<String> {
         let diff = self.diff(commits)?;
+        let mut text = String::new();
         for (index, delta) in diff.deltas().enumerate() {
-            let mut is_held = delta.new_file().path_bytes().is_some_and(holds);
+            let Some(path) = delta.new_file().path().filter(|path| counts(path)) else { continue };
+            text += &format!("{}\n", path.display());
+            // A blob that the clone lacks has no lines to show.
             if let Ok(Some(mut patch)) = Patch::from_diff(&diff, index) {
-                is_held |= patch.to_buf().is_ok_and(|text| holds(&text));
-            }
-            if is_held {
-                return Ok(true);
+                text.extend(patch.to_buf().as_deref().map(String::from_utf8_lossy));
             }
         }
-        Ok(false)
+        Ok(text)
     }
 }
 
