@@ -181,7 +181,8 @@ impl Wrapper {
         let output = value_of(&command, "-o").and_then(|output| Path::new(output).file_name());
         let kept_link = self.kept_link.as_deref().filter(|path| path.file_name() == output).and_then(Path::parent);
         // Old Makefiles compile `main.cpp` as they link. ccache ignores such a command, and it leaves no object to keep.
-        let wants_objects = self.ccache.is_some() || kept_link.is_some() || self.read_list.is_some() || self.draft.is_some();
+        let wants_objects =
+            self.ccache.is_some() || kept_link.is_some() || self.read_list.is_some() || self.draft.is_some();
         if wants_objects && !has_any(&command, TOO_SUBTLE) && !has_response_file {
             let flags = compiler_line::compile_flags(&command);
             let folder = objects.path().strip_prefix(&self.here).unwrap_or(objects.path());

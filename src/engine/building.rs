@@ -78,7 +78,10 @@ impl Engine<'_> {
         let (oldest, plan) = (subjects[0], &subjects[0].cell.plan);
         let is_plain = plan.build == BuildPlan { backend: plan.build.backend, ..BuildPlan::default() };
         let is_upstream = self.attendance.origin.as_deref().is_some_and(assets::is_upstream);
-        let has_any = oldest.info().date.is_some_and(|date| assets::were_published(date, plan.build.backend));
+        let has_any = oldest
+            .info()
+            .date
+            .is_some_and(|date| assets::were_published(date, plan.build.backend, self.plan.platform()));
         is_plain && is_upstream && has_any && oldest.info().kind == RevisionKind::Commit && self.plan.releases.is_none()
     }
 

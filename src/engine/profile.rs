@@ -44,7 +44,8 @@ impl Engine<'_> {
 
     /// The CPU seconds that the dearer of two built subjects took to compile, whenever that was.
     pub fn build_cpu_s(&self, subjects: Pair<&Subject>) -> f64 {
-        let Pair { older, newer } = subjects.map(|subject| self.built(subject).map_or(0.0, |built| built.artifact.cpu_s));
+        let Pair { older, newer } =
+            subjects.map(|subject| self.built(subject).map_or(0.0, |built| built.artifact.cpu_s));
         older.max(newer)
     }
 

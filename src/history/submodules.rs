@@ -136,8 +136,9 @@ impl History for Submodules {
         repo.changed_lines(*ids, &|file| paths.is_none_or(|paths| paths.matches(&path.join(file))))
     }
 
-    fn diff_holds(&self, index: usize, texts: &[String]) -> Result<bool> {
-        self.move_to(index).map_or(Ok(false), |own| own.repo.diff_holds(own.ids, texts))
+    fn diff_text(&self, index: usize, paths: Option<&PathFilter>) -> Result<String> {
+        let Some(Move { repo, path, ids }) = self.move_to(index) else { return Ok(String::new()) };
+        repo.diff_text(*ids, &|file| paths.is_none_or(|paths| paths.matches(&path.join(file))))
     }
 
     fn inside(&self, gap: Pair<usize>) -> Result<Option<Box<dyn History>>> {

@@ -84,9 +84,10 @@ fn github_flavours(system: &str, backend: Option<Backend>) -> &'static [&'static
     }
 }
 
-/// Whether upstream had begun by `date` to publish programs for this system and `backend`.
-pub fn were_published(date: jiff::Timestamp, backend: Option<Backend>) -> bool {
-    let since = match (consts::OS, backend) {
+/// Whether upstream had begun by `date` to publish programs for `backend` on the `target`, or on this system.
+pub fn were_published(date: jiff::Timestamp, backend: Option<Backend>, target: Option<&Platform>) -> bool {
+    let (system, _) = Platform::kind_of(target);
+    let since = match (system, backend) {
         ("linux", None | Some(Backend::Cpu)) => "2024-04-19",
         ("linux", Some(Backend::Vulkan)) => "2025-02-14",
         ("linux", Some(Backend::Cuda)) => "2026-09-14",
@@ -95,12 +96,14 @@ pub fn were_published(date: jiff::Timestamp, backend: Option<Backend>) -> bool {
         ("windows", Some(Backend::Hip)) => "2024-09-22",
         _ => "2024-03-26",
     };
-    !github_flavours(consts::OS, backend).is_empty() && date.to_string().as_str() >= since
+    !github_flavours(system, backend).is_empty() && date.to_string().as_str() >= since
 }
 
 /// Whether a repository's web address is upstream's, under its present name or its former one.
 pub fn is_upstream(address: &str) -> bool {
-    [UPSTREAM, "ggerganov/llama.cpp"].iter().any(|name| address.eq_ignore_ascii_case(&format!("https://github.com/{name}")))
+    [UPSTREAM, "ggerganov/llama.cpp"]
+        .iter()
+        .any(|name| address.eq_ignore_ascii_case(&format!("https://github.com/{name}")))
 }
 
 /// conda lists only the packages of its own system.

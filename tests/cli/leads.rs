@@ -23,7 +23,8 @@ fn history(commits: usize, header: impl Fn(usize) -> String) -> Project {
 
 /// Real builds get slower at one commit, and drafts at another.
 fn with_steps(real: usize, in_drafts: usize) -> Project {
-    let token_ms = format!("(is_draft() ? (revision < {in_drafts} ? 100.0 : 150.0) : (revision < {real} ? 10.0 : 15.0))");
+    let token_ms =
+        format!("(is_draft() ? (revision < {in_drafts} ? 100.0 : 150.0) : (revision < {real} ? 10.0 : 15.0))");
     history(120, |_| format!("#define TOKEN_MS {token_ms}"))
 }
 
@@ -39,7 +40,8 @@ fn drafts_narrow_the_range_and_enter_no_row() {
     let (json, said) = bisect(&project, "");
     assert!(said.contains("the drafts point at"), "{said}");
     assert_eq!(culprits(&project, &json), [[77]]);
-    let measured = project.rows().into_iter().map(|row| (project.index_of(&row["commit"]), row["eval token time"].clone()));
+    let measured =
+        project.rows().into_iter().map(|row| (project.index_of(&row["commit"]), row["eval token time"].clone()));
     let expected = [(0, "10"), (76, "10"), (77, "15"), (119, "15")].map(|(index, ms)| (index, ms.to_owned()));
     assert_eq!(Vec::from_iter(measured), expected);
 
@@ -69,7 +71,10 @@ fn a_setting_that_differs_in_the_logs_points_at_the_commit_that_sets_it() {
         )
     });
     let (json, said) = bisect(&project, "");
-    assert!(said.contains(&format!("a guess, tried early: {} (change) mentions n_batch", &project.commits[41][..9])), "{said}");
+    assert!(
+        said.contains(&format!("a guess, tried early: {} (change) mentions n_batch", &project.commits[41][..9])),
+        "{said}"
+    );
     assert_eq!((culprits(&project, &json), &json["builds"]), (vec![vec![41]], &4.into()));
 }
 
@@ -81,7 +86,9 @@ fn a_function_that_gains_time_points_at_the_commit_that_touches_it() {
     }
     let project = history(64, |index| {
         let spin = |name: &str, millions: usize| {
-            format!("__attribute__((noipa)) void {name}(void) {{\n    for (volatile long i = 0; i < {millions}000000; i++);\n}}\n")
+            format!(
+                "__attribute__((noipa)) void {name}(void) {{\n    for (volatile long i = 0; i < {millions}000000; i++);\n}}\n"
+            )
         };
         let (steady, grown) = (spin("steady", 30), spin("grind", if index < 23 { 1 } else { 30 }));
         format!("{steady}{grown}#define TOKEN_MS (revision < 23 ? 10.0 : 15.0)\n#define ALSO steady(); grind()")
@@ -109,11 +116,18 @@ fn a_build_ends_at_its_first_faulty_line_and_is_not_tried_again() {
 fn releases_are_offered_only_in_upstreams_clone_and_for_a_time_that_has_them() {
     let mut project = Project::llama(&[""]);
     let without_compiler = |project: &Project, line: &str| Outcome::from(project.command(line).env("CC", "no-such-cc"));
-    let is_offered = |project: &Project, line: &str| without_compiler(project, line).expect(1).stderr.contains("--releases github");
+    let is_offered =
+        |project: &Project, line: &str| without_compiler(project, line).expect(1).stderr.contains("--releases github");
     for index in 0..2 {
         project.write(&[("ggml.h", &format!("int late = {index};"))]);
         let mut commit = project.program("git");
-        Outcome::from(commit.args(["commit", "-qam", "late"]).env("GIT_COMMITTER_DATE", "2025-01-01T00:00Z").env("GIT_AUTHOR_DATE", "2025-01-01T00:00Z")).expect(0);
+        Outcome::from(
+            commit
+                .args(["commit", "-qam", "late"])
+                .env("GIT_COMMITTER_DATE", "2025-01-01T00:00Z")
+                .env("GIT_AUTHOR_DATE", "2025-01-01T00:00Z"),
+        )
+        .expect(0);
         project.commits.push(project.git(&["rev-parse", "HEAD"]));
     }
     project.git(&["remote", "add", "origin", "https://example.invalid/fork/llama.cpp"]);

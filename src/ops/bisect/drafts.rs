@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::glance::Glance;
 use super::range::HistorySearch;
-use super::shortening::{LEAST_SHARE_SHOWN, InForm};
+use super::shortening::{InForm, LEAST_SHARE_SHOWN};
 use crate::engine::{Engine, StepExecutor, Subject};
 use crate::record::testimony::Testimony;
 use crate::record::{BuildMethod, Pair};
@@ -55,10 +55,12 @@ impl HistorySearch<'_> {
         })?;
         engine.begin_search();
         if !engine.is_cancelled() {
-            engine.events().note(match gap.map(|gap| [gap.good, gap.bad].map(|index| subjects[index].info().short())) {
-                Some([good, bad]) => format!("the drafts point at {good}..{bad}; real builds decide"),
-                None => "the drafts do not show the change, so the search uses real builds".to_owned(),
-            });
+            engine.events().note(
+                match gap.map(|gap| [gap.good, gap.bad].map(|index| subjects[index].info().short())) {
+                    Some([good, bad]) => format!("the drafts point at {good}..{bad}; real builds decide"),
+                    None => "the drafts do not show the change, so the search uses real builds".to_owned(),
+                },
+            );
         }
         Ok(gap)
     }

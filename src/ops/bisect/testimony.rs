@@ -20,7 +20,12 @@ const RUNS_OF_PROFILING: f64 = 2.5;
 const READING_S: f64 = 1.0;
 
 /// What the built `ends` tell of a change in `metric`, by which the side `worse` is worse.
-pub fn of_ends(engine: &mut Engine<'_>, ends: Pair<&Subject>, metric: &Metric, worse: Side) -> Result<Option<Testimony>> {
+pub fn of_ends(
+    engine: &mut Engine<'_>,
+    ends: Pair<&Subject>,
+    metric: &Metric,
+    worse: Side,
+) -> Result<Option<Testimony>> {
     let question = digest([&ends.older.info().id, &ends.newer.info().id, ends.newer.setup.digest(), &metric.name]);
     if let Some(stored) = engine.results().testimony(&question) {
         return Ok(Some(stored.clone()));

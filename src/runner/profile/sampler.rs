@@ -170,7 +170,8 @@ impl Sampler {
 
     /// Which source each function of `objects` comes from.
     pub fn definitions(&self, objects: &[PathBuf], query: Query<'_>) -> Result<Definitions> {
-        let command = ["nm", "-C", "-a", "-p"].into_iter().map(OsString::from).chain(objects.iter().map(OsString::from));
+        let command =
+            ["nm", "-C", "-a", "-p"].into_iter().map(OsString::from).chain(objects.iter().map(OsString::from));
         Ok(Definitions::read(&self.printed_by(command.collect(), query)?.1))
     }
 
