@@ -3,7 +3,7 @@ use crate::project::*;
 
 #[test]
 #[ignore = "slow"]
-fn compare_shows_every_metric_and_tells_the_three_cases_apart() {
+fn compare_gives_the_figures_and_tells_the_three_cases_apart() {
     let project = Project::llama(&["", "", "TOKEN_MS 12.0", BROKEN]);
     let json = project.run("compare @0 @2 --synth tiny --json").expect(0).json();
     assert_eq!((&json["direction"], &json["metrics"]["token_ms"]["b"]), (&"regression".into(), &12.0.into()));
@@ -23,7 +23,7 @@ fn check_judges_uncommitted_work_and_leaves_it_alone() {
     check().expect(0);
     project.write(&[("run.sh", ". ./untracked"), ("untracked", "echo cost 11.0")]);
     let before = files(&project.repo().join(".git"));
-    check().expect(1).says("9% slower");
+    check().expect(1).says("cost moves by +10.0%");
     project.write(&[("untracked", "echo cost 10.1")]);
     check().expect(0);
     std::fs::remove_file(project.repo().join("run.sh")).unwrap();

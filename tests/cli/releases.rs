@@ -50,7 +50,7 @@ fn a_run_command_starts_beside_a_releases_programs_and_finds_its_libraries() {
     let own = r"--run-cmd ./llama-bench --regex 'cost=cost (\d+)'";
     let found = project.run(&format!("bisect --binaries all --good b100 --bad b300 {own} --json")).expect(0).json();
     assert_eq!(found["culprits"][0]["range"]["good"], "b200");
-    project.run(&format!("compare all/b100 all/b300 {own}")).expect(0).says("33% slower");
+    project.run(&format!("compare all/b100 all/b300 {own}")).expect(0).says("cost moves by +50.0%");
     project.run("sweep --binaries all --build-cmd make").expect(2).says("--build-cmd works on commits");
 }
 
