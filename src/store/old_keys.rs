@@ -1,12 +1,11 @@
 //! Takes keys out of the journals and logs of formats 1 and 2, whose writers left them in.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::activity::Activity;
 use super::folder::{JOURNAL, LOGS};
 use super::journal;
 use super::line::Line;
@@ -15,6 +14,9 @@ use crate::system::process::platform::replace_file;
 
 /// It lists the old journal files that have been gone through, so that the logs are read only once.
 const DONE: &str = ".keys-removed";
+/// Those writers kept their command line in the first, and shared a lock on the second while they were at work.
+const ACTIVITY: &str = ".activity.json";
+const LOCK: &str = ".activity.lock";
 
 /// The journal files of the results folder `dir` that may hold keys.
 pub fn old_journals(dir: &Path) -> Result<Vec<PathBuf>> {
@@ -31,11 +33,15 @@ pub fn remove(dir: &Path) -> Result<bool> {
     let mut files = old_journals(dir)?;
     let names =
         String::from_iter(files.iter().map(|path| format!("{}\n", path.file_name().unwrap_or_default().display())));
-    let is_done = names == fs::read_to_string(dir.join(DONE)).unwrap_or_default();
-    // An older llamatrack that is at work would lose what it adds meanwhile.
-    if is_done || Activity::in_folder(dir).iter().any(|activity| activity.is_running) {
+    if names == fs::read_to_string(dir.join(DONE)).unwrap_or_default() {
         return Ok(false);
     }
+    // An older llamatrack that is at work would lose what it adds meanwhile.
+    let lock = File::options().write(true).open(dir.join(LOCK));
+    if lock.as_ref().is_ok_and(|lock| matches!(lock.try_lock(), Err(TryLockError::WouldBlock))) {
+        return Ok(false);
+    }
+    files.push(dir.join(ACTIVITY));
     files.extend(fs::read_dir(dir.join(LOGS)).into_iter().flatten().flatten().map(|entry| entry.path()));
     let mut has_changed = false;
     for path in files.iter().filter(|path| path.is_file()) {

@@ -108,6 +108,12 @@ fn older_folders_show_no_keys_and_lose_them_but_no_run_once_they_are_written_to(
         (0..2).for_each(|_| _ = project.run("merge llamatrack-results --out ../merged").expect(0));
         assert_eq!(files(&project.path("merged/logs")).len(), 1);
         files(&project.path("merged")).values().for_each(|bytes| assert_clean(folder, &String::from_utf8_lossy(bytes)));
+        project.write(&[("llamatrack-results/.activity.json", r#"{"command":"sweep --api-key sk-FAKEold"}"#)]);
+        let older_command = fs::File::create(project.out().join(".activity.lock")).unwrap();
+        older_command.lock_shared().unwrap();
+        project.run("merge ../empty --out llamatrack-results").expect(0);
+        assert!(project.logs().contains("FAKE"), "a folder was rewritten under an older command");
+        drop(older_command);
         project.run("merge ../empty --out llamatrack-results").expect(0);
         assert_all_clean(&project, &[]);
         assert_eq!([runs("llamatrack-results"), runs("../merged")], [before.clone(), before]);
