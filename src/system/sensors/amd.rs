@@ -68,7 +68,7 @@ fn used_bytes(device: &Path) -> Option<f64> {
 
 /// What `clients` hold on `device`, whose folder is named by its PCI address.
 fn own_mb(device: &Path, clients: &[Client]) -> Option<f64> {
-    let address = device.canonicalize().ok()?.file_name()?.to_str()?.to_owned();
+    let address = dunce::canonicalize(device).ok()?.file_name()?.to_str()?.to_owned();
     let keys = if is_apu(device) { &["drm-memory-vram", "drm-memory-gtt"][..] } else { &["drm-memory-vram"] };
     let own = clients.iter().filter(|client| client.get("drm-pdev") == Some(&address));
     let sizes =
