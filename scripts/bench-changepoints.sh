@@ -9,11 +9,11 @@ folder=${1:?usage: bench-changepoints.sh FOLDER}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-# Reads `index,value` lines, and prints the indices of the reported steps as JSON.
+# Reads `index,value` lines, and prints the middle of each reported step's range as JSON.
 steps() {
     rm -rf "$work/out"
     { echo 'commit,eval token time'; sed 's/^/n/'; } | llamatrack import --out "$work/out" >/dev/null
-    llamatrack report --out "$work/out" --min-effect 0 --json | jq --compact-output '[.change_points[].commit[1:] | tonumber]'
+    llamatrack report --out "$work/out" --min-effect 0 --json | jq --compact-output '[.change_points[] | [.previous, .commit] | map(.[1:] | tonumber) | (add + 1) / 2]'
 }
 
 for name in $(jq --raw-output 'keys[]' "$folder/labels.json"); do

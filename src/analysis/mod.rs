@@ -12,6 +12,7 @@ mod news;
 mod nights;
 mod pins;
 mod scale;
+mod searched;
 pub mod series;
 mod slopes;
 mod standing;
@@ -24,7 +25,7 @@ mod trends;
 
 pub use failures::{BrokenTip, Crashing, broken_tips};
 pub use line::is_swept;
-pub use moves::{ChangePoint, Slope};
+pub use moves::{ChangePoint, Slope, commits_between};
 pub use news::News;
 pub use nights::anchors;
 pub use standing::{Compared, Newest, Standing};

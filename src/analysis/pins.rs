@@ -1,8 +1,8 @@
 //! Gives each confirmed step of the line the size that its duels measured.
 //!
-//! Only the rows beside a step move, around their own mean, so the duels' errors do not add up along the line.
+//! Only the rows beside a step move, so the duels' errors do not add up along the line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -10,7 +10,10 @@ use foldhash::HashMap;
 use crate::record::bisection::Bisection;
 use crate::record::metric::{CPU_S, WALL_S};
 use crate::record::{Conditions, Pair, Part, Row, Setup, comparable};
-use crate::stats::mean;
+use crate::stats::median;
+
+/// So many rows on each side of a step help to place its own two.
+const NEIGHBOURS: usize = 2;
 
 /// Two neighbours on the line, by their indices.
 type Gap = (usize, usize);
@@ -18,7 +21,8 @@ type Gap = (usize, usize);
 pub fn apply(mut line: Vec<Arc<Row>>, bisections: &[&Bisection]) -> Vec<Arc<Row>> {
     for (metric, ratios) in ratios(&line, bisections) {
         let gaps = Vec::from_iter(ratios);
-        let factors = Vec::from_iter(chains(&gaps).iter().flat_map(|chain| factors(&line, metric, chain)));
+        let pinned = BTreeSet::from_iter(gaps.iter().flat_map(|((older, newer), _)| [*older, *newer]));
+        let factors = Vec::from_iter(chains(&gaps).iter().flat_map(|chain| factors(&line, metric, chain, &pinned)));
         for (index, factor) in factors {
             let mut row = Row::derived_from(&line[index]);
             row.multiply(metric, factor);
@@ -49,7 +53,7 @@ fn ratios<'b>(line: &[Arc<Row>], bisections: &[&'b Bisection]) -> BTreeMap<&'b s
             ratios.entry(&culprit.metric).or_default().insert(gap, 1.0 + change.size);
             // A search may repeat its work within one process, which a sweep does not.
             for other in step.other_metrics.iter().filter(|other| ![WALL_S, CPU_S].contains(&&*other.metric)) {
-                if let Some(change) = other.change {
+                if let Some(change) = other.change.filter(|change| change.is_clear(0.0)) {
                     ratios.entry(&other.metric).or_default().entry(gap).or_insert(1.0 + change.size);
                 }
             }
@@ -91,9 +95,22 @@ fn chains(gaps: &[(Gap, f64)]) -> Vec<Vec<(usize, f64)>> {
     by_last_row.into_values().collect()
 }
 
-/// The factor for each row of `chain` that gives it its level, and keeps the mean of all.
-fn factors(line: &[Arc<Row>], metric: &str, chain: &[(usize, f64)]) -> Vec<(usize, f64)> {
+/// The factor for each row of `chain` that gives it its level. The chain as a whole goes where its own rows and
+/// those beside it put it, so that one stray row does not make new steps on both sides.
+fn factors(line: &[Arc<Row>], metric: &str, chain: &[(usize, f64)], pinned: &BTreeSet<usize>) -> Vec<(usize, f64)> {
     let excess = |(index, level): &(usize, f64)| line[*index].median(metric).map_or(0.0, f64::ln) - level;
-    let centre = mean(&Vec::from_iter(chain.iter().map(excess))).unwrap_or_default();
+    let beside = |(end, level): (usize, f64), outwards: &mut dyn Iterator<Item = usize>| {
+        let is_of_series = |index: &usize| {
+            let row = &line[*index];
+            row.workload == line[end].workload
+                && row.median(metric).is_some_and(|figure| figure > 0.0)
+                && comparable(row.conditions(), line[end].conditions(), Some(metric)).differences().is_empty()
+        };
+        let free = outwards.filter(is_of_series).take(NEIGHBOURS).take_while(|index| !pinned.contains(index));
+        Vec::from_iter(free.map(|index| (index, level)))
+    };
+    let (first, last) = (chain[0], chain[chain.len() - 1]);
+    let links = [beside(first, &mut (0..first.0).rev()), chain.to_vec(), beside(last, &mut (last.0 + 1..line.len()))];
+    let centre = median(&Vec::from_iter(links.iter().flatten().map(excess))).unwrap_or_default();
     chain.iter().map(|link| (link.0, (centre - excess(link)).exp())).collect()
 }

@@ -23,9 +23,9 @@ pub struct Series {
 /// A move of the figure from one level to another.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Move {
-    /// The last point at the old level.
+    /// The last point that is surely at the old level.
     pub from: usize,
-    /// The first point at the new level. For a step it is the next one.
+    /// The first that is surely at the new one. For a step that towers over the noise, it is the next point.
     pub to: usize,
     pub before: f64,
     pub after: f64,
@@ -78,7 +78,7 @@ impl Series {
         slopes.retain(|slope| is_large(&slope.estimate));
 
         let mut shape = Shape::default();
-        for Step { index, mut estimate } in steps {
+        for Step { index, places: [earliest, latest], mut estimate } in steps {
             // A step starts where the slope before it ends, or else a part of the slope would count twice.
             if let Some(slope) = slopes.iter().find(|slope| slope.last + 1 == index) {
                 estimate.before = slope.estimate.after;
@@ -89,7 +89,7 @@ impl Series {
             if is_large(&estimate)
                 && let Some(estimate) = self.ties.allow_for(index - 1, index, estimate, &points, &starts)
             {
-                shape.steps.push(in_figures(index - 1, index, &estimate, scale));
+                shape.steps.push(in_figures(earliest - 1, latest, &estimate, scale));
             }
         }
         for slope in slopes {
@@ -225,6 +225,19 @@ mod tests {
         let silent = shapes.iter().filter(|shape| shape.steps.is_empty() && shape.slopes.is_empty()).count();
         let blamed = shapes.iter().filter(|shape| !shape.steps.is_empty()).count();
         assert!(silent == 0 && blamed <= 10, "{silent} silent, {blamed} blamed");
+    }
+
+    #[test]
+    fn spikes_make_no_slope_wherever_they_lie() {
+        let spiky = |count: usize, seed: u64| {
+            let mut random = Rng::with_seed(seed);
+            let mut figure =
+                |_| 100.0 + 0.5 * normal(&mut random) + if random.u8(..6) == 0 { 50.0 * random.f64() } else { 0.0 };
+            shape_of((0..count).map(&mut figure), 1)
+        };
+        let sloped =
+            [8, 12, 20, 40].map(|count| (0..500).filter(|seed| !spiky(count, *seed).slopes.is_empty()).count());
+        assert!(sloped.iter().all(|count| *count <= 5), "{sloped:?}");
     }
 
     #[test]

@@ -9,6 +9,8 @@ use crate::stats::{gaps, median};
 
 /// The fewest points in which a slope can be told from noise.
 const FEWEST_POINTS: usize = 5;
+/// So many points show the level at each end of a slope, where the series has them.
+const POINTS_OF_A_LEVEL: usize = 5;
 /// How many places are tried for each end of a ramp.
 const PLACES: usize = 60;
 /// How many standard errors a slope must measure, and how many sigmas that must be worth.
@@ -41,8 +43,19 @@ pub struct Slope {
 pub fn find(points: &[f64], part: Range<usize>) -> Vec<Slope> {
     let mut slopes = Vec::new();
     search(&without_spikes(&points[part.clone()]), part.start, DEEPEST, &mut slopes);
+    slopes.retain(|slope| is_borne_out(slope, points, &part));
     slopes.sort_by_key(|slope| slope.first);
     slopes
+}
+
+/// Whether the medians around its two ends show most of `slope`. A ramp can also end on a few spikes in a row.
+fn is_borne_out(slope: &Slope, points: &[f64], part: &Range<usize>) -> bool {
+    let width = POINTS_OF_A_LEVEL.min(part.len() / 2);
+    let level = |end: usize| {
+        let start = end.saturating_sub(width / 2).clamp(part.start, part.end - width);
+        median(&points[start..start + width]).unwrap_or_default()
+    };
+    (level(slope.last) - level(slope.first)) / (slope.estimate.after - slope.estimate.before) > 0.5
 }
 
 /// Whether `points`, which seem to step at each of `stairs`, are better seen as a slope through the one at `index`.

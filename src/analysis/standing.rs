@@ -10,7 +10,7 @@ use crate::record::change::MetricChange;
 use crate::record::finding::{Finding, Open, Outcome, Reason};
 use crate::record::verdict::Comparison;
 use crate::record::{
-    Conditions, InvocationId, Judged, Pair, Part, Row, Setup, Side, StoredComparison, comparable, percent,
+    Conditions, InvocationId, Judged, Pair, Part, Row, Sample, Setup, Side, StoredComparison, comparable, percent,
 };
 
 /// What one `compare`, `check` or `explain` found.
@@ -27,7 +27,7 @@ pub struct Compared {
 /// The kind of command that added to a folder last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Newest {
-    /// A sweep with the bisects of its `--refine`, or an import.
+    /// A sweep with its own searches, or an import.
     Sweep,
     /// It made so many of the last bisections.
     Bisect(usize),
@@ -54,7 +54,8 @@ impl Standing {
             }
         }
         latest.retain(|cell| !bisections.iter().any(|bisection| answers_anew(bisection, cell)));
-        let amend = |(index, bisection): (usize, &&Bisection)| amended(bisection, &bisections[index + 1..], &latest);
+        let amend =
+            |(index, bisection): (usize, &&Bisection)| amended(bisection, &bisections[index + 1..], &latest, rows);
         let bisections: Vec<Bisection> = bisections.iter().enumerate().filter_map(amend).collect();
         let comparisons = by_command(latest);
         Self { newest: newest(&bisections, &comparisons, rows), bisections, comparisons }
@@ -97,12 +98,22 @@ fn answers_anew(bisection: &Bisection, cell: &StoredComparison) -> bool {
         && is_same_work(bisection, cell)
 }
 
-/// `bisection` as `later` ones and newer comparisons leave it, or `None` if they have settled all that it had to say.
-fn amended(bisection: &Bisection, later: &[&Bisection], cells: &[StoredComparison]) -> Option<Bisection> {
+/// `bisection` as `later` ones, newer comparisons and swept `rows` leave it, or `None` if they have settled all that it had to say.
+fn amended(
+    bisection: &Bisection,
+    later: &[&Bisection],
+    cells: &[StoredComparison],
+    rows: &[Arc<Row>],
+) -> Option<Bisection> {
     let newer = cells.iter().rev().filter(|cell| cell.time > bisection.time && is_same_work(bisection, cell));
     let newer: Vec<&Comparison> = newer.map(|cell| &cell.comparison).collect();
     let mut amend = |found: &mut Finding| {
-        if found.open().is_some() && later.iter().flat_map(|each| each.tests()).any(|test| settles(test, found)) {
+        let has_untried = found.step().is_some_and(|step| !step.untried.is_empty());
+        let is_searched = || later.iter().flat_map(|each| each.tests()).any(|test| settles(test, found));
+        let is_of_ends_alone = has_untried || found.open().is_some_and(|open| open.reason == Reason::Thinned);
+        if ((has_untried || found.open().is_some()) && is_searched())
+            || (is_of_ends_alone && is_cut(found, bisection, rows))
+        {
             found.outcome = Outcome::Measured;
         }
         for comparison in &newer {
@@ -116,6 +127,18 @@ fn amended(bisection: &Bisection, later: &[&Bisection], cells: &[StoredCompariso
     standing.other_tests.iter_mut().for_each(|test| test.change_each(&mut amend));
     let is_settled = standing.tests().all(Finding::shows_nothing) && !bisection.tests().all(Finding::shows_nothing);
     (!is_settled).then_some(standing)
+}
+
+/// Whether a sweep has measured a revision inside `found`, in the setup of `bisection`. Its line then says more.
+fn is_cut(found: &Finding, bisection: &Bisection, rows: &[Arc<Row>]) -> bool {
+    let place = |position: u64| rows.partition_point(|row| row.revision.position < position);
+    let inside = rows.get(place(found.ends.older.position + 1)..place(found.ends.newer.position)).unwrap_or_default();
+    inside.iter().any(|row| {
+        let verdict = comparable(Conditions::of(&bisection.setup), Conditions::of(&row.as_stored().setup), None);
+        row.good_runs().any(Sample::is_swept)
+            && row.workload == found.workload
+            && verdict.holds_apart_from(&[Part::Container])
+    })
 }
 
 /// Whether `test` has searched all of the range `open` again. Ends that merely agree say nothing of a part.

@@ -25,6 +25,8 @@ const WINDOW: usize = 100;
 const REACH: f64 = 2.0;
 /// The most correlation between neighbours that counts as wander.
 const MOST_CORRELATION: f64 = 0.9;
+/// A step may lie wherever that is at most so many times less likely than its best place.
+const ODDS_OF_A_PLACE: f64 = 200.0;
 /// In a series shorter than this, most gaps may be steps.
 const SHORT: usize = 8;
 
@@ -33,6 +35,8 @@ const SHORT: usize = 8;
 pub struct Step {
     /// The first point at the new level.
     pub index: usize,
+    /// The earliest and the latest point that may be the first, given the noise.
+    pub places: [usize; 2],
     pub estimate: Estimate,
 }
 
@@ -94,7 +98,7 @@ pub fn find(values: &[f64], repeats: Option<Repeats>, least_noise: f64) -> Vec<S
             return steps
                 .into_iter()
                 .zip(starts.windows(3))
-                .map(|(step, piece)| at_its_edge(step, values, piece))
+                .map(|(step, piece)| with_its_places(at_its_edge(step, values, piece), values, piece, noise))
                 .collect();
         }
         starts.retain(|start| weak.binary_search(start).is_err());
@@ -113,6 +117,26 @@ fn at_its_edge(mut step: Step, values: &[f64], piece: &[usize]) -> Step {
         step.index -= 1;
     }
     step
+}
+
+/// Moving a step past a point gives that point the other level, which costs more the more clearly it lies at its own.
+fn with_its_places(step: Step, values: &[f64], piece: &[usize], noise: f64) -> Step {
+    let Estimate { before, after, .. } = step.estimate;
+    let log_odds_of_after = |index: usize| {
+        let value = values[index].clamp(before.min(after), before.max(after));
+        ((value - before).powi(2) - (value - after).powi(2)) / (2.0 * noise * noise)
+    };
+    let reach = |costs: &mut dyn Iterator<Item = f64>| {
+        let totals = costs.scan(0.0, |total, cost| {
+            *total += cost;
+            Some(*total)
+        });
+        let likely = totals.enumerate().take(WINDOW).filter(|(_, total)| *total < ODDS_OF_A_PLACE.ln());
+        likely.last().map_or(0, |(passed, _)| passed + 1)
+    };
+    let earlier = reach(&mut (piece[0] + 1..step.index).rev().map(|index| -log_odds_of_after(index)));
+    let later = reach(&mut (step.index..piece[2] - 1).map(log_odds_of_after));
+    Step { places: [step.index - earlier, step.index + later], ..step }
 }
 
 /// The cheapest pieces, as their starts and the series' end. A point as far as
@@ -165,7 +189,7 @@ fn judge(values: &[f64], piece: &[usize], noise: f64, freedom: usize) -> Step {
     let wander = wander(&residuals, variance, MOST_CORRELATION);
     let standard_error = (variance * wander * sides.iter().map(|side| 1.0 / side.len() as f64).sum::<f64>()).sqrt();
     let score = (means[1] - means[0]).abs() / standard_error;
-    Step { index, estimate: Estimate { before, after, standard_error, score, freedom } }
+    Step { index, places: [index; 2], estimate: Estimate { before, after, standard_error, score, freedom } }
 }
 
 #[cfg(test)]
@@ -190,6 +214,16 @@ mod tests {
                 noisy(120, seed, |index, random| 0.15 * f64::from(index >= 70) + f64::from(random.u8(..20) == 0));
             assert!(matches!(places(&values, None)[..], [68..=72]), "seed {seed}: {:?}", places(&values, None));
         }
+    }
+
+    #[test]
+    fn the_places_of_a_faint_step_hold_the_true_one() {
+        let steps =
+            (0..300).flat_map(|seed| find(&noisy(60, seed, |index, _| 0.05 * f64::from(index >= 30)), None, 0.0));
+        let steps = Vec::from_iter(steps);
+        let misplaced = steps.iter().filter(|step| step.index != 30).count();
+        let missed = steps.iter().filter(|step| !(step.places[0]..=step.places[1]).contains(&30)).count();
+        assert!(steps.len() > 250 && misplaced > 30 && missed <= 3, "{misplaced} and {missed} of {}", steps.len());
     }
 
     #[test]

@@ -103,6 +103,7 @@ fn a_reference_beside_each_run_brings_out_a_step_that_drift_hides() {
         });
         rows.collect()
     };
-    assert_eq!(steps(rows(true), 60), [30]);
+    // The step is three times the noise, so its range may end a commit or two later.
+    assert!(matches!(steps(rows(true), 60)[..], [30..=32]));
     assert_eq!(steps(rows(false), 60), [0; 0]);
 }

@@ -1,14 +1,12 @@
 //! Finds where each metric of a swept line stepped or sloped.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::charts::{Chart, charts};
-use super::moves::{ChangePoint, Slope};
-use super::series::{BLUR, Move, Series, is_large_enough};
+use super::moves::{ChangePoint, Slope, commits_between};
+use super::series::{Move, Series, is_large_enough};
 use crate::record::bisection::Bisection;
-use crate::record::finding::Finding;
-use crate::record::{Conditions, Pair, Part, Row, comparable, tidy};
+use crate::record::{Conditions, Pair, Part, RevisionInfo, Row, comparable, tidy};
 
 /// The steps and slopes of a swept line, each kind largest first.
 #[derive(Clone, Debug, Default)]
@@ -19,7 +17,7 @@ pub struct Trends {
 
 impl Trends {
     /// The moves of at least `min_effect` in every metric of `line`.
-    /// A culprit of `bisections` replaces the nearest step like it that the line alone shows.
+    /// What `bisections` have measured goes before what the line alone shows.
     pub fn of(line: &[Arc<Row>], bisections: &[&Bisection], min_effect: f64) -> Self {
         let rows: Vec<&Row> = line.iter().map(AsRef::as_ref).collect();
         let mut trends = Self::default();
@@ -28,14 +26,7 @@ impl Trends {
                 trends.add_stretch(&chart, stretch, min_effect);
             }
         }
-        let mut seen = HashSet::new();
-        for bisection in bisections.iter().rev() {
-            for culprit in bisection.culprits().iter().filter_map(|(culprit, _)| bisected(bisection, culprit)) {
-                if seen.insert((culprit.revision.id.clone(), culprit.label())) {
-                    trends.add_culprit(culprit, &rows);
-                }
-            }
-        }
+        trends.add_searches(bisections, &rows);
         trends.steps.retain(|step| is_large_enough(step.change, min_effect));
         trends.steps.sort_by(|a, b| weight(b.change).total_cmp(&weight(a.change)));
         trends.slopes.sort_by(|a, b| weight(b.size.change).total_cmp(&weight(a.size.change)));
@@ -54,11 +45,12 @@ impl Trends {
                 metric: chart.metric.to_owned(),
                 previous: older.revision.clone(),
                 revision: newer.revision.clone(),
+                commits: commits_between(Pair { older: &older.revision, newer: &newer.revision }),
                 change: size.change,
                 interval: size.interval,
                 score: Some(size.sigmas),
                 levels: Pair { older: tidy(size.before), newer: tidy(size.after) },
-                setup: newer.setup.clone(),
+                setup: newer.as_stored().setup.clone(),
                 machine: None,
             };
             if !self.steps.iter().any(|known| is_one_step_seen_twice(known, &step)) {
@@ -78,37 +70,18 @@ impl Trends {
         }
     }
 
-    fn add_culprit(&mut self, culprit: ChangePoint, rows: &[&Row]) {
-        self.slopes.retain(|slope| !slope.is_explained_by(&culprit));
-        let place = |step: &ChangePoint| rows.partition_point(|row| row.revision.position < step.revision.position);
-        let distance = |step: &ChangePoint| place(step).abs_diff(place(&culprit));
-        let alike = self.steps.iter_mut().filter(|step| step.score.is_some() && step.is_like(&culprit));
-        match alike.filter(|step| distance(step) <= BLUR).min_by_key(|step| distance(step)) {
-            Some(step) => *step = culprit,
-            None => self.steps.push(culprit),
-        }
+    /// The ends of each step and slope of `metric`, with its weight.
+    pub fn moves_of(&self, metric: &str) -> impl Iterator<Item = (Pair<&RevisionInfo>, f64)> {
+        let steps = self.steps.iter().filter(move |step| step.metric == metric);
+        let slopes = self.slopes.iter().filter(move |slope| slope.metric == metric);
+        let slopes = slopes.map(|slope| (slope.ends(), weight(slope.size.change)));
+        steps.map(|step| (step.ends(), weight(step.change))).chain(slopes)
     }
 }
 
 /// Orders changes so that a halving weighs as much as a doubling. A fall to 0 or beyond weighs most.
 fn weight(change: f64) -> f64 {
     change.max(-1.0).ln_1p().abs()
-}
-
-fn bisected(bisection: &Bisection, culprit: &Finding) -> Option<ChangePoint> {
-    let change = culprit.change?;
-    Some(ChangePoint {
-        workload: culprit.workload.clone(),
-        metric: culprit.metric.clone(),
-        previous: culprit.ends.older.clone(),
-        revision: culprit.ends.newer.clone(),
-        change: change.size,
-        interval: change.interval?,
-        score: None,
-        levels: culprit.implied_levels()?,
-        setup: bisection.setup.clone(),
-        machine: None,
-    })
 }
 
 /// Whether two sweeps of the same work, which could not be put on one scale, show a step at the same place.

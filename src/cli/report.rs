@@ -34,7 +34,7 @@ Examples:
   llamatrack report --fail-on-regression";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     Html,
     #[value(alias = "md")]
     Markdown,
@@ -137,6 +137,28 @@ fn borrowed(rows: &[Arc<Row>]) -> Vec<&Row> {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    make(&args)?.show(args.json)
+}
+
+/// Writes the report of the folder `out` into it, and gives its path.
+pub fn write(out: &Path, format: Format, min_effect: f64) -> Result<PathBuf> {
+    let path = out.join(format.file_name());
+    make(&Args {
+        out: out.to_owned(),
+        format: Some(format),
+        output: Some(path.clone()),
+        min_effect: Percent(min_effect),
+        link: None,
+        columns: Vec::new(),
+        rates: false,
+        fail_on_regression: false,
+        config: None,
+        json: false,
+    })?;
+    Ok(path)
+}
+
+fn make(args: &Args) -> Result<Output> {
     // Freeing a long history row by row takes a tenth of the time, and the program ends here.
     let mut store = ManuallyDrop::new(Store::open(&args.out)?);
     store.take_warnings().iter().for_each(|warning| complain(&format!("warning: {warning}")));
@@ -156,7 +178,7 @@ pub fn run(args: Args) -> Result<u8> {
     let others = Vec::from_iter(tracks.iter().flat_map(Track::off_the_line).cloned());
     let listed = in_order([&line[..], &others].concat(), others.is_empty());
     let report = Report {
-        args: &args,
+        args,
         results,
         trends: tracks.iter().map(|track| track.trends(args.min_effect.0)).collect(),
         standing: &standing,
@@ -185,7 +207,7 @@ pub fn run(args: Args) -> Result<u8> {
             leave_issue(&alarm, results, &issue).with_context(|| format!("cannot write {}", issue.display()))?.into();
         output.code = if alarm.is_raised() { ERROR } else { DONE };
     }
-    output.show(args.json)
+    Ok(output)
 }
 
 /// Writes the text of an issue and gives its path, or else removes that of an earlier night.

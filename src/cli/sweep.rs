@@ -5,17 +5,21 @@ use anyhow::Result;
 use super::exit::{DONE, ERROR};
 use super::interrupt::CANCEL;
 use super::output::{Output, Showing};
-use super::progress::Display;
+use super::progress::{Display, complain};
+use super::report::Format;
 use crate::engine::Event;
 use crate::ops::sweep::{self, Cluster, SweepReport, SweepRequest};
 use crate::record::Row;
-use crate::record::bisection::Verdict;
+use crate::record::bisection::Bisection;
 use crate::report;
 
 pub fn run(request: &SweepRequest, cluster: Option<Cluster>, showing: Showing) -> Result<u8> {
     let display = Display::new();
     let on = |event: &Event| display.on(event);
-    let finished = |report: SweepReport| anyhow::Ok(summarize(&report)?.with_receipt(&report.receipt));
+    let finished = |report: SweepReport| {
+        let output = summarize(&report)?.with_receipt(&report.receipt);
+        anyhow::Ok(if showing.json { output } else { with_ending(output, &report, request) })
+    };
     let output = match (cluster, showing.dry_run) {
         (None, false) => finished(sweep::sweep(request, &on, &CANCEL)?)?,
         (None, true) => Output::of_plan(&sweep::dry_run(request, &on)?)?,
@@ -31,15 +35,45 @@ pub fn run(request: &SweepRequest, cluster: Option<Cluster>, showing: Showing) -
     output.show(showing.json)
 }
 
+/// Makes the page and the workbook, and ends `output` with what was found, where it is, and what to do next.
+fn with_ending(output: Output, swept: &SweepReport, request: &SweepRequest) -> Output {
+    if request.shard.is_some() {
+        return output.ending_with("", "join the folders of all shards with `llamatrack merge`");
+    }
+    if !swept.receipt.has_results {
+        return output;
+    }
+    let mut lines = Vec::from_iter(report::sweep::headline(&swept.trends, &swept.main_metrics));
+    lines.push(format!("The table, to chart as it is: {}", swept.receipt.csv.display()));
+    for (what, format) in [("The workbook, with charts", Format::Xlsx), ("The page, for a browser", Format::Html)] {
+        match super::report::write(&swept.receipt.out, format, request.min_effect) {
+            Ok(path) => lines.push(format!("{what}: {}", path.display())),
+            // A spreadsheet program may hold the old file open, and the sweep itself has worked.
+            Err(error) => complain(&format!("warning: {error:#}; `llamatrack report` tries again")),
+        }
+    }
+    let advice =
+        report::sweep::advice(&swept.trends, &swept.main_metrics, &swept.open, request.refine, CANCEL.is_cancelled());
+    output.ending_with(&lines.join("\n"), &advice)
+}
+
+fn names_a_commit(bisection: &Bisection) -> bool {
+    bisection.culprits().iter().any(|(_, step)| step.untried.is_empty())
+}
+
 pub fn summarize(swept: &SweepReport) -> Result<Output> {
     let shown: Vec<&Row> = swept.line.iter().map(AsRef::as_ref).collect();
-    let mut text = report::sweep::summary(&shown, &swept.main_metrics, &swept.trends);
-    for bisection in swept.bisects.iter().filter(|each| each.verdict() != Verdict::NoChange) {
+    let mut parts = Vec::new();
+    // The summary has all that a search of the swept commits alone can say.
+    for bisection in swept.bisects.iter().filter(|each| swept.is_refined && names_a_commit(each)) {
         let cell = if swept.is_suite { format!("{}:\n", bisection.lead.workload) } else { String::new() };
-        text += &format!("\n\n{cell}{}", report::verdict::bisection(bisection));
+        parts.push(format!("{cell}{}", report::verdict::bisection(bisection)));
     }
+    parts.push(report::sweep::summary(&shown, &swept.main_metrics, &swept.trends, &swept.open));
+    let text = parts.join("\n\n");
     let mut json = report::trends::json(&swept.trends);
-    json["bisects"] = swept.bisects.iter().map(report::bisection_json::of).collect();
+    json["bisects"] = swept.bisects.iter().filter(|_| swept.is_refined).map(report::bisection_json::of).collect();
+    json["open"] = swept.open.iter().filter_map(report::sweep::open_json).collect();
     Output::new(text, json, if swept.has_no_working_backend { ERROR } else { DONE })
         .with_rows(swept.rows.iter().map(|row| report::sweep::row_json(row)))
 }

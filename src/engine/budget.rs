@@ -77,6 +77,11 @@ impl Engine<'_> {
         self.begin_search();
     }
 
+    /// From here on, each search may make so many runs.
+    pub fn allow_runs(&mut self, runs: usize) {
+        self.budget.allowance.runs = runs;
+    }
+
     /// Does `job` as one of so many `parts` that are still to come.
     /// It is a further search, and has an equal share of the time that is left.
     pub fn in_part<T>(&mut self, parts: usize, job: impl FnOnce(&mut Self) -> T) -> T {

@@ -155,6 +155,8 @@ pub enum Reason {
     Layout,
     Seam,
     Unrepeatable,
+    /// Only the commits that a sweep had chosen were measured.
+    Thinned,
 }
 
 impl Remedy {
@@ -256,6 +258,11 @@ impl Finding {
 
     pub fn open(&self) -> Option<&Open> {
         if let Outcome::Open(open) = &self.outcome { Some(open) } else { None }
+    }
+
+    /// Whether any part of it is left open for this reason.
+    pub fn is_open_for(&self, reason: Reason) -> bool {
+        self.all().iter().filter_map(|each| each.open()).any(|open| open.reason == reason)
     }
 
     pub fn has_culprit(&self) -> bool {

@@ -101,9 +101,10 @@ pub fn overview(rows: &[&Row], machines: &MachineNames, found: &Trends) -> Strin
     };
     let interval = |[low, high]: [f64; 2]| format!("{} to {}", percent(low), percent(high));
     let step = |step: &ChangePoint| {
+        let [place, subject] = trends::place(step);
         vec![
-            step.revision.short().into(),
-            step.revision.subject.clone(),
+            place,
+            subject,
             step.label(),
             percent(step.change),
             interval(step.interval),

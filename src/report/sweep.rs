@@ -5,11 +5,12 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::{Value, json};
 
 use super::layout::{columns, figure, headline_figures, names};
-use super::trends::{slope_list, step_list};
-use crate::analysis::Trends;
-use crate::analysis::charts::{Chart, charts};
+use super::trends::{place, size, slope_list, step_list};
+use crate::analysis::charts::{Chart, charts, title};
+use crate::analysis::{ChangePoint, Trends};
+use crate::record::finding::{Finding, Reason};
 use crate::record::metric::{HEADLINES, PROMPT_TOKEN_MS, TOKEN_MS};
-use crate::record::{Container, Row, counted, seam};
+use crate::record::{Container, Pair, Row, counted, seam};
 
 const SPARKLINE_WIDTH: usize = 30;
 const MOST_LISTED: usize = 12;
@@ -31,8 +32,22 @@ pub fn row_json(row: &Row) -> Value {
     })
 }
 
+/// It is `None` unless `found` was left open.
+pub fn open_json(found: &Finding) -> Option<Value> {
+    let (Pair { older, newer }, open) = (&found.ends, found.open()?);
+    Some(json!({
+        "from": older.id,
+        "to": newer.id,
+        "workload": found.workload,
+        "metric": found.metric,
+        "commits": open.commits,
+        "reason": open.reason,
+        "why": open.why,
+    }))
+}
+
 /// `rows` are oldest first.
-pub fn summary(rows: &[&Row], main_metrics: &BTreeSet<String>, changes: &Trends) -> String {
+pub fn summary(rows: &[&Row], main_metrics: &BTreeSet<String>, changes: &Trends, open: &[Finding]) -> String {
     let (failed, worked): (Vec<&Row>, Vec<&Row>) = rows.iter().partition(|row| row.failure().is_some());
     let name = names(rows);
     let is_history = rows.iter().any(|row| row.revision.id != rows[0].revision.id);
@@ -46,9 +61,13 @@ pub fn summary(rows: &[&Row], main_metrics: &BTreeSet<String>, changes: &Trends)
     parts.extend(section("The output changes at:\n", new_outputs));
 
     parts.extend(step_list(&changes.steps).map(|list| format!("Largest steps:\n{list}")));
-    let slopes = "Slopes (or the machine drifted; `compare` the ends to tell):";
-    parts.extend(slope_list(&changes.slopes).map(|list| format!("{slopes}\n{list}")));
-    if changes.steps.is_empty() && changes.slopes.is_empty() && is_history && worked.len() > 1 {
+    parts.extend(slope_list(&changes.slopes).map(|list| format!("Slopes:\n{list}")));
+    let left_open = |found: &Finding| {
+        let (Pair { older, newer }, open) = (found.short_ends(), found.open()?);
+        Some(vec![format!("{older}..{newer}"), title(&found.workload, &found.metric), open.why.clone()])
+    };
+    parts.extend(section("Left open:\n", open.iter().filter_map(left_open)));
+    if changes.steps.is_empty() && changes.slopes.is_empty() && open.is_empty() && is_history && worked.len() > 1 {
         parts.push("No step stands out from the noise; `bisect` can find smaller ones.".into());
     }
 
@@ -58,6 +77,49 @@ pub fn summary(rows: &[&Row], main_metrics: &BTreeSet<String>, changes: &Trends)
     let failures = failed.iter().map(|row| vec![name(row), row.status().to_string(), row.notes().join("; ")]);
     parts.extend(section("Failures:\n", failures));
     parts.join("\n\n")
+}
+
+/// The steps in what a cell is judged by and in the other headline metrics, largest first.
+fn telling<'t>(changes: &'t Trends, main_metrics: &BTreeSet<String>) -> Vec<&'t ChangePoint> {
+    let is_telling =
+        |step: &&ChangePoint| main_metrics.contains(&step.metric) || HEADLINES.contains(&step.metric.as_str());
+    changes.steps.iter().filter(is_telling).collect()
+}
+
+/// What a sweep found, in one sentence, if it found a step.
+pub fn headline(changes: &Trends, main_metrics: &BTreeSet<String>) -> Option<String> {
+    let steps = telling(changes, main_metrics);
+    let (largest, places) = (steps.first()?, BTreeSet::from_iter(steps.iter().map(|step| &step.revision.id)));
+    let (size, label, place) = (size(largest.levels.older, largest.change), largest.label(), place(largest).join(" "));
+    let opening =
+        if places.len() == 1 { "The one step".into() } else { format!("The largest of {} steps", places.len()) };
+    Some(format!("{opening} is {label} {size}, at {}", place.trim_end()))
+}
+
+/// What to do after a sweep.
+pub fn advice(
+    changes: &Trends,
+    main_metrics: &BTreeSet<String>,
+    open: &[Finding],
+    is_refined: bool,
+    is_interrupted: bool,
+) -> String {
+    if is_interrupted || open.iter().any(|found| found.is_open_for(Reason::Stopped)) {
+        return "run the same command again; it carries on with what is left open".into();
+    }
+    let steps = telling(changes, main_metrics);
+    if !is_refined && steps.iter().any(|step| step.commits > 1 && step.score.is_none()) {
+        return "add --refine to find the commit in each range".into();
+    }
+    match steps.first().map(|step| (step.commits, step.previous.short(), step.revision.short())) {
+        Some((1, older, newer)) => {
+            format!("open the page; `llamatrack explain {older} {newer}` with the same options says why")
+        }
+        Some((_, older, newer)) => format!(
+            "open the page; `llamatrack bisect {older} {newer} --find any` with the same options searches that range"
+        ),
+        None => "open the page".into(),
+    }
 }
 
 /// The rows whose stored text is not that of the row before them, with the same model.

@@ -3,11 +3,9 @@
 use serde_json::{Value, json};
 
 use super::layout::{columns, figure};
-use crate::analysis::{ChangePoint, Slope, Trends};
+use crate::analysis::{ChangePoint, Slope, Trends, commits_between};
 use crate::record::{counted, one_line, percent, tidy};
 
-/// No history is this long, and every Unix time since 1973 is larger.
-const MOST_COMMITS: u64 = 100_000_000;
 const MOST_ENTRIES: usize = 12;
 const MOST_METRICS: usize = 8;
 
@@ -22,9 +20,19 @@ pub fn levels(step: &ChangePoint) -> String {
 
 /// How a step was found, and how sure its place is.
 pub fn certainty(step: &ChangePoint) -> String {
-    match suspects(step) {
+    match step.commits {
         0 | 1 => found_by(step.score),
-        suspects => format!("{}, 1 of {suspects} commits", found_by(step.score)),
+        commits => format!("{}, 1 of {commits} commits", found_by(step.score)),
+    }
+}
+
+/// The commit that made a step and its subject, or else the range that holds it and its length.
+pub fn place(step: &ChangePoint) -> [String; 2] {
+    match step.commits {
+        0 | 1 => [step.revision.short().to_owned(), step.revision.subject.clone()],
+        commits => {
+            [format!("{}..{}", step.previous.short(), step.revision.short()), format!("somewhere in {commits} commits")]
+        }
     }
 }
 
@@ -33,20 +41,16 @@ pub fn found_by(score: Option<f64>) -> String {
     score.map_or("bisect".into(), |score| format!("sweep ({:.0}σ)", score.min(99.0)))
 }
 
-/// How many commits could have made a step, or 0 where its revisions are not of a known history.
-fn suspects(step: &ChangePoint) -> u64 {
-    // The position of a folder, or of a program measured under a label, is a time, and says nothing of what lies between two of them.
-    if step.revision.position > MOST_COMMITS {
-        return 0;
-    }
-    step.revision.position.saturating_sub(step.previous.position)
-}
-
 /// Each commit once, with a line for each metric that stepped there. It is `None` if there are no steps.
 pub fn step_list(steps: &[ChangePoint]) -> Option<String> {
     let line = |step: &ChangePoint| {
         let size = size(step.levels.older, step.change);
-        (step.revision.to_string(), vec![size, step.label(), levels(step), certainty(step)])
+        let heading = if step.commits > 1 { place(step).join(" ") } else { step.revision.to_string() };
+        let [low, high] = step.interval.map(percent);
+        let interval =
+            if low == high || step.levels.older == 0.0 { String::new() } else { format!("({low} to {high})") };
+        let doubt = if step.score.is_some() { "not confirmed" } else { "" };
+        (heading, vec![size, interval, step.label(), levels(step), doubt.to_owned()])
     };
     under_headings(steps.iter().map(line))
 }
@@ -90,11 +94,11 @@ fn under_headings(lines: impl Iterator<Item = (String, Vec<String>)>) -> Option<
 
 /// Where a slope lies.
 pub fn extent(slope: &Slope) -> String {
-    if slope.to.position > MOST_COMMITS {
-        return format!("a slope over {}..{}", slope.from.short(), slope.to.short());
+    let range = format!("{}..{}", slope.from.short(), slope.to.short());
+    match commits_between(slope.ends()) {
+        0 => format!("a slope over {range}"),
+        commits => format!("a slope over {}, {range}", counted(commits, "commit")),
     }
-    let commits = slope.to.position.saturating_sub(slope.from.position) as usize;
-    format!("a slope over {}, {}..{}", counted(commits, "commit"), slope.from.short(), slope.to.short())
 }
 
 /// An object with the keys `change_points` and `slopes`.
@@ -116,6 +120,7 @@ fn step_json(step: &ChangePoint) -> Value {
         "before": step.levels.older,
         "after": step.levels.newer,
         "previous": step.previous.id,
+        "commits": step.commits,
         "subject": step.revision.subject,
         "workload": step.workload,
         "machine": step.machine,

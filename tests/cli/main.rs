@@ -9,6 +9,7 @@ mod commands;
 mod compare;
 mod config;
 mod confinement;
+mod confirming;
 mod devices;
 mod durability;
 mod eras;

@@ -7,7 +7,7 @@ use crate::project::*;
 
 /// One commit for each level. Its benchmark is `script`, which sees the
 /// commit's `level` and `index`, and in `n` how many runs came before this one.
-fn planted(levels: &[i32], script: &str) -> Project {
+pub fn planted(levels: &[i32], script: &str) -> Project {
     let mut project = Project::empty();
     for (index, level) in levels.iter().enumerate() {
         let count = r#"read n < "$STATE/runs"; echo $((n + 1)) > "$STATE/runs""#;
@@ -19,7 +19,7 @@ fn planted(levels: &[i32], script: &str) -> Project {
     project
 }
 
-fn run(project: &Project, line: &str) -> Outcome {
+pub fn run(project: &Project, line: &str) -> Outcome {
     Outcome::from(project.command(&format!("{line} {SHELL} --json")).env("STATE", project.path("state")))
 }
 

@@ -77,7 +77,7 @@ pub struct Args {
     /// An option for sbatch, such as --partition=gpu; may be repeated
     #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
     sbatch: Vec<String>,
-    /// Then bisect each step in the metric and in memory [default with it: --steps 40]
+    /// Then find the commit of each change in speed or memory, the largest first [default with it: --steps 40]
     #[arg(long)]
     refine: bool,
     /// Smaller steps are left out of the summary, and of --refine

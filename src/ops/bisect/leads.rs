@@ -35,6 +35,10 @@ impl HistorySearch<'_> {
         if subjects.len() <= FEWEST_SUSPECTS || engine.build_cpu_s(ends) < LEAST_BUILD_CPU_S || is_about_building {
             return Ok(());
         }
+        // A sweep has made every build already, so there is none to spare.
+        if subjects.iter().all(|subject| engine.artifact(subject).is_some()) {
+            return Ok(());
+        }
         let Some((mut form, size)) = self.quickest_form(engine, ends)? else { return Ok(()) };
         let witnesses = match &form {
             Some(form) => InForm::new(engine, form, &[ends.older.clone(), ends.newer.clone()], goal)?.subjects,

@@ -57,10 +57,17 @@ pub fn bisect_suite(
     conclude(engine, descent, test.history, &test.goal, lead, other_tests)
 }
 
-/// Bisects `span` of one history in the goal's test, and stores what it finds.
-pub fn bisect_span(engine: &mut Engine<'_>, history: &dyn History, span: Span, goal: &Goal) -> Result<Bisection> {
+/// Bisects `span` of one history in the goal's test, and stores what it finds once `amend` has seen each part.
+pub fn bisect_span(
+    engine: &mut Engine<'_>,
+    history: &dyn History,
+    span: Span,
+    goal: &Goal,
+    mut amend: impl FnMut(&mut Finding),
+) -> Result<Bisection> {
     let mut descent = Descent::default();
-    let finding = descent.search(engine, history, span, goal)?;
+    let mut finding = descent.search(engine, history, span, goal)?;
+    finding.change_each(&mut amend);
     conclude(engine, &descent, history, goal, finding, Vec::new())
 }
 

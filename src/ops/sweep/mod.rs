@@ -1,6 +1,9 @@
 //! `sweep`: measures a range of revisions, and finds the steps in it.
 
 mod cluster;
+mod confirm;
+mod excerpt;
+mod leads;
 mod night;
 mod numbers;
 mod passes;

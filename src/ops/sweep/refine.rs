@@ -1,105 +1,94 @@
-//! After a sweep, bisects around each of its steps.
+//! Spends builds where a swept line moves, until each change has a commit or a reason.
+//!
+//! All that it knows is in the journal, so it can be stopped at any time, and the same command carries on.
 
-use std::rc::Rc;
+use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::request::SweepRequest;
-use crate::analysis::ChangePoint;
-use crate::engine::{Cell, Criteria, Engine};
-use crate::history::{History, Revision};
-use crate::ops::bisect::{self, Goal};
-use crate::record::Pair;
+use super::confirm::{self, Inquiry};
+use super::leads::Points;
+use super::passes;
+use crate::engine::Engine;
+use crate::record::Row;
 use crate::record::bisection::Bisection;
-use crate::record::metric::{Metric, PEAK_RSS_KB};
-use crate::search::{Direction, Span};
+use crate::record::finding::{Finding, Reason};
+use crate::record::metric::Metric;
+use crate::search::Span;
 
-/// No number of runs can rule out every change.
-const SMALLEST_EFFECT: f64 = 0.01;
+/// The runs that a search may make in each round. A change that is hard to place must not hold up the others.
+const ALLOWANCES: [usize; 2] = [400, 6000];
 
-/// Bisects a cell's memory and then its metric. Memory has little noise, so its culprits are cheap leads.
-pub fn run(
-    engine: &mut Engine<'_>,
-    cell: &Rc<Cell>,
-    history: &dyn History,
-    steps: &[ChangePoint],
-    request: &SweepRequest,
-) -> Result<Vec<Bisection>> {
-    let mut metrics = vec![Metric::named(PEAK_RSS_KB), cell.metric.clone()];
-    metrics.dedup();
-    let revisions = history.revisions();
-    let mut bisections: Vec<Bisection> = Vec::new();
-    for metric in metrics {
-        let own_steps = steps.iter().filter(|step| step.workload == cell.name && step.metric == metric.name).collect();
-        let mut found = Vec::new();
-        for ends in cuts(engine, cell, revisions, own_steps, &bisections).windows(2) {
+/// Whether more builds or runs could say more.
+pub fn is_unfinished(found: &Finding) -> bool {
+    let has_untried = found.all().iter().filter_map(|each| each.step()).any(|step| !step.untried.is_empty());
+    has_untried || found.is_open_for(Reason::Stopped) || found.is_open_for(Reason::Thinned)
+}
+
+/// For a sweep that was thinned.
+pub fn run(engine: &mut Engine<'_>, inquiry: &mut Inquiry<'_>) -> Result<()> {
+    for (round, allowance) in ALLOWANCES.into_iter().enumerate() {
+        let mut tried = HashSet::new();
+        loop {
+            let mut searches = inquiry.earlier_searches(engine);
+            // A search carries on only over the same range, so that is not cut while a round is still to come.
+            searches.retain(|search| round > 0 || !search.lead.is_open_for(Reason::Stopped));
+            let swept = sweep_beside_culprits(engine, inquiry, &searches);
+            engine.unless_cancelled(swept)?;
+            inquiry.confirm(engine)?;
             if engine.is_cancelled() {
-                break;
+                return Ok(());
             }
-            let span = Span { good: ends[0], bad: ends[1] };
-            let (from, to) = (revisions[span.good].info.short(), revisions[span.bad].info.short());
-            engine.events().note(format!("bisecting {} from {from} to {to}", metric.name));
-            engine.begin_search();
-            let criteria = Criteria {
-                cell: cell.clone(),
-                metric: metric.clone(),
-                min_effect: request.min_effect.max(SMALLEST_EFFECT),
-            };
-            let goal = Goal {
-                criteria,
-                direction: Direction::Either,
-                filter: request.filter.clone(),
-                suspected: Vec::new(),
-                verify_revert: false,
-                shortens: false,
-                drafts: false,
-                tests: 1,
-                command: request.command.clone(),
-            };
-            found.push(bisect::bisect_span(engine, history, span, &goal)?);
+            let Some((metric, span)) = largest_open_gap(engine, inquiry, &mut tried) else { break };
+            engine.allow_runs(allowance);
+            let history = inquiry.selection.history.as_ref();
+            let found = confirm::search(engine, inquiry.cell, history, span, metric, inquiry.request)?;
+            inquiry.keep(found);
+            engine.store_mut().write_csv()?;
         }
-        bisections.splice(..0, found);
     }
-    Ok(bisections)
+    Ok(())
 }
 
-/// The indices at which the range is cut into the pieces that are bisected, with both its ends.
-///
-/// Noise blurs where a step lies, so the cuts are midway between steps and not at them.
-/// The pieces cover the whole range, so a step that the sweep missed is looked for too.
-///
-/// The range is also cut on both sides of each culprit of `earlier` bisections. A commit that moved one
-/// metric often moves another, and two steps that cancel do not show at the ends of a piece that holds both.
-fn cuts(
-    engine: &Engine<'_>,
-    cell: &Rc<Cell>,
-    revisions: &[Revision],
-    mut steps: Vec<&ChangePoint>,
-    earlier: &[Bisection],
-) -> Vec<usize> {
-    let mut cuts = vec![0, revisions.len() - 1];
-    steps.sort_by_key(|step| step.revision.position);
-    for neighbours in steps.windows(2) {
-        let midway = neighbours[0].revision.position.midpoint(neighbours[1].previous.position);
-        let index = revisions.partition_point(|revision| revision.info.position < midway);
-        cuts.push(nearest_that_ran(engine, cell, revisions, index));
-    }
-    for (culprit, _) in earlier.iter().flat_map(Bisection::culprits) {
+/// Puts both sides of each culprit on the line. A commit that moved one metric often moves another,
+/// and two steps that cancel do not show at the ends of a gap that holds both.
+fn sweep_beside_culprits(engine: &mut Engine<'_>, inquiry: &mut Inquiry<'_>, searches: &[Bisection]) -> Result<()> {
+    let before = inquiry.subjects.len();
+    for (culprit, _) in searches.iter().flat_map(Bisection::culprits) {
         for side in [&culprit.ends.older, &culprit.ends.newer] {
-            cuts.extend(revisions.iter().position(|revision| revision.info.id == side.id));
+            let place = inquiry.subjects.binary_search_by_key(&side.position, |subject| subject.info().position);
+            if let (Err(place), Some(subject)) = (place, inquiry.selection.subject(side)) {
+                inquiry.subjects.insert(place, subject);
+            }
         }
     }
-    cuts.sort_unstable();
-    cuts.dedup();
-    cuts
+    if inquiry.subjects.len() == before {
+        return Ok(());
+    }
+    passes::run(engine, &inquiry.subjects, inquiry.request.runs)
 }
 
-/// A piece must end at a revision that works.
-fn nearest_that_ran(engine: &Engine<'_>, cell: &Rc<Cell>, revisions: &[Revision], index: usize) -> usize {
-    let wanted = cell.preferred(Pair::ends_of(revisions));
-    let ran = |index: &usize| {
-        let row = revisions.get(*index).and_then(|revision| engine.row(&cell.subject(revision, wanted)));
-        row.is_some_and(|row| row.failure().is_none())
-    };
-    (0..revisions.len()).flat_map(|distance| [index + distance, index.saturating_sub(distance)]).find(ran).unwrap_or(0)
+/// Of the gaps between swept neighbours that are not dealt with, the one that moves most. It joins `tried`.
+fn largest_open_gap(
+    engine: &Engine<'_>,
+    inquiry: &Inquiry<'_>,
+    tried: &mut HashSet<(String, [u64; 2])>,
+) -> Option<(Metric, Span)> {
+    let (line, searches) = (inquiry.line(engine), inquiry.earlier_searches(engine));
+    let rows: Vec<&Row> = line.iter().map(AsRef::as_ref).collect();
+    let metrics = inquiry.metrics(&rows);
+    let mut open = Vec::new();
+    for metric in &metrics {
+        for gap in Points::new(&rows, &metric.name).jumps(|figure| inquiry.least_effect(metric, figure), false) {
+            let of_metric = searches.iter().filter(|search| search.lead.metric == metric.name);
+            let is_due = of_metric.filter_map(|search| gap.answer_in(search)).all(is_unfinished);
+            if is_due && !tried.contains(&gap.key(metric)) {
+                open.push((metric, gap));
+            }
+        }
+    }
+    let (metric, gap) = open.into_iter().max_by(|(_, a), (_, b)| a.weight.total_cmp(&b.weight))?;
+    tried.insert(gap.key(metric));
+    let ends = gap.piece.map(|end| inquiry.selection.index_of(end));
+    Some((metric.clone(), Span { good: ends.older, bad: ends.newer }))
 }

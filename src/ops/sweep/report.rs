@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::analysis::{ChangePoint, Trends};
+use crate::analysis::{ChangePoint, Standing, Trends};
 use crate::engine::{Cell, Work};
 use crate::ops::session::Receipt;
 use crate::record::bisection::Bisection;
+use crate::record::finding::Finding;
 use crate::record::{RevisionInfo, Row, Status};
 use crate::store::{self, Store};
 
@@ -19,8 +20,11 @@ pub struct SweepReport {
     /// The swept line over the same range, on one scale.
     pub(crate) line: Vec<Arc<Row>>,
     pub(crate) trends: Trends,
-    /// What `--refine` found.
+    /// The searches that this call has made.
     pub(crate) bisects: Vec<Bisection>,
+    /// The stretches that a search has left without a commit, oldest first.
+    pub(crate) open: Vec<Finding>,
+    pub(crate) is_refined: bool,
     /// The metrics that the cells are judged by, and those that the user defined.
     pub(crate) main_metrics: BTreeSet<String>,
     pub(crate) is_suite: bool,
@@ -63,7 +67,8 @@ impl SweepReport {
         let span = position(rows.first())..=position(rows.last());
         let line = store.results.line_of(&rows);
 
-        let mut bisections = store.results.bisections();
+        let standing = Standing::of(&store.results.bisections(), store.results.comparisons(), &line);
+        let mut bisections = standing.bisections();
         bisections.retain(|Bisection { lead, setup, .. }| {
             let is_inside = span.contains(&lead.ends.newer.position) || span.contains(&lead.ends.older.position);
             is_inside && setups.contains(&(&lead.workload, setup))
@@ -71,12 +76,18 @@ impl SweepReport {
         let mut trends = Trends::of(&line, &bisections, min_effect);
         trends.steps.retain(|step| span.contains(&step.revision.position) && span.contains(&step.previous.position));
 
+        let mut open =
+            Vec::from_iter(bisections.iter().flat_map(|each| each.open_ranges()).map(|(open, _)| open.clone()));
+        open.sort_by_key(|open| open.ends.older.position);
+
         let has_backend = cells.iter().any(|cell| cell.plan.build.backend.is_some());
         Self {
             has_no_working_backend: has_backend && !rows.is_empty() && rows.iter().all(|row| row.failure().is_some()),
             main_metrics: cells.iter().flat_map(|cell| cell.metrics()).map(|metric| metric.name.clone()).collect(),
             is_suite: cells.len() > 1,
             bisects: Vec::new(),
+            open,
+            is_refined: false,
             receipt: Receipt::new(work, store),
             rows,
             line,

@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 
+use super::confirm::Inquiry;
 use super::night::Night;
 use super::report::SweepReport;
 use super::request::{ShardChoice, SweepRequest};
-use super::select::{self, Thinning};
+use super::select::{Selection, Thinning};
 use super::{numbers, passes, refine, shard};
 use crate::artifact::release::Github;
 use crate::engine::{Engine, Event, Operation, OperationKind, Reporter, Subject};
@@ -25,7 +26,7 @@ const STEPS_TO_REFINE: usize = 40;
 /// A sweep whose subjects have been chosen.
 pub struct Planned<'a> {
     pub session: Session<'a>,
-    cells: Vec<Assignment<Rc<dyn History>>>,
+    cells: Vec<Selection>,
     pub subjects: Vec<Subject>,
     shard: Option<Shard>,
     /// It measures revisions of a history, rather than the files as they lie.
@@ -41,7 +42,7 @@ pub fn sweep(request: &SweepRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Re
         let operation = Operation::new(OperationKind::Sweep, planned.ends(), request.min_effect, None);
         planned.session.engine()?.carry_out(operation, |engine| {
             let report = planned.measure(engine, request);
-            let numbered = numbers::store(engine, planned.cells[0].work.as_ref(), &planned.subjects);
+            let numbered = numbers::store(engine, planned.cells[0].history.as_ref(), &planned.subjects);
             report.and_then(|report| numbered.map(|()| report))
         })
     };
@@ -76,10 +77,9 @@ impl<'a> Planned<'a> {
             None => session.project.history(&range, &cell.planner),
         })?;
 
-        let mut subjects = Vec::new();
-        for Assignment { cell, work: history } in &cells {
-            subjects.extend(select::select(cell, history.as_ref(), &request.filter, thinning(request))?);
-        }
+        let select = |Assignment { cell, work }| Selection::new(cell, work, &request.filter, thinning(request));
+        let cells: Vec<Selection> = cells.into_iter().map(select).collect::<Result<_>>()?;
+        let mut subjects = Vec::from_iter(cells.iter().flat_map(|cell| cell.subjects(request.refine)));
         // Each night of a nightly sweep is a shard of its own.
         let choice = request.shard.or(request.since_last.then_some(ShardChoice { index: 0, count: 1 }));
         let continues = night.as_ref().is_some_and(|night| night.last_swept.is_some());
@@ -103,7 +103,7 @@ impl<'a> Planned<'a> {
     }
 
     pub fn ends(&self) -> Pair<&RevisionInfo> {
-        Pair::ends_of(self.cells[0].work.revisions()).map(|end| end.info.as_ref())
+        Pair::ends_of(self.cells[0].history.revisions()).map(|end| end.info.as_ref())
     }
 
     fn announce(&self) {
@@ -111,7 +111,7 @@ impl<'a> Planned<'a> {
         events.resolved("from", self.ends().older);
         events.resolved("to", self.ends().newer);
         let noun = if self.ends().newer.is_prebuilt() { "release" } else { "commit" };
-        let commits = counted(self.cells[0].work.revisions().len(), noun);
+        let commits = counted(self.cells[0].history.revisions().len(), noun);
         events.note(format!("{} to measure, out of {commits}", counted(self.subjects.len(), "row")));
         let on_github = self.subjects.iter().filter(|subject| subject.revision.source.is_on_github());
         let releases: BTreeSet<&str> = on_github.map(|subject| subject.info().id.as_str()).collect();
@@ -138,19 +138,26 @@ impl<'a> Planned<'a> {
         let stored = Vec::from_iter(runs.filter(|run| run.invocation != engine.invocation()).map(|run| run.time));
         stored.into_iter().for_each(|time| engine.count_stored_run(time));
 
-        let mut bisects = Vec::new();
-        if request.refine {
-            let steps = self.report(engine, request).trends.steps;
-            for Assignment { cell, work: history } in &self.cells {
-                bisects.extend(refine::run(engine, cell, history.as_ref(), &steps, request)?);
-            }
+        // A shard sees too little to tell a step, and a night has its own search.
+        if self.shard.is_some() {
+            return Ok(self.report(engine, &self.subjects, request));
         }
-        Ok(SweepReport { bisects, ..self.report(engine, request) })
+        let of_cells = self.cells.iter().zip(self.subjects.chunk_by(|a, b| a.cell.name == b.cell.name));
+        let mut inquiries = Vec::from_iter(of_cells.map(|(cell, own)| Inquiry::new(engine, cell, own, request)));
+        inquiries.iter_mut().try_for_each(|inquiry| inquiry.confirm(engine))?;
+        inquiries
+            .iter_mut()
+            .filter(|inquiry| inquiry.refines())
+            .try_for_each(|inquiry| refine::run(engine, inquiry))?;
+        let subjects = Vec::from_iter(inquiries.iter_mut().flat_map(|inquiry| std::mem::take(&mut inquiry.subjects)));
+        let bisects = inquiries.into_iter().flat_map(|inquiry| inquiry.searches).collect();
+        Ok(SweepReport { bisects, ..self.report(engine, &subjects, request) })
     }
 
-    fn report(&self, engine: &Engine<'_>, request: &SweepRequest) -> SweepReport {
-        let rows = self.subjects.iter().filter_map(|subject| engine.row(subject).cloned()).collect();
-        SweepReport::new(rows, engine.store(), &self.session.cells, request.min_effect, engine.work())
+    fn report(&self, engine: &Engine<'_>, subjects: &[Subject], request: &SweepRequest) -> SweepReport {
+        let rows = subjects.iter().filter_map(|subject| engine.row(subject).cloned()).collect();
+        let report = SweepReport::new(rows, engine.store(), &self.session.cells, request.min_effect, engine.work());
+        SweepReport { is_refined: request.refine, ..report }
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::artifact::Variant;
 use crate::engine::{Cell, Subject};
 use crate::history::{Filter, History, Revision};
-use crate::record::{Pair, Part, comparable};
+use crate::record::{Pair, Part, RevisionInfo, comparable};
 
 /// How a long range is thinned out.
 #[derive(Clone, Copy, Debug)]
@@ -16,24 +16,67 @@ pub enum Thinning {
     Steps(usize),
 }
 
-/// The subjects of a sweep over `history`, oldest first. Both ends are always among them.
-pub fn select(cell: &Rc<Cell>, history: &dyn History, filter: &Filter, thinning: Thinning) -> Result<Vec<Subject>> {
-    let revisions = history.revisions();
-    let wanted = cell.preferred(Pair::ends_of(revisions));
-    let matters = filter.apply(history, &cell.planner, wanted.system)?;
-    let last = revisions.len() - 1;
-    let kept: Vec<usize> = (0..=last).filter(|index| matters[*index] || *index == last).collect();
-    let mut subjects: Vec<Subject> = Vec::new();
-    let mut previous = 0;
-    for index in thin(kept.len(), thinning).into_iter().map(|rank| kept[rank]) {
-        let subject = cell.subject(&revisions[index], wanted);
-        if let Some(before) = subjects.last() {
-            subjects.extend(bridge(Pair { older: before, newer: &subject }, &revisions[previous..=index]));
-        }
-        subjects.push(subject);
-        previous = index;
+/// What one cell sweeps of its history.
+pub struct Selection {
+    pub cell: Rc<Cell>,
+    pub history: Rc<dyn History>,
+    variant: Variant,
+    /// The indices of the revisions that can change the program, and of both ends.
+    telling: Vec<usize>,
+    /// Those of them that are measured.
+    chosen: Vec<usize>,
+}
+
+impl Selection {
+    pub fn new(cell: Rc<Cell>, history: Rc<dyn History>, filter: &Filter, thinning: Thinning) -> Result<Self> {
+        let variant = cell.preferred(Pair::ends_of(history.revisions()));
+        let matters = filter.apply(history.as_ref(), &cell.planner, variant.system)?;
+        let last = matters.len() - 1;
+        let telling: Vec<usize> = (0..=last).filter(|index| matters[*index] || *index == last).collect();
+        let chosen = thin(telling.len(), thinning).into_iter().map(|rank| telling[rank]).collect();
+        Ok(Self { cell, history, variant, telling, chosen })
     }
-    Ok(subjects)
+
+    pub fn is_thinned(&self) -> bool {
+        self.chosen.len() < self.telling.len()
+    }
+
+    /// Oldest first. Both ends are always among them. If the sweep `will_grow`, each bridge lies at its very seam,
+    /// since revisions that are added later must find their variant on their own side of it.
+    pub fn subjects(&self, will_grow: bool) -> Vec<Subject> {
+        let revisions = self.history.revisions();
+        let mut subjects: Vec<Subject> = Vec::new();
+        let mut previous = 0;
+        for index in self.chosen.iter().copied() {
+            let subject = self.cell.subject(&revisions[index], self.variant);
+            if let Some(before) = subjects.last() {
+                let newest = Some(&revisions[index]).filter(|_| !will_grow);
+                let places = newest.into_iter().chain(&revisions[previous..=index]);
+                subjects.extend(bridge(Pair { older: before, newer: &subject }, places));
+            }
+            subjects.push(subject);
+            previous = index;
+        }
+        subjects
+    }
+
+    /// The place of a revision of the history.
+    pub fn index_of(&self, revision: &RevisionInfo) -> usize {
+        self.history.revisions().partition_point(|each| each.info.position < revision.position)
+    }
+
+    /// It is `None` for a revision that is not of the history, such as one on a merged branch.
+    pub fn subject(&self, revision: &RevisionInfo) -> Option<Subject> {
+        let own = self.history.revisions().get(self.index_of(revision)).filter(|own| own.info.id == revision.id)?;
+        Some(self.cell.subject(own, self.variant))
+    }
+
+    /// The revisions strictly between `ends` that can change the program.
+    pub fn between(&self, ends: Pair<&RevisionInfo>) -> Vec<&RevisionInfo> {
+        let inside = self.index_of(ends.older) + 1..self.index_of(ends.newer);
+        let telling = self.telling.iter().filter(|index| inside.contains(index));
+        telling.map(|index| self.history.revisions()[*index].info.as_ref()).collect()
+    }
 }
 
 /// Ranks to keep out of `count`, with the first and the last.
@@ -50,9 +93,9 @@ fn thin(count: usize, thinning: Thinning) -> Vec<usize> {
     ranks
 }
 
-/// Where a choice of ours changes between two neighbours, the further subjects that put one of the
-/// revisions `between` them in both variants: the last if it can, or else the first that can.
-fn bridge(neighbours: Pair<&Subject>, between: &[Revision]) -> Vec<Subject> {
+/// Where a choice of ours changes between two neighbours, the further subjects that put
+/// the first of `places` that allows it in both variants.
+fn bridge<'r>(neighbours: Pair<&Subject>, mut places: impl Iterator<Item = &'r Revision>) -> Vec<Subject> {
     let variants = neighbours.map(|subject| subject.blueprint.variant);
     if variants.older == variants.newer {
         return Vec::new();
@@ -71,8 +114,7 @@ fn bridge(neighbours: Pair<&Subject>, between: &[Revision]) -> Vec<Subject> {
             .iter()
             .any(|known| known.info() == subject.info() && known.setup == subject.setup)
     };
-    let both = between.last().into_iter().chain(between).find_map(in_both);
-    both.into_iter().flatten().filter(|subject| !is_neighbour(subject)).collect()
+    places.find_map(in_both).into_iter().flatten().filter(|subject| !is_neighbour(subject)).collect()
 }
 
 #[cfg(test)]
