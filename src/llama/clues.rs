@@ -7,6 +7,7 @@ use regex::{Regex, escape};
 
 use crate::record::Pair;
 use crate::record::explanation::{Difference, DifferenceKind};
+use crate::record::metric::{CPU_S, LOAD_MS, TOTAL_MS, WALL_S};
 use crate::record::testimony::Clue;
 
 /// A buffer is a clue if it has changed by this share of the largest change in any.
@@ -16,6 +17,21 @@ const COPIES: &str = "dup|cpy|cont";
 
 fn clue(name: &str, pattern: String) -> Clue {
     Clue { pattern, name: name.to_owned() }
+}
+
+/// Whether time that is spent below `callers` counts in `metric`. Loading and freeing a model count in no token's time.
+pub fn counts_in(metric: &str, callers: &[&str]) -> bool {
+    let is_in = |parts: &[&str]| {
+        let mut own =
+            callers.iter().filter(|function| function.starts_with("llama_") || function.starts_with("common_"));
+        own.any(|function| parts.iter().any(|part| function.contains(part)))
+    };
+    let is_loading = is_in(&["load", "init_from", "new_context"]);
+    match metric {
+        LOAD_MS => is_loading,
+        CPU_S | WALL_S | TOTAL_MS => true,
+        _ => !is_loading && !is_in(&["free"]),
+    }
 }
 
 /// The function itself and, for a kernel, the calls that put its operation into a graph.
@@ -117,6 +133,14 @@ mod tests {
         assert_eq!(fitting(&clues, "@@ -1 +1 @@ void ggml_compute_forward_soft_max_f32(").len(), 1);
         assert_eq!(fitting(&of_function("ggml_compute_forward_dup_bytes"), "+ ggml_cont_2d(ctx, v)").len(), 1);
         assert_eq!(fitting(&of_function("llm::build::{lambda#1}::operator()"), "- void build(int)").len(), 1);
+    }
+
+    #[test]
+    fn loading_counts_in_the_load_time_and_the_whole_but_in_no_tokens_time() {
+        let counts = |callers: [&str; 2]| [LOAD_MS, "token_ms", WALL_S].map(|metric| counts_in(metric, &callers));
+        assert_eq!(counts(["main", "llama_model_load_from_file"]), [true, false, true]);
+        assert_eq!(counts(["main", "llama_free"]), [false, false, true]);
+        assert_eq!(counts(["main", "llama_decode"]), [false, true, true]);
     }
 
     #[test]

@@ -35,8 +35,7 @@ pub fn of_ends(
     let mut testimony = Testimony { question, clues: Vec::new(), draft: Draft::default(), build_s, run_s };
     // A clue spares about one build with its run.
     if RUNS_OF_PROFILING * run_s + READING_S < build_s + run_s {
-        let slower = metric.may_be_time().then_some(worse);
-        let profiled = add_profiles(engine, ends, &run, slower, &mut testimony);
+        let profiled = add_profiles(engine, ends, &run, metric, worse, &mut testimony);
         if let Err(error) = engine.unless_cancelled(profiled) {
             engine.events().hint(one_line(&format!("a profile of the ends could spare builds, but {error:#}")));
         }
@@ -69,19 +68,20 @@ fn add_profiles(
     engine: &mut Engine<'_>,
     ends: Pair<&Subject>,
     run: &Sample,
-    slower: Option<Side>,
+    metric: &Metric,
+    worse: Side,
     testimony: &mut Testimony,
 ) -> Result<()> {
     let sampler = engine.sampler(&ends.newer.cell, run.metrics.get(CPU_S).copied().unwrap_or_default())?;
     let profiles = Pair::try_from_fn(|side| {
         let watched = engine.watch(ends[side], sampler.words())?.sample;
         ensure!(watched.is_ok(), "a run of {} failed under the profiler: {}", ends[side].info().short(), watched.note);
-        sampler.read(&|job| engine.query(job))
+        anyhow::Ok(sampler.read(&|job| engine.query(job))?.only(|callers| clues::counts_in(&metric.name, callers)))
     })?;
     let query = &|job: &_| engine.query(job);
-    if let Some(slower) = slower {
+    if metric.may_be_time() {
         let symbols = Pair::try_from_fn(|side| sampler.symbols(BTreeSet::from_iter(profiles[side].files()), query))?;
-        let gainers = rough::gainers(&profiles, &symbols, slower);
+        let gainers = rough::gainers(&profiles, &symbols, worse);
         testimony.clues.extend(gainers.iter().flat_map(|function| clues::of_function(function)));
     }
     let definitions = Pair::try_from_fn(|side| sampler.definitions(&engine.objects(ends[side])?, query))?;

@@ -63,6 +63,13 @@ impl Profile {
         self.ms.is_empty()
     }
 
+    /// Only the stacks whose functions' names, outermost first, pass `test`.
+    pub fn only(&self, test: impl Fn(&[&str]) -> bool) -> Self {
+        let mut kept = self.clone();
+        kept.ms.retain(|stack, _| test(&Vec::from_iter(stack.iter().filter_map(|frame| frame.name.as_deref()))));
+        kept
+    }
+
     pub(super) fn total_ms(&self) -> f64 {
         self.ms.values().sum()
     }
