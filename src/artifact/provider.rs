@@ -47,7 +47,7 @@ impl ArtifactRequest {
 }
 
 /// Compiles a program, fetches it or opens it. An artifact never changes once it is made.
-pub trait Provider: Sync {
+pub trait Provider: Send + Sync {
     /// Fails if a tool that `request` needs is missing. It may give a hint on how to be quicker.
     fn check(&self, request: &ArtifactRequest) -> Result<Option<String>>;
 

@@ -222,7 +222,7 @@ impl<'a> Entrant<'a> {
     /// Why a release did not start. One that is to run on another machine could not be tried when it was fetched.
     fn hindrance(self, finished: &Finished) -> Option<String> {
         let is_release = self.built.artifact.is_release && self.subject.cell.planner.tool.is_some();
-        let is_untried = is_release && self.subject.cell.is_elsewhere && finished.has_failed();
+        let is_untried = is_release && self.subject.cell.plan.is_elsewhere && finished.has_failed();
         is_untried.then(|| release::hindrance(&finished.exit, &finished.text()))?
     }
 

@@ -13,7 +13,7 @@ use crate::record::BuildMethod;
 use crate::settings::BuildPlan;
 
 /// Cells that agree in all of this share a build.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct BuildKey {
     revision: String,
     plan: BuildPlan,

@@ -34,8 +34,6 @@ pub struct Cell {
     further_metrics: Vec<Metric>,
     pub planner: BuildPlanner,
     pub threads: usize,
-    /// It runs on a target, and not on this machine.
-    pub is_elsewhere: bool,
     /// The work that its runs must do, once it has two sides.
     pub baseline: RefCell<Option<Baseline>>,
     pub(super) time_limit: RefCell<TimeLimit>,
@@ -111,7 +109,6 @@ impl Cell {
             further_metrics,
             planner,
             threads,
-            is_elsewhere: suite.target.is_some(),
             baseline: RefCell::default(),
             time_limit: RefCell::default(),
             first_device: OnceCell::new(),

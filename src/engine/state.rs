@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::ahead::BuildAhead;
 use super::attendance::Attendance;
 use super::budget::Budget;
 use super::builds::Builds;
@@ -38,6 +39,7 @@ pub struct Engine<'a> {
     pub(super) runner: &'a dyn Runner,
     pub(super) cells: Vec<Rc<Cell>>,
     pub(super) builds: Builds,
+    pub(super) ahead: Vec<BuildAhead>,
     pub(super) reuse: Reuse,
     pub(super) pairings: Pairings,
     pub(super) budget: Budget,
@@ -68,6 +70,7 @@ impl<'a> Engine<'a> {
             runner,
             cells: cells.to_vec(),
             builds: Builds::new(provider),
+            ahead: Vec::new(),
             reuse: Reuse::default(),
             pairings: Pairings::default(),
             budget: Budget::default(),
@@ -128,6 +131,7 @@ impl<'a> Engine<'a> {
                 outcome => break outcome.map_err(|error| self.builds.provider().explain(error)),
             }
         };
+        self.ahead.clear();
         let outcome = outcome.and_then(|value| self.finish().map(|()| value));
         let written = if self.store.results.is_empty() { Ok(()) } else { self.store.write_csv() };
         self.pass_on_warnings();

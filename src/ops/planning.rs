@@ -47,6 +47,7 @@ impl Settings {
             if let Some(path) = &asked.options.dataset {
                 cell.requests.dataset = Some(dataset::read(path, None)?.into());
             }
+            cell.is_elsewhere = plan.target.is_some();
             cell.build.patch = self.patch.clone();
             plan.cells.extend(cell_for_each_model(supply.without_hub_arguments(cell)?));
         }

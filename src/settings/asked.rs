@@ -90,6 +90,7 @@ impl CellSettings {
             has_default_arguments: !options.no_default_args,
             prepare: options.prepare.clone(),
             wrap: Vec::new(),
+            is_elsewhere: false,
             warnings: Vec::new(),
             threads: options.threads.map(|threads| threads.0 as usize),
             variables: options.env.iter().map(|variable| (variable.name.clone(), variable.value.clone())).collect(),

@@ -37,6 +37,8 @@ pub struct CellPlan {
     pub prepare: Option<String>,
     /// Words that stand in front of the program.
     pub wrap: Vec<String>,
+    /// It runs on a target, and not on this machine.
+    pub is_elsewhere: bool,
     /// What the user should know of how the settings were read.
     pub warnings: Vec<String>,
     /// `None` leaves the number to the machine's size.

@@ -60,7 +60,9 @@ fn open(plan: &CellPlan, threads: usize) -> Box<dyn Workload> {
     let servers_key =
         flags::value_of(arguments, "--api-key").or(plan.variables.get("LLAMA_API_KEY").map(String::as_str));
     let key = servers_key.and_then(|keys| keys.split(',').next()).map(String::from);
-    let key = key.or(plan.requests.key.clone()).or(std::env::var("OPENAI_API_KEY").ok()).filter(|key| !key.is_empty());
+    // Only a server on this machine inherits that variable, and no other may learn it.
+    let inherited = std::env::var("OPENAI_API_KEY").ok().filter(|_| !plan.is_elsewhere);
+    let key = key.or(plan.requests.key.clone()).or(inherited).filter(|key| !key.is_empty());
     let is_cache_off = flags::is_given(arguments, "--no-cache-prompt")
         || plan.variables.get("LLAMA_ARG_CACHE_PROMPT").is_some_and(|value| is_off(value));
     let mut own = plan.requests.clone();

@@ -30,7 +30,7 @@ pub fn inspect(engine: &mut Engine<'_>, case: &Case, notes: &mut Vec<String>) ->
     let mut facts: Pair<Vec<Facts>> = Pair::default();
     let mut courses: Pair<Vec<Course>> = Pair::default();
     for side in (0..ROUNDS).flat_map(order) {
-        let (run, points) = if case.cell().is_elsewhere {
+        let (run, points) = if case.cell().plan.is_elsewhere {
             (case.watch(engine, side, Vec::new())?, Vec::new())
         } else {
             memory::follow(|watcher| case.watch(engine, side, watcher))?
@@ -45,7 +45,7 @@ pub fn inspect(engine: &mut Engine<'_>, case: &Case, notes: &mut Vec<String>) ->
     found.differences = Facts::differences(facts.as_ref().map(Vec::as_slice));
     match memory::change(courses.as_ref().map(|runs| runs.iter().collect())) {
         Ok(change) => found.memory = change,
-        Err(_) if case.cell().is_elsewhere => {
+        Err(_) if case.cell().plan.is_elsewhere => {
             notes.push("the peaks of memory differ; with --on, their course is not followed".into())
         }
         Err(note) => notes.push(note.to_owned()),

@@ -58,6 +58,11 @@ impl Garage {
         files.into_iter().flatten().filter(|file| file.file_type().is_file()).map(|file| file.into_path()).collect()
     }
 
+    /// The ssh command that reaches it.
+    pub fn ssh(&self) -> String {
+        format!("ssh -F {}", self.outside("ssh_config").display())
+    }
+
     /// `line` is llamatrack's, and gets `--on`.
     pub fn command(&self, project: &Project, line: &str) -> Command {
         let (name, rest) = line.split_once(' ').unwrap_or((line, ""));
@@ -67,7 +72,7 @@ impl Garage {
             return project.command_of(Path::new("nsenter"), &format!("{inside} {name} --on adb {rest}"));
         }
         let mut command = project.command(&format!("{name} --on ssh://pi@garage {rest}"));
-        command.env("LLAMATRACK_SSH", format!("ssh -F {}", self.outside("ssh_config").display()));
+        command.env("LLAMATRACK_SSH", self.ssh());
         command
     }
 

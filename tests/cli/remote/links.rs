@@ -48,6 +48,23 @@ fn twenty_cuts_of_the_link_change_neither_a_verdict_nor_a_run() {
 
 #[test]
 #[ignore = "slow"]
+fn a_link_that_falls_silent_is_replaced_and_its_run_is_ended() {
+    let Some(garage) = Garage::boot("debian") else { return };
+    let project = Project::shell(&[1.0]);
+    let mut sweep = garage.command(&project, "sweep --runs 1 --run-cmd '! mkdir /data/first || sleep 999'");
+    sweep.env("LLAMATRACK_SSH", format!("{} -o ServerAliveInterval=1", garage.ssh()));
+    std::thread::scope(|scope| {
+        let sweep = scope.spawn(|| Outcome::from(&mut sweep));
+        wait_until(|| garage.path("data/first").exists());
+        assert!(garage.signal_links("-STOP"));
+        sweep.join().unwrap().expect(0).says("the link to garage broke");
+    });
+    assert_eq!(project.column("status"), ["ok"]);
+    assert!(!garage.processes().iter().any(|line| line.contains("sleep 999")));
+}
+
+#[test]
+#[ignore = "slow"]
 fn requests_that_are_cut_off_are_no_fault_of_the_server() {
     let Some(garage) = Garage::boot("debian") else { return };
     let project = servers(&["TTFT_MS 500"]);

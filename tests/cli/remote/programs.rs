@@ -75,6 +75,38 @@ fn a_script_gets_a_fresh_tree_for_each_run_and_its_file_of_figures_is_read() {
 
 #[test]
 #[ignore = "slow"]
+fn a_search_builds_its_likely_next_commits_during_a_run() {
+    let Some(garage) = Garage::boot("debian") else { return };
+    let mut project = Project::llama(&[]);
+    let data = garage.path("data").display().to_string();
+    // A build that is made ahead waits for a run, and notes that it has seen one.
+    let makefile = format!(
+        "main: main.c ggml.h\n\t$(CC) main.c -o main\n\t[ -z \"$$LLAMATRACK_IDLE\" ] || \
+         for i in $$(seq 100); do [ -e {data}/running ] && touch {data}/overlap && break; sleep 0.1; done\n"
+    );
+    project.write(&[("Makefile", &makefile)]);
+    let marks = r#"ALSO fclose(fopen("/data/running", "w")); usleep(200000); remove("/data/running")"#;
+    (0..9).for_each(|number| project.turn(&format!("{marks} ; TOKEN_MS {}.0", if number < 6 { 10 } else { 20 })));
+    assert_eq!(garage.culprit(&project, "--synth tiny --metric token_ms"), 6);
+    assert!(garage.path("data/overlap").exists());
+    assert_eq!(project.processes(), [""; 0]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_release_that_lacks_a_library_there_is_passed_over() {
+    let Some(garage) = Garage::boot("debian") else { return };
+    let project = Project::empty();
+    // It starts on this machine, which has the folder that the target lacks.
+    project.write(&[("lib.c", "int f(void) { return 0; }"), ("main.c", "int f(void); int main(void) { return f(); }"), ("all/b1/x", "")]);
+    let build = "cc -shared -fPIC lib.c -o libown.so && cc main.c \"$PWD/libown.so\" -o all/b1/llama-cli";
+    Outcome::from(project.program("sh").args(["-c", build])).expect(0);
+    garage.run(&project, "sweep --binaries all --runs 1 --synth tiny");
+    assert!(project.column("note")[0].contains("this release does not start there: error while loading"), "{:?}", project.rows());
+}
+
+#[test]
+#[ignore = "slow"]
 fn make_and_cmake_build_for_the_targets_processor_and_never_for_this_one() {
     let Some(garage) = Garage::boot("arm") else { return };
     let mut project = Project::llama(&[]);
