@@ -6,7 +6,7 @@
 # Both only sleep, so that the figure shows how well they overlap, and not how many cores the machines have.
 set -euo pipefail
 llamatrack=$(realpath "${1:?usage: bench-overlap.sh LLAMATRACK TARGET [COMMITS] [SECONDS]}")
-target=$2 commits=${3:-40} seconds=${4:-5}
+target=$2 commits=${3:-40} seconds=${4:-10}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"

@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 use super::Far;
 use super::stock::{Bundle, Item, Stock, send_file, stamp, sum_of};
 use crate::artifact::{Artifact, prebuilt};
-use crate::llama::split;
+use crate::llama::{flags, split};
 use crate::runner::Staged;
 use crate::settings::Plan;
 use crate::system::files::fingerprint;
@@ -208,7 +208,10 @@ impl Placing {
         }
         let arguments = job.command.iter().skip_while(|word| Some(Path::new(word)) != self.program.as_deref());
         let arguments = Vec::from_iter(arguments);
-        let values = job.env.iter().filter_map(|(_, value)| value.as_ref()).filter(|_| !arguments.is_empty());
+        // Any other variable, such as `LD_PRELOAD`, means the target's own file.
+        let stands_for_flag = |name: &OsStr| flags::VARIABLE_PREFIXES.iter().any(|start| name.to_string_lossy().starts_with(start));
+        let settings = job.env.iter().filter(|(name, _)| stands_for_flag(name) && !arguments.is_empty());
+        let values = settings.filter_map(|(_, value)| value.as_ref());
         let known = self.entries.len();
         for file in arguments.iter().copied().chain(values).map(Path::new) {
             if file.is_absolute() && file.is_file() && self.place(file.as_os_str()).is_none() {

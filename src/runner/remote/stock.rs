@@ -191,7 +191,7 @@ impl Stock<'_> {
         let Some(free) = fields.find(|field| field.ends_with('%')).and(fields.next()).and_then(bytes) else {
             bail!("cannot tell how much room {} has: its `df -Pk` gives no figure", self.0.target);
         };
-        let entries = lines.filter_map(|line| line.split_once('\t'));
+        let entries = lines.filter_map(|line| line.split_once(' '));
         Ok((free, entries.filter_map(|(kb, name)| Some((name.to_owned(), bytes(kb)?))).collect()))
     }
 
@@ -199,7 +199,8 @@ impl Stock<'_> {
         let (total, mut freed) = (entries.iter().map(|(_, bytes)| bytes).sum::<u64>(), 0);
         for (name, bytes) in entries.iter().rev().filter(|(name, _)| !spared.contains(&name.as_str())) {
             if total - freed > limit {
-                self.0.ask(&format!(r#"rm -f "$kept"/{0}/.whole; remove "$kept"/{0}"#, quote(name)))?;
+                // What is half removed must not keep its name.
+                self.0.ask(&format!(r#"mv "$kept"/{} "$own/old" && remove "$own/old""#, quote(name)))?;
                 freed += bytes;
             }
         }

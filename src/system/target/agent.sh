@@ -128,9 +128,9 @@ checksum() {
     sha256sum <"$1" 2>/dev/null || shasum -a 256 <"$1"
 }
 
-# Makes the folder $own/new the entry $1. It is on the disk before it has its name, in case the power fails.
+# Makes the folder $own/new the entry $1, with a note of its size. It is on the disk before it has its name, in case the power fails.
 keep() {
-    : >"$own/new/.whole" && { sync -f "$own/new" 2>/dev/null || sync; } && remove "$kept/$1" &&
+    du -sk "$own/new" >"$own/new/.whole" && { sync -f "$own/new" 2>/dev/null || sync; } && remove "$kept/$1" &&
         touch "$own/new/.whole" && mv "$own/new" "$kept/$1"
 }
 
@@ -149,7 +149,10 @@ lacking() {
 inventory() (
     cd "$kept" && df -Pk . | tail -n 1 || exit
     # shellcheck disable=SC2045
-    for entry in $(ls -t); do du -sk "$entry"; done
+    for entry in $(ls -t); do
+        { read -r size _ <"$entry/.whole"; } 2>/dev/null || size=0
+        echo "$size $entry"
+    done
 )
 
 # Starts the script $own/job. Its end is told on standard error, where it cannot fall into a reply.
@@ -185,7 +188,7 @@ finish() {
     cat "$own/status" "$own/usage" && rm "$own/job"
 }
 
-# Ends a session that has the machine and has heard nothing for a minute, as when a cable is pulled.
+# Ends a session that has the machine and has heard nothing for a minute or so, as when a cable is pulled.
 watch_link() {
     trap 'kill $!; exit' TERM
     while kill -0 $$; do
