@@ -60,7 +60,8 @@ impl Engine<'_> {
             || self.plan.pin.is_some()
             || flags::value_of(&cell.workload.command_line().arguments, "-t") != Some(&cell.threads.to_string())
             || flags::value_of(&cell.plan.arguments, "-t").is_some();
-        if !has_chosen_threads && cell.threads < USUAL_THREADS && cell.planner.tool.is_some() && !cell.plan.is_elsewhere {
+        if !has_chosen_threads && cell.threads < USUAL_THREADS && cell.planner.tool.is_some() && !cell.plan.is_elsewhere
+        {
             self.events.note(format!(
                 "using -t {}, not {USUAL_THREADS}: worker threads spin, so one core is left free (--threads)",
                 cell.threads

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::builds::Built;
 use super::cell::Cell;
@@ -33,6 +33,7 @@ impl Engine<'_> {
 
     /// A profiler for the runs of `cell`, which take about `cpu_s` of CPU time.
     pub fn sampler(&self, cell: &Cell, cpu_s: f64) -> Result<Sampler> {
+        ensure!(!cell.plan.is_elsewhere, "no profiler is run with --on");
         let (is_killed, starts_in_shell) = (cell.workload.is_server(), cell.plan.run_command.is_some());
         Sampler::open(Sampled { cpu_s, is_killed, starts_in_shell }, &|job| self.query(job))
     }

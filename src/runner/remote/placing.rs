@@ -209,7 +209,8 @@ impl Placing {
         let arguments = job.command.iter().skip_while(|word| Some(Path::new(word)) != self.program.as_deref());
         let arguments = Vec::from_iter(arguments);
         // Any other variable, such as `LD_PRELOAD`, means the target's own file.
-        let stands_for_flag = |name: &OsStr| flags::VARIABLE_PREFIXES.iter().any(|start| name.to_string_lossy().starts_with(start));
+        let stands_for_flag =
+            |name: &OsStr| flags::VARIABLE_PREFIXES.iter().any(|start| name.to_string_lossy().starts_with(start));
         let settings = job.env.iter().filter(|(name, _)| stands_for_flag(name) && !arguments.is_empty());
         let values = settings.filter_map(|(_, value)| value.as_ref());
         let known = self.entries.len();

@@ -126,7 +126,7 @@ impl<'a> RemoteRunner<'a> {
 
     fn execute(&self, job: &Job, pin: Option<&Cores>, is_wanted: &dyn Fn() -> bool) -> Result<Ended> {
         let (far, mut placing) = (self.far(), self.placing.borrow_mut());
-        let placing = placing.as_mut().with_context(|| format!("no profiler is driven on {}", self.target))?;
+        let placing = placing.as_mut().with_context(|| format!("no build is staged on {}", self.target))?;
         placing.prepare(far, job)?;
         Execution { far, placing, stopwatch: &self.stopwatch, job, pin }.run(&self.command(job)?, is_wanted)
     }

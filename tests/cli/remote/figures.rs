@@ -44,7 +44,7 @@ fn a_sweep_and_bisects_of_speed_and_memory_go_through_ssh() {
     let project = Project::llama(&["MEMORY_MB 10", "MEMORY_MB 10", slow, both, both]);
     assert_eq!(garage.culprit(&project, "--synth tiny --metric token_ms"), 2);
     assert_eq!(garage.culprit(&project, "--synth tiny --metric memory"), 3);
-    garage.run(&project, "explain @2 @3 --synth tiny --metric memory").says("no profiler is driven on garage");
+    garage.run(&project, "explain @2 @3 --synth tiny --metric memory").says("no profiler is run with --on");
 }
 
 #[test]

@@ -98,11 +98,19 @@ fn a_release_that_lacks_a_library_there_is_passed_over() {
     let Some(garage) = Garage::boot("debian") else { return };
     let project = Project::empty();
     // It starts on this machine, which has the folder that the target lacks.
-    project.write(&[("lib.c", "int f(void) { return 0; }"), ("main.c", "int f(void); int main(void) { return f(); }"), ("all/b1/x", "")]);
+    project.write(&[
+        ("lib.c", "int f(void) { return 0; }"),
+        ("main.c", "int f(void); int main(void) { return f(); }"),
+        ("all/b1/x", ""),
+    ]);
     let build = "cc -shared -fPIC lib.c -o libown.so && cc main.c \"$PWD/libown.so\" -o all/b1/llama-cli";
     Outcome::from(project.program("sh").args(["-c", build])).expect(0);
     garage.run(&project, "sweep --binaries all --runs 1 --synth tiny");
-    assert!(project.column("note")[0].contains("this release does not start there: error while loading"), "{:?}", project.rows());
+    assert!(
+        project.column("note")[0].contains("this release does not start there: error while loading"),
+        "{:?}",
+        project.rows()
+    );
 }
 
 #[test]
