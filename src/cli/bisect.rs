@@ -1,6 +1,6 @@
 //! `llamatrack bisect`.
 
-use std::cell::RefCell;
+use std::cell::{LazyCell, RefCell};
 
 use anyhow::Result;
 use serde_json::json;
@@ -18,13 +18,14 @@ use super::words::words_without;
 use crate::engine::{Event, Reporter};
 use crate::ops::bisect::{BisectReport, BisectRequest, Forecast, SUSPECTS_NAMED};
 use crate::record::bisection::Verdict;
-use crate::record::{one_line, quoted};
+use crate::record::{Row, one_line, quoted};
 use crate::report::{advice, bisection_json, verdict};
 
 pub fn run(call: &Call) -> Result<u8> {
     let args: Args = call.arguments()?;
     let showing = args.options.showing;
-    let display = Display::new();
+    // Its bar and its clock must not start while questions are open.
+    let display = LazyCell::new(Display::new);
     let listener = |event: &Event| display.on(event);
     let events = Reporter::new(&listener);
     let request =
@@ -62,26 +63,34 @@ fn request_by_asking(call: &Call, args: &Args, events: &Reporter<'_>) -> Result<
             Err(error) => complain(&format!("error: {error:#}\n\nChange an answer, or press Ctrl-C to leave.")),
         }
     };
+    for event in &said {
+        if let Event::Resolved { role, revision } = event {
+            questions.shorten(role, revision.short());
+        }
+    }
+    let line = quoted(words_without(&[]).with(&questions.flags()));
+    complain(&format!("This line repeats it, and carries on after Ctrl-C:\n{line}\n"));
+    show_plan(said, &forecast, events);
+    if has_good_end {
+        events.note(cost_of(&forecast));
+    }
+    answered(&questions.flags(), args.options.showing)
+}
+
+/// Passes on what a dry run has `said`, so that the bisect does not say it again.
+fn show_plan(said: Vec<Event>, forecast: &Forecast, events: &Reporter<'_>) {
     for event in said {
         match event {
-            Event::Resolved { role, revision } => {
-                events.resolved(role, &revision);
-                questions.shorten(role, revision.short());
-            }
+            Event::Resolved { role, revision } => events.resolved(role, &revision),
             Event::Note(sentence) => events.note(sentence),
             Event::Warning(sentence) => events.warn(sentence),
             other => events.emit(other),
         }
     }
-    if let Some(command) = forecast.rows.last().and_then(|row| row.command.as_deref()) {
-        complain(&format!("each runs: {}", one_line(command)));
+    let is_newest = |row: &&Row| forecast.rows.last().is_some_and(|last| last.revision.id == row.revision.id);
+    for command in forecast.rows.iter().filter(is_newest).filter_map(|row| row.command.as_deref()) {
+        events.note(format!("each runs: {}", one_line(command)));
     }
-    if has_good_end {
-        complain(&cost_of(&forecast));
-    }
-    let line = quoted(words_without(&[]).with(&questions.flags()));
-    complain(&format!("\nThis line repeats it, and carries on after Ctrl-C:\n{line}\n"));
-    answered(&questions.flags(), args.options.showing)
 }
 
 fn cost_of(Forecast { builds, runs, .. }: &Forecast) -> String {

@@ -14,8 +14,8 @@ use super::progress::{Display, complain};
 use super::words::command_line;
 use crate::engine::{Event, Reporter};
 use crate::ops::Settings;
-use crate::settings::ReleaseOptions;
 use crate::settings::config::{self, File, Kinds, Layers, WORKLOAD_KEYS};
+use crate::settings::{CellSettings, ReleaseOptions};
 use crate::system::process::platform;
 use crate::workload::{kind_named, kind_names};
 
@@ -77,6 +77,7 @@ impl Call {
     pub fn settings(&self, options: &Options, releases: &ReleaseOptions) -> Result<Settings> {
         let kinds = Kinds { names: kind_names(), named: kind_named };
         let cells = self.0.cells(&options.suite.workload, &options.cell, &kinds)?;
+        let cells = cells.into_iter().flat_map(CellSettings::for_each_command).collect();
         Ok(Settings::of(options.suite.clone(), releases.clone(), cells))
     }
 }

@@ -1,6 +1,7 @@
 //! Asks for the ends and the command of a bisect that was started without them.
 
 use std::io::{IsTerminal, stderr, stdin};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
@@ -17,6 +18,7 @@ const BAD: &str = "Which version is slow, too large or broken?\n\
                    (b4365, what --version prints, a hash, a date or `latest`)";
 const GOOD: &str = "Which earlier version was fine?\n(Enter if you do not know)";
 const COMMAND: &str = "Paste the llama.cpp command that shows it.\n(Enter for a short test on a made-up model)";
+const MODEL: &str = "Where is the model on this machine?\n(its file, or Enter for a made-up one)";
 const BACKEND: &str = "What does it run on?\n(cpu, cuda, vulkan, rocm, sycl or metal)";
 
 /// The answers so far, each empty until it is given. They are offered again where they did not work.
@@ -24,11 +26,14 @@ pub struct Questions {
     editor: DefaultEditor,
     /// The flags or the config file say what is to run.
     has_workload: bool,
+    has_model: bool,
     /// They say what it runs on, or that does not matter.
     has_backend: bool,
     bad: String,
     good: String,
     command: String,
+    /// It is asked for only where the command's own is not here.
+    model: Option<String>,
     backend: String,
 }
 
@@ -45,11 +50,13 @@ impl Questions {
         Ok(Self {
             editor: DefaultEditor::with_config(Config::builder().behavior(Behavior::PreferTerm).build())?,
             has_workload: plans.iter().any(|plan| plan.is_custom() || plan.kind.is_some() || plan.name.is_some()),
+            has_model: cells.iter().all(|cell| !cell.options.model.is_empty() || cell.options.synth.is_some()),
             has_backend: has_chosen_programs
                 || plans.iter().all(|plan| plan.is_custom() || plan.build.backend.is_some()),
             bad: String::new(),
             good: String::new(),
             command: String::new(),
+            model: None,
             backend: String::new(),
         })
     }
@@ -65,6 +72,10 @@ impl Questions {
             let command = ask(editor, COMMAND, &mut self.command, read)?;
             self.command = on_one_line(&self.command, &command);
             names_backend = command.backend.is_some();
+            let mut model = self.model.take().unwrap_or_default();
+            if !self.has_model && command.each().iter().any(|each| each.models().is_err()) {
+                self.model = Some(ask(editor, MODEL, &mut model, file_named)?);
+            }
         }
         if self.has_backend || names_backend {
             self.backend.clear();
@@ -86,13 +97,14 @@ impl Questions {
 
     /// The flags that give the same answers.
     pub fn flags(&self) -> Vec<String> {
-        let all =
-            [("--good", &self.good), ("--bad", &self.bad), ("--backend", &self.backend), ("--command", &self.command)];
-        let words = |(flag, value): (&str, &String)| match value.chars().next() {
+        let mut all = vec![("--good", self.good.as_str()), ("--bad", &self.bad), ("--backend", &self.backend)];
+        all.extend(self.model.as_deref().map(|file| if file.is_empty() { ("--synth", "quick") } else { ("--model", file) }));
+        all.push(("--command", &self.command));
+        let words = |(flag, value): (&str, &str)| match value.chars().next() {
             None => Vec::new(),
             // On its own, it would be taken for a flag.
             Some('-') => vec![format!("{flag}={value}")],
-            Some(_) => vec![flag.to_owned(), value.clone()],
+            Some(_) => vec![flag.to_owned(), value.to_owned()],
         };
         all.into_iter().flat_map(words).collect()
     }
@@ -128,6 +140,15 @@ fn line(editor: &mut DefaultEditor, offered: &str) -> Result<String> {
         }
         text => Ok(text?.trim_end().to_owned()),
     }
+}
+
+/// A path as it is, or as a shell would take it, since a terminal quotes a file that is dropped on it.
+fn file_named(text: &str) -> Result<String, String> {
+    if text.is_empty() || Path::new(text).is_file() {
+        return Ok(text.to_owned());
+    }
+    let files = format!("main -m {text}").parse::<Command>()?.models().unwrap_or_default();
+    Ok(files.first().ok_or("there is no such file")?.to_string_lossy().into_owned())
 }
 
 /// `text` with its continued lines joined, if it then still means `command`.

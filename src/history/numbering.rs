@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::artifact::ProbedRepo;
 use crate::artifact::release::{Github, Say, Tags};
 use crate::record::Pair;
-use crate::system::git::{Oid, Version};
+use crate::system::git::{Oid, Version, successor_in};
 
 /// Who can tell a commit's build number.
 pub struct Numbering<'a> {
@@ -26,6 +26,10 @@ fn tagged(tags: &Tags, hash: &str) -> Option<u64> {
 impl Numbering<'_> {
     /// `None` stands for the latest build.
     pub fn number(&self, text: &str) -> Result<Option<u64>> {
+        if let Some(successor) = successor_in(text) {
+            let number = self.number(successor)?.context("give a build such as b4365 after `before`")?;
+            return Ok(Some(number.saturating_sub(1)));
+        }
         let version = Version::read(text);
         let stated = version.as_ref().and_then(Version::build);
         let number = match &version {
@@ -35,7 +39,7 @@ impl Numbering<'_> {
             _ => self.look_up(text, version.as_ref())?,
         };
         if let Some(stated) = stated.filter(|stated| *stated != number) {
-            (self.say)(&format!("the hash in `{text}` is upstream's b{number}, so that is taken, and not b{stated}"));
+            (self.say)(&format!("the hash beside build {stated} is upstream's b{number}, so that is taken"));
         }
         Ok(Some(number))
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 
+use super::command::Command;
 use super::config::defaults;
 use super::{BuildPlan, CellOptions, CellPlan, OwnRequests, Pattern, Traffic, UsageError};
 use crate::llama::backend::Backend;
@@ -49,6 +50,21 @@ impl Default for CellSettings {
 }
 
 impl CellSettings {
+    /// One cell for each command of a text that holds several.
+    pub fn for_each_command(self) -> Vec<Self> {
+        let commands = self.options.command.iter().flat_map(Command::each).collect::<Vec<_>>();
+        if commands.len() < 2 {
+            return vec![self];
+        }
+        let cell = |(number, command): (usize, Command)| {
+            let mut cell = self.clone();
+            cell.axes.push(("command".to_owned(), number.to_string()));
+            cell.options.command = Some(command);
+            cell
+        };
+        (1..).zip(commands).map(cell).collect()
+    }
+
     /// Its plan, with the files of its `models`. Its data set is not read.
     pub fn plan(&self, models: Vec<PathBuf>) -> Result<CellPlan> {
         let options = &self.options;

@@ -20,6 +20,15 @@ fn the_program_gets_the_words_and_variables_that_a_shell_would_give_it() {
 }
 
 #[test]
+fn each_command_of_a_paste_is_measured() {
+    let project = Project::empty();
+    stand_in(&project, "b1/main", "", &format!("shift 2; printf '<%s>' \"$@\"; echo; {TIMING}"));
+    sweep(&project, "", "old/llama-cli -c 64\nnew/llama-cli -c 64\n\nllama-cli -c 128").expect(0);
+    assert_eq!(project.column("status"), ["ok", "ok"]);
+    assert!(["<-c><64>", "<-c><128>"].iter().all(|words| project.logs().contains(words)), "{}", project.logs());
+}
+
+#[test]
 fn a_dry_run_prints_the_command_that_will_run() {
     let project = Project::empty();
     stand_in(&project, "b1/llama-bench", "", TIMING);

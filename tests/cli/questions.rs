@@ -38,9 +38,11 @@ fn pasted_answers_lead_to_the_culprit_and_to_one_line_that_repeats_it() {
     let project = Project::llama(&["", "TOKEN_MS 13.0", "TOKEN_MS 13.0"]);
     let (slow, last) = (&project.commits[1][..9], &project.commits[2][..9]);
     let version = pasted(&format!("version: 3 ({last})\nbuilt with cc 13.2 for x86_64-linux-gnu"));
-    let command = pasted("./main -p 'a b' \\\n  --top-k 7");
-    let screen = answer(&project, "--synth tiny", &[&version, "", &command, "cpu"]).expect(0);
-    let screen = screen.says("--top-k 7").says(&format!("found: {slow}")).stdout;
+    let command = pasted("./main -m theirs.gguf -p 'a b' \\\n  --top-k 7");
+    project.run("model synth --synth tiny --format ggjt-v1 --output 'my model.bin'").expect(0);
+    let model = format!("{CLEAR_LINE}'my model.bin'");
+    let screen = answer(&project, "", &[&version, "", &command, "mine.bin", &model, "cpu"]).expect(0);
+    let screen = screen.says("no such file").says("--top-k 7").says(&format!("found: {slow}")).stdout;
     let line = screen.lines().find_map(|line| line.strip_prefix("llamatrack bisect")).unwrap();
     assert!(line.contains(&format!("--bad {last} --backend cpu")), "{line}");
     project.run(&format!("bisect {line}")).expect(0).says(&format!("found: {slow}"));

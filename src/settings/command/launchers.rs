@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 
-use super::{Command, assignment};
+use super::{Command, SEVERAL, assignment};
 use crate::llama::backend::Backend;
 
 /// Programs that start the rest of their line, and change nothing about it.
@@ -36,7 +36,7 @@ pub fn name_of(path: &str) -> String {
     path.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase().trim_end_matches(".exe").to_owned()
 }
 
-fn is_llamas(name: &str) -> bool {
+pub fn is_llamas(name: &str) -> bool {
     name.starts_with("llama") || ["main", "server", "perplexity", "batched-bench"].contains(&name)
 }
 
@@ -79,6 +79,9 @@ impl Command {
             return Err("it starts another shell with variables; give the command that runs inside that".into());
         }
         let mut inner: Self = code.parse()?;
+        if !inner.further.is_empty() {
+            return Err(SEVERAL.into());
+        }
         inner.variables.splice(..0, self.variables.drain(..));
         *self = inner;
         Ok(())

@@ -30,6 +30,7 @@ const LEFT_OUT: &[&str] = &[
 /// Commands that stand around the one that matters, and change nothing about it.
 const BYSTANDERS: &[&str] =
     &["cd", "pushd", "popd", "echo", "pause", "clear", "cls", "title", "chcp", "setlocal", "endlocal", "true", "exit"];
+const SEVERAL: &str = "it holds several commands; give only those that are to be measured";
 const MODEL_VARIABLE: &str = "LLAMA_ARG_MODEL";
 
 /// One of llama.cpp's programs, with its variables and arguments.
@@ -44,6 +45,8 @@ pub struct Command {
     /// The one that its container's image is for.
     pub backend: Option<Backend>,
     warnings: Vec<String>,
+    /// The other commands of the same text. Each is measured too.
+    further: Vec<Command>,
 }
 
 fn assignment(word: &str) -> Option<(String, String)> {
@@ -57,11 +60,10 @@ impl FromStr for Command {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut command = Self::default();
+        let (mut commands, mut exported) = (Vec::<Self>::new(), Vec::new());
         let (mut known, mut unused) = (BTreeMap::<String, String>::new(), BTreeMap::new());
         for simple in commands_in(text)? {
-            let is_after = !command.program.is_empty();
-            match (simple.follows_pipe, is_after) {
+            match (simple.follows_pipe, !commands.is_empty()) {
                 // Where the output went does not matter.
                 (true, true) => continue,
                 (true, false) => {
@@ -81,24 +83,31 @@ impl FromStr for Command {
                 }
                 (None, [first, ..]) if BYSTANDERS.contains(&launchers::name_of(first).as_str()) => {}
                 (None, [first, option, ..]) if first == "set" && option.starts_with('-') => {}
-                _ if is_after => {
-                    return Err("it holds several commands; give only the one that is to be measured".into());
-                }
                 (None, [first, rest @ ..]) if first == "export" => {
                     for word in rest {
                         let set_earlier = || Some((word.clone(), known.get(word)?.clone()));
                         let Some((name, value)) = assignment(word).or_else(set_earlier) else { continue };
                         unused.remove(&name);
                         known.insert(name.clone(), value.clone());
-                        command.variables.push((name, value));
+                        exported.push((name, value));
                     }
                 }
-                (None, _) => command.start(&words)?,
+                (None, _) => {
+                    let mut command = Self { variables: exported.clone(), ..Self::default() };
+                    command.start(&words)?;
+                    // Reports often give the same command once for each build.
+                    if !commands.contains(&command) {
+                        commands.push(command);
+                    }
+                }
             }
         }
-        if command.program.is_empty() {
-            return Err("it names no program".into());
+        if commands.len() > 1 && !commands.iter().all(|command| launchers::is_llamas(&command.program)) {
+            return Err(SEVERAL.into());
         }
+        let mut commands = commands.into_iter();
+        let mut command = commands.next().filter(|first| !first.program.is_empty()).ok_or("it names no program")?;
+        command.further = commands.collect();
         let warning =
             |name| format!("{name} is set but not exported, so the program does not get it; --env would pass it");
         command.warnings.extend(unused.into_keys().map(warning));
@@ -107,6 +116,11 @@ impl FromStr for Command {
 }
 
 impl Command {
+    /// Each of the commands that its text holds.
+    pub fn each(&self) -> Vec<Self> {
+        [&[Self { further: Vec::new(), ..self.clone() }], &self.further[..]].concat()
+    }
+
     /// Makes `cell` run this command and nothing more. What the cell has already overrides the command's own.
     pub fn apply_to(&self, cell: &mut CellPlan) -> Result<(), UsageError> {
         let mut arguments = self.arguments.clone();
@@ -147,7 +161,8 @@ impl Command {
         Ok(())
     }
 
-    fn models(&self) -> Result<Vec<PathBuf>, UsageError> {
+    /// The files that it names as its models. It is an error if they are not here.
+    pub fn models(&self) -> Result<Vec<PathBuf>, UsageError> {
         let mut models = Vec::new();
         let named = self.arguments.windows(2).filter(|pair| pair[0] == "-m" || pair[0] == "--model");
         let mut named = Vec::from_iter(named.map(|pair| &pair[1]));
@@ -196,6 +211,9 @@ mod tests {
             "# A=1 /usr/bin/time -v llama cli -p 'a b' -n 8 | tee $(date).log",
             "P='a b' REST='-n 8'; A=1; export A; llama-cli -p \"$P\" $REST",
             "`A=1 llama-cli -p 'a b' -n 8`",
+            "me@box: /srv/llama.cpp  ❯  A=1 llama-cli -p 'a b' -n 8",
+            "#!/bin/sh\nA=1 llama-cli -p 'a b' \\\n -n 8 \"$@\"",
+            "export A=1\nold/llama-cli -p 'a b' -n 8 > old.txt\nnew/llama-cli -p 'a b' -n 8 > new.txt",
             "- A=1 llama-cli -p 'a b' -n 8",
             "A=1 bash -c \"cd /app && ./llama-cli -p 'a b' -n 8\"",
             "A=1 /bin/sh -c /app/llama-cli -p 'a b' -n 8",
@@ -222,6 +240,7 @@ mod tests {
         for line in ["main -p $NO_SUCH_TEXT", "main.exe -p %NO_SUCH_TEXT%", r".\main -p $env:NO_SUCH_TEXT"] {
             assert!(line.parse::<Command>().unwrap_err().contains("NO_SUCH_TEXT"), "{line}");
         }
+        assert_eq!(arguments("main -m <your model> -n 8"), ["-m", "<your model>", "-n", "8"]);
         assert!("echo hi | main".parse::<Command>().unwrap_err().contains("pipe"));
         let unexported: Command = "A=1; main".parse().unwrap();
         assert!(unexported.variables.is_empty() && unexported.warnings[0].contains("not exported"));

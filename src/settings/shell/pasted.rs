@@ -20,17 +20,22 @@ pub fn commands_in(pasted: &str) -> Result<Vec<SimpleCommand>, String> {
 
 fn tidied(pasted: &str) -> String {
     static AFTER_CONTINUATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)([\\^`])[ \t]+$"));
+    static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"( -m| --model) (<[\w. /-]+>)"));
+    static SCRIPTS_ARGUMENTS: LazyLock<Regex> = LazyLock::new(|| pattern(r#" (?:\$@|"\$@")$"#));
     let text = pasted.trim_start_matches('\u{feff}').replace('\u{a0}', " ");
     let text = Vec::from_iter(text.lines().filter(|line| !line.trim_start().starts_with("```"))).join("\n");
     let text = text.trim();
     let text = text.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')).unwrap_or(text);
+    // A shell would take the place of a model for two redirections.
+    let text = PLACEHOLDER.replace_all(text, "$1 \"$2\"");
+    let text = &SCRIPTS_ARGUMENTS.replace(&text, "");
     // A space that nobody can see would end the command at that line.
     AFTER_CONTINUATION.replace_all(text.strip_suffix(" \\").unwrap_or(text), "$1").into_owned()
 }
 
 fn without_prompts(text: &str) -> String {
     static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
-        let of_unix = r"(?:\[?[\w.-]+@[\w.-]+(?:[: ][^\s$#%]*)? ?|[~/][^\s$#%]* ?)[$#%] |[-*$%>❯] ";
+        let of_unix = r"(?:\[?[\w.-]+@[\w.-]+(?:[: ][^\s$#%]*)? ?|[~/][^\s$#%]* ?)[$#%] |[-*$%>] |[^'\x22\n]*[❯❱] ";
         let of_windows = r"PS(?: [^>\n]*)?> |[A-Za-z]:\\[^>\n/=-]*>|[A-Za-z]:\\[^>\s]*>";
         pattern(&format!(r"^(?:\([\w.-]+\) )?(?:{of_unix}|{of_windows})"))
     });

@@ -5,7 +5,7 @@ use git2::{ErrorCode, Oid};
 use jiff::civil::Date;
 
 use super::repo::Repo;
-use super::version::{Version, bare};
+use super::version::{Version, bare, successor_in};
 
 impl Repo {
     pub fn has_reference(&self, name: &str) -> bool {
@@ -14,10 +14,8 @@ impl Repo {
 
     pub fn resolve(&self, typed: &str) -> Result<Oid> {
         let text = bare(typed);
-        if let Some((word, rest)) = text.split_once(' ')
-            && word.eq_ignore_ascii_case("before")
-        {
-            return self.by_git_syntax(&format!("{}~1", self.resolve(rest)?));
+        if let Some(successor) = successor_in(text) {
+            return self.by_git_syntax(&format!("{}~1", self.resolve(successor)?));
         }
         let by_name = || self.inner.resolve_reference_from_short_name(text).ok()?.peel_to_commit().ok();
         match Version::read(text) {

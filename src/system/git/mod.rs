@@ -32,4 +32,4 @@ pub use pull_request::pull_request_number;
 pub use remote::{is_url, link_address, mirror};
 pub use repo::{Repo, tune_for_long_walks};
 pub use snapshot::Snapshot;
-pub use version::{Version, bare, build_number_in, is_hash, range_ends, tag_number};
+pub use version::{Version, bare, build_number_in, is_hash, range_ends, successor_in, tag_number};

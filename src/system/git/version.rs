@@ -124,6 +124,13 @@ impl Version {
     }
 }
 
+/// Where `text` is like `just before b4365`, the version that it mentions.
+pub fn successor_in(text: &str) -> Option<&str> {
+    static BEFORE: LazyLock<Regex> = LazyLock::new(|| pattern("^(?:(?:just|right) )?before +"));
+    let text = bare(text);
+    Some(&text[BEFORE.find(text)?.end()..])
+}
+
 pub fn is_hash(text: &str) -> bool {
     text.len() >= 7 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
