@@ -43,7 +43,7 @@ pub fn run(call: &Call) -> Result<u8> {
 /// Asks until the answers make a plan, and shows that with the line that repeats it.
 fn request_by_asking(call: &Call, args: &Args, events: &Reporter<'_>) -> Result<BisectRequest> {
     let cells = call.settings(&args.options, &args.prebuilt)?.cells;
-    let mut questions = Questions::new(&cells, args.binaries.is_some() || args.prebuilt.asset.is_some())?;
+    let mut questions = Questions::new(&cells, args)?;
     let answered = |answers: &[String], showing: Showing| {
         let matches = cli().try_get_matches_from(words_without(&[]).with(answers))?;
         request(&Call::new(&cli(), &matches)?, answers, showing)

@@ -8,6 +8,7 @@ use clap::ValueEnum;
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 
+use super::args::bisect::Args;
 use super::interrupt::CANCEL;
 use super::progress::complain;
 use crate::llama::backend::Backend;
@@ -26,6 +27,7 @@ pub struct Questions {
     editor: DefaultEditor,
     /// The flags or the config file say what is to run.
     has_workload: bool,
+    /// They name the model, or another machine that may have it.
     has_model: bool,
     /// They say what it runs on, or that does not matter.
     has_backend: bool,
@@ -38,7 +40,7 @@ pub struct Questions {
 }
 
 impl Questions {
-    pub fn new(cells: &[CellSettings], has_chosen_programs: bool) -> Result<Self> {
+    pub fn new(cells: &[CellSettings], args: &Args) -> Result<Self> {
         if !stdin().is_terminal() || !stderr().is_terminal() {
             bail!(UsageError(
                 "a bisect needs a version that is bad, and there is no terminal to ask in\n\
@@ -50,8 +52,8 @@ impl Questions {
         Ok(Self {
             editor: DefaultEditor::with_config(Config::builder().behavior(Behavior::PreferTerm).build())?,
             has_workload: plans.iter().any(|plan| plan.is_custom() || plan.kind.is_some() || plan.name.is_some()),
-            has_model: cells.iter().all(|cell| !cell.options.model.is_empty() || cell.options.synth.is_some()),
-            has_backend: has_chosen_programs
+            has_model: args.options.suite.on.is_some() || cells.iter().all(|cell| !cell.options.model.is_empty() || cell.options.synth.is_some()),
+            has_backend: args.binaries.is_some() || args.prebuilt.asset.is_some()
                 || plans.iter().all(|plan| plan.is_custom() || plan.build.backend.is_some()),
             bad: String::new(),
             good: String::new(),
@@ -73,7 +75,8 @@ impl Questions {
             self.command = on_one_line(&self.command, &command);
             names_backend = command.backend.is_some();
             let mut model = self.model.take().unwrap_or_default();
-            if !self.has_model && command.each().iter().any(|each| each.models().is_err()) {
+            let lacks_model = |each: &Command| !each.models().is_ok_and(|files| files.iter().all(|file| file.is_file()));
+            if !self.has_model && command.each().iter().any(lacks_model) {
                 self.model = Some(ask(editor, MODEL, &mut model, file_named)?);
             }
         }
@@ -98,7 +101,9 @@ impl Questions {
     /// The flags that give the same answers.
     pub fn flags(&self) -> Vec<String> {
         let mut all = vec![("--good", self.good.as_str()), ("--bad", &self.bad), ("--backend", &self.backend)];
-        all.extend(self.model.as_deref().map(|file| if file.is_empty() { ("--synth", "quick") } else { ("--model", file) }));
+        all.extend(
+            self.model.as_deref().map(|file| if file.is_empty() { ("--synth", "quick") } else { ("--model", file) }),
+        );
         all.push(("--command", &self.command));
         let words = |(flag, value): (&str, &str)| match value.chars().next() {
             None => Vec::new(),
@@ -148,7 +153,7 @@ fn file_named(text: &str) -> Result<String, String> {
         return Ok(text.to_owned());
     }
     let files = format!("main -m {text}").parse::<Command>()?.models().unwrap_or_default();
-    Ok(files.first().ok_or("there is no such file")?.to_string_lossy().into_owned())
+    Ok(files.first().filter(|file| file.is_file()).ok_or("there is no such file")?.to_string_lossy().into_owned())
 }
 
 /// `text` with its continued lines joined, if it then still means `command`.

@@ -59,6 +59,7 @@ mod surface;
 mod suspects;
 mod sweep;
 mod swept_line;
+mod transcripts;
 mod verdicts;
 mod whole_outcome;
 mod workloads;

@@ -210,7 +210,10 @@ fn with_no_clone_any_spelling_of_an_end_finds_its_release_and_a_hash_beats_its_n
     plan("--from 'from version 5602 to version 5609'").expect(0).says("from b5602 to b5609");
     plan("--from 'b5602 - latest'").expect(0).says("from b5602 to b5640");
     plan("--from 2025-01-05 --to '#21'").expect(0).says("from b5605 to b5621");
-    plan("--from 'version: 5602 (5609aaaaa)'").expect(0).says("from b5609 to").says("beside build 5602 is upstream's b5609");
+    plan("--from 'version: 5602 (5609aaaaa)'")
+        .expect(0)
+        .says("from b5609 to")
+        .says("beside build 5602 is upstream's b5609");
     plan("--from 'version: 5605 (5be07c1d4)'").expect(1).says("has no commit 5be07c1d4");
     plan("--from '#99'").expect(1).says("merged no pull request #99");
     plan("--from 'b5602 works, b5609 does not' --releases github").expect(1).says("names no release");

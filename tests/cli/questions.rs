@@ -2,7 +2,7 @@
 #![cfg(target_os = "linux")]
 
 use std::io::{Read, Write};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use crate::project::*;
 
@@ -15,10 +15,13 @@ fn pasted(text: &str) -> String {
     format!("\x1b[200~{}\x1b[201~", text.replace('\n', "\r"))
 }
 
-/// The screen is the outcome's standard output.
 fn answer(project: &Project, flags: &str, answers: &[&str]) -> Outcome {
+    answer_in(project.program("script"), flags, answers)
+}
+
+/// The screen is the outcome's standard output.
+pub fn answer_in(mut script: Command, flags: &str, answers: &[&str]) -> Outcome {
     let line = format!("{} bisect {flags}", shlex::try_quote(env!("CARGO_BIN_EXE_llamatrack")).unwrap());
-    let mut script = project.program("script");
     script.args(["-qec", &line, "/dev/null"]).env("TERM", "xterm").stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut child = script.spawn().unwrap();
     let (mut keys, mut output) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());

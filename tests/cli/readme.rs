@@ -21,18 +21,10 @@ fn blocks(language: &str) -> Vec<&'static str> {
 }
 
 #[test]
-#[ignore = "slow"]
-fn every_example_that_needs_no_clone_and_no_server_runs() {
+fn the_example_for_another_project_finds_its_commit() {
     let project = project_with_a_bench();
-    let lines = blocks("sh").into_iter().flat_map(str::lines).filter_map(|line| line.strip_prefix("llamatrack "));
-    let mut ran = Vec::new();
-    for line in lines.filter(|line| !line.contains("llama.cpp clone") && !line.contains("--url")) {
-        ran.push(project.run(line).expect(0).stdout);
-    }
-    assert!(
-        ran.len() >= 3 && ran.iter().any(|output| output.contains(&format!("found: {:.9}", project.commits[2]))),
-        "{ran:?}"
-    );
+    let line = blocks("sh").into_iter().flat_map(str::lines).find(|line| line.contains("--build-cmd")).unwrap();
+    project.run(&line["llamatrack ".len()..]).expect(0).says(&format!("found: {:.9}", project.commits[2]));
 }
 
 #[test]

@@ -34,6 +34,7 @@ fn it_steps_back_only_until_it_is_better() {
     let project = history((0..200).map(|index| cost(if index < 180 { 10 } else { 13 })));
     let json = project.run(&format!("bisect --bad HEAD {SHELL} --json")).expect(0).json();
     assert_eq!(culprits(&project, &json), [[180]]);
+    assert!(json["notes"].to_string().contains(&format!("back only to {:.9}", project.commits[167])), "{json}");
     let measured = measured(&project);
     assert!(measured.len() <= 8 && measured.iter().all(|index| *index >= 167), "{measured:?}");
 }

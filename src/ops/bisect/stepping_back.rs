@@ -100,8 +100,8 @@ impl<'s, 'a> WayBack<'s, 'a> {
             bail!("nothing comes before {bad}\nhint: give a later version as --bad");
         }
         session.events.note(format!(
-            "no good version is given, so it steps back from the bad one in growing strides, among {}",
-            counted(earlier.len(), "version")
+            "no good version is given, so it steps back through {}",
+            counted(earlier.len(), "earlier one")
         ));
         Ok(Self { session, range, earlier, bad })
     }
@@ -167,7 +167,7 @@ impl<'s, 'a> WayBack<'s, 'a> {
 fn conclude(engine: &mut Engine<'_>, mut searched: Searched, no_better: &[String]) -> Result<Searched> {
     let older = searched.bisection.lead.ends.older.short();
     let note = match searched.bisection.verdict() {
-        Verdict::Found => return Ok(searched),
+        Verdict::Found => format!("it went back only to {older}; for an older change, give --good or --metric"),
         Verdict::NoChange => format!(
             "no earlier version that was tried shows the change ({}); if you know of one, give it as --good",
             no_better.join(", ")

@@ -161,7 +161,7 @@ impl Command {
         Ok(())
     }
 
-    /// The files that it names as its models. It is an error if they are not here.
+    /// The files that it names as its models.
     pub fn models(&self) -> Result<Vec<PathBuf>, UsageError> {
         let mut models = Vec::new();
         let named = self.arguments.windows(2).filter(|pair| pair[0] == "-m" || pair[0] == "--model");
