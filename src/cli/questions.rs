@@ -52,8 +52,10 @@ impl Questions {
         Ok(Self {
             editor: DefaultEditor::with_config(Config::builder().behavior(Behavior::PreferTerm).build())?,
             has_workload: plans.iter().any(|plan| plan.is_custom() || plan.kind.is_some() || plan.name.is_some()),
-            has_model: args.options.suite.on.is_some() || cells.iter().all(|cell| !cell.options.model.is_empty() || cell.options.synth.is_some()),
-            has_backend: args.binaries.is_some() || args.prebuilt.asset.is_some()
+            has_model: args.options.suite.on.is_some()
+                || cells.iter().all(|cell| !cell.options.model.is_empty() || cell.options.synth.is_some()),
+            has_backend: args.binaries.is_some()
+                || args.prebuilt.asset.is_some()
                 || plans.iter().all(|plan| plan.is_custom() || plan.build.backend.is_some()),
             bad: String::new(),
             good: String::new(),
@@ -75,7 +77,8 @@ impl Questions {
             self.command = on_one_line(&self.command, &command);
             names_backend = command.backend.is_some();
             let mut model = self.model.take().unwrap_or_default();
-            let lacks_model = |each: &Command| !each.models().is_ok_and(|files| files.iter().all(|file| file.is_file()));
+            let lacks_model =
+                |each: &Command| !each.models().is_ok_and(|files| files.iter().all(|file| file.is_file()));
             if !self.has_model && command.each().iter().any(lacks_model) {
                 self.model = Some(ask(editor, MODEL, &mut model, file_named)?);
             }

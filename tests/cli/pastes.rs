@@ -88,6 +88,13 @@ fn each_report_gives_its_runs_under_their_own_commits_and_pools_none() {
 }
 
 #[test]
+fn koboldcpps_lines_are_read_under_its_versions() {
+    let paste = "KoboldCpp 1.100:\n\nProcess:2.00s (500.00T/s), Generate:10.00s (10.00T/s), Total:12.00s\n\n\
+                 KoboldCpp 1.99:\n\nProcess:2.00s (2.0ms/T = 500.00T/s), Generate:5.00s (50.0ms/T = 20.00T/s)\n";
+    import(paste, "").1.expect(0).says(r#"from "KoboldCpp 1.99" to "KoboldCpp 1.100""#).says("20.00 to 10.00 tokens/s");
+}
+
+#[test]
 fn what_cannot_be_read_rightly_is_refused_with_its_cause() {
     import(&report("whisper.txt"), "").1.expect(1).says("whisper.cpp");
     import(&report("sql-extra-value.sql"), "").1.expect(1).says("12 values for 11 columns");

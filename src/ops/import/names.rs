@@ -120,10 +120,13 @@ pub fn of_cell(cell: &str) -> Name {
 /// The parts of the one version in a caption such as `0.6.8` or `llama-cpp-python v0.3.0`.
 pub fn version(caption: &str) -> Option<Vec<u64>> {
     static VERSION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i-u)^(?:(?:ollama|llama-cpp-python) )?(?:v|ver|version)? ?([0-9]+\.[0-9]+\.[0-9]+)$")
-            .expect("a valid pattern")
+        let of_three_parts = r"(?:(?:ollama|llama-cpp-python) )?(?:v|ver|version)? ?([0-9]+\.[0-9]+\.[0-9]+)";
+        // Without the product's name, two parts would be any figure.
+        let of_koboldcpp = r"koboldcpp v?([0-9]+(?:\.[0-9]+){1,2})";
+        Regex::new(&format!("(?i-u)^(?:{of_three_parts}|{of_koboldcpp})$")).expect("a valid pattern")
     });
-    VERSION.captures(caption)?[1].split('.').map(|part| part.parse().ok()).collect()
+    let (_, [version]) = VERSION.captures(caption)?.extract();
+    version.split('.').map(|part| part.parse().ok()).collect()
 }
 
 /// Which side of a comparison these words announce, if only one.

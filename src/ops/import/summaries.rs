@@ -42,14 +42,24 @@ pub fn printed(lines: &Lines<'_>) -> Vec<Piece> {
     pieces
 }
 
+/// Lines with the rate of the prompt and that of generation.
 fn chats(lines: &Lines<'_>) -> Vec<Piece> {
-    static LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"Prompt: (FIGURE) t/s \| Generation: (FIGURE) t/s"));
-    let piece = |found: regex::Captures<'_>| {
-        let line = lines.number_at(found.get_match().start());
-        let figures = [(PROMPT_TOKEN_MS, token_ms(&found[1])), (TOKEN_MS, token_ms(&found[2]))];
-        Piece::of_run(run(line, "main", &figures), line, Shape::Request)
-    };
-    LINE.captures_iter(lines.text).map(piece).collect()
+    static FORMS: LazyLock<[(&str, Regex); 2]> = LazyLock::new(|| {
+        let rate = r"FIGURE s \((?:FIGURE ms/T = )?(FIGURE) T/s\)";
+        [
+            ("main", pattern(r"Prompt: (FIGURE) t/s \| Generation: (FIGURE) t/s")),
+            ("koboldcpp", pattern(&format!("Process: {rate}, Generate: {rate}"))),
+        ]
+    });
+    let mut pieces = Vec::new();
+    for (workload, form) in &*FORMS {
+        for found in form.captures_iter(lines.text) {
+            let line = lines.number_at(found.get_match().start());
+            let figures = [(PROMPT_TOKEN_MS, token_ms(&found[1])), (TOKEN_MS, token_ms(&found[2]))];
+            pieces.push(Piece::of_run(run(line, workload, &figures), line, Shape::Request));
+        }
+    }
+    pieces
 }
 
 fn perplexities(lines: &Lines<'_>) -> Vec<Piece> {
