@@ -1,71 +1,70 @@
 #!/usr/bin/env bash
-# Runs a command beside a one-node Slurm cluster, then stops the cluster.
+# Runs a command on the login node of a Slurm cluster with three more nodes, then stops the cluster.
 #
-#   scripts/with-slurm.sh cargo test slurm
+#   scripts/with-slurm.sh cargo test --offline slurm
 #
-# Needs root, slurmctld, slurmd, slurm-client and iproute2. The cluster asks nobody who
-# they are, so it must listen on loopback only; the command does not start unless it does.
+# Needs root, slurmctld, slurmd, slurm-client and iproute2. The cluster asks nobody who they are, so it has a network
+# of its own, which leads nowhere. Each node has its own name and network namespace, and all share the files.
 set -euo pipefail
-state=$(mktemp -d)
-host=$(hostname --short)
-port=$((20000 + RANDOM % 10000))
-export SLURM_CONF=$state/slurm.conf LLAMATRACK_TEST_SLURM=1
-
-stop() {
-    scancel --partition=test 2>/dev/null || true
-    for _ in $(seq 50); do [[ $(squeue --noheader 2>/dev/null) ]] && sleep 0.2; done
-    kill -KILL "${daemons[@]}" 2>/dev/null || true
-    wait 2>/dev/null
-    [[ -z ${added_address:-} ]] || ip address del 127.0.0.2/8 dev lo
-    rm -rf "$state"
-}
-daemons=()
-trap stop EXIT
-
-# Slurm cannot look up a name while 127.0.0.1 is the machine's only IPv4 address.
-if (($(ip -4 -oneline address | wc -l) == 1)); then
-    ip address add 127.0.0.2/8 dev lo
-    added_address=1
+if [[ -z ${LLAMATRACK_TEST_SLURM:-} ]]; then
+    state=$(mktemp -d)
+    trap 'rm -rf "$state"' EXIT
+    # When the first process of this namespace ends, all the others are killed.
+    LLAMATRACK_TEST_SLURM=$state unshare --net --uts --pid --mount-proc --kill-child "$0" "$@"
+    exit
 fi
+state=$LLAMATRACK_TEST_SLURM
+export SLURM_CONF=$state/slurm.conf
 
+hostname login
+printf '127.0.0.1 localhost\n10.0.0.100 login\n' >"$state/hosts"
+printf '10.0.0.%d node%d\n' 1 1 2 2 3 3 >>"$state/hosts"
+mount --bind "$state/hosts" /etc/hosts
+mkdir -p /run/netns
+mount -t tmpfs none /run/netns
+ip link set lo up
+ip link add name switch type bridge
+ip address add 10.0.0.100/24 dev switch
+ip link set switch up
+
+# The time limits are short, so that a lost node is noticed and its task runs again within seconds.
 cat >"$SLURM_CONF" <<CONF
 ClusterName=test
-SlurmctldHost=$host(127.0.0.1)
-SlurmctldPort=$port
-SlurmdPort=$((port + 1))
-CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+SlurmctldHost=login
 AuthType=auth/none
+AuthInfo=cred_expire=10
 CredType=cred/none
 SlurmUser=root
+SlurmdTimeout=20
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 JobAcctGatherType=jobacct_gather/none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
+SchedulerParameters=sched_interval=2,batch_sched_delay=0
 SlurmdParameters=config_overrides
 StateSaveLocation=$state
-SlurmdSpoolDir=$state/spool
+SlurmdSpoolDir=$state/spool-%n
 SlurmctldPidFile=$state/controller.pid
-SlurmdPidFile=$state/node.pid
+SlurmdPidFile=$state/%n.pid
 MailProg=/bin/true
-NodeName=$host NodeAddr=127.0.0.1 CPUs=$(nproc)
-PartitionName=test Nodes=$host Default=YES State=UP
+NodeName=node[1-3] CPUs=$(nproc)
+PartitionName=test Nodes=ALL Default=YES State=UP
 CONF
 
-# The daemons listen on whatever the host's name resolves to.
-address=$(getent ahostsv4 "$host" | awk 'NR == 1 { print $1 }')
-[[ $address == 127.* ]] || { echo "error: $host resolves to ${address:-nothing}, not to loopback" >&2; exit 1; }
-for daemon in slurmctld slurmd; do
-    "$daemon" -D >"$state/$daemon.log" 2>&1 &
-    daemons+=($!)
+slurmctld -D >"$state/login.log" 2>&1 &
+for number in 1 2 3; do
+    node=node$number
+    ip netns add "$node"
+    ip link add name "$node" type veth peer name eth0 netns "$node"
+    ip link set "$node" master switch up
+    ip -netns "$node" address add "10.0.0.$number/24" dev eth0
+    ip -netns "$node" link set eth0 up
+    ip -netns "$node" link set lo up
+    nsenter --net="/run/netns/$node" unshare --uts sh -c "hostname $node && exec slurmd -D" >"$state/$node.log" 2>&1 &
+    disown
 done
-for _ in $(seq 150); do [[ $(sinfo --noheader --format=%T 2>/dev/null) == idle ]] || sleep 0.2; done
-if [[ $(sinfo --noheader --format=%T) != idle ]]; then
-    tail -n 20 "$state"/*.log >&2
-    exit 1
-fi
-if (($(ss --no-header --listening --tcp "( sport = $port or sport = $((port + 1)) ) and src 127.0.0.0/8" | wc -l) != 2)); then
-    echo "error: Slurm does not listen on loopback alone" >&2
-    exit 1
-fi
+is_ready() { [[ $(sinfo --noheader --format='%D %T' 2>/dev/null) == '3 idle' ]]; }
+for _ in $(seq 150); do is_ready && break; sleep 0.4; done
+is_ready || { tail -n 20 "$state"/*.log >&2; exit 1; }
 "$@"

@@ -27,7 +27,7 @@ pub use failures::{BrokenTip, Crashing, broken_tips};
 pub use line::is_swept;
 pub use moves::{ChangePoint, Slope, commits_between};
 pub use news::News;
-pub use nights::anchors;
+pub use nights::{anchors, doubts};
 pub use standing::{Compared, Newest, Standing};
 pub use tracks::{MachineNames, Track};
 pub use trends::Trends;

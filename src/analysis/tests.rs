@@ -82,6 +82,26 @@ fn a_slow_day_makes_no_step_and_hides_none_on_its_border() {
     assert_no_step_is_made_or_hidden(|machine| steps_over_two_days(machine, &[0, 15, 29]));
 }
 
+/// A commit a night, and each night tied only to the one before, as earlier versions did it.
+fn steps_in_a_chain(mut machine: Machine) -> Vec<u64> {
+    let mut rows = Vec::new();
+    for night in 0..40 {
+        let setup = Setup::default().with_shard(Shard { index: 0, count: 1, range: String::new(), own: [night; 2] });
+        for position in night.max(1) - 1..=night {
+            rows.push(row(position, &setup, machine.runs(position, 1.0, night, Purpose::Sweep)));
+        }
+    }
+    steps(rows, 40)
+}
+
+#[test]
+fn the_errors_of_a_chain_of_nights_add_up_to_no_step_and_hide_no_large_one() {
+    let steps = |seed, planted| steps_in_a_chain(Machine { random: fastrand::Rng::with_seed(seed), planted });
+    let false_alarms = (0..40).filter(|seed| !steps(*seed, 0.0).is_empty()).count();
+    let found = (0..40).filter(|seed| steps(*seed, 0.4).contains(&30)).count();
+    assert!(false_alarms <= 2 && found >= 36, "{false_alarms} false alarms, {found} found");
+}
+
 #[test]
 fn no_step_is_read_between_days_that_have_no_revision_in_common() {
     let machine = Machine { random: fastrand::Rng::with_seed(1), planted: 0.0 };

@@ -27,7 +27,11 @@ impl Trends {
             }
         }
         trends.add_searches(bisections, &rows);
-        trends.steps.retain(|step| is_large_enough(step.change, min_effect));
+        // A step of just that size reads smaller half of the time, so a confirmed one stays unless it is surely smaller.
+        let may_be_large = |step: &ChangePoint| step.interval.iter().any(|end| is_large_enough(*end, min_effect));
+        trends
+            .steps
+            .retain(|step| is_large_enough(step.change, min_effect) || (step.score.is_none() && may_be_large(step)));
         trends.steps.sort_by(|a, b| weight(b.change).total_cmp(&weight(a.change)));
         trends.slopes.sort_by(|a, b| weight(b.size.change).total_cmp(&weight(a.size.change)));
         trends

@@ -59,7 +59,7 @@ impl BuildSite {
             template.set(drafts::VARIABLE, drafts::text(draft));
         }
         if self.reuse {
-            template.set(wrapper::TURNS_VARIABLE, self.cache.scratch());
+            template.set(wrapper::TURNS_VARIABLE, self.cache.root().join(cache::LOCKS));
             self.configure_ccache(&mut template, environment)?;
             // Visual Studio's compiler has other flags.
             if cfg!(unix) {

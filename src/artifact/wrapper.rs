@@ -20,7 +20,7 @@ use crate::record::testimony::Draft;
 pub const NAME: &str = "llamatrack-cc";
 pub const TREE_VARIABLE: &str = "LLAMATRACK_TREE";
 pub const CCACHE_VARIABLE: &str = "LLAMATRACK_CCACHE";
-/// A folder for lock files, shared by the builds that run at once.
+/// A folder for lock files, shared by the builds that run at once, on any node.
 pub const TURNS_VARIABLE: &str = "LLAMATRACK_TURNS";
 /// A folder in which to keep what the program's link needs, joined with the program's name.
 pub const LINK_VARIABLE: &str = "LLAMATRACK_KEEP_LINK";
@@ -228,7 +228,9 @@ fn await_turn_at_source(source: &OsStr, flags: &[OsString]) -> Option<File> {
 
 /// Neighbouring commits are built at once and share most files. Without turns, both would miss in the cache.
 /// A turn that cannot be had costs only time.
-fn await_turn(name: &str) -> Option<File> {
+fn await_turn(digest: &str) -> Option<File> {
+    // The files stay, so there are no more than 4,096.
+    let name = format!("turn-{digest:.3}");
     let turn = File::create(PathBuf::from(env::var_os(TURNS_VARIABLE)?).join(name)).ok()?;
     turn.lock().ok().map(|()| turn)
 }

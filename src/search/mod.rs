@@ -47,3 +47,5 @@ pub use machine::{Answer, DuelTraits, Duelled, Failure, Figure, Search, SearchSt
 pub use noise::Noise;
 pub use pair::{Binary, Span};
 pub use result::{Culprit, OpenRange, OpenReason, PairResult, SearchResult};
+#[cfg(test)]
+pub use simulator::simulated_search;

@@ -58,7 +58,7 @@ impl<'a> ImportColumn<'a> {
             let Conditions { quirks, compiler, .. } = row.conditions();
             group(row) > 0 || !quirks.is_empty() || compiler.is_some() || (has_line && !is_on_the_line(row))
         };
-        (!metrics.is_empty() || rows.iter().any(says_more)).then(|| Self { metrics, has_line })
+        (!metrics.is_empty() || rows.iter().any(says_more)).then_some(Self { metrics, has_line })
     }
 
     pub fn cell(&self, row: &Row) -> String {

@@ -79,7 +79,7 @@ fn only_a_regression_that_the_newest_sweep_added_raises_the_alarm() {
             project.run(&format!("{ALARM} --min-effect 500"))
         };
         night(0, "").expect(0).says("added no regression");
-        night(3, "echo cost 800").expect(1).says("+700.0%  cost").says("report.html");
+        night(3, "echo cost 800").expect(1).says("+700.0%").says("  cost  ").says("report.html");
         night(3, "echo cost 6400").expect(1).says("800.0 to 6400");
         if sweep.contains("--since-last") {
             night(0, "").expect(0);

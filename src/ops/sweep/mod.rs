@@ -3,6 +3,7 @@
 mod cluster;
 mod confirm;
 mod excerpt;
+mod follow_up;
 mod leads;
 mod night;
 mod numbers;

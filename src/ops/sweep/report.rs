@@ -9,7 +9,7 @@ use crate::engine::{Cell, Work};
 use crate::ops::session::Receipt;
 use crate::record::bisection::Bisection;
 use crate::record::finding::Finding;
-use crate::record::{RevisionInfo, Row, Status};
+use crate::record::{Conditions, RevisionInfo, Row, Setup, Status, comparable};
 use crate::store::{self, Store};
 
 /// The rows of a sweep, and the steps in them.
@@ -71,7 +71,12 @@ impl SweepReport {
         let mut bisections = standing.bisections();
         bisections.retain(|Bisection { lead, setup, .. }| {
             let is_inside = span.contains(&lead.ends.newer.position) || span.contains(&lead.ends.older.position);
-            is_inside && setups.contains(&(&lead.workload, setup))
+            // A night's rows are a shard's, and its search is not.
+            let is_its_work = |(cell, own): &(&String, &Setup)| {
+                **cell == lead.workload
+                    && comparable(Conditions::of(own), Conditions::of(setup), None).differences().is_empty()
+            };
+            is_inside && setups.iter().any(is_its_work)
         });
         let mut trends = Trends::of(&line, &bisections, min_effect);
         trends.steps.retain(|step| span.contains(&step.revision.position) && span.contains(&step.previous.position));

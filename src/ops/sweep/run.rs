@@ -10,7 +10,7 @@ use super::night::Night;
 use super::report::SweepReport;
 use super::request::{ShardChoice, SweepRequest};
 use super::select::{Selection, Thinning};
-use super::{numbers, passes, refine, shard};
+use super::{follow_up, numbers, passes, refine, shard};
 use crate::artifact::release::Github;
 use crate::engine::{Engine, Event, Operation, OperationKind, Reporter, Subject};
 use crate::history::{History, Listed, Range, Revision};
@@ -138,13 +138,19 @@ impl<'a> Planned<'a> {
         let stored = Vec::from_iter(runs.filter(|run| run.invocation != engine.invocation()).map(|run| run.time));
         stored.into_iter().for_each(|time| engine.count_stored_run(time));
 
-        // A shard sees too little to tell a step, and a night has its own search.
-        if self.shard.is_some() {
+        // A shard sees too little to tell a step.
+        if request.shard.is_some() {
             return Ok(self.report(engine, &self.subjects, request));
         }
         let of_cells = self.cells.iter().zip(self.subjects.chunk_by(|a, b| a.cell.name == b.cell.name));
         let mut inquiries = Vec::from_iter(of_cells.map(|(cell, own)| Inquiry::new(engine, cell, own, request)));
-        inquiries.iter_mut().try_for_each(|inquiry| inquiry.confirm(engine))?;
+        for inquiry in &mut inquiries {
+            if request.since_last {
+                follow_up::run(engine, &self.session, inquiry)?;
+            } else {
+                inquiry.confirm(engine)?;
+            }
+        }
         inquiries
             .iter_mut()
             .filter(|inquiry| inquiry.refines())
@@ -155,9 +161,12 @@ impl<'a> Planned<'a> {
     }
 
     fn report(&self, engine: &Engine<'_>, subjects: &[Subject], request: &SweepRequest) -> SweepReport {
-        let rows = subjects.iter().filter_map(|subject| engine.row(subject).cloned()).collect();
+        // A night's anchors lie before its range.
+        let start = self.cells.iter().map(|cell| cell.history.revisions()[0].info.position).min();
+        let in_range = subjects.iter().filter(|subject| Some(subject.info().position) >= start);
+        let rows = in_range.filter_map(|subject| engine.row(subject).cloned()).collect();
         let report = SweepReport::new(rows, engine.store(), &self.session.cells, request.min_effect, engine.work());
-        SweepReport { is_refined: request.refine, ..report }
+        SweepReport { is_refined: request.refine || request.since_last, ..report }
     }
 }
 

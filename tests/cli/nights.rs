@@ -1,0 +1,47 @@
+//! A nightly sweep keeps to its anchors, and finishes the work on a regression.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::bisect::SHELL;
+use crate::project::*;
+
+fn night(project: &Project, flags: &str) -> Value {
+    project.run(&format!("sweep {SHELL} --runs 1 --since-last {flags} --json")).expect(0).json()
+}
+
+#[test]
+fn every_night_measures_the_two_oldest_commits_and_the_last_of_the_night_before() {
+    let project = Project::shell(&[100.0; 7]);
+    night(&project, "--from @0 --to @3");
+    for (to, expected) in [("@4", &[0, 1, 3, 4][..]), ("@6", &[0, 1, 4, 5, 6])] {
+        assert_eq!(project.planned(&format!("sweep {SHELL} --since-last --to {to}")), expected);
+        assert_eq!(night(&project, &format!("--to {to}"))["runs"], expected.len());
+    }
+    assert_eq!(project.column("commit"), project.commits);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_regression_is_bisected_explained_written_up_and_raised_once() {
+    let project = Project::shell(&[100.0, 100.0, 100.0, 120.0, 120.0, 120.0]);
+    // The memory of so small a process is no part of this.
+    let alarm = || project.run("report --fail-on-regression --min-effect 19 --json");
+    let issue = project.out().join("issue.md");
+    night(&project, "--from @0 --to @1");
+    assert!(alarm().expect(0).json()["issue"].is_null());
+
+    let found = night(&project, "--to @4");
+    assert_eq!(crate::bisect::culprits(&project, &found["bisects"][0]), [[3]]);
+    let raised = alarm().expect(1).json();
+    assert_eq!(raised["regressions"]["change_points"][0]["bisected"], true);
+    assert_eq!(crate::verdicts::page_data(&project)["explanations"].as_array().unwrap().len(), 1);
+    let text = fs::read_to_string(&issue).unwrap();
+    let title = format!("# Regression: cost +20.0% since {:.9}\n", project.commits[3]);
+    assert!(text.starts_with(&title) && text.contains("### First Bad Commit"), "{text}");
+
+    assert_eq!(night(&project, "--to @5")["bisects"], Value::Array(Vec::new()));
+    alarm().expect(0);
+    assert!(!issue.exists());
+}
