@@ -42,8 +42,8 @@ fn write(header: &[String], rows: impl Iterator<Item: AsRef<[Cell]>>, out: impl 
                 format!("'{}", secrets::hide(text))
             }
             Cell::Text(text) => secrets::hide(text).into_owned(),
-            // With a zone behind it, a spreadsheet takes a date for text.
-            Cell::Date(date) => date.map(|date| date.strftime("%F %T").to_string()).unwrap_or_default(),
+            // Excel and LibreOffice agree on no way to write a time of day, and take the other's for text.
+            Cell::Date(date) => date.map(|date| date.strftime("%F").to_string()).unwrap_or_default(),
             Cell::Number(number) => number.map(|number| number.to_string()).unwrap_or_default(),
         }))?;
     }

@@ -29,7 +29,7 @@ fn the_scripts_columns_are_followed_by_those_that_label_a_chart() {
     assert_eq!(figures(&project, "tokens/s"), [100.0, 100.0, 50.0]);
     let first = &project.rows()[0];
     assert!(first["commit"].starts_with(&first["short hash"]) && first["short hash"].len() < 40);
-    assert_eq!([&first["machine"], &first["date"]], ["desk", "2023-11-14 22:13:20"]);
+    assert_eq!([&first["machine"], &first["date"]], ["desk", "2023-11-14"]);
 }
 
 #[test]
