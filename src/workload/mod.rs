@@ -18,6 +18,7 @@ mod outcome;
 mod perplexity;
 mod rows;
 mod server;
+mod server_figures;
 pub mod shorter;
 mod shown;
 mod sweep_bench;

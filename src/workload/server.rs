@@ -5,24 +5,22 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::baseline::recited;
 use super::command_line::CommandLine;
-use super::interface::{Driven, Kind, LONG_CONTEXT, Program, Reading, RunFailure, Workload};
+use super::interface::{Driven, Kind, LONG_CONTEXT, Program, Reading, Workload};
+use super::server_figures::{add_turn_costs, read_replies};
 use super::shorter::{self, Forms, Whole};
 use crate::llama::era::Era;
 use crate::llama::{Tool, flags};
 use crate::record::metric::{
-    DRAFT_ACCEPTANCE, E2E_MS, ERROR_RATE, LOAD_MS, OF_LOAD, OF_TIMING_LINES, OUTPUT, PROMPT_MS, REPROCESSED_TOKENS,
-    TOKEN_MS, TOKENS_PER_S, TPOT_MS, TTFT_MS, TURN_TOKENS,
+    DRAFT_ACCEPTANCE, E2E_MS, ERROR_RATE, LOAD_MS, OF_LOAD, OF_TIMING_LINES, OUTPUT, REPROCESSED_TOKENS, TOKENS_PER_S,
+    TPOT_MS, TTFT_MS, TURN_TOKENS,
 };
-use crate::record::{Done, Metrics, Status};
 use crate::settings::{Body, Route};
 use crate::settings::{CellPlan, OwnRequests, Traffic};
-use crate::stats::quantile;
 use crate::system::process::Job;
-use crate::workload::load::conversation::{self, TurnCost};
+use crate::workload::load::conversation;
 use crate::workload::load::{
-    Client, Endpoint, Extent, LENGTH_FIELDS, Length, MOST_REQUESTS, Prompts, Replies, Reply, Schedule, TEXT_FIELDS,
+    Client, Endpoint, Extent, LENGTH_FIELDS, Length, MOST_REQUESTS, Prompts, Replies, Schedule, TEXT_FIELDS,
 };
 
 pub const KIND: Kind = Kind { names: &["server", "llama-server"], takes_run_command: true, open };
@@ -238,16 +236,6 @@ impl Workload for Server {
     }
 }
 
-fn add_turn_costs(reading: &mut Reading, costs: &[TurnCost]) {
-    if costs.is_empty() {
-        reading.notes.push("the server does not say how many prompt tokens it processed; try --route llama".into());
-        return;
-    }
-    let mean = |tokens: fn(&TurnCost) -> u64| costs.iter().map(tokens).sum::<u64>() as f64 / costs.len() as f64;
-    reading.metrics.insert(TURN_TOKENS.to_owned(), mean(|cost| cost.processed));
-    reading.metrics.insert(REPROCESSED_TOKENS.to_owned(), mean(|cost| cost.processed_again));
-}
-
 impl Server {
     /// The same requests measure the same again only if the server is known to keep no prompt.
     fn may_repeat(&self) -> bool {
@@ -279,50 +267,4 @@ impl Server {
         }
         Client::new(endpoint)
     }
-}
-
-fn read_replies(warm_up: &Replies, replies: &Replies) -> Result<Reading, RunFailure> {
-    let mut notes = Vec::new();
-    if let Some((message, _)) = replies.commonest_failures(1).first() {
-        notes.push(format!("{} of {} requests failed: {message}", replies.failures().count(), replies.0.len()));
-    }
-    if replies.good().next().is_none() {
-        return Err(RunFailure::new(Status::RunFailed, notes.join("; ")));
-    }
-    if replies.good().all(|reply| reply.events == 0) {
-        // Vectors and scores come in no events, and are no tokens.
-        let mut metrics = figures(replies);
-        metrics.remove(TOKENS_PER_S);
-        return Ok(Reading { metrics, notes, ..Reading::default() });
-    }
-    notes.extend(replies.note_on_silence());
-    let mut in_order = Vec::from_iter(&replies.0);
-    in_order.sort_by_key(|reply| reply.sample);
-    let good = replies.good().count() as f64;
-    let letters: f64 = replies.good().map(|reply| recited(&reply.pieces.concat())).sum();
-    Ok(Reading {
-        metrics: figures(replies),
-        done: Done { tokens: Some(replies.output_tokens() / good), recited: Some(letters / good), ..Done::default() },
-        notes,
-        tokens: Some(warm_up.output_tokens() + replies.output_tokens()),
-        text: Some(in_order.iter().map(|reply| reply.pieces.concat() + "\n").collect()),
-        ..Reading::default()
-    })
-}
-
-fn figures(replies: &Replies) -> Metrics {
-    let seconds: [fn(&Reply) -> Option<f64>; 3] = [Reply::ttft_s, Reply::tpot_s, |reply| Some(reply.latency_s())];
-    let quantiles = seconds.into_iter().flat_map(|figure| {
-        let sorted = replies.figures(figure);
-        [0.5, 0.9, 0.99].map(|share| quantile(&sorted, share).map(|seconds| 1e3 * seconds))
-    });
-    let others = [
-        (TOKENS_PER_S, Some(replies.output_tokens() / replies.wall_s())),
-        (ERROR_RATE, Some(replies.error_rate())),
-        (DRAFT_ACCEPTANCE, replies.draft_acceptance()),
-        (PROMPT_MS, quantile(&replies.figures(|reply| reply.server_prompt_ms), 0.5)),
-        (TOKEN_MS, quantile(&replies.figures(|reply| reply.server_token_ms), 0.5)),
-    ];
-    let figures = OF_LOAD.into_iter().zip(quantiles).chain(others);
-    figures.filter_map(|(name, figure)| Some((name.to_owned(), figure?))).collect()
 }
