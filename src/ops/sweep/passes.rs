@@ -58,7 +58,9 @@ fn run_passes(engine: &mut Engine<'_>, subjects: &[Subject], runs: usize) -> Res
 /// Each round runs one batch and builds the next.
 fn run_pass(engine: &mut Engine<'_>, due: &[&Subject], pass: usize, progress: &mut Progress) -> Result<()> {
     let mut built: &[&Subject] = &[];
-    for next in due.chunks(2 * engine.builds_at_once()?).chain([&[][..]]) {
+    // A target waits for all of the first batch, and this machine for all of the last.
+    let batch = engine.builds_at_once()? * if engine.plan().runs_apart() { 1 } else { 2 };
+    for next in due.chunks(batch).chain([&[][..]]) {
         let unbuilt = next.iter().filter(|subject| engine.artifact(subject).is_none()).count();
         engine
             .build_during(next, |engine| built.iter().try_for_each(|subject| visit(engine, subject, pass, progress)))?;

@@ -30,7 +30,7 @@ pub struct Sources {
     left_out: [PathBuf; 3],
     /// The bytes that may be kept on the target.
     limit: u64,
-    /// The sum of each large file of a build, by its path, size and date.
+    /// The sum of each file of a release and each large one of a build, by its path, size and date.
     sums: RefCell<HashMap<(PathBuf, String), String>>,
 }
 
@@ -45,12 +45,12 @@ impl Sources {
     }
 
     /// It is read whole, since two releases may have libraries that differ in a few bytes and in nothing else.
-    fn of_build(&self, file: &Path) -> Result<Bundle> {
+    fn sum(&self, file: &Path) -> Result<String> {
         let key = (file.to_owned(), stamp(file)?.1);
         let known = self.sums.borrow().get(&key).cloned();
         let sum = known.map_or_else(|| sum_of(file), Ok)?;
         self.sums.borrow_mut().insert(key, sum.clone());
-        Bundle::of_file(file, &sum)
+        Ok(sum)
     }
 
     /// A model is too large to be read for each command. One in the cache never changes, and its date is that of its use.
@@ -66,6 +66,7 @@ pub struct Placing {
     /// Each file or folder here with its place there. The first that fits a path counts.
     places: Vec<(PathBuf, PathBuf)>,
     root: PathBuf,
+    scratch: PathBuf,
     program: Option<PathBuf>,
     /// The folder of the kept build, until a run has been given a copy of it.
     kept: Option<PathBuf>,
@@ -85,6 +86,7 @@ impl Placing {
         let mut placing = Self {
             places: vec![(staged.scratch.clone(), Path::new(&work).join("scratch"))],
             root: staged.root.clone(),
+            scratch: staged.scratch.clone(),
             program: staged.program.clone(),
             kept: None,
             work: work.into(),
@@ -133,7 +135,14 @@ impl Placing {
                 items.extend(self.item(far, &found, artifact.is_release)?.map(|item| (path, item)));
             }
         }
-        let entry = Bundle::new(&artifact.digest, items)?;
+        // A release's digest is that of one of its programs, and the same files serve them all.
+        let mut origin = vec![artifact.digest.clone()];
+        if artifact.is_release {
+            let files =
+                items.iter().filter_map(|(_, item)| if let Item::File(file) = item { Some(file) } else { None });
+            origin = files.map(|file| self.sources.sum(file)).collect::<Result<_>>()?;
+        }
+        let entry = Bundle::new(&origin.concat(), items)?;
         let kept = entry.folder(far);
         self.places.extend(folders.iter().map(|folder| ((*folder).clone(), kept.join(name_of(folder)))));
         self.entries.push(entry);
@@ -159,7 +168,7 @@ impl Placing {
         if is_program || metadata.len() < SHARED_FROM_BYTES {
             return Ok(Some(Item::File(path.to_owned())));
         }
-        Ok(Some(Item::Link(self.share(far, self.sources.of_build(path)?, path))))
+        Ok(Some(Item::Link(self.share(far, Bundle::of_file(path, &self.sources.sum(path)?)?, path))))
     }
 
     /// Takes in the entry that holds only `file`, and gives the file's place.
@@ -215,7 +224,9 @@ impl Placing {
         let values = settings.filter_map(|(_, value)| value.as_ref());
         let known = self.entries.len();
         for file in arguments.iter().copied().chain(values).map(Path::new) {
-            if file.is_absolute() && file.is_file() && self.place(file.as_os_str()).is_none() {
+            // A workload may have written a text into the run's own folder, of which the target has an empty one.
+            let is_lacking = self.place(file.as_os_str()).is_none() || file.starts_with(&self.scratch);
+            if file.is_absolute() && file.is_file() && is_lacking {
                 self.add_file(far, file)?;
             }
         }

@@ -90,13 +90,22 @@ fn a_server_there_is_reached_through_a_forwarded_port() {
 #[ignore = "slow"]
 fn a_real_build_has_the_same_figures_there_as_here() {
     let (Some(releases), Some(garage)) = (real_releases(), Garage::boot("debian")) else { return };
-    let line = format!("sweep --binaries {} --from b7423 --to b7423 --threads 1 --runs 3 -- -n 64", word(&releases));
+    // How much of a library is resident depends on how its file was written, so the context must outweigh that.
+    let line =
+        format!("sweep --binaries {} --from b7423 --to b7423 --threads 1 --runs 3 -- -n 64 -c 16384", word(&releases));
     let (here, there) = (Project::empty(), Project::empty());
     here.run(&line).expect(0);
     garage.run(&there, &line).expect(0);
     let ratio = |name| figures(&there, name)[0] / figures(&here, name)[0];
     assert!((0.95..1.05).contains(&ratio(PEAK)), "{}", ratio(PEAK));
     assert!((0.7..1.4).contains(&ratio("cpu_s")), "{}", ratio("cpu_s"));
+
+    // Its text and its logits are files that cross the link, and its programs are there already.
+    let line = line.replace("--runs 3 -- -n 64 -c 16384", "--runs 1 --workload kl-divergence --synth tiny");
+    let there = Project::empty();
+    garage.run(&there, &line).expect(0);
+    assert!(figures(&there, "kl_divergence")[0].abs() < 1e-3);
+    assert_eq!(garage.kept().iter().filter(|file| file.ends_with("llama-perplexity")).count(), 1);
 }
 
 #[test]
