@@ -158,7 +158,7 @@ impl BuildSite {
 fn with_second_try(cancel: &Cancel, attempt: impl Fn(bool) -> Result<BuildOutcome>) -> Result<BuildOutcome> {
     let first = attempt(false)?;
     let first_log = match &first.result {
-        Err(failure) if failure.limit.is_none() && !failure.is_skip && !names_a_line(&failure.reason) => &failure.log,
+        Err(failure) if failure.limit.is_none() && !failure.is_skip && !has_faulty_source(failure) => &failure.log,
         _ => return Ok(first),
     };
     let mut second = attempt(true)?;
@@ -174,10 +174,14 @@ fn with_second_try(cancel: &Cancel, attempt: impl Fn(bool) -> Result<BuildOutcom
     Ok(second)
 }
 
-/// A missing file or a full disk is a `fatal error`, which another try may not meet.
-fn names_a_line(reason: &str) -> bool {
-    static ERROR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r":\d+:\d+: error: ").expect("a valid pattern"));
-    ERROR.is_match(reason)
+/// Whether a compiler has named a faulty line in a source, and make or Ninja has failed at what it makes of that.
+/// A Makefile's own probe is no target, and a missing file or a full disk is a `fatal error`.
+fn has_faulty_source(failure: &BuildFailure) -> bool {
+    static ERROR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"([\w-]+)\.\w+:\d+:\d+: error: ").expect("a valid pattern"));
+    let failed_target = |source: &str| Regex::new(&format!(r"(?m)(\*\*\* \[\S+ |^FAILED: ).*\b{source}\b")).ok();
+    let target = ERROR.captures(&failure.reason).and_then(|found| failed_target(&found[1]));
+    target.is_some_and(|target| target.is_match(&failure.log))
 }
 
 fn first_error(output: &str) -> Option<String> {

@@ -20,7 +20,7 @@ use crate::system::process::Cancelled;
 
 pub fn main(args: &[OsString]) -> ExitCode {
     let run = || match cli().try_get_matches_from(args) {
-        Ok(matches) => dispatch(&matches),
+        Ok(matches) => refuse_masks(args).and_then(|()| dispatch(&matches)),
         Err(error) => print(&short_help::for_arguments(cli(), args).ok_or(error)?).map(|()| DONE),
     };
     let is_check = args.get(1).is_some_and(|command| command == "check");
@@ -39,6 +39,16 @@ pub fn main(args: &[OsString]) -> ExitCode {
     });
     let least_error = if is_check { super::exit::ABORT } else { ERROR };
     ExitCode::from(outcome.unwrap_or(Err(ERROR)).unwrap_or_else(|code| code.max(least_error)))
+}
+
+/// A line that llamatrack has printed has a mask in place of each key.
+fn refuse_masks(args: &[OsString]) -> Result<()> {
+    match args.iter().map(|word| word.to_string_lossy()).find(|word| word.contains("[secret]")) {
+        Some(word) => {
+            Err(UsageError(format!("`{word}` holds a mask\nhint: put the key back in place of [secret]")).into())
+        }
+        None => Ok(()),
+    }
 }
 
 fn dispatch(matches: &ArgMatches) -> Result<u8> {

@@ -204,7 +204,10 @@ impl<'a> Entrant<'a> {
     }
 
     fn conclude(self, attempt: Attempt<'_>, observed: Observed, driven: Driven) -> Measured {
-        observed.hints.iter().for_each(|hint| self.events.hint(hint));
+        // What a profiler hides from its run is no news.
+        if self.subject.watcher.is_empty() {
+            observed.hints.iter().for_each(|hint| self.events.hint(hint));
+        }
         let hindrance = self.hindrance(&observed.finished);
         let mut measured = attempt.conclude(observed, driven);
         if let Some(why) = hindrance {

@@ -130,7 +130,7 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
         })
     }
 
-    fn note_trouble(&mut self, index: usize, failure: &Sample) {
+    pub fn note_trouble(&mut self, index: usize, failure: &Sample) {
         self.engine.rely_on(failure);
         if self.engine.skip(&self.subjects[index]).is_some() {
             return self.note_cause(index, "it was left out with --skip".to_owned());
@@ -159,7 +159,8 @@ impl<'e, 'a> StepExecutor<'e, 'a> {
     /// Breakage comes in stretches, so each cause is spelled out only once.
     fn broken(&mut self, binary: Binary) -> Answer {
         let name = |index: usize| self.subjects[index].info().short();
-        let (own, cause) = (name(binary.commit), self.cause(binary.commit));
+        let kind = if self.criteria.cell.plan.build.draft.is_some() { "the draft of " } else { "" };
+        let (own, cause) = (format!("{kind}{}", name(binary.commit)), self.cause(binary.commit));
         let sentence = match self.troubles.keys().find(|other| **other != binary.commit && self.cause(**other) == cause)
         {
             Some(other) => format!("{own} cannot be measured, for the same cause as {}", name(*other)),

@@ -11,7 +11,8 @@ use super::cell::Cell;
 use super::state::Engine;
 use super::subject::Subject;
 use crate::artifact::compiler_flags::FlagsByFile;
-use crate::record::Pair;
+use crate::llama::facts::Facts;
+use crate::record::{Pair, secrets};
 use crate::runner::profile::{Sampled, Sampler};
 use crate::system::process::{Finished, Job};
 use crate::workload::Measured;
@@ -64,6 +65,13 @@ impl Engine<'_> {
     /// With which flags the files of a built subject were compiled.
     pub fn compiler_flags(&self, subject: &Subject) -> Result<FlagsByFile> {
         Ok(self.built(subject)?.artifact.flags.clone())
+    }
+
+    /// How a built subject is set up, by its `log` and its help. Secrets go first, since a value may be respelled later.
+    pub fn facts(&self, subject: &Subject, log: &str) -> Result<Facts> {
+        let mut facts = Facts::of_log(&secrets::hide(log));
+        facts.extend(Facts::of_help(&secrets::hide(&self.help_text(subject)?)));
+        Ok(facts)
     }
 
     /// What a built subject's `--help` says, or nothing if it is not asked for its flags.

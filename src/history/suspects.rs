@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use regex::RegexSetBuilder;
+use regex::bytes::RegexSetBuilder;
 
 use super::filter::Filter;
 use super::interface::History;
@@ -84,13 +84,15 @@ impl Suspicion<'_> {
     /// For each of `clues`, those of `indices` whose revisions mention it in a file that matters.
     pub fn fitting(&self, history: &dyn History, indices: Range<usize>, clues: &[Clue]) -> Result<Vec<Vec<usize>>> {
         let mut fitting = vec![Vec::new(); clues.len()];
-        if clues.is_empty() || indices.len() > MOST_DIFFS {
+        let patterns =
+            RegexSetBuilder::new(clues.iter().map(|clue| &clue.pattern)).multi_line(true).unicode(false).build();
+        // Clues that are too long to compile only go unused.
+        let Some(patterns) = patterns.ok().filter(|_| !clues.is_empty() && indices.len() <= MOST_DIFFS) else {
             return Ok(fitting);
-        }
-        let patterns = RegexSetBuilder::new(clues.iter().map(|clue| &clue.pattern)).multi_line(true).build()?;
+        };
         let fits = |index: usize, paths: Option<&PathFilter>| {
             let text = if indices.contains(&index) { history.diff_text(index, paths)? } else { String::new() };
-            Ok((index, patterns.matches(&text)))
+            Ok((index, patterns.matches(text.as_bytes())))
         };
         for (index, found) in self.filter.map_steps(history, self.planner, self.system, fits)? {
             found.iter().for_each(|clue| fitting[clue].push(index));

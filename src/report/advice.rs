@@ -8,7 +8,7 @@ use crate::record::bisection::{Bisection, Verdict};
 use crate::record::change::MetricChange;
 use crate::record::finding::{Finding, Remedy, Step};
 use crate::record::metric::Metric;
-use crate::record::quoted;
+use crate::record::{Pair, quoted};
 
 /// The last lines of a bisect. `report` is its bug report, if that could be written.
 pub fn after_bisect(bisection: &Bisection, report: Option<&Path>) -> String {
@@ -45,7 +45,13 @@ pub fn ways_out(bisection: &Bisection) -> Vec<String> {
     if let Some(first) = uncured.min_by_key(|step| step.ends.older.position) {
         let kind = if first.ends.older.is_prebuilt() { "release" } else { "commit" };
         let which = if ways.is_empty() { "the" } else { "for the rest, the" };
-        ways.push(format!("{which} last good {kind} is {}", version(bisection, &first.ends.older)));
+        let is_open_before =
+            |each: &&Finding| each.open().is_some() && each.ends.older.position < first.ends.older.position;
+        let what = match bisection.tests().flat_map(Finding::all).find(is_open_before) {
+            Some(_) => format!("{kind} before this change"),
+            None => format!("good {kind}"),
+        };
+        ways.push(format!("{which} last {what} is {}", version(bisection, &first.ends.older)));
     }
     ways
 }
@@ -56,12 +62,18 @@ fn remedy(bisection: &Bisection, culprit: &Finding, step: &Step) -> Option<Strin
     let (own, others) = telling.split_first()?;
     let figure = PlainChange::of(own, &step.labels);
     let share = -change.size.ln_1p() / culprit.change?.size.ln_1p();
+    // Later commits may have moved the level, so that undoing this step leads to a new one.
+    let reached = metrics.iter().find(|each| each.metric == culprit.metric).map(|each| each.medians.newer);
+    let is_near = |(before, reached): (Pair<f64>, f64)| {
+        (reached - before.older).abs() < (before.newer - before.older).abs() / 2.0
+    };
+    let is_back = share >= Remedy::WHOLE_SHARE && culprit.levels().zip(reached).is_some_and(is_near);
     let mut text = format!(
         "adding `{}` to {} takes {} from {}",
         quoted(arguments),
         version(bisection, on),
         figure.name,
-        figure.levels_with(if share >= Remedy::WHOLE_SHARE { "back to" } else { "to" })?
+        figure.levels_with(if is_back { "back to" } else { "to" })?
     );
     if share < Remedy::WHOLE_SHARE {
         text += &format!(", which undoes {:.0}% of the change", 100.0 * share);

@@ -80,6 +80,23 @@ fn a_setting_that_differs_in_the_logs_points_at_the_commit_that_sets_it() {
 
 #[test]
 #[ignore = "slow"]
+fn a_key_in_a_log_becomes_no_clue_and_any_number_of_settings_may_differ() {
+    let project = history(12, |index| {
+        let key = if index == 0 { "getenv(\"LLAMA_API_KEY\")" } else { "\"none\"" };
+        let settings = "for (int i = 0; i < 200; i++) printf(\"init: set%d = %d\\n\", i, revision)";
+        format!(
+            "#define TOKEN_MS (revision < 5 ? 10.0 : 15.0)\n#define ALSO printf(\"init: api_key = %s\\n\", {key}); {settings}"
+        )
+    });
+    let (json, _) = bisect(&project, "--env LLAMA_API_KEY=sk-made-up-Zq8w7Kp2Lm9");
+    assert_eq!(culprits(&project, &json), [[5]]);
+    let stored: String = files(&project.out()).values().map(|bytes| String::from_utf8_lossy(bytes)).collect();
+    assert!(stored.contains("api_key") && !stored.contains("Zq8w7Kp2Lm9"));
+    project.run("bisect --good @0 --env LLAMA_API_KEY=[secret]").expect(2).says("put the key back");
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_function_that_gains_time_points_at_the_commit_that_touches_it() {
     if which::which("perf").is_err() || std::thread::available_parallelism().unwrap().get() > 3 {
         return skip("this needs perf, and so few cores that a build of 4 CPU seconds is worth a profile");
@@ -109,6 +126,16 @@ fn a_build_ends_at_its_first_faulty_line_and_is_not_tried_again() {
     project.run("sweep --from @0 --to @0 --build-timeout 60");
     assert!(project.column("note")[0].starts_with("broken.c:1:1: error:"), "{:?}", project.rows());
     assert!(!project.logs().contains("once more"));
+}
+
+#[test]
+fn a_makefiles_own_probe_may_fail() {
+    let mut project = Project::llama(&[""]);
+    let makefile =
+        "HAS := $(shell $(CC) -c probe.c -o probe.o && echo -DHAS)\nmain: main.c\n\t$(CC) $(HAS) main.c -o main\n";
+    project.commit("probe", &[("Makefile", makefile), ("probe.c", "#error not here\n")]);
+    project.run("sweep --from @1 --to @1 --runs 1").expect(0);
+    assert_eq!(project.column("status"), ["ok"]);
 }
 
 #[test]

@@ -50,3 +50,10 @@ fn the_last_good_release_is_named_where_no_old_value_cures_or_one_only_does_less
         assert!(outcome.stdout.contains("next: the last good release is b5000\n"), "{}", outcome.stdout);
     }
 }
+
+#[test]
+fn a_value_that_undoes_only_a_later_step_is_no_remedy_for_an_earlier_one() {
+    let project = releases("ms=$((index > 0 ? 15 : 10)); if [ $index = 2 ] && [ $cache -gt 64 ]; then ms=30; fi");
+    let said = project.run(BISECT).expect(0).stdout;
+    assert!(said.contains("the last good release is b5000") && !said.contains("adding"), "{said}");
+}

@@ -73,6 +73,29 @@ fn a_good_end_is_found_just_after_versions_that_are_too_old_to_run() {
 }
 
 #[test]
+fn neither_broken_versions_nor_slower_old_ones_hide_a_good_one() {
+    let broken_at_two_strides = |index| match index {
+        52 | 28 => "exit 1".to_owned(),
+        _ => cost(if index < 15 { 10 } else { 20 }),
+    };
+    let fast_for_a_while = |index| {
+        cost(if index < 40 {
+            30
+        } else if index < 48 {
+            10
+        } else {
+            20
+        })
+    };
+    for (project, culprit) in
+        [(history((0..61).map(broken_at_two_strides)), 15), (history((0..61).map(fast_for_a_while)), 48)]
+    {
+        let json = project.run(&format!("bisect --bad HEAD {SHELL} --json")).expect(0).json();
+        assert_eq!(culprits(&project, &json), [[culprit]]);
+    }
+}
+
+#[test]
 fn a_crash_is_followed_back_to_a_version_that_runs() {
     let project = history((0..30).map(|index| if index < 12 { cost(10) } else { "exit 1".to_owned() }));
     let json = project.run(&format!("bisect --bad HEAD {SHELL} --json")).expect(0).json();

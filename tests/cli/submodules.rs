@@ -100,3 +100,12 @@ fn a_build_can_ask_git_for_its_version_and_is_still_cached() {
     assert_eq!(versions, Vec::from_iter(project.commits[1..].iter().map(described)));
     assert_eq!(files(&project.repo().join(".git")), before);
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_submodule_is_not_blamed_where_it_builds_only_with_the_commits_other_changes() {
+    let project = bumped("step 10 a; step 10 new-interface", "40 \n");
+    let fits = r#"--build-cmd 'if test -e vendor/lib/new-interface; then grep " " own; else ! grep " " own; fi'"#;
+    let culprit = only_culprit(&project, fits);
+    assert!(culprit["submodule"].is_null() && culprit["notes"].to_string().contains("other changes"), "{culprit}");
+}

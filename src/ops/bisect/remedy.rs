@@ -67,7 +67,9 @@ impl Remedies<'_> {
         engine.begin_search();
         let variant = self.criteria.cell.preferred(Pair::ends_of(self.history.revisions()));
         let bad = self.criteria.cell.subject(self.bad, variant);
-        let ways = self.ways_back(engine, culprit, &bad)?;
+        let Some(sides) = self.descent.sides(self.history, culprit) else { return Ok(None) };
+        let sides = sides.map(|side| self.criteria.cell.subject(side, bad.blueprint.variant));
+        let ways = self.ways_back(engine, culprit, &sides, &bad)?;
         if ways.is_empty() || !engine.may_run() {
             return Ok(None);
         }
@@ -77,7 +79,13 @@ impl Remedies<'_> {
             if !usual.is_ok() || !engine.may_run() || judged == MOST_JUDGED {
                 return Ok(None);
             }
-            match self.try_once(engine, &bad, &usual, arguments, step)? {
+            let mut candidate = self.try_once(engine, &bad, &usual, arguments.clone(), step)?;
+            // On the bad end it may undo a later commit's step, and nothing of this one's.
+            if candidate.is_some() && !sides.newer.info().is_same(bad.info()) {
+                let at_culprit = engine.measure(&sides.newer, Purpose::Trial)?;
+                candidate = self.try_once(engine, &sides.newer, &at_culprit, arguments, step)?.and(candidate);
+            }
+            match candidate {
                 Some(candidate) if candidate.share < Remedy::WHOLE_SHARE => partial.push(candidate),
                 Some(candidate) => match self.judge(engine, &bad, candidate, step)? {
                     Some(remedy) => return Ok(Some(remedy)),
@@ -93,24 +101,23 @@ impl Remedies<'_> {
     }
 
     /// The arguments that give `bad` the values which the culprit has changed.
-    fn ways_back(&self, engine: &mut Engine<'_>, culprit: &Finding, bad: &Subject) -> Result<Vec<Vec<String>>> {
+    fn ways_back(
+        &self,
+        engine: &mut Engine<'_>,
+        culprit: &Finding,
+        sides: &Pair<Subject>,
+        bad: &Subject,
+    ) -> Result<Vec<Vec<String>>> {
         let cell = &self.criteria.cell;
         let command_line = cell.workload.command_line();
-        let Some((tool, sides)) = command_line.tool().zip(self.descent.sides(self.history, culprit)) else {
-            return Ok(Vec::new());
-        };
-        let sides = sides.map(|side| cell.subject(side, bad.blueprint.variant));
+        let Some(tool) = command_line.tool() else { return Ok(Vec::new()) };
         engine.build(&[&sides.older, &sides.newer, bad])?;
         // A step that rests on stored runs, or on a row that ran alone, has only the lines that differ.
         let lines =
             culprit.step().map(|step| step.log_lines.as_ref().map(|lines| lines.join("\n"))).unwrap_or_default();
         let logs =
             sides.as_ref().map(|side| engine.printed(side)).transpose().unwrap_or(lines.as_ref().map(String::as_str));
-        let facts = Pair::try_from_fn(|side| {
-            let mut facts = Facts::of_log(logs[side]);
-            facts.extend(Facts::of_help(&engine.help_text(&sides[side])?));
-            anyhow::Ok(facts)
-        })?;
+        let facts = Pair::try_from_fn(|side| engine.facts(&sides[side], logs[side]))?;
         let differences = Facts::differences(facts.as_ref().map(std::slice::from_ref));
         if differences.is_empty() {
             return Ok(Vec::new());
@@ -135,7 +142,7 @@ impl Remedies<'_> {
         let cell = engine.derive_cell(&bad.cell, plan)?;
         cell.baseline.replace(bad.cell.baseline.borrow().clone());
         cell.preferred(Pair::ends_of(self.history.revisions()));
-        let subject = cell.subject(self.bad, bad.blueprint.variant);
+        let subject = cell.subject(&bad.revision, bad.blueprint.variant);
         engine.build(&[&subject])?;
         let run = engine.measure(&subject, Purpose::Trial)?;
         let name = &self.criteria.metric.name;

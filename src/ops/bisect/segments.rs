@@ -68,7 +68,8 @@ pub fn first_that_runs(
 
 fn runs(executor: &mut StepExecutor<'_, '_>, index: usize) -> Result<bool> {
     let subject = &executor.subjects[index];
-    if executor.engine.lasting_failure(subject).is_some() {
+    if let Some(failure) = executor.engine.lasting_failure(subject) {
+        executor.note_trouble(index, &failure);
         return Ok(false);
     }
     if executor.engine.usable_samples(subject).iter().any(|run| run.is_ok()) {

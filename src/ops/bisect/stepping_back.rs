@@ -24,8 +24,6 @@ use crate::settings::UsageError;
 const FIRST_STRIDE: usize = 8;
 /// A fourfold stride leaves the bisect one more build than a twofold one, and saves one itself.
 const GROWTH: usize = 4;
-/// One revision may be broken by chance. So many in a row are taken for too old to run the workload.
-const BROKEN_IN_A_ROW: usize = 2;
 /// A test must seem to have moved after each of these numbers of duels. The bisect gets them for nothing.
 const DUELS: [usize; 2] = [1, 2];
 
@@ -36,24 +34,24 @@ struct Strides {
     most: usize,
     /// The farthest that was no better.
     alike: usize,
-    /// Those beyond `alike` that cannot be measured.
-    broken: Vec<usize>,
+    /// Those beyond `alike` that cannot be measured, or that are worse than the bad end.
+    barriers: Vec<usize>,
 }
 
 impl Strides {
     fn next(&self) -> Option<usize> {
-        let farthest = self.broken.iter().copied().fold(self.alike, usize::max);
-        if farthest < self.most && self.broken.len() < BROKEN_IN_A_ROW {
+        let farthest = self.barriers.iter().copied().fold(self.alike, usize::max);
+        if farthest < self.most {
             return Some((farthest * GROWTH).max(FIRST_STRIDE).min(self.most));
         }
-        // A new model or flag works only from some revision on, and the good ones may lie just after that.
-        let nearest = *self.broken.iter().min()?;
+        // The good ones may lie just after a new model or flag began to work, or just after a gain in speed.
+        let nearest = *self.barriers.iter().min()?;
         (nearest > self.alike + 1).then(|| self.alike.midpoint(nearest))
     }
 
     fn was_alike(&mut self, stride: usize) {
         self.alike = stride;
-        self.broken.retain(|broken| *broken > stride);
+        self.barriers.retain(|barrier| *barrier > stride);
     }
 }
 
@@ -62,6 +60,7 @@ impl Strides {
 enum Look {
     Broken,
     Alike,
+    OtherWay,
     MayDiffer,
 }
 
@@ -120,12 +119,12 @@ impl<'s, 'a> WayBack<'s, 'a> {
     pub fn search(&self, engine: &mut Engine<'_>, goal: &Goal, hints: &Hints) -> Result<Searched> {
         let events = self.session.events;
         let mut strides = Strides { most: self.earlier.len(), ..Strides::default() };
-        let (mut no_better, mut without_change) = (Vec::new(), None);
+        let (mut tried, mut without_change) = (Vec::new(), None);
         while let Some(stride) = strides.next() {
             let cells = match self.cells(stride) {
                 Err(error) if error.is::<NoRelease>() => {
                     events.note(error.to_string().lines().next().unwrap_or_default());
-                    strides.broken.push(stride);
+                    strides.barriers.push(stride);
                     continue;
                 }
                 cells => cells?,
@@ -138,7 +137,14 @@ impl<'s, 'a> WayBack<'s, 'a> {
             match look(engine, &cells, goal)? {
                 Look::Broken => {
                     events.note(format!("{name}, {stride} back, does not run"));
-                    strides.broken.push(stride);
+                    strides.barriers.push(stride);
+                    tried.push(format!("{name} (broken)"));
+                    continue;
+                }
+                Look::OtherWay => {
+                    events.note(format!("{name}, {stride} back, differs the other way"));
+                    strides.barriers.push(stride);
+                    tried.push(name.to_owned());
                     continue;
                 }
                 Look::Alike => without_change = None,
@@ -146,31 +152,31 @@ impl<'s, 'a> WayBack<'s, 'a> {
                     events.note(format!("{name}, {stride} back, may differ, so the bisect starts there"));
                     let searched = Searched::new(engine, cells, goal)?;
                     if searched.bisection.verdict() != Verdict::NoChange {
-                        return conclude(engine, searched, &no_better);
+                        return conclude(engine, searched, &tried);
                     }
                     without_change = Some(searched);
                 }
             }
-            events.note(format!("{name}, {stride} back, is much the same or goes the other way"));
-            no_better.push(name.to_owned());
+            events.note(format!("{name}, {stride} back, does not show the change"));
+            tried.push(name.to_owned());
             strides.was_alike(stride);
         }
         let searched = match without_change {
             Some(searched) => searched,
             None => Searched::new(engine, self.cells(strides.alike.max(1))?, goal)?,
         };
-        conclude(engine, searched, &no_better)
+        conclude(engine, searched, &tried)
     }
 }
 
 /// Says in the verdict where its older end comes from.
-fn conclude(engine: &mut Engine<'_>, mut searched: Searched, no_better: &[String]) -> Result<Searched> {
+fn conclude(engine: &mut Engine<'_>, mut searched: Searched, tried: &[String]) -> Result<Searched> {
     let older = searched.bisection.lead.ends.older.short();
     let note = match searched.bisection.verdict() {
         Verdict::Found => format!("it went back only to {older}; for an older change, give --good or --metric"),
         Verdict::NoChange => format!(
             "no earlier version that was tried shows the change ({}); if you know of one, give it as --good",
-            no_better.join(", ")
+            tried.join(", ")
         ),
         Verdict::Inconclusive => format!("{older} was reached by stepping back, so it may be no good version"),
     };
@@ -209,23 +215,30 @@ fn look_in_cell(engine: &mut Engine<'_>, assigned: &CellHistory, goal: &Goal) ->
         Pair { older: true, newer: false } => return Ok(Look::MayDiffer),
         Pair { older: true, newer: true } => {}
     }
+    let mut most = Look::Alike;
     for Test { metric, min_effect, .. } in tests {
         let criteria = Criteria { metric, min_effect, ..goal.criteria.clone() };
         let bridged = pair::plan(ends, &criteria).ok().filter(|bridged| bridged.metric.is_figure());
         let Some(Bridged { subjects, metric }) = bridged else { return Ok(Look::MayDiffer) };
         let goal = Goal { criteria: Criteria { metric, ..criteria }, ..goal.clone() };
-        let mut has_moved = true;
+        let mut looks = Vec::new();
         for duels in DUELS {
-            if has_moved {
-                let glance = Glance::at(engine, Pair::ends_of(&subjects), &goal.criteria, duels)?;
-                has_moved = glance.finding.change.is_none() || goal.nearly_wants(glance.size());
+            let glance = Glance::at(engine, Pair::ends_of(&subjects), &goal.criteria, duels)?;
+            looks.push(match glance.size() {
+                size if glance.finding.change.is_none() || goal.nearly_wants(size) => Look::MayDiffer,
+                size if goal.wants(-size) => Look::OtherWay,
+                _ => Look::Alike,
+            });
+            if looks.contains(&Look::Alike) {
+                break;
             }
         }
-        if has_moved {
-            return Ok(Look::MayDiffer);
+        most = most.max(looks.into_iter().min().unwrap_or(Look::Alike));
+        if most == Look::MayDiffer {
+            break;
         }
     }
-    Ok(Look::Alike)
+    Ok(most)
 }
 
 #[cfg(test)]
@@ -237,7 +250,7 @@ mod tests {
         let (mut strides, mut tried) = (Strides { most, ..Strides::default() }, Vec::new());
         while let Some(stride) = strides.next() {
             tried.push(stride);
-            if stride <= working { strides.was_alike(stride) } else { strides.broken.push(stride) }
+            if stride <= working { strides.was_alike(stride) } else { strides.barriers.push(stride) }
         }
         tried
     }

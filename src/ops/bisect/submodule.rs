@@ -28,7 +28,7 @@ pub fn name_inside(culprit: &mut Finding, inner: &Finding) {
     }
     let (Some(own), Some((_, largest))) = (culprit.step_mut(), found.first()) else { return };
     let inside = Vec::from_iter(largest.commits.iter().filter_map(RevisionInfo::in_submodule));
-    if let Some((path, _)) = inside.first() {
+    if let Some((path, _)) = inside.first().filter(|_| inside.len() == largest.commits.len()) {
         let commits = inside.iter().filter(|(other, _)| other == path).map(|(_, commit)| commit.clone()).collect();
         own.submodule = Some(SubmoduleStep { path: (*path).to_owned(), commits });
         own.touched.clone_from(&largest.touched);
@@ -44,14 +44,22 @@ fn name(revision: &RevisionInfo) -> String {
 
 /// Which of `commits` made the change of `found`.
 fn sentence(found: &Finding, commits: &[RevisionInfo]) -> String {
-    let size = found.change.map(|change| format!(" ({})", percent(change.size))).unwrap_or_default();
+    let size = found.change.map(|change| format!(" ({} {})", found.metric, percent(change.size))).unwrap_or_default();
     let one = |commit: &RevisionInfo| match commit.in_submodule() {
         Some((path, commit)) => format!("inside {path}, it comes from {commit}{size}"),
         None => format!("it comes from the commit's other changes, and not from a submodule{size}"),
     };
     match commits {
-        [first, .., last] => {
-            format!("it comes from one of {} commits, from {} to {}{size}", commits.len(), name(first), name(last))
+        [_, _, ..] => {
+            let (inside, own): (Vec<_>, Vec<_>) = commits.iter().partition(|commit| commit.in_submodule().is_some());
+            let mut suspects = match inside[..] {
+                [first, .., last] => {
+                    vec![format!("one of {} commits, from {} to {}", inside.len(), name(first), name(last))]
+                }
+                _ => inside.into_iter().map(name).collect(),
+            };
+            suspects.extend(own.first().map(|_| "the commit's other changes".to_owned()));
+            format!("it comes from {}{size}", suspects.join(", or from "))
         }
         _ => one(&found.ends.newer),
     }

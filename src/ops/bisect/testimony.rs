@@ -18,6 +18,8 @@ use crate::runner::profile::rough;
 /// Two profiles take about as long as so many runs, and reading them so many seconds more.
 const RUNS_OF_PROFILING: f64 = 2.5;
 const READING_S: f64 = 1.0;
+/// More would each have too small a share of the chance to move a search.
+const MOST_CLUES: usize = 30;
 
 /// What the built `ends` tell of a change in `metric`, by which the side `worse` is worse.
 pub fn of_ends(
@@ -44,6 +46,7 @@ pub fn of_ends(
     testimony.clues.extend(clues::of_differences(&differences, !metric.may_be_time()));
     let mut seen = BTreeSet::new();
     testimony.clues.retain(|clue| seen.insert(clue.pattern.clone()));
+    testimony.clues.truncate(MOST_CLUES);
     if !engine.is_cancelled() {
         engine.store_mut().add_testimony(testimony.clone())?;
     }
@@ -52,13 +55,9 @@ pub fn of_ends(
 
 /// How the ends' logs, defaults and compiler flags differ. It takes no run.
 fn differences(engine: &Engine<'_>, ends: Pair<&Subject>) -> Result<Vec<Difference>> {
-    let facts = Pair::try_from_fn(|side| {
-        let mut facts = Facts::of_log(engine.printed(ends[side]).unwrap_or_default());
-        facts.extend(Facts::of_help(&engine.help_text(ends[side])?));
-        anyhow::Ok([facts])
-    })?;
+    let facts = Pair::try_from_fn(|side| engine.facts(ends[side], engine.printed(ends[side]).unwrap_or_default()))?;
     let flags = Pair::try_from_fn(|side| engine.compiler_flags(ends[side]))?;
-    let mut differences = Facts::differences(facts.as_ref().map(|facts| &facts[..]));
+    let mut differences = Facts::differences(facts.as_ref().map(std::slice::from_ref));
     differences.extend(compiler_flags::differences(flags.as_ref()).unwrap_or_default());
     Ok(differences)
 }

@@ -35,9 +35,7 @@ pub fn inspect(engine: &mut Engine<'_>, case: &Case, notes: &mut Vec<String>) ->
         } else {
             memory::follow(|watcher| case.watch(engine, side, watcher))?
         };
-        let mut own = Facts::of_log(&run.printed);
-        own.extend(Facts::of_help(&engine.help_text(&case.subjects[side])?));
-        facts[side].push(own);
+        facts[side].push(engine.facts(&case.subjects[side], &run.printed)?);
         courses[side].push(Course::new(points, &run.sample));
         found.cpu_s = found.cpu_s.max(run.sample.metrics.get(CPU_S).copied().unwrap_or_default());
         found.runs[side] = Some(run.sample);
