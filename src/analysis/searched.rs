@@ -99,8 +99,9 @@ impl Trends {
     /// Between two neighbours of a thinned line, the search alone may have seen it.
     fn add_open(&mut self, bisection: &Bisection, test: &Finding, line: &[&Row]) {
         let is_of_test = |step: &ChangePoint| step.workload == test.workload && step.metric == test.metric;
-        let given_up =
-            test.all().into_iter().filter(|each| each.open().is_some_and(|open| open.reason != Reason::Stopped));
+        let given_up = test.all().into_iter().filter(|each| {
+            each.open().is_some_and(|open| ![Reason::Stopped, Reason::BrokenEnd].contains(&open.reason))
+        });
         for open in given_up {
             let is_inside =
                 |step: &&mut ChangePoint| step.score.is_some() && is_of_test(step) && covers(open, step.ends());

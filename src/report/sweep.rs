@@ -90,10 +90,11 @@ fn telling<'t>(changes: &'t Trends, main_metrics: &BTreeSet<String>) -> Vec<&'t 
 pub fn headline(changes: &Trends, main_metrics: &BTreeSet<String>) -> Option<String> {
     let steps = telling(changes, main_metrics);
     let (largest, places) = (steps.first()?, BTreeSet::from_iter(steps.iter().map(|step| &step.revision.id)));
-    let (size, label, place) = (size(largest.levels.older, largest.change), largest.label(), place(largest).join(" "));
+    let (size, [place, _]) = (size(largest.levels.older, largest.change), place(largest));
+    let word = if largest.commits > 1 { "in" } else { "at" };
     let opening =
         if places.len() == 1 { "The one step".into() } else { format!("The largest of {} steps", places.len()) };
-    Some(format!("{opening} is {label} {size}, at {}", place.trim_end()))
+    Some(format!("{opening} is {} {size}, {word} {place}", largest.label()))
 }
 
 /// What to do after a sweep.

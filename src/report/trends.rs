@@ -50,7 +50,7 @@ pub fn step_list(steps: &[ChangePoint]) -> Option<String> {
         let interval =
             if low == high || step.levels.older == 0.0 { String::new() } else { format!("({low} to {high})") };
         let doubt = if step.score.is_some() { "not confirmed" } else { "" };
-        (heading, vec![size, interval, step.label(), levels(step), doubt.to_owned()])
+        (heading, vec![size, step.label(), levels(step), interval, doubt.to_owned()])
     };
     under_headings(steps.iter().map(line))
 }

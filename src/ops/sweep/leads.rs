@@ -18,7 +18,8 @@ pub struct Lead<'r> {
     pub weight: f64,
 }
 
-/// The rows of one cell that have one metric, oldest first.
+/// The rows of one cell that have one metric, oldest first. A search cannot read a figure below 0, so a line with
+/// one has no points.
 pub struct Points<'r> {
     rows: Vec<&'r Row>,
     metric: &'r str,
@@ -26,7 +27,11 @@ pub struct Points<'r> {
 
 impl<'r> Points<'r> {
     pub fn new(line: &[&'r Row], metric: &'r str) -> Self {
-        Self { rows: line.iter().copied().filter(|row| row.median(metric).is_some()).collect(), metric }
+        let mut rows = Vec::from_iter(line.iter().copied().filter(|row| row.median(metric).is_some()));
+        if rows.iter().any(|row| row.median(metric) < Some(0.0)) {
+            rows.clear();
+        }
+        Self { rows, metric }
     }
 
     fn ends(&self, places: &Range<usize>) -> Pair<&'r RevisionInfo> {
