@@ -18,7 +18,7 @@ pub fn is_swept(row: &Row) -> bool {
 }
 
 /// `row` without the runs of searches and comparisons, or `None` if no sweep measured it.
-fn swept_part(row: &Arc<Row>) -> Option<Arc<Row>> {
+pub fn swept_part(row: &Arc<Row>) -> Option<Arc<Row>> {
     if !is_swept(row) {
         return None;
     }

@@ -24,7 +24,7 @@ mod tracks;
 mod trends;
 
 pub use failures::{BrokenTip, Crashing, broken_tips};
-pub use line::is_swept;
+pub use line::{is_swept, swept_part};
 pub use moves::{ChangePoint, Slope, commits_between};
 pub use news::News;
 pub use nights::{anchors, doubts};

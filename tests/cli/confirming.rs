@@ -63,6 +63,7 @@ fn a_thinned_sweep_names_ranges_and_measures_no_other_commit() {
     assert_eq!(steps(&project, &json), [(0, 4, 100), (4, 8, -25), (8, 12, 100)]);
     let ran = Vec::from_iter((0..13).filter(|index| project.path(&format!("state/ran-{index}")).exists()));
     assert_eq!(ran, [0, 4, 8, 12]);
+    assert!(json["rows"].as_array().unwrap().iter().all(|row| row["runs"] == 3), "{json}");
 
     let mut again = project.command(&format!("sweep --steps 4 {SHELL}"));
     let range = format!("{}..{} somewhere in 4 commits", &project.commits[4][..9], &project.commits[8][..9]);

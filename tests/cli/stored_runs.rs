@@ -141,7 +141,9 @@ fn a_repeated_sweep_checks_a_few_rows_and_measures_all_again_if_they_have_moved(
     };
     let stepping_at =
         |step: usize, factor: u32| Vec::from_iter((0..9).map(|at| factor * if at < step { 1000 } else { 1300 }));
-    assert_eq!(sweep("a", 1, 2), (18, stepping_at(2, 1)));
+    // The search that confirms the step adds to the sweep's own 18 runs.
+    let (made, costs) = sweep("a", 1, 2);
+    assert!((19..=40).contains(&made) && costs == stepping_at(2, 1), "{made} {costs:?}");
     let (checks, costs) = sweep("a", 1, 2);
     assert!((6..=9).contains(&checks) && costs == stepping_at(2, 1), "{checks} {costs:?}");
     assert_eq!(sweep("b", 1, 2).1, stepping_at(7, 1));

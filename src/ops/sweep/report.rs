@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::analysis::{ChangePoint, Standing, Trends};
+use crate::analysis::{ChangePoint, Standing, Trends, swept_part};
 use crate::engine::{Cell, Work};
 use crate::ops::session::Receipt;
 use crate::record::bisection::Bisection;
@@ -61,7 +61,7 @@ impl<'a> SweepRow<'a> {
 
 impl SweepReport {
     pub(super) fn new(rows: Vec<Arc<Row>>, store: &Store, cells: &[Rc<Cell>], min_effect: f64, work: Work) -> Self {
-        let rows = store::oldest_first(rows);
+        let rows = store::oldest_first(rows.into_iter().map(|row| swept_part(&row).unwrap_or(row)).collect());
         let setups: HashSet<_> = rows.iter().map(|row| (&row.workload, &row.setup)).collect();
         let position = |row: Option<&Arc<Row>>| row.map_or(0, |row| row.revision.position);
         let span = position(rows.first())..=position(rows.last());
