@@ -14,6 +14,7 @@ pub mod metric;
 pub mod number;
 mod pair;
 mod pairing;
+pub mod plain;
 mod revision;
 mod row;
 mod run;

@@ -5,6 +5,18 @@ fn ungrouped(text: &str) -> String {
     text.replace(|c: char| c.is_whitespace() || c == '\'' || c == '’', "")
 }
 
+/// About four significant digits.
+pub fn figure(value: f64) -> String {
+    significant(value, 4)
+}
+
+/// With as many decimals as give it so many `digits`.
+pub fn significant(value: f64, digits: u8) -> String {
+    let before_mark = value.abs().log10().floor() + 1.0;
+    let decimals = if value == 0.0 { 0.0 } else { (f64::from(digits) - before_mark).clamp(0.0, 9.0) };
+    format!("{value:.*}", decimals as usize)
+}
+
 /// The decimal mark, if the number itself shows it. `1,234` and `1.234` do not.
 pub fn decimal_mark(text: &str) -> Option<char> {
     let text = ungrouped(text);

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use super::plain::{self, PlainChange};
 use super::verdict::{listed, version};
 use crate::record::bisection::{Bisection, Verdict};
 use crate::record::change::MetricChange;
 use crate::record::finding::{Finding, Remedy, Step};
 use crate::record::metric::Metric;
+use crate::record::plain::{self, PlainChange};
 use crate::record::{Pair, quoted};
 
 /// The last lines of a bisect. `report` is its bug report, if that could be written.

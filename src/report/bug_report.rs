@@ -1,7 +1,6 @@
 //! A bisect in the form of llama.cpp's bug template.
 
 use super::markdown::{block, table, text};
-use super::plain::{self, PlainChange};
 use super::privacy::scrub;
 use super::verdict::version;
 use super::{advice, explanation, twin, verdict};
@@ -9,12 +8,13 @@ use crate::record::bisection::Bisection;
 use crate::record::change::PairChange;
 use crate::record::explanation::Explanation;
 use crate::record::finding::{Finding, Step};
+use crate::record::plain::{self, PlainChange};
 use crate::record::{Pair, counted, one_line};
 
 fn title(bisection: &Bisection) -> String {
     let Some((culprit, step)) = bisection.culprits().into_iter().next() else {
         let Pair { older, newer } = bisection.lead.ends.as_ref().map(|end| version(bisection, end));
-        return format!("{} from {older} to {newer}", verdict::figure_of(&bisection.lead).name);
+        return format!("{} from {older} to {newer}", PlainChange::of_finding(&bisection.lead).name);
     };
     verdict::title(bisection, culprit, step)
 }
@@ -108,7 +108,7 @@ fn measurements(bisection: &Bisection, culprit: &Finding, step: &Step) -> String
     let mut parts = vec![format!("{}.", text(&verdict::headline(bisection, culprit, step)))];
     let metrics = culprit.metrics();
     if metrics.is_empty() {
-        parts.extend(verdict::figure_of(culprit).certainty().map(|certainty| format!("({certainty})")));
+        parts.extend(PlainChange::of_finding(culprit).certainty().map(|certainty| format!("({certainty})")));
         return parts.join(" ");
     }
     let names = culprit.ends.as_ref().map(|commit| version(bisection, commit));

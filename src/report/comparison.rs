@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use super::bisection_json::differences_json;
 use super::layout::columns;
 use super::markdown;
-use super::plain::{self, PlainChange};
 use super::pull_request::{self, verdict_word};
 use super::verdict::listed;
 use crate::analysis::Compared;
 use crate::record::metric::{self, OUTPUT};
+use crate::record::plain::{self, PlainChange};
 use crate::record::verdict::{Comparison, PairVerdict};
 use crate::record::{Judged, Pair, RevisionInfo, Rounding, Side, TestVerdict, tidy};
 

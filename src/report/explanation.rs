@@ -3,12 +3,13 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::layout::{columns, figure};
+use super::layout::columns;
 use super::markdown;
-use super::plain::PlainChange;
 use crate::record::explanation::{
     Difference, DifferenceKind, Entry, Explanation, HunkSearch, MemoryChange, Ranking, Time,
 };
+use crate::record::number::figure;
+use crate::record::plain::PlainChange;
 use crate::record::{Pair, RevisionInfo, counted, one_line};
 
 const MOST_ENTRIES_SHOWN: usize = 10;

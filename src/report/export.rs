@@ -73,7 +73,7 @@ pub fn github_benchmark(machines: &[OfMachine<'_>], results: &Results, higher_is
             // The action refuses an empty unit.
             "unit": if metric.unit.is_empty() { &metric.name } else { &metric.unit },
             "value": median,
-            "range": format!("± {}", super::layout::figure((high - low) / 2.0)),
+            "range": format!("± {}", crate::record::number::figure((high - low) / 2.0)),
             "extra": format!("median of {} at {}{scale}", counted(row.good_runs().count(), "run"), row.revision.short()),
         })
     };

@@ -4,6 +4,7 @@ use comfy_table::{CellAlignment, Table};
 
 use crate::record::Row;
 use crate::record::metric::by_importance;
+use crate::record::number::figure;
 
 /// The few of a row's medians that say most, each with its name.
 pub fn headline_figures(row: &Row) -> Vec<String> {
@@ -18,18 +19,6 @@ pub fn names(rows: &[&Row]) -> impl Fn(&Row) -> String + use<> {
     move |row| {
         if is_suite { format!("{} {}", row.revision.short(), row.workload) } else { row.revision.short().to_owned() }
     }
-}
-
-/// About four significant digits.
-pub fn figure(value: f64) -> String {
-    significant(value, 4)
-}
-
-/// With as many decimals as give it so many `digits`.
-pub fn significant(value: f64, digits: u8) -> String {
-    let before_mark = value.abs().log10().floor() + 1.0;
-    let decimals = if value == 0.0 { 0.0 } else { (f64::from(digits) - before_mark).clamp(0.0, 9.0) };
-    format!("{value:.*}", decimals as usize)
 }
 
 /// Aligned columns with no rules. Those at `numeric` are aligned right.

@@ -1,12 +1,13 @@
 //! Markdown to paste: text, blocks and tables that stay what they are, and a sweep's changes.
 
 use super::comparison::Summary;
-use super::layout::{figure, headline_figures, names};
+use super::layout::{headline_figures, names};
 use super::privacy::scrub;
 use super::{bug_report, failures, trends, verdict};
 use crate::analysis::charts::on_machine;
 use crate::analysis::{ChangePoint, Compared, Crashing, MachineNames, Newest, Slope, Standing, Track, Trends};
 use crate::record::bisection::Bisection;
+use crate::record::number::figure;
 use crate::record::{Pair, Row, counted, one_line, percent};
 use crate::store::Results;
 

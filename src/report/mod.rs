@@ -14,7 +14,6 @@ mod layout;
 pub mod machines;
 pub mod markdown;
 pub mod pivot;
-mod plain;
 mod privacy;
 mod pull_request;
 pub mod sweep;
@@ -24,4 +23,6 @@ pub mod verdict;
 mod verdict_table;
 pub mod xlsx;
 
-pub use layout::{columns, figure};
+pub use layout::columns;
+
+pub use crate::record::number::figure;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
 
-use super::layout::figure;
 use super::privacy::scrub;
 use crate::record::metric::by_importance;
+use crate::record::number::figure;
 use crate::record::{Row, cell, did_you_mean, tidy};
 use crate::stats::mean;
 use crate::store::Results;

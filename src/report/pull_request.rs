@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::layout::figure;
 use super::markdown;
 use super::privacy::scrub;
 use crate::record::change::MetricChange;
 use crate::record::metric::{Metric, TOKEN_MS, TPOT_MS};
+use crate::record::number::figure;
 use crate::record::verdict::{Comparison, PairVerdict};
 use crate::record::{Judged, Pair, Side};
 

@@ -4,12 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
-use super::layout::{columns, figure, headline_figures, names};
+use super::layout::{columns, headline_figures, names};
 use super::trends::{place, size, slope_list, step_list};
 use crate::analysis::charts::{Chart, charts, title};
 use crate::analysis::{ChangePoint, Trends};
 use crate::record::finding::{Finding, Reason};
 use crate::record::metric::{HEADLINES, PROMPT_TOKEN_MS, TOKEN_MS};
+use crate::record::number::figure;
 use crate::record::{Container, Pair, Row, counted, seam};
 
 const SPARKLINE_WIDTH: usize = 30;

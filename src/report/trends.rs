@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::layout::{columns, figure};
+use super::layout::columns;
 use crate::analysis::{ChangePoint, Slope, Trends, commits_between};
+use crate::record::number::figure;
 use crate::record::{counted, one_line, percent, tidy};
 
 const MOST_ENTRIES: usize = 12;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::plain::{self, PlainChange};
 use crate::record::bisection::{Bisection, Verdict};
 use crate::record::change::{Change, MetricChange, PairChange};
-use crate::record::finding::{Finding, Open, ReleaseRange, Revert, Step};
+use crate::record::finding::{Finding, Open, ReleaseRange, Revert, Step, SubmoduleStep};
 use crate::record::metric::{FAILURE, Metric, OUTPUT};
+use crate::record::plain::{self, PlainChange};
 use crate::record::{Pair, RevisionInfo, counted, percent, tidy};
 
 const MOST_PARTS_LISTED: usize = 20;
@@ -31,12 +31,8 @@ pub fn version(bisection: &Bisection, commit: &RevisionInfo) -> String {
 }
 
 /// Another `change` of the figure that `found` is about.
-fn in_figure_of(found: &Finding, levels: Option<Pair<f64>>, change: Option<Change>) -> PlainChange {
-    PlainChange::new(&found.metric, found.step().and_then(|step| step.labels.get(&found.metric)), levels, change)
-}
-
-pub fn figure_of(found: &Finding) -> PlainChange {
-    in_figure_of(found, found.levels(), found.change)
+fn in_figure_of(found: &Finding, change: Option<Change>) -> PlainChange {
+    PlainChange::new(&found.metric, found.step().and_then(|step| step.labels.get(&found.metric)), None, change)
 }
 
 /// What a culprit that has no figure did.
@@ -52,12 +48,12 @@ fn event(culprit: &Finding) -> Option<&'static str> {
 
 /// What the culprit did, with its interval.
 pub fn effect(culprit: &Finding) -> String {
-    event(culprit).map_or_else(|| figure_of(culprit).sentence(), str::to_lowercase)
+    event(culprit).map_or_else(|| PlainChange::of_finding(culprit).sentence(), str::to_lowercase)
 }
 
 /// Such as `Generation is 8% slower since b2690 (7593639ce)`.
 pub fn title(bisection: &Bisection, culprit: &Finding, step: &Step) -> String {
-    let what = event(culprit).map_or_else(|| figure_of(culprit).opening(), String::from);
+    let what = event(culprit).map_or_else(|| PlainChange::of_finding(culprit).opening(), String::from);
     let when = match &step.range {
         Some(range) if range.builds > 1 => format!("since a build between {} and {}", range.good, range.bad),
         _ => format!("since {}", version(bisection, &culprit.ends.newer)),
@@ -67,7 +63,7 @@ pub fn title(bisection: &Bisection, culprit: &Finding, step: &Step) -> String {
 
 /// The title with the figures on both sides.
 pub fn headline(bisection: &Bisection, culprit: &Finding, step: &Step) -> String {
-    let levels = figure_of(culprit).levels_with("to").map(|levels| format!(": {levels}"));
+    let levels = PlainChange::of_finding(culprit).levels_with("to").map(|levels| format!(": {levels}"));
     title(bisection, culprit, step) + &levels.unwrap_or_default()
 }
 
@@ -103,7 +99,7 @@ pub fn details(bisection: &Bisection) -> String {
     };
     let of_open_range = |(found, open): (&Finding, &Open)| {
         let part = |PairChange { ends, change }: &PairChange| {
-            format!("{}..{} {}", ends.older, ends.newer, in_figure_of(found, None, Some(*change)).reading())
+            format!("{}..{} {}", ends.older, ends.newer, in_figure_of(found, Some(*change)).reading())
         };
         let Pair { older, newer } = found.short_ends();
         let lines = open.parts.iter().take(MOST_PARTS_LISTED).map(part).collect();
@@ -134,7 +130,7 @@ fn nothing_found(bisection: &Bisection) -> String {
     if Metric::named(&lead.metric).is_figure() {
         let scope = if bisection.has_seams() { " in each part that could be run alike" } else { "" };
         let least = tidy(100.0 * bisection.min_effect);
-        text += &format!(": {}", figure_of(lead).reading());
+        text += &format!(": {}", PlainChange::of_finding(lead).reading());
         text += &format!("\n  a net change of {least}% or more in the direction asked for is ruled out{scope}");
     } else {
         text += &format!(" in {}", lead.metric);
@@ -153,12 +149,23 @@ fn culprit(bisection: &Bisection, found: &Finding, step: &Step) -> String {
         [commit] => vec![format!("found: {commit}"), byline(commit)],
         commits => vec![format!("found: one of {} commits, of which only the last was measured", commits.len())],
     };
+    lines.extend(in_submodule(step));
     lines.extend(Some(suspects(step)).filter(|lines| lines.len() <= MOST_ITEMS_LISTED).unwrap_or_default());
     let against = |certainty| format!("against {}: {certainty}", found.ends.older.short());
-    lines.extend(figure_of(found).certainty().map(against));
+    lines.extend(PlainChange::of_finding(found).certainty().map(against));
     lines.extend(other_figures(bisection, found, step));
     lines.extend(further_tests(bisection, found, step));
     block(headline(bisection, found, step), lines)
+}
+
+/// The cause inside a submodule that the culprit moves.
+fn in_submodule(step: &Step) -> Option<String> {
+    let SubmoduleStep { path, commits } = step.submodule.as_ref()?;
+    let cause = match &commits[..] {
+        [first, .., last] => format!("one of {} commits, from {} to {}", commits.len(), first.short(), last.short()),
+        _ => commits.first()?.to_string(),
+    };
+    Some(format!("inside {path}: {cause}"))
 }
 
 /// Which builds could hold the cause.
@@ -207,15 +214,15 @@ fn touched(step: &Step) -> Option<String> {
     listed(step.touched.iter().map(file)).map(|files| format!("touches: {files}"))
 }
 
-/// What a culprit touched, and what further tests showed.
+/// What a culprit moved and touched, and what further tests showed.
 pub fn circumstances(bisection: &Bisection, culprit: &Finding, step: &Step) -> Vec<String> {
-    touched(step).into_iter().chain(further_tests(bisection, culprit, step)).collect()
+    in_submodule(step).into_iter().chain(touched(step)).chain(further_tests(bisection, culprit, step)).collect()
 }
 
 /// What reverting a culprit did, what it does in other cells, and its notes.
 fn further_tests(bisection: &Bisection, culprit: &Finding, step: &Step) -> Vec<String> {
     let measured = |change: &Option<Change>| {
-        change.map(|change| format!(": {}", in_figure_of(culprit, None, Some(change)).reading())).unwrap_or_default()
+        change.map(|change| format!(": {}", in_figure_of(culprit, Some(change)).reading())).unwrap_or_default()
     };
     let mut lines = Vec::from_iter(step.revert.as_ref().map(|revert| match revert {
         Revert::Cures { size } => format!("reverting it on the newer end takes the change back{}", measured(size)),
@@ -231,7 +238,7 @@ fn further_tests(bisection: &Bisection, culprit: &Finding, step: &Step) -> Vec<S
         let is_own_metric = |own: &MetricChange| other.workload == culprit.workload && own.metric == other.metric;
         if !step.other_metrics.iter().any(is_own_metric) {
             let lack = if other.change.is_none() { " was not measured" } else { "" };
-            lines.push(format!("in {}: {}{lack}", other.workload, figure_of(other).reading()));
+            lines.push(format!("in {}: {}{lack}", other.workload, PlainChange::of_finding(other).reading()));
         }
     }
     lines.extend(culprit.notes.iter().cloned());
@@ -256,8 +263,11 @@ pub fn log_diff(step: &Step) -> Vec<String> {
 fn open_range(bisection: &Bisection, found: &Finding, open: &Open) -> String {
     let title = if bisection.verdict() == Verdict::Found { "still open" } else { "inconclusive" };
     let Pair { older, newer } = found.short_ends();
-    let figure =
-        if found.metric == bisection.lead.metric { String::new() } else { format!(", for {}", figure_of(found).name) };
+    let figure = if found.metric == bisection.lead.metric {
+        String::new()
+    } else {
+        format!(", for {}", PlainChange::of_finding(found).name)
+    };
     let commits = counted(open.commits, "commit");
     let mut lines = vec![format!("why: {}", open.why)];
     lines.extend(open.suspects.iter().map(|commit| format!("worth a look, by its diff alone: {commit}")));

@@ -130,7 +130,11 @@ fn a_new_meaning_of_the_metric_is_neither_blamed_nor_hides_a_step() {
     (0..2).for_each(|_| project.turn("PREDICT ; TOKEN_MS 13.0 ; ALSO usleep(150000)"));
     project.write(&[("main.cpp", "")]);
     [BROKEN, "", "", SLOW, SLOW].iter().for_each(|knobs| project.turn(knobs));
-    let json = project.run("bisect --good @0 --synth tiny --json").expect(0).says("judged by wall_s").json();
+    let json = project
+        .run("bisect --good @0 --synth tiny --json")
+        .expect(0)
+        .says("in a new way, so the step to it was judged by run time")
+        .json();
     assert_eq!(culprits(&project, &json), [[5]]);
     project
         .run("compare @1 @3 --synth tiny")

@@ -42,7 +42,14 @@ fn a_culprit_that_moves_a_submodule_is_followed_to_the_commit_inside() {
     assert!(culprit["touched"]["vendor/lib/slow"].is_array(), "{culprit}");
     assert_eq!(culprit["revert"]["outcome"], "cures");
     let commit = culprit["submodule"]["commits"][0].as_str().unwrap();
-    assert!(std::fs::read_to_string(project.out().join("bisect.md")).unwrap().contains(&commit[..9]));
+    let inside = format!("inside vendor/lib: {} slow", &commit[..9]);
+    let report = std::fs::read_to_string(project.out().join("bisect.md")).unwrap();
+    let first_bad = report.split_once("### First Bad Commit\n\n").unwrap().1;
+    assert_eq!(first_bad.lines().nth(1), Some(format!("- {inside}").as_str()), "{report}");
+    let told = project.run(&format!("bisect @0 @2 {COST}")).expect(0).stdout;
+    let from_found = told.split_once("found: ").unwrap().1;
+    assert_eq!(from_found.lines().nth(2).map(str::trim), Some(inside.as_str()), "{told}");
+    assert_eq!(told.matches(&commit[..9]).count(), 1, "{told}");
     assert_eq!(files(&project.repo().join(".git")), before);
 }
 

@@ -14,7 +14,8 @@ use crate::history::{self, History, Revision};
 use crate::ops::pair;
 use crate::record::change::PairChange;
 use crate::record::finding::{Finding, Open, Outcome, Reason};
-use crate::record::{Pair, RevisionInfo, counted, percent};
+use crate::record::plain::PlainChange;
+use crate::record::{Pair, RevisionInfo, counted};
 use crate::search::Span;
 
 /// The searches of one bisect, at every depth.
@@ -172,8 +173,8 @@ fn place(culprit: &Finding) -> String {
 /// Puts what the finer search found inside `culprit`.
 fn adopt(culprit: &mut Finding, mut inner: Finding, goal: &Goal) {
     let place = place(culprit);
-    let whole = culprit.change.map(|change| format!("{} {}", culprit.metric, percent(change.size)));
-    let in_all = whole.map(|whole| format!(" ({whole} in all)")).unwrap_or_default();
+    let whole = culprit.change.map(|_| PlainChange::of_finding(culprit).claim());
+    let in_all = whole.map(|whole| format!(" (in all, {whole})")).unwrap_or_default();
     inner.change_each(&mut |each| match each.outcome {
         Outcome::Culprit(_) => each.notes.push(format!("it lies {place}{in_all}")),
         _ => each.notes.iter_mut().for_each(|note| *note = format!("{place}: {note}")),
@@ -200,8 +201,8 @@ fn adopt(culprit: &mut Finding, mut inner: Finding, goal: &Goal) {
 fn leave_at_seam(culprit: &mut Finding, toolchain: &str) {
     let range = culprit.step().and_then(|step| step.range.as_ref());
     let reading = range.map(|range| format!(", or read {}", range.link)).unwrap_or_default();
-    let mut why =
-        vec![format!("{} changes at a seam, where {toolchain}, so no commit need be the cause", culprit.metric)];
+    let change = PlainChange::of_finding(culprit).claim();
+    let mut why = vec![format!("{change}, but {toolchain}, so no commit need be the cause")];
     why.append(&mut culprit.notes);
     let remedy = format!("name one toolchain that both have with --asset{reading}");
     let mut open = Open::new(culprit.ends.as_ref(), 1, Reason::Seam, &why.join("; "), &remedy);

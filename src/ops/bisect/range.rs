@@ -16,7 +16,8 @@ use crate::ops::pair::{self, Bridged};
 use crate::record::change::{PairChange, Sum};
 use crate::record::finding::{Finding, Open, Outcome, Reason};
 use crate::record::metric::{FAILURE, Metric, OUTPUT, WALL_S};
-use crate::record::{Pair, Purpose, RevisionInfo, percent};
+use crate::record::plain::{self, PlainChange};
+use crate::record::{Pair, Purpose, RevisionInfo};
 use crate::search::{self, BisectInput, Noise, SearchResult, Span};
 
 /// Looking a commit up in the cache reads its whole tree, so only ranges up to this long do it.
@@ -132,8 +133,9 @@ impl<'h> HistorySearch<'h> {
         let measured = |part: &Finding| Some(PairChange { ends: part.short_ends(), change: part.change? });
         let parts = finding.inside.iter().filter_map(measured).collect();
         self.goal.settle(finding, |rest| {
-            let size = percent(rest.change.map_or(0.0, |change| change.size));
-            let why = format!("{size} is left over: it is spread over commits of which none makes a step of its own");
+            let change = PlainChange::of_finding(rest).claim();
+            let why =
+                format!("what is left over ({change}) is spread over commits of which none makes a step of its own");
             let remedy = "see its shape with `sweep`, or lower --min-effect to name the small steps";
             let open = Open::new(rest.ends.as_ref(), span.suspects(), Reason::Slope, &why, remedy);
             rest.outcome = Outcome::Open(Open { parts, ..open }.into());
@@ -170,9 +172,11 @@ impl<'h> HistorySearch<'h> {
 
     /// A sentence, if `finding` was judged by another metric than the one that was asked for.
     fn note_on_stand_in(&self, finding: &Finding) -> Option<String> {
-        let (asked, seam, metric) = (&self.goal.criteria.metric.name, finding.ends.newer.short(), &finding.metric);
-        (metric != asked)
-            .then(|| format!("{asked} has a new meaning by {seam}, so the step to it was judged by {metric}"))
+        let (asked, newer) = (&self.goal.criteria.metric.name, finding.ends.newer.short());
+        (finding.metric != *asked).then(|| {
+            let (asked, stand_in) = (plain::name_of(asked), plain::name_of(&finding.metric));
+            format!("{newer} measures {asked} in a new way, so the step to it was judged by {stand_in}")
+        })
     }
 
     /// The whole that seams have cut into `parts`. Its change is the sum of theirs.
@@ -194,16 +198,16 @@ impl<'h> HistorySearch<'h> {
         let search = HistorySearch::new(engine, &joined, self.goal)?;
         let mut across = search.search(engine, whole(&joined))?;
         let Pair { older, newer } = &across.ends;
-        let mut note = format!("there is a seam between {older} and {newer}: the toolchain goes from {toolchain}");
-        if let Some(change) = across.change {
-            note += &format!(", and {} changes by {}", across.metric, percent(change.size));
+        let mut note = format!("between {older} and {newer}, the toolchain goes from {toolchain}");
+        if across.change.is_some() {
+            note += &format!("; across that: {}", PlainChange::of_finding(&across).reading());
         }
         across.notes.push(note);
         Ok(across)
     }
 
     pub(super) fn unbridged(&self, span: Span) -> Finding {
-        let why = "no model loads on both sides of this seam, so nothing can be compared across it";
+        let why = "no model loads on both sides, so they cannot be compared";
         let remedy = "make the same weights for both sides with `model convert`, or leave out --model";
         left_open(self.subjects(span), &self.goal.criteria.metric, Reason::Seam, why, remedy)
     }

@@ -1,8 +1,9 @@
 //! Names the commit inside a submodule that a culprit moves.
 
 use crate::history::History;
+use crate::record::RevisionInfo;
 use crate::record::finding::{Finding, SubmoduleStep};
-use crate::record::{RevisionInfo, percent};
+use crate::record::plain::PlainChange;
 
 /// The path of the first submodule whose commits `history` goes through.
 pub fn moved_in(history: &dyn History) -> Option<&str> {
@@ -16,7 +17,11 @@ pub fn name_inside(culprit: &mut Finding, inner: &Finding) {
     let mut found = Vec::from_iter(all.iter().filter_map(|each| Some((*each, each.step()?))));
     found.sort_by(|(a, _), (b, _)| size(b).total_cmp(&size(a)));
 
-    culprit.notes.extend(found.iter().map(|(each, step)| sentence(each, &step.commits)));
+    // A lone cause inside a submodule is shown beside the culprit, which has its size.
+    let is_told = matches!(found[..], [(_, step)] if step.commits.iter().all(|commit| commit.in_submodule().is_some()));
+    if !is_told || all.iter().any(|each| each.open().is_some()) {
+        culprit.notes.extend(found.iter().map(|(each, step)| sentence(each, &step.commits)));
+    }
     for each in &all {
         if let Some(open) = each.open() {
             let ends = each.ends.as_ref().map(name);
@@ -44,7 +49,7 @@ fn name(revision: &RevisionInfo) -> String {
 
 /// Which of `commits` made the change of `found`.
 fn sentence(found: &Finding, commits: &[RevisionInfo]) -> String {
-    let size = found.change.map(|change| format!(" ({} {})", found.metric, percent(change.size))).unwrap_or_default();
+    let size = found.change.map(|_| format!(" ({})", PlainChange::of_finding(found).claim())).unwrap_or_default();
     let one = |commit: &RevisionInfo| match commit.in_submodule() {
         Some((path, commit)) => format!("inside {path}, it comes from {commit}{size}"),
         None => format!("it comes from the commit's other changes, and not from a submodule{size}"),

@@ -13,6 +13,7 @@ use crate::engine::Engine;
 use crate::history::History;
 use crate::record::bisection::Bisection;
 use crate::record::finding::{Finding, Open, Outcome, Reason};
+use crate::record::plain::PlainChange;
 use crate::record::{Pair, RevisionInfo};
 use crate::search::Span;
 
@@ -89,7 +90,7 @@ fn search(engine: &mut Engine<'_>, descent: &mut Descent, test: &TestOfRange<'_>
         let (cell, sides) = (&goal.criteria.cell, descent.sides(*history, culprit));
         let subjects = sides.map(|sides| sides.map(|side| cell.subject(side, cell.preferred(ends.of(*history)))));
         if let Some(why) = subjects.and_then(|subjects| engine.new_config_file(subjects.as_ref())) {
-            let why = format!("{metric} changes at a seam: {why}");
+            let why = format!("{}, but {why}", PlainChange::of_finding(culprit).claim());
             let open = Open::new(culprit.ends.as_ref(), 1, Reason::Seam, &why, "move that file aside, and add --fresh");
             culprit.outcome = Outcome::Open(open.into());
             continue;

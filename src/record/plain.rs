@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::layout::{figure, significant};
-use crate::record::change::{Change, MetricChange};
-use crate::record::metric::{self, Metric};
-use crate::record::{Pair, counted, percent};
+use super::change::{Change, MetricChange};
+use super::finding::Finding;
+use super::metric::{self, Metric};
+use super::number::{figure, significant};
+use super::{Pair, counted, percent};
 
 /// The words for a rise and a fall of a figure.
 type Ways = [&'static str; 2];
@@ -77,6 +78,12 @@ impl PlainChange {
 
     pub fn of(difference: &MetricChange, labels: &BTreeMap<String, String>) -> Self {
         Self::new(&difference.metric, labels.get(&difference.metric), Some(difference.medians), difference.change)
+    }
+
+    /// The change between the ends of `found`.
+    pub fn of_finding(found: &Finding) -> Self {
+        let label = found.step().and_then(|step| step.labels.get(&found.metric));
+        Self::new(&found.metric, label, found.levels(), found.change)
     }
 
     /// No percentage leads from 0, or to it.
@@ -169,6 +176,11 @@ impl PlainChange {
         let Pair { older, newer } = self.levels.map(|both| both.map(figure)).unwrap_or_default();
         vec![name, older, newer, change, interval]
     }
+}
+
+/// What people call `metric`.
+pub fn name_of(metric: &str) -> String {
+    PlainChange::new(metric, None, None, None).name
 }
 
 /// What a time or a rate for each token measures, if `metric` is a known one.
