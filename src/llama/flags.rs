@@ -195,6 +195,14 @@ impl Help {
     }
 }
 
+/// Whether today's `llama-cli` has `flag` from the server that it runs inside, so that `llama-completion` lacks it.
+pub fn is_from_server(flag: &str) -> bool {
+    let parts = ["--spec-", "draft", "mmproj", "--image-m", "checkpoint", "--cache-ram", "--chat-template-kwargs"];
+    let short =
+        ["-md", "-ngld", "-devd", "-otd", "-cmoed", "-ncmoed", "-td", "-tbd", "-mm", "-cram", "-ctxcp", "-cpent"];
+    parts.iter().any(|part| flag.contains(part)) || short.contains(&flag)
+}
+
 /// The flag that a program's output says it refused.
 pub fn refused(output: &str) -> Option<&str> {
     let markers = ["unknown argument: ", "invalid argument: ", "invalid parameter for argument: "];

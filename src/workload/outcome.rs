@@ -7,7 +7,7 @@ use super::crashes;
 use super::interface::{Driven, Reading, RunFailure, Workload};
 use crate::llama::device::{self, Placement};
 use crate::llama::era::Era;
-use crate::llama::{flags, log};
+use crate::llama::{Tool, flags, log};
 use crate::record::metric::{BUFFER_MEM_MB, ENERGY_J, ENERGY_J_PER_TOKEN, LOAD_MS, TOKENS};
 use crate::record::{DeviceUse, Quirk, Sample, Status, clipped, digest, one_line};
 use crate::runner::Observed;
@@ -178,13 +178,13 @@ impl<'a> Attempt<'a> {
     }
 
     fn check_flags(&self, output: &str) -> Result<(), RunFailure> {
-        match flags::refused(output) {
-            Some(flag) if self.plan.run_command.is_none() => Err(RunFailure::new(
-                Status::RunFailed,
-                format!("this commit does not accept {flag}; drop that flag if the change shows without it"),
-            )),
-            _ => Ok(()),
-        }
+        let Some(flag) = flags::refused(output).filter(|_| self.plan.run_command.is_none()) else { return Ok(()) };
+        let note = if self.workload.command_line().tool() == Some(Tool::GENERATOR) && flags::is_from_server(flag) {
+            format!("{flag} needs llama-server, as today's llama-cli only chats; name that program, and drop -p")
+        } else {
+            format!("this commit does not accept {flag}; drop that flag if the change shows without it")
+        };
+        Err(RunFailure::new(Status::RunFailed, note))
     }
 
     /// Where the model was computed. A run that was not where it was asked to be does not count.

@@ -29,6 +29,14 @@ fn each_command_of_a_paste_is_measured() {
 }
 
 #[test]
+fn a_flag_that_only_the_chat_program_has_is_sent_to_the_server() {
+    let project = Project::empty();
+    stand_in(&project, "b1/llama-completion", "", "echo \"error: invalid argument: $3\" >&2; exit 1");
+    sweep(&project, "", "llama-cli --spec-type ngram-mod -n 8").says("--spec-type needs llama-server");
+    sweep(&project, "--fresh", "llama-cli --mystery -n 8").says("does not accept --mystery");
+}
+
+#[test]
 fn a_dry_run_prints_the_command_that_will_run() {
     let project = Project::empty();
     stand_in(&project, "b1/llama-bench", "", TIMING);
