@@ -31,6 +31,8 @@ const LEFT_OUT: &[&str] = &[
 const BYSTANDERS: &[&str] =
     &["cd", "pushd", "popd", "echo", "pause", "clear", "cls", "title", "chcp", "setlocal", "endlocal", "true", "exit"];
 const SEVERAL: &str = "it holds several commands; give only those that are to be measured";
+/// Flags that name models in a way that llamatrack does not follow.
+const OTHER_MODELS: &[&str] = &["--models-preset", "--models-dir", "-dr", "--docker-repo", "-mu", "--model-url"];
 const MODEL_VARIABLE: &str = "LLAMA_ARG_MODEL";
 
 /// One of llama.cpp's programs, with its variables and arguments.
@@ -131,6 +133,10 @@ impl Command {
         let has_own_model = !cell.models.is_empty() || cell.synth.is_some();
         if has_own_model {
             arguments = flags::without(&arguments, "-hf");
+            for flag in OTHER_MODELS.iter().filter(|flag| flags::is_given(&self.arguments, flag)) {
+                arguments = flags::without(&arguments, flag);
+                cell.warnings.push(format!("{flag} is left out, with all that it sets, as another model is given"));
+            }
         } else {
             cell.models = self.models()?;
         }
@@ -169,13 +175,13 @@ impl Command {
         if named.is_empty() {
             named.extend(self.variables.iter().rfind(|(name, _)| name == MODEL_VARIABLE).map(|(_, path)| path));
         }
-        let is_router = |word: &String| ["--models-preset", "--models-dir"].contains(&word.as_str());
-        if named.is_empty() && self.arguments.iter().any(is_router) {
-            return Err(UsageError(
-                "the command starts a router, which has no model of its own\n\
-                 hint: give the slow model as --model FILE, and its preset's settings as flags"
-                    .into(),
-            ));
+        if named.is_empty()
+            && let Some(flag) = OTHER_MODELS.iter().find(|flag| flags::is_given(&self.arguments, flag))
+        {
+            return Err(UsageError(format!(
+                "the command gets its model through {flag}, and names no file\n\
+                 hint: give the slow model as --model FILE, and a preset's settings as flags"
+            )));
         }
         models.extend(named.into_iter().flat_map(|list| list.split(',')).map(PathBuf::from));
         Ok(models)
@@ -214,6 +220,9 @@ mod tests {
             "me@box: /srv/llama.cpp  ❯  A=1 llama-cli -p 'a b' -n 8",
             "#!/bin/sh\nA=1 llama-cli -p 'a b' \\\n -n 8 \"$@\"",
             "export A=1\nold/llama-cli -p 'a b' -n 8 > old.txt\nnew/llama-cli -p 'a b' -n 8 > new.txt",
+            "A=1 llama-cli\n    -p 'a b'\n\n    -n 8 > out.txt",
+            "Then run: `A=1 llama-cli -p 'a b' -n 8`.",
+            "set A=1&& llama-cli.exe -p \"a b\" -n 8\"",
             "- A=1 llama-cli -p 'a b' -n 8",
             "A=1 bash -c \"cd /app && ./llama-cli -p 'a b' -n 8\"",
             "A=1 /bin/sh -c /app/llama-cli -p 'a b' -n 8",
@@ -241,6 +250,8 @@ mod tests {
             assert!(line.parse::<Command>().unwrap_err().contains("NO_SUCH_TEXT"), "{line}");
         }
         assert_eq!(arguments("main -m <your model> -n 8"), ["-m", "<your model>", "-n", "8"]);
+        assert_eq!(arguments("main -p 'a\n-b'\n  --top-k 1"), ["-p", "a\n-b", "--top-k", "1"]);
+        assert!("main | tee log\n-n 8".parse::<Command>().unwrap_err().contains("several"));
         assert!("echo hi | main".parse::<Command>().unwrap_err().contains("pipe"));
         let unexported: Command = "A=1; main".parse().unwrap();
         assert!(unexported.variables.is_empty() && unexported.warnings[0].contains("not exported"));
@@ -256,9 +267,15 @@ mod tests {
     }
 
     #[test]
-    fn a_router_is_not_measured_on_a_made_up_model() {
-        let router: Command = "llama-server --models-preset all.ini".parse().unwrap();
-        assert!(router.apply_to(&mut CellPlan::default()).unwrap_err().0.contains("--model FILE"));
+    fn a_model_that_is_no_file_is_asked_for_and_then_replaced() {
+        for line in ["llama-server --models-preset all.ini -c 8", "llama-server -dr small:latest -c 8"] {
+            let command: Command = line.parse().unwrap();
+            assert!(command.apply_to(&mut CellPlan::default()).unwrap_err().0.contains("--model FILE"));
+            let mut cell = CellPlan { models: vec!["mine.gguf".into()], ..CellPlan::default() };
+            command.apply_to(&mut cell).unwrap();
+            assert_eq!(cell.arguments, ["-c", "8"]);
+            assert!(cell.warnings[0].contains("left out"));
+        }
     }
 
     #[test]

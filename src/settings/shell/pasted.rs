@@ -22,9 +22,10 @@ fn tidied(pasted: &str) -> String {
     static AFTER_CONTINUATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)([\\^`])[ \t]+$"));
     static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"( -m| --model) (<[\w. /-]+>)"));
     static SCRIPTS_ARGUMENTS: LazyLock<Regex> = LazyLock::new(|| pattern(r#" (?:\$@|"\$@")$"#));
+    static IN_PROSE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z][A-Za-z ,]*:? `([^`]*llama[^`]*)`\.?$"));
     let text = pasted.trim_start_matches('\u{feff}').replace('\u{a0}', " ");
     let text = Vec::from_iter(text.lines().filter(|line| !line.trim_start().starts_with("```"))).join("\n");
-    let text = text.trim();
+    let text = &*IN_PROSE.replace(text.trim(), "$1");
     let text = text.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')).unwrap_or(text);
     // A shell would take the place of a model for two redirections.
     let text = PLACEHOLDER.replace_all(text, "$1 \"$2\"");

@@ -7,6 +7,7 @@ use tree_sitter::Node;
 
 use super::{children, parse, pattern, tree_of};
 use crate::record::{clipped, quoted};
+use crate::system::process::output_of;
 
 /// How many commands may be chained, or words nested.
 const MOST_DEPTH: usize = 200;
@@ -137,7 +138,13 @@ impl<'a> Reader<'a> {
             "file_redirect" => self.redirection(node),
             "command" | "declaration_command" | "variable_assignments" | "variable_assignment" => {
                 let follows_pipe = std::mem::take(&mut self.follows_pipe);
-                self.commands.push(SimpleCommand { parts: Vec::new(), follows_pipe });
+                // No program is named like a flag, so such a line has lost the mark that continues the one before.
+                let goes_on = self.text(node).starts_with('-')
+                    && !follows_pipe
+                    && self.commands.last().is_some_and(|last| !last.follows_pipe);
+                if !goes_on {
+                    self.commands.push(SimpleCommand { parts: Vec::new(), follows_pipe });
+                }
                 self.end = None;
                 let words = if node.kind() == "variable_assignment" { vec![node] } else { children(node) };
                 words.into_iter().for_each(|word| self.word(word));
@@ -227,6 +234,7 @@ impl<'a> Reader<'a> {
         self.add(Part::Code(text[..text.len() - code.len()].to_owned()));
         let answer = match code {
             "$(nproc)" | "`nproc`" => std::thread::available_parallelism().ok().map(|cores| cores.to_string()),
+            "$(whoami)" | "`whoami`" => output_of(["whoami"].into_iter()).map(|name| name.trim().to_owned()),
             "$(pwd)" | "`pwd`" | "$PWD" | "${PWD}" => {
                 std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into_owned())
             }
@@ -302,6 +310,13 @@ mod tests {
     }
 
     #[cfg(unix)]
+    #[test]
+    fn the_users_name_is_what_a_shell_makes_of_it() {
+        let real = output_of(["sh", "-c", "printf %s /home/$(whoami)/m"].into_iter()).unwrap();
+        assert_eq!(words("p /home/$(whoami)/m").unwrap(), ["p", &real]);
+    }
+
+    #[cfg(unix)]
     proptest! {
         #![proptest_config(ProptestConfig { max_global_rejects: 40, ..crate::seeded(300) })]
 
@@ -318,7 +333,7 @@ mod tests {
             // Too many refusals fail the test.
             let words = words(&code).map_err(TestCaseError::reject)?;
             let ours: String = words[2..].iter().map(|word| format!("<{word}>")).collect();
-            let real = crate::system::process::output_of(["sh", "-fc", &format!("V=\" a  'b' \"; {code}")].into_iter());
+            let real = output_of(["sh", "-fc", &format!("V=\" a  'b' \"; {code}")].into_iter());
             // After a comment, a further line is a command of its own.
             prop_assume!(real.is_some());
             prop_assert_eq!(Some(ours), real, "{}", code);

@@ -39,6 +39,11 @@ impl Dialect {
         let text = self.with_statements_of_sh(text);
         let (mut code, mut rest, mut is_quoted) = (String::new(), text.as_str(), false);
         while let Some(mark) = rest.chars().next() {
+            // In `cmd`, a quotation ends with its line.
+            if self == Self::Cmd && is_quoted && mark == '\n' {
+                code.push('"');
+                is_quoted = false;
+            }
             let (piece, length) = self.special(rest, is_quoted).unwrap_or_else(|| {
                 is_quoted ^= mark == '"';
                 let is_text_only_here = if self == Self::Cmd { r"\$`';#()~" } else { r"\$`'" }.contains(mark);

@@ -84,6 +84,7 @@ impl Version {
         static HASHES: LazyLock<Vec<Regex>> = LazyLock::new(|| patterns(HASH_FORMS));
         static BUILDS: LazyLock<Vec<Regex>> = LazyLock::new(|| patterns(BUILD_FORMS));
         static PULL_REQUESTS: LazyLock<Vec<Regex>> = LazyLock::new(|| patterns(PULL_REQUEST_FORMS));
+        static LATEST: LazyLock<Regex> = LazyLock::new(|| pattern("^(?:the )?latest(?: (?:version|release|build))?$"));
         let text = &bare(heart_of_output(text).as_deref().unwrap_or(text)).to_lowercase();
         let before_remarks = text.split(['(', '\n']).next().unwrap_or_default();
         if before_remarks.split(' ').any(|word| LINKS.split(' ').any(|link| link == word.trim_end_matches('.'))) {
@@ -110,7 +111,7 @@ impl Version {
             return Some(Self::Hash { hash, build });
         }
         let pull_request = values(&PULL_REQUESTS, text).pop_first().map(Self::PullRequest);
-        let latest = (text == "latest").then_some(Self::Latest);
+        let latest = LATEST.is_match(text).then_some(Self::Latest);
         pull_request.or(build.map(Self::Build)).or(latest).or_else(|| read_day(text).map(Self::Day))
     }
 
@@ -188,7 +189,16 @@ fn split_range(text: &str) -> Option<Pair<&str>> {
     // One word may be any name that git knows, but the two dots of a path part nothing.
     let is_word = |end: &str| !end.is_empty() && !end.contains(' ') && !end.starts_with('/') && !end.ends_with('/');
     let is_end = |end: &str| is_word(end) || (end.contains(' ') && Version::read(end).is_some());
-    let halves = |at: regex::Match<'_>| Pair { older: &text[..at.start()], newer: &text[at.end()..] };
+    let halves = |at: regex::Match<'_>| {
+        let (first, second) = (&text[..at.start()], &text[at.end()..]);
+        let builds = Pair { older: first, newer: second }.map(|end| Version::read(end)?.build()).transpose();
+        // Unlike the other separators, `vs` says nothing of the order.
+        if at.as_str().contains(['v', 'V']) && builds.is_some_and(|builds| builds.older > builds.newer) {
+            Pair { older: second, newer: first }
+        } else {
+            Pair { older: first, newer: second }
+        }
+    };
     SEPARATOR.find_iter(text).map(halves).find(|ends| is_end(ends.older) && is_end(ends.newer))
 }
 
@@ -241,6 +251,7 @@ mod tests {
             ("Jul 17th, 2025", day.clone()),
             ("17 July 2025", day),
             ("latest", Some(Latest)),
+            ("the latest release", Some(Latest)),
             (" `B4567`.", Some(Build(4567))),
             ("Build 4400", Some(Build(4400))),
             ("b4409(Broken)", Some(Build(4409))),
@@ -278,6 +289,9 @@ mod tests {
         }
         assert_eq!(split("from version 44 to version 49"), Some(("version 44", "version 49")));
         assert_eq!(split("commit 6e1531aca → commit e7da954ec"), Some(("commit 6e1531aca", "commit e7da954ec")));
+        assert_eq!(split("b22 vs b1"), Some(("b1", "b22")));
+        assert_eq!(split("b22 to b1"), Some(("b22", "b1")));
+        assert_eq!(split("from b1 to latest build"), Some(("b1", "latest build")));
         assert_eq!(split("v1.2..v1.3"), Some(("v1.2", "v1.3")));
         assert_eq!(split("../llama-b3681-bin.zip"), None);
         assert_eq!(range_ends(None, Some("b1..b22")), Pair { older: Some("b1"), newer: Some("b22") });
