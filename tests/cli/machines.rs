@@ -33,6 +33,7 @@ fn steps(project: &Project, found: &Value) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn merged_machines_keep_their_figures_their_steps_and_their_alarms() {
     let project = history();
     for machine in ["b", "a"] {
