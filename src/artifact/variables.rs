@@ -70,18 +70,21 @@ fn is_secret(name: &str) -> bool {
 
 /// The variables that are set, and that compilers and build systems are known to read.
 pub(super) fn known() -> BTreeMap<String, String> {
-    among(&OF_BUILDS)
+    among(&OF_BUILDS, &of_this_process())
 }
 
-/// Those of `names` that are set, apart from secrets and those of no effect.
-pub fn among(names: &Names) -> BTreeMap<String, String> {
+pub fn of_this_process() -> BTreeMap<String, String> {
+    env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into())).collect()
+}
+
+/// Those of `names` that are in `set`, apart from secrets and those of no effect.
+pub fn among(names: &Names, set: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     let mut known = BTreeMap::new();
-    for (name, value) in env::vars_os() {
-        let name = name.to_string_lossy();
+    for (name, value) in set {
         // llama.cpp reads these when it runs, and our runs do not get them.
         let is_argument = VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
-        if names.contains(&name) && !OF_NO_EFFECT.contains(&name) && !is_secret(&name) && !is_argument {
-            known.extend(recorded(&name, &value.to_string_lossy()));
+        if names.contains(name) && !OF_NO_EFFECT.contains(name) && !is_secret(name) && !is_argument {
+            known.extend(recorded(name, value));
         }
     }
     known
@@ -89,16 +92,21 @@ pub fn among(names: &Names) -> BTreeMap<String, String> {
 
 /// The variables that are set, and that a script, a Makefile or a CMake list mentions.
 pub fn mentioned_in(text: &str) -> BTreeMap<String, String> {
+    mentioned_among(text, &of_this_process())
+}
+
+/// As `mentioned_in`, on a machine whose variables are `set`.
+pub fn mentioned_among(text: &str, set: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     static MENTION: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?-u)(?:\$(?:ENV\{|[({])?|ifn?def +|printenv +)([A-Za-z_]\w*)").expect("a valid pattern")
     });
     let mut mentioned = BTreeMap::new();
     for found in MENTION.captures_iter(text) {
         let name = &found[1];
-        if let Some(value) = env::var_os(name)
+        if let Some(value) = set.get(name)
             && !OF_THE_SHELL.contains(name)
         {
-            mentioned.extend(recorded(name, &value.to_string_lossy()));
+            mentioned.extend(recorded(name, value));
         }
     }
     mentioned

@@ -11,6 +11,7 @@ use super::remote::RemoteRunner;
 use super::variables;
 use super::vitals::Vitals;
 use super::wrapped::Wrapped;
+use crate::artifact::variables::of_this_process;
 use crate::artifact::{Artifact, LocalProvider, ModelChoice};
 use crate::llama::backend::Backend;
 use crate::record::metric::{CPU_S, PEAK_RSS_KB, WALL_S};
@@ -87,7 +88,7 @@ impl Runner for LocalRunner {
     }
 
     fn survey(&self, mentioned: &Mentioned) -> MachineId {
-        let (variables, devices) = (variables::inherited(mentioned), usable_devices(mentioned));
+        let (variables, devices) = (variables::inherited(mentioned, &of_this_process()), usable_devices(mentioned));
         MachineId { variables, devices, ..self.provider.machine.id.clone() }
     }
 

@@ -19,10 +19,10 @@ pub const OF_RUNS: Names = Names(
 /// llamatrack sets these for a run itself, or they name one job of a scheduler and would keep it from resuming.
 const OF_ONE_JOB: Names = Names("LLAMATRACK_* SLURM_* PBS_* LSB_* GITHUB_* RUNNER_* TMPDIR PATH HOME");
 
-/// Those that are set and not overridden for the run. A secret's value is given only as a digest.
-pub fn inherited(mentioned: &Mentioned) -> BTreeMap<String, String> {
-    let mut found = variables::among(&OF_RUNS);
-    found.extend(variables::mentioned_in(mentioned.script.as_deref().unwrap_or_default()));
+/// Those of `set` that are not overridden for the run. A secret's value is given only as a digest.
+pub fn inherited(mentioned: &Mentioned, set: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let mut found = variables::among(&OF_RUNS, set);
+    found.extend(variables::mentioned_among(mentioned.script.as_deref().unwrap_or_default(), set));
     found.retain(|name, _| !OF_ONE_JOB.contains(name) && !mentioned.variables.contains_key(name));
     found
 }

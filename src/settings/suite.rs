@@ -71,9 +71,7 @@ impl Plan {
 
     /// Whether runs are made where no build or download can disturb them. A target may be this very machine.
     pub fn runs_apart(&self) -> bool {
-        self.target
-            .as_ref()
-            .is_some_and(|target| target.facts.id.host != sysinfo::System::host_name().unwrap_or_default())
+        self.target.as_ref().is_some_and(|target| target.facts.name != sysinfo::System::host_name().unwrap_or_default())
     }
 
     /// The cores that pinned runs leave to builds.

@@ -1,14 +1,15 @@
 //! Takes one job through its run on a target. Its output goes to files there, so the link cannot hold it up.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::Far;
-use super::placing::Placing;
+use super::placing::{Placing, stands_for_flag};
 use super::stopwatch::TimingTool;
 use crate::runner::vitals::LEAST_BUSY_SHARE;
 use crate::system::process::{Capture, Cores, Exit, Finished, Job, Stopwatch, platform};
@@ -23,11 +24,16 @@ const MOST_OUTPUT_MIB: u64 = 256;
 const FETCHED_BYTES: u64 = 3 << 20;
 /// Linux's unit of CPU time in `/proc`.
 const CPU_TICK: Duration = Duration::from_millis(10);
+/// A line of a job's script. Drivers read that folder too, so it stays where it holds nothing of llama.cpp's.
+const HIDE_CONFIG: &str =
+    r#"[ -f "${XDG_CONFIG_HOME:-$HOME/.config}/llama.cpp/config.ini" ] && export XDG_CONFIG_HOME="$PWD""#;
 
 pub struct Execution<'a> {
     pub far: Far<'a>,
     pub placing: &'a Placing,
     pub stopwatch: &'a TimingTool,
+    /// Those that are set there.
+    pub variables: &'a BTreeMap<String, String>,
     pub job: &'a Job,
     pub pin: Option<&'a Cores>,
 }
@@ -106,6 +112,12 @@ impl Execution<'_> {
             r#"export LLAMATRACK_JOB="${own##*/}""#.to_owned(),
             format!("cd {} || exit", quote(self.placing.text(self.job.dir.as_os_str()))),
         ];
+        // The workload hides only this machine's settings, and the target's would blame the first commit that reads them.
+        if !self.placing.program_words(self.job).is_empty() {
+            lines.push(HIDE_CONFIG.to_owned());
+            let settings = self.variables.keys().filter(|name| stands_for_flag(name));
+            lines.extend(settings.map(|name| format!("command unset {} 2>/dev/null", quote(name))));
+        }
         for (name, value) in &self.job.env {
             let name = name.to_string_lossy();
             lines.push(match value {
@@ -193,6 +205,12 @@ impl Execution<'_> {
     fn bring_files_home(&self) -> Result<()> {
         for (file, place) in self.results() {
             if self.far.succeeds(&format!("[ -f {place} ]"))? {
+                ensure!(
+                    !self.job.results.iter().any(|result| result == file) || stays_within(file, &self.job.dir),
+                    "with --on, a metric's file must lie in the run's own folder, and a link leads {} out of it\n\
+                     hint: name a file that is behind no link",
+                    file.display()
+                );
                 let cannot = || format!("cannot write {}", file.display());
                 file.parent().map(std::fs::create_dir_all).transpose().with_context(cannot)?;
                 self.far.target.fetch(
@@ -204,4 +222,11 @@ impl Execution<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether writing `file` changes nothing outside `folder`. A tree's link could name any file of the user's.
+fn stays_within(file: &Path, folder: &Path) -> bool {
+    let existing = file.ancestors().find(|path| path.symlink_metadata().is_ok());
+    let real = existing.and_then(|path| path.canonicalize().ok());
+    real.zip(folder.canonicalize().ok()).is_some_and(|(real, folder)| real.starts_with(folder))
 }

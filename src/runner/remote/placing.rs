@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -70,10 +70,16 @@ pub struct Placing {
     program: Option<PathBuf>,
     /// The folder of the kept build, until a run has been given a copy of it.
     kept: Option<PathBuf>,
+    /// The paths in the kept build that are links only because their files are entries of their own.
+    shared: Vec<PathBuf>,
     /// The folder there that goes after the run.
     work: PathBuf,
     entries: Vec<Bundle>,
     sources: Rc<Sources>,
+}
+
+pub fn stands_for_flag(variable: &str) -> bool {
+    flags::VARIABLE_PREFIXES.iter().any(|start| variable.starts_with(start))
 }
 
 fn word(path: &Path) -> String {
@@ -89,6 +95,7 @@ impl Placing {
             scratch: staged.scratch.clone(),
             program: staged.program.clone(),
             kept: None,
+            shared: Vec::new(),
             work: work.into(),
             entries: Vec::new(),
             sources,
@@ -132,7 +139,11 @@ impl Placing {
             for found in walk.filter_entry(|found| found.depth() == 0 || is_wanted(found.path())) {
                 let found = found?;
                 let path = name_of(folder).join(found.path().strip_prefix(folder)?);
-                items.extend(self.item(far, &found, artifact.is_release)?.map(|item| (path, item)));
+                let Some(item) = self.item(far, &found, artifact.is_release)? else { continue };
+                if matches!(item, Item::Link(_)) && found.file_type().is_file() {
+                    self.shared.push(path.clone());
+                }
+                items.push((path, item));
             }
         }
         // A release's digest is that of one of its programs, and the same files serve them all.
@@ -215,12 +226,10 @@ impl Placing {
             let place = self.work.join(format!("written-{number}"));
             self.places.insert(0, (file.clone(), place));
         }
-        let arguments = job.command.iter().skip_while(|word| Some(Path::new(word)) != self.program.as_deref());
-        let arguments = Vec::from_iter(arguments);
+        let arguments = self.program_words(job);
         // Any other variable, such as `LD_PRELOAD`, means the target's own file.
-        let stands_for_flag =
-            |name: &OsStr| flags::VARIABLE_PREFIXES.iter().any(|start| name.to_string_lossy().starts_with(start));
-        let settings = job.env.iter().filter(|(name, _)| stands_for_flag(name) && !arguments.is_empty());
+        let settings =
+            job.env.iter().filter(|(name, _)| stands_for_flag(&name.to_string_lossy()) && !arguments.is_empty());
         let values = settings.filter_map(|(_, value)| value.as_ref());
         let known = self.entries.len();
         for file in arguments.iter().copied().chain(values).map(Path::new) {
@@ -234,8 +243,7 @@ impl Placing {
             Stock(far).supply(&self.entries, self.sources.limit)?;
         }
         if let Some(kept) = self.kept.take_if(|_| job.dir.starts_with(&self.root)) {
-            let copy = self.work.join("build");
-            far.ask(&format!("cp -RPp {} {}", word(&kept), word(&copy)))?;
+            let copy = self.copy_build(far, &kept)?;
             for (_, place) in &mut self.places {
                 if let Ok(inner) = place.strip_prefix(&kept) {
                     *place = copy.join(inner);
@@ -243,6 +251,25 @@ impl Placing {
             }
         }
         Ok(())
+    }
+
+    /// Makes a tree of whole files that are up to date with each other, and gives its place.
+    fn copy_build(&self, far: Far<'_>, kept: &Path) -> Result<PathBuf> {
+        let copy = self.work.join("build");
+        let mut steps = vec![format!("cp -RPp {} {}", word(kept), word(&copy))];
+        for path in &self.shared {
+            let (link, file) = (word(&kept.join(path)), word(&copy.join(path)));
+            steps.push(format!("rm {file} && cp {link} {file}"));
+        }
+        // The files are dated in the order of their unpacking, from which make would conclude that it must build anew.
+        steps.push(format!("find {} -type f -exec touch -r {} {{}} +", word(&copy), word(kept)));
+        far.ask(&steps.join(" && "))?;
+        Ok(copy)
+    }
+
+    /// llama.cpp's program and its arguments, or nothing if `job` does not name it.
+    pub fn program_words<'j>(&self, job: &'j Job) -> Vec<&'j OsString> {
+        job.command.iter().skip_while(|word| Some(Path::new(word)) != self.program.as_deref()).collect()
     }
 
     /// Where `path` is there, if it is one of those that were placed.

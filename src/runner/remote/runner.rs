@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
@@ -13,11 +14,11 @@ use super::cooling::Cooling;
 use super::execution::{Ended, Execution};
 use super::placing::{Placing, Sources};
 use super::stopwatch::TimingTool;
-use crate::artifact::{Artifact, ModelChoice, variables};
+use crate::artifact::{Artifact, ModelChoice};
 use crate::record::metric::{CPU_S, PEAK_RSS_KB, WALL_S};
 use crate::record::{MachineId, Metrics, Pair};
 use crate::runner::local::LocalRunner;
-use crate::runner::{Access, Lease, Mentioned, OF_RUNS, Observed, Runner, Staged};
+use crate::runner::{Access, Lease, Mentioned, Observed, Runner, Staged, variables};
 use crate::settings::Plan;
 use crate::system::process::{Cancel, Cores, Finished, Job, Shell, Supervisor, Together};
 use crate::system::sensors::Sensors;
@@ -36,8 +37,8 @@ pub struct RemoteRunner<'a> {
     say: Box<dyn Fn(&str) + 'a>,
     pin: Option<Cores>,
     sources: Rc<Sources>,
-    /// The target's variables, as `env` prints them.
-    variables: String,
+    /// The variables that are set there.
+    variables: BTreeMap<String, String>,
     stopwatch: TimingTool,
     /// The target's shell for the user's scripts.
     shell: OnceCell<Shell>,
@@ -83,6 +84,8 @@ impl<'a> RemoteRunner<'a> {
             }
             Ok((far.ask("env")?, TimingTool::find(far)?))
         })?;
+        let variables = variables.lines().filter_map(|line| line.split_once('='));
+        let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
         Ok(Self {
             here,
             target,
@@ -128,7 +131,8 @@ impl<'a> RemoteRunner<'a> {
         let (far, mut placing) = (self.far(), self.placing.borrow_mut());
         let placing = placing.as_mut().with_context(|| format!("no build is staged on {}", self.target))?;
         placing.prepare(far, job)?;
-        Execution { far, placing, stopwatch: &self.stopwatch, job, pin }.run(&self.command(job)?, is_wanted)
+        Execution { far, placing, stopwatch: &self.stopwatch, variables: &self.variables, job, pin }
+            .run(&self.command(job)?, is_wanted)
     }
 
     /// The figures of a job, without those that the target cannot tell, and what the user should know of them.
@@ -164,10 +168,7 @@ impl Runner for RemoteRunner<'_> {
 
     fn survey(&self, mentioned: &Mentioned) -> MachineId {
         let mut id = self.target.facts.id.clone();
-        let set_there = self.variables.lines().filter_map(|line| line.split_once('='));
-        let inherited =
-            set_there.filter(|(name, _)| OF_RUNS.contains(name) && !mentioned.variables.contains_key(*name));
-        id.variables = inherited.filter_map(|(name, value)| variables::recorded(name, value)).collect();
+        id.variables = variables::inherited(mentioned, &self.variables);
         if mentioned.backend.is_some_and(|backend| !backend.is_device()) {
             id.devices.clear();
         }

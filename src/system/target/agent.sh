@@ -23,6 +23,10 @@ use Config;
 ($getrusage, $clock_gettime, $prctl) = map { /^x86_64-linux(?!.*x32)/ ? (98, 228, 157)
     : /^(aarch64|riscv64)-linux/ ? (165, 113, 167) : /^arm.*linux/ ? (77, 263, 172) : exit 1 } $Config{archname};
 sub ask { my $answer = "\0" x 256; syscall($_[0], $_[1], $answer) == 0 or exit 1; unpack "l!5", $answer }
+sub children {
+    opendir my $all, "/proc";
+    grep { my $stat; /^\d+$/ && open($stat, "/proc/$_/stat") && (<$stat> =~ /.*\) . (\d+)/)[0] == $$ } readdir $all;
+}
 sub now { my @time = ask($clock_gettime, 1); $time[0] + $time[1] / 1e9 }
 # Orphans become our children, so that their time and memory count.
 syscall($prctl, 36, 1, 0, 0, 0);
@@ -32,7 +36,8 @@ if (!$job) { setpgrp; $SIG{INT} = $SIG{QUIT} = "DEFAULT"; exec @ARGV; exit 127 }
 waitpid $job, 0;
 ($status, $wall) = ($?, now() - $start);
 kill 9, -$job;
-1 while waitpid(-$job, 0) > 0;
+# What has left the group comes to us as its parents die.
+1 while kill(9, children()) && wait() > 0;
 @used = ask($getrusage, -1);
 printf STDERR "Command terminated by signal %d\n", $status & 127 if $status & 127;
 printf STDERR "Real time (s): %.6f\nUser time (s): %d.%06d\nSystem time (s): %d.%06d\nMax RSS (KiB): %d\n", $wall, @used;
@@ -62,8 +67,9 @@ try_stopwatches() {
 # Prints what the machine is, as lines of `name: value`.
 describe() {
     echo "root: $root${nl}home: $PWD${nl}host: $(uname -n)${nl}system: $(uname -s)${nl}machine: $(uname -m)"
-    echo "bits: $(getconf LONG_BIT)${nl}cores: $(nproc || getconf _NPROCESSORS_ONLN)"
+    echo "bits: $(getconf LONG_BIT)${nl}cores: $(unset OMP_NUM_THREADS OMP_THREAD_LIMIT; nproc || getconf _NPROCESSORS_ONLN)"
     echo "android: $(getprop ro.product.model)${nl}serial: $(getprop ro.serialno)${nl}soc: $(getprop ro.soc.model)"
+    echo "installation: $(cat /etc/machine-id)"
     cat /proc/cpuinfo /proc/meminfo || sysctl machdep.cpu.brand_string hw.memsize
     nvidia-smi --query-gpu=compute_cap,name,driver_version --format=csv,noheader | sed 's/^/gpu: /'
     return 0
@@ -104,7 +110,7 @@ take_turn() {
         [ "$other" = "$own" ] && continue
         name=${other##*/}
         # A link of our own command may have broken without this end hearing of it.
-        [ "${name#*.}" = "$id" ] && lives "$other" && kill -9 "${name%.*}"
+        [ "${name#*.}" = "$id" ] && lives "$other" && kill -9 "${name%.*}" && stop "$other"
         if ! lives "$other"; then
             kill_members "$other"
             remove "$other"
@@ -121,7 +127,8 @@ remove() {
 
 # Writes the next $2 bytes of the requests to the file $1. It takes them all even if the disk is full.
 receive() {
-    head -c "$2" | { cat >"$1" || { cat >/dev/null && false; }; }
+    echo "receiving $count" >"$own/state"
+    head -c "$2" | { cat >"$1" || { cat >/dev/null && false; }; } && echo busy >"$own/state"
 }
 
 checksum() {
@@ -174,9 +181,10 @@ processes() {
     return 0
 } 2>/dev/null
 
+# Ends the job of the session $1, or else ours.
 stop() {
-    read -r leader <"$own/pid" && kill -9 "-$leader"
-    kill_members "$own"
+    read -r leader <"${1-$own}/pid" && kill -9 "-$leader"
+    kill_members "${1-$own}"
     return 0
 } 2>/dev/null
 
@@ -185,6 +193,7 @@ finish() {
     wait "$runner"
     runner=''
     stop
+    rm -f "$own/pid"
     cat "$own/status" "$own/usage" && rm "$own/job"
 }
 
@@ -196,7 +205,9 @@ watch_link() {
         wait
         before=${state-}
         read -r state <"$own/state"
-        [ "$state" = "$before" ] && [ "$state" != busy ] && [ -e "$own/turn" ] && kill $$
+        [ "${state% *}" = receiving ] && state="$state $(du -sk "$own")"
+        # A shell that waits for the rest of a file acts on no signal, so its turn is given up for it.
+        [ "$state" = "$before" ] && [ "$state" != busy ] && [ -e "$own/turn" ] && kill $$ && rm "$own/turn"
     done
 } </dev/null >/dev/null 2>&1 3>&-
 

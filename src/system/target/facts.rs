@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::env::consts;
 
-use crate::record::{MachineId, one_line};
+use crate::record::{MachineId, digest, one_line};
 
 /// All that decides which programs a machine can run.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,6 +33,8 @@ impl Platform {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Facts {
+    /// What it calls itself.
+    pub name: String,
     pub id: MachineId,
     pub platform: Platform,
     /// Our folder there.
@@ -71,8 +73,11 @@ impl Facts {
             other => other,
         };
         // Every phone calls itself localhost.
-        let host =
+        let name =
             if phone.is_empty() { first(&["host"]).to_owned() } else { format!("{phone} {}", first(&["serial"])) };
+        // Every new Pi calls itself raspberrypi, and a copied card keeps its installation's id.
+        let unit = [first(&["installation"]), first(&["Serial"])];
+        let host = if unit == ["", ""] { name.clone() } else { format!("{name}-{:.6}", digest(unit)) };
         let cards = Vec::from_iter(all("gpu").filter_map(|card| {
             let (capability, rest) = card.split_once(", ")?;
             Some((capability, rest.rsplit_once(", ")?))
@@ -103,7 +108,13 @@ impl Facts {
             features: first(&["flags", "Features"]).split_whitespace().map(String::from).collect(),
             cuda: cards.iter().map(|(capability, _)| plain(capability)).collect(),
         };
-        Self { id, platform, root: first(&["root"]).to_owned(), home: first(&["home"]).to_owned() }
+        Self {
+            name: one_line(&name),
+            id,
+            platform,
+            root: first(&["root"]).to_owned(),
+            home: first(&["home"]).to_owned(),
+        }
     }
 }
 

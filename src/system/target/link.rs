@@ -41,7 +41,7 @@ impl fmt::Debug for Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.facts.id.host)
+        f.write_str(&self.facts.name)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Another machine, made of namespaces by `fixtures/target/boot.sh`.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
@@ -40,6 +41,18 @@ impl Garage {
             assert!(garage.namespaces.try_wait().unwrap().is_none(), "{}", fs::read_to_string(&log).unwrap());
             garage.outside("ready").exists()
         });
+        Some(garage)
+    }
+
+    /// A Debian on which each of these scripts stands in for the program of its name.
+    pub fn with_tools(tools: &[(&str, &str)]) -> Option<Self> {
+        let garage = Self::boot("arm")?;
+        fs::remove_file(garage.path("tools/uname")).unwrap();
+        for (name, script) in tools {
+            let file = garage.path("tools").join(name);
+            fs::write(&file, format!("#!/bin/sh\n{script}\n")).unwrap();
+            fs::set_permissions(file, fs::Permissions::from_mode(0o755)).unwrap();
+        }
         Some(garage)
     }
 

@@ -115,3 +115,35 @@ fn a_target_that_does_not_answer_is_named_with_what_ssh_said() {
     Outcome::from(&mut sweep).says("cannot reach ssh://garage: Host key verification failed.");
     project.run("sweep --on garage").expect(2).says("ssh://[USER@]HOST[:PORT]");
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_time_limit_ends_a_process_that_has_left_its_group_and_cleared_its_variables() {
+    let Some(garage) = Garage::boot("debian") else { return };
+    let project = Project::shell(&[1.0]);
+    garage.run(&project, "sweep --runs 1 --timeout 1 --run-cmd 'env -i timeout 998 sleep 999; true'");
+    assert_eq!(project.column("status"), ["timeout"]);
+    assert!(!garage.processes().iter().any(|line| line.contains("sleep 999")));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_command_that_falls_silent_amid_a_file_does_not_keep_the_target() {
+    let stalls_once = r#"mkdir /data/stalled 2>/dev/null && exec /bin/sleep 999; exec /bin/head "$@""#;
+    // The first session's clock stands until then, and races afterwards.
+    let sleep = "mkdir /data/first && echo $PPID >/data/first/pid\n\
+                 [ $PPID = $(cat /data/first/pid) ] || exec /bin/sleep $1\n\
+                 until /bin/sleep 0.2 && [ -e /data/stalled ]; do :; done";
+    let Some(garage) = Garage::with_tools(&[("head", stalls_once), ("sleep", sleep)]) else { return };
+    let projects = [Project::shell(&[1.0]), Project::shell(&[1.0])];
+    let start = |project| {
+        let mut sweep = garage.command(project, "sweep --runs 1 --run-cmd true");
+        sweep.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+    };
+    let mut silent = start(&projects[0]);
+    wait_until(|| garage.path("data/stalled").exists());
+    silent.kill().and_then(|()| silent.wait()).unwrap();
+    let mut next = start(&projects[1]);
+    wait_until(|| next.try_wait().unwrap().is_some());
+    assert_eq!(projects[1].column("status"), ["ok"]);
+}

@@ -4,3 +4,4 @@ mod figures;
 mod garage;
 mod links;
 mod programs;
+mod surroundings;
