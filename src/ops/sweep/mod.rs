@@ -15,6 +15,8 @@ mod request;
 mod run;
 mod select;
 mod shard;
+#[cfg(test)]
+mod simulated_nights;
 
 pub use cluster::{Cluster, plan_on_cluster, sweep_on_cluster};
 pub use report::{SweepReport, SweepRow};

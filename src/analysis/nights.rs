@@ -1,8 +1,5 @@
 //! What a nightly sweep takes from the line so far: its anchors, and the ranges that are worth a search.
 
-#[cfg(test)]
-mod simulation;
-
 use std::sync::Arc;
 
 use super::charts::charts;

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{anchors, doubts};
-use crate::analysis::{MachineNames, News, Track, Trends};
+use crate::analysis::{MachineNames, News, Track, Trends, anchors, doubts};
 use crate::record::bisection::Bisection;
 use crate::record::change::Change;
 use crate::record::finding::{Finding, Outcome, Step};
