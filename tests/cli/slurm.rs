@@ -30,9 +30,9 @@ fn hosts(project: &Project) -> BTreeSet<String> {
     lines.filter_map(|line| Some(line["run"]["setup"]["machine"]["host"].as_str()?.to_owned())).collect()
 }
 
-/// The first run of the second commit hangs, and leaves what `words` stand for in the file `$TRAP`.
+/// The first task hangs in its first run of the second commit, and leaves what `words` stand for in the file `$TRAP`.
 fn sweep_with_trap(words: &str) -> String {
-    let is_due = r##"grep -q "# 1" run.sh && [ -e "$TRAP" ] && [ ! -s "$TRAP" ]"##;
+    let is_due = r##"[ "$SLURM_ARRAY_TASK_ID" = 0 ] && grep -q "# 1" run.sh && [ -e "$TRAP" ] && [ ! -s "$TRAP" ]"##;
     format!(
         r#"sweep --runs 2 --run-cmd 'if {is_due}; then echo {words} > "$TRAP"; sleep 999; fi; sh run.sh' --regex 'cost=cost (\S+)'"#
     )
