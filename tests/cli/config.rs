@@ -45,7 +45,7 @@ fn flags_override_a_workload_which_overrides_the_top() {
     project.run("sweep --config ../etc/my.toml --runs 1 --every 1 --env C=3").expect(0);
     assert_eq!((project.column("v"), project.column("runs")), (vec!["123".to_owned(); 3], vec!["1".to_owned(); 3]));
     project.run("bisect --config ../etc/my.toml").expect(3);
-    project.run("bisect").expect(2).says("--good");
+    project.run("bisect").expect(2).says("bisect GOOD BAD");
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn a_results_folder_that_cannot_be_made_again_is_not_called_safe() {
 
 #[test]
 fn a_torn_last_line_is_skipped_and_its_run_made_again() {
-    let project = Project::shell(&[1.0, 2.0]);
+    let project = Project::shell(&[1.0; 2]);
     project.run(&format!("sweep {SHELL}")).expect(0);
     let (path, bytes) = files(&project.out().join("journal")).pop_first().unwrap();
     let last_run = String::from_utf8_lossy(&bytes).rfind("{\"run\":").unwrap();

@@ -43,7 +43,7 @@ fn all_four_operations_give_typed_reports_and_share_a_folder_with_the_command_li
 
 #[test]
 fn a_cancelled_sweep_keeps_its_runs_and_a_new_call_makes_only_the_rest() {
-    let project = Project::shell(&[1.0, 2.0, 3.0]);
+    let project = Project::shell(&[1.0; 3]);
     let (request, cancel, runs) = (SweepRequest::new(settings(&project)), Cancel::default(), Cell::new(0));
     let cancel_after_four_runs = |event: &Event| {
         if let Event::Swept { .. } = event {

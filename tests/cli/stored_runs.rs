@@ -69,7 +69,7 @@ impl TwoCases {
     }
 
     fn costs(&self) -> Vec<u32> {
-        self.0.column("cost").iter().map(|cost| cost.parse().unwrap()).collect()
+        self.0.column("cost").iter().map(|cost| cost.parse().expect(cost)).collect()
     }
 }
 

@@ -20,8 +20,8 @@ use crate::system::{files, git};
 const MOST_PATCH_MIB: u64 = 16;
 const EXAMPLES: &str = "\
 Examples:
-  llamatrack bisect
   llamatrack bisect b4300 b4365 --model my.gguf
+  llamatrack bisect
   llamatrack bisect --bad b10300 --backend vulkan --model my.gguf
   llamatrack bisect --good 975d2cebf --bad ed3c680bc --metric peak_rss_kb
   llamatrack bisect --good v1.0 --build-cmd make --run-cmd ./bench --regex 'step_ms=took (\\S+) ms'
@@ -53,8 +53,7 @@ pub struct Args {
     #[arg(value_name = "BAD", conflicts_with = "bad")]
     newer: Option<String>,
     /// The older end: a hash, a build such as b4365, a date, a version line or a link; of several, the newest
-    ///
-    /// Without it, a good one is looked for by stepping back from --bad
+    /// [default: one that is found by stepping back from --bad]
     #[arg(long, value_name = "REV")]
     good: Vec<String>,
     /// The newer end; of several, the oldest [default: HEAD]
