@@ -1,16 +1,33 @@
 //! Picks the history out of a results folder: what sweeps and imports recorded, and nothing else.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+
+use jiff::Timestamp;
 
 use super::{bridges, drift, levelling, pins};
 use crate::record::bisection::Bisection;
-use crate::record::{Row, Sample};
+use crate::record::{Row, Sample, Side};
 
 /// The swept line of one machine's `rows`, in their order and on one scale wherever references allow it.
 /// A step that one of `bisections` has confirmed has the size that it measured.
 pub fn swept_line(rows: &[Arc<Row>], bisections: &[&Bisection]) -> Vec<Arc<Row>> {
     let levelled = levelling::level(drift::remove(rows.iter().filter_map(swept_part).collect()));
-    pins::apply(bridges::cross(levelled), bisections)
+    pins::apply(bridges::cross(levelled), &current(bisections, rows))
+}
+
+/// Those of `bisections` that still speak for `rows`. A sweep measures its rows again only if they have moved.
+pub(super) fn current<'b>(bisections: &[&'b Bisection], rows: &[Arc<Row>]) -> Vec<&'b Bisection> {
+    let mut swept_again: HashMap<(&str, &str), Timestamp> = HashMap::new();
+    for row in rows.iter().map(|row| row.as_stored()).filter(|row| row.side_runs.iter().any(Sample::is_swept)) {
+        let replacing = row.samples.iter().rfind(|run| run.is_swept() && run.is_fresh);
+        swept_again.extend(replacing.map(|run| ((row.workload.as_str(), row.revision.id.as_str()), run.time)));
+    }
+    let is_current = |Bisection { lead, time, .. }: &Bisection| {
+        let swept_at = |side: Side| swept_again.get(&(lead.workload.as_str(), lead.ends[side].id.as_str()));
+        Side::BOTH.into_iter().filter_map(swept_at).all(|again| again < time)
+    };
+    bisections.iter().copied().filter(|bisection| is_current(bisection)).collect()
 }
 
 pub fn is_swept(row: &Row) -> bool {

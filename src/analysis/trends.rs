@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::charts::{Chart, charts};
+use super::line::current;
 use super::moves::{ChangePoint, Slope, commits_between};
 use super::series::{Move, Series, is_large_enough};
 use crate::record::bisection::Bisection;
@@ -26,7 +27,7 @@ impl Trends {
                 trends.add_stretch(&chart, stretch, min_effect);
             }
         }
-        trends.add_searches(bisections, &rows);
+        trends.add_searches(&current(bisections, line), &rows);
         // A step of just that size reads smaller half of the time, so a confirmed one stays unless it is surely smaller.
         let may_be_large = |step: &ChangePoint| step.interval.iter().any(|end| is_large_enough(*end, min_effect));
         trends

@@ -147,6 +147,8 @@ fn a_repeated_sweep_checks_a_few_rows_and_measures_all_again_if_they_have_moved(
     let (checks, costs) = sweep("a", 1, 2);
     assert!((6..=9).contains(&checks) && costs == stepping_at(2, 1), "{checks} {costs:?}");
     assert_eq!(sweep("b", 1, 2).1, stepping_at(7, 1));
+    let steps = cases.call("sweep --runs 2")["change_points"].to_string();
+    assert!(steps.contains(&cases.0.commits[7]) && !steps.contains(&cases.0.commits[2]), "{steps}");
     assert_eq!(sweep("b", 2, 3).1, stepping_at(7, 2));
 }
 
