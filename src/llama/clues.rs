@@ -59,12 +59,18 @@ pub fn of_differences(differences: &[Difference], is_about_memory: bool) -> Vec<
         match kind {
             DifferenceKind::Buffer if is_about_memory && is_large => of_buffer(name),
             DifferenceKind::Compiler if !is_about_memory => of_flags(values),
-            DifferenceKind::Feature => vec![clue(name, escape(name))],
             DifferenceKind::Setting | DifferenceKind::Default => Vec::from_iter(of_setting(name, values)),
             _ => Vec::new(),
         }
     };
-    differences.iter().flat_map(of_one).collect()
+    differences.iter().flat_map(of_one).chain(of_features(differences)).collect()
+}
+
+/// One flag turns a dozen features on or off, so together they are one clue.
+fn of_features(differences: &[Difference]) -> Option<Clue> {
+    let features = differences.iter().filter(|difference| difference.kind == DifferenceKind::Feature);
+    let names = Vec::from_iter(features.map(|feature| escape(&feature.name)));
+    (!names.is_empty()).then(|| clue("a feature that only one end has", names.join("|")))
 }
 
 fn bytes_between(difference: &Difference) -> u64 {
@@ -150,10 +156,13 @@ mod tests {
             difference(DifferenceKind::Buffer, "CPU compute buffer size", "70 MiB", "62.5 MiB"),
             difference(DifferenceKind::Compiler, "flags of ggml.c", "-O3 -DGGML_FAST", "-O1"),
             difference(DifferenceKind::Default, "--batch-size", "512", "2048"),
+            difference(DifferenceKind::Feature, "AVX2", "1", ""),
+            difference(DifferenceKind::Feature, "FMA", "1", ""),
         ];
         let (of_memory, of_time) = (of_differences(&differences, true), of_differences(&differences, false));
         assert_eq!(fitting(&of_memory, r#"+ LOG("%10s  output buffer  size = %f MiB")"#), ["output buffer size"]);
-        assert_eq!(of_memory.len(), 2);
+        assert_eq!(of_memory.len(), 3);
+        assert_eq!(fitting(&of_time, "-#if defined(__AVX2__) && defined(__FMA__)").len(), 1);
         assert_eq!(fitting(&of_time, "-add_compile_definitions(GGML_FAST)"), ["-DGGML_FAST"]);
         assert_eq!(fitting(&of_time, "+ int32_t n_batch    = 2048; // logical"), ["--batch-size"]);
         assert!(fitting(&of_time, "+ n_batch = 512; use(n_batch, 2048);").is_empty());
