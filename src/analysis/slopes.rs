@@ -11,6 +11,8 @@ use crate::stats::{gaps, median};
 const FEWEST_POINTS: usize = 5;
 /// So many points show the level at each end of a slope, where the series has them.
 const POINTS_OF_A_LEVEL: usize = 5;
+/// Noise brings the points of two levels closer, but not to less than this share of the slope.
+const LEAST_SHARE_APART: f64 = 0.2;
 /// How many places are tried for each end of a ramp.
 const PLACES: usize = 60;
 /// How many standard errors a slope must measure, and how many sigmas that must be worth.
@@ -48,14 +50,18 @@ pub fn find(points: &[f64], part: Range<usize>) -> Vec<Slope> {
     slopes
 }
 
-/// Whether the medians around its two ends show most of `slope`. A ramp can also end on a few spikes in a row.
+/// Whether nearly all the points around its two ends lie apart. A ramp can also end on a few spikes in a row.
 fn is_borne_out(slope: &Slope, points: &[f64], part: &Range<usize>) -> bool {
     let width = POINTS_OF_A_LEVEL.min(part.len() / 2);
-    let level = |end: usize| {
+    let size = slope.estimate.after - slope.estimate.before;
+    let shares_around = |end: usize| {
         let start = end.saturating_sub(width / 2).clamp(part.start, part.end - width);
-        median(&points[start..start + width]).unwrap_or_default()
+        let mut shares = Vec::from_iter(points[start..start + width].iter().map(|point| point / size));
+        shares.sort_by(f64::total_cmp);
+        shares
     };
-    (level(slope.last) - level(slope.first)) / (slope.estimate.after - slope.estimate.before) > 0.5
+    let strays = (width - 1) / 3;
+    shares_around(slope.last)[strays] - shares_around(slope.first)[width - 1 - strays] > LEAST_SHARE_APART
 }
 
 /// Whether `points`, which seem to step at each of `stairs`, are better seen as a slope through the one at `index`.
