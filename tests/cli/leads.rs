@@ -98,8 +98,8 @@ fn a_key_in_a_log_becomes_no_clue_and_any_number_of_settings_may_differ() {
 #[test]
 #[ignore = "slow"]
 fn a_function_that_gains_time_points_at_the_commit_that_touches_it() {
-    if which::which("perf").is_err() || std::thread::available_parallelism().unwrap().get() > 3 {
-        return skip("this needs perf, and so few cores that a build of 4 CPU seconds is worth a profile");
+    if which::which("perf").is_err() {
+        return skip("perf is not installed");
     }
     let project = history(64, |index| {
         let spin = |name: &str, millions: usize| {
@@ -110,8 +110,10 @@ fn a_function_that_gains_time_points_at_the_commit_that_touches_it() {
         let (steady, grown) = (spin("steady", 30), spin("grind", if index < 23 { 1 } else { 30 }));
         format!("{steady}{grown}#define TOKEN_MS (revision < 23 ? 10.0 : 15.0)\n#define ALSO steady(); grind()")
     });
-    let (json, said) = bisect(&project, "");
-    assert!(said.contains("mentions grind"), "{said}");
+    // On many cores this build would be over too soon to be worth a profile.
+    let line = format!("-c 0 '{}' bisect --good @0 --metric token_ms --json", env!("CARGO_BIN_EXE_llamatrack"));
+    let json =
+        Outcome::from(&mut project.command_of("taskset".as_ref(), &line)).expect(0).says("mentions grind").json();
     assert_eq!((culprits(&project, &json), &json["builds"]), (vec![vec![23]], &4.into()));
 }
 
