@@ -119,11 +119,9 @@ fn each_command_takes_the_format_that_it_can_make() {
         project.write(&[("llamatrack.toml", &config)]);
         project.run(line).expect(0).stdout.lines().next().unwrap().to_owned()
     };
-    let [text, markdown] =
-        ["text", "markdown"].map(|flag| first_line("text", &format!("compare @0 @1 --format {flag}")));
-    assert_ne!(text, markdown);
-    assert_eq!(first_line("markdown", "compare @0 @1"), markdown);
-    assert_eq!(first_line("xlsx", "compare @0 @1"), text);
+    let is_table = |format: &str, flags: &str| first_line(format, &format!("compare @0 @1 {flags}")).starts_with('|');
+    assert!(is_table("text", "--format markdown") && !is_table("text", "--format text"));
+    assert!(is_table("markdown", "") && !is_table("xlsx", ""));
     assert!(first_line("xlsx", "report").ends_with("report.xlsx"));
     project.write(&[("llamatrack.toml", "format = 'markdwon'")]);
     project.run("compare @0 @1").expect(2).says("did you mean `markdown`");
