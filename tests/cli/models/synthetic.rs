@@ -66,7 +66,7 @@ fn no_change_says_what_the_synthetic_model_could_not_show() {
     project.run("bisect --good @0 --bad @1 --synth tiny").says(note);
     project.run("model synth --synth tiny --output ../own.gguf").expect(0);
     for line in ["compare @0 @2 --synth tiny", "compare @0 @1 --model ../own.gguf"] {
-        let outcome = project.run(line).says("token_ms");
+        let outcome = project.run(line).says("generation");
         assert!(!outcome.stdout.contains("cannot show"), "{}", outcome.stdout);
     }
 }
