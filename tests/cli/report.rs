@@ -236,6 +236,8 @@ fn refined(project: &Project, steps: usize) -> Vec<String> {
     let bisected = json["change_points"].as_array().unwrap().iter().filter(|change| change["bisected"] == true);
     let mut found: Vec<_> = bisected
         .map(|change| (project.index_of(change["commit"].as_str().unwrap()), change["metric"].as_str().unwrap()))
+        // The same duels also place these, which only repeat the two.
+        .filter(|(_, metric)| !["eval_ms", "cpu_s", "wall_s"].contains(metric))
         .map(|(index, metric)| format!("{index:02} {metric}"))
         .collect();
     found.sort_unstable();

@@ -12,11 +12,11 @@ use super::request::{ShardChoice, SweepRequest};
 use super::select::{Selection, Thinning};
 use super::{follow_up, numbers, passes, refine, shard};
 use crate::artifact::release::Github;
-use crate::engine::{Engine, Event, Operation, OperationKind, Reporter, Subject};
+use crate::engine::{Engine, Event, Operation, OperationKind, Reporter, Subject, Work};
 use crate::history::{History, Listed, Range, Revision};
 use crate::ops::error::Error;
 use crate::ops::session::{self, Assignment, Session};
-use crate::record::{MachineId, Pair, Purpose, RevisionInfo, Row, Shard, Swept, counted};
+use crate::record::{MachineId, Pair, Pairing, Purpose, RevisionInfo, Row, Shard, Swept, counted};
 use crate::settings::{CellPlan, Plan, UsageError};
 use crate::system::process::Cancel;
 
@@ -138,9 +138,11 @@ impl<'a> Planned<'a> {
         let stored = Vec::from_iter(runs.filter(|run| run.invocation != engine.invocation()).map(|run| run.time));
         stored.into_iter().for_each(|time| engine.count_stored_run(time));
 
+        // The searches below pair their runs in their own way.
+        let pairing = engine.work().pairing;
         // A shard sees too little to tell a step.
         if request.shard.is_some() {
-            return Ok(self.report(engine, &self.subjects, request));
+            return Ok(self.report(engine, &self.subjects, request, pairing));
         }
         let of_cells = self.cells.iter().zip(self.subjects.chunk_by(|a, b| a.cell.name == b.cell.name));
         let mut inquiries = Vec::from_iter(of_cells.map(|(cell, own)| Inquiry::new(engine, cell, own, request)));
@@ -157,15 +159,22 @@ impl<'a> Planned<'a> {
             .try_for_each(|inquiry| refine::run(engine, inquiry))?;
         let subjects = Vec::from_iter(inquiries.iter_mut().flat_map(|inquiry| std::mem::take(&mut inquiry.subjects)));
         let bisects = inquiries.into_iter().flat_map(|inquiry| inquiry.searches).collect();
-        Ok(SweepReport { bisects, ..self.report(engine, &subjects, request) })
+        Ok(SweepReport { bisects, ..self.report(engine, &subjects, request, pairing) })
     }
 
-    fn report(&self, engine: &Engine<'_>, subjects: &[Subject], request: &SweepRequest) -> SweepReport {
+    fn report(
+        &self,
+        engine: &Engine<'_>,
+        subjects: &[Subject],
+        request: &SweepRequest,
+        pairing: Pairing,
+    ) -> SweepReport {
         // A night's anchors lie before its range.
         let start = self.cells.iter().map(|cell| cell.history.revisions()[0].info.position).min();
         let in_range = subjects.iter().filter(|subject| Some(subject.info().position) >= start);
         let rows = in_range.filter_map(|subject| engine.row(subject).cloned()).collect();
-        let report = SweepReport::new(rows, engine.store(), &self.session.cells, request.min_effect, engine.work());
+        let work = Work { pairing, ..engine.work() };
+        let report = SweepReport::new(rows, engine.store(), &self.session.cells, request.min_effect, work);
         SweepReport { is_refined: request.refine || request.since_last, ..report }
     }
 }

@@ -79,14 +79,16 @@ fn a_search_builds_its_likely_next_commits_during_a_run() {
     let Some(garage) = Garage::boot("debian") else { return };
     let mut project = Project::llama(&[]);
     let data = garage.path("data").display().to_string();
-    // A build that is made ahead waits for a run, and notes that it has seen one.
+    // A build that is made ahead lasts until a run has seen it. It starts late on a busy machine, so a run waits.
     let makefile = format!(
-        "main: main.c ggml.h\n\t$(CC) main.c -o main\n\t[ -z \"$$LLAMATRACK_IDLE\" ] || \
-         for i in $$(seq 100); do [ -e {data}/running ] && touch {data}/overlap && break; sleep 0.1; done\n"
+        "main: main.c ggml.h\n\t[ -z \"$$LLAMATRACK_IDLE\" ] || [ -e {data}/overlap ] || {{ touch {data}/building; \
+         for i in $$(seq 20); do [ -e {data}/overlap ] || sleep 1; done; rm -f {data}/building; }}\n\
+         \t$(CC) main.c -o main\n"
     );
     project.write(&[("Makefile", &makefile)]);
-    let marks = r#"ALSO fclose(fopen("/data/running", "w")); usleep(200000); remove("/data/running")"#;
-    (0..9).for_each(|number| project.turn(&format!("{marks} ; TOKEN_MS {}.0", if number < 6 { 10 } else { 20 })));
+    let looks = r#"ALSO for (int i = 0; revision % 8 && i < 150 && access("/data/overlap", F_OK); i++) \
+        if (access("/data/building", F_OK)) usleep(100000); else fclose(fopen("/data/overlap", "w"))"#;
+    (0..9).for_each(|number| project.turn(&format!("{looks} ; TOKEN_MS {}.0", if number < 6 { 10 } else { 20 })));
     assert_eq!(garage.culprit(&project, "--synth tiny --metric token_ms"), 6);
     assert!(garage.path("data/overlap").exists());
     assert_eq!(project.processes(), [""; 0]);
