@@ -60,7 +60,7 @@ fn the_default_model_does_not_depend_on_what_the_folder_holds() {
 #[test]
 #[ignore = "slow"]
 fn no_change_says_what_the_synthetic_model_could_not_show() {
-    let project = Project::llama(&[GGUF, GGUF, &format!("{GGUF} ; TOKEN_MS 99")]);
+    let project = Project::llama(&[GGUF, GGUF, &format!("{GGUF} ; TOKEN_MS 99.0")]);
     let note = "this synthetic model cannot show a change that needs more than 259 tokens in the vocabulary";
     project.run("compare @0 @1 --synth tiny").expect(3).says(note).says("experts, a type other than q4_0");
     project.run("bisect --good @0 --bad @1 --synth tiny").says(note);
