@@ -227,6 +227,6 @@ impl Execution<'_> {
 /// Whether writing `file` changes nothing outside `folder`. A tree's link could name any file of the user's.
 fn stays_within(file: &Path, folder: &Path) -> bool {
     let existing = file.ancestors().find(|path| path.symlink_metadata().is_ok());
-    let real = existing.and_then(|path| path.canonicalize().ok());
-    real.zip(folder.canonicalize().ok()).is_some_and(|(real, folder)| real.starts_with(folder))
+    let real = existing.and_then(|path| dunce::canonicalize(path).ok());
+    real.zip(dunce::canonicalize(folder).ok()).is_some_and(|(real, folder)| real.starts_with(folder))
 }
