@@ -14,10 +14,23 @@ const COLD: &str = "int is_draft(void) {\n#ifdef __OPTIMIZE__\nreturn 0;\n#else\
 fn history(commits: usize, header: impl Fn(usize) -> String) -> Project {
     let mut project = Project::llama(&[]);
     project.write(&[("Makefile", MAKEFILE), ("cold.c", COLD)]);
+    let mut stream = String::new();
     for index in 0..commits {
         let text = format!("int revision = {index};\nint is_draft(void);\n{}\n", header(index));
-        project.commit("change", &[("ggml.h", &text), (if index + 1 == commits { "slow" } else { "fast" }, "")]);
+        let pace = if index + 1 == commits { "slow" } else { "fast" };
+        if index == 0 {
+            project.commit("change", &[("ggml.h", &text), (pace, "")]);
+            continue;
+        }
+        let parent = if index == 1 { "from refs/heads/master^0\n" } else { "" };
+        stream += &format!(
+            "commit refs/heads/master\ncommitter test <test@example.invalid> {} +0000\ndata 6\nchange\n{parent}\
+             M 644 inline {pace}\ndata 0\nM 644 inline ggml.h\ndata {}\n{text}\n",
+            1_700_000_000 + index,
+            text.len()
+        );
     }
+    project.import(&stream);
     project
 }
 
@@ -25,7 +38,7 @@ fn history(commits: usize, header: impl Fn(usize) -> String) -> Project {
 fn with_steps(real: usize, in_drafts: usize) -> Project {
     let token_ms =
         format!("(is_draft() ? (revision < {in_drafts} ? 100.0 : 150.0) : (revision < {real} ? 10.0 : 15.0))");
-    history(120, |_| format!("#define TOKEN_MS {token_ms}"))
+    history(1000, |_| format!("#define TOKEN_MS {token_ms}"))
 }
 
 fn bisect(project: &Project, options: &str) -> (Value, String) {
@@ -42,7 +55,7 @@ fn drafts_narrow_the_range_and_enter_no_row() {
     assert_eq!(culprits(&project, &json), [[77]]);
     let measured =
         project.rows().into_iter().map(|row| (project.index_of(&row["commit"]), row["eval token time"].clone()));
-    let expected = [(0, "10"), (76, "10"), (77, "15"), (119, "15")].map(|(index, ms)| (index, ms.to_owned()));
+    let expected = [(0, "10"), (76, "10"), (77, "15"), (999, "15")].map(|(index, ms)| (index, ms.to_owned()));
     assert_eq!(Vec::from_iter(measured), expected);
 
     let (json, said) = bisect(&project, "--no-drafts --out other");
@@ -53,7 +66,7 @@ fn drafts_narrow_the_range_and_enter_no_row() {
 #[test]
 #[ignore = "slow"]
 fn drafts_that_mislead_or_show_nothing_change_no_answer() {
-    for (in_drafts, sentence) in [(30, "the drafts point at"), (1000, "the drafts do not show the change")] {
+    for (in_drafts, sentence) in [(30, "the drafts point at"), (2000, "the drafts do not show the change")] {
         let project = with_steps(77, in_drafts);
         let (json, said) = bisect(&project, "");
         assert!(said.contains(sentence), "{said}");

@@ -115,6 +115,14 @@ impl Project {
         self.commits.push(self.git(&["rev-parse", "HEAD"]));
     }
 
+    /// Makes many commits in one go, from a stream for `git fast-import`.
+    pub fn import(&mut self, stream: &str) {
+        fs::write(self.path("stream"), stream).unwrap();
+        let stream = fs::File::open(self.path("stream")).unwrap();
+        Outcome::from(self.program("git").args(["fast-import", "--quiet"]).stdin(stream)).expect(0);
+        self.commits = self.git(&["rev-list", "--reverse", "master"]).lines().map(String::from).collect();
+    }
+
     pub fn git(&self, args: &[&str]) -> String {
         Outcome::from(self.program("git").args(args)).expect(0).stdout.trim().to_owned()
     }

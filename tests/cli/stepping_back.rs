@@ -14,10 +14,7 @@ fn history(scripts: impl Iterator<Item = String>) -> Project {
             script.len()
         )
     };
-    std::fs::write(project.path("stream"), scripts.enumerate().map(commit).collect::<String>()).unwrap();
-    let stream = std::fs::File::open(project.path("stream")).unwrap();
-    Outcome::from(project.program("git").args(["fast-import", "--quiet"]).stdin(stream)).expect(0);
-    project.commits = project.git(&["rev-list", "--reverse", "master"]).lines().map(String::from).collect();
+    project.import(&scripts.enumerate().map(commit).collect::<String>());
     project
 }
 

@@ -12,9 +12,9 @@ use crate::search::{self, BisectInput, Span};
 use crate::workload::shorter::Form;
 
 /// A draft saves about this share of a build.
-const SAVED_SHARE: f64 = 0.4;
+const SAVED_SHARE: f64 = 0.3;
 /// Drafts of the ends, and real builds of the suspect and its parent, cost what so many drafts save.
-const DRAFTS_TO_BREAK_EVEN: f64 = 5.0;
+const DRAFTS_TO_BREAK_EVEN: f64 = 8.0;
 /// The ends' drafts must be run too, and so must the suspect's real builds.
 const FURTHER_RUNS: f64 = 8.0;
 /// Drafts take as many parts of a `--budget` as they leave for real builds.
