@@ -116,3 +116,12 @@ fn the_last_lines_name_the_step_and_the_three_files() {
     assert!(last[5].starts_with("next: open the page; `llamatrack explain "), "{said}");
     assert_eq!(project.column("cost")[2..4], ["100", "150"]);
 }
+
+#[test]
+fn a_few_megabytes_that_no_one_asked_about_get_no_search() {
+    let project =
+        Project::llama(&["MEMORY_MB 1", "MEMORY_MB 1", "MEMORY_MB 1", "MEMORY_MB 6", "MEMORY_MB 6", "MEMORY_MB 6"]);
+    let said = project.run("sweep --synth tiny").expect(0).stderr;
+    assert!(!said.contains("confirming"), "{said}");
+    project.run("sweep --synth tiny --metric memory").expect(0).says("confirming a change");
+}

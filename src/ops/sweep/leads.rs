@@ -71,16 +71,20 @@ impl<'r> Points<'r> {
     }
 
     /// `jumps`, and the moves of `trends` that none of them lies in, the largest first.
+    /// A move must be what `least` makes of the figure before it.
     ///
     /// Noise blurs where a move lies and hides a second one beside it. So its piece reaches to the next seam,
     /// or halfway to the next move.
-    pub fn with_moves(&self, jumps: Vec<Lead<'r>>, trends: &Trends) -> Vec<Lead<'r>> {
+    pub fn with_moves(&self, jumps: Vec<Lead<'r>>, trends: &Trends, least: impl Fn(f64) -> f64) -> Vec<Lead<'r>> {
         let place_of = |end: &RevisionInfo| self.rows.partition_point(|row| row.revision.position < end.position);
         let places = |ends: Pair<&RevisionInfo>| place_of(ends.older)..place_of(ends.newer);
         let taken = Vec::from_iter(jumps.iter().map(|jump| places(jump.place)));
         let mut moves = Vec::from_iter(trends.moves_of(self.metric).map(|(ends, weight)| (places(ends), weight)));
         moves.retain(|(own, _)| {
             !own.is_empty() && taken.iter().all(|jump| jump.end <= own.start || own.end <= jump.start)
+        });
+        moves.retain(|(own, weight)| {
+            self.rows[own.start].median(self.metric).is_some_and(|figure| weight.exp_m1() >= least(figure))
         });
         moves.sort_by_key(|(own, _)| own.start);
 
