@@ -10,7 +10,7 @@ use crate::record::{Pair, percent};
 use crate::search::Direction;
 
 /// The share of the smallest effect from which a change is worth a closer look.
-const NEARLY: f64 = 0.75;
+pub const NEARLY: f64 = 0.75;
 
 /// What a bisect is to look for, in one test.
 #[derive(Clone)]

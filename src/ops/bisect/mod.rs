@@ -35,7 +35,7 @@ mod testimony;
 mod tests;
 
 pub use forecast::{Forecast, SUSPECTS_NAMED};
-pub use goal::Goal;
+pub use goal::{Goal, NEARLY};
 pub use hints::Hints;
 pub use report::{BisectReport, Culprit, Unresolved};
 pub use request::{BisectRequest, Find, bisect};

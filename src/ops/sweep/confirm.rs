@@ -15,7 +15,7 @@ use super::select::Selection;
 use crate::analysis::Trends;
 use crate::engine::{Cell, Criteria, Engine, Subject};
 use crate::history::History;
-use crate::ops::bisect::{self, Goal};
+use crate::ops::bisect::{self, Goal, NEARLY};
 use crate::record::bisection::Bisection;
 use crate::record::finding::{Finding, Outcome, Reason};
 use crate::record::metric::{self, Metric, PEAK_RSS_KB};
@@ -26,8 +26,6 @@ use crate::search::{Direction, Span};
 const SMALLEST_EFFECT: f64 = 0.01;
 /// Each search may make as many runs as the sweep did, and at least so many.
 const LEAST_ALLOWANCE: usize = 300;
-/// A change that is just large enough may read as only this share of that.
-const NEARLY: f64 = 0.75;
 
 /// One cell's sweep, while its changes are searched.
 pub struct Inquiry<'s> {
