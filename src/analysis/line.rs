@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{bridges, drift, levelling, pins};
+use super::{bridges, drift, levelling, meanings, pins};
 use crate::record::bisection::Bisection;
 use crate::record::{Row, Sample, Side};
 
@@ -13,7 +13,7 @@ use crate::record::{Row, Sample, Side};
 /// A step that one of `bisections` has confirmed has the size that it measured.
 pub fn swept_line(rows: &[Arc<Row>], bisections: &[&Bisection]) -> Vec<Arc<Row>> {
     let levelled = levelling::level(drift::remove(rows.iter().filter_map(swept_part).collect()));
-    pins::apply(bridges::cross(levelled), &current(bisections, rows))
+    pins::apply(meanings::convert(bridges::cross(levelled)), &current(bisections, rows))
 }
 
 /// Those of `bisections` that still speak for `rows`. A sweep measures its rows again only if they have moved.

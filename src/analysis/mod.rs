@@ -7,6 +7,7 @@ mod estimate;
 mod failures;
 mod levelling;
 mod line;
+mod meanings;
 mod moves;
 mod news;
 mod nights;

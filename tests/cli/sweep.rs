@@ -126,9 +126,10 @@ fn a_regex_is_the_mean_of_its_matches_and_says_when_it_has_none() {
 fn the_summary_names_a_step_but_not_a_seam() {
     let mut project = Project::llama(&[]);
     project.write(&[GGMF]);
-    ["PREDICT", "PREDICT", "TOKEN_MS 20.0", "TOKEN_MS 20.0", "TOKEN_MS 30.0", "TOKEN_MS 30.0"]
-        .iter()
-        .for_each(|knobs| project.turn(knobs));
+    // The first wording averages 310 tokens, among them a prompt that takes 480 ms.
+    let (old, new) =
+        ("PREDICT ; TOKEN_MS 18.0", r#"TOKEN_MS 20.0 ; ALSO fputs("prompt eval time = 480.00 ms\n", stderr)"#);
+    [old, old, new, new, "TOKEN_MS 30.0", "TOKEN_MS 30.0"].iter().for_each(|knobs| project.turn(knobs));
     project.write(&[GGJT]);
     (0..2).for_each(|_| project.turn("TOKEN_MS 60.0"));
     let json = project.run("sweep --synth tiny --json").expect(0).json();
@@ -136,12 +137,13 @@ fn the_summary_names_a_step_but_not_a_seam() {
         json["change_points"].as_array().unwrap().iter().filter(|step| step["metric"] == "token_ms").collect();
     assert_eq!(steps.iter().map(|step| project.index_of(step["commit"].as_str().unwrap())).collect::<Vec<_>>(), [4]);
     assert!((steps[0]["change"].as_f64().unwrap() - 0.5).abs() < 1e-9);
+    assert_eq!(project.column("eval token time")[..4], ["20"; 4]);
     let notes = project.column("note");
     assert_eq!(
         [&notes[2], &notes[6]],
         ["seam: new meaning of eval_ms and token_ms", "seam: container ggmf to ggjt-v1"]
     );
-    project.run("sweep --synth tiny").expect(0).says("+50.0%").says("▁▁|▂▂▄▄|██");
+    project.run("sweep --synth tiny").expect(0).says("+50.0%").says("▁▁|▁▁▃▃|██");
 }
 
 #[test]
