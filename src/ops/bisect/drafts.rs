@@ -8,7 +8,7 @@ use super::shortening::{InForm, LEAST_SHARE_SHOWN};
 use crate::engine::{Engine, StepExecutor, Subject};
 use crate::record::testimony::Testimony;
 use crate::record::{BuildMethod, Pair};
-use crate::search::{self, BisectInput, Span};
+use crate::search::{self, Span};
 use crate::workload::shorter::Form;
 
 /// A draft saves about this share of a build.
@@ -38,17 +38,16 @@ impl HistorySearch<'_> {
         subjects: &[Subject],
         first: usize,
     ) -> Result<Option<Span>> {
-        let InForm { subjects: drafts, mut criteria } = InForm::new(engine, form, subjects, self.goal)?;
+        let mut drafts = InForm::new(engine, form, subjects, self.goal)?;
         engine.events().note("narrowing on draft builds, which are quicker to compile (--no-drafts)");
         let gap = engine.in_part(PARTS, |engine| {
-            let shown = Glance::at(engine, Pair::ends_of(&drafts), &criteria, 2)?.size();
+            let shown = Glance::at(engine, Pair::ends_of(&drafts.subjects), &drafts.criteria, 2)?.size();
             if shown / size < LEAST_SHARE_SHOWN {
                 return anyhow::Ok(None);
             }
-            criteria.min_effect = criteria.min_effect.min((shown.abs() / 2.0).exp_m1());
-            let min_effect = criteria.min_effect.ln_1p();
-            let input = BisectInput { min_effect, narrows_only: true, ..self.input(engine, &drafts, first)? };
-            let mut executor = StepExecutor::new(engine, &drafts, &criteria).with_chances(&input.weights);
+            let input = drafts.narrowing(self.input(engine, &drafts.subjects, first)?, shown);
+            let mut executor =
+                StepExecutor::new(engine, &drafts.subjects, &drafts.criteria).with_chances(&input.weights);
             let narrowed = executor.run(search::bisect(input))?;
             let open = narrowed.open.iter().map(|open| open.range);
             Ok(narrowed.culprits.iter().map(|culprit| culprit.gap).chain(open).next())

@@ -101,6 +101,13 @@ impl InForm {
         Ok(Self { subjects, criteria: Criteria { cell, metric, min_effect: goal.criteria.min_effect } })
     }
 
+    /// Makes `input` that of a search which only narrows here, where the ends have `shown` this logarithmic change.
+    pub fn narrowing(&mut self, input: BisectInput, shown: f64) -> BisectInput {
+        // The smallest effect is that of the whole workload, and this form may show less.
+        self.criteria.min_effect = self.criteria.min_effect.min((shown.abs() / 2.0).exp_m1());
+        BisectInput { min_effect: self.criteria.min_effect.ln_1p(), narrows_only: true, ..input }
+    }
+
     /// One duel of its ends.
     pub fn glance(&self, engine: &mut Engine<'_>) -> Result<Glance> {
         Glance::at(engine, Pair::ends_of(&self.subjects), &self.criteria, 1)
@@ -142,17 +149,17 @@ impl HistorySearch<'_> {
     fn search_in(
         &self,
         engine: &mut Engine<'_>,
-        InForm { subjects: short, mut criteria }: InForm,
+        mut form: InForm,
         shown: &Glance,
         subjects: &[Subject],
         first: usize,
     ) -> Result<Option<Finding>> {
         let goal = self.goal;
-        // The smallest effect is that of the whole workload, and this form may show less.
-        criteria.min_effect = criteria.min_effect.min((shown.size().abs() / 2.0).exp_m1());
+        let input = self.input(engine, subjects, first)?;
+        let narrowing = form.narrowing(input.clone(), shown.size());
+        let InForm { subjects: short, criteria } = form;
         engine.events().note(format!("searching with shorter runs: {}", short[0].setup.text().arguments));
         announce_cost(engine, subjects.len() - 1, shown.seconds);
-        let input = self.input(engine, subjects, first)?;
         let alone = alone(engine, Pair::ends_of(subjects), goal);
         // Where both stages would share their runs, one search must keep the confirming ones fresh.
         if alone.as_ref().is_some_and(|form| form.plan.arguments == criteria.cell.plan.arguments) {
@@ -161,7 +168,6 @@ impl HistorySearch<'_> {
             let found = executor.run(search::bisect(input))?;
             return Ok(self.in_own_terms(self.describe(&mut executor, &found)?));
         }
-        let narrowing = BisectInput { min_effect: criteria.min_effect.ln_1p(), narrows_only: true, ..input.clone() };
         let mut executor = StepExecutor::new(engine, &short, &criteria).with_chances(&input.weights);
         let mut narrowed = executor.run(search::bisect(narrowing))?;
         let Some(suspect) = narrowed.culprits.pop() else {
