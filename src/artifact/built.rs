@@ -90,6 +90,11 @@ impl Artifact {
         }
     }
 
+    /// Whether it was made from a revision's files alone. Any other may lie in a folder that holds anything.
+    pub fn is_of_an_export(&self) -> bool {
+        self.origin.is_some()
+    }
+
     /// The object files and libraries from which its program was linked, where they have been kept.
     pub fn objects(&self) -> Vec<PathBuf> {
         layouts::kept_objects(&self.root)

@@ -6,16 +6,15 @@ use std::path::Path;
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use super::{layouts, prebuilt, pristine};
+use super::prebuilt::{self, METAL_HEADER};
+use super::{layouts, pristine};
 use crate::record::digest;
 use crate::system::process::platform;
 
 const METAL_SHADER: &str = "ggml-metal.metal";
-const METAL_HEADER: &str = "ggml-common.h";
 
 /// Deletes all but the program and what it loads, and returns a digest of what stays.
 pub(super) fn keep_only_program(root: &Path, binary: &Path) -> Result<String> {
-    // Early Metal builds compile their shaders when they start.
     let may_use_metal = !platform::IS_LINUX;
     if may_use_metal {
         inline_metal_header(binary)?;
@@ -24,7 +23,7 @@ pub(super) fn keep_only_program(root: &Path, binary: &Path) -> Result<String> {
     for file in WalkDir::new(root).min_depth(1).contents_first(true).sort_by_file_name() {
         let file = file?;
         let name = file.file_name().to_string_lossy();
-        let is_shader = may_use_metal && (name.contains(".metal") || name == METAL_HEADER);
+        let is_shader = may_use_metal && prebuilt::is_metal_shader(&name);
         if file.file_type().is_dir() {
             // Fails, as it should, where something stays.
             let _ = fs::remove_dir(file.path());

@@ -13,8 +13,20 @@ use crate::record::digest;
 use crate::system::files::fingerprint;
 use crate::system::process::platform;
 
+pub(super) const METAL_HEADER: &str = "ggml-common.h";
+
 pub fn is_library(name: &str) -> bool {
     name.ends_with(".so") || name.contains(".so.") || name.ends_with(".dylib") || name.ends_with(".dll")
+}
+
+/// Whether it is one of llama.cpp's own libraries.
+pub fn is_own_library(name: &str) -> bool {
+    is_library(name) && ["llama", "ggml"].iter().any(|ours| name.trim_start_matches("lib").starts_with(ours))
+}
+
+/// Early Metal builds compile their shaders when they start, from the files beside the program.
+pub fn is_metal_shader(name: &str) -> bool {
+    name.contains(".metal") || name == METAL_HEADER
 }
 
 pub fn find_program(root: &Path, names: &[&str]) -> Option<PathBuf> {
@@ -66,12 +78,8 @@ pub fn open(path: &Path, tool: Tool) -> Result<(Artifact, String)> {
         );
     };
     let folder = binary.parent().unwrap_or(&root);
-    let is_ours = |file: &PathBuf| {
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        is_library(&name)
-            && ["llama", "ggml"].iter().any(|ours| name.trim_start_matches("lib").starts_with(ours))
-            && file.is_file()
-    };
+    let is_ours =
+        |file: &PathBuf| is_own_library(&file.file_name().unwrap_or_default().to_string_lossy()) && file.is_file();
     let mut files = vec![binary.clone()];
     if tool == Tool::ANY {
         // The user's command may start any of them.

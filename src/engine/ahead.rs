@@ -11,8 +11,6 @@ use super::state::Engine;
 use super::subject::Subject;
 use crate::system::process::Cancel;
 
-const POLL: Duration = Duration::from_millis(50);
-
 /// A build that nobody has asked for yet. Dropping this ends it, and what it has compiled stays in the cache.
 pub struct BuildAhead {
     key: BuildKey,
@@ -41,7 +39,7 @@ impl Engine<'_> {
         if self.builds.get(subject).is_some() {
             return self.build(&[subject]);
         }
-        self.end_builds_ahead(Some(&BuildKey::of(subject)))?;
+        self.end_builds_ahead();
         if self.plan.runs_apart() || !self.is_cached(subject)? {
             for next in likely_next {
                 let started = self.start_ahead(next, subject)?;
@@ -50,7 +48,7 @@ impl Engine<'_> {
         }
         let built = self.build(&[subject]);
         if built.is_err() || !self.plan.runs_apart() {
-            self.end_builds_ahead(None)?;
+            self.end_builds_ahead();
         }
         built
     }
@@ -64,16 +62,10 @@ impl Engine<'_> {
         Ok(BuildAhead { key: BuildKey::of(subject), cancel, thread: Some(thread), _machine })
     }
 
-    /// Only the one that is now `needed` may finish.
-    fn end_builds_ahead(&mut self, needed: Option<&BuildKey>) -> Result<()> {
-        let builds = std::mem::take(&mut self.ahead);
-        builds.iter().filter(|build| Some(&build.key) != needed).for_each(|build| build.cancel.cancel());
-        for mut build in builds {
-            while Some(&build.key) == needed && build.thread.as_ref().is_some_and(|thread| !thread.is_finished()) {
-                self.cancel.sleep(POLL)?;
-            }
-            self.builds.note_made_ahead(build.end().map(|cpu| (build.key.clone(), cpu)).into_iter());
-        }
-        Ok(())
+    /// Even one that is now needed ends. It has half the cores and the lowest priority, which cannot be raised again.
+    fn end_builds_ahead(&mut self) {
+        self.ahead.iter().for_each(|build| build.cancel.cancel());
+        let finished = self.ahead.drain(..).filter_map(|mut build| Some((build.key.clone(), build.end()?)));
+        self.builds.note_made_ahead(finished);
     }
 }

@@ -7,6 +7,7 @@ use super::builds::Built;
 use super::events::{Event, Reporter};
 use super::serving;
 use super::subject::Subject;
+use super::wrapping;
 use crate::artifact::{Artifact, prebuilt, release};
 use crate::llama::Tool;
 use crate::llama::flags::Help;
@@ -14,10 +15,10 @@ use crate::record::metric::{BINARY_KB, ERROR_RATE};
 use crate::record::{DeviceUse, Pair, Sample, Side, Status, clipped};
 use crate::runner::{Lease, Observed, Runner, Staged};
 use crate::system::process::lockstep::Pace;
-use crate::system::process::{Finished, Job, Pause, Together};
+use crate::system::process::{Finished, Job, Pause, Together, platform};
 use crate::workload::{Attempt, Driven, Logits, MODEL_VARIABLE, Measured, Program};
 
-/// On a busy machine, recent builds lose their timing lines more often than not.
+/// On a busy machine, recent builds lose their timing lines more often than not, unless they can be made to linger.
 const TRIES_FOR_LOST_LINES: usize = 20;
 const ONLY_CHATS: &str = "this llama-cli only chats; put llama-completion beside it, or use --workload llama-bench";
 
@@ -117,10 +118,13 @@ impl<'a> Entrant<'a> {
         })
     }
 
+    /// From then on, the runs of its cell linger.
     fn has_lost_lines(self, measured: &Measured) -> bool {
         let Subject { cell, blueprint, .. } = self.subject;
         let has_no_figures = measured.sample.status == Status::NoTimings;
-        measured.ends_early || (has_no_figures && cell.workload.may_lose_output(&blueprint.era))
+        let has_lost = measured.ends_early || (has_no_figures && cell.workload.may_lose_output(&blueprint.era));
+        cell.loses_lines.set(has_lost || cell.loses_lines.get());
+        has_lost
     }
 
     fn artifact(self) -> Artifact {
@@ -180,14 +184,19 @@ impl<'a> Entrant<'a> {
             job.timeout = cell.time_limit.borrow().of(&subject.info().id);
         }
         job.timeout = job.timeout.saturating_mul(subject.repeats);
-        for (name, value) in &cell.plan.variables {
+        // The workload has joined that one with the build's own folders.
+        for (name, value) in cell.plan.variables.iter().filter(|(name, _)| *name != platform::LIBRARY_PATH) {
             job.set(name, value);
         }
+        wrapping::try_once(runner, cell, &job)?;
         if let Some(script) = &cell.plan.prepare {
             prepare(runner, script, subject, staged, &job)?;
         }
         job.command.splice(..0, cell.plan.wrap.iter().map(Into::into));
         job.watch_with(&subject.watcher);
+        if cell.loses_lines.get() {
+            job.linger();
+        }
         if let Some(Logits::Write(file)) = logits {
             job.writable.push(file.to_owned());
         }
@@ -203,7 +212,10 @@ impl<'a> Entrant<'a> {
         Attempt::begin(cell.workload.as_ref(), &cell.plan, &blueprint.era, job)
     }
 
-    fn conclude(self, attempt: Attempt<'_>, observed: Observed, driven: Driven) -> Measured {
+    fn conclude(self, attempt: Attempt<'_>, mut observed: Observed, driven: Driven) -> Measured {
+        if self.subject.cell.is_hidden_by_wrap.get() == Some(&true) {
+            observed.disown_figures("the program");
+        }
         // What a profiler hides from its run is no news.
         if self.subject.watcher.is_empty() {
             observed.hints.iter().for_each(|hint| self.events.hint(hint));
@@ -211,8 +223,9 @@ impl<'a> Entrant<'a> {
         let hindrance = self.hindrance(&observed.finished);
         let mut measured = attempt.conclude(observed, driven);
         if let Some(why) = hindrance {
+            let kind = if self.built.artifact.is_release { "release" } else { "build" };
             (measured.sample.is_skip, measured.sample.note) =
-                (true, format!("this release does not start there: {why}"));
+                (true, format!("this {kind} does not start there: {why}"));
         }
         let length = measured.sample.is_ok().then(|| measured.usage.wall / self.subject.repeats);
         self.subject.cell.time_limit.borrow_mut().learn(&self.subject.info().id, length);
@@ -222,11 +235,17 @@ impl<'a> Entrant<'a> {
         measured
     }
 
-    /// Why a release did not start. One that is to run on another machine could not be tried when it was fetched.
+    /// Why a program did not start on a target. That may lack a library which this machine has, by no commit's fault.
     fn hindrance(self, finished: &Finished) -> Option<String> {
-        let is_release = self.built.artifact.is_release && self.subject.cell.planner.tool.is_some();
-        let is_untried = is_release && self.subject.cell.plan.is_elsewhere && finished.has_failed();
-        is_untried.then(|| release::hindrance(&finished.exit, &finished.text()))?
+        let cell = &self.subject.cell;
+        if !cell.plan.is_elsewhere || !finished.has_failed() {
+            return None;
+        }
+        match cell.planner.tool {
+            Some(_) => release::hindrance(&finished.exit, &finished.text()),
+            // A script's exit code may be its own.
+            None => release::loader_complaint(&finished.text()),
+        }
     }
 
     /// Does what must follow a run before it is believed.
@@ -290,9 +309,7 @@ fn prepare(runner: &dyn Runner, script: &str, subject: &Subject, staged: &Staged
 fn size_kb(artifact: &Artifact) -> Option<f64> {
     let mut bytes = artifact.binary.as_ref()?.metadata().ok()?.len();
     for entry in artifact.library_dirs.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        let is_ours = ["llama", "ggml"].iter().any(|ours| name.trim_start_matches("lib").starts_with(ours));
-        if is_ours && prebuilt::is_library(&name) {
+        if prebuilt::is_own_library(&entry.file_name().to_string_lossy()) {
             bytes += entry.metadata().ok().filter(std::fs::Metadata::is_file).map_or(0, |file| file.len());
         }
     }

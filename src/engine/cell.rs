@@ -43,6 +43,10 @@ pub struct Cell {
     pub(super) base: OnceCell<Revision>,
     /// The file of those logits, once it has been made.
     pub(super) logits: RefCell<Option<TempPath>>,
+    /// Whether a target counts only the processes of `--wrap`, once that has been tried.
+    pub(super) is_hidden_by_wrap: OnceCell<bool>,
+    /// One of its runs has exited before its log was written out.
+    pub(super) loses_lines: std::cell::Cell<bool>,
     pub(super) run: RunSetup,
     /// It may be named until the cell makes its first subject.
     pub machine: RefCell<MachineId>,
@@ -114,6 +118,8 @@ impl Cell {
             first_device: OnceCell::new(),
             base: OnceCell::new(),
             logits: RefCell::default(),
+            is_hidden_by_wrap: OnceCell::new(),
+            loses_lines: false.into(),
             run,
             machine: RefCell::new(MachineId { name: suite.machine.clone(), ..machine }),
             setups: RefCell::default(),

@@ -37,6 +37,7 @@ mod subject;
 mod time_limit;
 mod traits;
 mod work;
+mod wrapping;
 
 pub use cell::Cell;
 pub use criteria::Criteria;

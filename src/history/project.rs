@@ -283,7 +283,9 @@ impl<'a> Project<'a> {
         let head = self.commit("HEAD")?;
         let own_folders = [self.plan.out.clone(), self.plan.cache_dir()?];
         let own_folders: Vec<PathBuf> = own_folders.iter().filter_map(|dir| dunce::canonicalize(dir).ok()).collect();
-        let snapshot = opened.repo.working_tree(opened.repo.resolve("HEAD")?, &own_folders)?;
+        // A tree may be sent whole, and a file such as `.env` must not go with it.
+        let stays_here = self.plan.target.is_none();
+        let snapshot = opened.repo.working_tree(opened.repo.resolve("HEAD")?, &own_folders, stays_here)?;
         let Some(edits) = snapshot.edits_digest() else { return Ok(head) };
         let info = RevisionInfo::edited(&head.info, Edit::Worktree, &edits, "uncommitted work");
         Ok(Revision { info: Rc::new(info), source: Source::Tree(opened.clone(), snapshot) })

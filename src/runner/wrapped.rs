@@ -44,14 +44,19 @@ impl Wrapped {
     pub fn settle(self, observed: &mut Observed) {
         // The kernel knows of a process that came and went between two looks.
         let was_missed = observed.finished.usage.peak_rss_kb > 2 * self.others_kb;
-        if self.was_seen || was_missed || self.looks < LEAST_LOOKS {
-            return;
+        if !self.was_seen && !was_missed && self.looks >= LEAST_LOOKS {
+            observed.disown_figures(&self.name);
         }
-        observed.metrics.retain(|name, _| ![PEAK_RSS_KB, CPU_S].contains(&name.as_str()));
-        observed.rss_trace.clear();
-        observed.hints.push(format!(
-            "{} is no process of its own behind --wrap, so it has no {PEAK_RSS_KB} and no {CPU_S}",
-            self.name
+    }
+}
+
+impl Observed {
+    /// Takes out the figures of the processes, since `program` was not among them.
+    pub fn disown_figures(&mut self, program: &str) {
+        self.metrics.retain(|name, _| ![PEAK_RSS_KB, CPU_S].contains(&name.as_str()));
+        self.rss_trace.clear();
+        self.hints.push(format!(
+            "{program} is no process of its own behind --wrap, so it has no {PEAK_RSS_KB} and no {CPU_S}"
         ));
     }
 }

@@ -134,6 +134,7 @@ impl CommandLine {
             return Ok(None);
         }
         let mut job = program_job(staged, self.timeout.min(HELP_TIMEOUT))?;
+        self.add_libraries(&mut job, staged)?;
         job.command.push("--help".into());
         Ok(Some(job))
     }
@@ -153,7 +154,7 @@ impl CommandLine {
         // Only a prebuilt release has a program of its own here. Its folder is the one place that every era has.
         let folder = staged.program.as_deref().and_then(Path::parent).unwrap_or(&staged.root);
         let mut job = Job::strict_shell(&script, folder, self.timeout);
-        add_libraries(&mut job, staged)?;
+        self.add_libraries(&mut job, staged)?;
         job.command.extend(self.arguments.iter().map(Into::into));
         if let Some(model) = &staged.model {
             job.set(MODEL_VARIABLE, model);
@@ -163,6 +164,7 @@ impl CommandLine {
 
     fn tool_job(&self, tool: Tool, staged: &Staged, era: &Era, help: Option<&Help>) -> Result<Job> {
         let mut job = program_job(staged, self.timeout)?;
+        self.add_libraries(&mut job, staged)?;
         if let Some(model) = &staged.model
             && self.takes_model
         {
@@ -182,6 +184,17 @@ impl CommandLine {
             }
         }
         Ok(job)
+    }
+
+    /// A release's folders go before the user's, which may hold the libraries of another llama.cpp.
+    fn add_libraries(&self, job: &mut Job, staged: &Staged) -> Result<()> {
+        if let Some(folders) = self.variables.get(platform::LIBRARY_PATH) {
+            job.set(platform::LIBRARY_PATH, folders);
+        }
+        if staged.library_dirs.is_empty() {
+            return Ok(());
+        }
+        job.prepend(platform::LIBRARY_PATH, &staged.library_dirs)
     }
 
     fn is_for_the_cpu(&self) -> bool {
@@ -276,13 +289,5 @@ fn program_job(staged: &Staged, timeout: Duration) -> Result<Job> {
     if config_file().is_some() {
         job.set(CONFIG_VARIABLE, &staged.scratch);
     }
-    add_libraries(&mut job, staged)?;
     Ok(job)
-}
-
-fn add_libraries(job: &mut Job, staged: &Staged) -> Result<()> {
-    if staged.library_dirs.is_empty() {
-        return Ok(());
-    }
-    job.prepend(platform::LIBRARY_PATH, &staged.library_dirs)
 }

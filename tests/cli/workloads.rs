@@ -98,6 +98,56 @@ fn a_table_that_never_comes_whole_keeps_its_rows_with_a_note() {
     assert!(project.column("note")[0].contains("figures may be missing"));
 }
 
+#[test]
+#[cfg(target_os = "linux")]
+fn a_program_that_exits_before_its_logger_has_written_is_made_to_wait() {
+    // The logger is busy for 50 ms before its last line, and a worker spins until the end.
+    let program = r#"
+        #include <pthread.h>
+        #include <stdio.h>
+        #include <time.h>
+        static volatile int has_begun;
+        static void *spin(void *none) { for (;;) {} }
+        static void *write_log(void *none) {
+            fputs("generate: n_ctx = 8\neval time = 2000.00 ms / 100 runs (20.00 ms per token)\n", stderr);
+            has_begun = 1;
+            for (struct timespec used = {0}; used.tv_nsec < 50000000;) clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+            fputs("total time = 70.00 ms\n", stderr);
+            return none;
+        }
+        int main(void) {
+            pthread_t thread;
+            pthread_create(&thread, NULL, write_log, NULL);
+            while (!has_begun) {}
+            pthread_create(&thread, NULL, spin, NULL);
+        }"#;
+    let project = Project::empty();
+    project.write(&[("all/b1/main.c", program)]);
+    Outcome::from(project.program("cc").args(["-pthread", "all/b1/main.c", "-o", "all/b1/llama-cli"])).expect(0);
+    project.run(&format!("{ONCE} --synth tiny")).expect(0);
+    let row = project.rows().remove(0);
+    assert!(row["total time"] == "70" && row["cpu_s"].parse::<f64>().unwrap() < 0.7, "{row:?}");
+}
+
+#[test]
+fn a_wrapper_that_drops_the_users_variables_is_refused() {
+    let project = Project::empty();
+    stand_in(&project, "b1/main", "", TIMING);
+    let sweep = |wrap: &str| project.run(&format!("{ONCE} --synth tiny --env GGML_A=1 --wrap '{wrap}'"));
+    sweep("env -i PATH=/usr/bin:/bin").expect(2).says("does not pass GGML_A on");
+    sweep("nice").expect(0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_releases_own_libraries_go_before_those_on_the_users_path() {
+    let project = Project::empty();
+    stand_in(&project, "b1/main", "", &format!("echo \"<$LD_LIBRARY_PATH>\"; {TIMING}"));
+    project.write(&[("all/b1/libllama.so", "")]);
+    project.run(&format!("{ONCE} --synth tiny --env LD_LIBRARY_PATH=/opt/other")).expect(0);
+    assert!(project.logs().contains("/b1:/opt/other>"), "{}", project.logs());
+}
+
 /// The figures of one run of the real b9222, and its log.
 fn real_run(project: &Project, flags: &str) -> Option<(Row, String)> {
     let folder = word(&real_releases()?);

@@ -14,6 +14,6 @@ pub use conda::Conda;
 pub use fetch::Fetcher;
 pub use github::Github;
 pub use package::{Package, Release, Say};
-pub use start::hindrance;
+pub use start::{hindrance, loader_complaint};
 pub use tags::Tags;
 pub use unpack::archive_stem;

@@ -20,8 +20,7 @@ const RUNTIME: &str = "install the latest Visual C++ Redistributable, which upst
 /// Why a program did not start, given how its `--help` ended and what it printed.
 /// Releases that fail for one cause get the same words.
 pub fn hindrance(exit: &Exit, printed: &str) -> Option<String> {
-    let complaint = printed.lines().find(|line| LOADER_COMPLAINTS.iter().any(|words| line.contains(words)));
-    let complaint = complaint.map(without_particulars);
+    let complaint = loader_complaint(printed);
     let code = match exit {
         Exit::NotStarted(_) => return Some(complaint.unwrap_or(exit.to_string())),
         Exit::Code(0) => return None,
@@ -35,6 +34,11 @@ pub fn hindrance(exit: &Exit, printed: &str) -> Option<String> {
     } else {
         complaint.or_else(|| SHELL_CODES.contains(&code).then(|| exit.to_string()))
     }
+}
+
+/// What the system's loader said, if it could not start a program.
+pub fn loader_complaint(printed: &str) -> Option<String> {
+    printed.lines().find(|line| LOADER_COMPLAINTS.iter().any(|words| line.contains(words))).map(without_particulars)
 }
 
 /// A loader's line without the process's id and the folders of the release.

@@ -12,7 +12,7 @@ use super::Far;
 use super::placing::{Placing, stands_for_flag};
 use super::stopwatch::TimingTool;
 use crate::runner::vitals::LEAST_BUSY_SHARE;
-use crate::system::process::{Capture, Cores, Exit, Finished, Job, Stopwatch, platform};
+use crate::system::process::{Capture, Cores, Exit, Finished, Job, Stopwatch, is_variable_name, platform};
 use crate::system::target::{Lost, Parcel, quote};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -121,6 +121,8 @@ impl Execution<'_> {
         for (name, value) in &self.job.env {
             let name = name.to_string_lossy();
             lines.push(match value {
+                // This machine may have handed one down, which the workload then unsets.
+                _ if !is_variable_name(&name) => continue,
                 // It names a folder of this machine.
                 Some(_) if name == "GIT_CEILING_DIRECTORIES" => continue,
                 Some(value) if name == platform::LIBRARY_PATH => self.library_path(value),

@@ -16,7 +16,7 @@ use crate::artifact::{Artifact, prebuilt};
 use crate::llama::{flags, split};
 use crate::runner::Staged;
 use crate::settings::Plan;
-use crate::system::files::fingerprint;
+use crate::system::files::{fingerprint, is_hidden};
 use crate::system::process::{Job, platform};
 use crate::system::target::quote;
 
@@ -26,8 +26,8 @@ const SHARED_FROM_BYTES: u64 = 4 << 20;
 /// What all the placings of one command share.
 pub struct Sources {
     cache: PathBuf,
-    /// The results, the cache and the repository are no part of a project that is measured in place.
-    left_out: [PathBuf; 3],
+    /// The results and the cache are no part of a project that is measured in place.
+    left_out: [PathBuf; 2],
     /// The bytes that may be kept on the target.
     limit: u64,
     /// The sum of each file of a release and each large one of a build, by its path, size and date.
@@ -38,7 +38,7 @@ impl Sources {
     pub fn new(plan: &Plan) -> Result<Self> {
         Ok(Self {
             cache: plan.cache_dir()?,
-            left_out: [plan.out.clone(), plan.cache_dir()?, plan.repo.join(".git")],
+            left_out: [plan.out.clone(), plan.cache_dir()?],
             limit: plan.cache_limit,
             sums: RefCell::default(),
         })
@@ -80,6 +80,13 @@ pub struct Placing {
 
 pub fn stands_for_flag(variable: &str) -> bool {
     flags::VARIABLE_PREFIXES.iter().any(|start| variable.starts_with(start))
+}
+
+/// Whether a program may start or load its neighbour `file`.
+fn serves_a_program(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let is_program = file.metadata().is_ok_and(|metadata| platform::is_executable(&metadata));
+    is_program || prebuilt::is_library(&name) || prebuilt::is_metal_shader(&name)
 }
 
 fn word(path: &Path) -> String {
@@ -129,9 +136,15 @@ impl Placing {
         for folder in &folders {
             let is_wanted = |path: &Path| {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
+                if !artifact.is_of_an_export() && is_hidden(Path::new(&*name)) {
+                    (far.say)(&format!("hidden files, whose names start with a dot, are not sent to {}", far.target));
+                    return false;
+                }
                 match artifact.is_release {
-                    true if **folder == staged.root => !name.ends_with(".gguf"),
-                    true => prebuilt::is_library(&name),
+                    true if **folder != staged.root => prebuilt::is_library(&name),
+                    // The user has named only the program, which may lie in any folder of theirs.
+                    true if artifact.root.is_file() => serves_a_program(path),
+                    true => !name.ends_with(".gguf"),
                     false => !left_out.iter().any(|unwanted| unwanted == path),
                 }
             };

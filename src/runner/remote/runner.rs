@@ -19,8 +19,8 @@ use crate::record::metric::{CPU_S, PEAK_RSS_KB, WALL_S};
 use crate::record::{MachineId, Metrics, Pair};
 use crate::runner::local::LocalRunner;
 use crate::runner::{Access, Lease, Mentioned, Observed, Runner, Staged, variables};
-use crate::settings::Plan;
-use crate::system::process::{Cancel, Cores, Finished, Job, Shell, Supervisor, Together};
+use crate::settings::{Plan, UsageError};
+use crate::system::process::{Cancel, Cores, Finished, Job, Shell, Supervisor, Together, is_variable_name};
 use crate::system::sensors::Sensors;
 use crate::system::target::{Ports, Target, Tunnel, quote};
 
@@ -76,6 +76,14 @@ impl<'a> RemoteRunner<'a> {
                 file.display()
             );
         }
+        // Some shells run what stands in the brackets of a name, and others end the script at any odd one.
+        if let Some(name) =
+            plan.cells.iter().flat_map(|cell| cell.variables.keys()).find(|name| !is_variable_name(name))
+        {
+            bail!(UsageError(format!(
+                "{target}'s shell cannot set a variable named {name:?}\nhint: use only letters, digits and `_`"
+            )));
+        }
         let far = Far { target: &target, cancel: &supervisor.cancel, say: &say };
         let (variables, stopwatch) = target.persist(far.cancel, far.say, || {
             if let Some(cores) = &plan.pin {
@@ -84,7 +92,8 @@ impl<'a> RemoteRunner<'a> {
             }
             Ok((far.ask("env")?, TimingTool::find(far)?))
         })?;
-        let variables = variables.lines().filter_map(|line| line.split_once('='));
+        let variables =
+            variables.lines().filter_map(|line| line.split_once('=')).filter(|(name, _)| is_variable_name(name));
         let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
         Ok(Self {
             here,

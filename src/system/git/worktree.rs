@@ -10,6 +10,7 @@ use git2::{Delta, FileMode, ObjectType, Oid, Repository, Status, StatusOptions};
 use super::index::Checkout;
 use super::repo::Repo;
 use super::snapshot::{Content, EXECUTABLE, Entry, FILE, LINK, SUBMODULE, Snapshot};
+use crate::system::files::is_hidden;
 use crate::system::process::platform::{self, path_from_bytes};
 
 /// A larger file, such as a model, stays on disk.
@@ -18,12 +19,12 @@ const MOST_BYTES_IN_ALL: u64 = 128 << 20;
 
 impl Repo {
     /// `head` with the edits and untracked files of the working tree and of its submodules,
-    /// apart from those under `ours`.
-    pub fn working_tree(&self, head: Oid, ours: &[PathBuf]) -> Result<Snapshot> {
+    /// apart from those under `ours`. Untracked files that are hidden count only `with_hidden`.
+    pub fn working_tree(&self, head: Oid, ours: &[PathBuf], with_hidden: bool) -> Result<Snapshot> {
         let root = self.work_dir().context("a bare repository has no working tree\nhint: use `compare A B`")?;
         let root = dunce::canonicalize(root)?;
         let left_out = ours.iter().filter(|folder| **folder != root && folder.starts_with(&root)).cloned().collect();
-        let mut reader = EditReader { root, left_out, bytes_held: 0, snapshot: self.snapshot(head)? };
+        let mut reader = EditReader { root, left_out, with_hidden, bytes_held: 0, snapshot: self.snapshot(head)? };
         reader.read_repository(&self.inner, head, Path::new(""))?;
         Ok(reader.snapshot)
     }
@@ -33,6 +34,7 @@ impl Repo {
 struct EditReader {
     root: PathBuf,
     left_out: Vec<PathBuf>,
+    with_hidden: bool,
     bytes_held: u64,
     snapshot: Snapshot,
 }
@@ -47,7 +49,8 @@ impl EditReader {
             let own_path = path_from_bytes(status.path_bytes());
             let path = prefix.join(own_path);
             let file = self.root.join(&path);
-            if self.left_out.iter().any(|folder| file.starts_with(folder)) {
+            let is_private = !self.with_hidden && status.status() == Status::WT_NEW && is_hidden(&path);
+            if is_private || self.left_out.iter().any(|folder| file.starts_with(folder)) {
                 continue;
             }
             let mut entry = self.read_file(&file).with_context(|| format!("cannot read {}", file.display()))?;

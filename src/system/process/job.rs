@@ -105,6 +105,11 @@ impl Job {
         self.set(launcher::IDLE_VARIABLE, "1");
     }
 
+    /// Holds back the job's exit until its log is written out, where the system allows that.
+    pub fn linger(&mut self) {
+        self.set(launcher::LINGER_VARIABLE, "1");
+    }
+
     pub fn set_pace(&mut self, pace: Pace) {
         self.set(Pace::VARIABLE, pace.word());
     }
@@ -113,9 +118,10 @@ impl Job {
         self.env.push((name.into(), None));
     }
 
-    /// Puts `dirs` in front of a search path such as `PATH`.
+    /// Puts `dirs` in front of a search path such as `PATH`, as the job has it so far.
     pub fn prepend(&mut self, name: &str, dirs: &[PathBuf]) -> Result<()> {
-        let inherited = std::env::var_os(name);
+        let own = self.env.iter().rfind(|(known, _)| known == name);
+        let inherited = own.map_or_else(|| std::env::var_os(name), |(_, value)| value.clone());
         let all = dirs.iter().cloned().chain(inherited.iter().flat_map(std::env::split_paths));
         let joined = std::env::join_paths(all)
             .with_context(|| format!("cannot put {dirs:?} on {name}; use a folder without `:` in its path"))?;

@@ -19,6 +19,7 @@ use super::conduct::Conduct;
 use super::confinement;
 use super::lockstep::{Pace, Pacer, Progress, Wake};
 use super::platform::{self, Socket};
+use super::preload::{LINGER, preload};
 use super::usage::{Exit, Usage};
 
 /// The launcher's `argv[0]`. It avoids our own name, so that `pkill llamatrack` spares it.
@@ -29,6 +30,8 @@ pub const CORES_VARIABLE: &str = "LLAMATRACK_CORES";
 
 /// If this is set, the job gets the lowest priority.
 pub const IDLE_VARIABLE: &str = "LLAMATRACK_IDLE";
+/// If this is set, the job does not exit while one of its threads is still writing.
+pub const LINGER_VARIABLE: &str = "LLAMATRACK_LINGER";
 const LONG_WAIT: Duration = Duration::from_secs(60);
 
 /// What the launcher tells llamatrack when the job has ended.
@@ -145,6 +148,8 @@ fn supervise(command: &[OsString], socket: &Socket) -> io::Result<Report> {
     job.args(args).env_remove(CORES_VARIABLE).env_remove(Pace::VARIABLE).stdin(Stdio::null());
     job.env_remove(confinement::WRITABLE_VARIABLE);
     platform::by_fork(platform::in_own_group(&mut job));
+    let lingers = std::env::var_os(LINGER_VARIABLE).is_some() && !LINGER.is_empty();
+    let _library = lingers.then(|| preload(LINGER, &mut job)).transpose()?;
     let pacer = Pace::inherited().map(|pace| Pacer::new(pace, &mut job)).transpose()?;
     let started = Instant::now();
     let mut child = job.spawn()?;

@@ -92,6 +92,12 @@ pub(super) fn program() -> &'static Path {
     SHELL.as_deref().unwrap_or(Path::new("sh"))
 }
 
+/// Whether a shell can have a variable of this name.
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 /// One clear error if there is no shell for `flag`, rather than a failed row for every revision.
 pub fn require_shell(flag: &str) -> Result<()> {
     ensure!(

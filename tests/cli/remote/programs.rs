@@ -75,22 +75,21 @@ fn a_script_gets_a_fresh_tree_for_each_run_and_its_file_of_figures_is_read() {
 
 #[test]
 #[ignore = "slow"]
-fn a_search_builds_its_likely_next_commits_during_a_run() {
+fn a_search_builds_its_likely_next_commits_during_a_run_and_never_waits_for_them() {
     let Some(garage) = Garage::boot("debian") else { return };
     let mut project = Project::llama(&[]);
     let data = garage.path("data").display().to_string();
-    // A build that is made ahead lasts until a run has seen it. It starts late on a busy machine, so a run waits.
+    // A build that is made ahead is as slow as on a busy machine. It starts late there, so a run waits.
     let makefile = format!(
-        "main: main.c ggml.h\n\t[ -z \"$$LLAMATRACK_IDLE\" ] || [ -e {data}/overlap ] || {{ touch {data}/building; \
-         for i in $$(seq 20); do [ -e {data}/overlap ] || sleep 1; done; rm -f {data}/building; }}\n\
-         \t$(CC) main.c -o main\n"
+        "main: main.c ggml.h\n\t[ -z \"$$LLAMATRACK_IDLE\" ] || {{ for i in $$(seq 300); do touch {data}/building; \
+         sleep 0.2; done; touch {data}/awaited; }}\n\t$(CC) main.c -o main\n"
     );
     project.write(&[("Makefile", &makefile)]);
-    let looks = r#"ALSO for (int i = 0; revision % 8 && i < 150 && access("/data/overlap", F_OK); i++) \
+    let looks = r#"ALSO unlink("/data/building"); for (int i = 0; revision % 8 && i < 150 && access("/data/overlap", F_OK); i++) \
         if (access("/data/building", F_OK)) usleep(100000); else fclose(fopen("/data/overlap", "w"))"#;
     (0..9).for_each(|number| project.turn(&format!("{looks} ; TOKEN_MS {}.0", if number < 6 { 10 } else { 20 })));
     assert_eq!(garage.culprit(&project, "--synth tiny --metric token_ms"), 6);
-    assert!(garage.path("data/overlap").exists());
+    assert!(garage.path("data/overlap").exists() && !garage.path("data/awaited").exists());
     assert_eq!(project.processes(), [""; 0]);
 }
 
@@ -113,6 +112,22 @@ fn a_release_that_lacks_a_library_there_is_passed_over() {
         "{:?}",
         project.rows()
     );
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_commit_is_not_blamed_for_a_library_that_the_target_lacks() {
+    let Some(garage) = Garage::boot("debian") else { return };
+    let mut project = Project::llama(&[""]);
+    let library = project.path("libown.so").display().to_string();
+    Outcome::from(project.program("cc").args(["-shared", "-x", "c", "/dev/null", "-o", &library])).expect(0);
+    let makefile = format!("main: main.c ggml.h\n\t$(CC) main.c -Wl,--no-as-needed '{library}' -o main\n");
+    project.commit("link a library", &[("Makefile", &makefile)]);
+    for workload in ["--synth tiny", "--run-cmd ./main"] {
+        let outcome = garage.run(&project, &format!("bisect --good @0 --metric failure --json {workload}"));
+        assert!(outcome.json()["culprits"].as_array().unwrap().is_empty(), "{}", outcome.stdout);
+        outcome.says("this build does not start there");
+    }
 }
 
 #[test]

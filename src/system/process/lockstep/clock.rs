@@ -6,20 +6,20 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::system::process::platform::threads::{self, Thread};
+use crate::system::process::preload::preload;
 
 /// It is empty for a system on which there is no lockstep.
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/clock.so"));
 /// The size of `struct shared`.
 const SHARED_BYTES: u64 = 64;
 const SHARED_VARIABLE: &str = "LLAMATRACK_CLOCK";
-const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
 
 /// Whether this system lets jobs run in lockstep.
 pub fn is_supported() -> bool {
     !LIBRARY.is_empty() && threads::can_be_listed()
 }
 
-/// The two files that give a job its clock. They lie in memory, since a path to preload may hold no space.
+/// The two files that give a job its clock.
 pub struct Clock {
     shared: File,
     _library: File,
@@ -28,16 +28,10 @@ pub struct Clock {
 impl Clock {
     /// Makes a clock that shows the system's time, and has `command` use it.
     pub fn attach(command: &mut Command) -> io::Result<Self> {
-        let (mut library, library_path) = threads::memory_file("llamatrack-clock-library")?;
-        library.write_all(LIBRARY)?;
+        let library = preload(LIBRARY, command)?;
         let (shared, shared_path) = threads::memory_file("llamatrack-clock-page")?;
         shared.set_len(SHARED_BYTES)?;
-        let mut preloaded = std::env::var_os(PRELOAD_VARIABLE).unwrap_or_default();
-        if !preloaded.is_empty() {
-            preloaded.push(":");
-        }
-        preloaded.push(library_path);
-        command.env(PRELOAD_VARIABLE, preloaded).env(SHARED_VARIABLE, shared_path);
+        command.env(SHARED_VARIABLE, shared_path);
         Ok(Self { shared, _library: library })
     }
 
