@@ -7,6 +7,13 @@ use crate::llama::backend::Backend;
 
 /// Programs that start the rest of their line, and change nothing about it.
 const OPENERS: &[&str] = &["env", "time", "sudo", "exec", "nohup", "call"];
+/// Their options that change nothing about it either, and whether each takes a value.
+const HARMLESS_OPTIONS: &[(&str, &[&str], bool)] = &[
+    ("time", &["-v", "--verbose", "-l", "-p", "-a"], false),
+    ("time", &["-f", "--format", "-o", "--output"], true),
+    ("sudo", &["-E", "--preserve-env", "-H", "-n"], false),
+    ("sudo", &["-u", "--user", "-g", "--group"], true),
+];
 /// Programs that start the rest of their line on some cores or at some priority, and so must stay in front of it.
 const WRAPPERS: &[&str] = &["numactl", "taskset", "nice", "chrt", "ionice"];
 /// The options of `docker run` that take no value, besides `-i`, `-t` and `-d`.
@@ -47,11 +54,10 @@ impl Command {
         while let [first, rest @ ..] = words {
             match (assignment(first), name_of(first).as_str(), rest) {
                 (Some(variable), ..) => self.variables.push(variable),
-                (None, "time", [option, rest @ ..]) if ["-v", "-l", "-p"].contains(&option.as_str()) => {
-                    words = rest;
+                (None, name, _) if OPENERS.contains(&name) => {
+                    words = self.after_options(name, rest)?;
                     continue;
                 }
-                (None, name, _) if OPENERS.contains(&name) => {}
                 (None, "sh" | "bash", [option, code]) if option == "-c" => return self.start_in_shell(code),
                 // That is how `ps` shows it, without the quotes.
                 (None, "sh" | "bash", [option, rest @ ..]) if option == "-c" => {
@@ -59,7 +65,8 @@ impl Command {
                     continue;
                 }
                 (None, name, _) if WRAPPERS.contains(&name) => {
-                    let program = words.iter().position(|word| is_llamas(&name_of(word)));
+                    let mut names = words.iter().map(|word| name_of(word));
+                    let program = names.position(|name| is_llamas(&name) || name == "sh" || name == "bash");
                     let (wrapper, rest) =
                         words.split_at(program.ok_or(format!("`{name}` starts none of llama.cpp's programs"))?);
                     self.wrap.extend_from_slice(wrapper);
@@ -74,6 +81,36 @@ impl Command {
         Err("it names no program".into())
     }
 
+    /// The `words` behind the options that they give to `opener`.
+    fn after_options<'w>(&mut self, opener: &str, words: &'w [String]) -> Result<&'w [String], String> {
+        let mut words = words.iter();
+        while let [word, ..] = words.as_slice()
+            && word.starts_with('-')
+        {
+            words.next();
+            let (option, attached) =
+                word.split_once('=').map_or((word.as_str(), None), |(name, value)| (name, Some(value)));
+            let mut value = || attached.or_else(|| words.next().map(String::as_str)).unwrap_or_default();
+            let harmless = HARMLESS_OPTIONS.iter().find(|(of, options, _)| *of == opener && options.contains(&option));
+            match (opener, option, harmless) {
+                (_, "--", _) | (.., Some((.., false))) => {}
+                (.., Some((.., true))) => _ = value(),
+                ("env", "-u" | "--unset", _) => self.unset(value())?,
+                _ => return Err(format!("`{opener} {option}` cannot be followed here; give the command without it")),
+            }
+        }
+        Ok(words.as_slice())
+    }
+
+    fn unset(&mut self, name: &str) -> Result<(), String> {
+        // A run inherits this process's variables.
+        if std::env::vars_os().any(|(own, _)| own == name) {
+            return Err(format!("it unsets {name}, which is set here; start llamatrack with `env -u {name}`"));
+        }
+        self.variables.retain(|(own, _)| own != name);
+        Ok(())
+    }
+
     fn start_in_shell(&mut self, code: &str) -> Result<(), String> {
         if code.contains(['$', '%']) {
             return Err("it starts another shell with variables; give the command that runs inside that".into());
@@ -83,6 +120,7 @@ impl Command {
             return Err(SEVERAL.into());
         }
         inner.variables.splice(..0, self.variables.drain(..));
+        inner.wrap.splice(..0, self.wrap.drain(..));
         *self = inner;
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 mod launchers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -62,8 +62,8 @@ impl FromStr for Command {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (mut commands, mut exported) = (Vec::<Self>::new(), Vec::new());
-        let (mut known, mut unused) = (BTreeMap::<String, String>::new(), BTreeMap::new());
+        let (mut commands, mut exported) = (Vec::<Self>::new(), BTreeSet::new());
+        let (mut known, mut unused) = (BTreeMap::<String, String>::new(), BTreeSet::new());
         for simple in commands_in(text)? {
             match (simple.follows_pipe, !commands.is_empty()) {
                 // Where the output went does not matter.
@@ -80,22 +80,18 @@ impl FromStr for Command {
             let assignments: Option<Vec<_>> = words.iter().map(|word| assignment(word)).collect();
             match (assignments, &words[..]) {
                 (Some(assignments), _) => {
-                    known.extend(assignments.clone());
-                    unused.extend(assignments);
+                    unused.extend(assignments.iter().map(|(name, _)| name.clone()));
+                    known.extend(assignments);
                 }
                 (None, [first, ..]) if BYSTANDERS.contains(&launchers::name_of(first).as_str()) => {}
                 (None, [first, option, ..]) if first == "set" && option.starts_with('-') => {}
                 (None, [first, rest @ ..]) if first == "export" => {
-                    for word in rest {
-                        let set_earlier = || Some((word.clone(), known.get(word)?.clone()));
-                        let Some((name, value)) = assignment(word).or_else(set_earlier) else { continue };
-                        unused.remove(&name);
-                        known.insert(name.clone(), value.clone());
-                        exported.push((name, value));
-                    }
+                    known.extend(rest.iter().filter_map(|word| assignment(word)));
+                    exported.extend(rest.iter().filter_map(|word| word.split('=').next()).map(String::from));
                 }
                 (None, _) => {
-                    let mut command = Self { variables: exported.clone(), ..Self::default() };
+                    let variables = known.clone().into_iter().filter(|(name, _)| exported.contains(name)).collect();
+                    let mut command = Self { variables, ..Self::default() };
                     command.start(&words)?;
                     // Reports often give the same command once for each build.
                     if !commands.contains(&command) {
@@ -112,7 +108,7 @@ impl FromStr for Command {
         command.further = commands.collect();
         let warning =
             |name| format!("{name} is set but not exported, so the program does not get it; --env would pass it");
-        command.warnings.extend(unused.into_keys().map(warning));
+        command.warnings.extend(unused.difference(&exported).map(warning));
         Ok(command)
     }
 }
@@ -226,11 +222,17 @@ mod tests {
             "- A=1 llama-cli -p 'a b' -n 8",
             "A=1 bash -c \"cd /app && ./llama-cli -p 'a b' -n 8\"",
             "A=1 /bin/sh -c /app/llama-cli -p 'a b' -n 8",
+            "export A=0; A=1; llama-cli -p 'a b' -n 8",
+            "A=1 sudo -E -u me time -f %e -- llama-cli -p 'a b' -n 8",
+            "NO_SUCH_CARD=0 env -u NO_SUCH_CARD --unset=NO_SUCH_TEXT A=1 llama-cli -p 'a b' -n 8",
         ] {
             assert_eq!(line.parse(), Ok(expected.clone()), "{line}");
         }
         assert!("cmake --build . && llama-cli".parse::<Command>().unwrap_err().contains("several commands"));
         assert!("llama-cli -p 'a".parse::<Command>().unwrap_err().contains("quote"));
+        assert!("env -i llama-cli".parse::<Command>().unwrap_err().contains("`env -i`"));
+        let (inherited, _) = std::env::vars().find(|(name, _)| name.eq_ignore_ascii_case("PATH")).unwrap();
+        assert!(format!("env -u {inherited} llama-cli").parse::<Command>().unwrap_err().contains("is set here"));
     }
 
     fn arguments(line: &str) -> Vec<String> {
@@ -264,6 +266,7 @@ mod tests {
         command.apply_to(&mut cell).unwrap();
         assert_eq!(cell.wrap.join(" "), "taskset -c 0-3 numactl --membind=1");
         assert_eq!((command.program.as_str(), cell.arguments.join(" ").as_str()), ("llama-bench", "-n 4"));
+        assert_eq!("taskset -c 0 sh -c './main -n 4'".parse::<Command>(), "taskset -c 0 main -n 4".parse());
     }
 
     #[test]
