@@ -80,11 +80,15 @@ impl CellSettings {
         let wrap = split_words(options.wrap.as_deref().unwrap_or_default())
             .ok_or(UsageError("--wrap has a quote that is not closed".into()))?;
         let mut plan = CellPlan { wrap, models, requests: self.own_requests()?, ..self.outline() };
+        if !options.model.is_empty() && options.synth.is_some() {
+            plan.warnings.push("--synth is left out, as --model is given too".into());
+        }
         if let Some(command) = &options.command {
             if let Some(kind) = &self.kind {
                 bail!(UsageError(format!("--command names its own program, so it cannot be for {kind}")));
             }
-            command.apply_to(&mut plan)?;
+            // A dry run's plan lacks a model that would first have to be fetched or written.
+            command.apply_to(&mut plan, !options.model.is_empty() || options.synth.is_some())?;
         }
         Ok(plan)
     }

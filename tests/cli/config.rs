@@ -126,3 +126,23 @@ fn each_command_takes_the_format_that_it_can_make() {
     project.write(&[("llamatrack.toml", "format = 'markdwon'")]);
     project.run("compare @0 @1").expect(2).says("did you mean `markdown`");
 }
+
+#[test]
+fn a_model_or_a_command_overrides_the_files_own_choice() {
+    let project = Project::llama(&["GGUF_VERSION 3"]);
+    project.run("model synth --synth tiny --output mine.gguf").expect(0);
+    project.write(&[(
+        "llamatrack.toml",
+        "model = 'mine.gguf'\n[workload.a]\nkind = 'main'\n[workload.b]\nsynth = 'tiny'",
+    )]);
+    let models = |flags: &str| {
+        let json = project.run(&format!("sweep --dry-run --json {flags}")).expect(0).json();
+        let rows = json["rows"].as_array().unwrap().iter();
+        Vec::from_iter(rows.map(|row| row["model"].as_str().unwrap().split(['.', '-']).next().unwrap())).join(" ")
+    };
+    assert_eq!(models(""), "mine synthetic");
+    assert_eq!(models("--synth tiny"), "synthetic synthetic");
+    assert_eq!(models("--model mine.gguf"), "mine mine");
+    assert_eq!(models("--command 'main -m theirs.gguf'"), "mine");
+    project.run("sweep --dry-run --command 'main -m theirs.gguf' --synth like=mine.gguf").expect(0);
+}

@@ -120,13 +120,12 @@ impl Command {
     }
 
     /// Makes `cell` run this command and nothing more. What the cell has already overrides the command's own.
-    pub fn apply_to(&self, cell: &mut CellPlan) -> Result<(), UsageError> {
+    pub fn apply_to(&self, cell: &mut CellPlan, has_own_model: bool) -> Result<(), UsageError> {
         let mut arguments = self.arguments.clone();
         cell.warnings.extend(self.warnings.iter().cloned());
         if cell.wrap.is_empty() {
             cell.wrap = self.wrap.clone();
         }
-        let has_own_model = !cell.models.is_empty() || cell.synth.is_some();
         if has_own_model {
             arguments = flags::without(&arguments, "-hf");
             for flag in OTHER_MODELS.iter().filter(|flag| flags::is_given(&self.arguments, flag)) {
@@ -263,7 +262,7 @@ mod tests {
     fn a_program_that_chooses_cores_stays_in_front() {
         let command: Command = "A=1 sudo taskset -c 0-3 numactl --membind=1 /opt/llama-bench -n 4".parse().unwrap();
         let mut cell = CellPlan::default();
-        command.apply_to(&mut cell).unwrap();
+        command.apply_to(&mut cell, false).unwrap();
         assert_eq!(cell.wrap.join(" "), "taskset -c 0-3 numactl --membind=1");
         assert_eq!((command.program.as_str(), cell.arguments.join(" ").as_str()), ("llama-bench", "-n 4"));
         assert_eq!("taskset -c 0 sh -c './main -n 4'".parse::<Command>(), "taskset -c 0 main -n 4".parse());
@@ -273,9 +272,9 @@ mod tests {
     fn a_model_that_is_no_file_is_asked_for_and_then_replaced() {
         for line in ["llama-server --models-preset all.ini -c 8", "llama-server -dr small:latest -c 8"] {
             let command: Command = line.parse().unwrap();
-            assert!(command.apply_to(&mut CellPlan::default()).unwrap_err().0.contains("--model FILE"));
-            let mut cell = CellPlan { models: vec!["mine.gguf".into()], ..CellPlan::default() };
-            command.apply_to(&mut cell).unwrap();
+            assert!(command.apply_to(&mut CellPlan::default(), false).unwrap_err().0.contains("--model FILE"));
+            let mut cell = CellPlan::default();
+            command.apply_to(&mut cell, true).unwrap();
             assert_eq!(cell.arguments, ["-c", "8"]);
             assert!(cell.warnings[0].contains("left out"));
         }

@@ -6,7 +6,7 @@ use clap::Arg;
 use globset::GlobBuilder;
 
 use super::file::{Entry, File, Value, checked, spelled};
-use super::keys::{MERGED_BY_NAME, flags_of};
+use super::keys::{MERGED_BY_NAME, are_rivals, flags_of};
 use super::matrix::{self, Combination, MOST_CELLS};
 use super::metrics;
 use crate::record::{cell, did_you_mean, split_words};
@@ -134,7 +134,8 @@ impl File {
         let mut entries = workload.map_or(Ok(Vec::new()), |workload| {
             checked(workload.table()?, &keys).map_err(|error| self.misplaced(workload, error))
         })?;
-        for default in self.top.iter().filter(|entry| is_workload_key(&entry.key)) {
+        let is_in_force = |default: &&Entry| !entries.iter().any(|own| are_rivals(&own.key, &default.key));
+        for default in Vec::from_iter(self.top.iter().filter(|entry| is_workload_key(&entry.key)).filter(is_in_force)) {
             match (entries.iter_mut().find(|own| own.key == default.key).map(|own| &mut own.value), &default.value) {
                 (Some(Value::Table(own)), Value::Table(defaults)) if MERGED_BY_NAME.contains(&default.key.as_str()) => {
                     let further: Vec<Entry> = defaults

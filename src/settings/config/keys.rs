@@ -16,6 +16,11 @@ use crate::settings::UsageError;
 /// The keys whose items have names. A workload's items add to those at the top, and flags add to both.
 pub const MERGED_BY_NAME: &[&str] = &["env", "regex", "build-option", "metrics", "matrix"];
 
+/// Whether the two keys choose the model in different ways, so that either overrides the other.
+pub fn are_rivals(a: &str, b: &str) -> bool {
+    matches!((a, b), ("model", "synth") | ("synth", "model"))
+}
+
 /// The flags that `T` stands for.
 pub fn flags_of<T: clap::Args>() -> Command {
     T::augment_args(Command::new(""))

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::cells::{Kinds, is_workload_key};
 use super::file::{Entry, File, Value};
-use super::keys::{Keys, MERGED_BY_NAME};
+use super::keys::{Keys, MERGED_BY_NAME, are_rivals};
 use crate::record::cell;
 use crate::settings::{CellOptions, CellSettings, UsageError};
 
@@ -42,7 +42,8 @@ impl Layers {
     /// The cells that are `wanted`. `flags` are those that the user gave for all of them.
     pub fn cells(&self, wanted: &[String], flags: &CellOptions, kinds: &Kinds) -> Result<Vec<CellSettings>> {
         let (mut cells, mut seen) = (Vec::new(), HashMap::new());
-        for draft in self.file.select(wanted, flags.run_cmd.is_some(), kinds)? {
+        let has_own_command = flags.run_cmd.is_some() || flags.command.is_some();
+        for draft in self.file.select(wanted, has_own_command, kinds)? {
             let mut entries = self.in_force(&draft.entries)?;
             let mut options = self.read::<CellOptions>(&entries)?.overridden_by(&self.given)?;
             let mut filled = draft.fill_flags(flags, &mut options)?;
@@ -81,7 +82,8 @@ impl Layers {
         for entry in entries.into_iter().filter(|entry| entry.value != Value::Switch(false) || !self.is_switch(entry)) {
             let Some(flag) = self.flag(entry) else { continue };
             let is_overridden = self.is_given(flag) && !MERGED_BY_NAME.contains(&entry.key.as_str());
-            if is_overridden || given.iter().any(|other| self.exclude_each_other(flag, other)) {
+            let has_rival = given.iter().filter_map(|other| other.get_long()).any(|name| are_rivals(name, &entry.key));
+            if is_overridden || has_rival || given.iter().any(|other| self.exclude_each_other(flag, other)) {
                 continue;
             }
             if let Some((_, other)) = kept.iter().find(|(other, _)| self.exclude_each_other(flag, other)) {
