@@ -18,7 +18,7 @@ use super::words::words_without;
 use crate::engine::{Event, Reporter};
 use crate::ops::bisect::{BisectReport, BisectRequest, Forecast, SUSPECTS_NAMED};
 use crate::record::bisection::Verdict;
-use crate::record::{Row, one_line, quoted};
+use crate::record::{Row, printable, quoted};
 use crate::report::{advice, bisection_json, verdict};
 
 pub fn run(call: &Call) -> Result<u8> {
@@ -89,7 +89,7 @@ fn show_plan(said: Vec<Event>, forecast: &Forecast, events: &Reporter<'_>) {
     }
     let is_newest = |row: &&Row| forecast.rows.last().is_some_and(|last| last.revision.id == row.revision.id);
     for command in forecast.rows.iter().filter(is_newest).filter_map(|row| row.command.as_deref()) {
-        events.note(format!("each runs: {}", one_line(command)));
+        events.note(format!("each runs: {}", printable(command)));
     }
 }
 

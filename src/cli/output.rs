@@ -11,7 +11,7 @@ use super::exit::{DONE, INTERRUPTED};
 use super::interrupt::CANCEL;
 use super::wrapping::fitted;
 use crate::ops::Receipt;
-use crate::record::{Row, counted, one_line, secrets};
+use crate::record::{Row, counted, printable, secrets};
 use crate::report::sweep::{plan_text, planned_row_json};
 use crate::settings::values::read_keys_by;
 
@@ -105,7 +105,7 @@ impl Output {
             commands.extend(row.command.as_deref().map(|command| (row.workload.as_str(), command)));
         }
         let lines: String =
-            commands.iter().map(|(cell, command)| format!("\n{cell} runs: {}", one_line(command))).collect();
+            commands.iter().map(|(cell, command)| format!("\n{cell} runs: {}", printable(command))).collect();
         let json = json!({ "command": commands.first().map(|(_, command)| command), "builds": 0, "runs": 0 });
         let plan = Self { is_verbatim: true, ..Self::new(format!("{}\n{lines}", plan_text(rows)), json, DONE) };
         plan.ending_with("", "run the same command without --dry-run").with_rows(rows.iter().map(planned_row_json))

@@ -40,4 +40,4 @@ pub use row::{Row, Scale};
 pub use run::{Done, DuelId, FAR_SHORTER, InvocationId, Purpose, Run, Sample, Status, TOO_LITTLE};
 pub use setup::{BUILD_TOOLS, BuildMethod, BuildSetup, MachineId, ModelId, RunSetup, Setup, SetupText, SetupValues};
 pub use shard::{Shard, Swept};
-pub use text::{clipped, counted, did_you_mean, one_line, percent, quoted, split_words, without_nan};
+pub use text::{clipped, counted, did_you_mean, one_line, percent, printable, quoted, split_words, without_nan};

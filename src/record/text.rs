@@ -17,6 +17,11 @@ pub fn one_line(text: &str) -> String {
     text.trim_matches(|c: char| c.is_whitespace() || c == '\0').replace(char::is_control, " ")
 }
 
+/// Text from outside that keeps its lines and tabs, and cannot steer a terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+}
+
 /// The start of `text`, as one line.
 pub fn clipped(text: &str, characters: usize) -> String {
     one_line(&text.trim_start().chars().take(characters).collect::<String>())

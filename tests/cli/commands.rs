@@ -45,6 +45,7 @@ fn a_dry_run_prints_the_command_that_will_run() {
     let command = json["command"].as_str().unwrap();
     assert_eq!(command, "A=1 B=64 llama-bench -m synthetic-64x2-v259-q4_0 -o json -p 8 -n 4");
     assert!(sweep(&project, "--dry-run", line).stdout.contains(&format!("{command}\n\nnext: ")));
+    sweep(&project, "--dry-run", "llama-bench -p 'two\nlines'").says("-p 'two\nlines'");
 }
 
 #[test]
