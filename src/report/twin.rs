@@ -4,6 +4,7 @@ use super::markdown::block;
 use crate::record::bisection::Bisection;
 use crate::record::metric::{KL_DIVERGENCE, OUTPUT, PERPLEXITY};
 use crate::record::{Pair, quoted};
+use crate::settings::Command;
 
 /// These depend on the values of the weights, which a twin lacks.
 const METRICS_OF_WEIGHTS: [&str; 3] = [OUTPUT, PERPLEXITY, KL_DIVERGENCE];
@@ -30,22 +31,24 @@ pub fn advice(bisection: &Bisection) -> Option<String> {
 fn on_a_twin(command: &str, ends: Pair<&str>) -> Option<(String, String)> {
     let words = shlex::split(command)?;
     let (flags, arguments) = words.split_at(words.iter().position(|word| word == "--").unwrap_or(words.len()));
-    // A flag has one value at most, so a word that follows no flag is an end of the range.
-    let takes_next = |word: &String| word.starts_with('-') && !word.contains('=');
-    let is_end = |index: usize| index > 1 && !words[index].starts_with('-') && !takes_next(&words[index - 1]);
-    let mut flags: Vec<String> =
-        (0..flags.len()).filter(|index| !is_end(*index)).map(|index| words[index].clone()).collect();
+    // The ends of the range stand between `llamatrack bisect` and the first flag.
+    let (program, flags) = flags.split_at_checked(2)?;
+    let mut flags = Vec::from_iter(flags.iter().skip_while(|word| !word.starts_with('-')).cloned());
     take_values(&mut flags, &RANGE_FLAGS);
-    let mut files = take_values(&mut flags, &["--model"]);
-    let mut names = Vec::new();
-    for line in take_values(&mut flags, &["--command"]) {
-        // A line from Windows has backslashes, which a Unix shell would drop.
-        let mut words = shlex::split(&line.replace('\\', "/"))?;
-        files.extend(take_values(&mut words, &["-m", "--model"]));
-        names.extend(take_values(&mut words, &["-hf", "-hfr", "--hf-repo"]));
-        flags.extend(["--command".to_owned(), quoted(words)]);
-    }
+    let (mut files, mut names) = (take_values(&mut flags, &["--model"]), Vec::new());
     let shape = take_values(&mut flags, &["--synth"]).pop().unwrap_or_default();
+    // A pasted command stays as it is, since the twin replaces its model.
+    if let Some(line) = take_values(&mut flags.clone(), &["--command"]).pop()
+        && files.is_empty()
+        && shape.is_empty()
+    {
+        for command in line.parse::<Command>().ok()?.each() {
+            files.extend(command.models().ok()?.iter().map(|file| file.to_string_lossy().into_owned()));
+            names.extend(command.hub_model().map(String::from));
+        }
+        files.dedup();
+        names.dedup();
+    }
     let (twins, mut settings): (Vec<&str>, Vec<&str>) = shape.split(',').partition(|part| part.starts_with("like="));
     if twins.is_empty() {
         settings.clear();
@@ -61,7 +64,7 @@ fn on_a_twin(command: &str, ends: Pair<&str>) -> Option<(String, String)> {
     };
     let twin = [&[format!("like={like}").as_str()], &settings[..]].concat().join(",");
     flags.extend(["--good", ends.older, "--bad", ends.newer, "--synth", &twin].map(String::from));
-    Some((quoted(flags.iter().chain(arguments)), like))
+    Some((quoted(program.iter().chain(&flags).chain(arguments)), like))
 }
 
 /// Removes each of the flags `names` from `words`, and gives their values.
@@ -85,7 +88,7 @@ mod tests {
     #[test]
     fn the_model_becomes_a_twin_wherever_the_command_names_it() {
         let changed = |flags: &str| {
-            let command = format!("llamatrack bisect --good b1 --bad=b9 {flags}");
+            let command = format!("llamatrack bisect b2 --good b1 --bad=b9 {flags}");
             let (command, _) = on_a_twin(&command, Pair { older: "b4", newer: "b5" })?;
             Some(shlex::split(&command)?[2..].join(" "))
         };
@@ -93,14 +96,18 @@ mod tests {
             ("--model /m/q.gguf -- -m x", Some("--good b4 --bad b5 --synth like=q.gguf -- -m x")),
             (
                 r"--command 'llama-bench -m C:\m\q.gguf -p 8'",
-                Some("--command llama-bench -p 8 --good b4 --bad b5 --synth like=q.gguf"),
+                Some(r"--command llama-bench -m C:\m\q.gguf -p 8 --good b4 --bad b5 --synth like=q.gguf"),
             ),
             (
                 "--command 'llama-cli -hf o/n:Q4_K_M'",
-                Some("--command llama-cli --good b4 --bad b5 --synth like=o/n:Q4_K_M"),
+                Some("--command llama-cli -hf o/n:Q4_K_M --good b4 --bad b5 --synth like=o/n:Q4_K_M"),
             ),
             ("--synth layers=4,like=/m/q.gguf", Some("--good b4 --bad b5 --synth like=q.gguf,layers=4")),
-            ("b2 b8 --model q.gguf", Some("--good b4 --bad b5 --synth like=q.gguf")),
+            (
+                "--command 'main -m x.gguf' --model q.gguf",
+                Some("--command main -m x.gguf --good b4 --bad b5 --synth like=q.gguf"),
+            ),
+            ("--command 'main -m x.gguf' --synth moe", None),
             ("--model a.gguf --model b.gguf", None),
             ("--synth moe", None),
         ];

@@ -169,7 +169,7 @@ fn the_bug_report_gives_one_command_that_finds_the_culprit_on_a_twin_of_the_mode
     let mut project = Project::llama(&[]);
     ["10.0", "10.0", "15.0", "15.0"].iter().for_each(|ms| project.turn(&format!("GGUF_VERSION 3 ; TOKEN_MS {ms}")));
     project.run("model synth --synth tiny --output ../mine.gguf").expect(0);
-    project.run("bisect @0 @3 --model ../mine.gguf -- -n 9").expect(0);
+    project.run("bisect --no-drafts @0 @3 --command 'cd bin && main -m ../mine.gguf 2>&1 | tee log' -- -n 9").expect(0);
     let report = fs::read_to_string(project.out().join("bisect.md")).unwrap();
     let command = report.lines().find(|line| line.contains("like=mine.gguf")).unwrap();
 

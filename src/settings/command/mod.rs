@@ -162,6 +162,11 @@ impl Command {
         Ok(())
     }
 
+    /// The model that it names on Hugging Face.
+    pub fn hub_model(&self) -> Option<&str> {
+        flags::value_of(&self.arguments, "-hf")
+    }
+
     /// The files that it names as its models.
     pub fn models(&self) -> Result<Vec<PathBuf>, UsageError> {
         let mut models = Vec::new();
