@@ -106,3 +106,11 @@ fn check_cannot_tell_in_a_shallow_clone_unless_the_baseline_is_an_ancestor() {
     project.git(&["-C", "../shallow", "bisect", "start"]);
     check("master").expect(1).says("+100.0%");
 }
+
+#[test]
+fn an_explanation_says_which_base_it_took() {
+    let mut project = diverged();
+    project.git(&["checkout", "--quiet", "topic"]);
+    project.commit("break it", &[("run.sh", "exit 1")]);
+    project.run(&format!("explain master...topic {SHELL}")).expect(4).says("is where it branched from master");
+}

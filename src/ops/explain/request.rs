@@ -8,16 +8,13 @@ use crate::engine::{Criteria, Engine, Event, OperationKind, Reporter};
 use crate::history::Revision;
 use crate::ops::compare::CompareRequest;
 use crate::ops::error::Error;
-use crate::ops::pair::{self, Judging};
+use crate::ops::pair;
 use crate::ops::session::{Assignment, Receipt};
 use crate::record::bisection::Bisection;
 use crate::record::explanation::Explanation;
 use crate::record::verdict::{Comparison, PairVerdict};
-use crate::record::{Judged, Pair, StoredComparison};
-use crate::search;
+use crate::record::{Judged, Pair};
 use crate::system::process::Cancel;
-
-type Sides = Assignment<Pair<Revision>>;
 
 /// Asks why one revision or prebuilt program differs from another.
 pub struct ExplainRequest {
@@ -45,10 +42,13 @@ pub fn explain(request: &ExplainRequest, on: &dyn Fn(&Event), cancel: &Cancel) -
 impl ExplainRequest {
     fn run(&self, events: &Reporter<'_>, cancel: &Cancel) -> Result<ExplainReport> {
         let plan = self.comparison.plan(events)?;
-        let opened = self.comparison.open(&plan, events, cancel)?;
+        let mut opened = self.comparison.open(&plan, events, cancel)?;
+        // A side that always fails has no runs to explain.
+        opened.failures = &[];
         let mut engine = opened.session.engine()?;
         let (cells, details, explanation) = engine.carry_out(opened.operation(OperationKind::Explain), |engine| {
-            let (cells, details) = self.judge(engine, &opened.cells)?;
+            // The explanation gets as much time as a cell.
+            let (cells, details) = opened.judge_cells(engine, 1)?;
             let gravest = Comparison::gravest(&cells, true).context("nothing was compared")?;
             let mut explanation = None;
             if !matches!(gravest.verdict, PairVerdict::Broken(_)) && !engine.is_cancelled() {
@@ -63,26 +63,9 @@ impl ExplainRequest {
         let bisect = bisection.map(|each| (each.clone(), results.explanations_of(each)));
         Ok(ExplainReport { cells, details, explanation, bisect, receipt: Receipt::new(engine.work(), engine.store()) })
     }
-
-    fn judge(&self, engine: &mut Engine<'_>, cells: &[Sides]) -> Result<(Vec<Comparison>, Vec<Judged>)> {
-        let judging =
-            Judging { cells: cells.len(), judges_every_test: true, ..Judging::of_one_metric(&search::compare) };
-        let mut judged = Vec::new();
-        for (done, Assignment { cell, work: sides }) in cells.iter().enumerate() {
-            // The explanation gets as much time as a cell.
-            let parts = cells.len() - done + 1;
-            let criteria = Criteria::new(cell, self.comparison.min_effect);
-            let (comparison, details) =
-                engine.in_part(parts, |engine| pair::compare(engine, sides.as_ref(), &criteria, judging))?;
-            let invocation = engine.invocation();
-            engine.store_mut().add_comparison(StoredComparison::new(invocation, &comparison, &details, false))?;
-            judged.push((comparison, details));
-        }
-        Ok(judged.into_iter().unzip())
-    }
 }
 
-fn case_of(engine: &Engine<'_>, cells: &[Sides], comparison: &Comparison) -> Result<Case> {
+fn case_of(engine: &Engine<'_>, cells: &[Assignment<Pair<Revision>>], comparison: &Comparison) -> Result<Case> {
     let Assignment { cell, work: sides } =
         cells.iter().find(|each| each.cell.name == comparison.workload).context("a cell has gone")?;
     let planned = pair::plan(sides.as_ref(), &Criteria::new(cell, comparison.min_effect))?;

@@ -1,22 +1,18 @@
-//! `compare` and `check`: two revisions side by side, in every cell of a suite.
+//! `compare`: finds the two sides that a user has named.
 
-use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::error::Error;
-use super::lineage::{self, Named};
-use super::session::{self, Assignment, Receipt, Session};
-use super::settings::Settings;
-use super::{pair, whole_outcome};
+use super::opened::{CompareReport, Opened};
 use crate::artifact::cache;
-use crate::engine::{Cell, Criteria, Event, Operation, OperationKind, Reporter, Subject, Work};
+use crate::engine::{Event, Reporter};
 use crate::history::Revision;
 use crate::llama::flags;
-use crate::record::verdict::{Comparison, PairVerdict};
-use crate::record::{Judged, Pair, Row, Side, Status, StoredComparison};
-use crate::search;
+use crate::ops::lineage::{self, Named};
+use crate::ops::session::{self, Assignment, Session};
+use crate::ops::{Error, Settings, whole_outcome};
+use crate::record::{Pair, Row, Side};
 use crate::settings::{CellPlan, Plan, UsageError};
 use crate::system::git;
 use crate::system::process::Cancel;
@@ -60,27 +56,6 @@ impl SideChanges {
     }
 }
 
-/// Asks whether the working tree is worse than a baseline. It never uses a stored run.
-#[derive(Clone, Debug)]
-pub struct CheckRequest {
-    /// The smallest regression that is sure to be found: 0.05, the default, is 5%.
-    pub min_effect: f64,
-    /// How long it may take. Without this it stops after 2,000 runs.
-    pub budget: Option<Duration>,
-    settings: Settings,
-    baseline: String,
-}
-
-/// What `compare` or `check` found.
-#[derive(Clone, Debug)]
-pub struct CompareReport {
-    cells: Vec<Comparison>,
-    /// One for each cell.
-    pub(crate) details: Vec<Judged>,
-    pub(crate) is_check: bool,
-    pub(crate) receipt: Receipt,
-}
-
 impl CompareRequest {
     /// Each side is a revision, a pull request, `worktree`, or the path of a prebuilt program.
     /// Changes are those of `b` against `a`.
@@ -97,7 +72,7 @@ impl CompareRequest {
     }
 
     /// The plan, with the second side's cells after the first's if they differ.
-    pub(super) fn plan(&self, events: &Reporter<'_>) -> Result<Plan> {
+    pub(in crate::ops) fn plan(&self, events: &Reporter<'_>) -> Result<Plan> {
         let first = self.settings.plan(events)?;
         let mut plan = first.clone();
         if self.changes == SideChanges::default() {
@@ -117,7 +92,12 @@ impl CompareRequest {
         Ok(plan)
     }
 
-    pub(super) fn open<'a>(&self, plan: &'a Plan, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Opened<'a>> {
+    pub(in crate::ops) fn open<'a>(
+        &self,
+        plan: &'a Plan,
+        events: &'a Reporter<'a>,
+        cancel: &Cancel,
+    ) -> Result<Opened<'a>> {
         session::check_min_effect(self.min_effect)?;
         let texts = self.sides.as_ref().map(String::as_str);
         let project = session::project(plan, events);
@@ -204,137 +184,11 @@ fn side_with_no_ref(session: &Session<'_>, text: &str) -> Result<Option<Unnamed>
     Ok(Some(Unnamed { revision, default_branch: fetched.default_branch.map(plan_in) }))
 }
 
-impl CheckRequest {
-    /// `baseline` is the revision that is known to be good. A branch is judged against its merge base with that.
-    pub fn new(settings: Settings, baseline: &str) -> Self {
-        Self { min_effect: settings.usual_min_effect(), budget: None, settings, baseline: baseline.to_owned() }
-    }
-
-    fn open<'a>(&'a self, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Opened<'a>> {
-        session::check_min_effect(self.min_effect)?;
-        let session = Session::open(self.settings.plan(events)?, true, events, cancel)?;
-        let given = Pair { older: session.project.commit(&self.baseline)?, newer: session.project.working_tree()? };
-        // `git bisect` holds every commit to one baseline, and must skip one that is broken for another reason.
-        let is_bisecting = session.project.repo()?.repo.is_bisecting();
-        let named = if is_bisecting { Named::Revision } else { Named::Checkout };
-        let older = lineage::older_side(&session.project, given.as_ref(), &self.baseline, named)?;
-        let sides = Pair { older: older.revision, ..given };
-        events.resolved("baseline", &sides.older.info);
-        events.resolved("judged", &sides.newer.info);
-        let cells = session.assign(|_| Ok(sides.clone()))?;
-        Ok(Opened {
-            session,
-            cells,
-            newer_cells: Vec::new(),
-            lineage: older.remark,
-            failures: if is_bisecting { &[] } else { whole_outcome::FAILURES_AT_A_GATE },
-            min_effect: self.min_effect,
-            budget: self.budget,
-            is_check: true,
-        })
-    }
-
-    /// The rows that it would fill.
-    pub(crate) fn dry_run(&self, on: &dyn Fn(&Event)) -> Result<Vec<Row>> {
-        self.open(&Reporter::new(on), &Cancel::default())?.planned_rows()
-    }
-}
-
-impl CompareReport {
-    /// The verdict of the gravest cell.
-    pub fn verdict(&self) -> PairVerdict {
-        Comparison::gravest(&self.cells, !self.is_check).map_or(PairVerdict::Stopped, |cell| cell.verdict)
-    }
-
-    /// What was found in each cell.
-    pub fn cells(&self) -> &[Comparison] {
-        &self.cells
-    }
-
-    /// The builds and runs that it took.
-    pub fn work(&self) -> Work {
-        self.receipt.work
-    }
-}
-
 /// Measures two revisions side by side, until a change is shown or ruled out.
 ///
-/// If it is cancelled while it measures, it reports [`PairVerdict::Stopped`] with what it has seen.
+/// If it is cancelled while it measures, it reports [`crate::PairVerdict::Stopped`] with what it has seen.
 pub fn compare(request: &CompareRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Result<CompareReport, Error> {
     let events = Reporter::new(on);
     let plan = request.plan(&events).map_err(Error::of)?;
     request.open(&plan, &events, cancel).and_then(|opened| opened.judge()).map_err(Error::of)
-}
-
-/// Judges the working tree, with its uncommitted work, at odds of 1,000 to 1 both ways.
-///
-/// If it is cancelled while it measures, it reports [`PairVerdict::Stopped`] with what it has seen.
-pub fn check(request: &CheckRequest, on: &dyn Fn(&Event), cancel: &Cancel) -> Result<CompareReport, Error> {
-    request.open(&Reporter::new(on), cancel).and_then(|opened| opened.judge()).map_err(Error::of)
-}
-
-/// A request whose sides have been found.
-pub(super) struct Opened<'a> {
-    pub session: Session<'a>,
-    pub cells: Vec<Assignment<Pair<Revision>>>,
-    /// The second side's own cell for each of them, or none if the sides have the same settings.
-    newer_cells: Vec<Rc<Cell>>,
-    /// What the verdict says of how the two sides are related.
-    pub lineage: Option<String>,
-    /// The ways of always failing that make the second side the worse one.
-    failures: &'static [Status],
-    min_effect: f64,
-    budget: Option<Duration>,
-    is_check: bool,
-}
-
-impl Opened<'_> {
-    pub fn operation(&self, kind: OperationKind) -> Operation {
-        Operation::new(kind, self.cells[0].work.as_ref().map(|side| &*side.info), self.min_effect, self.budget)
-    }
-
-    fn planned_rows(&self) -> Result<Vec<Row>> {
-        let mut rows = Vec::new();
-        for (index, Assignment { cell, work: sides }) in self.cells.iter().enumerate() {
-            let criteria = Criteria::new(cell, self.min_effect);
-            let planned = pair::plan_with(sides.as_ref(), &criteria, self.newer_cells.get(index))?;
-            rows.extend(planned.subjects.iter().map(Subject::empty_row));
-        }
-        Ok(rows)
-    }
-
-    fn judge(&self) -> Result<CompareReport> {
-        let mut engine = self.session.engine()?;
-        let judge = if self.is_check { search::check } else { search::compare };
-        let count = self.cells.len();
-        let kind = if self.is_check { OperationKind::Check } else { OperationKind::Compare };
-        let judged = engine.carry_out(self.operation(kind), |engine| {
-            let mut comparisons = Vec::new();
-            for (done, Assignment { cell, work: sides }) in self.cells.iter().enumerate() {
-                let criteria = Criteria::new(cell, self.min_effect);
-                let judging = pair::Judging {
-                    judge: &judge,
-                    cells: count,
-                    judges_every_test: true,
-                    better_is_news: !self.is_check,
-                    failures: self.failures,
-                    newer_cell: self.newer_cells.get(done),
-                };
-                let (comparison, judged) =
-                    engine.in_part(count - done, |engine| pair::compare(engine, sides.as_ref(), &criteria, judging))?;
-                let judged = Judged { lineage: self.lineage.clone(), ..judged };
-                let stored = StoredComparison::new(engine.invocation(), &comparison, &judged, self.is_check);
-                engine.store_mut().add_comparison(stored)?;
-                comparisons.push((comparison, judged));
-            }
-            Ok(comparisons)
-        })?;
-        let (cells, details) = judged.into_iter().unzip();
-        Ok(CompareReport {
-            cells,
-            details,
-            is_check: self.is_check,
-            receipt: Receipt::new(engine.work(), engine.store()),
-        })
-    }
 }
