@@ -100,15 +100,18 @@ pub fn overview(rows: &[&Row], machines: &MachineNames, found: &Trends) -> Strin
             table([header].into_iter().chain(lines.into_iter().take(MOST_LISTED))) + &more
         }
     };
-    let interval = |[low, high]: [f64; 2]| format!("{} to {}", percent(low), percent(high));
+    // No percentage leads from 0.
+    let interval = |before: f64, [low, high]: [f64; 2]| {
+        if before == 0.0 { String::new() } else { format!("{} to {}", percent(low), percent(high)) }
+    };
     let step = |step: &ChangePoint| {
         let [place, subject] = trends::place(step);
         vec![
             place,
             subject,
             step.label(),
-            percent(step.change),
-            interval(step.interval),
+            trends::size(step.levels.older, step.change),
+            interval(step.levels.older, step.interval),
             trends::levels(step),
             trends::certainty(step),
         ]
@@ -118,8 +121,8 @@ pub fn overview(rows: &[&Row], machines: &MachineNames, found: &Trends) -> Strin
             format!("{}..{}", slope.from.short(), slope.to.short()),
             String::new(),
             slope.label(),
-            percent(slope.size.change),
-            interval(slope.size.interval),
+            trends::size(slope.size.before, slope.size.change),
+            interval(slope.size.before, slope.size.interval),
             format!("{} to {}", figure(slope.size.before), figure(slope.size.after)),
             format!("sweep: {}", trends::extent(slope)),
         ]

@@ -51,6 +51,10 @@ fn figures(difference: &MetricChange, is_higher_better: bool) -> Vec<String> {
     } else {
         vec![Metric::named(&difference.metric).unit, figure(older), figure(newer)]
     };
+    if older == 0.0 || newer == 0.0 {
+        // No factor leads from 0, or to it.
+        return [cells, vec![String::new(); 2]].concat();
+    }
     let speed_up = |change: f64| if is_higher_better { 1.0 + change } else { 1.0 / (1.0 + change) };
     cells.push(difference.change.map(|change| format!("{:.3}", speed_up(change.size))).unwrap_or_default());
     cells.push(match difference.change.and_then(|change| change.interval) {

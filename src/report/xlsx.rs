@@ -83,7 +83,7 @@ fn series<'a>(track: &'a Track<'_>) -> impl Iterator<Item = (String, Vec<Points<
         let points = |stretch: &Vec<&'a Row>| {
             stretch.iter().filter_map(|row| Some((row.revision.short(), row.median(chart.metric)?))).collect()
         };
-        (on_machine(&chart.title(), track.machine.as_deref()), chart.stretches.iter().map(points).collect())
+        (scrub(&on_machine(&chart.title(), track.machine.as_deref())), chart.stretches.iter().map(points).collect())
     })
 }
 

@@ -28,6 +28,7 @@ fn a_sweep_gives_the_true_levels_of_a_step_below_or_from_0() {
         let project = Project::shell(&[[before; 4], [after; 4]].concat());
         let summary = project.run(&format!("sweep {SHELL} --runs 1")).expect(0).says(size).stdout;
         assert!(!summary.contains("No step"), "{summary}");
+        project.run("report --format markdown").expect(0).says(&format!("| cost | {size} |"));
         let report = project.run("report --json").expect(0).json();
         let step = report["change_points"].as_array().unwrap().iter().find(|step| step["metric"] == "cost").unwrap();
         assert_eq!((step["before"].as_f64(), step["after"].as_f64()), (Some(before), Some(after)));
@@ -242,4 +243,20 @@ fn refined(project: &Project, steps: usize) -> Vec<String> {
         .collect();
     found.sort_unstable();
     found
+}
+
+#[test]
+fn a_table_for_a_pull_request_has_no_factor_from_0() {
+    let line = format!("compare @0 @1 {SHELL} --metric cost --format markdown");
+    Project::shell(&[0.0, 40.0]).run(&line).expect(0).says("| 0 | 40.00 |  |  | worse |");
+}
+
+#[test]
+fn the_workbook_does_not_name_the_home_folder() {
+    let project = Project::shell(&[1.0, 1.0]);
+    project.write(&[("llamatrack.toml", "run-cmd = 'echo {file}'\nmatrix.file = ['/home/someone/m']")]);
+    Outcome::from(project.command("sweep --runs 1").env("HOME", "/home/someone")).expect(0);
+    let mut book = zip::ZipArchive::new(fs::File::open(project.out().join("report.xlsx")).unwrap()).unwrap();
+    let texts = std::io::read_to_string(book.by_name("xl/sharedStrings.xml").unwrap()).unwrap();
+    assert!(texts.contains("[file=~/m]: wall_s") && !texts.contains("someone"), "{texts}");
 }

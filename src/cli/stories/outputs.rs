@@ -27,6 +27,8 @@ pub fn assert_all_agree(report: &BisectReport, told: &str) {
 
     let markdown = std::fs::read_to_string(report.receipt.out.join("bisect.md")).unwrap();
     let page = page_data(&store);
+    let metrics = |ranges: &Value| Vec::from_iter(ranges.as_array().unwrap().iter().map(|open| open["metric"].clone()));
+    assert_eq!(metrics(&page["bisects"][0]["open"]), metrics(&output.json["unresolved"]), "{told}");
     for (index, culprit) in culprits.iter().enumerate() {
         let figure = |pointer: &str| percent(culprit.pointer(pointer).and_then(Value::as_f64).unwrap());
         let size = figure("/change");

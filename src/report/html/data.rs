@@ -211,6 +211,7 @@ pub struct OpenRange {
     pub to: usize,
     pub suspects: usize,
     pub cell: String,
+    pub metric: String,
     pub why: String,
     pub remedy: String,
 }

@@ -3,7 +3,6 @@
 use super::catalogue::Catalogue;
 use super::data::{self, Basis, Bisect, Comparison, Evidence, Move, OpenRange};
 use super::history::difference;
-use crate::analysis::series::is_large_enough;
 use crate::analysis::{Compared, Trends};
 use crate::record::bisection::{Bisection, Verdict};
 use crate::record::change::{Change, MetricChange, PairChange};
@@ -93,6 +92,7 @@ fn open_range(found: &Finding, open: &Open, catalogue: &mut Catalogue<'_>) -> Op
         to: catalogue.commit(&found.ends.newer),
         suspects: open.commits,
         cell: scrub(&found.workload),
+        metric: found.metric.clone(),
         why: scrub(&open.why),
         remedy: scrub(&open.remedy),
     }
@@ -121,7 +121,7 @@ fn culprit(
     if let (Some(levels), Some(change)) = (step.levels, found.change) {
         moves.push(moved(&found.metric, levels, change));
         for other in &step.other_metrics {
-            if let Some(change) = other.change.filter(|change| is_clear(change, min_effect)) {
+            if let Some(change) = other.change.filter(|change| change.is_clear(min_effect)) {
                 moves.push(moved(&other.metric, other.medians, change));
             }
         }
@@ -140,10 +140,6 @@ fn culprit(
         reasons: verdict::circumstances(bisection, found, step).iter().map(|line| scrub(line)).collect(),
         log_lines: verdict::log_diff(step).iter().map(|line| scrub(line)).collect(),
     }
-}
-
-fn is_clear(change: &Change, min_effect: f64) -> bool {
-    change.interval.is_some_and(|[low, high]| low * high > 0.0) && is_large_enough(change.size, min_effect)
 }
 
 /// Whether the culprit's runs fail more often than its parent's, if both have runs and they differ.

@@ -132,11 +132,11 @@ export function entrySection(tone, title) {
   return own.length > 0 && section(tone, title, ...firstFew(own, CARDS_SHOWN, entryCard));
 }
 
-const openRanges = page.bisects.flatMap((bisect) => bisect.open.map((range) => ({ ...range, metric: bisect.metric })));
+const openRanges = page.bisects.flatMap((bisect) => bisect.open);
 
 export function openSection() {
-  const card = (/** @type {OpenRange & {metric: number}} */ range) => {
-    const where = `${page.metrics[range.metric].name}${isSuite ? ` in ${range.cell}` : ""}`;
+  const card = (/** @type {OpenRange} */ range) => {
+    const where = `${range.metric}${isSuite ? ` in ${range.cell}` : ""}`;
     const title = element("h3", {}, `${where}: ${counted(range.suspects, "commit")} in `, rangeLink(range));
     const body = element("div", {}, title, element("p", {}, `Why: ${range.why}`), element("p", {}, `Next: ${range.remedy}`));
     return element("article", { className: "card" }, body);

@@ -14,7 +14,7 @@
  *   to: number, before: number, after: number, change: number, interval: ?(?number)[], sigmas?: number, duels?: number}} Move
  * @typedef {{parent: number, commits: number[], moves: Move[], effect: string, breaks: ?boolean, reasons: string[],
  *   logLines: string[]}} Culprit
- * @typedef {{from: number, to: number, suspects: number, cell: string, why: string, remedy: string}} OpenRange
+ * @typedef {{from: number, to: number, suspects: number, cell: string, metric: string, why: string, remedy: string}} OpenRange
  * @typedef {{older: string, newer: string, change: number, interval: ?(?number)[], duels: number}} Evidence
  * @typedef {{metric: number, from: number, to: number, culprits: Culprit[], open: OpenRange[], conclusion: string,
  *   text: string, command: string, evidence: Evidence[]}} Bisect
