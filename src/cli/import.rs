@@ -7,12 +7,12 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 
 use super::exit::DONE;
-use super::imported::Summary;
 use super::output::{Output, print};
 use super::progress::complain;
 use crate::artifact::ProbedRepo;
 use crate::ops::import::{self, ImportedFile, changes};
 use crate::record::{one_line, secrets};
+use crate::report::import::ImportSummary;
 use crate::settings::UsageError;
 use crate::settings::values::CardMemory;
 use crate::store::Store;
@@ -57,7 +57,7 @@ pub fn run(mut args: Args) -> Result<u8> {
         args.files.push("-".into());
     }
     let files = read_all(&args)?;
-    let summary = Summary { files: &files, changes: changes::between_revisions(&files) };
+    let summary = ImportSummary { files: &files, changes: changes::between_revisions(&files) };
     for warning in summary.warnings() {
         complain(&format!("warning: {warning}"));
     }

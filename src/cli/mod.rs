@@ -4,7 +4,6 @@ mod args;
 mod bisect;
 mod cache;
 mod call;
-mod check;
 mod commands;
 mod compare;
 mod demo;
@@ -14,7 +13,6 @@ mod explain;
 #[cfg(test)]
 mod flag_table;
 mod import;
-mod imported;
 mod init;
 mod interrupt;
 mod load;

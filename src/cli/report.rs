@@ -4,7 +4,6 @@ use std::fs;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
@@ -12,15 +11,15 @@ use serde::Deserialize;
 use super::exit::{DONE, ERROR};
 use super::output::Output;
 use super::progress::complain;
-use crate::analysis::{MachineNames, Standing, Track, Trends};
 use crate::ops::DEFAULT_MIN_EFFECT;
-use crate::record::{Row, counted};
+use crate::record::counted;
 use crate::report::alarm::Alarm;
-use crate::report::{export, html, machines, markdown, pivot, trends, xlsx};
+use crate::report::folder::{FolderView, with_view};
+use crate::report::{export, html, markdown, pivot, trends, xlsx};
 use crate::settings::DEFAULT_OUT;
+use crate::settings::config::defaults;
 use crate::settings::values::{Percent, path, read_keys_by};
-use crate::store::table::Table;
-use crate::store::{self, Listing, Results, Store};
+use crate::store::{Results, Store};
 use crate::system::git;
 use crate::system::process::platform::replace_file;
 
@@ -34,7 +33,7 @@ Examples:
   llamatrack report --fail-on-regression";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+enum Format {
     Html,
     #[value(alias = "md")]
     Markdown,
@@ -130,81 +129,104 @@ impl Args {
             (None, None) => Some(Format::Html),
         }
     }
-}
 
-fn borrowed(rows: &[Arc<Row>]) -> Vec<&Row> {
-    rows.iter().map(AsRef::as_ref).collect()
+    fn with_folder<T>(&self, draw: impl FnOnce(&FolderView<'_>) -> Result<T>) -> Result<T> {
+        // Freeing a long history row by row takes a tenth of the time, and the program ends here.
+        let mut store = ManuallyDrop::new(Store::open(&self.out)?);
+        store.take_warnings().iter().for_each(|warning| complain(&format!("warning: {warning}")));
+        if store.results.is_empty() {
+            bail!(
+                "{} holds no results\nhint: name the folder of a sweep with --out, or make one from a CSV with `import FILE --out DIR`",
+                self.out.display()
+            );
+        }
+        with_view(&store.results, self.min_effect.0, draw)
+    }
+
+    fn draw(&self, folder: &FolderView<'_>, format: Format) -> Result<Vec<u8>> {
+        let pivot = || pivot::table(folder, &self.columns);
+        // A pivot that cannot be made does not cost the rest of a report.
+        let pivot_if_any = || {
+            let made = pivot::has_axes(folder.rows).then(pivot)?;
+            made.inspect_err(|error| complain(&format!("warning: there is no pivot: {error}"))).ok()
+        };
+        Ok(match format {
+            Format::Html => {
+                let origin = self.link.as_ref().map(|link| link.0.as_str()).or(folder.results.origin());
+                html::page(folder, pivot_if_any().as_ref(), origin)?.into_bytes()
+            }
+            Format::Xlsx => xlsx::workbook(folder, pivot_if_any().as_ref())?,
+            Format::Markdown => markdown::report(folder, pivot_if_any().as_ref()).into_bytes(),
+            Format::Pivot if self.format_by_extension() == Some(Format::Markdown) => {
+                (markdown::table(pivot::as_text(&pivot()?)) + "\n").into_bytes()
+            }
+            Format::Pivot => pivot()?.csv()?,
+            Format::Bencher => serde_json::to_vec_pretty(&export::bencher(folder))?,
+            Format::GithubBenchmark => serde_json::to_vec_pretty(&export::github_benchmark(folder, self.rates))?,
+        })
+    }
+
+    fn save(&self, folder: &FolderView<'_>, format: Format) -> Result<PathBuf> {
+        let (bytes, path) =
+            (self.draw(folder, format)?, self.output.clone().unwrap_or(self.out.join(format.file_name())));
+        replace_file(&path, |out| Ok(out.write_all(&bytes)?))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    make(&args)?.show(args.json)
+    args.with_folder(|folder| make(&args, folder))?.show(args.json)
 }
 
-/// Writes the report of the folder `out` into it, and gives its path.
-pub fn write(out: &Path, format: Format, min_effect: f64) -> Result<PathBuf> {
-    let path = out.join(format.file_name());
-    make(&Args {
-        out: out.to_owned(),
-        format: Some(format),
-        output: Some(path.clone()),
-        min_effect: Percent(min_effect),
-        link: None,
-        columns: Vec::new(),
-        rates: false,
-        fail_on_regression: false,
-        config: None,
-        json: false,
-    })?;
-    Ok(path)
+/// Writes the workbook and the page of the folder `out` into it, and gives a line that names each.
+pub fn write_beside_sweep(out: &Path, min_effect: f64) -> Vec<String> {
+    let args = Args { out: out.to_owned(), min_effect: Percent(min_effect), ..defaults() };
+    // A spreadsheet program may hold the old file open, and the sweep itself has worked.
+    let warn = |error: &anyhow::Error| complain(&format!("warning: {error:#}; `llamatrack report` tries again"));
+    let lines = args.with_folder(|folder| {
+        let mut lines = Vec::new();
+        for (what, format) in [("The workbook, with charts", Format::Xlsx), ("The page, for a browser", Format::Html)] {
+            lines.extend(args.save(folder, format).inspect_err(warn).map(|path| format!("{what}: {}", path.display())));
+        }
+        Ok(lines)
+    });
+    lines.inspect_err(warn).unwrap_or_default()
 }
 
-fn make(args: &Args) -> Result<Output> {
-    // Freeing a long history row by row takes a tenth of the time, and the program ends here.
-    let mut store = ManuallyDrop::new(Store::open(&args.out)?);
-    store.take_warnings().iter().for_each(|warning| complain(&format!("warning: {warning}")));
-    let results = &store.results;
-    if results.is_empty() {
-        bail!(
-            "{} holds no results\nhint: name the folder of a sweep with --out, or make one from a CSV with `import FILE --out DIR`",
-            args.out.display()
-        );
-    }
-    let stored = results.oldest_first();
-    let standing = Standing::of(&results.bisections(), results.comparisons(), &stored);
-    let names = MachineNames::of(&stored);
-    let tracks = Track::all(&names, &stored, &standing.bisections());
-    let in_order = |rows: Vec<Arc<Row>>, is_sorted: bool| if is_sorted { rows } else { store::oldest_first(rows) };
-    let line = in_order(tracks.iter().flat_map(|track| track.line.clone()).collect(), tracks.len() == 1);
-    let others = Vec::from_iter(tracks.iter().flat_map(Track::off_the_line).cloned());
-    let listed = in_order([&line[..], &others].concat(), others.is_empty());
-    let report = Report {
-        args,
-        results,
-        trends: tracks.iter().map(|track| track.trends(args.min_effect.0)).collect(),
-        standing: &standing,
-        names: &names,
-        tracks: &tracks,
-        stored: borrowed(&stored),
-        line: borrowed(&line),
-        rows: borrowed(&listed),
-    };
-
-    let count = report.trends.steps.len() + report.trends.slopes.len();
-    let mut output = Output::new(counted(count, "change"), trends::json(&report.trends), DONE);
-    if let Some(format) = args.chosen_format() {
-        report.deliver(format, &mut output)?;
+fn make(args: &Args, folder: &FolderView<'_>) -> Result<Output> {
+    let count = folder.trends.steps.len() + folder.trends.slopes.len();
+    let mut output = Output::new(counted(count, "change"), trends::json(folder.trends), DONE);
+    match args.chosen_format() {
+        None => {}
+        Some(format) if args.output.is_none() && !args.json && ![Format::Html, Format::Xlsx].contains(&format) => {
+            output = output.verbatim(String::from_utf8_lossy(&args.draw(folder, format)?).trim_end().to_owned());
+        }
+        Some(format) => {
+            let path = args.save(folder, format)?;
+            output.text += &format!(" in {}", counted(folder.rows.len(), "row"));
+            let bisects = folder.standing.bisections.len();
+            if bisects > 0 {
+                output.text += &format!(", and {}", counted(bisects, "bisect"));
+            }
+            output.text += &format!("; the report is {}", path.display());
+            output.json["file"] = path.to_string_lossy().into();
+            let verb = if format == Format::Html { "in a browser, open" } else { "open or pass on" };
+            output = output.ending_with("", &format!("{verb} that file"));
+        }
     }
     if args.fail_on_regression {
-        if line.is_empty() {
+        if folder.line.is_empty() {
             bail!("{} holds no sweep for --fail-on-regression to judge\nhint: run `sweep` first", args.out.display());
         }
-        let alarm = Alarm::new(&tracks, results, args.min_effect.0);
+        let alarm = Alarm::new(folder);
         // Standard output may be the report itself.
         complain(&alarm.text());
         output.json["regressions"] = alarm.json();
         let issue = args.out.join(ISSUE);
-        output.json["issue"] =
-            leave_issue(&alarm, results, &issue).with_context(|| format!("cannot write {}", issue.display()))?.into();
+        output.json["issue"] = leave_issue(&alarm, folder.results, &issue)
+            .with_context(|| format!("cannot write {}", issue.display()))?
+            .into();
         output.code = if alarm.is_raised() { ERROR } else { DONE };
     }
     Ok(output)
@@ -221,110 +243,4 @@ fn leave_issue(alarm: &Alarm, results: &Results, path: &Path) -> Result<Option<S
     replace_file(path, |out| Ok(out.write_all(alarm.issue(results).as_bytes())?))?;
     complain(&format!("the text of an issue is in {}", path.display()));
     Ok(Some(path.to_string_lossy().into_owned()))
-}
-
-/// A results folder, read for one report. Each list of rows is oldest first.
-struct Report<'a> {
-    args: &'a Args,
-    results: &'a Results,
-    standing: &'a Standing,
-    trends: Trends,
-    names: &'a MachineNames,
-    tracks: &'a [Track<'a>],
-    /// The rows as they were measured.
-    stored: Vec<&'a Row>,
-    line: Vec<&'a Row>,
-    /// The swept line, and the rows that no sweep measured.
-    rows: Vec<&'a Row>,
-}
-
-impl<'a> Report<'a> {
-    /// Writes the report to its file, or makes it the text of `output`.
-    fn deliver(&self, format: Format, output: &mut Output) -> Result<()> {
-        let (args, bytes) = (self.args, self.make(format)?);
-        if args.output.is_none() && !args.json && ![Format::Html, Format::Xlsx].contains(&format) {
-            output.text = String::from_utf8_lossy(&bytes).trim_end().to_owned();
-            output.is_verbatim = true;
-            return Ok(());
-        }
-        let path = args.output.clone().unwrap_or(args.out.join(format.file_name()));
-        replace_file(&path, |out| Ok(out.write_all(&bytes)?))
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        output.text += &format!(" in {}", counted(self.rows.len(), "row"));
-        let bisects = self.standing.bisections.len();
-        if bisects > 0 {
-            output.text += &format!(", and {}", counted(bisects, "bisect"));
-        }
-        output.text += &format!("; the report is {}", path.display());
-        output.ending = format!(
-            "next: {} that file",
-            if format == Format::Html { "in a browser, open" } else { "open or pass on" }
-        );
-        output.json["file"] = path.to_string_lossy().into();
-        Ok(())
-    }
-
-    fn make(&self, format: Format) -> Result<Vec<u8>> {
-        let of_track = |track: &'a Track<'a>| {
-            (track.machine.as_deref(), borrowed(if self.line.is_empty() { &track.stored } else { &track.line }))
-        };
-        let exported = || Vec::from_iter(self.tracks.iter().map(of_track));
-        Ok(match format {
-            Format::Html => self.page()?.into_bytes(),
-            Format::Xlsx => {
-                let rows = Listing::as_measured(self.results, self.names, self.tracks).table();
-                xlsx::workbook(&rows, self.tracks, &self.trends, self.standing, self.pivot_if_any().as_ref())?
-            }
-            Format::Markdown => self.markdown().into_bytes(),
-            Format::Pivot if self.args.format_by_extension() == Some(Format::Markdown) => {
-                (markdown::table(pivot::as_text(&self.pivot()?)) + "\n").into_bytes()
-            }
-            Format::Pivot => self.pivot()?.csv()?,
-            Format::Bencher => serde_json::to_vec_pretty(&export::bencher(&exported(), self.results))?,
-            Format::GithubBenchmark => {
-                serde_json::to_vec_pretty(&export::github_benchmark(&exported(), self.results, self.args.rates))?
-            }
-        })
-    }
-
-    fn page(&self) -> Result<String> {
-        html::page(&html::Sources {
-            results: self.results,
-            names: self.names,
-            tracks: self.tracks,
-            stored: &self.stored,
-            line: &self.line,
-            rows: &self.rows,
-            standing: self.standing,
-            trends: &self.trends,
-            min_effect: self.args.min_effect.0,
-            pivot: self.pivot_if_any().as_ref(),
-            origin: self.args.link.as_ref().map(|link| link.0.as_str()).or(self.results.origin()),
-        })
-    }
-
-    fn markdown(&self) -> String {
-        let mut text = markdown::verdicts(self.standing, self.tracks, self.results);
-        if let Some(table) = machines::table(self.tracks, &self.trends).filter(|table| !table.rows.is_empty()) {
-            text += &format!("## Machines\n\n{}\n\n", markdown::table(pivot::as_text(&table)));
-        }
-        text += &markdown::overview(&self.rows, self.names, &self.trends);
-        if let Some(table) = self.pivot_if_any() {
-            text += &format!("\n## Pivot\n\n{}\n", markdown::table(pivot::as_text(&table)));
-        }
-        text
-    }
-
-    fn pivot(&self) -> Result<Table> {
-        let own = Vec::from_iter(self.stored.iter().copied().filter(|row| !row.is_reference()));
-        pivot::table(&own, &self.args.columns, self.results)
-    }
-
-    /// A pivot that cannot be made does not cost the rest of a report.
-    fn pivot_if_any(&self) -> Option<Table> {
-        if !pivot::has_axes(&self.rows) {
-            return None;
-        }
-        self.pivot().inspect_err(|error| complain(&format!("warning: there is no pivot: {error}"))).ok()
-    }
 }

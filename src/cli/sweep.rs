@@ -5,8 +5,7 @@ use anyhow::Result;
 use super::exit::{DONE, ERROR};
 use super::interrupt::CANCEL;
 use super::output::{Output, Showing};
-use super::progress::{Display, complain};
-use super::report::Format;
+use super::progress::Display;
 use crate::engine::Event;
 use crate::ops::sweep::{self, Cluster, SweepReport, SweepRequest};
 use crate::record::Row;
@@ -45,13 +44,7 @@ fn with_ending(output: Output, swept: &SweepReport, request: &SweepRequest) -> O
     }
     let mut lines = Vec::from_iter(report::sweep::headline(&swept.trends, &swept.main_metrics));
     lines.push(format!("The table, to chart as it is: {}", swept.receipt.csv.display()));
-    for (what, format) in [("The workbook, with charts", Format::Xlsx), ("The page, for a browser", Format::Html)] {
-        match super::report::write(&swept.receipt.out, format, request.min_effect) {
-            Ok(path) => lines.push(format!("{what}: {}", path.display())),
-            // A spreadsheet program may hold the old file open, and the sweep itself has worked.
-            Err(error) => complain(&format!("warning: {error:#}; `llamatrack report` tries again")),
-        }
-    }
+    lines.extend(super::report::write_beside_sweep(&swept.receipt.out, request.min_effect));
     let advice =
         report::sweep::advice(&swept.trends, &swept.main_metrics, &swept.open, request.refine, CANCEL.is_cancelled());
     output.ending_with(&lines.join("\n"), &advice)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::folder::FolderView;
 use super::{bug_report, markdown, trends};
 use crate::analysis::charts::on_machine;
 use crate::analysis::{ChangePoint, News, Slope, Track, Trends};
@@ -27,7 +28,7 @@ pub struct Alarm {
 
 impl Alarm {
     /// Each machine is judged by its own newest sweep.
-    pub fn new(tracks: &[Track<'_>], results: &Results, min_effect: f64) -> Self {
+    pub fn new(&FolderView { tracks, results, min_effect, .. }: &FolderView<'_>) -> Self {
         let mut alarm = Self::default();
         for track in tracks {
             alarm.add(track, News::of(track, &results.swept, min_effect), results);

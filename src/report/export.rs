@@ -2,7 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
+use super::folder::{FolderView, borrowed};
 use super::privacy::scrub;
+use crate::analysis::Track;
 use crate::analysis::charts::on_machine;
 use crate::record::metric::Metric;
 use crate::record::{Edit, RevisionKind, Row, clipped, counted, tidy};
@@ -19,15 +21,16 @@ struct Figure<'a> {
     values: [f64; 3],
 }
 
-/// A machine's name if there are several, and its rows.
-type OfMachine<'a> = (Option<&'a str>, Vec<&'a Row>);
-
-fn newest<'a>(machines: &[OfMachine<'a>], results: &Results) -> Vec<Figure<'a>> {
-    machines.iter().flat_map(|machine| newest_of(machine, results)).collect()
+fn newest<'a>(folder: &FolderView<'a>) -> Vec<Figure<'a>> {
+    let of_track = |track: &'a Track<'a>| {
+        let rows = borrowed(if folder.line.is_empty() { &track.stored } else { &track.line });
+        newest_of(track.machine.as_deref(), &rows, folder.results)
+    };
+    folder.tracks.iter().flat_map(of_track).collect()
 }
 
 /// Of the newest commit that ran. A cell with several setups there has their labels in its names.
-fn newest_of<'a>((machine, rows): &OfMachine<'a>, results: &Results) -> Vec<Figure<'a>> {
+fn newest_of<'a>(machine: Option<&str>, rows: &[&'a Row], results: &Results) -> Vec<Figure<'a>> {
     let good = || {
         rows.iter().filter(|row| {
             row.failure().is_none() && !matches!(row.revision.kind, RevisionKind::Edited { why: Edit::Revert, .. })
@@ -42,7 +45,7 @@ fn newest_of<'a>((machine, rows): &OfMachine<'a>, results: &Results) -> Vec<Figu
             for (name, median) in row.medians() {
                 let runs = crate::stats::sorted(row.values(&name));
                 let (benchmark, values) = (
-                    scrub(&on_machine(&format!("{}{label}", row.workload), *machine)),
+                    scrub(&on_machine(&format!("{}{label}", row.workload), machine)),
                     [runs[0], median, runs[runs.len() - 1]].map(tidy),
                 );
                 figures.push(Figure { row, benchmark, metric: results.metric(&row.workload, &name), values });
@@ -53,9 +56,9 @@ fn newest_of<'a>((machine, rows): &OfMachine<'a>, results: &Results) -> Vec<Figu
 }
 
 /// The Bencher Metric Format.
-pub fn bencher(machines: &[OfMachine<'_>], results: &Results) -> Value {
+pub fn bencher(folder: &FolderView<'_>) -> Value {
     let mut benchmarks = Map::new();
-    for Figure { benchmark, metric, values: [low, median, high], .. } in newest(machines, results) {
+    for Figure { benchmark, metric, values: [low, median, high], .. } in newest(folder) {
         let measures = benchmarks.entry(clipped(&benchmark, LONGEST_NAMES[0])).or_insert(json!({}));
         measures[clipped(&metric.name, LONGEST_NAMES[1])] =
             json!({ "value": median, "lower_value": low, "upper_value": high });
@@ -64,7 +67,7 @@ pub fn bencher(machines: &[OfMachine<'_>], results: &Results) -> Value {
 }
 
 /// For github-action-benchmark, which takes metrics of one direction from each file.
-pub fn github_benchmark(machines: &[OfMachine<'_>], results: &Results, higher_is_better: bool) -> Value {
+pub fn github_benchmark(folder: &FolderView<'_>, higher_is_better: bool) -> Value {
     let entry = |Figure { row, benchmark, metric, values: [low, median, high] }: Figure<'_>| {
         let is_rescaled = row.scale.is_some_and(|scale| scale.references.is_some());
         let scale = if is_rescaled { ", on the scale of the oldest runs" } else { "" };
@@ -77,9 +80,5 @@ pub fn github_benchmark(machines: &[OfMachine<'_>], results: &Results, higher_is
             "extra": format!("median of {} at {}{scale}", counted(row.good_runs().count(), "run"), row.revision.short()),
         })
     };
-    newest(machines, results)
-        .into_iter()
-        .filter(|figure| figure.metric.higher_is_better == higher_is_better)
-        .map(entry)
-        .collect()
+    newest(folder).into_iter().filter(|figure| figure.metric.higher_is_better == higher_is_better).map(entry).collect()
 }

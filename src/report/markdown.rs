@@ -1,15 +1,18 @@
 //! Markdown to paste: text, blocks and tables that stay what they are, and a sweep's changes.
 
 use super::comparison::Summary;
+use super::folder::FolderView;
 use super::layout::{headline_figures, names};
+use super::pivot::as_text;
 use super::privacy::scrub;
-use super::{bug_report, failures, trends, verdict};
+use super::{bug_report, failures, machines, trends, verdict};
 use crate::analysis::charts::on_machine;
 use crate::analysis::{ChangePoint, Compared, Crashing, MachineNames, Newest, Slope, Standing, Track, Trends};
 use crate::record::bisection::Bisection;
 use crate::record::number::figure;
 use crate::record::{Pair, Row, counted, one_line, percent};
 use crate::store::Results;
+use crate::store::table::Table;
 
 const MOST_LISTED: usize = 100;
 
@@ -53,8 +56,19 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     lines.join("\n")
 }
 
+/// The report on a whole folder.
+pub fn report(folder: &FolderView<'_>, pivot: Option<&Table>) -> String {
+    let mut text = verdicts(folder.standing, folder.tracks, folder.results);
+    if let Some(machines) = machines::table(folder.tracks, folder.trends).filter(|table| !table.rows.is_empty()) {
+        text += &format!("## Machines\n\n{}\n\n", table(as_text(&machines)));
+    }
+    text += &overview(folder.rows, folder.names, folder.trends);
+    text.extend(pivot.map(|pivot| format!("\n## Pivot\n\n{}\n", table(as_text(pivot)))));
+    text
+}
+
 /// What stands first in the report on a folder: a broken history, and the verdicts, the newest command's first.
-pub fn verdicts(standing: &Standing, tracks: &[Track<'_>], results: &Results) -> String {
+fn verdicts(standing: &Standing, tracks: &[Track<'_>], results: &Results) -> String {
     let mut parts = vec![bisects(&standing.bisections, results), comparisons(&standing.comparisons)];
     if standing.newest == Newest::Comparison {
         parts.reverse();
@@ -86,7 +100,7 @@ fn comparisons(all: &[Compared]) -> String {
 }
 
 /// The changes and failures among `rows`.
-pub fn overview(rows: &[&Row], machines: &MachineNames, found: &Trends) -> String {
+fn overview(rows: &[&Row], machines: &MachineNames, found: &Trends) -> String {
     let listing = |header: &[&str], lines: Vec<Vec<String>>| {
         let more = if lines.len() > MOST_LISTED {
             format!("\n\nand {} more", lines.len() - MOST_LISTED)

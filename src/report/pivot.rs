@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
 
+use super::folder::FolderView;
 use super::privacy::scrub;
 use crate::record::metric::by_importance;
 use crate::record::number::figure;
 use crate::record::{Row, cell, did_you_mean, tidy};
 use crate::stats::mean;
-use crate::store::Results;
 use crate::store::table::{Cell, Table};
 
 /// A bisect makes hundreds of runs. The mean is of them all.
@@ -30,8 +30,9 @@ pub fn has_axes(rows: &[&Row]) -> bool {
     rows.iter().any(|row| row.workload.ends_with(']'))
 }
 
-/// `rows` are oldest first. With no `columns`, all axes are columns.
-pub fn table(rows: &[&Row], columns: &[String], results: &Results) -> Result<Table> {
+/// With no `columns`, all axes are columns.
+pub fn table(folder: &FolderView<'_>, columns: &[String]) -> Result<Table> {
+    let rows = Vec::from_iter(folder.stored.iter().copied().filter(|row| !row.is_reference()));
     let axes: HashMap<&str, _> = BTreeSet::from_iter(rows.iter().map(|row| row.workload.as_str()))
         .into_iter()
         .map(|name| (name, cell::parse(name)))
@@ -64,7 +65,7 @@ pub fn table(rows: &[&Row], columns: &[String], results: &Results) -> Result<Tab
                         place.clone(),
                         cell::name(workload, &down) + &setup,
                         by_importance(metric),
-                        results.metric(&row.workload, metric).unit,
+                        folder.results.metric(&row.workload, metric).unit,
                     );
                     lines.entry(line).or_default().insert(group.clone(), runs);
                 }

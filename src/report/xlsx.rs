@@ -5,12 +5,14 @@ use rust_xlsxwriter::{
     Chart, ChartMarker, ChartMarkerType, ChartType, ExcelDateTime, Format, Workbook, Worksheet, XlsxError,
 };
 
+use super::folder::FolderView;
 use super::privacy::scrub;
 use super::trends::{certainty, extent, found_by};
 use super::{failures, machines, verdict_table};
 use crate::analysis::charts::{charts, on_machine};
-use crate::analysis::{Standing, Track, Trends};
+use crate::analysis::{Track, Trends};
 use crate::record::{Pair, RevisionInfo, Row, tidy};
+use crate::store::Listing;
 use crate::store::table::{Cell, Table};
 
 const MOST_CHARTS: usize = 12;
@@ -18,16 +20,11 @@ const MOST_CHARTS: usize = 12;
 const LONGEST_TEXT: usize = 32_767;
 const CHART_DATA: &str = "Chart data";
 
-/// It lists the rows `as_measured`, and charts each machine's line.
-pub fn workbook(
-    as_measured: &Table,
-    tracks: &[Track<'_>],
-    changes: &Trends,
-    standing: &Standing,
-    pivot: Option<&Table>,
-) -> Result<Vec<u8>> {
+/// It lists the rows as they were measured, and charts each machine's line.
+pub fn workbook(folder: &FolderView<'_>, pivot: Option<&Table>) -> Result<Vec<u8>> {
+    let FolderView { results, names, tracks, trends: changes, standing, .. } = *folder;
     let mut book = Workbook::new();
-    write_table(book.add_worksheet().set_name("Results")?, as_measured)?;
+    write_table(book.add_worksheet().set_name("Results")?, &Listing::as_measured(results, names, tracks).table())?;
     write_table(book.add_worksheet().set_name("Changes")?, &changes_table(changes))?;
     let optional = [
         ("Machines", machines::table(tracks, changes)),

@@ -40,5 +40,5 @@ pub fn run(call: &Call) -> Result<u8> {
     let settings = ready(call.settings(&args.options, &ReleaseOptions::default())?, args.options.showing)?;
     let mut request = CheckRequest::new(settings, &args.baseline);
     args.judging.apply(&mut request.min_effect, &mut request.budget);
-    crate::cli::check::run(&request, &args.baseline, args.format, args.options.showing)
+    crate::cli::compare::check(&request, &args.baseline, args.format, args.options.showing)
 }

@@ -88,5 +88,5 @@ pub fn run(call: &Call) -> Result<u8> {
     request.from_merge_base = branch.is_some();
     request.changes = changes;
     args.judging.apply(&mut request.min_effect, &mut request.budget);
-    crate::cli::compare::run(&request, names, args.format, args.options.showing)
+    crate::cli::compare::compare(&request, names, args.format, args.options.showing)
 }

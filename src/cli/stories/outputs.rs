@@ -3,12 +3,11 @@
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::analysis::{MachineNames, Standing, Trends};
 use crate::cli::bisect::summarize;
 use crate::cli::progress::Display;
 use crate::ops::bisect::BisectReport;
 use crate::record::percent;
-use crate::report::html;
+use crate::report::{folder, html};
 use crate::store::Store;
 
 pub fn assert_all_agree(report: &BisectReport, told: &str) {
@@ -51,23 +50,7 @@ pub fn assert_all_agree(report: &BisectReport, told: &str) {
 }
 
 fn page_data(store: &Store) -> Value {
-    let stored = store.results.oldest_first();
-    let standing = Standing::of(&store.results.bisections(), store.results.comparisons(), &stored);
-    let stored = Vec::from_iter(stored.iter().map(AsRef::as_ref));
-    let sources = html::Sources {
-        results: &store.results,
-        names: &MachineNames::default(),
-        tracks: &[],
-        stored: &stored,
-        rows: &stored,
-        line: &[],
-        standing: &standing,
-        trends: &Trends::default(),
-        min_effect: 0.05,
-        origin: None,
-        pivot: None,
-    };
-    let page = html::page(&sources).unwrap();
+    let page = folder::with_view(&store.results, 0.05, |folder| html::page(folder, None, None)).unwrap();
     let data = Regex::new(r#"(?s)type="application/json"[^>]*>(.*?)</script>"#).unwrap().captures(&page).unwrap();
     serde_json::from_str(&data[1]).unwrap()
 }

@@ -6,4 +6,4 @@ mod findings;
 mod history;
 mod page;
 
-pub use page::{Sources, page};
+pub use page::page;

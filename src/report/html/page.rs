@@ -6,11 +6,10 @@ use super::catalogue::Catalogue;
 use super::data::{self, MissingShards, Page};
 use super::findings;
 use super::history::History;
-use crate::analysis::{MachineNames, Newest, Standing, Track, Trends};
-use crate::record::Row;
+use crate::analysis::Newest;
+use crate::report::folder::FolderView;
 use crate::report::privacy::scrub;
 use crate::report::{failures, machines, pivot};
-use crate::store::Results;
 use crate::store::table::Table;
 
 /// The script's modules, each after those that it imports.
@@ -35,28 +34,10 @@ const MODULES: [&str; 18] = [
     include_str!("script/main.js"),
 ];
 
-/// All that a page is made from. Each list of rows is oldest first.
-pub struct Sources<'a> {
-    pub results: &'a Results,
-    pub names: &'a MachineNames,
-    pub tracks: &'a [Track<'a>],
-    /// The rows as they were measured.
-    pub stored: &'a [&'a Row],
-    /// The swept line.
-    pub line: &'a [&'a Row],
-    /// The very rows of `line`, and those that no sweep measured.
-    pub rows: &'a [&'a Row],
-    pub standing: &'a Standing,
-    pub trends: &'a Trends,
-    pub min_effect: f64,
-    pub pivot: Option<&'a Table>,
-    /// The repository's web address.
-    pub origin: Option<&'a str>,
-}
-
-pub fn page(sources: &Sources<'_>) -> Result<String> {
+/// `origin` is the repository's web address.
+pub fn page(folder: &FolderView<'_>, pivot: Option<&Table>, origin: Option<&str>) -> Result<String> {
     // With no `<` in it, no text can end the script element or open a comment.
-    let data = serde_json::to_string(&describe(sources))?.replace('<', "\\u003c");
+    let data = serde_json::to_string(&describe(folder, pivot, origin))?.replace('<', "\\u003c");
     Ok(format!(include_str!("page.html"), style = include_str!("report.css"), data = data, script = script()))
 }
 
@@ -66,10 +47,10 @@ fn script() -> String {
     lines.filter(|line| !line.starts_with("import ")).collect::<Vec<_>>().join("\n")
 }
 
-fn describe<'a>(sources: &Sources<'a>) -> Page<'a> {
-    let Sources { results, stored, line, standing, min_effect, .. } = *sources;
-    let mut catalogue = Catalogue::new(results, sources.names);
-    let history = History::new(sources.rows, line);
+fn describe<'a>(folder: &FolderView<'a>, pivot: Option<&Table>, origin: Option<&'a str>) -> Page<'a> {
+    let FolderView { results, stored, line, standing, min_effect, .. } = *folder;
+    let mut catalogue = Catalogue::new(results, folder.names);
+    let history = History::new(folder.rows, line);
     let found = &standing.bisections;
     let mut missing_shards = Vec::new();
     for ((range, count), indices) in results.missing_shards() {
@@ -81,7 +62,7 @@ fn describe<'a>(sources: &Sources<'a>) -> Page<'a> {
         charts: history.charts(&mut catalogue),
         rows: history.rows(&mut catalogue),
         figures: history.figures(line, &mut catalogue),
-        moves: findings::moves(sources.trends, &mut catalogue),
+        moves: findings::moves(folder.trends, &mut catalogue),
         bisects: found.iter().rev().map(|one| findings::bisect(one, stored, min_effect, &mut catalogue)).collect(),
         comparisons: standing.comparisons.iter().filter_map(|one| findings::comparison(one, &mut catalogue)).collect(),
         newest: match standing.newest {
@@ -89,15 +70,15 @@ fn describe<'a>(sources: &Sources<'a>) -> Page<'a> {
             Newest::Bisect(count) => data::Newest::Bisect { count },
             Newest::Comparison => data::Newest::Comparison,
         },
-        broken_tip: failures::broken_tip(sources.tracks).map(|sentence| scrub(&sentence)),
+        broken_tip: failures::broken_tip(folder.tracks).map(|sentence| scrub(&sentence)),
         explanations: results.explanations().iter().map(|one| findings::explanation(one, &mut catalogue)).collect(),
         commits: catalogue.commits,
         metrics: catalogue.metrics,
         setups: catalogue.setups,
-        origin: sources.origin,
+        origin,
         min_effect,
         missing_shards,
-        machines: machines::table(sources.tracks, sources.trends).as_ref().map(pivot::as_text).unwrap_or_default(),
-        pivot: sources.pivot.map(pivot::as_text).unwrap_or_default(),
+        machines: machines::table(folder.tracks, folder.trends).as_ref().map(pivot::as_text).unwrap_or_default(),
+        pivot: pivot.map(pivot::as_text).unwrap_or_default(),
     }
 }

@@ -5,24 +5,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::{columns, figure};
 use crate::ops::import::changes::{Change, Changes, Mismatch};
 use crate::ops::import::revisions::Basis;
 use crate::ops::import::{Found, ImportedFile};
 use crate::record::metric::{PROMPT_TOKEN_MS, TOKEN_MS, by_importance};
 use crate::record::{Status, clipped, counted, percent, short, tidy};
-use crate::report::{columns, figure};
 
 const MOST_LISTED: usize = 50;
 const MOST_LINES_NAMED: usize = 5;
 const LONGEST_LABEL: usize = 40;
 
 /// All that is said of an import.
-pub struct Summary<'a> {
+pub struct ImportSummary<'a> {
     pub files: &'a [ImportedFile],
     pub changes: Changes<'a>,
 }
 
-impl<'a> Summary<'a> {
+impl<'a> ImportSummary<'a> {
     fn runs(&self) -> impl Iterator<Item = (&'a str, &'a Found)> + use<'a> {
         self.files.iter().flat_map(|file| file.runs.iter().map(|run| (file.name.as_str(), run)))
     }
