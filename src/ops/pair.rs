@@ -76,14 +76,13 @@ pub fn plan(sides: Pair<&Revision>, criteria: &Criteria) -> Result<Bridged> {
         return Ok(Bridged { subjects: own, metric: criteria.metric.clone() });
     }
     let verdict = own[0].comparable_with(&own[1], &criteria.metric.name);
-    let why: Vec<String> = verdict.differences().iter().map(ToString::to_string).collect();
     let problem = if verdict.differs_in(Part::Model) { "load no model in common" } else { "have no build in common" };
     bail!(
         "{} and {} {problem}: {}\n\
          hint: give both the same weights (`model convert`, or `--synth 7b`), or use `bisect`, which bridges this",
         own[0].info().short(),
         own[1].info().short(),
-        why.join(", ")
+        verdict.why_not().unwrap_or_default()
     )
 }
 

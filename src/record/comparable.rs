@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::metric::{self, Quirk};
-use super::run::{FAR_SHORTER, InvocationId, TOO_LITTLE};
+use super::run::{FAR_SHORTER, TOO_LITTLE};
 use super::setup::Setup;
 use super::text::clipped;
 use super::tidy;
@@ -25,14 +25,12 @@ pub struct Conditions<'a> {
     pub config_file: Option<&'a str>,
     /// How many tokens its runs have made.
     pub tokens: Option<f64>,
-    /// `None` where the time does not matter, as for runs that will be made in one duel.
-    pub invocation: Option<InvocationId>,
 }
 
 impl<'a> Conditions<'a> {
     /// Where only the setup matters.
     pub fn of(setup: &'a Setup) -> Self {
-        Self { setup, quirks: &[], compiler: None, config_file: None, tokens: None, invocation: None }
+        Self { setup, quirks: &[], compiler: None, config_file: None, tokens: None }
     }
 }
 
@@ -40,7 +38,7 @@ impl<'a> Conditions<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Comparable {
     Directly,
-    /// They were measured at other times or in other shards, so references must put them on one scale first.
+    /// They were measured in other shards, so references must put them on one scale first.
     AfterLevelling,
     No(Vec<Difference>),
 }
@@ -85,6 +83,12 @@ impl Comparable {
         }
     }
 
+    /// The differences in words, if there are any.
+    pub fn why_not(&self) -> Option<String> {
+        let words = Vec::from_iter(self.differences().iter().map(|difference| difference.words.as_str()));
+        (!words.is_empty()).then(|| words.join(", "))
+    }
+
     pub fn differs_in(&self, part: Part) -> bool {
         self.differences().iter().any(|difference| difference.part == part)
     }
@@ -121,7 +125,7 @@ pub fn comparable(older: Conditions<'_>, newer: Conditions<'_>, metric: Option<&
     differences.of_meaning(older.quirks, newer.quirks, metric);
     if !differences.0.is_empty() {
         Comparable::No(differences.0)
-    } else if older.setup == newer.setup && older.invocation == newer.invocation {
+    } else if older.setup == newer.setup {
         Comparable::Directly
     } else {
         Comparable::AfterLevelling
@@ -273,12 +277,8 @@ mod tests {
         Setup::new(values)
     }
 
-    fn at(setup: &Setup, invocation: u64) -> Conditions<'_> {
-        Conditions { invocation: Some(InvocationId(invocation)), ..Conditions::of(setup) }
-    }
-
     fn why(change: impl FnOnce(&mut SetupValues)) -> Vec<String> {
-        let verdict = comparable(at(&setup(|_| {}), 1), at(&setup(change), 1), None);
+        let verdict = comparable(Conditions::of(&setup(|_| {})), Conditions::of(&setup(change)), None);
         verdict.differences().iter().map(Difference::to_string).collect()
     }
 
@@ -329,20 +329,19 @@ mod tests {
     }
 
     #[test]
-    fn another_invocation_or_a_shard_on_another_machine_needs_levelling() {
+    fn a_shard_on_another_machine_needs_levelling() {
         let plain = setup(|_| {});
         let shard = Shard { index: 0, count: 2, range: String::new(), own: [0, 1] };
         let elsewhere = setup(|values| values.machine.host = "b".into()).with_shard(shard);
-        assert_eq!(comparable(at(&plain, 1), at(&plain, 1), None), Comparable::Directly);
-        assert_eq!(comparable(at(&plain, 1), at(&plain, 2), None), Comparable::AfterLevelling);
-        assert_eq!(comparable(at(&plain, 1), at(&elsewhere, 1), None), Comparable::AfterLevelling);
+        assert_eq!(comparable(Conditions::of(&plain), Conditions::of(&plain), None), Comparable::Directly);
+        assert_eq!(comparable(Conditions::of(&plain), Conditions::of(&elsewhere), None), Comparable::AfterLevelling);
     }
 
     #[test]
     fn a_quirk_matters_only_to_the_metrics_that_it_changes() {
         let plain = setup(|_| {});
-        let old = Conditions { quirks: &[Quirk::EvalIncludesPrompt], ..at(&plain, 1) };
-        assert!(comparable(old, at(&plain, 1), Some("token_ms")).differs_in(Part::Meaning));
-        assert_eq!(comparable(old, at(&plain, 1), Some("wall_s")), Comparable::Directly);
+        let old = Conditions { quirks: &[Quirk::EvalIncludesPrompt], ..Conditions::of(&plain) };
+        assert!(comparable(old, Conditions::of(&plain), Some("token_ms")).differs_in(Part::Meaning));
+        assert_eq!(comparable(old, Conditions::of(&plain), Some("wall_s")), Comparable::Directly);
     }
 }

@@ -33,7 +33,6 @@ pub enum Outcome {
     /// Seams cut it, and each part is inside.
     Cut,
     /// It was measured, but not searched.
-    #[serde(alias = "inferred")]
     Measured,
     /// Both ends build to the same code.
     Identical,

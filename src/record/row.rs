@@ -75,13 +75,12 @@ impl Row {
         self.samples.iter_mut().filter_map(|run| run.metrics.get_mut(metric)).for_each(|figure| *figure *= factor);
     }
 
-    /// Its runs may be from several invocations, so none is named.
     pub fn conditions(&self) -> Conditions<'_> {
         let compiler =
             self.samples.iter().rev().find_map(|run| run.compiler.as_deref()).filter(|_| self.revision.is_prebuilt());
         let tokens = self.samples.iter().filter_map(|run| run.done.tokens).reduce(f64::max);
         let config_file = self.samples.iter().rfind(|run| run.is_ok()).and_then(|run| run.config_file.as_deref());
-        Conditions { setup: &self.setup, quirks: &self.quirks, compiler, config_file, tokens, invocation: None }
+        Conditions { setup: &self.setup, quirks: &self.quirks, compiler, config_file, tokens }
     }
 
     /// Whether it was measured only to tie its shard to others.

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::comparable::{Conditions, Difference, comparable};
+use super::comparable::{Conditions, comparable};
 use super::metric::Quirk;
 use super::row::Row;
 use super::setup::Setup;
@@ -92,10 +92,7 @@ fn is_return(rows: &[&Row], other: &Span, before: &Row, own: usize, index: usize
 }
 
 fn between<'a>(before: &'a Row, row: &Row) -> Option<Seam<'a>> {
-    let verdict = comparable(before.conditions(), row.conditions(), None);
-    let mut reasons: Vec<String> = verdict.differences().iter().map(Difference::to_string).collect();
-    if reasons.is_empty() && before.scale.zip(row.scale).is_some_and(|(old, new)| old.group != new.group) {
-        reasons.push(UNTIED.to_owned());
-    }
-    if reasons.is_empty() { None } else { Some(Seam { before, why: reasons.join(", ") }) }
+    let is_untied = before.scale.zip(row.scale).is_some_and(|(old, new)| old.group != new.group);
+    let why = comparable(before.conditions(), row.conditions(), None).why_not();
+    Some(Seam { before, why: why.or_else(|| is_untied.then(|| UNTIED.to_owned()))? })
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::results::Results;
 use crate::analysis::is_swept;
 use crate::record::metric::Metric;
-use crate::record::{Conditions, Quirk, Row, Shard};
+use crate::record::{Conditions, Quirk, Row};
 
 /// One cell of the column, which holds it as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,9 +16,6 @@ pub struct ForImport {
     pub position: u64,
     /// Equal for rows between which only `quirks` can make a seam.
     pub series: String,
-    /// Only the files of earlier versions have one, since their figures were not levelled.
-    #[serde(skip_serializing)]
-    pub shard: Option<Shard>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub quirks: Vec<Quirk>,
     /// Those of the cell whose names do not show their unit or direction.
@@ -68,7 +65,7 @@ impl<'a> ImportColumn<'a> {
         let cell = ForImport {
             position: row.revision.position,
             series,
-            shard: None,
+
             quirks: row.quirks.clone(),
             metrics: self.metrics.get(row.workload.as_str()).cloned().unwrap_or_default(),
             is_off_the_line: self.has_line && !is_on_the_line(row),

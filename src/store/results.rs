@@ -158,8 +158,7 @@ impl Results {
         let Run { revision, workload, setup, quirks, sample } = run;
         let index = *self.by_key.entry(key(&revision, &workload, &setup)).or_insert(self.rows.len());
         if index == self.rows.len() {
-            // A file does not say which of its shards were finished.
-            self.shards.extend(setup.shard.clone().filter(|_| sample.imported.is_none()));
+            self.shards.extend(setup.shard.clone());
             self.rows.push(Arc::new(Row::new(revision, workload, setup, quirks)));
         } else if sample.is_ok() {
             Arc::make_mut(&mut self.rows[index]).quirks = quirks;

@@ -12,7 +12,7 @@ use crate::cli::options::{Judging, Options};
 use crate::cli::output::Showing;
 use crate::cli::words::command_line_with;
 use crate::history::Filter;
-use crate::ops::bisect::{self, BisectRequest, Hints};
+use crate::ops::bisect::{BisectRequest, Find, Hints};
 use crate::settings::values::{path, read_keys_by};
 use crate::settings::{ReleaseOptions, UsageError};
 use crate::system::{files, git};
@@ -28,13 +28,6 @@ Examples:
 
 With no ends it asks. Without --budget each search stops after 30 builds or 6000 runs. The same command carries on.
 Exit codes: 0 found, 3 no change, 4 inconclusive, 1 error, 2 usage, 130 interrupted.";
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Find {
-    Regression,
-    Improvement,
-    Any,
-}
 
 read_keys_by!(choose: Find);
 
@@ -127,11 +120,7 @@ pub fn request(call: &Call, answers: &[String], showing: Showing) -> Result<Bise
     request.good = args.older.or(args.good.pop());
     request.bad = args.newer.or(args.bad.pop());
     request.hints = Hints { also_good: args.good, also_bad: args.bad, skip: args.skip, suspected: args.suspect };
-    request.find = match args.find {
-        Find::Regression => bisect::Find::Regression,
-        Find::Improvement => bisect::Find::Improvement,
-        Find::Any => bisect::Find::Any,
-    };
+    request.find = args.find;
     args.judging.apply(&mut request.min_effect, &mut request.budget);
     request.shortens = !args.no_shorten;
     request.drafts = !args.no_drafts;

@@ -69,8 +69,7 @@ fn sweep_and_bisect(request: &SweepRequest, settings: Settings, display: &Displa
     let swept = ops::sweep::sweep(request, &on, &CANCEL)?;
 
     display.say("bisecting from the first commit to the last");
-    let mut request = BisectRequest::new(settings, "");
-    request.good = None;
+    let mut request = BisectRequest::without_good_end(settings);
     request.min_effect = MIN_EFFECT;
     request.budget = Some(BISECT_BUDGET);
     request.command = command_line();

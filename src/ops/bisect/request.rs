@@ -22,7 +22,7 @@ use crate::search::Direction;
 use crate::system::process::Cancel;
 
 /// Which way the change goes that a bisect looks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Find {
     /// The newer end is worse.
     Regression,

@@ -71,10 +71,7 @@ pub fn search(engine: &mut Engine<'_>, case: &Case) -> Result<HunkSearch> {
         return Ok(found);
     }
     engine.begin_search();
-    match trials.confirm(engine, &narrowing.keeping)? {
-        Ok(change) => found.part = Some(trials.write(engine, &narrowing, change)?),
-        Err(why) => found.why = Some(why),
-    }
+    trials.confirm(engine, &narrowing, &mut found)?;
     Ok(found)
 }
 
@@ -150,24 +147,27 @@ impl Trials<'_> {
         Ok((verdict, difference.and_then(|difference| difference.change)))
     }
 
-    /// Measures `part` under another name, so that none of the duels that chose it counts again.
-    /// The inner error says why it is not confirmed.
-    fn confirm(&self, engine: &mut Engine<'_>, part: &Hunks) -> Result<Result<Change, String>> {
-        let hunks = counted(part.len(), "hunk");
-        Ok(match self.duel(engine, self.subject(part, Edit::Patch)?, &search::compare)? {
+    /// Measures the part that is kept under another name, so that none of the duels that chose it counts again.
+    /// `found` gains the part, or why it is not confirmed.
+    fn confirm(&self, engine: &mut Engine<'_>, narrowing: &Narrowing, found: &mut HunkSearch) -> Result<()> {
+        let hunks = counted(narrowing.keeping.len(), "hunk");
+        let why = match self.duel(engine, self.subject(&narrowing.keeping, Edit::Patch)?, &search::compare)? {
             (PairVerdict::Worse | PairVerdict::Better, Some(change)) if self.judge(change) == Outcome::Keeps => {
-                Ok(change)
+                found.part = Some(self.write(engine, narrowing, change)?);
+                return Ok(());
             }
             (PairVerdict::Stopped, _) => {
                 let stop = engine.stop();
-                Err(format!("{} before a part of {hunks} was confirmed; {}", stop.why, stop.remedy))
+                format!("{} before a part of {hunks} was confirmed; {}", stop.why, stop.remedy)
             }
-            (_, change) => Err(format!(
+            (_, change) => format!(
                 "a part of {hunks} seemed to keep the change, but on fresh duels it {}; \
                  try on a quieter machine or with longer runs",
                 change.map_or("could not be measured".into(), |change| format!("made {}", percent(change.size)))
-            )),
-        })
+            ),
+        };
+        found.why = Some(why);
+        Ok(())
     }
 
     fn write(&self, engine: &Engine<'_>, narrowing: &Narrowing, change: Change) -> Result<KeptPart> {

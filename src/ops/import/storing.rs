@@ -184,8 +184,7 @@ fn setup(found: &Found, machine: &str) -> SetupValues {
         host: found.settings.get("machine").cloned().unwrap_or_default(),
         ..SetupText::default()
     };
-    let shard = found.for_import.as_ref().and_then(|own| own.shard.clone());
-    SetupValues { container: found.container, shard, text_only: Some(text), ..SetupValues::default() }
+    SetupValues { container: found.container, text_only: Some(text), ..SetupValues::default() }
 }
 
 /// A hash, or a build that has a tag. Any other name may mean something else in this repository.

@@ -141,7 +141,5 @@ fn as_measured(row: &Row, metric: &str) -> Option<f64> {
 
 /// What keeps the figures of two sides from comparing, in words.
 pub fn difference(older: Conditions<'_>, newer: Conditions<'_>, metric: Option<&str>) -> Option<String> {
-    let verdict = comparable(older, newer, metric);
-    let words: Vec<String> = verdict.differences().iter().map(ToString::to_string).collect();
-    if words.is_empty() { None } else { Some(scrub(&words.join(", "))) }
+    comparable(older, newer, metric).why_not().map(|why| scrub(&why))
 }
