@@ -48,10 +48,12 @@ pub enum Command {
     Init(init::Args),
     /// Print a completion script for a shell
     Completions {
+        /// The shell that will read the script
         shell: clap_complete::Shell,
     },
     /// Print the man page, or write one for each command into a folder
     Man {
+        /// Where to write the pages
         folder: Option<std::path::PathBuf>,
     },
 }

@@ -71,7 +71,7 @@ fn row(command: &Command, arg: &Arg) -> String {
 fn sections() -> Vec<Section> {
     let mut flags: Vec<Section> = Vec::new();
     for (name, command) in leaves(&cli(), "") {
-        for arg in command.get_arguments() {
+        for arg in command.get_arguments().filter(|arg| !arg.is_hide_set()) {
             let (heading, rows) = (arg.get_help_heading().map(String::from), vec![row(&command, arg)]);
             // Only a flag with a task of its own is told once for several commands.
             match flags.iter_mut().find(|flag| heading.is_some() && flag.heading == heading && flag.rows == rows) {
@@ -114,6 +114,9 @@ fn the_page_of_flags_is_the_one_that_the_code_gives() {
 #[test]
 fn flags_are_consistent_and_the_help_lists_every_command() {
     cli().debug_assert();
+    for (name, command) in leaves(&cli(), "") {
+        assert_eq!(command.get_arguments().find(|arg| arg.get_help().is_none()), None, "{name} does not explain it");
+    }
     let help = cli().render_help().to_string();
     for command in cli().get_subcommands() {
         assert!(help.contains(&format!("\n  {} ", command.get_name())), "{} is under no task", command.get_name());

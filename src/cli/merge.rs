@@ -18,6 +18,7 @@ use crate::store::Store;
     after_help = "Example:\n  llamatrack merge shard-* --out all && llamatrack report --out all\n\nMerging a folder again adds only what is new in it."
 )]
 pub struct Args {
+    /// The results folders to take from; they are only read
     #[arg(value_name = "DIR", required = true)]
     folders: Vec<PathBuf>,
     /// The folder to add them to

@@ -39,6 +39,7 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  llamatrack model convert llama-7b.gguf --format ggjt-v3 --output llama-7b.bin\n  llamatrack model convert HuggingFaceTB/SmolLM2-135M-Instruct --output smol.gguf"
     )]
+    #[command(mut_arg("cache_limit", |flag| flag.hide(true)))]
     Convert {
         /// A model file, a folder of safetensors, or a Hugging Face name
         source: PathBuf,
@@ -52,6 +53,7 @@ pub enum Command {
     },
     /// Show a model's container and shape
     Inspect {
+        /// A model file, of any container
         file: PathBuf,
         /// Print one JSON document
         #[arg(long)]
@@ -64,6 +66,7 @@ pub struct Destination {
     /// The container to write
     #[arg(long, value_name = "FORMAT", default_value = "gguf", ignore_case = true)]
     format: Container,
+    /// The file to write
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
     /// Print one JSON document

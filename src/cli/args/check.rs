@@ -20,6 +20,8 @@ Exit codes: 0 good, 1 regressed, 125 cannot tell, 128 or more for any error.";
 /// Judge the working tree against a baseline, for CI and `git bisect run`
 #[derive(clap::Args, Debug, Deserialize)]
 #[command(after_help = EXAMPLES)]
+// It uses no stored run in any case.
+#[command(mut_arg("fresh", |flag| flag.hide(true)), mut_arg("retry_failed", |flag| flag.hide(true)))]
 pub struct Args {
     /// The revision that is good
     ///

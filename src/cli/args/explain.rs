@@ -26,7 +26,8 @@ Exit codes: 0 they differ, 3 no change, 4 inconclusive, 1 error, 2 usage, 130 in
 pub struct Args {
     /// The older revision
     ///
-    /// A...B, to judge B against their merge base; or a revision, a pull request such as '#123', `worktree`, or the path of a prebuilt program
+    /// Or a pull request such as '#123', `worktree`, or the path of a prebuilt program; or A...B, for B against their
+    /// merge base
     a: String,
     /// The newer one
     ///

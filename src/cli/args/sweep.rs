@@ -28,7 +28,7 @@ Examples:
 pub struct Args {
     /// The oldest revision
     ///
-    /// The default is the first that takes the fixed arguments
+    /// The default is the first commit that takes the workload's own arguments
     #[arg(long, value_name = "REV")]
     from: Option<String>,
     /// The newest revision [default: HEAD]

@@ -42,7 +42,7 @@ pub struct CellOptions {
     /// Leave out the workload's own arguments, such as -c and -ngl
     #[arg(long, help_heading = RUN)]
     pub no_default_args: bool,
-    /// Arguments for the program, which override the fixed ones
+    /// After `--`: arguments for the program, which override the workload's own
     #[arg(last = true, value_name = "EXTRA ARGS", help_heading = RUN)]
     pub extra: Vec<String>,
 
@@ -52,7 +52,7 @@ pub struct CellOptions {
     /// The limit for one run [default: what the first runs need, and at least 300]
     #[arg(long, value_name = "SECONDS", help_heading = METHOD)]
     pub timeout: Option<Span>,
-    /// Run this by sh before each run, untimed
+    /// A shell command to run before each run; it is not timed
     #[arg(long, value_name = "CMD", help_heading = METHOD)]
     pub prepare: Option<String>,
     /// Words in front of the program, such as 'numactl -N 0'
@@ -94,13 +94,13 @@ pub struct CellOptions {
     /// Requests in each run of a server
     #[arg(long, value_name = "N", default_value = Traffic::DEFAULT.requests.to_string(), help_heading = SERVER)]
     pub requests: Count<1, MOST_REQUESTS>,
-    /// How many are open at once
+    /// How many requests are open at once
     #[arg(long, value_name = "N", default_value = Traffic::DEFAULT.streams.to_string(), help_heading = SERVER)]
     pub concurrency: Count<1, MOST_STREAMS>,
-    /// The length of each prompt
+    /// The words in each prompt
     #[arg(long, value_name = "N", default_value = Traffic::DEFAULT.prompt_words.to_string(), help_heading = SERVER)]
     pub prompt_words: Count<1, MOST_TOKENS>,
-    /// The length of each reply
+    /// The tokens in each reply
     #[arg(long, value_name = "N", default_value = Traffic::DEFAULT.tokens.to_string(), help_heading = SERVER)]
     pub max_tokens: Count<1, MOST_TOKENS>,
     /// Your own requests: a JSON body, JSON Lines, or a curl line
