@@ -1,11 +1,10 @@
 //! One clean build in one folder.
 
 use std::path::Path;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::built::{Artifact, BuildFailure, BuildOutcome};
 use super::effort::Effort;
@@ -177,10 +176,9 @@ fn with_second_try(cancel: &Cancel, attempt: impl Fn(bool) -> Result<BuildOutcom
 /// Whether a compiler has named a faulty line in a source, and make or Ninja has failed at what it makes of that.
 /// A Makefile's own probe is no target, and a missing file or a full disk is a `fatal error`.
 fn has_faulty_source(failure: &BuildFailure) -> bool {
-    static ERROR: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"([\w-]+)\.\w+:\d+:\d+: error: ").expect("a valid pattern"));
     let failed_target = |source: &str| Regex::new(&format!(r"(?m)(\*\*\* \[\S+ |^FAILED: ).*\b{source}\b")).ok();
-    let target = ERROR.captures(&failure.reason).and_then(|found| failed_target(&found[1]));
+    let target =
+        regex!(r"([\w-]+)\.\w+:\d+:\d+: error: ").captures(&failure.reason).and_then(|found| failed_target(&found[1]));
     target.is_some_and(|target| target.is_match(&failure.log))
 }
 

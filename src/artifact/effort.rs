@@ -1,9 +1,8 @@
 //! How much of the machine one build may take, and who hears how it goes.
 
-use std::sync::LazyLock;
 use std::sync::mpsc::Sender;
 
-use regex::Regex;
+use regex::regex;
 
 use crate::system::process::{Cancel, Trust};
 
@@ -27,10 +26,9 @@ impl Effort {
 
 /// What a line of make's, CMake's or Ninja's output says of a build's progress, in a few words.
 pub(super) fn progress_in(line: &str) -> Option<String> {
-    static SHARE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\[ *(\d+%|\d+/\d+)\]").expect("a valid pattern"));
-    static SOURCE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"([\w+-]+\.(?:cpp|cxx|cc|cu|c))(?:\.o|\s|$)").expect("a valid pattern"));
-    let found = [&SHARE, &SOURCE].map(|pattern| Some(pattern.captures(line)?.get(1)?.as_str()));
+    let source = regex!(r"([\w+-]+\.(?:cpp|cxx|cc|cu|c))(?:\.o|\s|$)");
+    let found =
+        [regex!(r"^\[ *(\d+%|\d+/\d+)\]"), source].map(|pattern| Some(pattern.captures(line)?.get(1)?.as_str()));
     let words: Vec<&str> = found.into_iter().flatten().collect();
     (!words.is_empty()).then(|| words.join(", "))
 }

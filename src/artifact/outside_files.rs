@@ -8,10 +8,9 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::UNIX_EPOCH;
 
-use regex::Regex;
+use regex::regex;
 use serde::{Deserialize, Serialize};
 
 use super::compiler_line::{has_any, value_of};
@@ -114,8 +113,9 @@ impl ReadList {
 
 /// The words of a rule for make, without their escapes.
 fn words_of_rule(rule: &str) -> impl Iterator<Item = String> {
-    static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:\\ |[^ \t\r\n])+").expect("a valid pattern"));
-    WORD.find_iter(rule).map(|word| word.as_str().replace("\\ ", " ").replace("\\#", "#").replace("$$", "$"))
+    regex!(r"(?:\\ |[^ \t\r\n])+")
+        .find_iter(rule)
+        .map(|word| word.as_str().replace("\\ ", " ").replace("\\#", "#").replace("$$", "$"))
 }
 
 #[cfg(test)]

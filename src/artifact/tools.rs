@@ -4,10 +4,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::LazyLock;
 use std::time::SystemTime;
 
-use regex::Regex;
+use regex::regex;
 
 use crate::record::{BUILD_TOOLS, one_line};
 use crate::system::files::fingerprint;
@@ -48,13 +47,9 @@ impl Stamp {
 
 /// Whether a program is a compiler for C or its kin, such as `cc`, `clang++-18` or `aarch64-linux-gnu-gcc`.
 pub(super) fn is_compiler(program: &Path) -> bool {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
-            r"(?:^|-)(?:cc|c\+\+|cl|gcc|g\+\+|clang|clang\+\+|nvcc|hipcc|icx|icpx|glslc)(?:-[0-9.]+)?(?:\.exe)?$",
-        )
-        .expect("a valid pattern")
-    });
-    program.file_name().is_some_and(|name| NAME.is_match(&name.to_string_lossy()))
+    let name_pattern =
+        regex!(r"(?:^|-)(?:cc|c\+\+|cl|gcc|g\+\+|clang|clang\+\+|nvcc|hipcc|icx|icpx|glslc)(?:-[0-9.]+)?(?:\.exe)?$");
+    program.file_name().is_some_and(|name| name_pattern.is_match(&name.to_string_lossy()))
 }
 
 impl InstalledTool {
@@ -87,7 +82,6 @@ fn is_script(path: &Path) -> bool {
 
 /// The first line with a version number in it. nvcc, for one, starts with lines that never change.
 fn version(path: &Path) -> Option<String> {
-    static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[0-9]\.[0-9]").expect("a valid pattern"));
     let name = path.file_stem()?.to_str()?;
     let flag = match name {
         _ if NOT_ASKED.contains(&name) => return None,
@@ -102,5 +96,5 @@ fn version(path: &Path) -> Option<String> {
     let mut command = Command::new(path);
     command.arg(flag).current_dir(elsewhere).env("LC_ALL", "C").stdin(Stdio::null());
     let output = command.output().ok().filter(|output| output.status.success())?;
-    String::from_utf8_lossy(&output.stdout).lines().find(|line| NUMBER.is_match(line)).map(one_line)
+    String::from_utf8_lossy(&output.stdout).lines().find(|line| regex!(r"[0-9]\.[0-9]").is_match(line)).map(one_line)
 }

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 use crate::llama::flags::VARIABLE_PREFIXES;
 use crate::record::digest;
@@ -97,11 +96,9 @@ pub fn mentioned_in(text: &str) -> BTreeMap<String, String> {
 
 /// As `mentioned_in`, on a machine whose variables are `set`.
 pub fn mentioned_among(text: &str, set: &BTreeMap<String, String>) -> BTreeMap<String, String> {
-    static MENTION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u)(?:\$(?:ENV\{|[({])?|ifn?def +|printenv +)([A-Za-z_]\w*)").expect("a valid pattern")
-    });
+    let mention = regex!(r"(?-u)(?:\$(?:ENV\{|[({])?|ifn?def +|printenv +)([A-Za-z_]\w*)");
     let mut mentioned = BTreeMap::new();
-    for found in MENTION.captures_iter(text) {
+    for found in mention.captures_iter(text) {
         let name = &found[1];
         if let Some(value) = set.get(name)
             && !OF_THE_SHELL.contains(name)
@@ -114,8 +111,6 @@ pub fn mentioned_among(text: &str, set: &BTreeMap<String, String>) -> BTreeMap<S
 
 /// A variable as it may be stored, or `None` if it says nothing about the build.
 pub fn recorded(name: &str, value: &str) -> Option<(String, String)> {
-    static PASSWORD_IN_URL: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?-u)://[!-.0-~]+@").expect("a valid pattern"));
     let mut value = value.to_owned();
     if name == "MAKEFLAGS" {
         // An outer make puts its number of jobs and its pipes here. Only assignments shape a build.
@@ -125,7 +120,7 @@ pub fn recorded(name: &str, value: &str) -> Option<(String, String)> {
             return None;
         }
     }
-    if is_secret(name) || PASSWORD_IN_URL.is_match(&value) {
+    if is_secret(name) || regex!(r"(?-u)://[!-.0-~]+@").is_match(&value) {
         value = format!("digest {}", digest([value]));
     }
     Some((name.to_owned(), value))

@@ -1,9 +1,7 @@
 //! Guesses which hunks of a diff belong together. A wrong guess costs only builds.
 
-use std::sync::LazyLock;
-
 use foldhash::{HashMap, HashSet};
-use regex::Regex;
+use regex::{Regex, regex};
 
 use crate::record::{Pair, Side};
 use crate::system::git::SplitDiff;
@@ -22,12 +20,8 @@ fn found<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = &'a str>
 /// Pairs of hunks that change lines with the same name: one that is new or gone, a function whose declaration
 /// changes, or a file that is added or removed. Also the two halves of a move.
 pub fn between(diff: &SplitDiff) -> Vec<[usize; 2]> {
-    static DECLARED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^(?: {4}[A-Z]+_API |[A-Za-z])[A-Za-z0-9_:<>,*& ]*[ *&:]([A-Za-z0-9_]+)\(")
-            .expect("a valid pattern")
-    });
-    static FILE_STEM: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"([A-Za-z0-9_-]+)\.(?:[cho]|cpp|hpp|cu|cuh)(?-u:\b)").expect("a valid pattern"));
+    let declared = regex!(r"(?m)^(?: {4}[A-Z]+_API |[A-Za-z])[A-Za-z0-9_:<>,*& ]*[ *&:]([A-Za-z0-9_]+)\(");
+    let file_stem = regex!(r"([A-Za-z0-9_-]+)\.(?:[cho]|cpp|hpp|cu|cuh)(?-u:\b)");
     let texts =
         Vec::from_iter(diff.files.iter().map(|file| file.bytes.as_ref().map(|bytes| String::from_utf8_lossy(bytes))));
     let words_of = |side: Side| texts.iter().flat_map(|text| words(&text[side])).collect::<HashSet<&str>>();
@@ -37,8 +31,8 @@ pub fn between(diff: &SplitDiff) -> Vec<[usize; 2]> {
     for hunk in &diff.hunks {
         let mut names = Vec::new();
         for lines in [&hunk.changed.older, &hunk.changed.newer] {
-            linking.extend(found(&DECLARED, lines));
-            names.extend(words(lines).chain(found(&FILE_STEM, lines)));
+            linking.extend(found(declared, lines));
+            names.extend(words(lines).chain(found(file_stem, lines)));
         }
         let file = &diff.files[hunk.file];
         if let (Some(stem), false) = (file.path.file_stem().and_then(|stem| stem.to_str()), file.is_on_both_sides()) {

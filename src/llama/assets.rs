@@ -4,12 +4,11 @@
 //! `win-cuda-12.4-x64` on GitHub or `cpu_mkl` on conda-forge.
 
 use std::fmt;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use globset::{GlobBuilder, GlobMatcher};
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::backend::Backend;
 use crate::system::target::Platform;
@@ -35,31 +34,25 @@ impl fmt::Display for Channel {
 
 /// The flavour of an archive of programs, or of the folder that it was unpacked into.
 pub fn flavour(name: &str) -> Option<String> {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        // A browser adds a number in brackets to a second download.
-        Regex::new(r"^llama-b\d+-bin-([\w.-]+?)(?: ?\(\d+\))?(?:\.zip|\.tar\.gz|\.tgz)?$").expect("a valid pattern")
-    });
-    Some(in_todays_spelling(&NAME.captures(name)?[1]))
+    // A browser adds a number in brackets to a second download.
+    let name_pattern = regex!(r"^llama-b\d+-bin-([\w.-]+?)(?: ?\(\d+\))?(?:\.zip|\.tar\.gz|\.tgz)?$");
+    Some(in_todays_spelling(&name_pattern.captures(name)?[1]))
 }
 
 /// The flavour that an archive of CUDA's runtime libraries goes with.
 pub fn runtime_flavour(name: &str) -> Option<String> {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^cudart-llama-(?:b\d+-)?bin-([\w.-]+?)(?:\.zip|\.tar\.gz)$").expect("a valid pattern")
-    });
-    Some(in_todays_spelling(&NAME.captures(name)?[1]))
+    let name_pattern = regex!(r"^cudart-llama-(?:b\d+-)?bin-([\w.-]+?)(?:\.zip|\.tar\.gz)$");
+    Some(in_todays_spelling(&name_pattern.captures(name)?[1]))
 }
 
 /// A new spelling of one CUDA version is no change of toolchain.
 fn in_todays_spelling(flavour: &str) -> String {
-    static CUDA: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"-(?:cublas-|cuda-)?cu(\d)").expect("a valid pattern"));
-    CUDA.replace(flavour, "-cuda-$1").into_owned()
+    regex!(r"-(?:cublas-|cuda-)?cu(\d)").replace(flavour, "-cuda-$1").into_owned()
 }
 
 /// The flavour in a conda build string such as `cpu_mkl_h261e0c4_0`.
 pub fn conda_flavour(build: &str) -> String {
-    static HASH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"_?h[0-9a-f]{7}_\d+$").expect("a valid pattern"));
-    HASH.replace(build, "").into_owned()
+    regex!(r"_?h[0-9a-f]{7}_\d+$").replace(build, "").into_owned()
 }
 
 /// Upstream's flavours for a system and a back end, the best first. ARCH stands for the architecture.

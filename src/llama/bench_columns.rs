@@ -1,8 +1,6 @@
 //! What the columns of llama.cpp's benchmarks, and of tables that people make from them, mean.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use crate::record::{number, one_line};
 
@@ -92,11 +90,8 @@ impl Column {
 
 /// Reads names such as `t/s`, `t/s master`, `PR (tok/s)` and `tg128`.
 fn rate_of(name: &str) -> Option<RateOf> {
-    static UNIT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i-u)\b(?:(?:t|tk|tok|tokens?) ?/ ?s(?:ec(?:ond)?)?|tps|tokens per second)\b")
-            .expect("a valid pattern")
-    });
-    let rest = UNIT.replace(name, "");
+    let unit = regex!(r"(?i-u)\b(?:(?:t|tk|tok|tokens?) ?/ ?s(?:ec(?:ond)?)?|tps|tokens per second)\b");
+    let rest = unit.replace(name, "");
     let has_unit = rest.len() < name.len();
     let rest = rest.trim_matches(|c: char| c.is_whitespace() || "()[],:".contains(c));
     if let Some(sizes) = Sizes::named(rest) {
@@ -116,11 +111,9 @@ fn rate_of(name: &str) -> Option<RateOf> {
 impl Sizes {
     /// Reads `pp512`, `tg 128`, `pp~4096`, `pp16+tg8`, `tg128 @ d4096` and `tg64@pp256`.
     pub fn named(name: &str) -> Option<Self> {
-        static NAME: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i-u)^(?:pp[ ~=_-]*([0-9]+))?\+?(?:tg[ ~=_-]*([0-9]+))?(?: ?@ ?(?:d|pp)([0-9]+))?$")
-                .expect("a valid pattern")
-        });
-        let parts = NAME.captures(name)?;
+        let name_pattern =
+            regex!(r"(?i-u)^(?:pp[ ~=_-]*([0-9]+))?\+?(?:tg[ ~=_-]*([0-9]+))?(?: ?@ ?(?:d|pp)([0-9]+))?$");
+        let parts = name_pattern.captures(name)?;
         let count = |group: usize| parts.get(group).and_then(|digits| digits.as_str().parse().ok()).unwrap_or(0);
         let sizes = Self { prompt: count(1), generated: count(2), depth: count(3) };
         if sizes.is_empty() { None } else { Some(sizes) }
@@ -133,18 +126,14 @@ impl Sizes {
 
 /// The mean in a cell. The deviation follows it, after a `±` in any state of repair.
 pub fn mean(cell: &str) -> Option<f64> {
-    static MEAN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[0-9]{1,3}(?:[ '’][0-9]{3})+(?:[.,][0-9]+)?|^[0-9.,]+(?:[eE][+-]?[0-9]+)?")
-            .expect("a valid pattern")
-    });
-    number::with_decimals(MEAN.find(cell)?.as_str())
+    let mean = regex!(r"^[0-9]{1,3}(?:[ '’][0-9]{3})+(?:[.,][0-9]+)?|^[0-9.,]+(?:[eE][+-]?[0-9]+)?");
+    number::with_decimals(mean.find(cell)?.as_str())
 }
 
 /// Whether a cell starts with a number that has decimals, as no column's name does.
 pub fn is_figure(cell: &str) -> bool {
-    static DECIMALS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^[0-9]+$|(?:^|[ =])[0-9]+[.,][0-9]+(?: |$)").expect("a valid pattern"));
-    DECIMALS.is_match(cell)
+    let decimals = regex!(r"^[0-9]+$|(?:^|[ =])[0-9]+[.,][0-9]+(?: |$)");
+    decimals.is_match(cell)
 }
 
 /// A setting's value as every build spells it, or `None` if it says nothing.

@@ -1,8 +1,6 @@
 //! Finds the rows of a benchmark's output, in Markdown, CSV, JSON or SQL, among other lines.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use super::bench_columns::{self, Column, RateOf};
 use crate::record::number;
@@ -52,19 +50,15 @@ const SPACES: u8 = b' ';
 
 impl Rows {
     fn add_json(&mut self, text: &str) {
-        static OBJECT: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r#"\{(?:[^{}"]|"(?:[^"\\\n]|\\.)*")*\}"#).expect("a valid pattern"));
         // Pair by pair, since a log puts its own prefix on each line of an object.
-        static PAIR: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#""([[:word:]]+)"\s*:\s*(?:"((?:[^"\\]|\\.)*)"|([[:word:].+-]+))"#).expect("a valid pattern")
-        });
-        for object in OBJECT.find_iter(text) {
+        let pair_pattern = regex!(r#""([[:word:]]+)"\s*:\s*(?:"((?:[^"\\]|\\.)*)"|([[:word:].+-]+))"#);
+        for object in regex!(r#"\{(?:[^{}"]|"(?:[^"\\\n]|\\.)*")*\}"#).find_iter(text) {
             let lower = object.as_str().to_lowercase();
             if !lower.contains("avg_ts") && !lower.contains("speed_tg") {
                 continue;
             }
             let mut cells = Vec::new();
-            for pair in PAIR.captures_iter(object.as_str()) {
+            for pair in pair_pattern.captures_iter(object.as_str()) {
                 let value = pair.get(2).or(pair.get(3)).map_or("", |value| value.as_str());
                 cells.push((pair[1].to_owned(), value.to_owned()));
             }
@@ -73,10 +67,8 @@ impl Rows {
     }
 
     fn add_sql(&mut self, text: &str) {
-        static INSERT: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i-u:INSERT INTO \w+ )\(([^)]*)\)(?i-u: VALUES )\('(.*)'\);").expect("a valid pattern")
-        });
-        for insert in INSERT.captures_iter(text) {
+        let insert_pattern = regex!(r"(?i-u:INSERT INTO \w+ )\(([^)]*)\)(?i-u: VALUES )\('(.*)'\);");
+        for insert in insert_pattern.captures_iter(text) {
             let offset = insert.get_match().start();
             let names: Vec<String> = insert[1].split(',').map(|name| name.trim().to_owned()).collect();
             let values: Vec<String> = insert[2].split("', '").map(String::from).collect();
@@ -160,10 +152,8 @@ fn is_rule(line: &str) -> bool {
 }
 
 fn as_header(offset: usize, line: &str, is_above_rule: bool) -> Option<Header> {
-    static MAY_BE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i-u)avg[ _-]ts|/ ?s|tps|per sec|speed[ _-]tg|\b(pp|tg) ?\d").expect("a valid pattern")
-    });
-    if !MAY_BE.is_match(line) {
+    let may_be = regex!(r"(?i-u)avg[ _-]ts|/ ?s|tps|per sec|speed[ _-]tg|\b(pp|tg) ?\d");
+    if !may_be.is_match(line) {
         return None;
     }
     for separator in [b'|', b',', b';', b'\t', SPACES] {
@@ -197,11 +187,8 @@ fn as_header(offset: usize, line: &str, is_above_rule: bool) -> Option<Header> {
 
 /// Whether it ends as `llama-bench`'s rows do, with a test and its speed.
 fn is_bench_row(line: &str) -> bool {
-    static END: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\| *(?:pp|tg) ?[0-9][^|]*\| *[0-9][0-9.,]* *[^0-9| .,]{1,3} *[0-9][0-9.,]* *\|?\s*$")
-            .expect("a valid pattern")
-    });
-    line.contains('|') && END.is_match(line)
+    let end = regex!(r"(?i)\| *(?:pp|tg) ?[0-9][^|]*\| *[0-9][0-9.,]* *[^0-9| .,]{1,3} *[0-9][0-9.,]* *\|?\s*$");
+    line.contains('|') && end.is_match(line)
 }
 
 /// Names for the cells of a `llama-bench` row whose header was cut off. The settings in the middle vary.

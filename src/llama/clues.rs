@@ -1,9 +1,7 @@
 //! How something that differs between two builds would be spelled in the diff that made it differ.
 
-use std::sync::LazyLock;
-
 use bytesize::ByteSize;
-use regex::{Regex, escape};
+use regex::{escape, regex};
 
 use crate::record::Pair;
 use crate::record::explanation::{Difference, DifferenceKind};
@@ -37,13 +35,11 @@ pub fn counts_in(metric: &str, callers: &[&str]) -> bool {
 /// The function itself and, for a kernel, the calls that put its operation into a graph.
 /// ggml runs a graph long after it is built, so those are on no stack.
 pub fn of_function(function: &str) -> Vec<Clue> {
-    static KERNEL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^ggml_compute_forward_(\w+?)(?:_(?:b?f\d+|i\d+|q|bytes|same_cont|one_chunk|tiled))*$")
-            .expect("a valid pattern")
-    });
+    let kernel_pattern =
+        regex!(r"^ggml_compute_forward_(\w+?)(?:_(?:b?f\d+|i\d+|q|bytes|same_cont|one_chunk|tiled))*$");
     let is_name = |part: &&str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');
     let mut clues = Vec::from_iter(function.rsplit("::").find(is_name).map(|own| clue(function, whole_word(own))));
-    if let Some(kernel) = KERNEL.captures(function) {
+    if let Some(kernel) = kernel_pattern.captures(function) {
         let operations = if &kernel[1] == "dup" { COPIES } else { &kernel[1] };
         clues.push(clue(&format!("the operation behind {function}"), format!(r"\bggml_({operations})(_\w+)?\(")));
     }
@@ -118,6 +114,7 @@ fn whole_word(word: &str) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use regex::Regex;
 
     use super::*;
 

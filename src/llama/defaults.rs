@@ -1,8 +1,6 @@
 //! The defaults that a program's help names, and the arguments that bring an older one back.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use super::flags::{self, Help};
 use super::tool::Tool;
@@ -55,11 +53,8 @@ pub struct Entry<'h> {
 }
 
 pub fn entries(help: &str) -> Vec<Entry<'_>> {
-    static NAMES: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^ {0,9}((?:-[\w-]+(?: [A-Z]+)?, +)*--\w[\w-]*(?:, +-[\w-]+)*)( [A-Z<\[{(])?")
-            .expect("a valid pattern")
-    });
-    let found = Vec::from_iter(NAMES.captures_iter(help));
+    let names_pattern = regex!(r"(?m)^ {0,9}((?:-[\w-]+(?: [A-Z]+)?, +)*--\w[\w-]*(?:, +-[\w-]+)*)( [A-Z<\[{(])?");
+    let found = Vec::from_iter(names_pattern.captures_iter(help));
     let mut entries = Vec::new();
     for (index, each) in found.iter().enumerate() {
         let end = found.get(index + 1).map_or(help.len(), |next| next.get_match().start());
@@ -81,9 +76,7 @@ impl<'h> Entry<'h> {
     }
 
     pub fn default(&self) -> Option<&'h str> {
-        static DEFAULT: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"[( ]default:\s+'?([^(),']+)'?[),]").expect("a valid pattern"));
-        Some(DEFAULT.captures(self.description)?.get(1)?.as_str())
+        Some(regex!(r"[( ]default:\s+'?([^(),']+)'?[),]").captures(self.description)?.get(1)?.as_str())
     }
 
     /// Whether `flag` is one of its spellings, or turns it on.

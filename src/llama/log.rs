@@ -1,36 +1,29 @@
 //! What single lines of llama.cpp's log say.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 /// A program that fails may tidy up, or add a hint, in so many lines.
 const LINES_BETWEEN_COMPLAINTS: usize = 2;
 
 /// Whether the line holds a time, a seed, a build number or a request's id, and so says nothing of a commit.
 pub fn differs_between_runs(line: &str) -> bool {
-    static PASSING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"time *=|tokens per second|\bbuild( =|:)|\bversion:|seed|_(ns|ts|time)":|us/run|MiB free|memory_breakdown|[ab]c[a-z]{30}"#)
-            .expect("a valid pattern")
-    });
-    PASSING.is_match(line)
+    let passing = regex!(
+        r#"time *=|tokens per second|\bbuild( =|:)|\bversion:|seed|_(ns|ts|time)":|us/run|MiB free|memory_breakdown|[ab]c[a-z]{30}"#
+    );
+    passing.is_match(line)
 }
 
 /// The line of a failed run's log that says why it failed, if one stands out.
 pub fn cause(log: &str) -> Option<&str> {
-    static ABORT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"GGML_ASSERT|^\s*what\(\):|\.(?:c|cpp|cu|cuh|m|h):[0-9]+: fatal error").expect("a valid pattern")
-    });
-    static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i-u)\b(?:error|failed|invalid|unable|unknown|cannot|out of memory)\b").expect("a valid pattern")
-    });
-    if let Some(line) = log.lines().rfind(|line| ABORT.is_match(line)) {
+    let abort = regex!(r"GGML_ASSERT|^\s*what\(\):|\.(?:c|cpp|cu|cuh|m|h):[0-9]+: fatal error");
+    let complaint = regex!(r"(?i-u)\b(?:error|failed|invalid|unable|unknown|cannot|out of memory)\b");
+    if let Some(line) = log.lines().rfind(|line| abort.is_match(line)) {
         return Some(line);
     }
     // Each caller passes a failure on in vaguer words, so the first of the last complaints is the cause.
     let mut last_lines = log.lines().rev().filter(|line| !line.trim().is_empty());
     let mut cause = None;
-    while let Some(line) = last_lines.by_ref().take(LINES_BETWEEN_COMPLAINTS + 1).find(|line| COMPLAINT.is_match(line))
+    while let Some(line) = last_lines.by_ref().take(LINES_BETWEEN_COMPLAINTS + 1).find(|line| complaint.is_match(line))
     {
         cause = Some(line);
     }
@@ -39,13 +32,10 @@ pub fn cause(log: &str) -> Option<&str> {
 
 /// The compiler that a program says it was built with. The wording has changed, so only its make and version are kept.
 pub fn compiler(log: &str) -> Option<String> {
-    static BUILT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u:\b)(?:built|build: [0-9]+ \([^)\n]*\)) with (.+) for ").expect("a valid pattern")
-    });
-    static VERSION: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\([^)]*\)|([0-9]+\.[0-9]+\.[0-9]+)").expect("a valid pattern"));
-    let words = BUILT.captures(log)?[1].to_lowercase();
-    let version = VERSION.captures_iter(&words).find_map(|found| found.get(1))?.as_str();
+    let built = regex!(r"(?-u:\b)(?:built|build: [0-9]+ \([^)\n]*\)) with (.+) for ");
+    let words = built.captures(log)?[1].to_lowercase();
+    let version =
+        regex!(r"\([^)]*\)|([0-9]+\.[0-9]+\.[0-9]+)").captures_iter(&words).find_map(|found| found.get(1))?.as_str();
     let make = ["intel", "clang", "msvc"].into_iter().find(|make| words.contains(make)).unwrap_or("gcc");
     Some(format!("{make} {version}"))
 }
@@ -75,9 +65,7 @@ pub const VULKAN_TIMINGS_VARIABLE: &str = "GGML_VK_PERF_LOGGER";
 
 /// The operation and its milliseconds, for a line such as `ADD: 64 x 2.5 us = 160 us`. Older builds print no total.
 pub fn vulkan_timing(line: &str) -> Option<(String, f64)> {
-    static TIMING: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^([A-Z].*?): ([0-9]+) x ([0-9.e+]+) us\b").expect("a valid pattern"));
-    let found = TIMING.captures(line)?;
+    let found = regex!(r"^([A-Z].*?): ([0-9]+) x ([0-9.e+]+) us\b").captures(line)?;
     let ms = found[2].parse::<f64>().ok()? * found[3].parse::<f64>().ok()? / 1000.0;
     ms.is_finite().then(|| (found[1].to_owned(), ms))
 }

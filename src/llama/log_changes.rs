@@ -1,9 +1,8 @@
 //! The lines by which two runs' logs differ, as far as they could bear on a change.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 use super::facts::Facts;
 use super::log;
@@ -46,10 +45,8 @@ fn rank(line: &str, differences: &[Difference]) -> Option<u8> {
 
 /// Without the time in front of a line, rows of dots, and the lines that differ between any two runs.
 fn steady_lines(log: &str) -> Vec<String> {
-    static PREFIX: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^[0-9.]{10,} (?:[A-Z] )?").expect("a valid pattern"));
     let steady = log.lines().filter(|line| !log::differs_between_runs(line));
-    let plain = steady.map(|line| PREFIX.replace(line, "").trim_end().to_owned());
+    let plain = steady.map(|line| regex!(r"^[0-9.]{10,} (?:[A-Z] )?").replace(line, "").trim_end().to_owned());
     plain.filter(|line| line.contains(char::is_alphanumeric)).collect()
 }
 

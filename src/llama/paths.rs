@@ -3,10 +3,9 @@
 //! Only what is known not to matter is listed, so a file that upstream adds or moves counts.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
 use clap::ValueEnum;
-use regex::Regex;
+use regex::regex;
 
 use super::backend::{Backend, SOURCE_ROOTS};
 use super::build_system::BuildSystem;
@@ -156,13 +155,11 @@ pub fn build_files(tool: Tool) -> Vec<String> {
 
 /// The libraries that a CMake list links and the folders beside it that it reaches into, as the server does for `mtmd`.
 pub fn borrowed_in(cmake_list: &str) -> Vec<String> {
-    static NAMES: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u)target_link_libraries\s*\(([ -(*-~\s]*)\)|\.\./([\w-]+)").expect("a valid pattern")
-    });
+    let names_pattern = regex!(r"(?-u)target_link_libraries\s*\(([ -(*-~\s]*)\)|\.\./([\w-]+)");
     let is_plain =
         |word: &&str| word.chars().all(|letter| letter.is_ascii_lowercase() || "-_0123456789".contains(letter));
     let mut names = Vec::new();
-    for found in NAMES.captures_iter(cmake_list) {
+    for found in names_pattern.captures_iter(cmake_list) {
         let (_, [words]) = found.extract();
         for name in words.split_whitespace().filter(is_plain) {
             names.push(name.to_owned());

@@ -1,8 +1,6 @@
 //! Tells a release that cannot start on this machine from one that fails in its own code.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use crate::record::one_line;
 use crate::system::process::Exit;
@@ -43,9 +41,7 @@ pub fn loader_complaint(printed: &str) -> Option<String> {
 
 /// A loader's line without the process's id and the folders of the release.
 fn without_particulars(line: &str) -> String {
-    static PARTICULARS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^/[^:]*: |\[\d+\]| \(required by .*\)").expect("a valid pattern"));
-    one_line(&PARTICULARS.replace_all(line, ""))
+    one_line(&regex!(r"^/[^:]*: |\[\d+\]| \(required by .*\)").replace_all(line, ""))
 }
 
 #[cfg(test)]

@@ -1,19 +1,14 @@
 //! Gives a function the same name in every build.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 /// The operators whose signs would pass for brackets, longest first.
 const OPERATORS: [&str; 12] = ["<=>", "<<=", ">>=", "()", "[]", "<<", ">>", "<=", ">=", "->", "<", ">"];
 
 /// A demangled symbol without its types, its version, and the suffix of a copy that the compiler made.
 pub fn plain(symbol: &str) -> String {
-    static SUFFIX: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(@|\.(isra|constprop|part|cold|lto_priv|localalias|llvm|_omp_fn|omp_outlined)).*")
-            .expect("a valid pattern")
-    });
-    let symbol = SUFFIX.replace(symbol.trim(), "").replace("(anonymous namespace)::", "");
+    let suffix = regex!(r"(@|\.(isra|constprop|part|cold|lto_priv|localalias|llvm|_omp_fn|omp_outlined)).*");
+    let symbol = suffix.replace(symbol.trim(), "").replace("(anonymous namespace)::", "");
     // In Objective-C and Rust, these brackets hold the name itself.
     if symbol.starts_with(['-', '+', '<']) {
         return symbol;

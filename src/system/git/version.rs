@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 
 use jiff::civil::Date;
-use regex::Regex;
+use regex::{Regex, regex};
 
 use crate::record::Pair;
 
@@ -67,14 +67,14 @@ pub fn bare(text: &str) -> &str {
 /// What names the version, where `text` is a program's output or a line of git's log.
 /// The rest is a commit's subject, or tells of devices and the compiler, which has hashes and numbers of its own.
 fn heart_of_output(text: &str) -> Option<String> {
-    static STATED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?m)^ *(?:version|build): .*").expect("a valid pattern"));
     static LOGGED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:commit )?\[?(HASH)\]?:? [ -~]+ \(#\d+\)$"));
     static ANY_HASH: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bHASH\b"));
     if let Some(found) = LOGGED.captures(bare(text)).filter(|_| ANY_HASH.find_iter(text).count() == 1) {
         return Some(found[1].to_owned());
     }
-    let lines = Vec::from_iter(STATED.find_iter(text).flat_map(|line| line.as_str().split(" with ").next()));
+    let lines = Vec::from_iter(
+        regex!(r"(?m)^ *(?:version|build): .*").find_iter(text).flat_map(|line| line.as_str().split(" with ").next()),
+    );
     (text.contains('\n') && !lines.is_empty()).then(|| lines.join("\n"))
 }
 
@@ -151,9 +151,8 @@ fn read_day(text: &str) -> Option<Date> {
 
 /// The build number in the name of a release's file or folder, such as `llama-b3681-bin-ubuntu-x64`.
 pub fn build_number_in(name: &str) -> Option<u64> {
-    static NUMBER: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i)(?:^b?|[^a-z0-9]b)(\d{1,6})(?:$|[^a-z0-9])").expect("a valid pattern"));
-    NUMBER.captures(name)?[1].parse().ok()
+    let number = regex!(r"(?i)(?:^b?|[^a-z0-9]b)(\d{1,6})(?:$|[^a-z0-9])");
+    number.captures(name)?[1].parse().ok()
 }
 
 /// The ends of a range. Either text may name both, and then the other text goes before its half.
@@ -173,10 +172,7 @@ fn split_range(text: &str) -> Option<Pair<&str>> {
         forms.iter().map(|form| Regex::new(form).expect("a valid pattern")).collect()
     });
     static OPENER: LazyLock<Regex> = LazyLock::new(|| pattern("^(?:between|from) +"));
-    static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i) +(?:to|until|through|vs\.?|versus|-|–|—) +| *(?:-+>|=>|→|\.{2,3}) *")
-            .expect("a valid pattern")
-    });
+    let separator = regex!(r"(?i) +(?:to|until|through|vs\.?|versus|-|–|—) +| *(?:-+>|=>|→|\.{2,3}) *");
     if heart_of_output(text).is_some() {
         return None;
     }
@@ -199,7 +195,7 @@ fn split_range(text: &str) -> Option<Pair<&str>> {
             Pair { older: first, newer: second }
         }
     };
-    SEPARATOR.find_iter(text).map(halves).find(|ends| is_end(ends.older) && is_end(ends.newer))
+    separator.find_iter(text).map(halves).find(|ends| is_end(ends.older) && is_end(ends.newer))
 }
 
 #[cfg(test)]

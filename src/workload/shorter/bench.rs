@@ -1,8 +1,6 @@
 //! Shorter forms of `llama-bench`: one row, one repeat, fewer tokens, less depth.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use super::{FEW_TOKENS, Form, Forms, ONE_BATCH, Whole, depths, set};
 use crate::llama::flags;
@@ -48,10 +46,8 @@ struct Row {
 impl Row {
     /// From a label such as `tg128 @ d4096 fa=1`.
     fn of(whole: &Whole<'_>, metric: &str) -> Option<Self> {
-        static SIZES: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^(?:pp([0-9]+))?\+?(?:tg([0-9]+))?(?: @ d([0-9]+))?").expect("a valid pattern")
-        });
-        let sizes = SIZES.captures(whole.run.labels.get(metric)?)?;
+        let sizes_pattern = regex!(r"^(?:pp([0-9]+))?\+?(?:tg([0-9]+))?(?: @ d([0-9]+))?");
+        let sizes = sizes_pattern.captures(whole.run.labels.get(metric)?)?;
         let [prompt, generated, depth] =
             [1, 2, 3].map(|group| sizes.get(group).and_then(|size| size.as_str().parse().ok()).unwrap_or(0));
         Some(Self { prompt, generated, depth, token_ms: whole.figure(metric)? })
@@ -123,7 +119,6 @@ pub fn of_bench(whole: &Whole<'_>) -> Option<Forms> {
 
 /// The one value that the moved row has of each flag that was given several. It is `None` if a list would remain.
 fn settings_of(whole: &Whole<'_>) -> Option<Vec<(&'static str, Option<String>)>> {
-    static LIST: LazyLock<Regex> = LazyLock::new(|| Regex::new(r",|^[0-9]+-[0-9]").expect("a valid pattern"));
     let label = whole.run.labels.get(whole.metric)?;
     let mut settings = Vec::new();
     for (name, value) in label.split(' ').filter_map(|word| word.split_once('=')) {
@@ -136,5 +131,5 @@ fn settings_of(whole: &Whole<'_>) -> Option<Vec<(&'static str, Option<String>)>>
     let sizes = ["-p", "-n", "-d", "-pg", "-gp"].map(|flag| (flag, None));
     let rest = whole.with(&[&settings[..], &sizes].concat()).arguments;
     let is_repeated = |word: &String| word.starts_with('-') && rest.iter().filter(|other| *other == word).count() > 1;
-    rest.iter().all(|word| !LIST.is_match(word) && !is_repeated(word)).then_some(settings)
+    rest.iter().all(|word| !regex!(r",|^[0-9]+-[0-9]").is_match(word) && !is_repeated(word)).then_some(settings)
 }

@@ -1,8 +1,6 @@
 //! Shorter forms of `llama-batched-bench` and `llama-sweep-bench`, whose rows each time a prompt and generation.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use super::{FEW_TOKENS, Form, Forms, ONE_BATCH, Whole, depths, set};
 use crate::llama::flags;
@@ -26,10 +24,9 @@ struct Row {
 impl Row {
     /// The row that has `metric`, from a label such as `tg16 after pp32 b=2`.
     fn of(whole: &Whole<'_>, metric: &str) -> Option<Self> {
-        static SIZES: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"^tg([0-9]+) after pp([0-9]+) [bd]=([0-9]+)$").expect("a valid pattern"));
+        let sizes_pattern = regex!(r"^tg([0-9]+) after pp([0-9]+) [bd]=([0-9]+)$");
         let stem = metric.strip_suffix(PROMPT_TOKEN_MS).or(metric.strip_suffix(TOKEN_MS))?;
-        let (_, sizes) = SIZES.captures(whole.run.labels.get(&format!("{stem}{TOKEN_MS}"))?)?.extract();
+        let (_, sizes) = sizes_pattern.captures(whole.run.labels.get(&format!("{stem}{TOKEN_MS}"))?)?.extract();
         let [generated, prompt, setting] = sizes.map(|size| size.parse().ok());
         Some(Self {
             prompt: prompt?,
