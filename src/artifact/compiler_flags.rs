@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 
+use regex::regex;
 use serde::{Deserialize, Serialize};
 
 use super::compiler_line::{is_kernel, is_object, is_source};
@@ -59,7 +60,8 @@ fn read_line(line: &str) -> Option<(Vec<String>, BTreeSet<String>)> {
         if is_source(OsStr::new(&word)) || is_kernel(OsStr::new(&word)) {
             files.extend(path.file_name().map(|name| name.to_string_lossy().into_owned()));
         } else if word.starts_with('-') {
-            flags.push(word.clone());
+            // nvcc takes all the flags for the host's compiler as one word.
+            flags.extend(regex!(r"-\S*(?: +[^- ]\S*)*").find_iter(&word).map(|flag| flag.as_str().to_owned()));
         } else if let (Some(flag), true) = (flags.last_mut(), follows_flag && !is_header && !is_object(word.as_ref())) {
             *flag += &format!(" {word}");
         }
@@ -74,7 +76,7 @@ fn read_line(line: &str) -> Option<(Vec<String>, BTreeSet<String>)> {
 fn is_idle(flag: &str) -> bool {
     let is_warning = flag.starts_with("-W") && flag.get(3..4) != Some(",");
     is_warning
-        || ["-c", "-o"].contains(&flag)
+        || ["-c", "-o", "-w"].contains(&flag)
         || flag.starts_with("-o ")
         || IDLE_FLAGS.iter().any(|idle| flag.starts_with(idle))
 }
@@ -122,11 +124,13 @@ mod tests {
     #[test]
     fn only_flags_that_shape_the_code_are_differences() {
         let older = "I CFLAGS: -O1\ncc -I. -O3 -mavx2 -Wall -x c -c ggml.c -o ggml.o\nc++ -O3 main.cpp ggml.o -o main";
-        let newer = "cc -Isrc -O3 -O1 -Wextra -x c -MMD -c src/ggml.c -o src/ggml.o\n\
+        let newer = "cc -Isrc -O3 -O1 '-Wextra -w' -x c -MMD -c src/ggml.c -o src/ggml.o\n\
                      main.cpp:3: warning: it's odd\nc++ -O3 ggml.o main.cpp llama.h -o llama-cli\ncc -O0 -c new.c";
         let values = Pair { older: Some("-O3 -mavx2".to_owned()), newer: Some("-O1".to_owned()) };
         let expected = Difference { kind: DifferenceKind::Compiler, name: "flags of ggml.c".into(), values };
         assert_eq!(differences(Pair { older, newer }), Some(vec![expected]));
+        let nvcc = |host: &str| format!("nvcc -Xcompiler '{host}' -c a.cu");
+        assert_eq!(differences(Pair { older: &nvcc("-fPIC -Wall"), newer: &nvcc("-w -fPIC") }), Some(Vec::new()));
         assert_eq!(differences(Pair { older, newer: "[ 50%] Building C object ggml.c.o" }), None);
     }
 
