@@ -8,13 +8,13 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
 use regex::regex;
 use serde::{Deserialize, Serialize};
 
 use super::compiler_line::{has_any, value_of};
 use crate::record::digest;
+use crate::system::files::stamp;
 
 /// Names the file to which the wrapper adds a line for each path.
 pub(super) const LIST_VARIABLE: &str = "LLAMATRACK_READ";
@@ -54,13 +54,11 @@ impl OutsideFiles {
 
 /// A file's size and date, or a digest of the names in a folder.
 fn state(path: &Path) -> Option<String> {
-    let metadata = path.metadata().ok()?;
-    if metadata.is_dir() {
+    if path.is_dir() {
         let names: BTreeSet<OsString> = path.read_dir().ok()?.flatten().map(|entry| entry.file_name()).collect();
         return Some(digest(names.iter().map(|name| name.as_encoded_bytes())));
     }
-    let modified = metadata.modified().ok()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-    Some(format!("{} {}", metadata.len(), modified.as_nanos()))
+    stamp(path).ok()
 }
 
 /// The wrapper's end of the list.

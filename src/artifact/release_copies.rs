@@ -148,7 +148,7 @@ fn link(source: &Path, target: &Path) -> io::Result<()> {
     if cfg!(unix) {
         platform::symlink(source, target)
     } else if source.is_file() {
-        fs::hard_link(source, target).or_else(|_| fs::copy(source, target).map(drop))
+        super::release::link_or_copy(source, target)
     } else {
         Ok(())
     }

@@ -4,12 +4,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::SystemTime;
 
 use regex::regex;
 
 use crate::record::{BUILD_TOOLS, one_line};
-use crate::system::files::fingerprint;
+use crate::system::files::{fingerprint, stamp};
 
 /// What a user's command may reach through a script or a Makefile, without naming it.
 pub(super) const USUAL_TOOLCHAINS: &[&str] = &[
@@ -28,21 +27,7 @@ pub(super) struct InstalledTool {
     /// A digest of its file, which also tells two builds of one version apart.
     pub fingerprint: String,
     pub path: PathBuf,
-    stamp: Option<Stamp>,
-}
-
-/// A file's size and date, which show cheaply that it was replaced.
-#[derive(Debug, PartialEq)]
-struct Stamp {
-    bytes: u64,
-    modified: SystemTime,
-}
-
-impl Stamp {
-    fn of(path: &Path) -> Option<Self> {
-        let metadata = path.metadata().ok()?;
-        Some(Self { bytes: metadata.len(), modified: metadata.modified().ok()? })
-    }
+    stamp: Option<String>,
 }
 
 /// Whether a program is a compiler for C or its kin, such as `cc`, `clang++-18` or `aarch64-linux-gnu-gcc`.
@@ -55,7 +40,7 @@ pub(super) fn is_compiler(program: &Path) -> bool {
 impl InstalledTool {
     /// Only a program that we know is started to ask its version. Any other is known by its file.
     pub fn new(name: &str, path: PathBuf) -> Self {
-        let stamp = Stamp::of(&path);
+        let stamp = stamp(&path).ok();
         let fingerprint = fingerprint(&path).unwrap_or_default();
         let identity = match version(&path) {
             // A script in front of a compiler may add flags, which its version does not show.
@@ -71,7 +56,7 @@ impl InstalledTool {
     }
 
     pub fn was_replaced(&self) -> bool {
-        Stamp::of(&self.path) != self.stamp
+        stamp(&self.path).ok() != self.stamp
     }
 }
 

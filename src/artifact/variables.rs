@@ -5,7 +5,7 @@ use std::env;
 
 use regex::regex;
 
-use crate::llama::flags::VARIABLE_PREFIXES;
+use crate::llama::flags::stands_for_flag;
 use crate::record::digest;
 
 /// A list of variables' names, separated by spaces. A `*` at either end of one stands for any text.
@@ -81,7 +81,7 @@ pub fn among(names: &Names, set: &BTreeMap<String, String>) -> BTreeMap<String, 
     let mut known = BTreeMap::new();
     for (name, value) in set {
         // llama.cpp reads these when it runs, and our runs do not get them.
-        let is_argument = VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+        let is_argument = stands_for_flag(name);
         if names.contains(name) && !OF_NO_EFFECT.contains(name) && !is_secret(name) && !is_argument {
             known.extend(recorded(name, value));
         }

@@ -36,6 +36,7 @@ mod stored;
 mod subject;
 mod time_limit;
 mod traits;
+mod troubles;
 mod work;
 mod wrapping;
 

@@ -1,6 +1,7 @@
 //! Ordered revisions: the commits of a repository, or releases.
 
 mod binaries;
+mod channels;
 mod commits;
 mod filter;
 mod interface;

@@ -9,17 +9,13 @@ use anyhow::{Context, Result, bail};
 use super::binaries::{self, Folder};
 use super::commits::{self, Commits};
 use super::interface::{History, Revision};
-use super::numbering::Numbering;
-use super::published::Catalogue;
 use super::releases::{Origin, Releases};
-use crate::artifact::release::Github;
 use crate::artifact::{BuildPlanner, ProbedRepo, Source, cache};
 use crate::llama::assets::{Channel, Wanted};
-use crate::llama::era::Era;
 use crate::llama::products;
 use crate::record::{Edit, Pair, RevisionInfo, RevisionKind, one_line};
-use crate::settings::{CellPlan, Plan, UsageError};
-use crate::system::git::{self, Repo, Version};
+use crate::settings::{Plan, UsageError};
+use crate::system::git::{self, Repo};
 use crate::system::process::Cancel;
 
 /// A range as the user wrote it.
@@ -45,24 +41,14 @@ impl Range {
 
 /// The repository or folder that the user named. A repository is opened when it is first needed.
 pub struct Project<'a> {
-    plan: &'a Plan,
+    pub(super) plan: &'a Plan,
     /// It ends a wait for a list of releases.
     pub cancel: Cancel,
     pub(super) note: Box<dyn Fn(&str) + 'a>,
-    warn: Box<dyn Fn(&str) + 'a>,
+    pub(super) warn: Box<dyn Fn(&str) + 'a>,
     repo: OnceCell<Rc<ProbedRepo>>,
     /// The repository is the cache's copy of a URL, and could not be brought up to date.
     is_stale: Cell<bool>,
-}
-
-fn is_llama(opened: &ProbedRepo) -> bool {
-    let head = opened.repo.resolve("HEAD").and_then(|head| opened.repo.snapshot(head));
-    head.is_ok_and(|head| opened.probe(&head, Era::of).container.is_some())
-}
-
-/// Whether `text` names a version that can only be llama.cpp's.
-fn is_build(text: &str) -> bool {
-    Version::read(text).is_some_and(|version| version.build().is_some()) || products::is_upstreams_commit(text)
 }
 
 impl<'a> Project<'a> {
@@ -83,15 +69,17 @@ impl<'a> Project<'a> {
             return Ok(repo);
         }
         let mut path = self.plan.repo.clone();
-        if git::is_url(&path) {
+        let url = git::is_url(&path).then(|| path.to_string_lossy().into_owned());
+        if let Some(url) = &url {
             let on_failure = |warning: &str| {
                 self.is_stale.set(true);
                 (self.warn)(warning);
             };
-            path = git::mirror(&path.to_string_lossy(), &self.plan.cache_dir()?.join(cache::CLONES), on_failure)?;
+            path = git::mirror(url, &self.plan.cache_dir()?.join(cache::CLONES), on_failure)?;
         }
-        let repo = Rc::new(ProbedRepo::new(Repo::open(&path)?));
-        Ok(self.repo.get_or_init(|| repo))
+        let mut repo = Repo::open(&path)?;
+        repo.mirrored_url = url;
+        Ok(self.repo.get_or_init(|| Rc::new(ProbedRepo::new(repo))))
     }
 
     /// The repository, if what `text` names in it is known to be up to date.
@@ -166,93 +154,6 @@ impl<'a> Project<'a> {
         let catalogue = self.catalogue(channel, Pair { older: None, newer }, planner)?;
         let last = newer.map_or_else(|| catalogue.latest(), Ok)?;
         Ok(catalogue.numbers.iter().copied().filter(|number| *number < last).chain([last]).map(build).collect())
-    }
-
-    /// Whether revisions may be releases, so that there need be no repository.
-    pub fn may_use_releases(&self) -> bool {
-        self.plan.releases.is_some()
-            || (self.measures_llama() && self.plan.repo == Path::new(".") && self.is_plain_folder())
-    }
-
-    pub(super) fn measures_llama(&self) -> bool {
-        !self.plan.cells.iter().any(CellPlan::is_custom)
-    }
-
-    /// Whether `text` is a build of llama.cpp, given in the repository of something else.
-    fn is_foreign_build(&self, text: &str) -> bool {
-        self.measures_llama()
-            && is_build(text)
-            && self.repo().is_ok_and(|opened| !opened.repo.has_reference(text) && !is_llama(opened))
-    }
-
-    /// Where the releases that `texts` name come from, or `None` if they name commits.
-    fn channel(&self, texts: &[&str]) -> Result<Option<Channel>> {
-        if self.plan.releases.is_some() {
-            return Ok(self.plan.releases);
-        }
-        let are_releases = if self.may_use_releases() {
-            texts.iter().any(|text| *text != "HEAD")
-        } else {
-            texts.iter().all(|text| *text == "HEAD" || Version::read(text).is_some())
-                && texts.iter().any(|text| self.is_foreign_build(text))
-        };
-        if are_releases {
-            (self.note)(
-                "this is no clone of llama.cpp, so its releases are downloaded from GitHub (--releases github)",
-            );
-            return Ok(Some(Channel::Github));
-        }
-        if self.plan.asset.is_some() {
-            bail!(UsageError("--asset chooses among releases\nhint: add --releases github, or leave it out".into()));
-        }
-        Ok(None)
-    }
-
-    pub(super) fn github(&self) -> Result<Github> {
-        Ok(Github::new(&self.plan.cache_dir()?, self.cancel.clone()))
-    }
-
-    /// With no `channel`, it is for a folder of releases.
-    fn numbering(&self, channel: Option<Channel>) -> Result<Numbering<'_>> {
-        Ok(Numbering {
-            clone: self.llama_clone(),
-            github: channel.map(|_| self.github()).transpose()?,
-            doubts_numbers: channel == Some(Channel::Github),
-            say: &self.note,
-        })
-    }
-
-    /// The builds within `reach`, or as far as there are any where it has no end.
-    fn catalogue(&self, channel: Channel, reach: Pair<Option<u64>>, planner: &BuildPlanner) -> Result<Catalogue<'_>> {
-        binaries::tool(planner)?;
-        let wanted = Wanted::new(channel, planner.backend(), self.plan.asset.as_deref(), self.plan.platform())?;
-        match channel {
-            Channel::Github => Catalogue::of_github(self.github()?, wanted, reach, &self.note),
-            Channel::CondaForge => Catalogue::of_conda_forge(wanted, &self.note),
-        }
-    }
-
-    /// The repository, if there is one and it is llama.cpp's. Releases need none.
-    fn llama_clone(&self) -> Option<Rc<ProbedRepo>> {
-        if self.plan.repo == Path::new(".") && self.is_plain_folder() {
-            return None;
-        }
-        if let Err(error) = self.repo() {
-            let cause = error.to_string();
-            (self.warn)(&format!("going on without a clone: {}", cause.lines().next().unwrap_or_default()));
-            return None;
-        }
-        self.repo.get().filter(|opened| is_llama(opened)).cloned()
-    }
-
-    /// Whether `text` names a release of the history that `range` is of, rather than a commit.
-    pub fn names_release(&self, text: &str, range: &Range) -> bool {
-        let Ok(text) = &self.without_product(text) else { return false };
-        (self.has_releases(range) && is_build(text)) || self.is_foreign_build(text)
-    }
-
-    fn has_releases(&self, range: &Range) -> bool {
-        range.binaries.is_some() || self.may_use_releases()
     }
 
     /// Where `text` lies in the history that `range` is of.

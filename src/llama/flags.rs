@@ -1,6 +1,6 @@
 //! How arguments are put together, and respelled for a binary.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::tool::Tool;
 
@@ -47,8 +47,16 @@ pub const VARIABLES: &[(&str, &str)] = &[
     ("--top_k", "LLAMA_ARG_TOP_K"),
 ];
 
-/// Variables through which the environment changes a run.
-pub const VARIABLE_PREFIXES: &[&str] = &["LLAMA_ARG_", "LLAMA_LOG_"];
+/// Whether llama.cpp's programs take a setting from this variable.
+pub fn stands_for_flag(variable: &str) -> bool {
+    ["LLAMA_ARG_", "LLAMA_LOG_"].iter().any(|start| variable.starts_with(start))
+}
+
+/// The value that `variables` give in place of `flag`.
+pub fn value_among<'a>(variables: &'a BTreeMap<String, String>, flag: &str) -> Option<&'a str> {
+    let mut names = VARIABLES.iter().filter(|(known, _)| *known == flag);
+    names.find_map(|(_, name)| variables.get(*name)).map(String::as_str)
+}
 
 fn spellings(flag: &str) -> Vec<String> {
     let dashed = flag.replace('_', "-");

@@ -34,9 +34,7 @@ const PLACING_FLAGS: &[&str] =
 
 /// The value of `flag`, or of the variable that stands for it.
 fn setting<'p>(plan: &'p CellPlan, flag: &str) -> Option<&'p str> {
-    let mut names = flags::VARIABLES.iter().filter(|(known, _)| *known == flag);
-    flags::value_of(&plan.arguments, flag)
-        .or_else(|| names.find_map(|(_, name)| Some(plan.variables.get(*name)?.as_str())))
+    flags::value_of(&plan.arguments, flag).or(flags::value_among(&plan.variables, flag))
 }
 
 /// The words with which the cell asks llama.cpp's program to compute on a GPU, if it does.

@@ -45,10 +45,6 @@ enum Start {
 impl CommandLine {
     /// `tool` with its `defaults`, then the arguments that the cell `needs`, then the user's. Later ones override.
     pub fn of_tool(tool: Tool, plan: &CellPlan, threads: usize, defaults: &[(&str, &str)], needs: &[&str]) -> Self {
-        let variable_for = |flag: &str| {
-            let mut names = flags::VARIABLES.iter().filter(|(known, _)| *known == flag);
-            names.find_map(|(_, name)| plan.variables.get(*name))
-        };
         let threads = threads.to_string();
         let mut fixed = Vec::new();
         if plan.has_default_arguments || plan.threads.is_some() {
@@ -66,7 +62,7 @@ impl CommandLine {
         let mut arguments = Vec::new();
         for (flag, value) in fixed {
             let is_chosen = flag == "-t" && plan.threads.is_some();
-            let value = match variable_for(flag) {
+            let value = match flags::value_among(&plan.variables, flag) {
                 Some(users) if !is_chosen => users,
                 _ => value,
             };
@@ -243,7 +239,7 @@ fn from_callers_folder(word: &str) -> OsString {
 /// The variables of this process that would change a run.
 fn inherited_settings() -> Vec<String> {
     let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
-    names.filter(|name| flags::VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))).collect()
+    names.filter(|name| flags::stands_for_flag(name)).collect()
 }
 
 /// The user's `config.ini`. Only newer commits read it, so the first of them would be blamed for its effect.

@@ -109,6 +109,27 @@ fn a_shallow_or_partial_clone_is_explained_and_a_url_is_cloned() {
 }
 
 #[test]
+fn a_token_in_the_repositorys_address_is_used_and_not_kept() {
+    let mut project = Project::shell(&[1.0]);
+    let url = "https://me:FAKEtoken@host.invalid/a/b";
+    let run = |project: &Project, line: &str| {
+        let mut command = project.command(&format!("{line} --repo {url} --run-cmd true --dry-run"));
+        // Only the address with the token leads to the repository, and none leads to the network.
+        command.env("GIT_ALLOW_PROTOCOL", "file").env("GIT_CONFIG_COUNT", "1").env("GIT_CONFIG_VALUE_0", url);
+        Outcome::from(command.env("GIT_CONFIG_KEY_0", format!("url.{}.insteadOf", project.repo().display()))).expect(0);
+        let holds_token = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).contains("FAKEtoken");
+        assert!(!files(&project.path("cache")).values().any(holds_token));
+    };
+    run(&project, "sweep");
+    project.commit("later", &[("new", "")]);
+    run(&project, "sweep --to @1");
+    project.commit("proposed", &[("newer", "")]);
+    project.git(&["update-ref", "refs/pull/7/head", "HEAD"]);
+    project.git(&["reset", "--quiet", "--hard", "HEAD~"]);
+    run(&project, "compare master '#7'");
+}
+
+#[test]
 fn an_export_keeps_modes_and_links_and_hides_the_outer_repository() {
     let mut project = Project::empty();
     project.write(&[("real/tool", "#!/bin/sh\ngit rev-parse HEAD || echo value 7\n")]);

@@ -16,4 +16,4 @@ pub use github::Github;
 pub use package::{Package, Release, Say};
 pub use start::{hindrance, loader_complaint};
 pub use tags::Tags;
-pub use unpack::archive_stem;
+pub use unpack::{archive_stem, link_or_copy};

@@ -1,7 +1,7 @@
 //! Converts a Hugging Face llama model.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
@@ -17,6 +17,7 @@ use super::metadata::{Dimensions, Metadata, Value};
 use super::weights::BLOCK;
 use super::{Model, Tensor, WeightType, tokenizer};
 use crate::record::Container;
+use crate::system::files::read_file;
 
 const NAMES: &[(&str, &str)] = &[
     ("model.embed_tokens", "token_embd"),
@@ -35,7 +36,7 @@ const NAMES: &[(&str, &str)] = &[
 const EMBEDDING: &str = "token_embd.weight";
 
 /// Real ones stay under 40 MB, and under 300,000 tokens.
-const MAX_JSON_BYTES: u64 = 128 << 20;
+const MAX_JSON_MIB: u64 = 128;
 const MAX_VOCAB: u64 = 1 << 20;
 
 #[derive(Deserialize)]
@@ -125,14 +126,8 @@ pub fn convert_safetensors(fetch: &Fetch<'_>, weights: WeightType, to: Container
 }
 
 fn read_json(path: &Path) -> Result<Json> {
-    ensure!(
-        fs::metadata(path)?.len() <= MAX_JSON_BYTES,
-        "{} is over the limit of {} MiB",
-        path.display(),
-        MAX_JSON_BYTES >> 20
-    );
-    serde_json::from_str(&crate::system::files::read_file(path, 256)?)
-        .with_context(|| format!("{} is not JSON", path.display()))
+    let text = read_file(path, MAX_JSON_MIB).with_context(|| format!("cannot read {}", path.display()))?;
+    serde_json::from_str(&text).with_context(|| format!("{} is not JSON", path.display()))
 }
 
 fn metadata(config: &Config, json: &Json) -> Result<Metadata> {

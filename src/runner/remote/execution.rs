@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::Far;
-use super::placing::{Placing, stands_for_flag};
+use super::placing::Placing;
 use super::stopwatch::TimingTool;
+use crate::llama::flags::stands_for_flag;
 use crate::runner::vitals::LEAST_BUSY_SHARE;
 use crate::system::process::{Capture, Cores, Exit, Finished, Job, Stopwatch, is_variable_name, platform};
 use crate::system::target::{Lost, Parcel, quote};

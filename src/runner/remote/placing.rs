@@ -11,12 +11,13 @@ use anyhow::Result;
 use walkdir::WalkDir;
 
 use super::Far;
-use super::stock::{Bundle, Item, Stock, send_file, stamp, sum_of};
+use super::stock::{Bundle, Item, Stock, send_file};
 use crate::artifact::{Artifact, prebuilt};
-use crate::llama::{flags, split};
+use crate::llama::flags::stands_for_flag;
+use crate::llama::split;
 use crate::runner::Staged;
 use crate::settings::Plan;
-use crate::system::files::{fingerprint, is_hidden};
+use crate::system::files::{fingerprint, is_hidden, sha256, stamp};
 use crate::system::process::{Job, platform};
 use crate::system::target::quote;
 
@@ -45,10 +46,10 @@ impl Sources {
     }
 
     /// It is read whole, since two releases may have libraries that differ in a few bytes and in nothing else.
-    fn sum(&self, file: &Path) -> Result<String> {
-        let key = (file.to_owned(), stamp(file)?.1);
+    fn sum(&self, far: Far<'_>, file: &Path) -> Result<String> {
+        let key = (file.to_owned(), stamp(file)?);
         let known = self.sums.borrow().get(&key).cloned();
-        let sum = known.map_or_else(|| sum_of(file), Ok)?;
+        let sum = known.map_or_else(|| sha256(file, far.cancel), Ok)?;
         self.sums.borrow_mut().insert(key, sum.clone());
         Ok(sum)
     }
@@ -56,7 +57,7 @@ impl Sources {
     /// A model is too large to be read for each command. One in the cache never changes, and its date is that of its use.
     fn of_input(&self, file: &Path) -> Result<Bundle> {
         let is_ours = dunce::canonicalize(&self.cache).is_ok_and(|cache| file.starts_with(cache));
-        let date = if is_ours { String::new() } else { stamp(file)?.1 };
+        let date = if is_ours { String::new() } else { stamp(file)? };
         Bundle::of_file(file, &(fingerprint(file)? + &date))
     }
 }
@@ -76,10 +77,6 @@ pub struct Placing {
     work: PathBuf,
     entries: Vec<Bundle>,
     sources: Rc<Sources>,
-}
-
-pub fn stands_for_flag(variable: &str) -> bool {
-    flags::VARIABLE_PREFIXES.iter().any(|start| variable.starts_with(start))
 }
 
 /// Whether a program may start or load its neighbour `file`.
@@ -164,7 +161,7 @@ impl Placing {
         if artifact.is_release {
             let files =
                 items.iter().filter_map(|(_, item)| if let Item::File(file) = item { Some(file) } else { None });
-            origin = files.map(|file| self.sources.sum(file)).collect::<Result<_>>()?;
+            origin = files.map(|file| self.sources.sum(far, file)).collect::<Result<_>>()?;
         }
         let entry = Bundle::new(&origin.concat(), items)?;
         let kept = entry.folder(far);
@@ -192,7 +189,7 @@ impl Placing {
         if is_program || metadata.len() < SHARED_FROM_BYTES {
             return Ok(Some(Item::File(path.to_owned())));
         }
-        Ok(Some(Item::Link(self.share(far, Bundle::of_file(path, &self.sources.sum(path)?)?, path))))
+        Ok(Some(Item::Link(self.share(far, Bundle::of_file(path, &self.sources.sum(far, path)?)?, path))))
     }
 
     /// Takes in the entry that holds only `file`, and gives the file's place.

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
@@ -11,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::Far;
 use crate::record::digest;
+use crate::system::files::stamp;
 use crate::system::target::{Lost, Parcel, quote};
 
 /// The folder of an entry that holds its files.
@@ -38,13 +38,6 @@ pub struct Bundle {
     is_bare: bool,
 }
 
-/// The size and date of a file, which change when it does.
-pub fn stamp(file: &Path) -> Result<(u64, String)> {
-    let metadata = fs::metadata(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let date = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-    Ok((metadata.len(), format!("{} {}", metadata.len(), date.as_nanos())))
-}
-
 impl Bundle {
     /// One file, whose content is known by `identity`.
     pub fn of_file(file: &Path, identity: &str) -> Result<Self> {
@@ -52,7 +45,7 @@ impl Bundle {
         Ok(Self {
             name: format!("{:.24}", digest([identity, &name.to_string_lossy()])),
             items: vec![(name, Item::File(file.to_owned()))],
-            bytes: stamp(file)?.0,
+            bytes: file.metadata()?.len(),
             is_bare: true,
         })
     }
@@ -66,9 +59,8 @@ impl Bundle {
                 Item::Folder => {}
                 Item::Link(to) => parts.push(to.to_string_lossy().into_owned()),
                 Item::File(file) => {
-                    let (length, stamp) = stamp(file)?;
-                    bytes += length;
-                    parts.push(stamp);
+                    parts.push(stamp(file).with_context(|| format!("cannot read {}", file.display()))?);
+                    bytes += file.metadata()?.len();
                 }
             }
         }
@@ -115,13 +107,6 @@ impl Read for Summing {
         self.1.update(&buffer[..count]);
         Ok(count)
     }
-}
-
-/// The SHA-256 of all of `file`.
-pub fn sum_of(file: &Path) -> io::Result<String> {
-    let mut source = Summing(File::open(file)?, Sha256::new());
-    io::copy(&mut source, &mut io::sink())?;
-    Ok(hex::encode(source.1.finalize()))
 }
 
 /// Writes `file` to the place that the shell's word `to` names, and checks that it has arrived whole.

@@ -25,16 +25,15 @@ pub struct FetchedPullRequest {
 impl Repo {
     /// Fetches into `folder` from the remote `upstream`, or else `origin`.
     pub fn fetch_pull_request(&self, number: u64, folder: &Path) -> Result<FetchedPullRequest> {
-        let own = git2::Repository::open(self.git_dir())?;
-        let config = own.config()?;
+        let config = self.inner.config()?;
         let url = config.get_string("remote.upstream.url").or_else(|_| config.get_string("remote.origin.url")).ok();
-        let url = url.with_context(|| {
+        let url = self.mirrored_url.clone().or(url).with_context(|| {
             format!(
                 "pull request #{number} is not merged, and the repository has no remote `upstream` or `origin`\n\
                  hint: fetch its branch, and give that"
             )
         })?;
-        let objects = dunce::canonicalize(own.commondir().join("objects"))?;
+        let objects = dunce::canonicalize(self.inner.commondir().join("objects"))?;
         fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         let path_of =
             |name: String| std::path::absolute(folder.join(digest([format!("{} {name}", objects.display())])));

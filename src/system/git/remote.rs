@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-use regex::Regex;
+use regex::{Regex, regex};
 
 use crate::record::digest;
 
@@ -41,8 +41,9 @@ pub fn mirror(url: &str, folder: &Path, warn: impl Fn(&str)) -> Result<PathBuf> 
     let lock = File::create(clone.with_extension("lock"))?;
     lock.lock()?;
     if clone.exists() {
+        forget_login(&clone, url)?;
         let refspecs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
-        if !succeeds(git().arg("--git-dir").arg(&clone).args(["fetch", "--prune", "origin"]).args(refspecs))? {
+        if !succeeds(git().arg("--git-dir").arg(&clone).args(["fetch", "--prune", "--", url]).args(refspecs))? {
             warn("could not update the cached clone; using it as it is");
         }
         return Ok(clone);
@@ -56,8 +57,18 @@ pub fn mirror(url: &str, folder: &Path, warn: impl Fn(&str)) -> Result<PathBuf> 
             "git could not clone --repo; its message is above\nhint: check the URL, or clone it yourself and pass the path"
         );
     }
+    forget_login(&partial, url)?;
     fs::rename(partial, &clone)?;
     Ok(clone)
+}
+
+/// git writes a token in `url` into the clone's settings, and a cache may be shared, as between jobs of CI.
+fn forget_login(clone: &Path, url: &str) -> Result<()> {
+    let plain = regex!(r"(?i)^(https?://)[^/]*@").replace(url, "$1");
+    if plain != url {
+        git2::Repository::open_bare(clone)?.config()?.set_str("remote.origin.url", &plain)?;
+    }
+    Ok(())
 }
 
 fn git() -> Command {

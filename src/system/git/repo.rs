@@ -27,6 +27,8 @@ pub fn tune_for_long_walks() -> Result<()> {
 /// A git repository that is open for reading.
 pub struct Repo {
     pub(super) inner: Repository,
+    /// The address that it is a copy of, with any login, which its settings do not hold.
+    pub mirrored_url: Option<String>,
     /// The hunks between two blobs. Each test of a bisect asks for the same ones.
     pub(super) changed_lines: RefCell<HashMap<Pair<Oid>, Vec<ChangedLines>>>,
 }
@@ -41,7 +43,7 @@ impl Repo {
                 error.message()
             )
         })?;
-        let repo = Self { inner, changed_lines: RefCell::default() };
+        let repo = Self { inner, mirrored_url: None, changed_lines: RefCell::default() };
         if repo.is_partial()? {
             bail!(
                 "{} is a partial clone, so old files are missing from it\n\

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use git2::{DiffOptions, Oid};
+use git2::Oid;
 
 use super::repo::Repo;
+use crate::record::Pair;
 
 impl Repo {
     /// The place in `line` of the first commit that reverts `line[1]`, whose predecessor is `line[0]`.
@@ -33,8 +34,7 @@ impl Repo {
     /// An id that is equal for diffs with the same lines, and one of the files that differ.
     /// There is no id if the clone lacks a file.
     fn patch_id(&self, from: Oid, to: Oid) -> Result<(Option<Oid>, Option<PathBuf>)> {
-        let (old, new) = (self.find(from)?.tree()?, self.find(to)?.tree()?);
-        let diff = self.inner.diff_tree_to_tree(Some(&old), Some(&new), Some(DiffOptions::new().context_lines(0)))?;
+        let diff = self.diff(Pair { older: from, newer: to })?;
         let path = diff.deltas().find_map(|delta| delta.new_file().path().map(Path::to_owned));
         Ok((diff.patchid(None).ok(), path))
     }

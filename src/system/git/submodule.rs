@@ -60,7 +60,7 @@ impl Repo {
         let lacks = || {
             format!("the clone lacks its commits; fetch them with {}", MissingSubmodule::new(&self.inner, path).remedy)
         };
-        Ok(Self { inner: found.with_context(lacks)?, changed_lines: Default::default() })
+        Ok(Self { inner: found.with_context(lacks)?, mirrored_url: None, changed_lines: Default::default() })
     }
 }
 

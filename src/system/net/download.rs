@@ -1,17 +1,16 @@
 //! Downloads one file, from where an earlier command stopped.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 use reqwest::Url;
-use sha2::{Digest, Sha256};
 
 use super::{Client, Failure, RemoteFile};
-use crate::system::files::require_room;
+use crate::system::files::{require_room, sha256};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 const CHUNK: usize = 1 << 16;
@@ -89,16 +88,7 @@ impl Download<'_> {
 
     fn has_its_digest(&self, client: &Client<'_>) -> Result<bool> {
         let Some(expected) = self.sha256 else { return Ok(true) };
-        let mut file = File::open(self.path)?;
-        let mut hasher = Sha256::new();
-        let mut chunk = vec![0; CHUNK];
-        loop {
-            client.cancel.check()?;
-            match file.read(&mut chunk)? {
-                0 => return Ok(hex::encode(hasher.finalize()).eq_ignore_ascii_case(expected)),
-                count => hasher.update(&chunk[..count]),
-            }
-        }
+        Ok(sha256(self.path, client.cancel)?.eq_ignore_ascii_case(expected))
     }
 }
 
