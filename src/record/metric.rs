@@ -177,7 +177,7 @@ pub fn shows_direction(name: &str) -> bool {
 
 /// `ln(newer / older)`. A figure of 0 has no logarithm, so it counts as a
 /// hundredth of the other side.
-pub fn log_ratio(older: f64, newer: f64) -> f64 {
+fn log_ratio(older: f64, newer: f64) -> f64 {
     let floor = if older > 0.0 && newer > 0.0 { 0.0 } else { (older.max(newer) / 100.0).max(f64::MIN_POSITIVE) };
     newer.max(floor).ln() - older.max(floor).ln()
 }

@@ -145,4 +145,10 @@ fn a_model_or_a_command_overrides_the_files_own_choice() {
     assert_eq!(models("--model mine.gguf"), "mine mine");
     assert_eq!(models("--command 'main -m theirs.gguf'"), "mine");
     project.run("sweep --dry-run --command 'main -m theirs.gguf' --synth like=mine.gguf").expect(0);
+
+    project.write(&[(
+        "llamatrack.toml",
+        "model = 'mine.gguf'\n[workload.a]\nkind = 'main'\nmatrix.synth = ['tiny', 'moe']",
+    )]);
+    assert_eq!(models(""), "synthetic synthetic");
 }

@@ -157,6 +157,7 @@ impl File {
                     || entry.words().is_ok_and(|words| words.concat().contains(&format!("{{{}}}", axis.key)))
             };
             if !is_own_command && axis.words().is_ok() && !entries.iter().any(is_used) {
+                entries.retain(|entry| !are_rivals(&entry.key, &axis.key));
                 entries.push(axis.with(&axis.key, Value::Text(format!("{{{}}}", axis.key))));
             }
         }
