@@ -8,7 +8,7 @@ use crate::record::change::MetricChange;
 use crate::record::metric::{Metric, TOKEN_MS, TPOT_MS};
 use crate::record::number::figure;
 use crate::record::verdict::{Comparison, PairVerdict};
-use crate::record::{Judged, Pair, Side};
+use crate::record::{Judged, Pair, Side, plain};
 
 /// A row for each test. A time per token is shown as its rate, as llama.cpp's own tables do.
 pub fn table(names: Pair<&str>, cells: &[Comparison], details: &[Judged]) -> String {
@@ -20,7 +20,7 @@ pub fn table(names: Pair<&str>, cells: &[Comparison], details: &[Judged]) -> Str
                 continue;
             };
             let model = judged.setups.older.model.as_ref().map(|model| model.name.clone()).unwrap_or_default();
-            let mut label = judged.label(&test.metric).to_owned();
+            let mut label = judged.labels.get(&test.metric).cloned().unwrap_or_else(|| plain::name_of(&test.metric));
             if cells.len() > 1 {
                 label = format!("{}: {label}", comparison.workload);
             }

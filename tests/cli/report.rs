@@ -246,6 +246,13 @@ fn refined(project: &Project, steps: usize) -> Vec<String> {
 }
 
 #[test]
+fn a_table_for_a_pull_request_calls_a_rate_what_the_terminal_calls_it() {
+    let project = Project::llama(&["TOKEN_MS 10.0", "TOKEN_MS 20.0"]);
+    let outcome = project.run("compare @0 @1 --synth tiny --metric token_ms --format markdown").expect(0);
+    outcome.says("| generation | tokens/s | 100.0 | 50.00 | 0.500 |");
+}
+
+#[test]
 fn a_table_for_a_pull_request_has_no_factor_from_0() {
     let line = format!("compare @0 @1 {SHELL} --metric cost --format markdown");
     Project::shell(&[0.0, 40.0]).run(&line).expect(0).says("| 0 | 40.00 |  |  | worse |");
