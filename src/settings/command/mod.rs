@@ -11,6 +11,7 @@ use super::error::UsageError;
 use super::shell::commands_in;
 use crate::llama::backend::Backend;
 use crate::llama::flags;
+use crate::system::process::is_variable_name;
 
 /// Flags that make a program wait for input, or keep it from printing its figures.
 const LEFT_OUT: &[&str] = &[
@@ -53,9 +54,7 @@ pub struct Command {
 
 fn assignment(word: &str) -> Option<(String, String)> {
     let (name, value) = word.split_once('=')?;
-    let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    is_name.then(|| (name.to_owned(), value.to_owned()))
+    is_variable_name(name).then(|| (name.to_owned(), value.to_owned()))
 }
 
 impl FromStr for Command {
