@@ -1,4 +1,4 @@
-//! Takes the machine's drift out of a sweep's runs, by the reference that ran in lockstep with each.
+//! Takes the machine's drift out of a sweep's runs, by the reference that ran beside each.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::stats::median;
 type Gauge<'a> = (&'a str, &'a Setup, InvocationId, &'a str, &'a str);
 
 /// `rows`, with each figure as it would have been had the reference beside it run at its usual speed.
-pub fn remove(rows: Vec<Arc<Row>>) -> Vec<Arc<Row>> {
+pub fn without_drift(rows: Vec<Arc<Row>>) -> Vec<Arc<Row>> {
     let mut seen: HashMap<Gauge<'_>, Vec<f64>> = HashMap::default();
     for row in &rows {
         for run in row.samples.iter().chain(&row.side_runs) {

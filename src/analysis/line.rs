@@ -12,7 +12,7 @@ use crate::record::{Row, Sample, Side};
 /// The swept line of one machine's `rows`, in their order and on one scale wherever references allow it.
 /// A step that one of `bisections` has confirmed has the size that it measured.
 pub fn swept_line(rows: &[Arc<Row>], bisections: &[&Bisection]) -> Vec<Arc<Row>> {
-    let levelled = levelling::level(drift::remove(rows.iter().filter_map(swept_part).collect()));
+    let levelled = levelling::level(drift::without_drift(rows.iter().filter_map(swept_part).collect()));
     pins::apply(meanings::convert(bridges::cross(levelled)), &current(bisections, rows))
 }
 

@@ -24,6 +24,7 @@ mod ties;
 mod tracks;
 mod trends;
 
+pub use drift::without_drift;
 pub use failures::{BrokenTip, Crashing, broken_tips};
 pub use line::{is_swept, swept_part};
 pub use moves::{ChangePoint, Slope, commits_between};

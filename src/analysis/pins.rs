@@ -1,6 +1,6 @@
-//! Gives each confirmed step of the line the size that its duels measured.
+//! Gives each step of the line that a search has confirmed or refuted the size that its duels measured.
 //!
-//! Only the rows beside a step move, so the duels' errors do not add up along the line.
+//! Only the rows beside such a step move, so the duels' errors do not add up along the whole line.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::record::bisection::Bisection;
+use crate::record::finding::{Finding, Reason};
 use crate::record::metric::{CPU_S, WALL_S};
 use crate::record::{Conditions, Pair, Part, Row, Setup, comparable};
 use crate::stats::median;
@@ -44,10 +45,17 @@ fn ratios<'b>(line: &[Arc<Row>], bisections: &[&'b Bisection]) -> BTreeMap<&'b s
     }
     // The rows of format 1 have their duels in them already.
     for bisection in bisections.iter().filter(|bisection| bisection.setup.text_only.is_none()) {
+        let gap_of = |found: &Finding| {
+            let ends = found.ends.as_ref().map(|end| rows_of.get(&(found.workload.as_str(), end.id.as_str())));
+            gap_between(line, ends.transpose()?, &bisection.setup)
+        };
+        for test in bisection.tests().filter(|test| !test.is_open_for(Reason::Stopped)) {
+            if let Some((gap, change)) = gap_of(test).zip(test.change.filter(|change| change.interval.is_some())) {
+                ratios.entry(&test.metric).or_default().entry(gap).or_insert(1.0 + change.size);
+            }
+        }
         for culprit in bisection.tests().flat_map(|test| test.all()).filter(|each| each.levels().is_some()) {
-            let Some((step, change)) = culprit.step().zip(culprit.change) else { continue };
-            let ends = culprit.ends.as_ref().map(|end| rows_of.get(&(culprit.workload.as_str(), end.id.as_str())));
-            let Some(gap) = ends.transpose().and_then(|ends| gap_between(line, ends, &bisection.setup)) else {
+            let (Some(step), Some(change), Some(gap)) = (culprit.step(), culprit.change, gap_of(culprit)) else {
                 continue;
             };
             ratios.entry(&culprit.metric).or_default().insert(gap, 1.0 + change.size);

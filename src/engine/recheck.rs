@@ -14,6 +14,7 @@ use super::reuse::is_of_a_sweep;
 use super::shift::{Figures, Shift};
 use super::state::Engine;
 use super::subject::Subject;
+use crate::analysis::without_drift;
 use crate::record::metric::{PEAK_RSS_KB, WALL_S, log_change};
 use crate::record::{Pair, Pairing, Purpose, Row, Sample};
 use crate::stats::median;
@@ -88,7 +89,10 @@ impl Engine<'_> {
     /// Checks some of the stored rows among `subjects`, which are of one cell. Unless they hold, none is used.
     /// With `is_extension` the sweep only adds rows, which its references can tie to others at another level.
     pub fn recheck_sweep(&mut self, subjects: &[Subject], is_extension: bool) -> Result<()> {
-        let probes = self.probes(subjects, |run| run.purpose == Purpose::Sweep);
+        let mut probes = self.probes(subjects, |run| run.purpose == Purpose::Sweep);
+        // Rows that were made at a busy hour still hold if their reference was as slow.
+        let steadied = without_drift(probes.iter().map(|probe| probe.row.clone()).collect());
+        probes.iter_mut().zip(steadied).for_each(|(probe, row)| probe.row = row);
         let (probes, mut others) = telling(probes, self.reuse.min_effect);
         let checked = Vec::from_iter(probes.iter().map(|probe| probe.subject));
         let Some(first) = checked.first() else { return Ok(()) };

@@ -44,6 +44,9 @@ pub struct Bisection {
     #[serde(default)]
     pub device: Option<DeviceUse>,
     pub min_effect: f64,
+    /// A sweep made it, to place or size a move of its line.
+    #[serde(default)]
+    pub is_of_sweep: bool,
     /// The test that says most.
     pub lead: Finding,
     pub other_tests: Vec<Finding>,

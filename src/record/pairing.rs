@@ -22,7 +22,7 @@ impl Pairing {
     }
 }
 
-/// The run of a sweep's reference that went in lockstep with another, and so shows how fast the machine was.
+/// The run of a sweep's reference that was made beside another, and so shows how fast the machine was.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Beside {
     /// The reference's id.

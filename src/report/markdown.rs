@@ -9,6 +9,7 @@ use super::{bug_report, failures, machines, trends, verdict};
 use crate::analysis::charts::on_machine;
 use crate::analysis::{ChangePoint, Compared, Crashing, MachineNames, Newest, Slope, Standing, Track, Trends};
 use crate::record::bisection::Bisection;
+use crate::record::finding::{Finding, Open};
 use crate::record::number::figure;
 use crate::record::{Pair, Row, counted, one_line, percent};
 use crate::store::Results;
@@ -63,13 +64,16 @@ pub fn report(folder: &FolderView<'_>, pivot: Option<&Table>) -> String {
         text += &format!("## Machines\n\n{}\n\n", table(as_text(&machines)));
     }
     text += &overview(folder.rows, folder.names, folder.trends);
+    text += &left_open(&folder.standing.bisections);
     text.extend(pivot.map(|pivot| format!("\n## Pivot\n\n{}\n", table(as_text(pivot)))));
     text
 }
 
 /// What stands first in the report on a folder: a broken history, and the verdicts, the newest command's first.
 fn verdicts(standing: &Standing, tracks: &[Track<'_>], results: &Results) -> String {
-    let mut parts = vec![bisects(&standing.bisections, results), comparisons(&standing.comparisons)];
+    // What a sweep's own searches have found is among its changes.
+    let asked_for = Vec::from_iter(standing.bisections.iter().filter(|each| !each.is_of_sweep));
+    let mut parts = vec![bisects(&asked_for, results), comparisons(&standing.comparisons)];
     if standing.newest == Newest::Comparison {
         parts.reverse();
     }
@@ -81,10 +85,10 @@ fn verdicts(standing: &Standing, tracks: &[Track<'_>], results: &Results) -> Str
 }
 
 /// The bug report of the newest bisect with a culprit, and the verdicts of the others before and behind it.
-fn bisects(oldest_first: &[Bisection], results: &Results) -> String {
+fn bisects(oldest_first: &[&Bisection], results: &Results) -> String {
     let reported = oldest_first.iter().rfind(|each| !each.culprits().is_empty()).or(oldest_first.last());
-    let part = |each: &Bisection| {
-        if reported.is_some_and(|reported| std::ptr::eq(reported, each)) {
+    let part = |each: &&Bisection| {
+        if reported.is_some_and(|reported| std::ptr::eq(*reported, *each)) {
             return bug_report::markdown(each, &results.explanations_of(each)) + "\n";
         }
         let Pair { older, newer } = each.lead.short_ends();
@@ -92,6 +96,21 @@ fn bisects(oldest_first: &[Bisection], results: &Results) -> String {
         format!("## {title}\n\n{}\n\n", block("text", &verdict::bisection(each)))
     };
     oldest_first.iter().rev().map(part).collect()
+}
+
+/// The ranges in which a sweep's searches have named no commit, if there are any.
+fn left_open(bisections: &[Bisection]) -> String {
+    let line = |(found, open): (&Finding, &Open)| {
+        let Pair { older, newer } = found.short_ends();
+        vec![format!("{older}..{newer}"), found.metric.clone(), open.why.clone(), open.remedy.clone()]
+    };
+    let ranges = bisections.iter().filter(|each| each.is_of_sweep).flat_map(Bisection::open_ranges);
+    let mut lines = Vec::from_iter(ranges.map(line));
+    if lines.is_empty() {
+        return String::new();
+    }
+    lines.insert(0, ["range", "metric", "why", "next"].map(String::from).to_vec());
+    format!("\n## Left open\n\n{}\n", table(lines))
 }
 
 fn comparisons(all: &[Compared]) -> String {

@@ -56,6 +56,10 @@ pub fn title(bisection: &Bisection, culprit: &Finding, step: &Step) -> String {
     let what = event(culprit).map_or_else(|| PlainChange::of_finding(culprit).opening(), String::from);
     let when = match &step.range {
         Some(range) if range.builds > 1 => format!("since a build between {} and {}", range.good, range.bad),
+        None if step.commits.len() > 1 => {
+            let Pair { older, newer } = culprit.short_ends();
+            format!("since a commit between {older} and {newer}")
+        }
         _ => format!("since {}", version(bisection, &culprit.ends.newer)),
     };
     format!("{what} {when}{}", in_cell(bisection, culprit))

@@ -112,6 +112,7 @@ impl FlatBisection {
             run_command: None,
             device: None,
             min_effect: lists.min_effect,
+            is_of_sweep: false,
             lead,
             other_tests,
         }

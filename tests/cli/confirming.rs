@@ -86,6 +86,7 @@ fn refining_takes_the_largest_change_first_and_carries_on_after_an_interrupt() {
     let json: Value = serde_json::from_slice(&first.wait_with_output().unwrap().stdout).unwrap();
     assert_eq!(steps(&project, &json), [(0, 4, 20), (6, 7, 100)]);
     assert_eq!(json["open"][0]["reason"], "stopped");
+    project.run("report --format markdown").expect(0).says("## Left open");
     assert_eq!(reported(&project), [(0, 4, 20), (6, 7, 100)]);
 
     fs::write(project.path("state/go"), "").unwrap();
@@ -94,6 +95,31 @@ fn refining_takes_the_largest_change_first_and_carries_on_after_an_interrupt() {
     assert_eq!(steps(&project, &second.json()), [(1, 2, 20), (6, 7, 100)]);
     assert_eq!(second.json()["open"], serde_json::json!([]));
     assert_eq!(reported(&project), [(1, 2, 20), (6, 7, 100)]);
+}
+
+#[test]
+fn a_machine_that_slows_while_a_sweep_refines_makes_no_step_and_costs_no_finding() {
+    let script = r#"case $index in 0|6|12) ;; *) [ -e "$STATE/slow" ] || echo 1 > "$STATE/slow";; esac
+        echo cost $((level * $(cat "$STATE/slow" 2>/dev/null || echo 0) / 2 + level))"#;
+    let project = planted(&levels(&[(3, 1000), (10, 2000)]), script);
+    let first = run(&project, "sweep --steps 3 --refine").expect(0);
+    assert_eq!(steps(&project, &first.json()), [(2, 3, 100)]);
+    assert_eq!(project.column("cost"), ["1000", "1000", "2000", "2000", "2000"]);
+    assert_eq!(first.stderr.matches("confirming a change of cost").count(), 1, "{}", first.stderr);
+
+    fs::write(project.path("state/slow"), "2").unwrap();
+    let second = run(&project, "sweep --steps 3 --refine").expect(0);
+    assert!(!second.stderr.contains("no longer hold") && !second.stderr.contains("bisecting"), "{}", second.stderr);
+    assert_eq!(steps(&project, &second.json()), [(2, 3, 100)]);
+}
+
+#[test]
+fn a_gap_that_fresh_runs_show_to_be_level_is_level_in_the_csv_and_gets_no_section_in_the_report() {
+    let project = planted(&[1000; 9], "echo cost $((n < 9 && index == 8 ? 1300 : level))");
+    run(&project, "sweep --steps 3").expect(0).says("confirming a change of cost");
+    assert_eq!(project.column("cost"), ["1000"; 3]);
+    let markdown = project.run("report --format markdown").expect(0).stdout;
+    assert!(markdown.starts_with("## Changes in 3 rows\n\nNone."), "{markdown}");
 }
 
 #[test]

@@ -50,11 +50,12 @@ pub(super) struct CellPairing {
     /// The builds whose duels in lockstep have been used.
     pub has_passed: HashSet<SubjectKey>,
     pub is_swept_alone: bool,
+    pub is_swept_long: bool,
     /// One of two servers that were loaded at once has failed.
     pub has_sharing_failed: bool,
     /// How long each side of a pair computed when it last ran in lockstep.
     pub lengths: HashMap<Pair<SubjectKey>, Pair<Duration>>,
-    /// What a sweep's runs go in lockstep with.
+    /// What a sweep's runs are made beside.
     pub references: HashMap<Setup, Subject>,
 }
 

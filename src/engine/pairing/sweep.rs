@@ -1,4 +1,4 @@
-//! Makes a sweep's runs in lockstep with a reference, whose figures show how fast the machine was meanwhile.
+//! Makes a sweep's runs beside a reference, whose figures show how fast the machine was meanwhile.
 //!
 //! A sweep's runs are compared with each other, so all of a cell's are made in one way.
 
@@ -13,6 +13,7 @@ use crate::engine::state::Engine;
 use crate::engine::subject::Subject;
 use crate::record::{Beside, Pair, Pairing, Purpose, Sample, Side};
 use crate::settings::PairingChoice;
+use crate::workload::Measured;
 
 /// A shorter run has too few turns for lockstep to be worth a second one.
 const SHORTEST_RUN: Duration = Duration::from_millis(50);
@@ -46,12 +47,18 @@ impl Engine<'_> {
         self.note_pairing(cell, Pairing::BackToBack);
     }
 
-    /// As `measure`, but beside a reference where lockstep is needed and has proved itself.
+    /// Notes that the cell's sweep will add rows for hours. Shuffled passes cannot spread the drift of such a time.
+    pub fn expect_long_sweep(&mut self, cell: &Cell) {
+        self.pairings.of_mut(cell).is_swept_long = true;
+    }
+
+    /// As `measure`, but beside a reference: in lockstep where that is needed and has proved itself, and otherwise
+    /// back to back in a long sweep.
     pub fn measure_beside_reference(&mut self, subject: &Subject, purpose: Purpose) -> Result<Sample> {
         let (cell, with_itself) = (&subject.cell, Pair::from_fn(|_| subject));
         if !self.may_try_lockstep(with_itself) || self.pairing_of_sweep(cell) == Pairing::BackToBack {
-            self.sweep_alone(cell);
-            return self.measure(subject, purpose);
+            let alone = self.run_alone(subject, None)?;
+            return self.keep_lone_run(subject, purpose, alone);
         }
         let has_begun = self.pairing(cell) == Pairing::Lockstep;
         let needs_gain = !has_begun && cell.plan.pairing == PairingChoice::Auto;
@@ -61,8 +68,7 @@ impl Engine<'_> {
                 return self.keep_run(subject, purpose, alone);
             }
             if (needs_gain && alone.usage.wall < SHORTEST_RUN) || !self.may_try_lockstep(with_itself) {
-                self.sweep_alone(cell);
-                return self.keep_run(subject, purpose, alone);
+                return self.keep_lone_run(subject, purpose, alone);
             }
             self.keep_run(subject, Purpose::Proof, alone)?;
         }
@@ -71,14 +77,29 @@ impl Engine<'_> {
             self.note_pairing(cell, Pairing::Lockstep);
             return Ok(own);
         }
-        self.sweep_alone(cell);
-        self.measure(subject, purpose)
+        let alone = self.run_alone(subject, None)?;
+        self.keep_lone_run(subject, purpose, alone)
+    }
+
+    /// Any revision that runs will do, as long as it stays the same one.
+    fn reference_for(&mut self, working: &Subject) -> Subject {
+        let references = &mut self.pairings.of_mut(&working.cell).references;
+        references.entry(working.setup.clone()).or_insert_with(|| working.clone()).clone()
+    }
+
+    fn keep_lone_run(&mut self, subject: &Subject, purpose: Purpose, mut own: Measured) -> Result<Sample> {
+        self.sweep_alone(&subject.cell);
+        if own.sample.is_ok() && self.pairings.of_mut(&subject.cell).is_swept_long {
+            let reference = self.reference_for(subject);
+            let next = self.run_alone(&reference, None)?.sample;
+            let commit = reference.info().id.clone();
+            own.sample.beside = next.is_ok().then(|| Box::new(Beside { commit, metrics: next.metrics }));
+        }
+        self.keep_run(subject, purpose, own)
     }
 
     fn run_beside_reference(&mut self, subject: &Subject, purpose: Purpose, terms: Terms) -> Result<Option<Sample>> {
-        // Any revision that runs will do, as long as it stays the same one.
-        let references = &mut self.pairings.of_mut(&subject.cell).references;
-        let reference = references.entry(subject.setup.clone()).or_insert_with(|| subject.clone()).clone();
+        let reference = self.reference_for(subject);
         for _ in 0..TRIES_WITH_FAILING_REFERENCE {
             let (subjects, first) = (Pair { older: &reference, newer: subject }, Side::BOTH[fastrand::usize(..2)]);
             let Some(Pair { older: beside, newer: mut own }) = self.run_in_lockstep(subjects, first, terms)? else {

@@ -46,6 +46,7 @@ pub fn bisect(
         shortens: true,
         drafts: true,
         tests: 1,
+        is_of_sweep: false,
         command: String::new(),
     };
     let events = Reporter::new(&|_| {});

@@ -27,6 +27,8 @@ pub struct Goal {
     pub drafts: bool,
     /// How many tests are bisected in all. They share the chance of a false alarm.
     pub tests: usize,
+    /// Whether a sweep asks for it, and not the user.
+    pub is_of_sweep: bool,
     /// The command line that repeats it.
     pub command: String,
 }

@@ -146,6 +146,7 @@ impl BisectRequest {
             shortens: self.shortens,
             drafts: self.drafts,
             tests: 1,
+            is_of_sweep: false,
             command: self.command.clone(),
         }
     }

@@ -145,6 +145,7 @@ fn conclude(
         run_command: subject.empty_row().command,
         device: engine.all_runs(&subject).filter_map(|run| run.device.clone()).last(),
         min_effect: goal.criteria.min_effect,
+        is_of_sweep: goal.is_of_sweep,
         lead,
         other_tests,
     };

@@ -67,6 +67,7 @@ fn goal(cell: &Rc<Cell>, metric: Metric, request: &SweepRequest) -> Goal {
         shortens: false,
         drafts: false,
         tests: 1,
+        is_of_sweep: true,
         command: request.command.clone(),
     }
 }

@@ -124,8 +124,12 @@ impl<'a> Planned<'a> {
     }
 
     fn measure(&self, engine: &mut Engine<'_>, request: &SweepRequest) -> Result<SweepReport> {
-        for of_cell in self.subjects.chunk_by(|a, b| a.cell.name == b.cell.name) {
-            engine.recheck_sweep(of_cell, is_extension(engine, of_cell, request.runs))?;
+        for (selection, of_cell) in self.cells.iter().zip(self.subjects.chunk_by(|a, b| a.cell.name == b.cell.name)) {
+            let will_grow = request.refine && selection.is_thinned();
+            if will_grow {
+                engine.expect_long_sweep(&selection.cell);
+            }
+            engine.recheck_sweep(of_cell, is_extension(engine, of_cell, request.runs, will_grow))?;
         }
         passes::run(engine, &self.subjects, request.runs)?;
         if self.is_of_history {
@@ -179,14 +183,14 @@ impl<'a> Planned<'a> {
     }
 }
 
-/// Whether the sweep has `subjects` that none before it had, and adds no run to a row that has figures.
-fn is_extension(engine: &Engine<'_>, subjects: &[Subject], runs: usize) -> bool {
+/// Whether the sweep has or will get `subjects` that none before it had, and adds no run to a row that has figures.
+fn is_extension(engine: &Engine<'_>, subjects: &[Subject], runs: usize, will_grow: bool) -> bool {
     let is_new = |subject| engine.all_runs(subject).all(|run| run.purpose != Purpose::Sweep);
     let is_half_done = |subject| {
         let stored = engine.usable_samples(subject).into_iter().filter(|run| run.purpose == Purpose::Sweep);
         (1..runs).contains(&stored.count())
     };
-    subjects.iter().any(is_new) && !subjects.iter().any(is_half_done)
+    (will_grow || subjects.iter().any(is_new)) && !subjects.iter().any(is_half_done)
 }
 
 pub fn names(session: &Session<'_>) -> BTreeSet<String> {
