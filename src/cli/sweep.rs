@@ -57,8 +57,8 @@ fn names_a_commit(bisection: &Bisection) -> bool {
 pub fn summarize(swept: &SweepReport) -> Result<Output> {
     let shown: Vec<&Row> = swept.line.iter().map(AsRef::as_ref).collect();
     let mut parts = Vec::new();
-    // The summary has all that a search of the swept commits alone can say.
-    for bisection in swept.bisects.iter().filter(|each| swept.is_refined && names_a_commit(each)) {
+    // A night has few culprits, and they are its news. Those of a long range are in the summary, each once.
+    for bisection in swept.bisects.iter().filter(|each| swept.is_night && names_a_commit(each)) {
         let cell = if swept.is_suite { format!("{}:\n", bisection.lead.workload) } else { String::new() };
         parts.push(format!("{cell}{}", report::verdict::bisection(bisection)));
     }

@@ -232,7 +232,8 @@ fn refine_finds_a_slowdown_that_a_change_in_memory_undid() {
 
 fn refined(project: &Project, steps: usize) -> Vec<String> {
     let sweep = format!("sweep --synth tiny --steps {steps} --runs 2 --refine --min-effect 20");
-    project.run(&sweep).expect(0).says("found: ");
+    let said = project.run(&sweep).expect(0).says("Largest steps:").stdout;
+    assert!(!said.contains("found: ") && !said.contains("somewhere in"), "{said}");
     let json = project.run("report --json").expect(0).json();
     let bisected = json["change_points"].as_array().unwrap().iter().filter(|change| change["bisected"] == true);
     let mut found: Vec<_> = bisected

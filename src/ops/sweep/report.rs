@@ -25,6 +25,7 @@ pub struct SweepReport {
     /// The stretches that a search has left without a commit, oldest first.
     pub(crate) open: Vec<Finding>,
     pub(crate) is_refined: bool,
+    pub(crate) is_night: bool,
     /// The metrics that the cells are judged by, and those that the user defined.
     pub(crate) main_metrics: BTreeSet<String>,
     pub(crate) is_suite: bool,
@@ -93,6 +94,7 @@ impl SweepReport {
             bisects: Vec::new(),
             open,
             is_refined: false,
+            is_night: false,
             receipt: Receipt::new(work, store),
             rows,
             line,

@@ -179,7 +179,7 @@ impl<'a> Planned<'a> {
         let rows = in_range.filter_map(|subject| engine.row(subject).cloned()).collect();
         let work = Work { pairing, ..engine.work() };
         let report = SweepReport::new(rows, engine.store(), &self.session.cells, request.min_effect, work);
-        SweepReport { is_refined: request.refine || request.since_last, ..report }
+        SweepReport { is_refined: request.refine || request.since_last, is_night: request.since_last, ..report }
     }
 }
 
