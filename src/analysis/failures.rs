@@ -28,6 +28,8 @@ pub struct BrokenTip<'a> {
     pub newest: &'a Row,
     /// The first of the rows that have failed ever since.
     pub since: &'a Row,
+    /// The row before that, if there is one.
+    pub last_good: Option<&'a Row>,
 }
 
 /// One for each such cell of a swept line.
@@ -35,13 +37,16 @@ pub fn broken_tips<'a>(line: &[&'a Row]) -> Vec<BrokenTip<'a>> {
     // A revision that the user's command asked to leave out says nothing about whether the cell works.
     let tells = |row: &&Row| !row.revision.is_edited() && !row.failure().is_some_and(|run| run.is_skip);
     let mut tips: BTreeMap<&str, BrokenTip<'a>> = BTreeMap::new();
-    let mut last_good: BTreeMap<&str, &str> = BTreeMap::new();
+    let mut last_good: BTreeMap<&str, &Row> = BTreeMap::new();
     for row in line.iter().copied().filter(tells) {
         if row.failure().is_none() {
             tips.remove(row.workload.as_str());
-            last_good.insert(&row.workload, &row.revision.id);
-        } else if last_good.get(row.workload.as_str()) != Some(&row.revision.id.as_str()) {
-            tips.entry(&row.workload).or_insert(BrokenTip { newest: row, since: row }).newest = row;
+            last_good.insert(&row.workload, row);
+            continue;
+        }
+        let last_good = last_good.get(row.workload.as_str()).copied();
+        if last_good.is_none_or(|good| good.revision.id != row.revision.id) {
+            tips.entry(&row.workload).or_insert(BrokenTip { newest: row, since: row, last_good }).newest = row;
         }
     }
     tips.into_values().collect()

@@ -75,7 +75,7 @@ fn newest_sweep(stored: &[Arc<Row>]) -> HashSet<InvocationId> {
     let mut invocations = HashSet::from_iter([latest.invocation]);
     for row in stored {
         let is_its_row = match (&latest_row.setup.shard, &row.setup.shard) {
-            (Some(own), Some(other)) => (&own.range, own.count) == (&other.range, other.count),
+            (Some(own), Some(other)) => own.count == other.count && (own.range == other.range || own.redoes(other)),
             _ => row.good_runs().filter(is_swept).any(|run| run.invocation == latest.invocation),
         };
         if is_its_row {

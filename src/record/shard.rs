@@ -26,6 +26,12 @@ impl Shard {
     /// The `own` of a shard that has no revision of its own.
     pub const NOTHING: [u64; 2] = [1, 0];
 
+    /// Whether its sweep starts where that of `earlier` did, as a night does after one that was cut short.
+    pub fn redoes(&self, earlier: &Self) -> bool {
+        let ends = self.range.split_once("..").zip(earlier.range.split_once(".."));
+        self.count == 1 && ends.is_some_and(|((own, _), (from, to))| own == from && from != to)
+    }
+
     pub fn owns(&self, revision: &RevisionInfo) -> bool {
         (self.own[0]..=self.own[1]).contains(&revision.position)
     }

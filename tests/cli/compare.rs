@@ -37,6 +37,7 @@ fn any_error_of_check_aborts_git_bisect() {
     project.run("check --no-such-flag").expect(128);
     project.run("check --baseline nonsense").expect(128);
     project.run("check --help").expect(0);
+    project.run(&format!("check {SHELL}")).expect(128).says("no uncommitted work").says("--baseline master");
 }
 
 #[test]

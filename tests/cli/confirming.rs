@@ -123,6 +123,28 @@ fn a_gap_that_fresh_runs_show_to_be_level_is_level_in_the_csv_and_gets_no_sectio
 }
 
 #[test]
+fn a_step_with_one_commit_on_a_side_is_no_spike() {
+    for (pieces, step) in [([(1, 1000), (19, 1200)], (0, 1, 20)), ([(19, 1000), (1, 1200)], (18, 19, 20))] {
+        let project = planted(&levels(&pieces), "echo cost $((level + (n < 60 ? n * 7 % 31 - 15 : 0)))");
+        assert_eq!(steps(&project, &run(&project, "sweep --seed 1").expect(0).json()), [step]);
+    }
+}
+
+#[test]
+fn refining_reaches_the_steps_beside_ends_that_fail() {
+    let script = "[ $index -ge 2 ] && [ $index -le 14 ] && echo cost $level";
+    let project = planted(&levels(&[(3, 1000), (11, 1500), (3, 3000)]), script);
+    run(&project, "sweep --steps 5").expect(0);
+    let range = format!("since a commit between {:.9} and {:.9}", project.commits[12], project.commits[16]);
+    project.run("report --format markdown").expect(0).says(&range);
+    assert_eq!(
+        steps(&project, &run(&project, "sweep --steps 5 --refine").expect(0).json()),
+        [(2, 3, 50), (13, 14, 100)]
+    );
+    project.run("report --format markdown").expect(0).says(&format!("since {:.9}", project.commits[15]));
+}
+
+#[test]
 fn refining_builds_nothing_where_the_level_stays() {
     let script = r#": > "$STATE/ran-$index"; echo cost $level"#;
     let project = planted(&levels(&[(10, 1000), (3, 2000)]), script);

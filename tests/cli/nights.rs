@@ -1,11 +1,13 @@
 //! A nightly sweep keeps to its anchors, and finishes the work on a regression.
 
 use std::fs;
+use std::process::Stdio;
 
 use serde_json::Value;
 
 use crate::bisect::SHELL;
 use crate::project::*;
+use crate::statistics::{planted, run};
 
 fn night(project: &Project, flags: &str) -> Value {
     project.run(&format!("sweep {SHELL} --runs 1 --since-last {flags} --json")).expect(0).json()
@@ -44,4 +46,26 @@ fn a_regression_is_bisected_explained_written_up_and_raised_once() {
     assert_eq!(night(&project, "--to @5")["bisects"], Value::Array(Vec::new()));
     alarm().expect(0);
     assert!(!issue.exists());
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_night_after_one_that_was_cut_short_bisects_its_regression_and_raises_the_alarm() {
+    // The first two nights make 8 runs, so the next is the search's.
+    let script = r#"[ $n = 8 ] && : > "$STATE/reached" && sleep 60; echo cost $level"#;
+    let project = planted(&[100, 100, 100, 130, 130, 130, 130, 130], script);
+    let night = |flags: &str| run(&project, &format!("sweep --runs 1 --since-last {flags}")).expect(0).json();
+    let alarm = || project.run("report --fail-on-regression --min-effect 19");
+    night("--from @0 --to @1");
+    let mut cut_short = project.command(&format!("sweep {SHELL} --runs 1 --since-last --to @5"));
+    let cut_short = cut_short.env("STATE", project.path("state")).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut cut_short = cut_short.spawn().unwrap();
+    wait_until(|| project.path("state/reached").exists());
+    Outcome::from(project.program("kill").args(["-INT", &cut_short.id().to_string()])).expect(0);
+    cut_short.wait().unwrap();
+
+    assert_eq!(crate::bisect::culprits(&project, &night("--to @6")["bisects"][0]), [[3]]);
+    alarm().expect(1);
+    night("--to @7");
+    alarm().expect(0);
 }

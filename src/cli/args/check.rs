@@ -25,9 +25,9 @@ Exit codes: 0 good, 1 regressed, 125 cannot tell, 128 or more for any error.";
 pub struct Args {
     /// The revision that is good
     ///
-    /// The working tree is judged against it
-    #[arg(long, value_name = "REV", default_value = "HEAD")]
-    baseline: String,
+    /// The working tree is judged against it [default: HEAD, which judges only uncommitted work]
+    #[arg(long, value_name = "REV")]
+    baseline: Option<String>,
     /// How the verdict is printed
     #[arg(long, short, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     format: VerdictFormat,
@@ -40,7 +40,9 @@ pub struct Args {
 pub fn run(call: &Call) -> Result<u8> {
     let args: Args = call.arguments()?;
     let settings = ready(call.settings(&args.options, &ReleaseOptions::default())?, args.options.showing)?;
-    let mut request = CheckRequest::new(settings, &args.baseline);
+    let baseline = args.baseline.as_deref().unwrap_or("HEAD");
+    let mut request = CheckRequest::new(settings, baseline);
+    request.is_of_uncommitted_work = args.baseline.is_none();
     args.judging.apply(&mut request.min_effect, &mut request.budget);
-    crate::cli::compare::check(&request, &args.baseline, args.format, args.options.showing)
+    crate::cli::compare::check(&request, baseline, args.format, args.options.showing)
 }

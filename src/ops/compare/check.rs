@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::opened::{CompareReport, Opened};
 use crate::engine::{Event, Reporter};
@@ -10,6 +10,7 @@ use crate::ops::lineage::{self, Named};
 use crate::ops::session::{self, Session};
 use crate::ops::{Error, Settings, whole_outcome};
 use crate::record::{Pair, Row};
+use crate::settings::UsageError;
 use crate::system::process::Cancel;
 
 /// Asks whether the working tree is worse than a baseline. It never uses a stored run.
@@ -19,6 +20,8 @@ pub struct CheckRequest {
     pub min_effect: f64,
     /// How long it may take. Without this it stops after 2,000 runs.
     pub budget: Option<Duration>,
+    /// The user has named no baseline.
+    pub(crate) is_of_uncommitted_work: bool,
     settings: Settings,
     baseline: String,
 }
@@ -26,13 +29,21 @@ pub struct CheckRequest {
 impl CheckRequest {
     /// `baseline` is the revision that is known to be good. A branch is judged against its merge base with that.
     pub fn new(settings: Settings, baseline: &str) -> Self {
-        Self { min_effect: settings.usual_min_effect(), budget: None, settings, baseline: baseline.to_owned() }
+        let min_effect = settings.usual_min_effect();
+        Self { min_effect, budget: None, is_of_uncommitted_work: false, settings, baseline: baseline.to_owned() }
     }
 
     fn open<'a>(&'a self, events: &'a Reporter<'a>, cancel: &Cancel) -> Result<Opened<'a>> {
         session::check_min_effect(self.min_effect)?;
         let session = Session::open(self.settings.plan(events)?, true, events, cancel)?;
         let given = Pair { older: session.project.commit(&self.baseline)?, newer: session.project.working_tree()? };
+        if self.is_of_uncommitted_work {
+            let hint = "to judge a branch, give the one that it will join, as in --baseline master";
+            if !given.newer.info.is_edited() {
+                bail!(UsageError(format!("there is no uncommitted work to judge\nhint: {hint}")));
+            }
+            events.warn(format!("only uncommitted work is judged; {hint}"));
+        }
         // `git bisect` holds every commit to one baseline, and must skip one that is broken for another reason.
         let is_bisecting = session.project.repo()?.repo.is_bisecting();
         let named = if is_bisecting { Named::Revision } else { Named::Checkout };

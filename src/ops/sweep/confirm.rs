@@ -171,7 +171,11 @@ impl<'s> Inquiry<'s> {
             let points = Points::new(&rows, &metric.name);
             let least = |figure| self.least_effect(&metric, figure) * if refines { NEARLY } else { 1.0 };
             let jumps = if self.selection.is_thinned() { points.jumps(least, !refines) } else { Vec::new() };
-            for lead in points.with_moves(jumps, &trends, |figure| NEARLY * self.least_effect(&metric, figure)) {
+            let mut leads = points.with_moves(jumps, &trends, |figure| NEARLY * self.least_effect(&metric, figure));
+            let mut at_ends = points.jumps_at_ends(least);
+            at_ends.retain(|jump| !leads.iter().any(|lead| lead.covers(jump)));
+            leads.append(&mut at_ends);
+            for lead in leads {
                 let of_metric = earlier.iter().filter(|search| search.lead.metric == metric.name);
                 // Refining takes up a search that was stopped.
                 let is_answered = of_metric

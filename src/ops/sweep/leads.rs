@@ -18,6 +18,13 @@ pub struct Lead<'r> {
     pub weight: f64,
 }
 
+impl Lead<'_> {
+    pub fn covers(&self, other: &Self) -> bool {
+        self.piece.older.position <= other.piece.older.position
+            && other.piece.newer.position <= self.piece.newer.position
+    }
+}
+
 /// The rows of one cell that have one metric, oldest first. A search cannot read a figure below 0, so a line with
 /// one has no points.
 pub struct Points<'r> {
@@ -68,6 +75,18 @@ impl<'r> Points<'r> {
             (is_jump && (!needs_proof || is_proved())).then_some(Lead { piece: ends, place: ends, weight: size.abs() })
         };
         (0..self.rows.len().saturating_sub(1)).filter_map(jump).collect()
+    }
+
+    /// The proved jumps with only one point on a side, which a fit takes for a spike.
+    pub fn jumps_at_ends(&self, least: impl Fn(f64) -> f64) -> Vec<Lead<'r>> {
+        let is_one_point =
+            |rows: &[&Row]| rows.iter().all(|row| row.median(self.metric) == rows[0].median(self.metric));
+        let mut jumps = self.jumps(least, true);
+        jumps.retain(|jump| {
+            let place = self.rows.partition_point(|row| row.revision.position < jump.place.newer.position);
+            is_one_point(&self.rows[..place]) || is_one_point(&self.rows[place..])
+        });
+        jumps
     }
 
     /// `jumps`, and the moves of `trends` that none of them lies in, the largest first.

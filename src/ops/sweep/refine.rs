@@ -9,11 +9,11 @@ use anyhow::Result;
 use super::confirm::{self, Inquiry};
 use super::leads::Points;
 use super::passes;
-use crate::engine::Engine;
-use crate::record::Row;
+use crate::engine::{Engine, Subject};
 use crate::record::bisection::Bisection;
 use crate::record::finding::{Finding, Reason};
 use crate::record::metric::Metric;
+use crate::record::{Pair, Row};
 use crate::search::Span;
 
 /// The runs that a search may make in each round. A change that is hard to place must not hold up the others.
@@ -27,6 +27,8 @@ pub fn is_unfinished(found: &Finding) -> bool {
 
 /// For a sweep that was thinned.
 pub fn run(engine: &mut Engine<'_>, inquiry: &mut Inquiry<'_>) -> Result<()> {
+    let swept = sweep_up_to_failing_ends(engine, inquiry);
+    engine.unless_cancelled(swept)?;
     for (round, allowance) in ALLOWANCES.into_iter().enumerate() {
         let mut tried = HashSet::new();
         loop {
@@ -48,6 +50,24 @@ pub fn run(engine: &mut Engine<'_>, inquiry: &mut Inquiry<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The line stops at the last swept revision that works. This carries it on to the very last one, at either end.
+fn sweep_up_to_failing_ends(engine: &mut Engine<'_>, inquiry: &mut Inquiry<'_>) -> Result<()> {
+    loop {
+        let subjects = &inquiry.subjects;
+        let works = |subject: &Subject| engine.row(subject).is_some_and(|row| row.failure().is_none());
+        let before_first = subjects.iter().position(works).and_then(|first| first.checked_sub(1));
+        let middle_of_gap = |place: usize| {
+            let ends = Pair { older: subjects[place].info(), newer: subjects.get(place + 1)?.info() };
+            let between = inquiry.selection.between(ends);
+            Some((place + 1, inquiry.selection.subject(between.get(between.len() / 2)?)?))
+        };
+        let next = before_first.into_iter().chain(subjects.iter().rposition(works)).find_map(middle_of_gap);
+        let Some((place, middle)) = next else { return Ok(()) };
+        inquiry.subjects.insert(place, middle);
+        passes::run(engine, &inquiry.subjects, inquiry.request.runs)?;
+    }
 }
 
 /// Puts both sides of each culprit on the line. A commit that moved one metric often moves another,

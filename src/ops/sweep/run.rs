@@ -132,11 +132,10 @@ impl<'a> Planned<'a> {
             engine.recheck_sweep(of_cell, is_extension(engine, of_cell, request.runs, will_grow))?;
         }
         passes::run(engine, &self.subjects, request.runs)?;
-        if self.is_of_history {
-            let (to, workloads) = (self.ends().newer.clone(), names(&self.session));
-            let MachineId { name, host, .. } = self.cells[0].cell.machine.borrow().clone();
-            let machine = name.or(self.shard.is_none().then_some(host));
-            engine.store_mut().add_swept(Swept { to, workloads, shard: self.shard.clone(), machine })?;
+        // A night is whole only with its searches. If they are cut short, the next night starts where this one did.
+        let has_searches_to_come = request.since_last && request.shard.is_none() && !self.subjects.is_empty();
+        if !has_searches_to_come {
+            self.note_as_swept(engine)?;
         }
         let runs = self.subjects.iter().flat_map(|subject| passes::own_runs(engine, subject));
         let stored = Vec::from_iter(runs.filter(|run| run.invocation != engine.invocation()).map(|run| run.time));
@@ -157,6 +156,9 @@ impl<'a> Planned<'a> {
                 inquiry.confirm(engine)?;
             }
         }
+        if has_searches_to_come && !engine.is_cancelled() {
+            self.note_as_swept(engine)?;
+        }
         inquiries
             .iter_mut()
             .filter(|inquiry| inquiry.refines())
@@ -164,6 +166,16 @@ impl<'a> Planned<'a> {
         let subjects = Vec::from_iter(inquiries.iter_mut().flat_map(|inquiry| std::mem::take(&mut inquiry.subjects)));
         let bisects = inquiries.into_iter().flat_map(|inquiry| inquiry.searches).collect();
         Ok(SweepReport { bisects, ..self.report(engine, &subjects, request, pairing) })
+    }
+
+    fn note_as_swept(&self, engine: &mut Engine<'_>) -> Result<()> {
+        if !self.is_of_history {
+            return Ok(());
+        }
+        let (to, workloads) = (self.ends().newer.clone(), names(&self.session));
+        let MachineId { name, host, .. } = self.cells[0].cell.machine.borrow().clone();
+        let machine = name.or(self.shard.is_none().then_some(host));
+        engine.store_mut().add_swept(Swept { to, workloads, shard: self.shard.clone(), machine })
     }
 
     fn report(
