@@ -65,7 +65,7 @@ mod tests {
         let beside = |value: f64| Some(Box::new(Beside { commit: "0".into(), metrics: all(value) }));
         let run = |value: f64| Sample { metrics: all(10.0), beside: beside(value), ..Sample::new(Status::Ok, "") };
         let empty = Row::new(RevisionInfo::default(), "main".into(), Setup::default(), Vec::new());
-        let rows = remove(vec![Arc::new(Row { samples: [1.0, 1.0, 2.0].map(run).into(), ..empty })]);
+        let rows = without_drift(vec![Arc::new(Row { samples: [1.0, 1.0, 2.0].map(run).into(), ..empty })]);
         let figures = ["token_ms", "peak_rss_kb", LOAD_MS].map(|name| rows[0].samples[2].metrics[name]);
         assert_eq!(figures, [5.0, 10.0, 10.0]);
     }
