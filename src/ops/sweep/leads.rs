@@ -84,7 +84,8 @@ impl<'r> Points<'r> {
         let mut jumps = self.jumps(least, true);
         jumps.retain(|jump| {
             let place = self.rows.partition_point(|row| row.revision.position < jump.place.newer.position);
-            is_one_point(&self.rows[..place]) || is_one_point(&self.rows[place..])
+            let is_at_seam = place == 0 || !self.verdict(place - 1).differences().is_empty();
+            !is_at_seam && (is_one_point(&self.rows[..place]) || is_one_point(&self.rows[place..]))
         });
         jumps
     }
