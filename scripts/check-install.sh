@@ -12,8 +12,10 @@ git clone --quiet . "$work/clone"
 tar -xzf "$work"/packaged/package/llamatrack-*.crate -C "$work"
 cd "$work"
 cargo install --quiet --locked --root from-git --git "file://$work/clone" "$@"
+# A package has old dates, so cargo could take the build above for its own.
+touch llamatrack-*/src/{lib,main}.rs
 cargo install --quiet --locked --root from-package --path llamatrack-*/ "$@"
 rm -rf clone llamatrack-*/
 for root in from-git from-package; do
-    "$root/bin/llamatrack" demo --out "$root/results" --cache-dir "$root/cache" 2>/dev/null | grep '^found'
+    "$root/bin/llamatrack" demo --out "$root/results" --cache-dir "$root/cache" 2>/dev/null | grep '^ *found: '
 done

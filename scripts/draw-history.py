@@ -8,6 +8,7 @@ import argparse
 import csv
 import json
 import math
+import statistics
 import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -63,11 +64,13 @@ def draw_panel(
 ) -> Iterator[str]:
     """One metric from 0 up. A step is coloured and labelled, and dashed if it has only a range."""
     points = [(row, panel.figure(float(row[panel.column]))) for row in rows if row[panel.column]]
-    highest = 1.15 * max(value for _, value in points)
+    # A figure far above all others is drawn at the top, so that it does not flatten them.
+    usual = statistics.median(value for _, value in points)
+    highest = 1.15 * max(value for _, value in points if value < 5 * usual)
     bottom = top + PANEL_HEIGHT - TITLE_HEIGHT
 
     def height(value: float) -> float:
-        return bottom - (bottom - top - 6) * value / highest
+        return bottom - (bottom - top - 6) * min(value / highest, 1)
 
     yield f'<g font-weight="bold">{text(LEFT, top, f"{panel.name}, {panel.unit}", colour=INK)}</g>'
     stride = next(size for size in (10, 20, 50, 100, 200, 500, math.ceil(highest / 5)) if highest / size <= 5)
