@@ -102,7 +102,7 @@ fn rate_of(name: &str) -> Option<RateOf> {
     }
     Some(match rest.to_lowercase().as_str() {
         "" | "avg" | "mean" | "speed" => RateOf::Row,
-        "pp" | "prompt" | "prefill" => RateOf::Prompt,
+        "pp" | "prompt" | "prompt processing" | "prompt eval" | "prefill" => RateOf::Prompt,
         "tg" | "gen" | "generation" | "decode" => RateOf::Generation,
         _ => RateOf::Revision(one_line(rest)),
     })
@@ -125,9 +125,9 @@ impl Sizes {
 }
 
 /// The mean in a cell. The deviation follows it, after a `±` in any state of repair.
-pub fn mean(cell: &str) -> Option<f64> {
+pub fn mean(cell: &str) -> Option<&str> {
     let mean = regex!(r"^[0-9]{1,3}(?:[ '’][0-9]{3})+(?:[.,][0-9]+)?|^[0-9.,]+(?:[eE][+-]?[0-9]+)?");
-    number::with_decimals(mean.find(cell)?.as_str())
+    mean.find(cell).map(|found| found.as_str())
 }
 
 /// Whether a cell starts with a number that has decimals, as no column's name does.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::bench_columns::{self, Column, RateOf, Sizes};
 use super::bench_rows::{self, Row, Unread};
 use crate::record::metric::{PROMPT_TOKEN_MS, PROMPT_TOKENS_PER_S, TOKEN_MS, TOKENS_PER_S};
+use crate::record::number::Notation;
 use crate::record::{Metrics, number, one_line};
 
 /// One speed, with all that its row says of how it was measured.
@@ -95,10 +96,15 @@ pub struct Reading {
 pub fn read_pasted(text: &str) -> Reading {
     let found = bench_rows::find(text);
     let mut reading = Reading { tests: Vec::new(), unread: found.unread };
-    for row in &found.rows {
-        let mut cells = Cells::of(row);
-        reading.tests.extend(cells.tests(row));
-        reading.unread.extend(cells.unread.into_iter().map(|what| Unread { offset: row.offset, what }));
+    for rows in found.rows.chunk_by(|row, next| row.table == next.table) {
+        let table = Vec::from_iter(rows.iter().map(Cells::of));
+        let rates = table.iter().flat_map(|cells| &cells.rates);
+        let notation =
+            rates.filter_map(|(.., cell)| bench_columns::mean(cell)).fold(Notation::default(), Notation::with);
+        for (row, mut cells) in rows.iter().zip(table) {
+            reading.tests.extend(cells.tests(row, notation));
+            reading.unread.extend(cells.unread.into_iter().map(|what| Unread { offset: row.offset, what }));
+        }
     }
     reading
 }
@@ -107,7 +113,7 @@ pub fn read_pasted(text: &str) -> Reading {
 #[derive(Default)]
 struct Cells {
     /// Each with its column's name.
-    rates: Vec<(String, RateOf, f64)>,
+    rates: Vec<(String, RateOf, String)>,
     /// What gave no test.
     unread: Vec<String>,
     has_test_column: bool,
@@ -127,13 +133,7 @@ impl Cells {
         let mut cells = Self::default();
         for (column, (heading, cell)) in columns.into_iter().zip(&row.cells) {
             match column {
-                Column::Rate(of) => {
-                    let rate = bench_columns::mean(cell).filter(|rate| rate.is_normal() && (1000.0 / rate).is_normal());
-                    cells.rates.extend(rate.map(|rate| (one_line(heading), of, rate)));
-                    if rate.is_none() && cell.contains(|digit| ('1'..='9').contains(&digit)) {
-                        cells.unread.push(format!("a cell that is no plain figure, under `{}`", one_line(heading)));
-                    }
-                }
+                Column::Rate(of) => cells.rates.push((one_line(heading), of, cell.to_string())),
                 Column::Test => (cells.named, cells.has_test_column) = (Sizes::named(cell), true),
                 Column::Prompt => cells.counted.prompt = number::whole(cell).unwrap_or(0),
                 Column::Generated => cells.counted.generated = number::whole(cell).unwrap_or(0),
@@ -174,12 +174,18 @@ impl Cells {
     }
 
     /// Each rate becomes a test, or else is noted as unread.
-    fn tests(&mut self, row: &Row) -> Vec<Test> {
-        if self.rates.is_empty() {
-            self.unread = vec!["a row with no figures".into()];
-        }
+    fn tests(&mut self, row: &Row, notation: Notation) -> Vec<Test> {
         let (mut tests, mut nameless) = (Vec::new(), Vec::new());
-        for (heading, of, tokens_per_s) in &self.rates {
+        for (heading, of, cell) in &self.rates {
+            let rate = bench_columns::mean(cell).map(|digits| notation.read(digits));
+            let Some(tokens_per_s) = rate.flatten().filter(|rate| rate.is_normal() && (1000.0 / rate).is_normal())
+            else {
+                if cell.contains(|digit| ('1'..='9').contains(&digit)) {
+                    let what = if rate == Some(None) { Notation::DOUBT } else { "a cell that is no plain figure" };
+                    self.unread.push(format!("{what}, under `{heading}`"));
+                }
+                continue;
+            };
             let sizes = self.sizes(of);
             // A plain speed beside a revision is that of generation, as in a list that is typed by hand.
             let is_typed = self.commit.is_some() && !self.has_test_column && !matches!(of, RateOf::Revision(_));
@@ -203,7 +209,7 @@ impl Cells {
                 generated: sizes.generated,
                 depth: sizes.depth,
                 batch: self.batch,
-                tokens_per_s: *tokens_per_s,
+                tokens_per_s,
                 is_of_llama_bench: *of == RateOf::Row,
                 is_of_prompt: *of == RateOf::Prompt,
                 commit,
@@ -215,6 +221,9 @@ impl Cells {
             nameless = vec!["a row that names no test, such as pp512 or tg128".into()];
         }
         self.unread.extend(nameless);
+        if tests.is_empty() && self.unread.is_empty() {
+            self.unread.push("a row with no figures".into());
+        }
         tests
     }
 }

@@ -45,6 +45,41 @@ pub fn with_decimals(text: &str) -> Option<f64> {
     parse(text, text.chars().rfind(|c| ['.', ','].contains(c)).unwrap_or('.'))
 }
 
+/// How a list of like figures is written, which tells how to read `1,234` and `1.234` in it.
+#[derive(Clone, Copy, Default)]
+pub struct Notation {
+    has_point: bool,
+    has_comma: bool,
+    has_whole: bool,
+}
+
+impl Notation {
+    pub const DOUBT: &str = "a figure whose comma or point may mark decimals or thousands";
+
+    /// With one more figure of the list.
+    pub fn with(self, text: &str) -> Self {
+        Self {
+            has_point: self.has_point || decimal_mark(text) == Some('.'),
+            has_comma: self.has_comma || decimal_mark(text) == Some(','),
+            has_whole: self.has_whole || !text.contains(['.', ',']),
+        }
+    }
+
+    /// `None` if neither `text` nor the list shows the decimal mark.
+    pub fn read(self, text: &str) -> Option<f64> {
+        let mark = match (decimal_mark(text), self.has_point, self.has_comma) {
+            (Some(mark), ..) => mark,
+            (None, false, true) => ',',
+            (None, true, false) => '.',
+            _ if !text.contains(['.', ',']) => '.',
+            // Where every figure has three digits after a point, a program has printed them.
+            (None, false, false) if !self.has_whole && !text.contains(',') => '.',
+            _ => return None,
+        };
+        parse(text, mark)
+    }
+}
+
 /// What one step of the last digit of `text` is worth, if it was read as `value`: 0.01 for `12,50`.
 pub fn last_digit(text: &str, value: f64) -> f64 {
     let mantissa = text.split(['e', 'E']).next().unwrap_or_default();

@@ -69,8 +69,8 @@ fn a_sheets_figures_are_read_in_any_country_or_the_doubt_is_named() {
     assert_runs(sheet(";", "abc;ggmf;1.902,5;;;;;;4.212\nAverage;;1,5;;;;;;\n"), &expected, "German");
     assert_runs(sheet(",", "abc,ggmf,\"1,902.5\",N/A,-,,,,\"4,212\"\n"), &expected, "grouped");
     assert_runs(sheet("\t", "abc\tggmf\t1902.5 ms\t\t\t\t\t\t4212\n"), &expected, "tabs and units");
-    sheet(";", "abc;ggmf;1,902;;;;;;\n").expect(1).says("`1,902` on line 2").says("decimal comma or a thousands comma");
-    sheet(";", "abc;ggmf;1,5;;;;;;\nabd;ggmf;1.5;1.234;;;;;\n").expect(1).says("line 3 has a decimal point");
+    sheet(";", "abc;ggmf;1,902;;;;;;\n").expect(1).says("`1,902` on line 2").says("decimals or thousands");
+    sheet(";", "abc;ggmf;1,5;;;;;;\nabd;ggmf;1.5;1.234;;;;;\n").expect(1).says("`1.234` on line 3");
     sheet(",", "abc,ggmf,1,5,2,5,3,5,4,5,5,5,6\n").expect(1).says("line 2 has 13 cells");
     sheet(",", "abc,ggmf,1.5,fast,,,,,\n").expect(1).says("`sample time` on line 2 is not a number");
     sheet(",", "1.23E+45,ggmf,1.5,,,,,,\n").expect(1).says("took the hash for a number");
@@ -136,4 +136,12 @@ fn a_sheet_in_another_encoding_keeps_its_figures_and_says_what_it_lost() {
 fn a_sheet_with_too_many_runs_is_refused_before_they_are_kept() {
     let sheet = format!("commit,eval token time\n{}", "abc1234,20\n".repeat(500_001));
     import(&Project::empty(), sheet.as_bytes()).expect(1).says("more than 500000 runs");
+}
+
+#[test]
+fn a_column_of_the_users_own_metric_has_its_decimal_comma_read_too() {
+    let project = Project::empty();
+    let sheet = |rows: &str| import(&project, format!("commit;eval token time;status;step_ms\n{rows}").as_bytes());
+    assert_eq!(sheet("a;;ok;10,125\nb;;ok;10,12\n").expect(0).json()["runs"][0]["metrics"]["step_ms"], 10.125);
+    sheet("a;;ok;10,125\n").expect(1).says("`10,125` on line 2");
 }

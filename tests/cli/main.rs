@@ -17,6 +17,7 @@ mod every_test;
 mod explain;
 mod github;
 mod gpu_builds;
+mod headings;
 mod history;
 mod identity;
 mod import;

@@ -8,11 +8,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::facts;
-use super::found::{Settings, Source};
+use super::found::{Found, Settings, Source};
 use super::lines::{self, COMMAND, Kind, Lines};
 use super::names::{self, Name, Printed};
 use super::piece::{Piece, Shape};
+use super::{facts, headings, summaries};
 use crate::record::clipped;
 
 /// A longer line is a sentence, which may speak of anything.
@@ -44,6 +44,7 @@ struct Gap {
     /// The revision that the nearest caption, command or version line names.
     announced: Option<Named>,
     caption: Option<String>,
+    caption_line: Option<usize>,
     /// Whether a caption that names a revision is a bare label, which may also stand below its figures.
     is_bare_label: bool,
     /// Whether something shows that the piece is not of the same call as the one before.
@@ -70,7 +71,7 @@ pub fn of_pieces(lines: &Lines<'_>, pieces: &[Piece]) -> Vec<Context> {
     let labels_are_below = ends_with_label(lines, below(last));
 
     let mut contexts: Vec<Context> = Vec::new();
-    let mut used_line = 0;
+    let (mut used_line, mut over) = (0, Vec::new());
     for (index, piece) in pieces.iter().enumerate() {
         let range = above(index);
         let mut gap = Gap::read(lines, range.start.max(used_line + 1)..range.end, piece.shape, builds_are_headings);
@@ -81,6 +82,19 @@ pub fn of_pieces(lines: &Lines<'_>, pieces: &[Piece]) -> Vec<Context> {
             Some(earlier) if gap.continues(earlier, piece.shape, pieces[index - 1].shape) => earlier.clone(),
             _ => gap.context(),
         };
+        let Found { commit, settings, .. } = &piece.runs[0];
+        context.source.is_typed = commit.is_some() && !settings.keys().any(|name| name.starts_with("model"));
+        if context.source.is_typed {
+            let upwards = range.rev().map(|line| lines.get(line));
+            headings::enter(&mut over, upwards.filter(|text| !summaries::TYPED_LINE.is_match(text)));
+        } else if let Some(caption) = gap.caption_line {
+            let upwards = (range.start..=caption).rev().map(|line| lines.get(line));
+            headings::enter(
+                &mut over,
+                upwards.take_while(|text| matches!(lines::kind(text), Kind::Prose | Kind::Blank)),
+            );
+        }
+        context.source.headings.clone_from(&over);
         context.top = gap.top;
         context.source.line = piece.first_line;
         context.source.facts.extend(gap.facts);
@@ -216,6 +230,7 @@ impl Gap {
             return true;
         }
         self.caption = Some(clipped(&sentence, LONGEST_LABEL));
+        self.caption_line = Some(line);
         if let Some(name) = name
             && (is_short || is_marked)
             && self.announced.is_none()

@@ -46,6 +46,8 @@ pub struct Found {
     pub failure: Option<Box<Failure>>,
     pub quirks: Vec<Quirk>,
     pub metrics: Metrics,
+    /// Its one speed counts as generation only because nothing beside it says otherwise.
+    pub is_stage_assumed: bool,
     /// A `llama-bench` test's name and its tokens per second.
     pub test: Option<(String, f64)>,
     /// What stands around its table or its log. A sheet's row and a run folder have none.
@@ -71,6 +73,10 @@ pub struct Source {
     pub build_number: Option<u64>,
     /// The words above it, such as `Before:`.
     pub caption: String,
+    /// The lines that stand over it, the nearest first.
+    pub headings: Vec<String>,
+    /// It is a list or a table of revisions that names no model.
+    pub is_typed: bool,
     pub role: Option<Role>,
     /// The parts of a version such as `0.6.8` in its caption, as programs built on llama.cpp have.
     pub version: Option<Vec<u64>>,

@@ -6,6 +6,7 @@ mod facts;
 mod file;
 pub mod folder;
 mod found;
+mod headings;
 mod lines;
 mod names;
 mod paste;

@@ -10,7 +10,7 @@ use super::found::{Found, LeftOut, MIXED_TOKEN_MS, Settings, Source, check_count
 use super::lines::{self, Lines};
 use super::names;
 use super::piece::{Piece, Shape};
-use super::{side_figures, summaries};
+use super::{headings, side_figures, summaries};
 use crate::llama::{bench_output, timings};
 use crate::record::Quirk;
 use crate::record::metric::{EVAL_MS, LOAD_MS, PERPLEXITY, PROMPT_MS};
@@ -36,6 +36,8 @@ pub fn parse(text: &str, left_out: &mut Vec<LeftOut>) -> Result<Vec<Found>> {
         place(piece, context, &mut runs);
     }
     unify_names(&mut runs);
+    runs.retain_mut(|run| headings::settle_stage(run, left_out));
+    headings::keep_apart(&mut runs);
     keep_captions_apart(&mut runs);
     Ok(runs)
 }
@@ -92,6 +94,7 @@ fn tables(lines: &Lines<'_>, left_out: &mut Vec<LeftOut>) -> Vec<Piece> {
             commit: test.commit.clone(),
             workload: name.as_ref().map_or("main".into(), |name| format!("llama-bench {name}")),
             metrics: [(metric, 1000.0 / test.tokens_per_s)].into(),
+            is_stage_assumed: name.is_none() && test.is_of_llama_bench,
             test: name.map(|name| (name, test.tokens_per_s)),
             settings: test.settings.clone(),
             ..Found::default()

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use csv::StringRecord;
 use serde::de::DeserializeOwned;
 
 use super::found::{Failure, Found, LeftOut, check_count};
 use super::sheet_columns::{Column, Holds, converted, key, split_unit};
 use crate::record::metric::PEAK_RSS_KB;
+use crate::record::number::Notation;
 use crate::record::{Container, Status, number, one_line};
 use crate::store::{ForImport, ImportColumn};
 use crate::system::git::is_hash;
@@ -52,11 +53,11 @@ pub fn parse(text: &str, left_out: &mut Vec<LeftOut>) -> Result<Vec<Found>> {
         let header = records(text, separator).records().next().transpose()?.unwrap_or_default();
         let sheet = Sheet { text, lines_above, separator, columns: header.iter().map(Column::named).collect() };
         check_count(std::iter::repeat_n((), runs.len()).chain(sheet.rows().map(drop)))?;
-        let (mark, settings) = (sheet.decimal_mark()?, sheet.setting_columns()?);
+        let (notation, settings) = (sheet.notation(), sheet.setting_columns()?);
         // The rows are read anew for each purpose, since a large sheet takes many times its size as cells.
         for row in sheet.rows() {
             let row = row?;
-            let run = row.run(mark, &settings)?;
+            let run = row.run(notation, &settings)?;
             if run.metrics.is_empty() && row.text("status").is_empty() {
                 left_out.push(LeftOut { line: run.line, what: "a row with no figures".into() });
             }
@@ -123,38 +124,15 @@ impl Sheet<'_> {
         Ok(Some(row))
     }
 
-    /// The mark for figures such as `1,234`, from those that show their own.
-    fn decimal_mark(&self) -> Result<char> {
-        let (mut with_point, mut with_comma, mut doubtful_comma) = (None, None, None);
-        let mut has_doubt = false;
-        for row in self.rows() {
-            let row = row?;
-            for (_, cell) in row.figures().filter(|(column, _)| column.is_metric()) {
-                let (digits, _) = split_unit(cell);
-                let mark = number::decimal_mark(digits);
-                has_doubt |= mark.is_none() && digits.contains(['.', ',']);
-                let first = match mark {
-                    Some('.') => &mut with_point,
-                    Some(_) => &mut with_comma,
-                    None if digits.contains(',') => &mut doubtful_comma,
-                    None => continue,
-                };
-                first.get_or_insert_with(|| (row.line, one_line(digits)));
-            }
+    /// Its columns are of unlike sizes, so a whole number among them says nothing of the others.
+    fn notation(&self) -> Notation {
+        let mut notation = Notation::default();
+        for row in self.rows().map_while(Result::ok) {
+            let figures = row.metrics().map(|(_, cell)| split_unit(cell).0);
+            let has_mark = |digits: &&str| digits.contains(['.', ',']) && number::with_decimals(digits).is_some();
+            notation = figures.filter(has_mark).fold(notation, Notation::with);
         }
-        match (with_point, with_comma, doubtful_comma) {
-            _ if !has_doubt => Ok('.'),
-            (Some((line, point)), Some((other, comma)), _) => bail!(
-                "line {line} has a decimal point (`{point}`) and line {other} a decimal comma (`{comma}`)\n\
-                 hint: write all figures one way"
-            ),
-            (None, None, Some((line, cell))) => bail!(
-                "`{cell}` on line {line} may have a decimal comma or a thousands comma\n\
-                 hint: save the file with decimal points and no grouping"
-            ),
-            (None, Some(_), _) => Ok(','),
-            _ => Ok('.'),
-        }
+        notation
     }
 
     /// For each column, whether it tells tests apart. An unknown one does if it differs between rows of one commit.
@@ -215,7 +193,15 @@ impl Row<'_> {
         })
     }
 
-    fn run(&self, mark: char, is_setting: &[bool]) -> Result<Found> {
+    /// Only our own CSV, which has a status, has further metrics.
+    fn metrics(&self) -> impl Iterator<Item = (&Column, &str)> {
+        let has_further = self.status().is_some();
+        self.figures().filter(move |(column, _)| {
+            column.is_metric() || (has_further && column.name.starts_with(char::is_alphabetic))
+        })
+    }
+
+    fn run(&self, notation: Notation, is_setting: &[bool]) -> Result<Found> {
         let commit = one_line(self.commit());
         if commit.to_uppercase().contains("E+") && number::with_decimals(&commit).is_some() {
             bail!(
@@ -249,7 +235,7 @@ impl Row<'_> {
             found.quirks.clone_from(&own.quirks);
             found.for_import = Some(Box::new(own));
         }
-        self.add_metrics(&mut found, mark)?;
+        self.add_metrics(&mut found, notation)?;
         found.failure = self.failure(found.metrics.is_empty()).map(Box::new);
         Ok(found)
     }
@@ -264,16 +250,21 @@ impl Row<'_> {
         })
     }
 
-    fn add_metrics(&self, found: &mut Found, mark: char) -> Result<()> {
-        for (column, cell) in self.figures() {
+    fn add_metrics(&self, found: &mut Found, notation: Notation) -> Result<()> {
+        for (column, cell) in self.metrics() {
+            if found.settings.contains_key(&column.key) {
+                continue;
+            }
             let (digits, cell_unit) = split_unit(cell);
-            let value = number::parse(digits, number::decimal_mark(digits).unwrap_or(mark));
+            let value = notation.read(digits);
+            ensure!(
+                value.is_some() || number::with_decimals(digits).is_none(),
+                "`{digits}` on line {} is {}\nhint: write all figures with decimal points and no grouping",
+                self.line,
+                Notation::DOUBT
+            );
             let Holds::Metric { metric, unit } = &column.holds else {
-                // Only our own CSV has further metrics.
-                let is_metric = self.status().is_some() && !found.settings.contains_key(&column.key);
-                if is_metric && column.name.starts_with(char::is_alphabetic) {
-                    found.metrics.extend(value.map(|value| (column.name.clone(), value)));
-                }
+                found.metrics.extend(value.map(|value| (column.name.clone(), value)));
                 continue;
             };
             let place = || format!("`{}` on line {}", column.name, self.line);

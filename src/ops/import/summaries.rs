@@ -7,12 +7,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::found::{Found, LeftOut};
+use super::headings::{stages, topic};
 use super::lines::{self, Lines};
 use super::names;
 use super::piece::{Piece, Shape};
 use crate::record::metric::{
     EVAL_MS, KL_DIVERGENCE, LOAD_MS, PERPLEXITY, PROMPT_MS, PROMPT_TOKEN_MS, TOKEN_MS, TOTAL_MS,
 };
+use crate::record::number::Notation;
 use crate::record::{Metrics, number, one_line};
 
 /// A pattern in which `FIGURE` stands for a number, and a space for any number of them.
@@ -173,17 +175,26 @@ fn unfinished_requests(lines: &Lines<'_>) -> Vec<Piece> {
     pieces
 }
 
+pub static TYPED_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    let name = r"(?<name>(?:(?:commit|build|version)\x20)?(?:[0-9a-f]{7,40}|b?\d{3,5}))";
+    pattern(&format!(r"^[-*|]? {name}[\x20\t:=>|-]+(?<cells>(?u:.)*(?:/s|tps|token)(?u:.)*)$"))
+});
+static TYPED_CELL: LazyLock<Regex> = LazyLock::new(|| {
+    let unit = r"(?:(?<rate>(?:t|tk|tok|tokens?)/s(?:ec)?|tps|tokens per second)|ms(?:/| per )token)";
+    pattern(&format!(r"^ (?<stage>pp|prompt|tg|generation)? (?<figure>FIGURE) {unit}(?<rest>(?u:[^0-9])*)$"))
+});
+
 /// Lines such as `b4100: 50 t/s`, and `b4100 | 50 t/s | 30 t/s` under a line that names the columns.
 pub fn typed_list(lines: &Lines<'_>, left_out: &mut Vec<LeftOut>) -> Vec<Piece> {
-    static LINE: LazyLock<Regex> = LazyLock::new(|| {
-        let name = r"(?<name>(?:(?:commit|build|version)\x20)?(?:[0-9a-f]{7,40}|b?\d{3,5}))";
-        pattern(&format!(r"^[-*|]? {name}[\x20\t:=>|-]+(?<cells>(?u:.)*(?:/s|tps|token)(?u:.)*)$"))
-    });
+    let items = lines.text.lines().filter_map(|text| TYPED_LINE.captures(text.trim())?.name("cells"));
+    let cells = items.flat_map(|cells| cells.as_str().split('|'));
+    let figures = cells.filter_map(|cell| Some(TYPED_CELL.captures(cell)?.name("figure")?.as_str()));
+    let notation = figures.fold(Notation::default(), Notation::with);
     let mut pieces = Vec::new();
     let mut header: Vec<&str> = Vec::new();
     for line in 1..=lines.count() {
         let text = lines.get(line);
-        let Some(found) = LINE.captures(text) else {
+        let Some(found) = TYPED_LINE.captures(text) else {
             if text.contains('|') && text.contains(char::is_alphabetic) {
                 header = text.trim_end_matches('|').split('|').map(str::trim).collect();
             }
@@ -194,9 +205,8 @@ pub fn typed_list(lines: &Lines<'_>, left_out: &mut Vec<LeftOut>) -> Vec<Piece> 
         let mut runs = Vec::new();
         for (index, cell) in cells.iter().enumerate() {
             let label = if labels.len() == cells.len() { one_line(labels[index]) } else { (index + 1).to_string() };
-            match typed_speed(cell, &label) {
-                Ok(figure) => {
-                    let mut run = run(line, "main", &[figure]);
+            match typed_speed(line, cell, &label, notation) {
+                Ok(mut run) => {
                     run.commit = Some(names::of_cell(&found["name"]).commit);
                     if cells.len() > 1 {
                         run.settings.insert("column".into(), label);
@@ -213,19 +223,23 @@ pub fn typed_list(lines: &Lines<'_>, left_out: &mut Vec<LeftOut>) -> Vec<Piece> 
     pieces
 }
 
-/// The metric and the figure in a typed cell. A speed is that of generation, unless the cell or its `label` says otherwise.
-fn typed_speed(cell: &str, label: &str) -> Result<(&'static str, Option<f64>), &'static str> {
-    static CELL: LazyLock<Regex> = LazyLock::new(|| {
-        let unit = r"(?:(?<rate>(?:t|tk|tok|tokens?)/s(?:ec)?|tps|tokens per second)|ms(?:/| per )token)";
-        pattern(&format!(r"^ (?:pp|prompt|tg|generation)? (?<figure>FIGURE) {unit}(?u:[^0-9])*$"))
-    });
+/// The run in a typed cell. A speed is that of generation, unless the cell or its `label` says otherwise.
+fn typed_speed(line: usize, cell: &str, label: &str, notation: Notation) -> Result<Found, &'static str> {
     static PROMPT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:pp|prompt|prefill)"));
-    let found = CELL.captures(cell).ok_or("a line that says more than a build and its speed")?;
-    let figure = &found["figure"];
-    if figure.contains(',') && number::decimal_mark(figure).is_none() {
-        return Err("a figure whose comma may mark decimals or thousands");
+    let found = TYPED_CELL.captures(cell).ok_or("a line that says more than a build and its speed")?;
+    let figure = notation.read(&found["figure"]).ok_or(Notation::DOUBT)?;
+    let time = if found.name("rate").is_some() { 1000.0 / figure } else { figure };
+    if !time.is_normal() {
+        return Err("a row with no figures");
     }
-    let time = if found.name("rate").is_some() { token_ms(figure) } else { number::with_decimals(figure) };
-    let metric = if PROMPT.is_match(cell) || PROMPT.is_match(label) { PROMPT_TOKEN_MS } else { TOKEN_MS };
-    Ok((metric, Some(time.ok_or("a row with no figures")?)))
+    let words = found.name("stage").map_or(&found["rest"], |stage| stage.as_str());
+    let stage = stages(words).first().copied().or(PROMPT.is_match(label).then_some(PROMPT_TOKEN_MS));
+    let mut run = run(line, "main", &[(stage.unwrap_or(TOKEN_MS), Some(time))]);
+    run.is_stage_assumed = stage.is_none();
+    // Words such as `(CPU only)` may say that it is another test.
+    let remark = topic(&found["rest"]);
+    if !remark.is_empty() && (remark.contains(' ') || stages(&remark).is_empty()) {
+        run.settings.insert("remark".into(), remark);
+    }
+    Ok(run)
 }
