@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use regex::regex;
 
 use crate::llama::backend::Backend;
 use crate::llama::era::Era;
@@ -79,7 +80,14 @@ impl CommandLine {
     }
 
     pub fn of_script(script: &str, plan: &CellPlan) -> Self {
-        Self::new(Start::Script(script.to_owned()), plan.arguments.clone(), plan)
+        let mut line = Self::new(Start::Script(script.to_owned()), plan.arguments.clone(), plan);
+        // A matrix puts its values in front, as commands of their own.
+        let has_several = |code: &str| code.contains('|') || (code.contains([';', '\n']) && plan.axes.is_empty());
+        if around_arguments(script, &plan.arguments).is_some_and(|(before, _)| has_several(before)) {
+            line.warnings
+                .push(r#"the arguments go to the last program in --run-cmd; "$@" in it sets their place"#.into());
+        }
+        line
     }
 
     fn new(start: Start, arguments: Vec<String>, plan: &CellPlan) -> Self {
@@ -145,8 +153,10 @@ impl CommandLine {
     fn script_job(&self, script: &str, staged: &Staged) -> Result<Job> {
         require_shell("--run-cmd")?;
         // The arguments go in as parameters, so the shell never reads them as code.
-        let script =
-            if self.arguments.is_empty() { script.to_owned() } else { format!("{} \"$@\"", script.trim_end()) };
+        let script = match around_arguments(script, &self.arguments) {
+            Some((before, after)) => format!("{before} \"$@\"{after}"),
+            None => script.to_owned(),
+        };
         // Only a prebuilt release has a program of its own here. Its folder is the one place that every era has.
         let folder = staged.program.as_deref().and_then(Path::parent).unwrap_or(&staged.root);
         let mut job = Job::strict_shell(&script, folder, self.timeout);
@@ -173,7 +183,8 @@ impl CommandLine {
             Some(help) => self.respelled(tool, era, help),
             None => self.arguments.clone(),
         };
-        job.command.extend(arguments.iter().map(|word| from_callers_folder(word)));
+        let flags = std::iter::once("").chain(arguments.iter().map(String::as_str));
+        job.command.extend(flags.zip(&arguments).map(|(flag, word)| from_callers_folder(flag, word)));
         if self.is_for_the_cpu() && !help.is_some_and(|help| help.has("-dev")) {
             for (name, value) in device::HIDING_VARIABLES {
                 job.set(name, value);
@@ -227,11 +238,22 @@ impl CommandLine {
     }
 }
 
+/// Where `script` takes its arguments, unless it says so itself: at its end, but before filters and a comment.
+fn around_arguments<'a>(script: &'a str, arguments: &[String]) -> Option<(&'a str, &'a str)> {
+    let tail = regex!(
+        r#"(?x) (?: \s* \|\|? \s* (?:tee|[ef]?grep|awk|sed|tail|head|cat|sort|cut|tr|jq|wc|true)
+        (?: \x20 (?:'[^']*'|"[^"]*"|>&|[^|;&\n'"()`])* )? )* (?:\s+\#[^\n'"]*)? \s* $"#
+    );
+    let place = tail.find(script).filter(|_| !arguments.is_empty() && !script.contains("$@"))?;
+    Some(script.split_at(place.start()))
+}
+
 /// A run has its own working folder, so a relative path such as `-f prompt.txt` must be made whole.
-fn from_callers_folder(word: &str) -> OsString {
+fn from_callers_folder(flag: &str, word: &str) -> OsString {
+    let takes_file = regex!(r"^-(?:f|bf|md|mm|-.*file|-lora.*|-mmproj|-model.*|-image|-audio|-control-vector.*)$");
     let looks_like_path = word.contains(['.', '/', std::path::MAIN_SEPARATOR]) && word.parse::<f64>().is_err();
     match std::path::absolute(word) {
-        Ok(path) if looks_like_path && path.is_file() => path.into(),
+        Ok(path) if (looks_like_path || takes_file.is_match(flag)) && path.is_file() => path.into(),
         _ => word.into(),
     }
 }

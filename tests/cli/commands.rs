@@ -20,6 +20,20 @@ fn the_program_gets_the_words_and_variables_that_a_shell_would_give_it() {
 }
 
 #[test]
+fn a_file_with_a_bare_name_is_found_and_curly_quotes_hold_a_prompt_together() {
+    let project = Project::empty();
+    project.write(&[("prompt", "hi")]);
+    stand_in(
+        &project,
+        "b1/main",
+        "",
+        &format!("shift 2; printf '<%s>' \"$(cat \"$2\")\" \"$4\" \"$6\" \"$8\"; echo; {TIMING}"),
+    );
+    sweep(&project, "", "llama-cli -f prompt -r prompt -p “a b” --in-prefix \"say “c”\"").expect(0);
+    assert!(project.logs().contains("<hi><prompt><a b><say “c”>"), "{}", project.logs());
+}
+
+#[test]
 fn each_command_of_a_paste_is_measured() {
     let project = Project::empty();
     stand_in(&project, "b1/main", "", &format!("shift 2; printf '<%s>' \"$@\"; echo; {TIMING}"));
@@ -71,4 +85,22 @@ fn reporters_words_for_back_ends_and_memory_are_understood() {
     let project = Project::shell(&[1.0, 1.0]);
     let compared = project.run("compare @0 @1 --run-cmd true --metric memory --min-effect 90 --json");
     assert_eq!(compared.json()["metric"], "peak_rss_kb");
+}
+
+#[test]
+fn arguments_reach_the_program_and_not_what_filters_its_output() {
+    let mut project = Project::empty();
+    project.commit("only", &[("run.sh", "echo cost ${1:-10}.00 of $#")]);
+    let scripts = [
+        "sh run.sh 2>&1 | tee log | grep 'cost | *\\|cost'",
+        "cd . && sh run.sh || true # a remark",
+        "sh run.sh \"$@\" | xargs echo",
+        "echo input | sh run.sh",
+    ];
+    for script in scripts {
+        let mut sweep = project.command(r"sweep --runs 1 --fresh --regex 'cost=^cost (\S+) of 1$' --run-cmd");
+        let outcome = Outcome::from(sweep.args([script, "--", "20"])).expect(0);
+        assert_eq!(project.column("cost").last().unwrap().parse(), Ok(20.0), "{script}");
+        assert_eq!(outcome.stderr.contains("the last program"), script.starts_with("echo"), "{script}");
+    }
 }

@@ -203,6 +203,7 @@ mod tests {
         };
         for line in [
             "A=1 llama-cli -p 'a b' -n 8",
+            "A=‘1’ llama-cli -p “a b” -n 8",
             "$ env A=1 ./build/bin/llama-cli \\\r\n  -p \"a b\" \\ \n  -n 8 2>&1 | tee log.txt",
             "export A=1\n/opt/llama-cli -p 'a b' -n 8 > out.txt",
             "set A=1 && \"C:\\Program Files\\llama-cli.exe\" -p \"a b\" ^\n -n 8",

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::pattern;
 use super::script::{SimpleCommand, simple_commands};
@@ -23,7 +23,14 @@ fn tidied(pasted: &str) -> String {
     static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"( -m| --model) (<[\w. /-]+>)"));
     static SCRIPTS_ARGUMENTS: LazyLock<Regex> = LazyLock::new(|| pattern(r#" (?:\$@|"\$@")$"#));
     static IN_PROSE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z][A-Za-z ,]*:? `([^`]*llama[^`]*)`\.?$"));
+    static QUOTED: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#""(?:\\.|[^"\\])*"|'[^']*'|\B[“”„]([^“”"]*)[“”]|\B‘([^'"]*?)’\B"#));
     let text = pasted.trim_start_matches('\u{feff}').replace('\u{a0}', " ");
+    // Editors curl quotes. Within straight ones, they are part of the text.
+    let text = QUOTED.replace_all(&text, |found: &Captures<'_>| match found.get(1).or(found.get(2)) {
+        Some(inner) => format!("\"{}\"", inner.as_str()),
+        None => found[0].to_owned(),
+    });
     let text = Vec::from_iter(text.lines().filter(|line| !line.trim_start().starts_with("```"))).join("\n");
     let text = &*IN_PROSE.replace(text.trim(), "$1");
     let text = text.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')).unwrap_or(text);
