@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::subfolder;
 use crate::artifact::{Environments, LocalProvider, Models, Provider};
 use crate::engine::{Cell, Engine, Reporter, Work};
 use crate::history::Project;
@@ -101,7 +102,12 @@ impl<'a> Session<'a> {
             if needs_repo && plan.asset.is_none() {
                 cell.build.backend = workload::backend_for(&cell)?;
             }
-            cells.push(Rc::new(Cell::new(plan, &cell, models, environments.clone(), runner.as_ref())?));
+            clone.map_or(Ok(()), |root| subfolder::check(&cell, root, events))?;
+            let opened = Cell::new(plan, &cell, models, environments.clone(), runner.as_ref())?;
+            for metric in opened.named_metrics() {
+                workload::doubt_on_direction(&metric, &cell).inspect(|doubt| events.warn(doubt));
+            }
+            cells.push(Rc::new(opened));
         }
         Ok(Self { plan, events, project, cells, supervisor, provider, runner })
     }

@@ -86,7 +86,7 @@ pub(super) fn survey(executor: &mut StepExecutor<'_, '_>, notes: &mut Vec<String
         let has_figure = |name: &&str| Side::BOTH.iter().all(|side| runs[*side].metrics.contains_key(*name));
         let costs = metric::COSTS.iter().map(|cost| cost.name).filter(has_figure);
         let costs = costs.filter(|name| executor.means_the_same(BOTH, name)).map(Metric::named);
-        metrics.extend(costs.filter(|cost| cost.name != cell.metric.name));
+        metrics.extend(costs.filter(|cost| cell.metrics().all(|own| own.name != cost.name)));
     }
     // Where the first has changed its meaning, the criteria hold a stand-in for it.
     let first = &criteria.metric;
@@ -177,7 +177,7 @@ fn moved_either_way(runs: Pair<&Sample>, criteria: &Criteria) -> Vec<Metric> {
 /// `metrics` with their labels and floors, as far as a good run of each side shows those.
 pub(super) fn tests_of(metrics: Vec<Metric>, criteria: &Criteria, runs: Option<Pair<&Sample>>) -> Vec<Test> {
     let floor = |metric: &Metric| {
-        let cost = metric::cost(&metric.name).filter(|_| !criteria.cell.named_metrics().contains(metric))?;
+        let cost = metric::cost(&metric.name).filter(|_| criteria.cell.metrics().all(|own| own.name != metric.name))?;
         // The larger figure may be that of a first run, which has read its model from the disk.
         let figures = runs?.map(|run| run.metrics.get(cost.name)).transpose()?;
         Some(cost.least_effect(figures.older.min(*figures.newer)))

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Direction;
+
 /// Figures by metric name. An absent figure has no entry; it is never 0.
 pub type Metrics = BTreeMap<String, f64>;
 
@@ -67,8 +69,7 @@ pub const OF_SENSORS: [&str; 5] = [DEVICE_MEM_MB, DEVICE_MEM_PERCENT, POWER_W, E
 /// The built-in metrics that say most, in that order.
 pub const HEADLINES: [&str; 5] = [TPOT_MS, TTFT_MS, TOKEN_MS, PROMPT_TOKEN_MS, PEAK_RSS_KB];
 /// The units that the ends of names stand for.
-const UNITS: [(&str, &str); 10] = [
-    ("tokens_per_s", "tokens/s"),
+const UNITS: [(&str, &str); 9] = [
     ("_ms", "ms"),
     ("_us", "µs"),
     ("_s", "s"),
@@ -140,12 +141,19 @@ pub struct Metric {
 }
 
 impl Metric {
-    /// Token rates and a draft's acceptance are better when higher; everything else is taken as a cost.
+    /// With the direction and the unit that its name shows. One that shows none is taken as a cost.
     pub fn named(name: &str) -> Self {
         let unit = UNITS.iter().find(|(end, _)| name.ends_with(end)).map_or("", |(_, unit)| unit);
-        let unit = if name.ends_with("_per_s") && unit == "s" { "1/s" } else { unit };
-        let higher_is_better = name.ends_with(TOKENS_PER_S) || name == DRAFT_ACCEPTANCE;
-        Self { name: name.to_owned(), higher_is_better, unit: unit.to_owned() }
+        let mut metric = Self { name: name.to_owned(), higher_is_better: false, unit: unit.to_owned() };
+        metric.follow(Direction::of(name));
+        metric
+    }
+
+    /// Takes `direction`, and with it the unit of a rate.
+    pub fn follow(&mut self, direction: Option<Direction>) {
+        let Some(Direction { higher_is_better, rate_unit }) = direction else { return };
+        self.higher_is_better = higher_is_better;
+        self.unit = rate_unit.unwrap_or(&self.unit).to_owned();
     }
 
     /// False for `failure` and `output`, which have no size.
@@ -168,11 +176,10 @@ impl Metric {
     }
 }
 
-/// Whether `name` shows which way is better. `_s` does not, since `tok_s` is a rate.
-pub fn shows_direction(name: &str) -> bool {
-    let unit = name.rsplit('_').next().unwrap_or_default();
-    let is_cost = ["ms", "us", "ns", "kb", "mb", "gb"].contains(&unit) && !name.contains("_per_");
-    is_cost || name.ends_with(TOKENS_PER_S) || [PERPLEXITY, DRAFT_ACCEPTANCE].contains(&name)
+/// The unit of the metric `name`, for where only its name is at hand. `gen_s` may have been judged as a rate.
+pub fn sure_unit(name: &str) -> String {
+    let is_in_doubt = name.ends_with("_s") && ![WALL_S, CPU_S, BUILD_S].contains(&name);
+    if is_in_doubt && Direction::of(name).is_none() { String::new() } else { Metric::named(name).unit }
 }
 
 /// `ln(newer / older)`. A figure of 0 has no logarithm, so it counts as a

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::change::{Change, MetricChange};
 use super::finding::Finding;
-use super::metric::{self, Metric};
+use super::metric;
 use super::number::{figure, significant};
 use super::{Pair, counted, percent};
 
@@ -55,7 +55,7 @@ impl PlainChange {
         let name = named.map_or(metric, |(name, _)| name);
         let mut plain = Self {
             name: label.filter(|_| named.is_some()).map_or(name.to_owned(), |label| format!("{name} ({label})")),
-            unit: Metric::named(metric).unit,
+            unit: metric::sure_unit(metric),
             ways: named.map(|(_, ways)| ways),
             levels,
             change,

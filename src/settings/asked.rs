@@ -33,6 +33,10 @@ pub struct CellSettings {
     pub patterns: Vec<Pattern>,
     /// The warning that an earlier cell differs from this one only in name.
     pub unused_axis: Option<String>,
+    /// The file has `higher-is-better = false`, which no flag can say.
+    pub is_lower_better: bool,
+    /// The folder of the file, or of the call, that gives its commands.
+    pub written_in: Option<PathBuf>,
 }
 
 impl Default for CellSettings {
@@ -45,6 +49,8 @@ impl Default for CellSettings {
             args: Vec::new(),
             patterns: Vec::new(),
             unused_axis: None,
+            is_lower_better: false,
+            written_in: None,
         }
     }
 }
@@ -127,7 +133,8 @@ impl CellSettings {
             patterns,
             metric: metrics.next(),
             further_metrics: metrics.collect(),
-            higher_is_better: options.higher_is_better,
+            higher_is_better: (options.higher_is_better || self.is_lower_better).then_some(options.higher_is_better),
+            written_in: self.written_in.clone(),
             models: Vec::new(),
             synth: match options.synth {
                 Some(Synth::Llama(shape)) => Some(shape),

@@ -55,7 +55,10 @@ pub struct CellPlan {
     pub metric: Option<String>,
     /// The metrics that are judged besides it.
     pub further_metrics: Vec<String>,
-    pub higher_is_better: bool,
+    /// `None` leaves it to each metric's name and unit.
+    pub higher_is_better: Option<bool>,
+    /// The folder in which the user wrote its commands. They run at the top of the tree all the same.
+    pub written_in: Option<PathBuf>,
     pub models: Vec<PathBuf>,
     pub synth: Option<Shape>,
     pub build: BuildPlan,

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::SystemTime;
 
-use regex::{Regex, RegexBuilder};
+use regex::{Regex, RegexBuilder, regex};
 use serde_json::Value;
 
 use crate::record::metric::{self, Metric, TEXT_COLUMNS};
-use crate::record::{clipped, number, without_nan};
+use crate::record::{Direction, clipped, number, without_nan};
 use crate::stats::{mean, median};
 use crate::system::files::read_file;
 
@@ -67,8 +67,10 @@ enum Finder {
 #[derive(Clone, Debug)]
 pub struct Pattern {
     pub metric: Metric,
-    /// The user has said which way is better, or its name shows that.
+    /// The user has said which way is better, or its name or its unit shows that.
     pub has_direction: bool,
+    /// Its own table says which way is better.
+    pub is_direction_set: bool,
     finder: Finder,
     /// From the run's working folder. Without it, the output is read.
     pub file: Option<PathBuf>,
@@ -107,6 +109,19 @@ fn is_name(name: &str) -> bool {
     name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c))
 }
 
+/// What the unit behind the figure in `pattern` says, or else the label in front of it.
+fn direction_beside_figure(pattern: &str) -> Option<Direction> {
+    // Without escapes and classes, every bracket is a group's.
+    let plain = regex!(r"\\.|\[[^\]]*\]").replace_all(&pattern.replace(r"\/", "/"), " ").into_owned();
+    let value = regex!(r"\(\?P?<value>(?:[^()]|\([^()]*\))*\)").find(&plain);
+    let figure = value.or_else(|| regex!(r"\((?:[^?()]|\?P?<)(?:[^()]|\([^()]*\))*\)").find(&plain))?;
+    let [before, after] =
+        [&plain[..figure.start()], &plain[figure.end()..]].map(|text| text.replace(['*', '+', '?'], ""));
+    let unit = regex!(r"^ *(\w+(?:(?: ?/ ?| per )\w+)?)").captures(&after);
+    let label = regex!(r"(\w+(?:(?:/| per )\w+)?) *[:=] *$").captures(&before);
+    unit.into_iter().chain(label).find_map(|found| Direction::of(&found[1]))
+}
+
 impl Pattern {
     pub fn regex(name: &str, pattern: &str) -> Result<Self, String> {
         let regex =
@@ -126,15 +141,21 @@ impl Pattern {
     }
 
     fn new(name: &str, finder: Finder) -> Result<Self, String> {
-        let metric = Metric::named(name);
+        let mut metric = Metric::named(name);
         if !is_name(name) {
             return Err("a metric's name starts with a letter and has no spaces, such as step_ms".into());
         } else if TEXT_COLUMNS.contains(&name) || !metric.is_figure() {
             return Err(format!("`{name}` already means something else; choose another name"));
         }
+        let direction = Direction::of(name).or_else(|| match &finder {
+            Finder::Regex(regex) => direction_beside_figure(regex.as_str()),
+            Finder::Json(key) => Direction::of(key),
+        });
+        metric.follow(direction);
         Ok(Self {
             metric,
-            has_direction: metric::shows_direction(name),
+            has_direction: direction.is_some(),
+            is_direction_set: false,
             finder,
             file: None,
             aggregate: Aggregate::Mean,

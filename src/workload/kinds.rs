@@ -7,7 +7,7 @@ use super::{custom, generator, other_program};
 use crate::llama::programs;
 use crate::record::metric::{self, Metric};
 use crate::record::{cell, did_you_mean};
-use crate::settings::{CellPlan, UsageError};
+use crate::settings::{CellPlan, Pattern, UsageError};
 
 fn find(name: &str) -> Option<&'static Kind> {
     inventory::iter::<Kind>().find(|kind| kind.names.iter().any(|known| known.eq_ignore_ascii_case(name.trim())))
@@ -111,6 +111,34 @@ fn metric_named(wanted: &str, name: &str, plan: &CellPlan, workload: &dyn Worklo
     // Beside a rate of the user's, a time or a memory of ours is still a cost.
     let may_be_turned = defined.is_some() || plan.further_metrics.is_empty();
     let mut metric = defined.unwrap_or(Metric::named(wanted));
-    metric.higher_is_better |= plan.higher_is_better && may_be_turned;
+    match plan.higher_is_better {
+        Some(true) if may_be_turned => metric.higher_is_better = true,
+        Some(false) if pattern_of(wanted, plan).is_some_and(|own| !own.is_direction_set) => {
+            metric.higher_is_better = false;
+        }
+        _ => {}
+    }
     Ok(metric)
+}
+
+fn pattern_of<'a>(name: &str, plan: &'a CellPlan) -> Option<&'a Pattern> {
+    let own = plan.patterns.iter().find(|pattern| pattern.metric.name == name);
+    own.or_else(|| plan.patterns.iter().find(|pattern| pattern.row_metric(name).is_some()))
+}
+
+/// What to say of a judged `metric` whose direction is a guess, or was turned against its name or unit.
+pub fn doubt_on_direction(metric: &Metric, plan: &CellPlan) -> Option<String> {
+    let (name, way) = (&metric.name, if metric.higher_is_better { "fall" } else { "rise" });
+    let (by_itself, is_shown) = match pattern_of(name, plan) {
+        Some(own) => (own.metric.higher_is_better, own.has_direction),
+        None => (Metric::named(name).higher_is_better, true),
+    };
+    let remedy = if !is_shown && plan.higher_is_better.is_none() {
+        "nothing says which way is better; for a rate or a score give --higher-is-better, or end its name in a unit such as _ms"
+    } else if is_shown && by_itself != metric.higher_is_better {
+        "higher-is-better overrides its name and unit; if that was meant for another metric, set it in that one's table"
+    } else {
+        return None;
+    };
+    Some(format!("a {way} in {name} counts as worse, as {remedy}"))
 }

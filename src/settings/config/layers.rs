@@ -58,7 +58,10 @@ impl Layers {
                      put the name of the axis, in braces, in a command or an argument"
                 )
             });
+            let is_off = |entry: &Entry| entry.key == "higher-is-better" && entry.value == Value::Switch(false);
             cells.push(CellSettings {
+                is_lower_better: draft.entries.iter().any(is_off),
+                written_in: Some(if flags.run_cmd.is_some() { ".".into() } else { self.file.folder.clone() }),
                 axes: draft.axes().to_vec(),
                 name: draft.workload,
                 kind: draft.kind.map(String::from),

@@ -1,7 +1,7 @@
 //! The config file's `metrics` tables.
 
 use super::file::{Entry, checked};
-use crate::record::clipped;
+use crate::record::{Direction, clipped};
 use crate::settings::pattern::AGGREGATES;
 use crate::settings::{Aggregate, Pattern, UsageError};
 
@@ -32,13 +32,18 @@ pub fn pattern(metric: &Entry) -> Result<Pattern, UsageError> {
                 let count = entry.value.word().and_then(|word| word.parse().ok());
                 pattern.skip = count.ok_or_else(|| entry.error("must be a whole number, 0 or more"))?;
             }
-            "unit" => pattern.metric.unit = clipped(entry.text()?, 40),
-            "higher-is-better" => {
-                pattern.metric.higher_is_better = entry.switch()?;
-                pattern.has_direction = true;
+            "unit" => {
+                let direction = Direction::of(entry.text()?);
+                pattern.metric.follow(direction);
+                pattern.has_direction |= direction.is_some();
+                pattern.metric.unit = clipped(entry.text()?, 40);
             }
             _ => {}
         }
+    }
+    if let Some(entry) = get("higher-is-better") {
+        pattern.metric.higher_is_better = entry.switch()?;
+        (pattern.has_direction, pattern.is_direction_set) = (true, true);
     }
     Ok(pattern)
 }
