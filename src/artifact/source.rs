@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::release::{Package, Release};
 use crate::llama::probe::{Files, Memo, Tree};
-use crate::system::git::{Repo, Snapshot};
+use crate::system::git::{OpenSnapshot, Repo, Snapshot};
 
 /// A repository, with what has been learnt by probing its files.
 pub struct ProbedRepo {
@@ -22,15 +22,13 @@ pub enum Source {
     Folder(PathBuf),
 }
 
-struct SnapshotFiles<'a>(&'a Repo, &'a Snapshot);
-
-impl Files for SnapshotFiles<'_> {
+impl Files for OpenSnapshot<'_> {
     fn id(&self, path: &str) -> Option<Vec<u8>> {
-        self.0.file_id(self.1, path).map(|id| id.as_bytes().to_vec())
+        self.file_id(path).map(|id| id.as_bytes().to_vec())
     }
 
     fn read(&self, path: &str) -> Option<Vec<u8>> {
-        self.0.read(self.1, path)
+        OpenSnapshot::read(self, path)
     }
 }
 
@@ -40,7 +38,7 @@ impl ProbedRepo {
     }
 
     pub fn probe<T>(&self, snapshot: &Snapshot, ask: impl FnOnce(&Tree<'_>) -> T) -> T {
-        ask(&Tree::new(&SnapshotFiles(&self.repo, snapshot), &self.memo))
+        ask(&Tree::new(&self.repo.open_snapshot(snapshot), &self.memo))
     }
 }
 

@@ -69,7 +69,8 @@ impl<'a> DefaultFilters<'a> {
         let system = if uses_make { BuildSystem::Make } else { BuildSystem::Cmake };
         let mut ids = Vec::new();
         if let Source::Tree(probed, snapshot) = source {
-            ids.extend(self.build_files.iter().map(|path| probed.repo.file_id(snapshot, path)));
+            let files = probed.repo.open_snapshot(snapshot);
+            ids.extend(self.build_files.iter().map(|path| files.file_id(path)));
         }
         let vacancy = match self.made.entry((system, ids)) {
             Entry::Occupied(made) => return Ok(made.into_mut()),

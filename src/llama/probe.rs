@@ -1,8 +1,8 @@
 //! Questions about a source tree, in a form that fits in a table.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 
+use foldhash::HashMap;
 use regex::bytes::Regex;
 
 /// The files of one source tree, wherever they are kept.
@@ -72,7 +72,7 @@ impl<'a> Tree<'a> {
         let mut patterns = self.memo.patterns.borrow_mut();
         let Pattern { regex, answers } = patterns.entry(pattern.to_owned()).or_insert_with(|| Pattern {
             regex: Regex::new(&format!("(?m-u){pattern}")).expect("probes are valid patterns"),
-            answers: HashMap::new(),
+            answers: HashMap::default(),
         });
         paths.iter().any(|path| {
             let Some(id) = self.id(path) else { return false };

@@ -31,5 +31,5 @@ pub use mending::read_patch;
 pub use pull_request::pull_request_number;
 pub use remote::{is_url, link_address, mirror};
 pub use repo::{Repo, tune_for_long_walks};
-pub use snapshot::Snapshot;
+pub use snapshot::{OpenSnapshot, Snapshot};
 pub use version::{Version, bare, build_number_in, is_hash, range_ends, successor_in, tag_number};

@@ -17,7 +17,7 @@ pub fn tune_for_long_walks() -> Result<()> {
     unsafe {
         // zlib's checksum still catches a damaged object, at a fraction of SHA-1's cost.
         git2::opts::strict_hash_verification(false);
-        // By default a tree over 4 KB, such as llama.cpp's root, is unpacked again for each path that is looked up.
+        // By default a tree over 4 KB is unpacked again for each path that is looked up.
         git2::opts::set_cache_object_limit(git2::ObjectType::Tree, 64 << 10)?;
         // The default of 256 MB takes several times that once parsed, and evicting from it is slow.
         Ok(git2::opts::set_cache_max_size(1 << 20)?)

@@ -17,13 +17,15 @@ impl Repo {
         let summary = String::from_utf8_lossy(self.find(original)?.summary_bytes().unwrap_or_default()).into_owned();
         let claims = [format!("reverts commit {original}"), format!("Revert \"{summary}\"")];
         let (opposite, Some(path)) = self.patch_id(original, before)? else { return Ok(None) };
+        let mut blob = self.blob_at(original, &path)?;
         for index in 2..line.len() {
             let message = String::from_utf8_lossy(self.find(line[index])?.message_bytes()).into_owned();
             if claims.iter().any(|claim| message.contains(claim)) {
                 return Ok(Some(index));
             }
             // Most commits leave the file alone, and that is far quicker to see than their diff.
-            let changes_the_file = self.blob_at(line[index - 1], &path)? != self.blob_at(line[index], &path)?;
+            let earlier_blob = std::mem::replace(&mut blob, self.blob_at(line[index], &path)?);
+            let changes_the_file = earlier_blob != blob;
             if changes_the_file && opposite.is_some() && self.patch_id(line[index - 1], line[index])?.0 == opposite {
                 return Ok(Some(index));
             }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use git2::{ErrorCode, ObjectType, Oid, Repository};
+use git2::{ErrorCode, ObjectType, Oid, Repository, Tree};
 
 use super::repo::Repo;
 use crate::record::digest;
@@ -101,22 +101,43 @@ pub(super) fn identity(path: &Path, entry: Option<&Entry>) -> [Vec<u8>; 2] {
     [path.as_os_str().as_encoded_bytes().to_vec(), content.into_bytes()]
 }
 
+/// A snapshot in which many paths are looked up. By default, libgit2 unpacks a tree of over 4 KB anew for each.
+pub struct OpenSnapshot<'a> {
+    repo: &'a Repo,
+    snapshot: &'a Snapshot,
+    root: Option<Tree<'a>>,
+}
+
+impl OpenSnapshot<'_> {
+    fn entry(&self, path: &Path) -> Option<Entry> {
+        if let Some(edit) = self.snapshot.edits.get(path) {
+            return edit.clone();
+        }
+        let entry = self.root.as_ref()?.get_path(path).ok()?;
+        Some(Entry::in_git(entry.id(), entry.filemode()))
+    }
+
+    /// Equal ids mean equal content.
+    pub fn file_id(&self, path: &str) -> Option<Oid> {
+        self.entry(Path::new(path)).map(|entry| entry.id)
+    }
+
+    pub fn read(&self, path: &str) -> Option<Vec<u8>> {
+        self.entry(Path::new(path))?.read(&self.repo.inner).ok()?
+    }
+}
+
 impl Repo {
+    pub fn open_snapshot<'a>(&'a self, snapshot: &'a Snapshot) -> OpenSnapshot<'a> {
+        OpenSnapshot { repo: self, snapshot, root: self.inner.find_tree(snapshot.tree).ok() }
+    }
+
     pub fn snapshot(&self, commit: Oid) -> Result<Snapshot> {
         Ok(Snapshot { tree: self.find(commit)?.tree_id(), commit, edits: BTreeMap::new() })
     }
 
     pub(super) fn entry(&self, snapshot: &Snapshot, path: &Path) -> Option<Entry> {
-        if let Some(edit) = snapshot.edits.get(path) {
-            return edit.clone();
-        }
-        let entry = self.inner.find_tree(snapshot.tree).ok()?.get_path(path).ok()?;
-        Some(Entry::in_git(entry.id(), entry.filemode()))
-    }
-
-    /// Equal ids mean equal content.
-    pub fn file_id(&self, snapshot: &Snapshot, path: &str) -> Option<Oid> {
-        self.entry(snapshot, Path::new(path)).map(|entry| entry.id)
+        self.open_snapshot(snapshot).entry(path)
     }
 
     /// The commit of the submodule at `path`, if there is one.
@@ -125,6 +146,6 @@ impl Repo {
     }
 
     pub fn read(&self, snapshot: &Snapshot, path: &str) -> Option<Vec<u8>> {
-        self.entry(snapshot, Path::new(path))?.read(&self.inner).ok()?
+        self.open_snapshot(snapshot).read(path)
     }
 }
