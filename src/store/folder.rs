@@ -54,6 +54,7 @@ impl Store {
         if dir.exists() && !dir.is_dir() {
             bail!("{} is a file\nhint: --out names a folder, which will hold {CSV}", dir.display());
         }
+        let started = Instant::now();
         let mut store = Self {
             dir: dir.to_owned(),
             results: Results::default(),
@@ -61,10 +62,16 @@ impl Store {
             writer: None,
             backup: Backup::default(),
             warnings: Vec::new(),
-            next_csv: Instant::now(),
+            next_csv: started,
         };
         store.refresh()?;
+        // Writing the CSV takes about as long as reading the journal did.
+        store.put_off_csv(started.elapsed());
         Ok(store)
+    }
+
+    fn put_off_csv(&mut self, cost: Duration) {
+        self.next_csv = Instant::now() + cost.saturating_sub(CHEAP_CSV) * CSV_TIME_SHARE;
     }
 
     pub fn dir(&self) -> &Path {
@@ -247,7 +254,7 @@ impl Store {
                 );
             }
         }
-        self.next_csv = Instant::now() + started.elapsed().saturating_sub(CHEAP_CSV) * CSV_TIME_SHARE;
+        self.put_off_csv(started.elapsed());
         Ok(())
     }
 
