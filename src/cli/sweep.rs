@@ -16,8 +16,8 @@ pub fn run(request: &SweepRequest, cluster: Option<Cluster>, showing: Showing) -
     let display = Display::new();
     let on = |event: &Event| display.on(event);
     let finished = |report: SweepReport| {
-        let output = summarize(&report)?.with_receipt(&report.receipt);
-        anyhow::Ok(if showing.json { output } else { with_ending(output, &report, request) })
+        let output = summarize(&report).with_receipt(&report.receipt);
+        if showing.json { with_rows(output, &report) } else { Ok(with_ending(output, &report, request)) }
     };
     let output = match (cluster, showing.dry_run) {
         (None, false) => finished(sweep::sweep(request, &on, &CANCEL)?)?,
@@ -54,7 +54,7 @@ fn names_a_commit(bisection: &Bisection) -> bool {
     bisection.culprits().iter().any(|(_, step)| step.untried.is_empty())
 }
 
-pub fn summarize(swept: &SweepReport) -> Result<Output> {
+pub fn summarize(swept: &SweepReport) -> Output {
     let shown: Vec<&Row> = swept.line.iter().map(AsRef::as_ref).collect();
     let mut parts = Vec::new();
     // A night has few culprits, and they are its news. Those of a long range are in the summary, each once.
@@ -68,5 +68,9 @@ pub fn summarize(swept: &SweepReport) -> Result<Output> {
     json["bisects"] = swept.bisects.iter().filter(|_| swept.is_refined).map(report::bisection_json::of).collect();
     json["open"] = swept.open.iter().filter_map(report::sweep::open_json).collect();
     Output::new(text, json, if swept.has_no_working_backend { ERROR } else { DONE })
-        .with_rows(swept.rows.iter().map(|row| report::sweep::row_json(row)))
+}
+
+/// Only `--json` prints them.
+pub fn with_rows(output: Output, swept: &SweepReport) -> Result<Output> {
+    output.with_rows(swept.rows.iter().map(|row| report::sweep::row_json(row)))
 }

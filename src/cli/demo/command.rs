@@ -76,10 +76,9 @@ fn sweep_and_bisect(request: &SweepRequest, settings: Settings, display: &Displa
     let mut found = ops::bisect::bisect(&request, &on, &CANCEL)?;
     found.receipt.work = found.receipt.work.and(swept.receipt.work);
 
-    let summary = sweep::summarize(&swept)?;
+    let summary = sweep::summarize(&swept);
     let mut output = bisect::summarize(&found, display);
     output.text = format!("{}\n\n{}", summary.text, output.text).trim_end().to_owned();
-    output.rows = summary.rows;
     output.json["change_points"] = summary.json["change_points"].clone();
-    Ok(output.with_receipt(&found.receipt))
+    sweep::with_rows(output.with_receipt(&found.receipt), &swept)
 }
