@@ -71,7 +71,7 @@ impl<'a> Ages<'a> {
     /// Puts `keys` oldest first, by the best evidence that all of them have.
     pub fn sort(&self, keys: &mut [Key<'a>]) -> Basis {
         let age = |key: &Key<'a>| self.0.get(key).copied().unwrap_or_default();
-        keys.sort_by_key(|key| age(key).first_seen);
+        keys.sort_by_cached_key(|key| age(key).first_seen);
         let has_role = |role: Role| keys.iter().any(|key| age(key).role == Some(role));
         let is_one_of_two_marked = keys.len() == 2 && keys.iter().filter(|key| age(key).role.is_some()).count() == 1;
         let are_all_marked = keys.iter().all(|key| age(key).role.is_some());
