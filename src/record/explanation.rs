@@ -62,9 +62,18 @@ pub struct Ranking {
 }
 
 impl Ranking {
-    /// The part of the whole change that `time` makes, unless that whole is too uncertain to divide by.
+    /// All the time that moved the way the total did. It is `None` if the total is too uncertain to have a way,
+    /// or if more than half of that time is made up for elsewhere.
+    pub fn shared_ms(&self) -> Option<f64> {
+        let total = self.total.gain();
+        let gains = self.entries.iter().map(|entry| entry.time.gain());
+        let times_total = gains.map(|gain| (gain / total).max(0.0)).sum::<f64>().max(1.0);
+        (self.total.is_known_within(0.5) && times_total <= 2.0).then_some(times_total * total)
+    }
+
+    /// The part of `shared_ms` that `time` makes, from 0 to 1. What moved the other way has none.
     pub fn share(&self, time: Time) -> Option<f64> {
-        self.total.is_known_within(0.5).then(|| time.gain() / self.total.gain())
+        Some((time.gain() / self.shared_ms()?).min(1.0)).filter(|share| *share > 0.0)
     }
 
     pub fn slower_side(&self) -> Side {

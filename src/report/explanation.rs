@@ -70,25 +70,25 @@ fn ranking(ranking: &Ranking, noun: &str, time: &str, names: Pair<&str>) -> Sect
     // All times have the decimals that give the total four digits.
     let largest = figure(ranking.total.ms.older.max(ranking.total.ms.newer));
     let decimals = largest.split_once('.').map_or(0, |(_, decimals)| decimals.len());
-    let row = |name: String, time: Time, more: String| {
+    let row = |name: String, time: Time, share: Option<f64>, more: String| {
         vec![
             one_line(&name),
             format!("{:.decimals$}", time.ms.older),
             format!("{:.decimals$}", time.ms.newer),
             format!("{:+.decimals$} ± {:.decimals$}", time.gain(), time.margin_ms),
-            ranking.share(time).map(|share| format!("{:.0}%", 100.0 * share)).unwrap_or_default(),
+            share.map(|share| format!("{:.0}%", 100.0 * share)).unwrap_or_default(),
             one_line(&more),
         ]
     };
     let mut table = vec![[noun, names.older, names.newer, "change", "share", "where"].map(String::from).to_vec()];
     let shown = ranking.entries.iter().take(MOST_ENTRIES_SHOWN);
-    table.extend(shown.map(|entry| row(entry.name.clone(), entry.time, whereabouts(entry))));
-    table.push(row(format!("all {noun}s"), ranking.total, String::new()));
+    table.extend(shown.map(|entry| row(entry.name.clone(), entry.time, ranking.share(entry.time), whereabouts(entry))));
+    table.push(row(format!("all {noun}s"), ranking.total, None, String::new()));
     let mut lines = Vec::new();
     if ranking.entries.is_empty() {
         lines.push(format!("no {noun} differs by more than the noise"));
-    } else if ranking.share(ranking.total).is_none() {
-        lines.push("the total changes too little beside its noise to give shares of it".into());
+    } else if ranking.shared_ms().is_none() {
+        lines.push("the total changes too little, beside its noise or its parts, to give shares of it".into());
     }
     if ranking.entries.len() > MOST_ENTRIES_SHOWN {
         lines.push(format!("--json lists {} more", ranking.entries.len() - MOST_ENTRIES_SHOWN));

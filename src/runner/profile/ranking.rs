@@ -170,7 +170,20 @@ mod tests {
         let ranking = ranked(&older, &newer, 1);
         assert_eq!(listed(&ranking), [("copy", ""), ("add", "")]);
         assert_eq!(ranking.entries[0].caller.as_deref(), Some("eval"));
-        assert!((1.0..1.3).contains(&ranking.share(ranking.entries[0].time).unwrap()), "{ranking:?}");
+        assert!(matches!(shares(&ranking)[..], [Some(0.999..=1.0), None]), "{ranking:?}");
+    }
+
+    fn shares(ranking: &Ranking) -> Vec<Option<f64>> {
+        ranking.entries.iter().map(|entry| ranking.share(entry.time)).collect()
+    }
+
+    #[test]
+    fn changes_that_mostly_cancel_are_no_shares_of_what_is_left() {
+        let mut ranking = ranked(&[("a", 100.0), ("b", 900.0)], &[("a", 900.0), ("b", 100.0)], 1);
+        for newer in [950.0, 1050.0] {
+            ranking.total = Time { ms: Pair { older: 1000.0, newer }, margin_ms: 1.0 };
+            assert_eq!(shares(&ranking), [None, None]);
+        }
     }
 
     #[test]
