@@ -1,7 +1,10 @@
 //! `llamatrack cache`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use bytesize::ByteSize;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::exit::DONE;
@@ -15,22 +18,30 @@ use crate::system::process::Cancel;
 use crate::system::target::{Address, Target};
 
 /// Show the cache's size and hit rate, or trim it
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Debug, Deserialize)]
 #[command(
     after_help = "Examples:\n  llamatrack cache\n  llamatrack cache --trim 2GB\n\nWhat a running command uses is never removed."
 )]
 pub struct Args {
     /// Remove the least recently used entries down to this size [default: --cache-limit]
     #[arg(long, value_name = "SIZE", num_args = 0..=1)]
+    #[serde(skip)]
     trim: Option<Option<ByteSize>>,
     /// Remove all builds, objects and models
     #[arg(long, conflicts_with = "trim")]
+    #[serde(skip)]
     clear: bool,
     /// Show or trim what is kept on this target instead
     #[arg(long, value_name = "TARGET")]
+    #[serde(skip)]
     on: Option<Address>,
+    /// Takes `cache-dir` and `cache-limit` from this file [default: llamatrack.toml, if it is here]
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
     /// Print one JSON document
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
     #[command(flatten)]
     cache: CacheOptions,

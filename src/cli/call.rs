@@ -22,13 +22,19 @@ use crate::workload::{kind_named, kind_names};
 /// The flag that names the config file, which is no key of it.
 pub const CONFIG: &str = "config";
 
+/// These commands learn from the file only where things are kept. No key may have `cache` clear a target, for one.
+const OF_UPKEEP: [&str; 3] = ["status", "merge", "cache"];
+const KEYS_OF_UPKEEP: [&str; 3] = ["out", "cache-dir", "cache-limit"];
+
 /// One call of a command that reads the config file.
 pub struct Call(Layers);
 
 /// The flags of `command` that are keys of the config file.
 pub fn keys_of(command: &Command) -> impl Iterator<Item = &Arg> {
     let reads_config = command.get_arguments().any(|flag| flag.get_long() == Some(CONFIG));
-    command.get_arguments().filter(move |flag| reads_config && flag.get_long().is_some_and(|name| name != CONFIG))
+    let is_of_upkeep = OF_UPKEEP.contains(&command.get_name());
+    let is_key = move |name: &str| if is_of_upkeep { KEYS_OF_UPKEEP.contains(&name) } else { name != CONFIG };
+    command.get_arguments().filter(move |flag| reads_config && flag.get_long().is_some_and(is_key))
 }
 
 /// The file that `--config` names, or else the usual one, here or in the repository.

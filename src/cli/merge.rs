@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::exit::DONE;
@@ -10,22 +11,30 @@ use super::output::Output;
 use super::progress::complain;
 use crate::record::{counted, quoted};
 use crate::settings::DEFAULT_OUT;
+use crate::settings::values::path;
 use crate::store::Store;
 
 /// Join results folders, such as a sweep's shards
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Debug, Deserialize)]
 #[command(
     after_help = "Example:\n  llamatrack merge shard-* --out all && llamatrack report --out all\n\nMerging a folder again adds only what is new in it."
 )]
 pub struct Args {
     /// The results folders to take from; they are only read
     #[arg(value_name = "DIR", required = true)]
+    #[serde(skip)]
     folders: Vec<PathBuf>,
     /// The folder to add them to
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+    #[serde(deserialize_with = "path")]
     out: PathBuf,
+    /// Takes `out` from this file [default: llamatrack.toml, if it is here]
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
     /// Print one JSON document
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 

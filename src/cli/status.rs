@@ -4,22 +4,30 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use indicatif::HumanDuration;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::exit::DONE;
 use super::output::Output;
 use crate::record::{counted, one_line};
 use crate::settings::DEFAULT_OUT;
+use crate::settings::values::path;
 use crate::store::{Activity, Store};
 
 /// Show the running command of a results folder, or its last one
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Debug, Deserialize)]
 pub struct Args {
     /// The results folder
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+    #[serde(deserialize_with = "path")]
     out: PathBuf,
+    /// Takes `out` from this file [default: llamatrack.toml, if it is here]
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
     /// Print one JSON document
     #[arg(long)]
+    #[serde(skip)]
     json: bool,
 }
 

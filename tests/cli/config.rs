@@ -152,3 +152,19 @@ fn a_model_or_a_command_overrides_the_files_own_choice() {
     )]);
     assert_eq!(models(""), "synthetic synthetic");
 }
+
+#[test]
+fn the_commands_that_measure_nothing_take_their_folders_from_the_file_and_no_more() {
+    let project = Project::shell(&[1.0]);
+    let run = |line: &str| Outcome::from(project.command(line).env_remove("LLAMATRACK_CACHE_DIR"));
+    project.run("sweep --run-cmd true --runs 1 --out ../part").expect(0);
+    let folders = "out = '../all'\ncache-dir = '../kept'\ncache-limit = '3GB'\n";
+    project.write(&[("llamatrack.toml", &format!("{folders}on = 'adb'\njson = true"))]);
+    run("merge ../part").expect(0).says("1 run added; results are in ../all");
+    run("status").expect(0).says("no command has left its state");
+    assert_eq!(run("status --out ../part --json").expect(0).json()["runs"], 1);
+    run("cache --trim").expect(0).says("kept: ").says(" of 3.0 GB; ");
+
+    project.write(&[("other.toml", "clear = true")]);
+    run("cache --config other.toml").expect(2).says("`clear` is no key here");
+}
