@@ -165,6 +165,17 @@ impl Cell {
         figures.keys().filter_map(test).collect()
     }
 
+    /// Whether higher is better in the metric `name`, if that is known.
+    pub fn is_higher_better(&self, name: &str) -> Option<bool> {
+        let named = self.named_metrics().into_iter().find(|metric| metric.name == name);
+        let metric = named.or_else(|| match self.pattern_of(name) {
+            Some((0, _)) if self.plan.metric.is_none() => Some(self.metric.clone()),
+            Some((index, metric)) => self.plan.patterns[index].has_direction.then_some(metric),
+            None => Some(Metric::named(name)),
+        });
+        metric.map(|metric| metric.higher_is_better)
+    }
+
     /// Whether `name` would be a test if anything said which way is better.
     pub fn lacks_direction(&self, name: &str) -> bool {
         let lacks_it = |(index, _): (usize, Metric)| index > 0 && !self.plan.patterns[index].has_direction;

@@ -92,6 +92,9 @@ pub struct Remedy {
     pub change: Change,
     /// Every metric of those runs.
     pub metrics: Vec<MetricChange>,
+    /// Whether higher is better, for each of them whose direction is known.
+    #[serde(default)]
+    pub is_higher_better: BTreeMap<String, bool>,
 }
 
 /// The largest step inside the submodules that a culprit moves.

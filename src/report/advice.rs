@@ -4,9 +4,7 @@ use std::path::Path;
 
 use super::verdict::{listed, version};
 use crate::record::bisection::{Bisection, Verdict};
-use crate::record::change::MetricChange;
 use crate::record::finding::{Finding, Remedy, Step};
-use crate::record::metric::Metric;
 use crate::record::plain::{self, PlainChange};
 use crate::record::{Pair, quoted};
 
@@ -57,7 +55,7 @@ pub fn ways_out(bisection: &Bisection) -> Vec<String> {
 }
 
 fn remedy(bisection: &Bisection, culprit: &Finding, step: &Step) -> Option<String> {
-    let Remedy { arguments, on, change, metrics } = step.remedy.as_ref()?;
+    let Remedy { arguments, on, change, metrics, is_higher_better } = step.remedy.as_ref()?;
     let telling = plain::telling(metrics, &culprit.metric, bisection.min_effect);
     let (own, others) = telling.split_first()?;
     let figure = PlainChange::of(own, &step.labels);
@@ -78,11 +76,17 @@ fn remedy(bisection: &Bisection, culprit: &Finding, step: &Step) -> Option<Strin
     if share < Remedy::WHOLE_SHARE {
         text += &format!(", which undoes {:.0}% of the change", 100.0 * share);
     }
-    let is_worse = |other: &&&MetricChange| {
-        let sign = Metric::named(&other.metric).sign();
-        other.change.is_some_and(|change| change.is_clear(bisection.min_effect) && change.size * sign > 0.0)
-    };
-    let prices = others.iter().filter(is_worse).map(|other| PlainChange::of(other, &step.labels).claim());
-    text.extend(listed(prices).map(|prices| format!("; but then {prices}")));
+    let (mut prices, mut unjudged) = (Vec::new(), Vec::new());
+    for other in others {
+        let Some(change) = other.change.filter(|change| change.is_clear(bisection.min_effect)) else { continue };
+        let claim = PlainChange::of(other, &step.labels).claim();
+        match is_higher_better.get(&other.metric) {
+            Some(is_rise_good) if *is_rise_good == (change.size > 0.0) => {}
+            Some(_) => prices.push(claim),
+            None => unjudged.push(claim),
+        }
+    }
+    text.extend(listed(prices.into_iter()).map(|prices| format!("; but then {prices}")));
+    text.extend(listed(unjudged.into_iter()).map(|unjudged| format!("; also, {unjudged}")));
     Some(text)
 }

@@ -133,7 +133,7 @@ fn open_range<'b>(found: &'b Finding, open: &'b Open) -> ListedRange<'b> {
     }
 }
 
-fn remedy(Remedy { arguments, on, change, metrics }: &Remedy) -> Value {
+fn remedy(Remedy { arguments, on, change, metrics, .. }: &Remedy) -> Value {
     json!({
         "arguments": arguments,
         "commit": on.id,

@@ -211,3 +211,15 @@ fn a_stopped_bisect_says_what_is_left_and_carries_on() {
     assert_eq!(culprits(&project, &resumed), [[3]]);
     assert!(resumed["stored_runs"]["count"].as_u64().unwrap() >= 4, "{resumed}");
 }
+
+#[test]
+fn a_skipped_end_is_not_sent_to_a_search_for_its_failure() {
+    let mut project = Project::shell(&[1.0]);
+    project.commit("skipped", &[("run.sh", "exit 125")]);
+    for metric in ["failure", "cost"] {
+        let outcome = project.run(&format!("bisect @0 @1 {SHELL} --metric {metric}")).expect(4);
+        outcome.says("next: choose an end that is not skipped\n");
+    }
+    project.commit("broken", &[("run.sh", "exit 1")]);
+    project.run(&format!("bisect @0 @2 {SHELL} --metric cost")).expect(4).says("with --metric failure");
+}

@@ -57,3 +57,14 @@ fn a_value_that_undoes_only_a_later_step_is_no_remedy_for_an_earlier_one() {
     let said = project.run(BISECT).expect(0).stdout;
     assert!(said.contains("the last good release is b5000") && !said.contains("adding"), "{said}");
 }
+
+#[test]
+fn a_remedys_side_effects_go_by_the_direction_of_each_metric() {
+    let project = releases(r#"ms=$((cache > 64 ? 20 : 10)); echo "rises $((100 / ms)) falls $ms odd $ms""#);
+    let config = r"metrics.hits = { regex = 'rises (\d+)', higher-is-better = true }
+                   metrics.score = { regex = 'falls (\d+)', higher-is-better = true }
+                   metrics.tally = { regex = 'odd (\d+)' }";
+    project.write(&[("llamatrack.toml", config)]);
+    let outcome = project.run(&format!("{BISECT} --metric token_ms")).expect(0);
+    outcome.says("back to 100 tokens/s; but then score moves by -50.0%; also, tally moves by -50.0%\n");
+}

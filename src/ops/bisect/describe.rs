@@ -1,6 +1,6 @@
 //! Puts what a search found, which is all indices and logarithms, into revisions and words.
 
-use super::ends::BROKEN_END_REMEDY;
+use super::ends;
 use crate::engine::{Engine, StepExecutor, Subject};
 use crate::history::History;
 use crate::llama::log_changes;
@@ -128,7 +128,7 @@ fn open_range(executor: &StepExecutor<'_, '_>, open: &OpenRange, result: &Search
         OpenReason::BrokenEnd(end) => left_open(
             Reason::BrokenEnd,
             &format!("{} cannot be measured: {}", name(end), executor.trouble(end)),
-            BROKEN_END_REMEDY,
+            ends::remedy(executor, end),
         ),
         OpenReason::BothEndsFail => left_open(
             Reason::BrokenEnd,

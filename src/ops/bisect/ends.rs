@@ -7,19 +7,19 @@ use super::segments;
 use crate::engine::{Criteria, Engine, StepExecutor};
 use crate::history::{History, Revision};
 use crate::record::finding::{Finding, Open, Outcome, Reason};
+use crate::record::metric::FAILURE;
 use crate::record::{Pair, Side};
 use crate::search::Span;
 
 /// If both ends are broken, all between them may be, so nothing further than this from an end is tried.
 const NEAR: usize = 4;
-pub const BROKEN_END_REMEDY: &str = "choose an end that works, or find where it broke with --metric failure";
 
 /// The part of a history that a test is searched in.
 #[derive(Clone)]
 pub struct WorkingEnds {
     pub span: Span,
-    /// The stretches that are left out, each with what is wrong with the end that was given.
-    left_out: Vec<(Span, String)>,
+    /// The stretches that are left out, each with what is wrong with the end that was given, and its remedy.
+    left_out: Vec<(Span, String, &'static str)>,
 }
 
 pub fn that_work(engine: &mut Engine<'_>, history: &dyn History, criteria: &Criteria) -> Result<WorkingEnds> {
@@ -39,13 +39,23 @@ pub fn that_work(engine: &mut Engine<'_>, history: &dyn History, criteria: &Crit
         let Some(neighbour) = nearest_that_works(&mut executor, end, other)? else { break };
         let why = format!("{} cannot be measured: {}", subjects[end].info().short(), executor.trouble(end));
         executor.engine.events().note(format!("{} stands in for an end; {why}", subjects[neighbour].info().short()));
-        ends.left_out.push((Span { good: end.min(neighbour), bad: end.max(neighbour) }, why));
+        ends.left_out.push((Span { good: end.min(neighbour), bad: end.max(neighbour) }, why, remedy(&executor, end)));
         match side {
             Side::Older => ends.span.good = neighbour,
             Side::Newer => ends.span.bad = neighbour,
         }
     }
     Ok(ends)
+}
+
+/// What to do about an `end` that cannot be measured. A search for a failure cannot use a skipped one either.
+pub fn remedy(executor: &StepExecutor<'_, '_>, end: usize) -> &'static str {
+    let is_skipped = executor.engine.all_runs(&executor.subjects[end]).last().is_some_and(|run| run.is_skip);
+    if is_skipped || executor.criteria.metric.name == FAILURE {
+        "choose an end that is not skipped"
+    } else {
+        "choose an end that works, or find where it broke with --metric failure"
+    }
 }
 
 fn works(executor: &mut StepExecutor<'_, '_>, index: usize) -> Result<bool> {
@@ -84,12 +94,12 @@ impl WorkingEnds {
     /// Says in `finding` what was left out. Where nothing was found, the change may lie there, so that stays open.
     pub fn own_up(&self, history: &dyn History, finding: &mut Finding) {
         let shows_nothing = finding.shows_nothing();
-        for (span, why) in &self.left_out {
+        for (span, why, remedy) in &self.left_out {
             let ends = Pair::ends_of(&history.revisions()[span.good..=span.bad]).map(|end| end.info.as_ref());
             let neighbour = if span.bad == self.span.good { ends.newer } else { ends.older }.short();
             if shows_nothing {
                 let why = format!("{why}; with {neighbour} in its place, the ends do not differ");
-                let open = Open::new(ends, span.suspects(), Reason::BrokenEnd, &why, BROKEN_END_REMEDY);
+                let open = Open::new(ends, span.suspects(), Reason::BrokenEnd, &why, remedy);
                 finding.inside.push(Finding::new(ends, &finding.workload, &finding.metric, Outcome::Open(open.into())));
             } else {
                 finding.notes.push(format!("{neighbour} stands in for an end; {why}"));

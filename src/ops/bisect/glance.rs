@@ -11,6 +11,9 @@ use crate::record::metric::{Metric, WALL_S, log_change};
 use crate::record::{Pair, Pairing, Sample};
 use crate::search::{self, PairInput};
 
+/// Ends that do not plainly differ get so many duels, until they do.
+pub const FURTHER_DUELS: [usize; 3] = [2, 6, 18];
+
 /// What a few runs of two revisions show of one metric.
 pub struct Glance {
     pub finding: Finding,

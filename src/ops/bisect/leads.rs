@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::drafts;
 use super::forecast::SUSPECTS_NAMED;
-use super::glance::Glance;
+use super::glance::{FURTHER_DUELS, Glance};
 use super::range::HistorySearch;
-use super::shortening::{self, InForm};
+use super::shortening::InForm;
 use super::testimony;
 use crate::engine::{Engine, Subject};
 use crate::history;
@@ -19,8 +19,6 @@ use crate::workload::shorter::Form;
 /// Fewer suspects, or builds of fewer CPU seconds, leave nothing worth saving.
 const FEWEST_SUSPECTS: usize = 8;
 const LEAST_BUILD_CPU_S: f64 = 3.0;
-/// The ends get so many duels, until it is plain that they differ.
-const DUELS: [usize; 3] = [2, 6, 18];
 /// The shares of the chance that go to the commits which fit a clue, and to those at which drafts point.
 const SHARE_OF_CLUES: f64 = 0.5;
 const SHARE_OF_DRAFTS: f64 = 0.9;
@@ -28,7 +26,14 @@ const LONGEST_SUBJECT: usize = 50;
 
 impl HistorySearch<'_> {
     /// Moves the chance among `subjects`, which start at `first` in the history, to where their ends point.
-    pub(super) fn follow_leads(&self, engine: &mut Engine<'_>, subjects: &[Subject], first: usize) -> Result<()> {
+    /// `short` is the cheapest form that shows their change, with what it shows.
+    pub(super) fn follow_leads(
+        &self,
+        engine: &mut Engine<'_>,
+        subjects: &[Subject],
+        first: usize,
+        short: Option<&(Form, Glance)>,
+    ) -> Result<()> {
         let (goal, ends) = (self.goal, Pair::ends_of(subjects));
         let plan = &goal.criteria.cell.plan;
         let is_about_building = plan.times_builds() || plan.sizes_programs();
@@ -39,7 +44,11 @@ impl HistorySearch<'_> {
         if subjects.iter().all(|subject| engine.artifact(subject).is_some()) {
             return Ok(());
         }
-        let Some((mut form, size)) = self.quickest_form(engine, ends)? else { return Ok(()) };
+        let (mut form, size) = match short {
+            Some((form, shown)) => (Some(form.clone()), Some(shown.size())),
+            None => (None, self.plain_change(engine, ends)?),
+        };
+        let Some(size) = size else { return Ok(()) };
         let witnesses = match &form {
             Some(form) => InForm::new(engine, form, &[ends.older.clone(), ends.newer.clone()], goal)?.subjects,
             None => vec![ends.older.clone(), ends.newer.clone()],
@@ -63,21 +72,17 @@ impl HistorySearch<'_> {
         Ok(())
     }
 
-    /// If the ends plainly differ: the shortest form that shows it, unless that is the whole workload, and the
-    /// logarithm of the change there. The search gets these runs for nothing.
-    fn quickest_form(&self, engine: &mut Engine<'_>, ends: Pair<&Subject>) -> Result<Option<(Option<Form>, f64)>> {
+    /// The logarithm of the change, if the ends plainly differ. The search gets these runs for nothing.
+    fn plain_change(&self, engine: &mut Engine<'_>, ends: Pair<&Subject>) -> Result<Option<f64>> {
         let goal = self.goal;
-        if let Some((form, shown)) = shortening::first_that_shows(engine, ends, goal)? {
-            return Ok(Some((Some(form), shown.size())));
-        }
-        for duels in DUELS {
+        for duels in FURTHER_DUELS {
             let glance = Glance::at(engine, ends, &goal.criteria, duels)?;
             if !goal.nearly_wants(glance.size()) {
                 break;
             }
             let is_clear = glance.finding.change.is_some_and(|change| change.is_clear(0.0));
             if is_clear || glance.always(|size| goal.nearly_wants(size)) {
-                return Ok(Some((None, glance.size())));
+                return Ok(Some(glance.size()));
             }
         }
         Ok(None)

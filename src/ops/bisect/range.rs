@@ -10,6 +10,7 @@ use super::forecast::{SUSPECTS_NAMED, announce_cost};
 use super::glance::{Glance, latest_runs, seconds_of};
 use super::goal::Goal;
 use super::segments::{self, Segment};
+use super::shortening::first_that_shows;
 use crate::engine::{Criteria, Engine, StepExecutor, Subject};
 use crate::history::{self, History};
 use crate::ops::pair::{self, Bridged};
@@ -234,8 +235,11 @@ impl<'h> HistorySearch<'h> {
         let Bridged { subjects, metric } = segment;
         let criteria = Criteria { metric: metric.clone(), ..self.goal.criteria.clone() };
         if !is_follow_up && *metric == self.goal.criteria.metric {
-            self.follow_leads(engine, subjects, first)?;
-            if let Some(finding) = self.search_shortened(engine, subjects, first)? {
+            let short = first_that_shows(engine, Pair::ends_of(subjects), self.goal)?;
+            self.follow_leads(engine, subjects, first, short.as_ref())?;
+            if let Some(short) = short
+                && let Some(finding) = self.search_shortened(engine, subjects, first, short)?
+            {
                 return Ok(finding);
             }
             if let Some(runs) = latest_runs(engine, Pair::ends_of(subjects)) {

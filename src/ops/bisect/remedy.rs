@@ -16,6 +16,7 @@ use crate::record::finding::{Finding, Remedy};
 use crate::record::metric::{PROMPT_MS, PROMPT_TOKEN_MS, log_change};
 use crate::record::{Pair, Purpose, Sample, TOO_LITTLE, quoted};
 use crate::search::{self, BisectInput, Direction};
+use crate::system::process::StillRunning;
 
 /// So many old values get one run each.
 const MOST_TRIED: usize = 6;
@@ -51,7 +52,7 @@ impl Remedies<'_> {
             // The culprit stands without a remedy, so no failure here may cost the verdict.
             match (self.find(engine, culprit), culprit.step_mut()) {
                 (Ok(remedy), Some(step)) => step.remedy = remedy,
-                (Err(error), _) if !engine.is_cancelled() => {
+                (Err(error), _) if !engine.is_cancelled() || error.is::<StillRunning>() => {
                     engine.events().warn(format!("no remedy was tried: {error:#}"))
                 }
                 _ => {}
@@ -173,11 +174,14 @@ impl Remedies<'_> {
         let result = executor.run(search::confirm(input, BOTH, -step.abs()))?;
         let estimate = result.culprits.first().and_then(|held| held.estimate);
         let has_failed = executor.troubles.contains_key(&BOTH.bad);
+        let metrics = executor.differences(BOTH);
+        let direction = |name: &String| Some((name.clone(), criteria.cell.is_higher_better(name)?));
         Ok(estimate.filter(|estimate| -estimate.size >= least && !has_failed).map(|estimate| Remedy {
             arguments: candidate.arguments,
             on: bad.info().clone(),
             change: describe::change(estimate, &criteria.metric),
-            metrics: executor.differences(BOTH),
+            is_higher_better: metrics.iter().filter_map(|each| direction(&each.metric)).collect(),
+            metrics,
         }))
     }
 }

@@ -115,16 +115,16 @@ impl InForm {
 }
 
 impl HistorySearch<'_> {
-    /// What short runs find among `subjects`, which start at `first` in the history.
-    /// It is `None` where none shows the change, or where their culprit does not explain the ends.
+    /// What runs in a `form` that has `shown` the change find among `subjects`, which start at `first` in the history.
+    /// It is `None` where their culprit does not explain the ends.
     pub(super) fn search_shortened(
         &self,
         engine: &mut Engine<'_>,
         subjects: &[Subject],
         first: usize,
+        (form, shown): (Form, Glance),
     ) -> Result<Option<Finding>> {
         let (goal, ends) = (self.goal, Pair::ends_of(subjects));
-        let Some((form, shown)) = first_that_shows(engine, ends, goal)? else { return Ok(None) };
         let short = InForm::new(engine, &form, subjects, goal)?;
         let at_ends = Glance::at(engine, ends, &goal.criteria, 0)?;
         if let Some(mut finding) = self.search_in(engine, short, &shown, subjects, first)? {

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::descent::{Descent, whole};
 use super::ends::{self, WorkingEnds};
-use super::glance::Glance;
+use super::glance::{FURTHER_DUELS, Glance};
 use super::goal::Goal;
 use super::shortening::{self, InForm};
 use crate::engine::{Criteria, Engine};
@@ -19,8 +19,7 @@ use crate::record::{Pair, metric};
 
 /// A search begins with so many duels of the ends in any case.
 const FIRST_DUELS: usize = 1;
-/// While no test has moved plainly, the leading ones get so many.
-const FURTHER_DUELS: [usize; 3] = [2, 6, 18];
+/// While no test has moved plainly, so many of the leading ones get further duels.
 const LEADERS: usize = 3;
 /// So many duels must show a step that the culprits leave over before it is searched, and size a culprit in another cell.
 const DUELS_TO_BE_SURE: usize = 4;
