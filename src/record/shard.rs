@@ -59,7 +59,7 @@ impl Shard {
 impl fmt::Display for Shard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.count == 1 {
-            write!(f, "shard {}", self.range)
+            write!(f, "sweep {}", self.range)
         } else {
             write!(f, "shard {}/{}", self.index, self.count)
         }

@@ -93,9 +93,10 @@ impl Alarm {
         };
         let slope =
             |slope: &Slope| format!("{} {} up to {}", slope.label(), percent(slope.size.change), slope.to.short());
-        let broken = self.broken.iter().map(|(row, place)| format!("{place} fails at {}", row.revision.short()));
-        let mut titles = broken.chain(self.worse.steps.iter().map(step)).chain(self.worse.slopes.iter().map(slope));
-        let title = markdown::text(&format!("Regression: {}", titles.next().unwrap_or_default()));
+        let broken = self.broken.first().map(|(row, place)| format!("{place} fails at {}", row.revision.short()));
+        let slower = self.worse.steps.first().map(step).or_else(|| self.worse.slopes.first().map(slope));
+        let title =
+            markdown::text(&format!("Regression: {}", Vec::from_iter(broken.into_iter().chain(slower)).join("; ")));
         let mut parts = vec![format!("# {title}"), markdown::block("text", &self.text())];
         parts.extend(self.bisections.iter().map(|each| bug_report::markdown(each, &results.explanations_of(each))));
         parts.join("\n\n") + "\n"

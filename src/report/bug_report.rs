@@ -1,4 +1,4 @@
-//! A bisect in the form of llama.cpp's bug template.
+//! A bisect in the form of llama.cpp's bug template. Another project's has only the parts that apply to it.
 
 use super::markdown::{block, table, text};
 use super::privacy::scrub;
@@ -73,6 +73,8 @@ pub fn markdown(bisection: &Bisection, explanations: &[Explanation]) -> String {
         first_bad.extend(explanations.iter().find(|each| each.is_of(culprit, bisection)).map(explanation::markdown));
     }
     let first_bad = if first_bad.is_empty() { "None could be named.".to_owned() } else { first_bad.join("\n\n") };
+    let is_of_llama = bisection.setup.container.is_some() || bisection.setup.run.command.is_none();
+    let only_if = |applies: bool, body: String| if is_of_llama || applies { body } else { String::new() };
     let sections = [
         (
             "Name and Version",
@@ -83,16 +85,18 @@ pub fn markdown(bisection: &Bisection, explanations: &[Explanation]) -> String {
             ),
         ),
         ("Operating systems", text(system)),
-        ("GGML backends", text(&backend(bisection))),
+        ("GGML backends", only_if(bisection.device.is_some(), text(&backend(bisection)))),
         ("Hardware", text(&hardware)),
-        ("Models", or(&setup.model, "none")),
+        ("Models", only_if(!setup.model.is_empty(), or(&setup.model, "none"))),
         ("Problem description & steps to reproduce", problem.join("\n\n")),
         ("First Bad Commit", format!("{first_bad}\n\n{range}")),
         ("Relevant log output", evidence(bisection)),
     ];
-    sections.iter().fold(format!("Title: Eval bug: {}\n", text(&title(bisection))), |page, (heading, body)| {
-        format!("{page}\n### {heading}\n\n{body}\n")
-    })
+    let mut page = format!("Title: {}{}\n", only_if(false, "Eval bug: ".into()), text(&title(bisection)));
+    for (heading, body) in sections.iter().filter(|(_, body)| !body.is_empty()) {
+        page += &format!("\n### {heading}\n\n{body}\n");
+    }
+    page
 }
 
 /// Text in which only what stands between backticks is code.

@@ -12,7 +12,11 @@ use crate::record::{Judged, Pair, Side, plain};
 
 /// A row for each test. A time per token is shown as its rate, as llama.cpp's own tables do.
 pub fn table(names: Pair<&str>, cells: &[Comparison], details: &[Judged]) -> String {
-    let header = ["model", "test", "unit", names.older, names.newer, "speed-up", "95% interval", "verdict"];
+    let is_of_speed = |metric: Metric| metric.is_time() || metric.unit.ends_with("/s");
+    let mut tests = details.iter().flat_map(|judged| &judged.tests);
+    let is_all_speed = tests.all(|test| is_of_speed(Metric::named(&test.metric)));
+    let factor = if is_all_speed { "speed-up" } else { "factor (over 1 is better)" };
+    let header = ["model", "test", "unit", names.older, names.newer, factor, "95% interval", "verdict"];
     let mut rows = vec![header.map(String::from).to_vec()];
     for (comparison, judged) in cells.iter().zip(details) {
         for test in &judged.tests {
@@ -55,11 +59,11 @@ fn figures(difference: &MetricChange, is_higher_better: bool) -> Vec<String> {
         // No factor leads from 0, or to it.
         return [cells, vec![String::new(); 2]].concat();
     }
-    let speed_up = |change: f64| if is_higher_better { 1.0 + change } else { 1.0 / (1.0 + change) };
-    cells.push(difference.change.map(|change| format!("{:.3}", speed_up(change.size))).unwrap_or_default());
+    let factor = |change: f64| if is_higher_better { 1.0 + change } else { 1.0 / (1.0 + change) };
+    cells.push(difference.change.map(|change| format!("{:.3}", factor(change.size))).unwrap_or_default());
     cells.push(match difference.change.and_then(|change| change.interval) {
         Some(ends) => {
-            let [a, b] = ends.map(speed_up);
+            let [a, b] = ends.map(factor);
             format!("{:.3} to {:.3}", a.min(b), a.max(b))
         }
         None => "too few runs".to_owned(),

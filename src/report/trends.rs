@@ -21,9 +21,11 @@ pub fn levels(step: &ChangePoint) -> String {
 
 /// How a step was found, and how sure its place is.
 pub fn certainty(step: &ChangePoint) -> String {
-    match step.commits {
-        0 | 1 => found_by(step.score),
-        commits => format!("{}, 1 of {commits} commits", found_by(step.score)),
+    match (step.commits, step.score) {
+        (0 | 1, score) => found_by(score),
+        // A thinned sweep confirms a step between two of its commits, and bisects nothing.
+        (commits, None) => format!("paired runs, one of {commits} commits"),
+        (commits, score) => format!("{}, one of {commits} commits", found_by(score)),
     }
 }
 

@@ -108,3 +108,10 @@ fn a_figure_of_zero_is_given_no_percentage_and_an_empty_prompt_is_no_test() {
     }
     project.run("compare all/b1 all/b2 --synth tiny").expect(3).says("prompt_ms moved too, from 0 to 4");
 }
+
+#[test]
+fn a_factor_of_memory_is_no_speed_up() {
+    let project = Project::llama(&["MEMORY_MB 20", "MEMORY_MB 60"]);
+    let outcome = project.run("compare @0 @1 --synth tiny --format markdown").expect(0);
+    assert!(!outcome.says("| memory use | KiB |").says("| factor (over 1 is better) |").stdout.contains("speed-up"));
+}

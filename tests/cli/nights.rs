@@ -69,3 +69,21 @@ fn the_night_after_one_that_was_cut_short_bisects_its_regression_and_raises_the_
     night("--to @7");
     alarm().expect(0);
 }
+
+#[test]
+fn an_issue_names_a_failure_and_a_slowdown_and_has_no_parts_of_another_projects_form() {
+    let mut project = Project::shell(&[100.0, 100.0, 120.0, 120.0]);
+    project.commit("broken", &[("run.sh", "exit 1")]);
+    night(&project, "--from @0 --to @1");
+    night(&project, "--to @4");
+    project.run("report --fail-on-regression --min-effect 19").expect(1);
+    let text = fs::read_to_string(project.out().join("issue.md")).unwrap();
+    let [slower, broken] = [2, 4].map(|index| &project.commits[index][..9]);
+    assert!(
+        text.starts_with(&format!("# Regression: custom fails at {broken}; cost +20.0% since {slower}\n")),
+        "{text}"
+    );
+    assert!(text.contains("### First Bad Commit"), "{text}");
+    assert!(["Eval bug", "GGML", "### Models"].iter().all(|part| !text.contains(part)), "{text}");
+    assert!(project.column("setup").iter().all(|setup| !setup.contains("shard")), "{:?}", project.column("setup"));
+}

@@ -319,3 +319,21 @@ fn subjects_stay_text_links_keep_their_address_and_the_page_asks_for_nothing() {
         assert_eq!(links(), under("http://example.invalid:3000/x"));
     });
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_change_is_listed_by_what_is_judged_of_it() {
+    in_browser(|browser| {
+        let project = imported("eval token time,sample time,load time,max memory rss (KB)", 80, |index| match index {
+            ..20 => "40,10,100,1000000".into(),
+            20..40 => "30,20,120,1000000".into(),
+            40..60 => "20,20,120,2000000".into(),
+            _ => "20,40,120,2000000".into(),
+        });
+        open(browser, &project, "");
+        assert_eq!(browser.texts("#better .card h3 code"), ["c20"]);
+        assert_holds(&browser.text("#better .move"), &["-25.0% better", "token_ms"]);
+        assert_holds(&browser.text("#better .card"), &["+100.0% worse", "sample_ms"]);
+        assert_eq!(browser.texts("#worse .card h3 code"), ["c40", "c60"]);
+    });
+}

@@ -180,7 +180,7 @@ fn our_own_csv_keeps_its_failures_reasons_and_a_step_behind_one_has_two_suspects
     let (project, outcome) = import(&sheet, "");
     outcome.expect(0).says("13 runs read, 1 with no figures");
     assert_eq!(project.column("note")[6], "ggml.c:3: error: no such type");
-    project.run("report --format markdown").expect(0).says("1 of 2 commits");
+    project.run("report --format markdown").expect(0).says("one of 2 commits");
 }
 
 #[test]

@@ -268,3 +268,10 @@ fn the_workbook_does_not_name_the_home_folder() {
     let texts = std::io::read_to_string(book.by_name("xl/sharedStrings.xml").unwrap()).unwrap();
     assert!(texts.contains("[file=~/m]: wall_s") && !texts.contains("someone"), "{texts}");
 }
+
+#[test]
+fn a_step_that_was_only_confirmed_is_not_said_to_be_bisected() {
+    let project = Project::shell(&[100.0, 100.0, 100.0, 150.0, 150.0, 150.0, 150.0]);
+    project.run(&format!("sweep {SHELL} --every 2 --runs 1")).expect(0);
+    project.run("report --format markdown").expect(0).says("| 100.0 to 150.0 | paired runs, one of 2 commits |");
+}

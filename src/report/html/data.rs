@@ -142,6 +142,7 @@ pub struct Figure {
 pub struct Move {
     #[serde(flatten)]
     pub basis: Basis,
+    pub role: Role,
     pub metric: usize,
     pub from: usize,
     pub to: usize,
@@ -149,6 +150,18 @@ pub struct Move {
     pub after: f64,
     pub change: f64,
     pub interval: Option<[f64; 2]>,
+}
+
+/// How much say a move has in whether its commit is called better or worse.
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// It is of a workload's own test, or of what a bisect was asked about.
+    Test,
+    /// It is of memory or load time, and large enough to be judged.
+    Cost,
+    /// It has a say only where no test has moved.
+    Minor,
 }
 
 /// What a move rests on.

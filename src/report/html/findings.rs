@@ -1,20 +1,30 @@
 //! The page's steps, slopes, bisects, comparisons and explanations.
 
 use super::catalogue::Catalogue;
-use super::data::{self, Basis, Bisect, Comparison, Evidence, Move, OpenRange};
+use super::data::{self, Basis, Bisect, Comparison, Evidence, Move, OpenRange, Role};
 use super::history::difference;
 use crate::analysis::{Compared, Trends};
 use crate::record::bisection::{Bisection, Verdict};
 use crate::record::change::{Change, MetricChange, PairChange};
 use crate::record::explanation::Explanation;
 use crate::record::finding::{Finding, Open, Step};
-use crate::record::metric::{FAILURE, Metric, by_importance};
+use crate::record::metric::{self, ERROR_RATE, FAILURE, HEADLINES, Metric, TOKENS_PER_S, by_importance};
 use crate::record::{Conditions, Pair, RevisionInfo, Row, counted, tidy};
 use crate::report::comparison::Summary;
 use crate::report::flame::Flame;
 use crate::report::privacy::scrub;
 use crate::report::pull_request::verdict_word;
 use crate::report::{explanation, verdict};
+
+fn role(metric: &str, before: f64, change: f64) -> Role {
+    match metric::cost(metric) {
+        Some(cost) if change.abs() >= cost.least_effect(before) => Role::Cost,
+        None if by_importance(metric).0 <= HEADLINES.len() || [TOKENS_PER_S, ERROR_RATE].contains(&metric) => {
+            Role::Test
+        }
+        _ => Role::Minor,
+    }
+}
 
 /// The steps and slopes that no bisect has confirmed.
 pub fn moves(trends: &Trends, catalogue: &mut Catalogue<'_>) -> Vec<Move> {
@@ -23,6 +33,7 @@ pub fn moves(trends: &Trends, catalogue: &mut Catalogue<'_>) -> Vec<Move> {
         let Some(sigmas) = step.score else { continue };
         moves.push(Move {
             basis: Basis::Step { sigmas },
+            role: role(&step.metric, step.levels.older, step.change),
             metric: catalogue.metric(&step.workload, &step.metric, step.machine.as_deref()),
             from: catalogue.commit(&step.previous),
             to: catalogue.commit(&step.revision),
@@ -35,6 +46,7 @@ pub fn moves(trends: &Trends, catalogue: &mut Catalogue<'_>) -> Vec<Move> {
     for slope in &trends.slopes {
         moves.push(Move {
             basis: Basis::Slope { sigmas: slope.size.sigmas },
+            role: role(&slope.metric, slope.size.before, slope.size.change),
             metric: catalogue.metric(&slope.workload, &slope.metric, slope.machine.as_deref()),
             from: catalogue.commit(&slope.from),
             to: catalogue.commit(&slope.to),
@@ -109,6 +121,11 @@ fn culprit(
     let (from, to) = (catalogue.commit(&found.ends.older), catalogue.commit(&found.ends.newer));
     let mut moved = |metric: &str, levels: Pair<f64>, change: Change| Move {
         basis: Basis::Bisect { duels: change.duels },
+        role: if metric == found.metric && !bisection.is_of_sweep {
+            Role::Test
+        } else {
+            role(metric, levels.older, change.size)
+        },
         metric: catalogue.metric(&found.workload, metric, catalogue.names.label(&bisection.setup)),
         from,
         to,
@@ -181,6 +198,7 @@ pub fn comparison(compared: &Compared, catalogue: &mut Catalogue<'_>) -> Option<
             let verdict = test.map(|test| verdict_word(test.verdict));
             let moved = Move {
                 basis: change.map_or(Basis::Unlike, |change| Basis::Comparison { duels: change.duels, verdict }),
+                role: if test.is_some() { Role::Test } else { Role::Minor },
                 metric: catalogue.metric(&cell.workload, metric, catalogue.names.label(&judged.setups.newer)),
                 from,
                 to,

@@ -80,7 +80,8 @@ function headingOf(entry) {
     const title = suspects > 0 ? `A slope over ${counted(suspects, "commit")} ` : "A slope over ";
     return [element("h3", {}, title, rangeLink(entry)), quiet("No one commit stands out. A machine that drifts looks the same; compare the two ends to tell.")];
   }
-  const source = entry.culprits.length > 0 ? "Confirmed by a bisect" : "Seen in the sweep, not bisected";
+  const confirmed = suspects > 1 ? "Confirmed by paired runs" : "Confirmed by a bisect";
+  const source = entry.culprits.length > 0 ? confirmed : "Seen in the sweep, not bisected";
   if (suspects <= 1) {
     const title = element("h3", {}, commitLink(entry.to), " ", element("span", { className: "subject" }, commit.subject));
     const since = suspects === 0 && `since ${short(page.commits[entry.from])}`;

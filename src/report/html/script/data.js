@@ -10,8 +10,9 @@
  * @typedef {{points: Point[], difference: string, follows: ?number}} Stretch
  * @typedef {{metric: number, stretches: Stretch[]}} Chart
  * @typedef {{row: number, metric: number, median: number}} Figure
- * @typedef {{kind: "step" | "slope" | "bisect" | "comparison" | "unlike", verdict?: ?string, metric: number, from: number,
- *   to: number, before: number, after: number, change: number, interval: ?(?number)[], sigmas?: number, duels?: number}} Move
+ * @typedef {{kind: "step" | "slope" | "bisect" | "comparison" | "unlike", role: "test" | "cost" | "minor",
+ *   verdict?: ?string, metric: number, from: number, to: number, before: number, after: number, change: number,
+ *   interval: ?(?number)[], sigmas?: number, duels?: number}} Move
  * @typedef {{parent: number, commits: number[], moves: Move[], effect: string, breaks: ?boolean, reasons: string[],
  *   logLines: string[]}} Culprit
  * @typedef {{from: number, to: number, suspects: number, cell: string, metric: string, why: string, remedy: string}} OpenRange

@@ -11,7 +11,7 @@ import { grouped, isWorse, page } from "./data.js";
  * @property {boolean} isSlope
  * @property {Move[]} moves Those that give it its tone come first.
  * @property {Culprit[]} culprits What bisects said of it.
- * @property {"worse" | "better" | "changed"} tone It is worse if anything got worse.
+ * @property {"worse" | "better" | "changed"} tone It is worse if anything that has a say got worse.
  */
 
 /** A halving weighs as much as a doubling. @param {Move} move */
@@ -29,10 +29,13 @@ function entryAt(to, swept, culprits) {
   const searched = culprits.flatMap((culprit) => culprit.moves.slice(0, 1));
   const beside = culprits.flatMap((culprit) => culprit.moves.slice(1));
   const byMetric = grouped([...searched, ...[...beside, ...swept].sort((a, b) => a.metric - b.metric)], (move) => move.metric);
-  const moves = [...byMetric.values()].map(([best]) => best).sort((a, b) => Number(isWorse(b)) - Number(isWorse(a)));
+  const all = [...byMetric.values()].map(([best]) => best).sort((a, b) => Number(isWorse(b)) - Number(isWorse(a)));
+  const hasTest = all.some((move) => move.role === "test");
+  const deciding = all.filter((move) => !hasTest || move.role !== "minor");
+  const moves = [...new Set([...deciding, ...all])];
   const earliest = swept.map((move) => move.from).sort((a, b) => page.commits[a].position - page.commits[b].position)[0];
   const from = culprits.length > 0 ? culprits[0].parent : earliest;
-  return { from, to, isSlope: swept[0]?.kind === "slope", moves, culprits, tone: toneOf(moves, culprits) };
+  return { from, to, isSlope: swept[0]?.kind === "slope", moves, culprits, tone: toneOf(deciding, culprits) };
 }
 
 function gatherEntries() {
