@@ -28,6 +28,7 @@ pub struct LocalProvider {
     cache_dir: PathBuf,
     cache_limit: u64,
     reuse: bool,
+    is_wrapped: bool,
     timeout: Duration,
     cores: Option<Cores>,
     target: Option<Platform>,
@@ -43,6 +44,7 @@ impl LocalProvider {
             cache_dir: plan.cache_dir()?,
             cache_limit: plan.cache_limit,
             reuse: !plan.no_cache,
+            is_wrapped: plan.cells.iter().all(|cell| !cell.wrap.is_empty()),
             timeout: plan.build_timeout,
             cores: plan.build_cores()?,
             target: plan.platform().cloned(),
@@ -64,6 +66,7 @@ impl LocalProvider {
             timeout: self.timeout,
             cores: self.cores.clone(),
             reuse: self.reuse,
+            is_wrapped: self.is_wrapped,
         };
         Ok(self.builder.get_or_init(|| Builder::new(site)))
     }

@@ -16,6 +16,8 @@ pub struct BuildSite {
     pub machine: Machine,
     /// What programs are made for, if not for this machine.
     pub target: Option<Platform>,
+    /// Every run is behind a `--wrap`, without which a program may not start.
+    pub is_wrapped: bool,
     pub supervisor: Supervisor,
     pub timeout: Duration,
     /// The cores to stay on, if not all.

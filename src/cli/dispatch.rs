@@ -62,12 +62,12 @@ fn dispatch(matches: &ArgMatches) -> Result<u8> {
         Command::Explain(_) => explain::run(&call()?),
         Command::Check(_) => check::run(&call()?),
         Command::Report(_) => report::run(call()?.arguments()?),
-        Command::Status(args) => status::run(args),
+        Command::Status(_) => status::run(call()?.arguments()?),
         Command::Import(args) => import::run(args),
         Command::Load(args) => load::run(&args),
         Command::Demo(args) => demo::run(args),
         Command::Model(command) => model::run(command),
-        Command::Merge(args) => merge::run(args),
+        Command::Merge(_) => merge::run(call()?.arguments()?),
         Command::Init(args) => init::run(args),
         Command::Man { folder: None } => {
             let mut page = Vec::new();
@@ -78,7 +78,7 @@ fn dispatch(matches: &ArgMatches) -> Result<u8> {
             let written = std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(cli(), &folder));
             written.with_context(|| format!("cannot write in {}", folder.display())).map(|()| DONE)
         }
-        Command::Cache(args) => cache::run(args),
+        Command::Cache(_) => cache::run(call()?.arguments()?),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut cli(), "llamatrack", &mut script);
@@ -90,6 +90,9 @@ fn dispatch(matches: &ArgMatches) -> Result<u8> {
 fn report_error(error: &anyhow::Error) -> u8 {
     // Ctrl-C also reaches a helper such as git, whose failure is then not the cause.
     if CANCEL.is_cancelled() {
+        if let Some(ops::Error::StillRunning(left)) = error.downcast_ref() {
+            complain(&format!("warning: {left}"));
+        }
         complain(&Cancelled.to_string());
         return INTERRUPTED;
     }

@@ -15,7 +15,7 @@ use crate::record::metric::{BINARY_KB, ERROR_RATE};
 use crate::record::{DeviceUse, Pair, Sample, Side, Status, clipped};
 use crate::runner::{Lease, Observed, Runner, Staged};
 use crate::system::process::lockstep::Pace;
-use crate::system::process::{Finished, Job, Pause, Together, platform};
+use crate::system::process::{Finished, Job, Pause, Together};
 use crate::workload::{Attempt, Driven, Logits, MODEL_VARIABLE, Measured, Program};
 
 /// On a busy machine, recent builds lose their timing lines more often than not, unless they can be made to linger.
@@ -184,15 +184,10 @@ impl<'a> Entrant<'a> {
             job.timeout = cell.time_limit.borrow().of(&subject.info().id);
         }
         job.timeout = job.timeout.saturating_mul(subject.repeats);
-        // The workload has joined that one with the build's own folders.
-        for (name, value) in cell.plan.variables.iter().filter(|(name, _)| *name != platform::LIBRARY_PATH) {
-            job.set(name, value);
-        }
-        wrapping::try_once(runner, cell, &job)?;
+        wrapping::surround(runner, cell, &mut job)?;
         if let Some(script) = &cell.plan.prepare {
             prepare(runner, script, subject, staged, &job)?;
         }
-        job.command.splice(..0, cell.plan.wrap.iter().map(Into::into));
         job.watch_with(&subject.watcher);
         if cell.loses_lines.get() {
             job.linger();
@@ -224,8 +219,9 @@ impl<'a> Entrant<'a> {
         let mut measured = attempt.conclude(observed, driven);
         if let Some(why) = hindrance {
             let kind = if self.built.artifact.is_release { "release" } else { "build" };
+            let place = if self.subject.cell.plan.is_elsewhere { "there" } else { "behind --wrap" };
             (measured.sample.is_skip, measured.sample.note) =
-                (true, format!("this {kind} does not start there: {why}"));
+                (true, format!("this {kind} does not start {place}: {why}"));
         }
         let length = measured.sample.is_ok().then(|| measured.usage.wall / self.subject.repeats);
         self.subject.cell.time_limit.borrow_mut().learn(&self.subject.info().id, length);
@@ -235,10 +231,11 @@ impl<'a> Entrant<'a> {
         measured
     }
 
-    /// Why a program did not start on a target. That may lack a library which this machine has, by no commit's fault.
+    /// Why a program did not start on a target, or a release behind a wrapper. A library may lack by no commit's fault.
     fn hindrance(self, finished: &Finished) -> Option<String> {
         let cell = &self.subject.cell;
-        if !cell.plan.is_elsewhere || !finished.has_failed() {
+        let is_untried = cell.plan.is_elsewhere || (self.built.artifact.is_release && !cell.plan.wrap.is_empty());
+        if !is_untried || !finished.has_failed() {
             return None;
         }
         match cell.planner.tool {
@@ -316,11 +313,18 @@ fn size_kb(artifact: &Artifact) -> Option<f64> {
     Some(bytes.div_ceil(1024) as f64)
 }
 
+/// The program is asked as it is run, since it may start in no other way.
+pub fn help_job(runner: &dyn Runner, subject: &Subject, staged: &Staged) -> Result<Option<Job>> {
+    let mut job = subject.cell.workload.command_line().help_job(staged, &subject.blueprint.era)?;
+    if let Some(job) = &mut job {
+        wrapping::surround(runner, &subject.cell, job)?;
+    }
+    Ok(job)
+}
+
 /// What the program's `--help` says, if the command line depends on it. Each build is asked once.
 fn help<'b>(runner: &dyn Runner, subject: &Subject, built: &'b Built, staged: &Staged) -> Result<Option<&'b Help>> {
-    let Some(job) = subject.cell.workload.command_line().help_job(staged, &subject.blueprint.era)? else {
-        return Ok(None);
-    };
+    let Some(job) = help_job(runner, subject, staged)? else { return Ok(None) };
     if let Some(help) = built.help.get() {
         return Ok(Some(help));
     }

@@ -15,11 +15,13 @@ pub struct MachineLock<'a> {
     events: &'a Reporter<'a>,
     /// It lasts for as long as anyone has it.
     lease: RefCell<Weak<Lease>>,
+    /// A second hold for builds would stand in line behind a command that waits for the first to end.
+    shared: RefCell<Weak<Box<dyn Any>>>,
 }
 
 impl<'a> MachineLock<'a> {
     pub fn new(runner: &'a dyn Runner, events: &'a Reporter<'a>) -> Self {
-        Self { runner, events, lease: RefCell::default() }
+        Self { runner, events, lease: RefCell::default(), shared: RefCell::default() }
     }
 
     pub fn for_runs(&self) -> Result<Rc<Lease>> {
@@ -33,10 +35,15 @@ impl<'a> MachineLock<'a> {
 
     /// Keeps other calls' runs off the machine until the value is dropped.
     pub fn for_builds(&self) -> Result<Box<dyn Any>> {
-        match self.lease.borrow().upgrade() {
-            Some(held) => Ok(Box::new(held)),
-            None => self.runner.reserve(Access::Shared, &|| self.tell_of_waiting()),
+        if let Some(held) = self.lease.borrow().upgrade() {
+            return Ok(Box::new(held));
         }
+        if let Some(held) = self.shared.borrow().upgrade() {
+            return Ok(Box::new(held));
+        }
+        let shared = Rc::new(self.runner.reserve(Access::Shared, &|| self.tell_of_waiting())?);
+        self.shared.replace(Rc::downgrade(&shared));
+        Ok(Box::new(shared))
     }
 
     fn tell_of_waiting(&self) {

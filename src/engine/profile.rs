@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 
+use super::attempt::help_job;
 use super::builds::Built;
 use super::cell::Cell;
 use super::state::Engine;
@@ -78,7 +79,7 @@ impl Engine<'_> {
     pub fn help_text(&self, subject: &Subject) -> Result<String> {
         let mut text = String::new();
         self.runner.stage(&self.built(subject)?.artifact, &subject.blueprint.model, &mut |staged| {
-            if let Some(job) = subject.cell.workload.command_line().help_job(staged, &subject.blueprint.era)? {
+            if let Some(job) = help_job(self.runner, subject, staged)? {
                 text = self.runner.query(&job)?.text();
             }
             Ok(())

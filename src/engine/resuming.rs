@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::state::Engine;
 use super::subject::Subject;
 use crate::record::{Pair, digest};
-use crate::system::process::Cancelled;
+use crate::system::process::{Cancelled, StillRunning};
 
 /// The error that unwinds an operation whose runs no longer hold. [`Engine::carry_out`] then begins it again.
 #[derive(Debug)]
@@ -41,6 +41,10 @@ impl Engine<'_> {
     pub fn unless_cancelled<T>(&self, result: Result<T>) -> Result<Option<T>> {
         match result {
             Err(error) if error.is::<Cancelled>() => Ok(None),
+            Err(error) if error.is::<StillRunning>() && self.cancel.is_cancelled() => {
+                self.events.warn(format!("{error:#}"));
+                Ok(None)
+            }
             _ if self.cancel.is_cancelled() => Ok(None),
             other => other.map(Some),
         }

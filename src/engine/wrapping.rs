@@ -1,4 +1,5 @@
-//! Tries the user's `--wrap` on a command of our own. `sudo` drops variables, and `docker` starts its program elsewhere.
+//! Puts a job behind the user's `--wrap`, which is first tried on a command of our own.
+//! `sudo` drops variables, and `docker` starts its program elsewhere.
 
 use anyhow::{Result, bail};
 
@@ -6,14 +7,25 @@ use super::cell::Cell;
 use crate::record::quoted;
 use crate::runner::Runner;
 use crate::settings::UsageError;
-use crate::system::process::{Job, is_variable_name};
+use crate::system::process::{Job, is_variable_name, platform};
 
 /// The trial takes this much memory, which is more than a wrapper does.
 const TRIAL_KB: u64 = 96 << 10;
 const MARK: &str = "llamatrack-trial";
 
+/// Gives `job` the cell's variables and its wrapper.
+pub fn surround(runner: &dyn Runner, cell: &Cell, job: &mut Job) -> Result<()> {
+    // The workload has joined that one with the build's own folders.
+    for (name, value) in cell.plan.variables.iter().filter(|(name, _)| *name != platform::LIBRARY_PATH) {
+        job.set(name, value);
+    }
+    try_once(runner, cell, job)?;
+    job.command.splice(..0, cell.plan.wrap.iter().map(Into::into));
+    Ok(())
+}
+
 /// Learns what the cell's wrapper does to a run like `job`, and fails if the user's variables would not reach that.
-pub fn try_once(runner: &dyn Runner, cell: &Cell, job: &Job) -> Result<()> {
+fn try_once(runner: &dyn Runner, cell: &Cell, job: &Job) -> Result<()> {
     let plan = &cell.plan;
     let is_in_doubt = !plan.wrap.is_empty() && (plan.is_elsewhere || !plan.variables.is_empty());
     if !is_in_doubt || cell.is_hidden_by_wrap.get().is_some() {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::settings::UsageError;
-use crate::system::process::Cancelled;
+use crate::system::process::{Cancelled, StillRunning};
 
 /// Why an operation gave no report. A revision that does not build or run is a result, and never one of these.
 #[derive(Debug)]
@@ -15,6 +15,8 @@ pub enum Error {
     Cancelled,
     /// The repository does not tell what a branch is to be judged against. The text says what to do.
     Undecidable(String),
+    /// A job has changed its user, and could not be stopped. The text names its processes.
+    StillRunning(String),
     /// Something else went wrong. The text names the cause and what to try.
     Failed(String),
 }
@@ -33,6 +35,8 @@ impl Error {
     pub(crate) fn of(error: anyhow::Error) -> Self {
         if error.is::<Cancelled>() {
             Self::Cancelled
+        } else if let Some(left) = error.downcast_ref::<StillRunning>() {
+            Self::StillRunning(left.to_string())
         } else if error.is::<UsageError>() {
             Self::Usage(format!("{error:#}"))
         } else if error.is::<Undecidable>() {
@@ -46,7 +50,9 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Usage(text) | Self::Undecidable(text) | Self::Failed(text) => f.write_str(text),
+            Self::Usage(text) | Self::Undecidable(text) | Self::StillRunning(text) | Self::Failed(text) => {
+                f.write_str(text)
+            }
             Self::Cancelled => Cancelled.fmt(f),
         }
     }

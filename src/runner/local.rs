@@ -1,6 +1,7 @@
 //! The runner for this machine.
 
 use std::any::Any;
+use std::fs::File;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -64,6 +65,11 @@ fn observed(finished: Finished, memory: TreeMemory, (mut metrics, hints): (Metri
 }
 
 impl LocalRunner {
+    /// To be held while waiting for `machine`. The command that has it now then cannot take it again before this one.
+    pub(super) fn stand_in_line(&self, machine: &str, on_wait: &dyn Fn()) -> Result<File> {
+        self.provider.builder()?.site.cache.lock_or_say(&format!("next-{}", digest([machine])), true, on_wait)
+    }
+
     /// Makes the folders of one run, which go with the first value.
     fn lay_out(&self, artifact: &Artifact, model: &ModelChoice) -> Result<([TempDir; 2], Staged)> {
         let builder = self.provider.builder()?;
@@ -93,7 +99,8 @@ impl Runner for LocalRunner {
     }
 
     fn reserve(&self, access: Access, on_wait: &dyn Fn()) -> Result<Box<dyn Any>> {
-        let name = format!("machine-{}", digest([&self.provider.machine.id.host]));
+        let host = &self.provider.machine.id.host;
+        let (_next, name) = (self.stand_in_line(host, on_wait)?, format!("machine-{}", digest([host])));
         let cache = &self.provider.builder()?.site.cache;
         Ok(Box::new(cache.lock_or_say(&name, access == Access::Alone, on_wait)?))
     }

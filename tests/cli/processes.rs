@@ -118,3 +118,56 @@ fn a_pause_does_not_count_towards_a_builds_limit() {
     sweep_with_a_pause(&project, &commands, 4.1);
     assert_eq!(project.column("status"), ["ok"]);
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_job_that_cannot_be_killed_ends_the_command_and_is_named() {
+    let become_another = "setpriv --reuid=65534";
+    let project = Project::shell(&[1.0, 1.0]);
+    if Outcome::from(project.program("sh").args(["-c", &format!("{become_another} true")])).code != 0 {
+        return skip("this user cannot become another");
+    }
+    // It is the job itself that changes its user, or else a child that outlives it.
+    for (start, limit, code) in [("exec", 1, 1), ("", 1, 1), ("exec", 99, 130)] {
+        for operation in ["sweep", "bisect @0 @1"] {
+            let script = format!(r#"sh -c 'echo $$ > "$PID"; exec {become_another} sleep 60'"#);
+            fs::write(project.path("wrapper"), format!("{start} {script}; true")).unwrap();
+            fs::write(project.path("pid"), "").unwrap();
+            let wrap = format!("--wrap 'sh \"{}\"'", project.path("wrapper").display());
+            let own = project.command(&format!("{operation} --run-cmd true --timeout {limit} {wrap}"));
+            // Without this right, root is to another's processes as any user is to those of `sudo`.
+            let mut command = project.program("setpriv");
+            command.args(["--bounding-set=-kill", "--inh-caps=-kill"]).arg(own.get_program()).args(own.get_args());
+            let command = command.env("PID", project.path("pid")).stdout(Stdio::null()).stderr(Stdio::piped());
+            let command = command.spawn().unwrap();
+            let pid = || fs::read_to_string(project.path("pid")).unwrap().trim().to_owned();
+            wait_until(|| fs::read_to_string(format!("/proc/{}/comm", pid())).is_ok_and(|name| name == "sleep\n"));
+            if code == 130 {
+                Outcome::from(project.program("kill").args(["-INT", &command.id().to_string()])).expect(0);
+            }
+            let ended = command.wait_with_output().unwrap();
+            Outcome::from(project.program("kill").arg(pid())).expect(0);
+            let said = String::from_utf8_lossy(&ended.stderr);
+            assert!(said.contains(&format!("sleep (pid {})", pid())), "{operation}: {said}");
+            assert_eq!(ended.status.code(), Some(code), "{operation}: {said}");
+        }
+    }
+}
+
+#[test]
+fn a_second_command_on_the_same_cache_gets_its_turn_while_the_first_still_runs() {
+    let project = Project::shell(&[1.0]);
+    let sweep = |name: &str, runs: usize| {
+        let script = format!(r#"printf {name} >> "$ORDER"; sleep 0.1"#);
+        let mut command = project.command(&format!("sweep --run-cmd '{script}' --runs {runs} --out ../{name}"));
+        command.env("ORDER", project.path("order")).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
+    };
+    let mut first = sweep("a", 300);
+    wait_until(|| project.path("order").exists());
+    assert!(sweep("b", 8).wait_with_output().unwrap().status.success());
+    first.kill().unwrap();
+    first.wait().unwrap();
+    let order = fs::read_to_string(project.path("order")).unwrap();
+    let longest_wait = order.trim_matches('a').split('b').map(str::len).max();
+    assert!(order.matches('a').count() < 300 && longest_wait < Some(10), "{order}");
+}

@@ -324,3 +324,20 @@ fn conda_forge_installs_only_the_builds_that_are_measured() {
     assert_eq!(project.column("commit"), ["b5649", "b7423"]);
     assert_eq!(project.column("status"), ["ok", "ok"], "{}", project.logs());
 }
+
+#[test]
+fn a_release_that_starts_only_behind_its_wrapper_is_tried_there() {
+    let project = nowhere();
+    let assets = |number: u64| {
+        let (name, mut files) = linux_asset(number, "ubuntu", 10);
+        files[0].1 = PROGRAM.replace("[ -f \"$here/libllama.so\" ]", "[ \"$WRAPPED\" ]");
+        vec![(name, files)]
+    };
+    let github = Github::start(tags([5600]), Box::new(assets));
+    let sweep = |wrap: &str| {
+        let line = format!("sweep --from b5600 --to b5600 --runs 1 --wrap '{wrap}' --json");
+        Outcome::from(&mut command(&project, &github, &line))
+    };
+    assert_eq!(sweep("env WRAPPED=1").expect(0).json()["rows"][0]["status"], "ok");
+    sweep("env").says("this release does not start behind --wrap: error while loading");
+}

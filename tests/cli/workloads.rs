@@ -224,3 +224,13 @@ fn each_depth_of_the_forks_sweep_is_a_test_of_its_own() {
     let row = project.rows().remove(0);
     assert_eq!((&*row["tokens_per_s"], &*row["pp512_tg128_d512_tokens_per_s"]), ("20", "16"));
 }
+
+#[test]
+fn a_program_that_starts_only_behind_its_wrapper_is_asked_for_its_flags_there() {
+    let project = Project::empty();
+    stand_in(&project, "b1/main", "", "");
+    let help = r#"[ "$WRAPPED$GIVEN" = 12 ] || exit 127; [ "$1" = --help ] && echo --top_k && exit"#;
+    project.write(&[("all/b1/main", &format!("#!/bin/sh\n{help}\necho \"given: $*.\"; {TIMING}"))]);
+    project.run(&format!("{ONCE} --synth tiny --wrap 'env WRAPPED=1' --env GIVEN=2 -- --top-k 1")).expect(0);
+    assert!(project.logs().contains("--top_k 1"), "{}", project.logs());
+}

@@ -154,7 +154,7 @@ impl Fetcher<'_> {
             bail!(Unusable(format!("this release holds no {}", tool.binary_names.join(" or "))));
         };
         let (artifact, _) = prebuilt::open(folder, tool)?;
-        if self.site.target.is_some() {
+        if self.site.target.is_some() || self.site.is_wrapped {
             return Ok(artifact);
         }
         let mut job = Job::new([program], self.site.cache.scratch(), TIME_TO_START);

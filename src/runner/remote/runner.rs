@@ -188,6 +188,7 @@ impl Runner for RemoteRunner<'_> {
         match access {
             Access::Shared => self.here.reserve(access, on_wait),
             Access::Alone => {
+                let _next = self.here.stand_in_line(&format!("on {}", self.target), on_wait)?;
                 let Far { cancel, say, .. } = self.far();
                 Ok(Box::new(self.target.persist(cancel, say, || self.take_turn(on_wait))?))
             }

@@ -22,7 +22,7 @@ use super::lockstep::Pace;
 use super::pause::Stopwatch;
 use super::platform;
 use super::shell;
-use super::supervisor::Supervisor;
+use super::supervisor::{StillRunning, Supervisor};
 use super::usage::Exit;
 use crate::record::quoted;
 
@@ -214,10 +214,17 @@ impl Running {
         self.child.id()
     }
 
-    /// Stops the job if it still runs, and returns once it is gone.
+    /// Stops the job if it still runs, and returns once it is gone. Fails with `StillRunning` if it will not go.
     pub fn finish(mut self) -> Result<Finished> {
-        let Report { exit, usage } = self.lifeline.finish();
+        let Report { exit, usage, survivors } = self.lifeline.finish();
         self.child.wait()?;
+        if !survivors.is_empty() {
+            std::thread::sleep(launcher::GRACE);
+            // A job that ends by itself may have meant to start a service, which then lets go of its output.
+            if exit == platform::KILLED || !self.drains.iter().all(JoinHandle::is_finished) {
+                return Err(StillRunning(survivors).into());
+            }
+        }
         let [stdout, stderr] = self.drains.map(|drain| drain.join().unwrap_or_default());
         Ok(Finished { exit, usage, pause: None, stdout, stderr })
     }

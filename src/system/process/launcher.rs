@@ -33,12 +33,23 @@ pub const IDLE_VARIABLE: &str = "LLAMATRACK_IDLE";
 /// If this is set, the job does not exit while one of its threads is still writing.
 pub const LINGER_VARIABLE: &str = "LLAMATRACK_LINGER";
 const LONG_WAIT: Duration = Duration::from_secs(60);
+/// What cannot be killed gets so long to end by itself.
+pub const GRACE: Duration = Duration::from_secs(1);
 
 /// What the launcher tells llamatrack when the job has ended.
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub exit: Exit,
     pub usage: Usage,
+    /// Its processes that could not be killed.
+    #[serde(default)]
+    pub survivors: Vec<String>,
+}
+
+impl Report {
+    fn unmeasured(exit: Exit) -> Self {
+        Self { exit, usage: Usage::default(), survivors: Vec::new() }
+    }
 }
 
 /// One line that the launcher sends.
@@ -115,14 +126,14 @@ impl Lifeline {
             return report;
         }
         self.processes.into_iter().for_each(platform::kill_group);
-        Report { exit: Exit::NotStarted("its launcher was killed".into()), usage: Usage::default() }
+        Report::unmeasured(Exit::NotStarted("its launcher was killed".into()))
     }
 }
 
 pub fn main(command: &[OsString]) -> ExitCode {
     let outcome = platform::inherited_socket().and_then(|socket| {
-        let report = supervise(command, &socket)
-            .unwrap_or_else(|error| Report { exit: Exit::NotStarted(error.to_string()), usage: Usage::default() });
+        let report =
+            supervise(command, &socket).unwrap_or_else(|error| Report::unmeasured(Exit::NotStarted(error.to_string())));
         send(&socket, &Message::Ended(report))
     });
     if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
@@ -161,6 +172,8 @@ fn supervise(command: &[OsString], socket: &Socket) -> io::Result<Report> {
     std::thread::spawn(move || {
         while listener.read_exact(&mut [0]).is_ok() && turn_giver.send(Wake::TurnGiven).is_ok() {}
         platform::kill_group(pid);
+        drop(turn_giver);
+        give_up_on_survivors(&listener);
     });
     // Reaping comes last: until then the pid cannot be given to a stranger.
     let paced = match pacer {
@@ -181,10 +194,20 @@ fn supervise(command: &[OsString], socket: &Socket) -> io::Result<Report> {
     };
     platform::kill_group(pid);
     let ended = child.wait4()?;
-    platform::kill_orphans();
+    let survivors = platform::kill_orphans();
     let (wall, conduct) = paced?;
     // A shell that is killed together with its child never takes over the child's time.
     let cpu = (ended.rusage.utime + ended.rusage.stime).max(platform::cpu_of_children().unwrap_or_default());
     let usage = Usage { wall, cpu, peak_rss_kb: ended.rusage.maxrss / 1024, conduct };
-    Ok(Report { exit: platform::exit_of(ended.status), usage })
+    Ok(Report { exit: platform::exit_of(ended.status), usage, survivors })
+}
+
+/// Ends the launcher if that is still waiting for a job which it may not kill.
+fn give_up_on_survivors(socket: &Socket) {
+    std::thread::sleep(GRACE);
+    let survivors = platform::survivors();
+    if !survivors.is_empty() {
+        let _ = send(socket, &Message::Ended(Report { survivors, ..Report::unmeasured(platform::KILLED) }));
+        std::process::exit(1);
+    }
 }

@@ -24,6 +24,6 @@ pub use finished::Finished;
 pub use job::{Job, Running};
 pub use pause::{Pause, Stopwatch};
 pub use shell::{Shell, is_variable_name, output_of, require_shell};
-pub use supervisor::{Cancel, Cancelled, Supervisor};
+pub use supervisor::{Cancel, Cancelled, StillRunning, Supervisor};
 pub use together::{Together, run_together};
 pub use usage::{Exit, Usage};

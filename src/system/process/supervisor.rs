@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::confinement::{Confinement, Trust};
+use crate::record::one_line;
 
 /// How much later than our job we may get a signal that was meant for both.
 const SIGNAL_LAG: Duration = Duration::from_secs(1);
@@ -28,6 +29,23 @@ impl fmt::Display for Cancelled {
 }
 
 impl std::error::Error for Cancelled {}
+
+/// The error of a job whose processes cannot be killed. They would disturb every further run.
+#[derive(Debug)]
+pub struct StillRunning(pub(super) Vec<String>);
+
+impl fmt::Display for StillRunning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "a job has changed its user, so it cannot be stopped; still running: {}\n\
+             hint: end that with `sudo kill PID`, and start llamatrack itself as that user",
+            one_line(&self.0.join(", "))
+        )
+    }
+}
+
+impl std::error::Error for StillRunning {}
 
 impl Cancel {
     /// Stops the current build or run. All that was measured before it stays stored.

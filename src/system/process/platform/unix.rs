@@ -105,25 +105,49 @@ pub fn adopt_orphans(name: &str) {
     let _ = name;
 }
 
-/// Kills and reaps every child of this process, and theirs in turn.
-pub fn kill_orphans() {
+fn all_processes() -> Option<sysinfo::System> {
+    let mut system = sysinfo::System::new().ok()?;
+    let nothing = sysinfo::ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::All, true, nothing);
+    Some(system)
+}
+
+fn is_out_of_reach(process: &sysinfo::Process) -> bool {
+    pid_of(process.pid().as_u32()).is_some_and(|pid| process::test_kill_process(pid) == Err(Errno::PERM))
+}
+
+/// The name and pid of each descendant that still runs, and has become a user whom we may not signal.
+pub fn survivors() -> Vec<String> {
+    let Some(system) = all_processes() else { return Vec::new() };
+    let (mut parents, mut found) = (vec![sysinfo::Pid::from_u32(std::process::id())], Vec::new());
+    while let Some(parent) = parents.pop() {
+        for child in system.processes().values().filter(|process| process.parent() == Some(parent)) {
+            parents.push(child.pid());
+            if is_out_of_reach(child) && child.status() != sysinfo::ProcessStatus::Zombie {
+                found.push(format!("{} (pid {})", child.name().display(), child.pid()));
+            }
+        }
+    }
+    found
+}
+
+/// Kills and reaps every child of this process, and theirs in turn. It returns the `survivors`.
+pub fn kill_orphans() -> Vec<String> {
     while let Ok(reaped) = process::wait(process::WaitOptions::NOHANG) {
         if reaped.is_some() {
             continue;
         }
-        let Ok(mut system) = sysinfo::System::new() else { return };
-        let nothing = sysinfo::ProcessRefreshKind::nothing().without_tasks();
-        system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::All, true, nothing);
+        let Some(system) = all_processes() else { break };
         let us = sysinfo::Pid::from_u32(std::process::id());
-        for child in system.processes().values().filter(|process| process.parent() == Some(us)) {
-            // A child that changed its user is beyond us; waiting for it would never end.
-            if pid_of(child.pid().as_u32()).is_some_and(|pid| process::test_kill_process(pid) == Err(Errno::PERM)) {
-                return;
-            }
-            kill_group(child.pid().as_u32());
+        let children = Vec::from_iter(system.processes().values().filter(|process| process.parent() == Some(us)));
+        children.iter().for_each(|child| kill_group(child.pid().as_u32()));
+        // Waiting for children that have changed their user might never end.
+        if children.iter().all(|child| is_out_of_reach(child)) {
+            return survivors();
         }
         std::thread::sleep(std::time::Duration::from_millis(1));
     }
+    Vec::new()
 }
 
 /// The cores that this process may use, where the system lets it choose among them.

@@ -113,7 +113,14 @@ pub fn adopt_orphans(_name: &str) {
 }
 
 /// The job object does this when the launcher ends.
-pub fn kill_orphans() {}
+pub fn kill_orphans() -> Vec<String> {
+    Vec::new()
+}
+
+/// Nothing outlives the job object.
+pub fn survivors() -> Vec<String> {
+    Vec::new()
+}
 
 pub fn allowed_cores() -> Option<Cores> {
     None
