@@ -44,12 +44,15 @@ fn typed_figures_are_compared_only_under_the_same_words() {
 }
 
 #[test]
-fn logs_under_headings_that_each_hold_a_comparison_stay_under_them() {
+fn logs_are_kept_under_their_headings_where_those_are_more_than_chat() {
     let log = |ms: u32| format!("llama_print_timings: eval time = {ms}00.00 ms / 100 runs ({ms}.00 ms per token)\n");
     for [a, b, c, d] in [["Before", "After", "Before", "After"], ["b4100", "b4200", "b4200", "b4300"]] {
         let text = format!("# 8B\n{a}:\n{}{b}:\n{}# 70B\n{c}:\n{}{d}:\n{}", log(20), log(25), log(200), log(250));
         assert_eq!(changes(&text), "tg 50 to 40, tg 5 to 4", "{text}");
     }
+    let one_more = format!("# Laptop\nb4100:\n{}b4200:\n{}# Phone\nb4200:\n{}", log(20), log(25), log(250));
+    assert_eq!(changes(&one_more), "tg 50 to 40");
+    assert_eq!(changes(&format!("Llama 8B, b4100:\n{}Llama 70B, b4200:\n{}", log(20), log(200))), "");
     let chat = format!("I was happy on b4100:\n{}\nThen I tried b4200:\n{}", log(20), log(25));
     assert_eq!(changes(&chat), "tg 50 to 40");
 }

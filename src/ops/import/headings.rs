@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use regex::regex;
 
-use super::found::{Found, LeftOut};
+use super::found::{Found, LeftOut, Settings};
 use super::lines::{self, Kind};
 use super::names;
 use crate::record::clipped;
@@ -53,23 +53,62 @@ pub fn settle_stage(run: &mut Found, left_out: &mut Vec<LeftOut>) -> bool {
     stages.len() == 1
 }
 
-/// Makes a setting of the headings that tell tests apart.
+/// Makes a setting of the words above each run, where they tell tests apart.
 ///
 /// Nothing else says what a typed figure was measured on, so its headings always do. The words above a program's
-/// output are mostly chat, so they do only where each of several holds a comparison of its own.
+/// output are mostly chat, so they do only where the paste shows it.
 pub fn keep_apart(runs: &mut [Found]) {
-    let (mut labels, mut sides) = (Vec::new(), HashMap::<String, BTreeSet<_>>::new());
-    for run in runs.iter() {
-        let source = run.source.clone().unwrap_or_default();
-        let topics = source.headings.iter().map(|line| topic(line)).filter(|topic| !topic.is_empty());
-        let label = Vec::from_iter(topics).join(", ");
-        sides.entry(label.clone()).or_default().insert((run.commit.clone(), source.role, source.version.clone()));
-        labels.push((label, source.is_typed));
+    let sources = Vec::from_iter(runs.iter().map(|run| run.source.clone().unwrap_or_default()));
+    let labels = Vec::from_iter(sources.iter().map(|source| {
+        let topics = source.headings.iter().map(|line| topic(line));
+        Vec::from_iter(topics.filter(|topic| !topic.is_empty())).join(", ")
+    }));
+    let mut sides: HashMap<&String, BTreeSet<_>> = HashMap::new();
+    for ((run, source), label) in runs.iter().zip(&sources).zip(&labels) {
+        sides.entry(label).or_default().insert((run.commit.clone(), source.role, &source.version));
     }
+    // Headings that each hold a comparison of their own are no chat.
     sides.retain(|_, sides| sides.len() > 1);
-    for (run, (label, is_typed)) in runs.iter_mut().zip(labels) {
-        if !label.is_empty() && (is_typed || (sides.len() > 1 && sides.contains_key(&label))) {
-            run.settings.insert("heading".into(), label);
+    let mut telling = BTreeSet::from_iter(sides.keys().copied().filter(|_| sides.len() > 1));
+    telling.extend(rivals(runs, &labels).into_iter().map(|index| &labels[index]));
+    let models = Vec::from_iter(labels.iter().map(|label| model_in(label)));
+    let has_several_models = BTreeSet::from_iter(models.iter().filter(|model| !model.is_empty())).len() > 1;
+    for (index, run) in runs.iter_mut().enumerate() {
+        if sources[index].is_typed || telling.contains(&labels[index]) {
+            set(run, "heading", &labels[index]);
+        } else if has_several_models && run.all_settings().all(|(name, _)| !name.starts_with("model") && name != "file")
+        {
+            set(run, "heading", &models[index]);
         }
     }
+    let captions = Vec::from_iter(sources.iter().map(|source| source.caption.clone()));
+    for index in rivals(runs, &captions) {
+        set(&mut runs[index], "under", &captions[index]);
+    }
+}
+
+fn set(run: &mut Found, name: &str, words: &str) {
+    if !words.is_empty() {
+        run.settings.insert(name.into(), words.into());
+    }
+}
+
+/// The sizes and the types of model in `label`, such as `8B` and `Q4_0`.
+fn model_in(label: &str) -> String {
+    let words = regex!(r"(?i-u)\b(?:\d+(?:\.\d+)?B|I?Q\d_\w+|B?F16)\b").find_iter(label);
+    Vec::from_iter(words.map(|word| word.as_str().to_uppercase())).join(" ")
+}
+
+/// The places of the runs whose commit has the same test under another of the runs' `labels`.
+fn rivals(runs: &[Found], labels: &[String]) -> Vec<usize> {
+    let test = |run: &Found| {
+        let settings: Settings = run.all_settings().map(|(name, value)| (name.clone(), value.clone())).collect();
+        (run.commit.clone(), run.workload.clone(), settings)
+    };
+    let mut of_test: HashMap<_, BTreeSet<&String>> = HashMap::new();
+    for (run, label) in runs.iter().zip(labels).filter(|(run, _)| run.commit.is_some()) {
+        of_test.entry(test(run)).or_default().insert(label);
+    }
+    let has_rival = |index: &usize| of_test.get(&test(&runs[*index])).is_some_and(|labels| labels.len() > 1);
+    (0..runs.len()).filter(has_rival).collect()
 }

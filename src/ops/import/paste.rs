@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::context::{self, Context};
-use super::found::{Found, LeftOut, MIXED_TOKEN_MS, Settings, Source, check_count};
+use super::found::{Found, LeftOut, MIXED_TOKEN_MS, Source, check_count};
 use super::lines::{self, Lines};
 use super::names;
 use super::piece::{Piece, Shape};
@@ -38,7 +38,6 @@ pub fn parse(text: &str, left_out: &mut Vec<LeftOut>) -> Result<Vec<Found>> {
     unify_names(&mut runs);
     runs.retain_mut(|run| headings::settle_stage(run, left_out));
     headings::keep_apart(&mut runs);
-    keep_captions_apart(&mut runs);
     Ok(runs)
 }
 
@@ -170,26 +169,6 @@ fn unify_names(runs: &mut [Found]) {
             && let Some(longest) = longest
         {
             commit.clone_from(longest);
-        }
-    }
-}
-
-/// Where one commit has the same test under two captions, such as two machines' names, the captions tell them apart.
-fn keep_captions_apart(runs: &mut [Found]) {
-    /// A commit, a workload and its settings.
-    type Test = (Option<String>, String, Settings);
-    let test = |run: &Found| -> Test {
-        let settings = run.all_settings().map(|(name, value)| (name.clone(), value.clone())).collect();
-        (run.commit.clone(), run.workload.clone(), settings)
-    };
-    let caption = |run: &Found| run.source.as_ref().map(|source| source.caption.clone()).unwrap_or_default();
-    let mut captions: HashMap<Test, BTreeSet<String>> = HashMap::new();
-    for run in runs.iter().filter(|run| run.commit.is_some()) {
-        captions.entry(test(run)).or_default().insert(caption(run));
-    }
-    for run in runs {
-        if captions.get(&test(run)).is_some_and(|captions| captions.len() > 1) && !caption(run).is_empty() {
-            run.settings.insert("under".into(), caption(run));
         }
     }
 }
