@@ -7,7 +7,10 @@ use anyhow::{Context, Result, bail};
 
 use super::exit::DONE;
 use super::output::print;
+use crate::ops::subfolder::subfolder;
+use crate::record::quoted;
 use crate::settings::config::NAME;
+use crate::system::git::Repo;
 use crate::system::process::platform;
 
 const START: &str = "\
@@ -33,7 +36,7 @@ const OTHER: &str = r#"
 # Both commands run through sh, in an export of each commit.
 [workload.bench]
 BUILD
-run-cmd = "./bench"   # put your own command here
+run-cmd = RUN   # put your own command here
 # regex = { step_ms = 'took (\S+) ms' }   # without one, the metric is wall_s
 # matrix = { size = [10, 100] }   # fills {size} in the command
 "#;
@@ -59,11 +62,21 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let has = |name: &str| args.repo.join(name).is_file();
+    // Commands start at the top of the repository.
+    let repo = Repo::open(&args.repo).ok();
+    let below = repo.as_ref().and_then(|repo| subfolder(repo.work_dir()?, &args.repo));
+    let start = below.map(|name| format!("cd {} && ", quoted([name]))).unwrap_or_default();
+    // A string of JSON is one of TOML too.
+    let line = |command: &str| serde_json::Value::from(format!("{start}{command}"));
     let build = BUILDS
         .iter()
         .find(|(file, _)| has(file))
-        .map_or("# build-cmd = \"make\"".into(), |(_, command)| format!("build-cmd = {command:?}"));
-    let workloads = if LLAMA_FILES.into_iter().any(has) { LLAMA.to_owned() } else { OTHER.replace("BUILD", &build) };
+        .map_or("# build-cmd = \"make\"".into(), |(_, command)| format!("build-cmd = {}", line(command)));
+    let workloads = if LLAMA_FILES.into_iter().any(has) {
+        LLAMA.to_owned()
+    } else {
+        OTHER.replace("BUILD\nrun-cmd = RUN", &format!("{build}\nrun-cmd = {}", line("./bench")))
+    };
     let path = args.output.clone().unwrap_or(args.repo.join(NAME));
     match platform::write_new(&path, format!("{START}{workloads}").as_bytes(), false) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {

@@ -15,7 +15,8 @@ pub fn differs_between_runs(line: &str) -> bool {
 
 /// The line of a failed run's log that says why it failed, if one stands out.
 pub fn cause(log: &str) -> Option<&str> {
-    let abort = regex!(r"GGML_ASSERT|^\s*what\(\):|\.(?:c|cpp|cu|cuh|m|h):[0-9]+: fatal error");
+    let abort =
+        regex!(r"GGML_ASSERT|^\s*what\(\):|\.(?:c|cpp|cu|cuh|m|h):[0-9]+: fatal error|^error while handling argument");
     let complaint = regex!(r"(?i-u)\b(?:error|failed|invalid|unable|unknown|cannot|out of memory)\b");
     if let Some(line) = log.lines().rfind(|line| abort.is_match(line)) {
         return Some(line);
@@ -94,6 +95,7 @@ mod tests {
                 "failed to mlock\na\nb\nc\nerror loading model: key not found\nmain: unable to load\ncleaning up",
                 "key not",
             ),
+            ("error while handling argument \"-f\": no file\nusage:\n-f FNAME\nto show more, run with -h", "no file"),
             ("ggml.c:7: GGML_ASSERT(n > 0) failed\n#0 a\n#1 b\n#2 c\n#3 error ()", "GGML_ASSERT"),
         ];
         for (log, words) in logs {

@@ -15,7 +15,7 @@ mod planning;
 mod session;
 mod settings;
 mod slurm;
-mod subfolder;
+pub mod subfolder;
 pub mod sweep;
 mod tests;
 mod whole_outcome;

@@ -138,7 +138,8 @@ fn check_cells(cells: &[CellPlan]) -> Result<()> {
     ensure!(!cells.is_empty(), "there is no workload to measure");
     for cell in cells {
         let (name, workload) = workload::open(cell, 1)?;
-        workload::judged_metric(&name, cell, workload.as_ref())?;
+        let judged = workload::judged_metric(&name, cell, workload.as_ref())?;
+        workload::check_turning(&judged, cell, cells)?;
     }
     Ok(())
 }

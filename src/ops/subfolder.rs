@@ -1,6 +1,6 @@
 //! The user's commands run at the top of the tree, also when they were written in a folder below it.
 
-use std::path::Path;
+use std::path::{MAIN_SEPARATOR, Path};
 
 use anyhow::{Result, bail};
 
@@ -8,23 +8,28 @@ use crate::engine::Reporter;
 use crate::record::quoted;
 use crate::settings::{CellPlan, UsageError};
 
+/// The path from `root` to `folder` as a shell takes it, if that lies below.
+pub fn subfolder(root: &Path, folder: &Path) -> Option<String> {
+    let folder = Path::new(".").join(folder).canonicalize().ok()?;
+    let below = folder.strip_prefix(root.canonicalize().ok()?).ok()?;
+    Some(below.to_string_lossy().replace(MAIN_SEPARATOR, "/")).filter(|name| !name.is_empty())
+}
+
 /// Refuses a command that names a file of its own folder, since from `root` that path is another file or none.
 pub fn check(cell: &CellPlan, root: &Path, events: &Reporter<'_>) -> Result<()> {
-    let (Some(written_in), Ok(root)) = (&cell.written_in, root.canonicalize()) else { return Ok(()) };
-    let Ok(folder) = Path::new(".").join(written_in).canonicalize() else { return Ok(()) };
-    let Some(below) = folder.strip_prefix(&root).ok().filter(|_| folder != root) else { return Ok(()) };
-    let name = below.to_string_lossy().replace('\\', "/");
+    let Some(name) = cell.written_in.as_ref().and_then(|folder| subfolder(root, folder)) else { return Ok(()) };
+    let folder = root.join(&name);
     let commands = [("build-cmd", &cell.build.command, &[][..]), ("run-cmd", &cell.run_command, &cell.arguments)];
     for (key, script, arguments) in commands {
         let Some(script) = script else { continue };
         let words = script.split(|c: char| c.is_whitespace() || "'\";&|()<>=".contains(c));
         let mut words = words.chain(arguments.iter().map(String::as_str));
         // Its author has thought of where it starts.
-        if words.clone().any(|word| word == "cd" || Path::new(word.trim_start_matches("./")).starts_with(below)) {
+        if words.clone().any(|word| word == "cd" || Path::new(word.trim_start_matches("./")).starts_with(&name)) {
             continue;
         }
         let file = |start: &Path, word: &str| start.join(word).canonicalize().ok().filter(|path| path.is_file());
-        let is_own = |word: &&str| file(&folder, word).is_some_and(|own| Some(own) != file(&root, word));
+        let is_own = |word: &&str| file(&folder, word).is_some_and(|own| Some(own) != file(root, word));
         // A bare word, as in `cargo bench`, need not be a path.
         if let Some(path) = words.find(|word| word.contains(['/', '.']) && is_own(word)) {
             bail!(UsageError(format!(

@@ -126,6 +126,24 @@ fn pattern_of<'a>(name: &str, plan: &'a CellPlan) -> Option<&'a Pattern> {
     own.or_else(|| plan.patterns.iter().find(|pattern| pattern.row_metric(name).is_some()))
 }
 
+/// Refuses to turn `plan`'s first metric if it is plainly a cost, and the switch fits another metric of `all` cells.
+pub fn check_turning(metric: &Metric, plan: &CellPlan, all: &[CellPlan]) -> Result<()> {
+    let is_cost = |own: &Pattern| own.has_direction && !own.metric.higher_is_better;
+    let switched = all.iter().filter(|cell| cell.higher_is_better == Some(true));
+    if metric.higher_is_better
+        && plan.metric.is_none()
+        && pattern_of(&metric.name, plan).is_some_and(is_cost)
+        && let Some(other) = switched.flat_map(|cell| &cell.patterns).find(|own| !is_cost(own))
+    {
+        bail!(UsageError(format!(
+            "higher-is-better may be meant for {}, but it would also make a rise in {} a gain\n\
+             hint: set it in the `metrics` table of each metric that it is for, or name one with --metric",
+            other.metric.name, metric.name
+        )));
+    }
+    Ok(())
+}
+
 /// What to say of a judged `metric` whose direction is a guess, or was turned against its name or unit.
 pub fn doubt_on_direction(metric: &Metric, plan: &CellPlan) -> Option<String> {
     let (name, way) = (&metric.name, if metric.higher_is_better { "fall" } else { "rise" });

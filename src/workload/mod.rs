@@ -28,5 +28,5 @@ pub use backend::backend_for;
 pub use baseline::Baseline;
 pub use command_line::MODEL_VARIABLE;
 pub use interface::{Driven, Logits, Program, Reading, Workload};
-pub use kinds::{doubt_on_direction, further_metrics, judged_metric, kind_named, kind_names, open};
+pub use kinds::{check_turning, doubt_on_direction, further_metrics, judged_metric, kind_named, kind_names, open};
 pub use outcome::{Attempt, Measured};

@@ -64,3 +64,12 @@ fn a_metric_with_the_name_of_a_built_in_cost_has_no_floor() {
     );
     assert_eq!(outcome.expect(1).stdout.matches("load time").count(), 1);
 }
+
+#[test]
+fn a_switch_that_fits_another_metric_does_not_make_a_time_a_score() {
+    let both = r"--regex 'step_ms=cost (\S+)' --regex 'x=cost (\S+)' --higher-is-better";
+    halved("", both).expect(128).says("meant for x, but it would also make a rise in step_ms a gain");
+    halved("", &format!("{both} --metric x")).expect(1);
+    let suite = "higher-is-better = true\nworkload.a.regex.x = 'cost (\\S+)'\nworkload.b.regex.step_ms = 'cost (\\S+)'";
+    halved(suite, "").expect(128).says("meant for x");
+}

@@ -28,3 +28,14 @@ fn a_path_from_the_top_is_run_from_there() {
     check("sh sub/bench.sh", "").expect(1);
     check("sh top.sh", "").expect(0).says("run-cmd runs at the top of the repository, and not in sub");
 }
+
+#[test]
+fn init_in_a_subfolder_writes_commands_that_build_and_run_there() {
+    let mut project = Project::empty();
+    let makefile = "bench:\n\techo 'exit 0' > bench && chmod +x bench\n";
+    project.commit("only", &[("Makefile", "all:\n\tfalse\n"), ("my sub/Makefile", makefile)]);
+    let in_subfolder = |line: &str| Outcome::from(project.command(line).current_dir(project.repo().join("my sub")));
+    in_subfolder("init").expect(0);
+    in_subfolder("sweep --worktree --runs 1 --out ../llamatrack-results").expect(0);
+    assert_eq!(project.column("status"), ["ok"]);
+}
