@@ -10,8 +10,8 @@ use crate::settings::{CellPlan, UsageError};
 
 /// The path from `root` to `folder` as a shell takes it, if that lies below.
 pub fn subfolder(root: &Path, folder: &Path) -> Option<String> {
-    let folder = Path::new(".").join(folder).canonicalize().ok()?;
-    let below = folder.strip_prefix(root.canonicalize().ok()?).ok()?;
+    let folder = dunce::canonicalize(Path::new(".").join(folder)).ok()?;
+    let below = folder.strip_prefix(dunce::canonicalize(root).ok()?).ok()?;
     Some(below.to_string_lossy().replace(MAIN_SEPARATOR, "/")).filter(|name| !name.is_empty())
 }
 
@@ -28,7 +28,7 @@ pub fn check(cell: &CellPlan, root: &Path, events: &Reporter<'_>) -> Result<()> 
         if words.clone().any(|word| word == "cd" || Path::new(word.trim_start_matches("./")).starts_with(&name)) {
             continue;
         }
-        let file = |start: &Path, word: &str| start.join(word).canonicalize().ok().filter(|path| path.is_file());
+        let file = |start: &Path, word: &str| dunce::canonicalize(start.join(word)).ok().filter(|path| path.is_file());
         let is_own = |word: &&str| file(&folder, word).is_some_and(|own| Some(own) != file(root, word));
         // A bare word, as in `cargo bench`, need not be a path.
         if let Some(path) = words.find(|word| word.contains(['/', '.']) && is_own(word)) {
