@@ -5,7 +5,7 @@ use anyhow::{Result, bail};
 use super::error::Undecidable;
 use crate::artifact::Source;
 use crate::history::{Project, Revision};
-use crate::record::{Pair, RevisionKind};
+use crate::record::{Edit, Pair, RevisionKind};
 use crate::system::git::{Fork, Oid, Repo};
 
 /// What the newer side was named as.
@@ -44,7 +44,9 @@ pub fn older_side(project: &Project<'_>, sides: Pair<&Revision>, name: &str, nam
         return as_it_is(None);
     };
     let repo = &opened.repo;
-    let shared = repo.merge_base(tips.older, tips.newer);
+    let is_working_tree = matches!(sides.newer.info.kind, RevisionKind::Edited { why: Edit::Worktree, .. });
+    let when_merged = if is_working_tree { repo.merge_base_when_merged(tips.older, tips.newer) } else { None };
+    let shared = when_merged.or_else(|| repo.merge_base(tips.older, tips.newer));
     let is_contained = shared == Some(tips.newer);
     let named = if sides.older.info.is_edited() { Named::Revision } else { named };
     let base = match named {

@@ -223,3 +223,13 @@ fn a_skipped_end_is_not_sent_to_a_search_for_its_failure() {
     project.commit("broken", &[("run.sh", "exit 1")]);
     project.run(&format!("bisect @0 @2 {SHELL} --metric cost")).expect(4).says("with --metric failure");
 }
+
+#[test]
+fn uncommitted_work_is_said_to_be_left_out() {
+    let project = Project::shell(&[1.0, 1.0]);
+    let warns = || project.run(&format!("bisect --good @0 {SHELL} --dry-run")).expect(0).stderr.contains("uncommitted");
+    project.write(&[("notes.txt", "untracked")]);
+    assert!(!warns());
+    project.write(&[("run.sh", "echo cost 2")]);
+    assert!(warns());
+}

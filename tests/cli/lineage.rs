@@ -114,3 +114,15 @@ fn an_explanation_says_which_base_it_took() {
     project.commit("break it", &[("run.sh", "exit 1")]);
     project.run(&format!("explain master...topic {SHELL}")).expect(4).says("is where it branched from master");
 }
+
+#[test]
+fn a_merge_that_is_not_yet_committed_is_not_blamed_for_what_it_brings() {
+    let mut project = diverged();
+    project.commit("slow down", &[("run.sh", "echo cost 200")]);
+    project.git(&["checkout", "--quiet", "topic"]);
+    project.git(&["merge", "--quiet", "--no-commit", "--no-ff", "master"]);
+    let check = || project.run(&format!("check --baseline master {SHELL} --json"));
+    assert_eq!(check().expect(0).json()["a"], *project.commits[3]);
+    project.write(&[("run.sh", "echo cost 300")]);
+    check().expect(1);
+}

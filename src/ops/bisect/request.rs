@@ -97,6 +97,10 @@ impl BisectRequest {
         session::check_min_effect(self.min_effect)?;
         let session = Session::open(self.settings.plan(events)?, self.range().needs_repository(), events, cancel)?;
         let range = self.hints.narrow(&session.project, self.range())?;
+        let ends_at_head = range.needs_repository() && self.bad.as_deref().is_none_or(|bad| bad == "HEAD");
+        if ends_at_head && session.project.repo().is_ok_and(|opened| opened.repo.has_uncommitted_work()) {
+            events.warn("uncommitted work is left out, as only commits are bisected; `llamatrack check` judges it");
+        }
         Ok((session, range))
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use git2::{Oid, RepositoryState};
+use git2::{Oid, RepositoryState, StatusOptions};
 
 use super::repo::Repo;
 
@@ -22,6 +22,17 @@ impl Repo {
     pub fn merge_base(&self, one: Oid, other: Oid) -> Option<Oid> {
         let across_a_cut = || (self.inner.is_shallow() && self.has_as_ancestor(other, one)).then_some(one);
         self.inner.merge_base(one, other).ok().or_else(across_a_cut)
+    }
+
+    /// The merge base that `other` will have with `head`, once the merge that is under way is committed.
+    pub fn merge_base_when_merged(&self, other: Oid, head: Oid) -> Option<Oid> {
+        self.inner.merge_base_many(&[other, head, self.inner.refname_to_id("MERGE_HEAD").ok()?]).ok()
+    }
+
+    /// Whether a tracked file differs from `HEAD`.
+    pub fn has_uncommitted_work(&self) -> bool {
+        let statuses = self.inner.statuses(Some(StatusOptions::new().exclude_submodules(true)));
+        statuses.is_ok_and(|changed| !changed.is_empty())
     }
 
     /// Goes by the parents that the commits themselves name, which git hides where a shallow clone is cut.
