@@ -114,7 +114,7 @@ pub fn other_moves(tests: &[Decided], comparison: &Comparison, run: &Sample) -> 
             || (has_a_test_moved && metric::follows_speed(name));
         let Some(change) = difference.change else { continue };
         let Some([low, high]) = change.interval else { continue };
-        if change.is_clear(comparison.min_effect) && !is_judged && !is_echo {
+        if change.stands_out(comparison.min_effect) && !is_judged && !is_echo {
             let Pair { older, newer } = difference.medians;
             // No percentage leads from 0, or to it.
             let size = if older == 0.0 || newer == 0.0 {

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::pair::Pair;
 
+/// Fewer duels say little of their own noise.
+const FEW_DUELS: usize = 4;
+
 /// A relative change of a metric's own figure, whether or not higher is better.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -34,6 +37,13 @@ impl Change {
     /// Whether a figure that was not judged has moved by `least`, beyond doubt.
     pub(crate) fn is_clear(self, least: f64) -> bool {
         self.size.abs() >= least && self.interval.is_some_and(|[low, high]| low > least / 2.0 || high < -least / 2.0)
+    }
+
+    /// Whether it may be told unasked. Of many figures one passes its 95% interval by chance, above all in few duels.
+    pub(crate) fn stands_out(self, least: f64) -> bool {
+        let margins = if self.duels < FEW_DUELS { 5.0 } else { 2.0 };
+        let Sum { size, margin, .. } = Sum::of(self);
+        self.is_clear(least) && (self.size <= -1.0 || size.abs() > margins * margin)
     }
 }
 

@@ -15,6 +15,9 @@ const OF_RATE: Ways = ["faster", "slower"];
 const OF_TIME: Ways = ["longer", "shorter"];
 const OF_AMOUNT: Ways = ["higher", "lower"];
 
+/// A reader looks for a change of this size in the levels.
+const PLAIN_CHANGE: f64 = 0.02;
+
 const PROMPT: &str = "prompt processing";
 const GENERATION: &str = "generation";
 
@@ -123,7 +126,19 @@ impl PlainChange {
     /// Such as `656 to 605 tokens/s`, with `word` for its "to".
     pub fn levels_with(&self, word: &str) -> Option<String> {
         let Pair { older, newer } = self.figures()?;
-        Some(format!("{older} {word} {newer} {}", self.unit).trim_end().to_owned())
+        let text = format!("{older} {word} {newer} {}", self.unit).trim_end().to_owned();
+        Some(if self.is_missed_by_levels() {
+            text + " in the median, which shows less than the pairs of runs"
+        } else {
+            text
+        })
+    }
+
+    /// A change in only some runs, for one, leaves the medians as they were.
+    fn is_missed_by_levels(&self) -> bool {
+        let (Some(levels), Some(change)) = (self.levels, self.change) else { return false };
+        let share = (levels.newer / levels.older).ln() / change.size.ln_1p();
+        !self.touches_zero() && change.is_clear(PLAIN_CHANGE) && share < 0.25
     }
 
     /// Such as `95% interval -8.9% to -6.7%, 4 runs each`.
@@ -216,7 +231,7 @@ pub fn telling<'a>(all: &'a [MetricChange], lead: &str, least: f64) -> Vec<&'a M
             .any(|(own, other)| name == *own && has(other) && (lead == *other || *own == metric::TOKEN_MS));
         is_twin || is_tail || is_seen_twice || SUMS.contains(&name)
     };
-    let has_moved = |each: &MetricChange| each.change.is_some_and(|change| change.is_clear(least));
+    let has_moved = |each: &MetricChange| each.change.is_some_and(|change| change.stands_out(least));
     let mut kept = Vec::from_iter(all.iter().filter(|each| each.metric == lead || !repeats_another(&each.metric)));
     kept.retain(|each| each.metric == lead || each.medians != Pair::default());
     kept.sort_by_key(|each| (each.metric != lead, metric::by_importance(&each.metric)));
@@ -257,6 +272,22 @@ mod tests {
             let sentence = PlainChange::of(&difference, &labels).sentence();
             assert!(sentence.contains(expected), "{sentence}");
         }
+    }
+
+    #[test]
+    fn medians_that_miss_a_change_are_said_to() {
+        let mut difference = moved("step_ms", 10.0, 15.0);
+        let sentence = |difference: &MetricChange| PlainChange::of(difference, &BTreeMap::new()).sentence();
+        assert!(sentence(&difference).contains("to 15.0 ms ("));
+        difference.medians.newer = 10.0;
+        assert!(sentence(&difference).contains("+50.0%, from 10.00 to 10.00 ms in the median, which shows less"));
+    }
+
+    #[test]
+    fn a_figure_that_was_not_judged_needs_more_than_its_interval() {
+        let change = |duels, interval| Change { size: 0.4, interval: Some(interval), duels };
+        assert!(!change(2, [0.25, 0.57]).stands_out(0.05) && change(8, [0.25, 0.57]).stands_out(0.05));
+        assert!(!change(8, [0.05, 0.87]).stands_out(0.05) && change(2, [0.38, 0.42]).stands_out(0.05));
     }
 
     #[test]

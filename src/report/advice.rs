@@ -78,7 +78,7 @@ fn remedy(bisection: &Bisection, culprit: &Finding, step: &Step) -> Option<Strin
     }
     let (mut prices, mut unjudged) = (Vec::new(), Vec::new());
     for other in others {
-        let Some(change) = other.change.filter(|change| change.is_clear(bisection.min_effect)) else { continue };
+        let Some(change) = other.change.filter(|change| change.stands_out(bisection.min_effect)) else { continue };
         let claim = PlainChange::of(other, &step.labels).claim();
         match is_higher_better.get(&other.metric) {
             Some(is_rise_good) if *is_rise_good == (change.size > 0.0) => {}

@@ -4,6 +4,7 @@ use super::markdown::{block, table, text};
 use super::privacy::scrub;
 use super::verdict::version;
 use super::{advice, explanation, twin, verdict};
+use crate::llama::Tool;
 use crate::record::bisection::Bisection;
 use crate::record::change::PairChange;
 use crate::record::explanation::Explanation;
@@ -26,6 +27,15 @@ fn reproduction(bisection: &Bisection) -> Vec<String> {
         Some(command) => vec![format!("Run this on both sides:\n\n{}", block("sh", command))],
         None => vec![format!("The arguments of each run:\n\n{}", block("sh", &setup.text().arguments))],
     };
+    let words = Vec::from_iter(bisection.run_command.iter().flat_map(|command| command.split(' ')));
+    for tool in Tool::USUAL.iter().filter(|_| setup.run.command.is_none()) {
+        if let [name, earlier @ ..] = tool.binary_names
+            && !earlier.is_empty()
+            && words.contains(name)
+        {
+            parts.push(format!("In a build that has no `{name}`, that program is `{}`.", earlier.join("` or `")));
+        }
+    }
     if bisection.run_command.is_some() && !setup.run.conditions.is_empty() {
         parts.push(format!("Measured with: {}.", text(&setup.run.conditions.join("; "))));
     }
@@ -119,7 +129,7 @@ fn measurements(bisection: &Bisection, culprit: &Finding, step: &Step) -> String
     let names = Pair { older: format!("before: {}", names.older), newer: format!("after: {}", names.newer) };
     let telling = plain::telling(&metrics, &culprit.metric, bisection.min_effect);
     let rows = telling.into_iter().map(|each| {
-        let has_moved = each.change.is_some_and(|change| change.is_clear(bisection.min_effect));
+        let has_moved = each.change.is_some_and(|change| change.stands_out(bisection.min_effect));
         PlainChange::of(each, &step.labels).cells_if_clear(has_moved || each.metric == culprit.metric)
     });
     parts.push(table([PlainChange::header(names.as_ref().map(String::as_str))].into_iter().chain(rows)));

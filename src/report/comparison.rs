@@ -68,8 +68,16 @@ impl<'a> Summary<'a> {
             for test in judged.tests.iter().filter(|test| test.metric != comparison.metric) {
                 let figure = self.figure(comparison, &test.metric);
                 let place = if self.all.len() > 1 { format!(" in {}", comparison.workload) } else { String::new() };
+                let own = comparison.differences.iter().find(|each| each.metric == test.metric);
+                // `check` has no verdict for a gain, and a budget may end before a large change has one.
+                let may_have_moved = own.and_then(|own| own.change).is_some_and(|change| {
+                    change.is_clear(test.min_effect)
+                        || (test.verdict.is_undecided() && change.size.abs() >= test.min_effect)
+                });
                 if matches!(test.verdict, PairVerdict::Worse | PairVerdict::Better) {
                     lines.push(format!("also {}{place}: {}", verdict_word(test.verdict), figure.sentence()));
+                } else if may_have_moved {
+                    lines.push(format!("also{place}, without a verdict: {}", figure.reading()));
                 } else if self.all.len() == 1 {
                     unmoved.push(figure.name);
                 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::markdown;
 use super::privacy::scrub;
 use crate::record::change::MetricChange;
-use crate::record::metric::{Metric, TOKEN_MS, TPOT_MS};
+use crate::record::metric::{Metric, TOKEN_MS, TPOT_MS, sure_unit};
 use crate::record::number::figure;
 use crate::record::verdict::{Comparison, PairVerdict};
 use crate::record::{Judged, Pair, Side, plain};
@@ -53,7 +53,7 @@ fn figures(difference: &MetricChange, is_higher_better: bool) -> Vec<String> {
     let mut cells = if is_per_token && older > 0.0 && newer > 0.0 {
         vec!["tokens/s".to_owned(), figure(1000.0 / older), figure(1000.0 / newer)]
     } else {
-        vec![Metric::named(&difference.metric).unit, figure(older), figure(newer)]
+        vec![sure_unit(&difference.metric), figure(older), figure(newer)]
     };
     if older == 0.0 || newer == 0.0 {
         // No factor leads from 0, or to it.

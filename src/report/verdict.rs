@@ -200,7 +200,7 @@ fn other_figures(bisection: &Bisection, culprit: &Finding, step: &Step) -> Vec<S
     for other in plain::telling(&all, &culprit.metric, bisection.min_effect) {
         let Some(change) = other.change.filter(|_| other.metric != culprit.metric) else { continue };
         let figure = PlainChange::of(other, &step.labels);
-        if change.is_clear(bisection.min_effect) {
+        if change.stands_out(bisection.min_effect) {
             moved.push(format!("also: {}: {}", figure.claim(), figure.levels_with("to").unwrap_or_default()));
         } else {
             unmoved.push(figure.name);

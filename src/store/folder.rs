@@ -28,6 +28,8 @@ const CSV: &str = "results.csv";
 /// Digests of the last two versions of the CSV that we wrote. Any other is the user's.
 const CSV_DIGESTS: &str = ".results.digests";
 const CSV_LOCK: &str = ".results.lock";
+/// Commands replace these in a results folder without asking.
+const REPORTS: [&str; 5] = ["report.html", "report.xlsx", "bisect.md", "explain.md", "issue.md"];
 
 /// A large CSV is rewritten at most this share of the time, which keeps a long sweep linear.
 const CSV_TIME_SHARE: u32 = 20;
@@ -94,6 +96,13 @@ impl Store {
     }
 
     pub fn make_folders(&self) -> Result<()> {
+        let is_new = self.writer.is_none() && self.results.is_empty() && !self.dir.join(JOURNAL).exists();
+        if is_new && let Some(name) = REPORTS.iter().find(|name| self.dir.join(name).exists()) {
+            bail!(
+                "{} is no results folder, and its {name} would be replaced\nhint: give another --out, or move that file",
+                self.dir.display()
+            );
+        }
         let created = [JOURNAL, LOGS].iter().try_for_each(|folder| fs::create_dir_all(self.dir.join(folder)));
         created.with_context(|| format!("cannot create {}; choose another --out", self.dir.display()))?;
         let ignore = self.dir.join(".gitignore");

@@ -115,3 +115,12 @@ fn a_factor_of_memory_is_no_speed_up() {
     let outcome = project.run("compare @0 @1 --synth tiny --format markdown").expect(0);
     assert!(!outcome.says("| memory use | KiB |").says("| factor (over 1 is better) |").stdout.contains("speed-up"));
 }
+
+#[test]
+fn a_gain_that_check_has_no_verdict_for_is_still_told() {
+    let mut project = Project::empty();
+    project.commit("base", &[("run.sh", "echo a 10.00 b 400.0")]);
+    project.write(&[("run.sh", "echo a 10.00 b 200.0")]);
+    let line = r"check --baseline master --run-cmd 'sh run.sh' --regex 'step_ms=a (\S+)' --regex 'heap_mb=b (\S+)'";
+    project.run(line).expect(0).says("also, without a verdict: heap_mb -50.0%, from 400 to 200");
+}

@@ -155,6 +155,7 @@ fn a_bisect_writes_a_bug_report_that_explains_the_culprit_and_keeps_secrets() {
         "### First Bad Commit\n\n- b2 (",
         "| generation, tokens/s | 100.0 | 66.67 | -33.3% |",
         "```sh\nllama-completion -m ",
+        "In a build that has no `llama-completion`, that program is `llama-cli` or `main`.",
         "- buffer = 1 MB in ~, [secret]\n+ buffer = 9 MB in ~, [secret]",
         "llamatrack bisect --good ",
     ];
@@ -274,4 +275,14 @@ fn a_step_that_was_only_confirmed_is_not_said_to_be_bisected() {
     let project = Project::shell(&[100.0, 100.0, 100.0, 150.0, 150.0, 150.0, 150.0]);
     project.run(&format!("sweep {SHELL} --every 2 --runs 1")).expect(0);
     project.run("report --format markdown").expect(0).says("| 100.0 to 150.0 | paired runs, one of 2 commits |");
+}
+
+#[test]
+fn a_users_own_page_is_not_replaced_by_making_its_folder_a_results_folder() {
+    let project = Project::shell(&[1.0]);
+    project.write(&[("report.html", "mine")]);
+    for _ in 0..2 {
+        project.run(&format!("sweep {SHELL} --runs 1 --out .")).expect(1).says("report.html would be replaced");
+    }
+    assert_eq!(fs::read_to_string(project.repo().join("report.html")).unwrap(), "mine");
 }

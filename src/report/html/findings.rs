@@ -138,7 +138,7 @@ fn culprit(
     if let (Some(levels), Some(change)) = (step.levels, found.change) {
         moves.push(moved(&found.metric, levels, change));
         for other in &step.other_metrics {
-            if let Some(change) = other.change.filter(|change| change.is_clear(min_effect)) {
+            if let Some(change) = other.change.filter(|change| change.stands_out(min_effect)) {
                 moves.push(moved(&other.metric, other.medians, change));
             }
         }
