@@ -24,9 +24,7 @@ const CHART_DATA: &str = "Chart data";
 pub fn workbook(folder: &FolderView<'_>, pivot: Option<&Table>) -> Result<Vec<u8>> {
     let FolderView { results, names, tracks, trends: changes, standing, .. } = *folder;
     let mut book = Workbook::new();
-    let listing = Listing::as_measured(results, names, tracks);
-    let (header, rows) = listing.lines();
-    write_rows(book.add_worksheet().set_name("Results")?, &header, rows)?;
+    write_table(book.add_worksheet().set_name("Results")?, &Listing::as_measured(results, names, tracks).table())?;
     write_table(book.add_worksheet().set_name("Changes")?, &changes_table(changes))?;
     let optional = [
         ("Machines", machines::table(tracks, changes)),
@@ -155,27 +153,17 @@ fn failures_table(tracks: &[Track<'_>]) -> Table {
 }
 
 fn write_table(sheet: &mut Worksheet, table: &Table) -> Result<(), XlsxError> {
-    write_rows(sheet, &table.header, table.rows.iter())
-}
-
-/// It takes one row's cells at a time, so that a long history is not in memory as cells too.
-fn write_rows(
-    sheet: &mut Worksheet,
-    header: &[String],
-    rows: impl Iterator<Item: AsRef<[Cell]>>,
-) -> Result<(), XlsxError> {
     let (bold, day) = (Format::new().set_bold(), Format::new().set_num_format("yyyy-mm-dd hh:mm"));
-    sheet.write_row_with_format(0, 0, header, &bold)?.set_freeze_panes(1, 1)?;
-    for (column, name) in (0..).zip(header) {
+    sheet.write_row_with_format(0, 0, &table.header, &bold)?.set_freeze_panes(1, 1)?;
+    sheet.autofilter(0, 0, table.rows.len() as u32, table.header.len() as u16 - 1)?;
+    for (column, name) in (0..).zip(&table.header) {
         sheet.set_column_width(
             column,
             if ["subject", "setup", "note", "in words"].contains(&name.as_str()) { 50 } else { 17 },
         )?;
     }
-    let mut line = 0;
-    for cells in rows {
-        line += 1;
-        for (column, cell) in (0..).zip(cells.as_ref()) {
+    for (line, cells) in (1..).zip(&table.rows) {
+        for (column, cell) in (0..).zip(cells) {
             match cell {
                 Cell::Text(text) => {
                     let mut text = scrub(text);
@@ -192,6 +180,5 @@ fn write_rows(
             }
         }
     }
-    sheet.autofilter(0, 0, line, header.len() as u16 - 1)?;
     Ok(())
 }

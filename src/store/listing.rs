@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::for_import::ImportColumn;
 use super::results::Results;
-use super::table::{Cell, csv_of};
+use super::table::{Cell, Table, csv_of};
 use crate::analysis::{MachineNames, Track};
 use crate::record::metric::{CHART_COLUMNS, SCRIPT_COLUMNS, TEXT_COLUMNS, TOKEN_MS, TOKENS_PER_S};
 use crate::record::{Container, RevisionInfo, Row, seam};
@@ -34,6 +34,11 @@ impl<'a> Listing<'a> {
         Self { results, names, of_machines: tracks.iter().map(of_track).collect() }
     }
 
+    pub fn table(&self) -> Table {
+        let (header, lines) = self.lines();
+        Table { header, rows: lines.collect() }
+    }
+
     pub fn csv(&self) -> csv::Result<Vec<u8>> {
         let (mut header, lines) = self.lines();
         let rows = self.of_machines.concat();
@@ -46,8 +51,7 @@ impl<'a> Listing<'a> {
         csv_of(&header, lines)
     }
 
-    /// The header, and each row's cells.
-    pub fn lines(&self) -> (Vec<String>, impl Iterator<Item = Vec<Cell>>) {
+    fn lines(&self) -> (Vec<String>, impl Iterator<Item = Vec<Cell>>) {
         let mut further: BTreeSet<&str> =
             self.of_machines.iter().flatten().flat_map(|row| row.metric_names()).collect();
         further.retain(|name| SCRIPT_COLUMNS.iter().all(|(_, known)| known != name));
