@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::spells::without_spells;
 use crate::record::metric::LOAD_MS;
 use crate::record::{InvocationId, Row, Sample, Setup};
 use crate::stats::median;
@@ -12,7 +13,9 @@ use crate::stats::median;
 type Gauge<'a> = (&'a str, &'a Setup, InvocationId, &'a str, &'a str);
 
 /// `rows`, with each figure as it would have been had the reference beside it run at its usual speed.
+/// Runs with no reference go by the other runs of their time.
 pub fn without_drift(rows: Vec<Arc<Row>>) -> Vec<Arc<Row>> {
+    let rows = without_spells(rows);
     let mut seen: HashMap<Gauge<'_>, Vec<f64>> = HashMap::default();
     for row in &rows {
         for run in row.samples.iter().chain(&row.side_runs) {

@@ -16,6 +16,7 @@ mod scale;
 mod searched;
 pub mod series;
 mod slopes;
+mod spells;
 mod standing;
 mod steps;
 #[cfg(test)]

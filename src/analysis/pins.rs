@@ -43,28 +43,26 @@ fn ratios<'b>(line: &[Arc<Row>], bisections: &[&'b Bisection]) -> BTreeMap<&'b s
     for (index, row) in line.iter().enumerate().filter(|(_, row)| row.failure().is_none()) {
         rows_of.entry((&row.workload, &row.revision.id)).or_default().push(index);
     }
+    let mut in_passing = Vec::new();
     // The rows of format 1 have their duels in them already.
     for bisection in bisections.iter().filter(|bisection| bisection.setup.text_only.is_none()) {
         let gap_of = |found: &Finding| {
             let ends = found.ends.as_ref().map(|end| rows_of.get(&(found.workload.as_str(), end.id.as_str())));
             gap_between(line, ends.transpose()?, &bisection.setup)
         };
-        for test in bisection.tests().filter(|test| !test.is_open_for(Reason::Stopped)) {
-            if let Some((gap, change)) = gap_of(test).zip(test.change.filter(|change| change.interval.is_some())) {
-                ratios.entry(&test.metric).or_default().entry(gap).or_insert(1.0 + change.size);
-            }
+        let has_interval = |test: &&Finding| test.change.is_some_and(|change| change.interval.is_some());
+        let wholes = bisection.tests().filter(|test| !test.is_open_for(Reason::Stopped)).filter(has_interval);
+        let culprits = bisection.tests().flat_map(|test| test.all()).filter(|each| each.levels().is_some());
+        for found in wholes.chain(culprits) {
+            let Some((gap, change)) = gap_of(found).zip(found.change) else { continue };
+            ratios.entry(&found.metric).or_default().insert(gap, 1.0 + change.size);
+            in_passing.extend(found.step().into_iter().flat_map(|step| &step.other_metrics).map(|other| (gap, other)));
         }
-        for culprit in bisection.tests().flat_map(|test| test.all()).filter(|each| each.levels().is_some()) {
-            let (Some(step), Some(change), Some(gap)) = (culprit.step(), culprit.change, gap_of(culprit)) else {
-                continue;
-            };
-            ratios.entry(&culprit.metric).or_default().insert(gap, 1.0 + change.size);
-            // A search may repeat its work within one process, which a sweep does not.
-            for other in step.other_metrics.iter().filter(|other| ![WALL_S, CPU_S].contains(&&*other.metric)) {
-                if let Some(change) = other.change.filter(|change| change.is_clear(0.0)) {
-                    ratios.entry(&other.metric).or_default().entry(gap).or_insert(1.0 + change.size);
-                }
-            }
+    }
+    // A search may repeat its work within one process, which a sweep does not.
+    for (gap, other) in in_passing.into_iter().rev().filter(|(_, other)| ![WALL_S, CPU_S].contains(&&*other.metric)) {
+        if let Some(change) = other.change.filter(|change| change.is_clear(0.0)) {
+            ratios.entry(&other.metric).or_default().entry(gap).or_insert(1.0 + change.size);
         }
     }
     for (metric, own) in &mut ratios {

@@ -13,19 +13,15 @@ const ROUNDING: f64 = 1e-3;
 /// Half of a 95% interval is about so many standard errors.
 const ERRORS_IN_MARGIN: f64 = 2.0;
 
-fn covers(outer: &Finding, inner: Pair<&RevisionInfo>) -> bool {
-    outer.ends.older.position <= inner.older.position && inner.newer.position <= outer.ends.newer.position
-}
-
 fn holds_step(bisection: &Bisection, test: &Finding, step: &ChangePoint) -> bool {
     let verdict = || comparable(Conditions::of(&step.setup), Conditions::of(&bisection.setup), None);
     (&step.workload, &step.metric) == (&test.workload, &test.metric)
-        && covers(test, step.ends())
+        && test.ends.as_ref().covers(step.ends())
         && verdict().holds_apart_from(&[Part::Container])
 }
 
 fn holds_slope(test: &Finding, slope: &Slope) -> bool {
-    (&slope.workload, &slope.metric) == (&test.workload, &test.metric) && covers(test, slope.ends())
+    (&slope.workload, &slope.metric) == (&test.workload, &test.metric) && test.ends.as_ref().covers(slope.ends())
 }
 
 impl Trends {
@@ -103,8 +99,9 @@ impl Trends {
             each.open().is_some_and(|open| ![Reason::Stopped, Reason::BrokenEnd].contains(&open.reason))
         });
         for open in given_up {
-            let is_inside =
-                |step: &&mut ChangePoint| step.score.is_some() && is_of_test(step) && covers(open, step.ends());
+            let is_inside = |step: &&mut ChangePoint| {
+                step.score.is_some() && is_of_test(step) && open.ends.as_ref().covers(step.ends())
+            };
             if let [step] = &mut Vec::from_iter(self.steps.iter_mut().filter(is_inside))[..] {
                 (step.previous, step.revision) = (open.ends.older.clone(), open.ends.newer.clone());
                 step.commits = open.open().map_or(step.commits, |open| open.commits);
@@ -117,8 +114,9 @@ impl Trends {
         let Some(change) = test.change.filter(|_| !is_listed && !test.shows_nothing() && !test.has_culprit()) else {
             return;
         };
-        let points =
-            line.iter().filter(|row| row.workload == test.workload && covers(test, Pair::from_fn(|_| &row.revision)));
+        let points = line
+            .iter()
+            .filter(|row| row.workload == test.workload && test.ends.as_ref().covers(Pair::from_fn(|_| &row.revision)));
         let (levels, sum) = (Vec::from_iter(points.filter_map(|row| row.median(&test.metric))), Sum::of(change));
         if let [older, _] = levels[..]
             && sum.is_clear(0.0)

@@ -66,7 +66,11 @@ impl Series {
             is_large_enough(relative_change(scale.figure(estimate.before), scale.figure(estimate.after)), min_effect)
         };
 
-        let found = steps::find(&points, Repeats::of(&runs), noise_apart_from_zeros(scale, &points));
+        let repeats = Repeats::of(&runs);
+        let Some(noise) = steps::noise(&points, repeats, noise_apart_from_zeros(scale, &points)) else {
+            return Shape::default();
+        };
+        let found = steps::find(&points, repeats, noise);
         let mut steps = without_those_on_slopes(&found, &points);
         steps.retain(|step| is_large(&step.estimate));
 
@@ -87,13 +91,15 @@ impl Series {
                 estimate.after = slope.estimate.before;
             }
             if is_large(&estimate)
-                && let Some(estimate) = self.ties.allow_for(index - 1, index, estimate, &points, &starts)
+                && let Some(estimate) = self.ties.allow_for(index - 1..index, estimate, &points, noise, &starts)
             {
                 shape.steps.push(in_figures(earliest - 1, latest, &estimate, scale));
             }
         }
         for slope in slopes {
-            if let Some(estimate) = self.ties.allow_for(slope.first, slope.last, slope.estimate, &points, &starts) {
+            if let Some(estimate) =
+                self.ties.allow_for(slope.first..slope.last, slope.estimate, &points, noise, &starts)
+            {
                 shape.slopes.push(in_figures(slope.first, slope.last, &estimate, scale));
             }
         }

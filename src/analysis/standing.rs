@@ -143,8 +143,7 @@ fn is_cut(found: &Finding, bisection: &Bisection, rows: &[Arc<Row>]) -> bool {
 
 /// Whether `test` has searched all of the range `open` again. Ends that merely agree say nothing of a part.
 fn settles(test: &Finding, open: &Finding) -> bool {
-    let covers =
-        test.ends.older.position <= open.ends.older.position && open.ends.newer.position <= test.ends.newer.position;
+    let covers = test.ends.as_ref().covers(open.ends.as_ref());
     let is_same_test = (&test.workload, &test.metric) == (&open.workload, &open.metric);
     is_same_test && (test.has_same_ends(open) || (covers && test.has_culprit()))
 }

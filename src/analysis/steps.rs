@@ -66,16 +66,19 @@ impl Repeats {
     }
 }
 
-/// The steps in `values`, whose noise is taken to be `least_noise` or more.
-pub fn find(values: &[f64], repeats: Option<Repeats>, least_noise: f64) -> Vec<Step> {
-    let Some(from_gaps) = noise_from_gaps(values) else { return Vec::new() };
-    let from_gaps = from_gaps.max(least_noise);
+/// The standard deviation of one of `values`, whose gaps are taken to show `least_noise` or more.
+pub fn noise(values: &[f64], repeats: Option<Repeats>, least_noise: f64) -> Option<f64> {
+    let from_gaps = noise_from_gaps(values)?.max(least_noise);
     let noise = match repeats {
         None => from_gaps,
         Some(repeats) if values.len() < SHORT => repeats.noise,
         Some(repeats) => repeats.noise.max(from_gaps),
     };
-    let noise = noise.max(LEAST_NOISE);
+    Some(noise.max(LEAST_NOISE))
+}
+
+/// The steps in `values`.
+pub fn find(values: &[f64], repeats: Option<Repeats>, noise: f64) -> Vec<Step> {
     let beyond_doubt = repeats.map_or(f64::INFINITY, |repeats| (3.0 * repeats.widest).max(BEYOND_DOUBT * noise));
     let mut starts = fit(values, noise, beyond_doubt);
     loop {
@@ -141,7 +144,7 @@ fn with_its_places(step: Step, values: &[f64], piece: &[usize], noise: f64) -> S
 
 /// The cheapest pieces, as their starts and the series' end. A point as far as
 /// `beyond_doubt` from its neighbours is no spike, and gets a piece of its own.
-fn fit(values: &[f64], noise: f64, beyond_doubt: f64) -> Vec<usize> {
+pub fn fit(values: &[f64], noise: f64, beyond_doubt: f64) -> Vec<usize> {
     let sorted = sorted(values.iter().copied());
     let mut levels: Vec<f64> = (0..LEVELS).map(|rank| sorted[rank * (sorted.len() - 1) / (LEVELS - 1)]).collect();
     levels.dedup();
@@ -203,8 +206,12 @@ mod tests {
             .collect()
     }
 
+    fn steps(values: &[f64], repeats: Option<Repeats>) -> Vec<Step> {
+        find(values, repeats, noise(values, repeats, 0.0).unwrap())
+    }
+
     fn places(values: &[f64], repeats: Option<Repeats>) -> Vec<usize> {
-        find(values, repeats, 0.0).iter().map(|step| step.index).collect()
+        steps(values, repeats).iter().map(|step| step.index).collect()
     }
 
     #[test]
@@ -218,8 +225,7 @@ mod tests {
 
     #[test]
     fn the_places_of_a_faint_step_hold_the_true_one() {
-        let steps =
-            (0..300).flat_map(|seed| find(&noisy(60, seed, |index, _| 0.05 * f64::from(index >= 30)), None, 0.0));
+        let steps = (0..300).flat_map(|seed| steps(&noisy(60, seed, |index, _| 0.05 * f64::from(index >= 30)), None));
         let steps = Vec::from_iter(steps);
         let misplaced = steps.iter().filter(|step| step.index != 30).count();
         let missed = steps.iter().filter(|step| !(step.places[0]..=step.places[1]).contains(&30)).count();
@@ -251,6 +257,6 @@ mod tests {
     fn points_that_stray_a_little_just_before_a_large_step_do_not_move_it() {
         let level = |level: f64, count: usize| (0..count).map(move |index| level + 1e-4 * (index % 3) as f64);
         let values: Vec<f64> = level(10.0, 20).chain([10.02, 10.05]).chain(level(14.5, 20)).collect();
-        assert_eq!(Vec::from_iter(find(&values, None, 0.0).iter().map(|step| step.index)), [22]);
+        assert_eq!(places(&values, None), [22]);
     }
 }

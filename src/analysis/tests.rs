@@ -127,3 +127,16 @@ fn a_reference_beside_each_run_brings_out_a_step_that_drift_hides() {
     assert!(matches!(steps(rows(true), 60)[..], [30..=32]));
     assert_eq!(steps(rows(false), 60), [0; 0]);
 }
+
+#[test]
+fn a_large_step_shows_among_three_commits_that_each_had_a_shard() {
+    let mut machine = Machine { random: fastrand::Rng::with_seed(1), planted: 1.0 };
+    let mut rows = Vec::new();
+    for (index, own) in (0..).zip(28..=30) {
+        let setup = Setup::default().with_shard(Shard { index, count: 3, range: String::new(), own: [own; 2] });
+        for position in 28..=own {
+            rows.push(row(position, &setup, machine.runs(position, 1.0, index.into(), Purpose::Sweep)));
+        }
+    }
+    assert_eq!(steps(rows, 3), [30]);
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::estimate::{Estimate, noise_from_gaps};
+use super::estimate::Estimate;
 use crate::record::Scale;
 use crate::stats::median;
 
@@ -26,17 +26,16 @@ impl Ties {
     }
 
     /// Adds the error of the scales to the move between the points `from` and `to`, or gives `None` if that error
-    /// can explain it. `starts` are those of the pieces between steps, and then the end.
+    /// can explain it. `noise` is that of one point. `starts` are those of the pieces between steps, and then the end.
     pub fn allow_for(
         &self,
-        from: usize,
-        to: usize,
+        Range { start: from, end: to }: Range<usize>,
         estimate: Estimate,
         points: &[f64],
+        noise: f64,
         starts: &[usize],
     ) -> Option<Estimate> {
-        let noise = noise_from_gaps(points).unwrap_or(0.0);
-        if self.of_batches.len() < 2 || noise == 0.0 {
+        if self.of_batches.len() < 2 {
             return Some(estimate);
         }
         let first = starts.iter().copied().rfind(|start| *start <= from).unwrap_or(0);

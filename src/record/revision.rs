@@ -5,6 +5,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Pair;
+
 /// All that is known of a revision without building it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -53,6 +55,13 @@ pub enum Edit {
     Part,
     /// It has the hunks that such a search ended with.
     Patch,
+}
+
+impl Pair<&RevisionInfo> {
+    /// Whether the range between these ends holds all of that between the ends `inner`.
+    pub(crate) fn covers(self, inner: Pair<&RevisionInfo>) -> bool {
+        self.older.position <= inner.older.position && inner.newer.position <= self.newer.position
+    }
 }
 
 impl RevisionInfo {

@@ -37,9 +37,7 @@ pub fn table(tracks: &[Track<'_>], trends: &Trends) -> Option<Table> {
 
 /// Whether `inner` is a step of the same test that lies within `outer`.
 fn lies_within(inner: &ChangePoint, outer: &ChangePoint) -> bool {
-    (&inner.workload, &inner.metric) == (&outer.workload, &outer.metric)
-        && outer.previous.position <= inner.previous.position
-        && inner.revision.position <= outer.revision.position
+    (&inner.workload, &inner.metric) == (&outer.workload, &outer.metric) && outer.ends().covers(inner.ends())
 }
 
 fn narrows(inner: &ChangePoint, outer: &ChangePoint) -> bool {

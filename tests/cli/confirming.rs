@@ -114,6 +114,15 @@ fn a_machine_that_slows_while_a_sweep_refines_makes_no_step_and_costs_no_finding
 }
 
 #[test]
+fn a_machine_that_slows_halfway_through_a_plain_sweep_hides_no_step_and_leaves_the_column_level() {
+    let project = planted(&levels(&[(10, 1000), (10, 1200)]), "echo cost $((n < 28 ? level * 10 / 13 : level))");
+    assert_eq!(steps(&project, &run(&project, "sweep --seed 1").expect(0).json()), [(9, 10, 20)]);
+    let costs = Vec::from_iter(project.column("cost").iter().map(|cost| cost.parse::<f64>().unwrap()));
+    let planted = levels(&[(10, 1000), (10, 1200)]);
+    assert!(costs.iter().zip(planted).all(|(cost, level)| (cost / f64::from(level) - 1.0).abs() < 0.01), "{costs:?}");
+}
+
+#[test]
 fn a_gap_that_fresh_runs_show_to_be_level_is_level_in_the_csv_and_gets_no_section_in_the_report() {
     let project = planted(&[1000; 9], "echo cost $((n < 9 && index == 8 ? 1300 : level))");
     run(&project, "sweep --steps 3").expect(0).says("confirming a change of cost");

@@ -106,11 +106,6 @@ impl<'s> Inquiry<'s> {
         }
     }
 
-    /// Whether the commits that the sweep left out are to be built where they are needed.
-    pub fn refines(&self) -> bool {
-        self.request.refine && self.selection.is_thinned()
-    }
-
     /// The line through the swept revisions.
     pub fn line(&self, engine: &Engine<'_>) -> Vec<Arc<Row>> {
         let rows = Vec::from_iter(self.subjects.iter().filter_map(|subject| engine.row(subject).cloned()));
@@ -164,7 +159,8 @@ impl<'s> Inquiry<'s> {
 
     fn search_leads(&mut self, engine: &mut Engine<'_>) -> Result<()> {
         let (line, earlier) = (self.line(engine), self.earlier_searches(engine));
-        let (trends, refines) = (Trends::of(&line, &[], self.request.min_effect), self.refines());
+        let (trends, refines) =
+            (Trends::of(&line, &[], self.request.min_effect), self.selection.is_refined_by(self.request));
         let rows: Vec<&Row> = line.iter().map(AsRef::as_ref).collect();
         engine.allow_runs(LEAST_ALLOWANCE.max(self.subjects.len() * self.request.runs));
         for metric in self.metrics(&rows) {
@@ -173,7 +169,7 @@ impl<'s> Inquiry<'s> {
             let jumps = if self.selection.is_thinned() { points.jumps(least, !refines) } else { Vec::new() };
             let mut leads = points.with_moves(jumps, &trends, |figure| NEARLY * self.least_effect(&metric, figure));
             let mut at_ends = points.jumps_at_ends(least);
-            at_ends.retain(|jump| !leads.iter().any(|lead| lead.covers(jump)));
+            at_ends.retain(|jump| !leads.iter().any(|lead| lead.piece.covers(jump.piece)));
             leads.append(&mut at_ends);
             for lead in leads {
                 let of_metric = earlier.iter().filter(|search| search.lead.metric == metric.name);

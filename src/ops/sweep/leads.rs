@@ -18,13 +18,6 @@ pub struct Lead<'r> {
     pub weight: f64,
 }
 
-impl Lead<'_> {
-    pub fn covers(&self, other: &Self) -> bool {
-        self.piece.older.position <= other.piece.older.position
-            && other.piece.newer.position <= self.piece.newer.position
-    }
-}
-
 /// The rows of one cell that have one metric, oldest first. A search cannot read a figure below 0, so a line with
 /// one has no points.
 pub struct Points<'r> {

@@ -125,7 +125,7 @@ impl<'a> Planned<'a> {
 
     fn measure(&self, engine: &mut Engine<'_>, request: &SweepRequest) -> Result<SweepReport> {
         for (selection, of_cell) in self.cells.iter().zip(self.subjects.chunk_by(|a, b| a.cell.name == b.cell.name)) {
-            let will_grow = request.refine && selection.is_thinned();
+            let will_grow = selection.is_refined_by(request);
             if will_grow {
                 engine.expect_long_sweep(&selection.cell);
             }
@@ -161,7 +161,7 @@ impl<'a> Planned<'a> {
         }
         inquiries
             .iter_mut()
-            .filter(|inquiry| inquiry.refines())
+            .filter(|inquiry| inquiry.selection.is_refined_by(request))
             .try_for_each(|inquiry| refine::run(engine, inquiry))?;
         let subjects = Vec::from_iter(inquiries.iter_mut().flat_map(|inquiry| std::mem::take(&mut inquiry.subjects)));
         let bisects = inquiries.into_iter().flat_map(|inquiry| inquiry.searches).collect();

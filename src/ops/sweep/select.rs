@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
+use super::request::SweepRequest;
 use crate::artifact::Variant;
 use crate::engine::{Cell, Subject};
 use crate::history::{Filter, History, Revision};
@@ -39,6 +40,11 @@ impl Selection {
 
     pub fn is_thinned(&self) -> bool {
         self.chosen.len() < self.telling.len()
+    }
+
+    /// Whether the commits that are left out are to be built where they are needed.
+    pub fn is_refined_by(&self, request: &SweepRequest) -> bool {
+        request.refine && self.is_thinned()
     }
 
     /// Oldest first. Both ends are always among them. If the sweep `will_grow`, each bridge lies at its very seam,
