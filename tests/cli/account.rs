@@ -86,6 +86,27 @@ fn the_search_goes_on_past_a_culprit_that_was_reverted() {
     }
 }
 
+/// The culprits of a history whose cost is at each of these levels for so many commits, and what is said of them.
+fn named_among(pieces: &[(usize, f64)]) -> (Vec<Vec<usize>>, String) {
+    let project = Project::shell(&Vec::from_iter(pieces.iter().flat_map(|(count, cost)| vec![*cost; *count])));
+    let outcome = project.run(&format!("bisect --good @0 {SHELL} --metric cost --json")).expect(0);
+    (culprits(&project, &outcome.json()), outcome.stdout)
+}
+
+#[test]
+fn a_step_that_a_later_commit_mends_gives_way_to_the_one_that_the_ends_show() {
+    let (named, said) = named_among(&[(3, 1000.0), (5, 2000.0), (4, 1000.0), (3, 1200.0)]);
+    assert_eq!(named, [[12]]);
+    assert!(said.contains("made a step of +100.0% too"), "{said}");
+}
+
+#[test]
+fn a_step_that_a_later_commit_mends_in_part_stays_the_culprit() {
+    let (named, said) = named_among(&[(3, 1000.0), (5, 2000.0), (7, 1200.0)]);
+    assert_eq!(named, [[3]]);
+    assert!(said.contains("the two together leave +20.0%"), "{said}");
+}
+
 #[test]
 #[ignore = "slow"]
 fn a_clear_speed_up_is_no_regression_but_is_not_called_no_change() {

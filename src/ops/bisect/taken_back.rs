@@ -6,11 +6,12 @@ use super::goal::Goal;
 use super::range::HistorySearch;
 use crate::engine::Engine;
 use crate::history::History;
+use crate::record::change::Change;
 use crate::record::finding::{Finding, Outcome};
 use crate::record::{Pair, percent};
 use crate::search::{Direction, Span};
 
-/// The steps of one range that have been cleared, and their reverts, each with its place.
+/// The steps of one range that have been cleared, and those that take them back, each with its place.
 #[derive(Default)]
 pub struct TakenBack(Vec<(Span, Finding)>);
 
@@ -24,34 +25,50 @@ impl TakenBack {
         whole: &mut Finding,
     ) -> Result<bool> {
         let history = search.history;
+        let other_way = whole.inside.iter().find(|part| part.outcome == Outcome::OtherWay).and_then(|rest| rest.change);
         for step in whole.steps_mut() {
             let Some(Pair { older: good, newer: bad }) = history.gap_of(&step.ends) else { continue };
-            let is_usable =
-                |revert: &usize| *revert <= span.bad && self.0.iter().all(|(known, _)| known.bad != *revert);
-            let Some(revert) = first_revert(history, step, bad)?.filter(is_usable) else { continue };
-            let (name, reverter) = (step.ends.newer.clone(), &history.revisions()[revert].info);
-            engine.events().note(format!("{} is reverted by {}; measuring that", name.short(), reverter.short()));
-            let across = Span { good: revert - 1, bad: revert };
-            let back = step_back(engine, search, across)?;
-            let lasting = step.change.zip(back.as_ref().and_then(|back| back.change));
-            let lasting = lasting.map(|(step, back)| step.size.ln_1p() + back.size.ln_1p());
-            let Some(back) = back.filter(|_| !lasting.is_some_and(|size| search.goal.wants(size))) else {
-                step.notes.push(match lasting {
-                    Some(size) => {
-                        format!("{reverter} reverts it, yet the two together leave {}", percent(size.exp_m1()))
-                    }
-                    None => format!("{reverter} reverts it, yet the runs do not show that the change went with that"),
-                });
+            let name = step.ends.newer.clone();
+            let revert = first_revert(history, step, bad)?.filter(|revert| self.is_free(*revert, span));
+            let stretch = if let Some(revert) = revert {
+                let reverter = history.revisions()[revert].info.short();
+                engine.events().note(format!("{} is reverted by {reverter}; measuring that", name.short()));
+                Span { good: revert - 1, bad: revert }
+            } else if bad < span.bad && is_mostly_gone(search.goal, step.change, other_way) {
+                engine
+                    .events()
+                    .note(format!("most of {}'s step is gone at the bad end; looking for where", name.short()));
+                Span { good: bad, bad: span.bad }
+            } else {
                 continue;
             };
+            let back = step_back(engine, search, stretch, revert.is_some())?;
+            let Some((across, back)) = back.filter(|(across, _)| self.is_free(across.bad, span)) else {
+                step.notes.extend(revert.map(|revert| {
+                    let reverter = &history.revisions()[revert].info;
+                    format!("{reverter} reverts it, yet the runs do not show that the change went with that")
+                }));
+                continue;
+            };
+            let (later, does) = (&back.ends.newer, if revert.is_some() { "reverts it" } else { "steps the other way" });
+            let lasting = step.change.zip(back.change).map(|(step, back)| step.size.ln_1p() + back.size.ln_1p());
+            if let Some(size) = lasting.filter(|size| search.goal.wants(*size)) {
+                step.notes.push(format!("{later} {does}, yet the two together leave {}", percent(size.exp_m1())));
+                continue;
+            }
             let size = step.change.map(|change| format!(" of {}", percent(change.size))).unwrap_or_default();
-            let notes = vec![format!("{name} made a step{size} too, but {reverter} reverts it and takes that back")];
+            let notes = vec![format!("{name} made a step{size} too, but {later} {does} and takes that back")];
             self.0.push((Span { good, bad }, Finding { notes, ..step.alike(step.change, Outcome::TakenBack) }));
             self.0.push((across, back));
             self.0.sort_by_key(|(place, _)| *place);
             return Ok(true);
         }
         Ok(false)
+    }
+
+    /// Whether the revision at `index` lies within `span`, and has not yet been used to clear a step.
+    fn is_free(&self, index: usize, span: Span) -> bool {
+        index <= span.bad && self.0.iter().all(|(known, _)| known.bad != index)
     }
 
     /// Fills `whole` anew with what has been cleared, and with what lies before, between and after that.
@@ -93,18 +110,31 @@ fn first_revert(history: &dyn History, step: &Finding, after: usize) -> Result<O
     Ok(reverts.into_iter().flatten().min())
 }
 
-/// The step that a revert makes `across` itself, if it goes back. Only runs can show that.
-fn step_back(engine: &mut Engine<'_>, search: &HistorySearch<'_>, across: Span) -> Result<Option<Finding>> {
+/// Whether what goes the `other_way` undoes over half of `step`. The step may then have been mended altogether,
+/// and another commit may make what the ends show.
+fn is_mostly_gone(goal: &Goal, step: Option<Change>, other_way: Option<Change>) -> bool {
+    let wanted = |change: Change| goal.wanted_part(change.size.ln_1p());
+    step.zip(other_way).is_some_and(|(step, rest)| -wanted(rest) > wanted(step) / 2.0)
+}
+
+/// The first step in `stretch` that goes back, with its place. Only runs can show that, even of a revert.
+fn step_back(
+    engine: &mut Engine<'_>,
+    search: &HistorySearch<'_>,
+    stretch: Span,
+    is_revert: bool,
+) -> Result<Option<(Span, Finding)>> {
     let direction = match search.goal.direction {
         Direction::Worse => Direction::Better,
         Direction::Better => Direction::Worse,
         Direction::Either => Direction::Either,
     };
     let goal = Goal { direction, ..search.goal.clone() };
-    let found = HistorySearch::new(engine, search.history, &goal)?.search(engine, across)?;
-    Ok(found
-        .all()
-        .into_iter()
-        .find(|each| each.step().is_some())
-        .map(|back| back.alike(back.change, Outcome::TakenBack)))
+    let search = HistorySearch::new(engine, search.history, &goal)?;
+    let found = if is_revert { search.search(engine, stretch)? } else { search.search_if_moved(engine, stretch)? };
+    let placed = |back: &Finding| {
+        let Pair { older: good, newer: bad } = search.history.gap_of(&back.ends)?;
+        Some((Span { good, bad }, back.alike(back.change, Outcome::TakenBack)))
+    };
+    Ok(found.all().into_iter().filter(|each| each.step().is_some()).find_map(placed))
 }
