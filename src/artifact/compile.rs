@@ -12,7 +12,7 @@ use super::kept_files::{digest_of_tree, keep_only_program};
 use super::outside_files::OutsideFiles;
 use super::request::{BuildRequest, Method};
 use super::site::BuildSite;
-use super::{key, lost_cause, prebuilt, pristine, wrapper};
+use super::{installs, key, lost_cause, prebuilt, pristine, wrapper};
 use crate::llama::Tool;
 use crate::record::{digest, one_line, secrets};
 use crate::system::files::require_room;
@@ -34,7 +34,7 @@ impl BuildSite {
     ) -> Result<BuildOutcome> {
         request.environment.ensure_same_tools()?;
         let cancel = effort.ahead.as_ref().unwrap_or(&self.supervisor.cancel);
-        let mut outcome = with_second_try(cancel, |is_second_try| {
+        let attempt = |is_second_try: bool| {
             pristine::remove(root)?;
             if request.may_ask_git() {
                 listing.export_git_dirs(root).with_context(|| format!("cannot make a .git in {}", root.display()))?;
@@ -52,7 +52,12 @@ impl BuildSite {
                 compiling.set(lost_cause::VARIABLE, lost_cause::mark_in(root));
             }
             self.run_jobs(jobs, artifact, request.program_names(), effort)
-        })?;
+        };
+        let build = || with_second_try(cancel, attempt);
+        let mut outcome = match &request.method {
+            Method::Command(command) => installs::refuse(command, &self.cache.scratch(), build)?,
+            _ => build()?,
+        };
         request.environment.ensure_same_tools()?;
         let Ok(artifact) = &mut outcome.result else { return Ok(outcome) };
         if matches!(request.method, Method::ExportOnly) {

@@ -210,7 +210,7 @@ impl BuildEnvironment {
 }
 
 /// A folder that may start with a variable, or `None` if that is not set.
-fn expand(folder: &str) -> Option<PathBuf> {
+pub(super) fn expand(folder: &str) -> Option<PathBuf> {
     let Some(rest) = folder.strip_prefix('$') else { return Some(folder.into()) };
     let (variable, below) = rest.split_once('/').unwrap_or((rest, ""));
     Some(Path::new(&env::var_os(variable)?).join(below))

@@ -13,6 +13,7 @@ mod drafts;
 mod effort;
 mod environment;
 mod hub_arguments;
+mod installs;
 mod kept_files;
 mod key;
 mod layouts;

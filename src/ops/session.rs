@@ -102,7 +102,10 @@ impl<'a> Session<'a> {
             if needs_repo && plan.asset.is_none() {
                 cell.build.backend = workload::backend_for(&cell)?;
             }
-            clone.map_or(Ok(()), |root| subfolder::check(&cell, root, events))?;
+            if let Some(root) = clone {
+                subfolder::check(&cell, root, events)?;
+                subfolder::warn_of_clones_program(&cell, root, events);
+            }
             let opened = Cell::new(plan, &cell, models, environments.clone(), runner.as_ref())?;
             for metric in opened.named_metrics() {
                 workload::doubt_on_direction(&metric, &cell).inspect(|doubt| events.warn(doubt));

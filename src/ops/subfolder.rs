@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use crate::engine::Reporter;
 use crate::record::quoted;
 use crate::settings::{CellPlan, UsageError};
+use crate::system::process::platform;
 
 /// The path from `root` to `folder` as a shell takes it, if that lies below.
 pub fn subfolder(root: &Path, folder: &Path) -> Option<String> {
@@ -41,4 +42,18 @@ pub fn check(cell: &CellPlan, root: &Path, events: &Reporter<'_>) -> Result<()> 
         events.note(format!("{key} runs at the top of the repository, and not in {name}; `cd` in it changes that"));
     }
     Ok(())
+}
+
+/// Warns of a whole path to a program in the clone at `root`, which under `git bisect run` would follow the commits.
+pub fn warn_of_clones_program(cell: &CellPlan, root: &Path, events: &Reporter<'_>) {
+    let words = cell.run_command.as_deref().and_then(shlex::split).unwrap_or_default();
+    for path in words.iter().map(Path::new).filter(|path| path.is_absolute()) {
+        let is_program = path.metadata().is_ok_and(|found| platform::is_executable(&found));
+        if let Some(own) = subfolder(root, path).filter(|_| is_program) {
+            events.warn(format!(
+                "run-cmd names {}, which is the same file for every commit; write ./{own} for each commit's own",
+                path.display()
+            ));
+        }
+    }
 }

@@ -97,3 +97,38 @@ fn a_run_changes_no_release_and_finds_each_as_it_was() {
     assert_eq!(project.column("cost"), ["3", "3"]);
     assert_eq!(files(&project.path("releases")), before);
 }
+
+/// Checks a commit that doubles the cost, with `outside/bin` on the PATH and that folder's parent in `$OUTSIDE`.
+fn check_with(flags: &str) -> Outcome {
+    let project = Project::shell(&[100.0, 200.0]);
+    project.write(&[("../outside/bin/other", ""), ("../outside/lib/python3.13/site-packages/other.py", "")]);
+    let mut command = project.command(&format!(r"check --baseline @0 --regex 'cost=cost (\S+)' {flags}"));
+    let folders = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+        .chain([project.path("outside/bin")])
+        .collect::<Vec<_>>();
+    Outcome::from(command.env("PATH", std::env::join_paths(folders).unwrap()).env("OUTSIDE", project.path("outside")))
+}
+
+#[test]
+fn a_build_that_installs_outside_its_tree_is_refused_since_both_sides_would_run_one_program() {
+    for place in ["bin/bench", "lib/python3.13/site-packages/bench.py", "bench"] {
+        let flags = format!(r#"--build-cmd 'install run.sh "$OUTSIDE/{place}"' --run-cmd 'sh "$OUTSIDE/{place}"'"#);
+        check_with(&flags).expect(128).says(place).says("--prepare");
+    }
+}
+
+#[test]
+fn a_build_may_install_what_it_depends_on_and_keep_a_log_and_a_preparation_may_install_the_program() {
+    let build = r#"cd "$OUTSIDE"; [ -e bin/tool ] || install bin/other bin/tool; date >> "$OUTSIDE/log""#;
+    let run = r#"--prepare 'install run.sh "$OUTSIDE/bin/bench"' --run-cmd 'sh "$OUTSIDE/bin/bench"'"#;
+    check_with(&format!("--build-cmd '{build}' {run}")).expect(1);
+}
+
+#[test]
+fn a_whole_path_to_a_program_in_the_clone_is_said_to_be_one_file_for_all_commits() {
+    let project = Project::shell(&[100.0, 200.0]);
+    let program = project.repo().join("bench");
+    fs::copy(which::which("true").unwrap(), &program).unwrap();
+    let outcome = project.run(&format!(r#"sweep --dry-run --run-cmd '"{}" --fast'"#, program.display()));
+    outcome.expect(0).says("the same file for every commit; write ./bench");
+}
