@@ -3,13 +3,19 @@
 const SECONDS: &str = "s sec second seconds";
 const OTHER_TIMES: &str = "ns us µs ms msec min minute h hour";
 const SIZES: &str = "kb mb gb kib mib gib bytes";
+const TOKENS: &str = "tok toks tk tokens";
 /// What people count in a second. `step_s` and `iter_s` are times, so those words count only in the plural.
-const COUNTED: &str = "tok toks tk tokens it iters iterations steps samples img imgs images req reqs requests \
-    queries ops items rows frames msgs events";
+const COUNTED: &str = "it iters iterations steps samples img imgs images req reqs requests queries ops items rows \
+    frames msgs events";
 const RATES: &str = "tps qps rps fps ips iops";
-const GAINS: &str = "throughput thruput speed speedup bandwidth flops gflops tflops mbps gbps accuracy acceptance";
-const COSTS: &str = "time runtime latency duration elapsed cost loss perplexity memory mem error errors failures \
-    faults misses drops dropped retries allocs allocations stddev std variance jitter";
+const UNITS_OF_GAINS: &str = "flops gflops tflops mbps gbps";
+const GAINS: &str = "throughput thruput speed speedup bandwidth accuracy acceptance";
+const COSTS: &str = "time runtime latency duration elapsed cost loss perplexity memory mem";
+/// These are costs also in front of what is counted, as in `failed_requests_per_s`.
+const WASTES: &str = "error errors failed failures faults misses drop drops dropped retries timeouts alloc allocs \
+    allocations joules dollars usd stddev std variance variation cv jitter overhead penalty regression";
+/// Only so many words at the end of a name are read.
+const MOST_WORDS: usize = 8;
 
 /// Which way a figure is better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,39 +29,69 @@ fn is_in(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)
 }
 
+fn is_time(word: &str) -> bool {
+    is_in(SECONDS, word) || is_in(OTHER_TIMES, word)
+}
+
+fn is_cost(word: &str) -> bool {
+    is_in(COSTS, word) || is_in(WASTES, word)
+}
+
+/// Whether an `s` behind `rest` and `counted` means "a second". In `read_rows_s` and `first_tok_s` it may be a time.
+fn is_counted_in_a_second(rest: &[&str], counted: &str) -> bool {
+    let is_of_time = rest.iter().any(|word| is_cost(word) || *word == "first");
+    (rest.is_empty() && is_in(COUNTED, counted)) || (!is_of_time && (is_in(TOKENS, counted) || is_in(SIZES, counted)))
+}
+
 impl Direction {
+    const GAIN: Self = Self { higher_is_better: true, rate_unit: None };
+    const COST: Self = Self { higher_is_better: false, rate_unit: None };
+
     /// `None` if `name` does not tell.
     pub fn of(name: &str) -> Option<Self> {
         let name = name.to_lowercase().replace('/', " per ");
-        let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        Self::of_words(&Vec::from_iter(words))
+        let words = Vec::from_iter(name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()));
+        Self::of_words(&words[words.len().saturating_sub(MOST_WORDS)..])
+    }
+
+    /// For the word behind a figure. One that is no unit, such as `speed`, may be the label of the next figure.
+    pub fn of_unit(unit: &str) -> Option<Self> {
+        let word = unit.to_lowercase();
+        Self::of(unit).filter(|_| !is_in(GAINS, &word) && !is_cost(&word))
+    }
+
+    /// A `speed` may well be given in milliseconds, so a unit says more than such a word.
+    pub fn yields_to_unit(self) -> bool {
+        self == Self::GAIN
+    }
+
+    fn of_rate(rest: &[&str], counted: &str, time: &str) -> Self {
+        let is_waste = is_cost(counted) || is_time(counted) || rest.last().is_some_and(|word| is_in(WASTES, word));
+        let unit = if counted == "t" || counted == "token" || is_in(TOKENS, counted) { "tokens/s" } else { "1/s" };
+        Self { higher_is_better: !is_waste, rate_unit: Some(if is_in(SECONDS, time) { unit } else { "" }) }
     }
 
     /// The last word that tells decides, so `throughput_test_ms` is a time.
     fn of_words(words: &[&str]) -> Option<Self> {
-        let is_time = |word: &str| is_in(SECONDS, word) || is_in(OTHER_TIMES, word);
-        let plain = |higher_is_better| Some(Self { higher_is_better, rate_unit: None });
-        let rate = |counted: &str, time: &str| {
-            let unit = if ["t", "tk"].contains(&counted) || counted.starts_with("tok") { "tokens/s" } else { "1/s" };
-            let higher_is_better = !is_in(COSTS, counted) && !is_time(counted);
-            Some(Self { higher_is_better, rate_unit: Some(if is_in(SECONDS, time) { unit } else { "" }) })
-        };
         match *words {
-            [] => None,
-            [.., counted, "per", time] if is_time(time) => rate(counted, time),
-            [.., unit, "per", _] => (is_time(unit) || is_in(COSTS, unit)).then_some(plain(false)?),
-            [.., counted, "s" | "sec"] if is_in(COUNTED, counted) || is_in(SIZES, counted) => rate(counted, "s"),
-            // `gen_s` may be a time or a rate.
-            [.., before, "s"] if !is_in(COSTS, before) => None,
-            [.., last] if is_in(RATES, last) => rate("", "s"),
-            [.., last] if is_in(GAINS, last) => plain(true),
-            [.., before, size] if is_in(SIZES, size) && is_in(GAINS, before) => plain(true),
-            // `min` is also a minimum.
-            [.., last] if (is_time(last) && last != "min") || is_in(SIZES, last) || is_in(COSTS, last) => plain(false),
-            // `tps_prompt` is still a rate, but `time_saved` is no cost.
-            [ref rest @ .., _] => {
-                Self::of_words(&rest[rest.len().saturating_sub(8)..]).filter(|way| way.higher_is_better)
+            // `speed_test_p99` names the test, and not the figure.
+            [] | [.., "test"] => None,
+            [ref rest @ .., counted, "per", time] if is_time(time) => Some(Self::of_rate(rest, counted, time)),
+            // `tokens_per_s_per_gpu` is a rate, and `gen_s_per_iter` a time.
+            [.., unit, "per", _] => Self::of_words(&words[..words.len() - 2]).or(is_time(unit).then_some(Self::COST)),
+            [ref rest @ .., counted, "s" | "sec"] if is_counted_in_a_second(rest, counted) => {
+                Some(Self::of_rate(rest, counted, "s"))
             }
+            // `gen_s` may be a time or a rate.
+            [.., before, "s"] if !is_cost(before) => None,
+            [.., before, "sec"] if is_in(COUNTED, before) => None,
+            [.., last] if is_in(RATES, last) => Some(Self::of_rate(&[], "", "s")),
+            [.., last] if is_in(GAINS, last) || is_in(UNITS_OF_GAINS, last) => Some(Self::GAIN),
+            [.., before, size] if is_in(SIZES, size) && is_in(GAINS, before) => Some(Self::GAIN),
+            // `min` is also a minimum.
+            [.., last] if (is_time(last) && last != "min") || is_in(SIZES, last) || is_cost(last) => Some(Self::COST),
+            // `tps_prompt` is still a rate, but `time_saved` is no cost.
+            [ref rest @ .., _] => Self::of_words(rest).filter(|way| way.higher_is_better),
         }
     }
 }

@@ -109,8 +109,8 @@ fn is_name(name: &str) -> bool {
     name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c))
 }
 
-/// What the unit behind the figure in `pattern` says, or else the label in front of it.
-fn direction_beside_figure(pattern: &str) -> Option<Direction> {
+/// The words behind the figure in `pattern`, which may be its unit, and the label in front of it.
+fn unit_and_label(pattern: &str) -> Option<[String; 2]> {
     // Without escapes and classes, every bracket is a group's.
     let plain = regex!(r"\\.|\[[^\]]*\]").replace_all(&pattern.replace(r"\/", "/"), " ").into_owned();
     let value = regex!(r"\(\?P?<value>(?:[^()]|\([^()]*\))*\)").find(&plain);
@@ -119,7 +119,18 @@ fn direction_beside_figure(pattern: &str) -> Option<Direction> {
         [&plain[..figure.start()], &plain[figure.end()..]].map(|text| text.replace(['*', '+', '?'], ""));
     let unit = regex!(r"^ *(\w+(?:(?: ?/ ?| per )\w+)?)").captures(&after);
     let label = regex!(r"(\w+(?:(?:/| per )\w+)?) *[:=] *$").captures(&before);
-    unit.into_iter().chain(label).find_map(|found| Direction::of(&found[1]))
+    Some([unit, label].map(|found| found.map(|found| found[1].to_owned()).unwrap_or_default()))
+}
+
+/// What the `name` says, or else the words beside the figure.
+fn direction(name: &str, finder: &Finder) -> Option<Direction> {
+    let [unit, label] = match finder {
+        Finder::Regex(regex) => unit_and_label(regex.as_str()).unwrap_or_default(),
+        Finder::Json(key) => [String::new(), key.clone()],
+    };
+    let by_name = Direction::of(name);
+    let by_unit = Direction::of_unit(&unit).filter(|_| by_name.is_none_or(Direction::yields_to_unit));
+    by_unit.or(by_name).or(Direction::of(&label))
 }
 
 impl Pattern {
@@ -147,10 +158,7 @@ impl Pattern {
         } else if TEXT_COLUMNS.contains(&name) || !metric.is_figure() {
             return Err(format!("`{name}` already means something else; choose another name"));
         }
-        let direction = Direction::of(name).or_else(|| match &finder {
-            Finder::Regex(regex) => direction_beside_figure(regex.as_str()),
-            Finder::Json(key) => Direction::of(key),
-        });
+        let direction = direction(name, &finder);
         metric.follow(direction);
         Ok(Self {
             metric,

@@ -16,6 +16,8 @@ fn a_rate_that_halves_fails_and_is_never_shown_as_a_time() {
     halved("", r"--regex 'samples_per_s=cost (\S+)'").expect(1).says("from 100 to 50.1 1/s");
     halved("", r"--regex 'tok_s=cost (\S+)'").expect(1).says("from 100 to 50.1 tokens/s");
     halved("", r"--regex 'gen_s=(\S+) t/s'").expect(1).says("from 100 to 50.1 (");
+    let table = halved("", r"--regex 'gen_s=(\S+) t/s' --format markdown").expect(1).stdout.replace(' ', "");
+    assert!(table.contains("_s||100"), "{table}");
 }
 
 #[test]
@@ -36,9 +38,10 @@ fn a_direction_that_is_only_a_guess_is_said_with_its_remedy() {
 #[test]
 fn a_rate_is_known_by_its_name_its_unit_or_the_words_next_to_its_figure() {
     let rates = "samples_per_s tok_s tok/s mb_s TPS qps fps_4k throughput req_per_min tokens_per_ms \
-        train.samples_per_second bandwidth_gb tokens_per_s_p50";
-    let others = "step_ms s/it ms_per_token throughput_test_ms errors_per_s tps_stddev elapsed_s gen_s hit_rate";
-    let mut config = "run-cmd = 'echo \"rate (it/s): 5.0 tokens/s, 2.0 s/it\"'\n".to_owned();
+        train.samples_per_second bandwidth_gb tokens_per_s_p50 tokens_per_s_per_gpu throughput_per_gpu gen_tok_s";
+    let others = "step_ms s/it ms_per_token throughput_test_ms errors_per_s tps_stddev elapsed_s gen_s hit_rate \
+        first_tok_s read_rows_s failed_requests_per_s usd_per_hour accuracy_drop speed_test_p99 gen_s_per_iter";
+    let mut config = "run-cmd = 'echo \"rate (it/s): 5.0 tokens/s, 2.0 s/it 3.0 accuracy 0.5\"'\n".to_owned();
     for name in rates.split(' ').chain(others.split(' ')) {
         config += &format!("metrics.'{name}'.regex = ', (\\S+)'\n");
     }
@@ -47,6 +50,8 @@ fn a_rate_is_known_by_its_name_its_unit_or_the_words_next_to_its_figure() {
         metrics.by_pattern.regex = '(?:a|:) ([\d.]+)\s*tokens?\/s'
         metrics.by_unit = { regex = ', (\S+)', unit = 'images/s' }
         metrics.beside_a_rate.regex = '\S+ tokens/s, (\S+) s/it'
+        metrics.speed.regex = ', (\S+) s/it'
+        metrics.before_a_label.regex = '(\S+) accuracy'
         metrics.named_ms.regex = '(\S+) tokens/s'";
     let project = Project::shell(&[1.0]);
     project.write(&[("llamatrack.toml", &config)]);
