@@ -50,6 +50,7 @@ pub fn with_decimals(text: &str) -> Option<f64> {
 pub struct Notation {
     has_point: bool,
     has_comma: bool,
+    /// It has a whole number of three digits or more, beside which `1.234` may be a thousand.
     has_whole: bool,
 }
 
@@ -61,7 +62,7 @@ impl Notation {
         Self {
             has_point: self.has_point || decimal_mark(text) == Some('.'),
             has_comma: self.has_comma || decimal_mark(text) == Some(','),
-            has_whole: self.has_whole || !text.contains(['.', ',']),
+            has_whole: self.has_whole || (text.len() >= 3 && !text.contains(['.', ','])),
         }
     }
 
@@ -72,7 +73,7 @@ impl Notation {
             (None, false, true) => ',',
             (None, true, false) => '.',
             _ if !text.contains(['.', ',']) => '.',
-            // Where every figure has three digits after a point, a program has printed them.
+            // Where nothing is near a thousand, three digits after a point are decimals.
             (None, false, false) if !self.has_whole && !text.contains(',') => '.',
             _ => return None,
         };

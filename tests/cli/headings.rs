@@ -36,6 +36,10 @@ fn typed_figures_are_compared_only_under_the_same_words() {
         ("b4100: 50 t/s\nb4200: 5 t/s (CPU only)\n", ""),
         ("b4100: 50 t/s (good)\nb4200: 40 t/s <- first bad\n", "tg 50 to 40"),
         ("On my laptop.\nBefore:\nb4100: 50 t/s\nAfter updating:\nb4200: 40 t/s\n", "tg 50 to 40"),
+        ("It worked well last week:\nb4100: 50 t/s\nBut today I get:\nb4200: 40 t/s\n", "tg 50 to 40"),
+        ("Results on my M2:\nb4100: 50 t/s\nand after pulling:\nb4200: 40 t/s\n", "tg 50 to 40"),
+        ("b4100: 50 t/s (works)\nb4150: does not build\nb4200: 40 t/s (much slower)\n", "tg 50 to 40"),
+        ("My laptop:\nb4100: 50 t/s\nMy desktop:\nb4200: 40 t/s\n", ""),
         ("8B:\nb4100: 50 t/s\nb4150: about 45 t/s\nb4200: 40 t/s\n", "tg 50 to 40"),
     ];
     for (text, expected) in cases {
@@ -53,6 +57,7 @@ fn logs_are_kept_under_their_headings_where_those_are_more_than_chat() {
     let one_more = format!("# Laptop\nb4100:\n{}b4200:\n{}# Phone\nb4200:\n{}", log(20), log(25), log(250));
     assert_eq!(changes(&one_more), "tg 50 to 40");
     assert_eq!(changes(&format!("Llama 8B, b4100:\n{}Llama 70B, b4200:\n{}", log(20), log(200))), "");
+    assert_eq!(changes(&format!("7B Q4_0, b4100:\n{}Same 7B, b4200:\n{}", log(20), log(25))), "tg 50 to 40");
     let chat = format!("I was happy on b4100:\n{}\nThen I tried b4200:\n{}", log(20), log(25));
     assert_eq!(changes(&chat), "tg 50 to 40");
 }
@@ -73,6 +78,7 @@ fn a_mark_before_three_digits_is_read_as_its_neighbours_show_or_not_at_all() {
         ("1.234", "987,2", "tg 1234 to 987"),
         ("1,234", "987.2", "tg 1234 to 987"),
         ("12.345", "10.123", "tg 12 to 10"),
+        ("52.125", "40", "tg 52 to 40"),
         ("1.234", "987", ""),
         ("1,234", "987", ""),
     ];
@@ -83,4 +89,11 @@ fn a_mark_before_three_digits_is_read_as_its_neighbours_show_or_not_at_all() {
             assert_eq!(import(&text).stderr.contains("decimals or thousands"), expected.is_empty(), "{text}");
         }
     }
+}
+
+#[test]
+fn a_typed_table_of_times_is_not_read_as_one_of_rates() {
+    let table = "\n\n| build | pp512 |\n|---|---|\n| b4100 | 2.0 |\n| b4200 | 4.0 |\n";
+    import(&format!("Times in seconds:{table}")).expect(1).says("write it as tokens/s");
+    assert_eq!(changes(&format!("Tokens per second:{table}")), "pp 2 to 4");
 }

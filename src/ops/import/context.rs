@@ -86,7 +86,7 @@ pub fn of_pieces(lines: &Lines<'_>, pieces: &[Piece]) -> Vec<Context> {
         context.source.is_typed = commit.is_some() && !settings.keys().any(|name| name.starts_with("model"));
         if context.source.is_typed {
             let upwards = range.rev().map(|line| lines.get(line));
-            headings::enter(&mut over, upwards.filter(|text| !summaries::TYPED_LINE.is_match(text)));
+            headings::enter(&mut over, upwards.filter(|text| !summaries::is_of_list(text)));
         } else if let Some(caption) = gap.caption_line {
             let upwards = (range.start..=caption).rev().map(|line| lines.get(line));
             headings::enter(

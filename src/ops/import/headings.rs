@@ -13,22 +13,36 @@ use crate::record::metric::{PROMPT_TOKEN_MS, TOKEN_MS};
 const MOST_LEVELS: usize = 4;
 const LONGEST: usize = 200;
 
+/// Words that say only which revision a figure is of, or how good that one is.
+const OF_REVISIONS: &str = "before after old new previous earlier latest current now today yesterday week first last \
+    build commit version release master head pr updat upgrad pull fix baseline known expect actual \
+    good bad fast slow fine ok well normal work broken regress";
+/// Words that any sentence about figures may have.
+const FILLERS: &str = "the this these on with using and but then vs it i my is are was had get got see here much still \
+    again same result number average";
+const ENDINGS: [&str; 8] = ["", "e", "s", "er", "ly", "ed", "ing", "ion"];
+
 /// Takes in the lines above the next piece, given upwards. They replace as many of the innermost `headings`.
 pub fn enter<'a>(headings: &mut Vec<String>, upwards: impl Iterator<Item = &'a str>) {
     let texts = upwards.filter(|text| !matches!(lines::kind(text), Kind::Blank | Kind::Fence));
     let new = Vec::from_iter(texts.take(MOST_LEVELS).map(|text| clipped(text, LONGEST)));
+    // `After updating:` goes on with what `On my M2:` has begun.
+    if new.len() >= headings.len() && new.iter().all(|text| topic(text).is_empty()) {
+        return;
+    }
     headings.splice(..new.len().min(headings.len()), new);
+}
+
+fn is_idle(word: &str) -> bool {
+    let word = word.to_lowercase();
+    let is_form_of = |stem| word.strip_prefix(stem).is_some_and(|end| ENDINGS.contains(&end));
+    OF_REVISIONS.split(' ').chain(FILLERS.split(' ')).any(is_form_of)
 }
 
 /// What `text` says beside which revision a figure is of, and how good that one is.
 pub fn topic(text: &str) -> String {
-    let of_revisions = regex!(
-        r"(?ix-u)^(?:before|after|old|new|previous|earlier|latest|current|now|good|bad|baseline|fast|slow|fine|ok|first
-        |last|regress|build|commit|version|release|master|updat|upgrad|result|fix|pr|the|this|on|with|using)
-        (?:e|s|er|ly|ed|ing|ion)?$"
-    );
     let words = text.split_whitespace().map(|word| word.trim_matches(|c| "#*_:.,!()[]\"".contains(c)));
-    let words = words.filter(|word| word.contains(char::is_alphanumeric) && !of_revisions.is_match(word));
+    let words = words.filter(|word| word.contains(char::is_alphanumeric) && !is_idle(word));
     let topic = Vec::from_iter(words.filter(|word| names::written(word).is_none())).join(" ");
     if names::version(&topic).is_some() { String::new() } else { topic }
 }
@@ -38,6 +52,13 @@ pub fn stages(text: &str) -> Vec<&'static str> {
     let prompt = regex!(r"(?i-u)\b(?:pp\d*|prefill|prompt[ _-](?:process|eval|speed)\w*)\b|^[ #(]*prompts?[ :)]*$");
     let named = [(prompt, PROMPT_TOKEN_MS), (regex!(r"(?i-u)\b(?:tg\d*|gen|generat\w+|decod\w+)\b"), TOKEN_MS)];
     named.into_iter().filter(|(words, _)| words.is_match(text)).map(|(_, metric)| metric).collect()
+}
+
+/// Whether `run` is a typed figure that was read as a rate, under a heading that makes it a time.
+pub fn is_misread_time(run: &Found) -> bool {
+    let of_time = regex!(r"(?i-u)\bin (?:seconds|milliseconds|ms)\b|\((?:s|ms|seconds)\)");
+    let nearest = run.source.as_ref().filter(|source| source.is_typed).and_then(|source| source.headings.first());
+    run.test.is_some() && nearest.is_some_and(|heading| of_time.is_match(heading))
 }
 
 /// Gives a speed that names no stage the one in its row, or in its nearest heading with one. False if that has both.
@@ -71,13 +92,11 @@ pub fn keep_apart(runs: &mut [Found]) {
     sides.retain(|_, sides| sides.len() > 1);
     let mut telling = BTreeSet::from_iter(sides.keys().copied().filter(|_| sides.len() > 1));
     telling.extend(rivals(runs, &labels).into_iter().map(|index| &labels[index]));
-    let models = Vec::from_iter(labels.iter().map(|label| model_in(label)));
-    let has_several_models = BTreeSet::from_iter(models.iter().filter(|model| !model.is_empty())).len() > 1;
+    let models = differing_models(&labels);
     for (index, run) in runs.iter_mut().enumerate() {
         if sources[index].is_typed || telling.contains(&labels[index]) {
             set(run, "heading", &labels[index]);
-        } else if has_several_models && run.all_settings().all(|(name, _)| !name.starts_with("model") && name != "file")
-        {
+        } else if run.all_settings().all(|(name, _)| !name.starts_with("model") && name != "file") {
             set(run, "heading", &models[index]);
         }
     }
@@ -93,10 +112,19 @@ fn set(run: &mut Found, name: &str, words: &str) {
     }
 }
 
-/// The sizes and the types of model in `label`, such as `8B` and `Q4_0`.
-fn model_in(label: &str) -> String {
-    let words = regex!(r"(?i-u)\b(?:\d+(?:\.\d+)?B|I?Q\d_\w+|B?F16)\b").find_iter(label);
-    Vec::from_iter(words.map(|word| word.as_str().to_uppercase())).join(" ")
+/// Each label's size and type of model, such as `8B` and `Q4_0`, as far as the `labels` name more than one.
+fn differing_models(labels: &[String]) -> Vec<String> {
+    let mut models = vec![String::new(); labels.len()];
+    for kind in [regex!(r"(?i-u)\b\d+(?:\.\d+)?B\b"), regex!(r"(?i-u)\b(?:I?Q\d_\w+|B?F16)\b")] {
+        let words = |label| Vec::from_iter(kind.find_iter(label).map(|word| word.as_str().to_uppercase())).join(" ");
+        let named = Vec::from_iter(labels.iter().map(|label| words(label)));
+        if BTreeSet::from_iter(named.iter().filter(|words| !words.is_empty())).len() > 1 {
+            for (model, words) in models.iter_mut().zip(named) {
+                *model = format!("{model} {words}").trim().to_owned();
+            }
+        }
+    }
+    models
 }
 
 /// The places of the runs whose commit has the same test under another of the runs' `labels`.

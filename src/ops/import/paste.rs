@@ -36,6 +36,9 @@ pub fn parse(text: &str, left_out: &mut Vec<LeftOut>) -> Result<Vec<Found>> {
         place(piece, context, &mut runs);
     }
     unify_names(&mut runs);
+    for run in runs.extract_if(.., |run| headings::is_misread_time(run)) {
+        left_out.push(LeftOut { line: run.line, what: "a time in a table of tests; write it as tokens/s".into() });
+    }
     runs.retain_mut(|run| headings::settle_stage(run, left_out));
     headings::keep_apart(&mut runs);
     Ok(runs)

@@ -175,14 +175,20 @@ fn unfinished_requests(lines: &Lines<'_>) -> Vec<Piece> {
     pieces
 }
 
-pub static TYPED_LINE: LazyLock<Regex> = LazyLock::new(|| {
-    let name = r"(?<name>(?:(?:commit|build|version)\x20)?(?:[0-9a-f]{7,40}|b?\d{3,5}))";
-    pattern(&format!(r"^[-*|]? {name}[\x20\t:=>|-]+(?<cells>(?u:.)*(?:/s|tps|token)(?u:.)*)$"))
-});
+/// How a line of a typed list names its revision.
+const TYPED_NAME: &str = r"^[-*|]? (?<name>(?:(?:commit|build|version)\x20)?(?:[0-9a-f]{7,40}|b?\d{3,5}))";
+static TYPED_LINE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r"{TYPED_NAME}[\x20\t:=>|-]+(?<cells>(?u:.)*(?:/s|tps|token)(?u:.)*)$")));
 static TYPED_CELL: LazyLock<Regex> = LazyLock::new(|| {
     let unit = r"(?:(?<rate>(?:t|tk|tok|tokens?)/s(?:ec)?|tps|tokens per second)|ms(?:/| per )token)";
     pattern(&format!(r"^ (?<stage>pp|prompt|tg|generation)? (?<figure>FIGURE) {unit}(?<rest>(?u:[^0-9])*)$"))
 });
+
+/// Whether `text` is a line of a typed list, with a speed or with words such as `b4150: crashes`.
+pub fn is_of_list(text: &str) -> bool {
+    static WORDS_ONLY: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{TYPED_NAME}: [a-z][a-z\\x20',.]*$")));
+    TYPED_LINE.is_match(text) || WORDS_ONLY.is_match(text)
+}
 
 /// Lines such as `b4100: 50 t/s`, and `b4100 | 50 t/s | 30 t/s` under a line that names the columns.
 pub fn typed_list(lines: &Lines<'_>, left_out: &mut Vec<LeftOut>) -> Vec<Piece> {
