@@ -127,6 +127,7 @@ fn keys_as_people_type_them_reach_no_file() {
         "SSHPASS=FAKEkey01 MYSQL_PWD=FAKEkey02 BUILD_CACHE_TOKEN=FAKEkey03 DB_PASSWORD='#FAKEkey04' true",
         "true --api-key '$FAKEkey05' --user=me:FAKEkey06 'https://me:a/FAKEkey07@host.invalid/?a=1&sig=FAKEkey08'",
         r#"true -H "Authorization: Api-Key FAKEkey09" -H 'Cookie: a=1; session=FAKEkey10'; echo FAKEkey10"#,
+        "SLACK_WEBHOOK_URL=https://host.invalid/services/T0/FAKEkey12; echo $SLACK_WEBHOOK_URL",
         "MY_TOKEN=${MY_TOKEN:-FAKEkey11}; echo $MY_TOKEN hf_FAKEFAKEFAKEFAKEFAKEFAKE; sh run.sh",
     ]
     .join("; ");

@@ -3,7 +3,7 @@
 /// A name that has one of these anywhere means a secret, as `PGPASSWORD` does.
 const PLAIN_PARTS: &[&str] = &["secret", "passw", "passphrase", "credential", "authorization", "apikey"];
 /// These mean one only as the end of a word, since a model's tokens and a cache's keys are no secrets.
-const WORD_ENDS: &[&str] = &["key", "token", "auth", "cookie", "pass"];
+const WORD_ENDS: &[&str] = &["key", "token", "auth", "cookie", "pass", "webhook"];
 /// And these only as a whole word.
 const WORDS: &[&str] = &["keys", "pwd", "pat", "hft"];
 /// Beside one of these, `key` or `token` is about access.
@@ -79,6 +79,10 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     let lowercase = name.to_ascii_lowercase();
     let words: Vec<&str> = lowercase.split(['_', '-', '.']).filter(|word| !word.is_empty()).collect();
     let Some(last) = words.last() else { return false };
+    // Whoever has a webhook's address may post to it.
+    if lowercase.contains("webhook") && value.contains("://") {
+        return true;
+    }
     if value.is_empty() || HARMLESS_ENDS.contains(last) || is_path(value) {
         return false;
     }
@@ -131,6 +135,8 @@ mod tests {
             ("CACHE_KEY", "linux-x64-v2"),
             ("SSH_ASKPASS", "ksshaskpass"),
             ("PWD", "/w/Build2"),
+            ("WEBHOOK_TIMEOUT", "30"),
+            ("webhook_ms", "Delivered"),
         ];
         for (name, value) in harmless {
             assert!(!is_secret(name, value), "{name}");
@@ -145,6 +151,7 @@ mod tests {
             ("-hft", "x"),
             ("apiKey", "x"),
             ("SSHPASS", "1234"),
+            ("DISCORD_WEBHOOK", "123/AbCdEf"),
             ("MYSQL_PWD", "swordfish"),
             ("BUILD_CACHE_TOKEN", "swordfish"),
             ("CACHE_API_KEY", "swordfish"),

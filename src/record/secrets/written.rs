@@ -21,7 +21,7 @@ pub struct Written {
 pub fn find(text: &str) -> Vec<Written> {
     static NAME_OR_LOGIN: LazyLock<Regex> = LazyLock::new(|| {
         let login = r"://([!$-&(-.0-9:;=A-Z_a-z~@]+)@|(?:^| )(?:-u|--user)[ =][\x22']?[\w.@-]+:([!#-&(-~]+)";
-        let name = r"[\w.-]*(?i:key|token|secret|pass|pwd|credential|auth|cookie|hft|_pat)[\w.-]*";
+        let name = r"[\w.-]*(?i:key|token|secret|pass|pwd|credential|auth|cookie|webhook|hft|_pat)[\w.-]*";
         Regex::new(&format!("(?-u){login}|{name}")).expect("a valid pattern")
     });
     let mut places = Vec::new();
