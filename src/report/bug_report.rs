@@ -84,7 +84,7 @@ pub fn markdown(bisection: &Bisection, explanations: &[Explanation]) -> String {
     }
     let first_bad = if first_bad.is_empty() { "None could be named.".to_owned() } else { first_bad.join("\n\n") };
     let is_of_llama = bisection.setup.container.is_some() || bisection.setup.run.command.is_none();
-    let only_if = |applies: bool, body: String| if is_of_llama || applies { body } else { String::new() };
+    let if_it_applies = |applies: bool, body: String| if applies { body } else { String::new() };
     let sections = [
         (
             "Name and Version",
@@ -95,14 +95,14 @@ pub fn markdown(bisection: &Bisection, explanations: &[Explanation]) -> String {
             ),
         ),
         ("Operating systems", text(system)),
-        ("GGML backends", only_if(bisection.device.is_some(), text(&backend(bisection)))),
+        ("GGML backends", if_it_applies(is_of_llama || bisection.device.is_some(), text(&backend(bisection)))),
         ("Hardware", text(&hardware)),
-        ("Models", only_if(!setup.model.is_empty(), or(&setup.model, "none"))),
+        ("Models", if_it_applies(is_of_llama || !setup.model.is_empty(), or(&setup.model, "none"))),
         ("Problem description & steps to reproduce", problem.join("\n\n")),
         ("First Bad Commit", format!("{first_bad}\n\n{range}")),
         ("Relevant log output", evidence(bisection)),
     ];
-    let mut page = format!("Title: {}{}\n", only_if(false, "Eval bug: ".into()), text(&title(bisection)));
+    let mut page = format!("Title: {}{}\n", if_it_applies(is_of_llama, "Eval bug: ".into()), text(&title(bisection)));
     for (heading, body) in sections.iter().filter(|(_, body)| !body.is_empty()) {
         page += &format!("\n### {heading}\n\n{body}\n");
     }
