@@ -23,7 +23,7 @@ use crate::workload::{kind_named, kind_names};
 pub const CONFIG: &str = "config";
 
 /// These commands learn from the file only where things are kept. No key may have `cache` clear a target, for one.
-const OF_UPKEEP: [&str; 3] = ["status", "merge", "cache"];
+const OF_UPKEEP: [&str; 4] = ["status", "merge", "cache", "convert"];
 const KEYS_OF_UPKEEP: [&str; 3] = ["out", "cache-dir", "cache-limit"];
 
 /// One call of a command that reads the config file.
@@ -58,9 +58,10 @@ fn offers(command: &Command, key: &str, value: &str) -> bool {
 
 impl Call {
     pub fn new(cli: &Command, matches: &ArgMatches) -> Result<Self> {
-        let mut matches = matches.clone();
-        let (name, given) = matches.remove_subcommand().unwrap_or_default();
-        let command = cli.find_subcommand(name).cloned().unwrap_or_default();
+        let (mut command, mut given) = (cli.clone(), matches.clone());
+        while let Some((name, inner)) = given.remove_subcommand() {
+            (command, given) = (command.find_subcommand(name).cloned().unwrap_or_default(), inner);
+        }
         let mut file = File::default();
         if let Some(path) = config_path(&given) {
             let mut keys = BTreeSet::from_iter(cli.get_subcommands().flat_map(keys_of).filter_map(Arg::get_long));

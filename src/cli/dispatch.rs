@@ -66,7 +66,7 @@ fn dispatch(matches: &ArgMatches) -> Result<u8> {
         Command::Import(args) => import::run(args),
         Command::Load(args) => load::run(&args),
         Command::Demo(args) => demo::run(args),
-        Command::Model(command) => model::run(command),
+        Command::Model(command) => model::run(command, call),
         Command::Merge(_) => merge::run(call()?.arguments()?),
         Command::Init(args) => init::run(args),
         Command::Man { folder: None } => {

@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use clap::builder::PossibleValue;
 use serde_json::{Value, json};
 
+use super::call::Call;
 use super::exit::DONE;
 use super::interrupt::{self, CANCEL};
 use super::output::Output;
@@ -48,6 +49,9 @@ pub enum Command {
         weights: Option<WeightType>,
         #[command(flatten)]
         destination: Destination,
+        /// Takes `cache-dir` from this file [default: llamatrack.toml, if it is here]
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
         #[command(flatten)]
         cache: CacheOptions,
     },
@@ -85,11 +89,11 @@ impl Destination {
     }
 }
 
-pub fn run(command: Command) -> Result<u8> {
+pub fn run(command: Command, call: impl FnOnce() -> Result<Call>) -> Result<u8> {
     interrupt::install()?;
     match command {
         Command::Synth { synth, like, destination } => synthesize(&synth.unwrap_or_default(), like, &destination),
-        Command::Convert { source, weights, destination, cache } => convert(&source, weights, &destination, &cache),
+        Command::Convert { source, weights, destination, .. } => convert(&source, weights, &destination, call),
         Command::Inspect { file, json } => inspect(&file)?.show(json),
     }
 }
@@ -117,7 +121,12 @@ fn synthesize(settings: &str, like: Option<PathBuf>, destination: &Destination) 
     }
 }
 
-fn convert(source: &Path, weights: Option<WeightType>, destination: &Destination, cache: &CacheOptions) -> Result<u8> {
+fn convert(
+    source: &Path,
+    weights: Option<WeightType>,
+    destination: &Destination,
+    call: impl FnOnce() -> Result<Call>,
+) -> Result<u8> {
     let kind = weights.unwrap_or(WeightType::Q8_0);
     let is_safetensors = source.extension().is_some_and(|extension| extension == "safetensors");
     if let Some(folder) = if is_safetensors { source.parent() } else { Some(source).filter(|source| source.is_dir()) } {
@@ -125,6 +134,7 @@ fn convert(source: &Path, weights: Option<WeightType>, destination: &Destination
         return destination.write(0, |out| model::convert_safetensors(&fetch, kind, destination.format, out));
     }
     if let Some(name) = source.to_str().filter(|name| !source.exists() && hub::is_name(name)) {
+        let cache: CacheOptions = call()?.arguments()?;
         let supply = ModelSupply::new(cache.dir()?, false, &CANCEL, &complain);
         supply.convert(name, kind, destination.format, &destination.output)?;
         return destination.show();

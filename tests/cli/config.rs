@@ -164,6 +164,9 @@ fn the_commands_that_measure_nothing_take_their_folders_from_the_file_and_no_mor
     run("status").expect(0).says("no command has left its state");
     assert_eq!(run("status --out ../part --json").expect(0).json()["runs"], 1);
     run("cache --trim").expect(0).says("kept: ").says(" of 3.0 GB; ");
+    project.write(&[("models.toml", "cache-dir = '../fetched'\nformat = 'xlsx'")]);
+    run("model convert Owner/Name --output m.gguf --config models.toml").expect(1).says("fetching Owner/Name");
+    assert!(project.path("fetched").is_dir());
 
     project.write(&[("other.toml", "clear = true")]);
     run("cache --config other.toml").expect(2).says("`clear` is no key here");
