@@ -3,6 +3,7 @@
 use std::path::{MAIN_SEPARATOR, Path};
 
 use anyhow::{Result, bail};
+use regex::regex;
 
 use crate::engine::Reporter;
 use crate::record::quoted;
@@ -18,11 +19,16 @@ pub fn subfolder(root: &Path, folder: &Path) -> Option<String> {
 
 /// Refuses a command that names a file of its own folder, since from `root` that path is another file or none.
 pub fn check(cell: &CellPlan, root: &Path, events: &Reporter<'_>) -> Result<()> {
-    let Some(name) = cell.written_in.as_ref().and_then(|folder| subfolder(root, folder)) else { return Ok(()) };
-    let folder = root.join(&name);
-    let commands = [("build-cmd", &cell.build.command, &[][..]), ("run-cmd", &cell.run_command, &cell.arguments)];
-    for (key, script, arguments) in commands {
+    let commands = [
+        ("build-cmd", &cell.build.command, &cell.written_in.build, &[][..]),
+        ("run-cmd", &cell.run_command, &cell.written_in.run, &cell.arguments),
+    ];
+    for (key, script, written_in, arguments) in commands {
         let Some(script) = script else { continue };
+        let Some(name) = written_in.as_ref().and_then(|folder| subfolder(root, folder)) else { continue };
+        let folder = root.join(&name);
+        // Neither a comment nor a file that is only written changes what is measured.
+        let script = regex!(r"(?m)(?:^|\s)#.*|> *[^\s;&|]+").replace_all(script, " ");
         let words = script.split(|c: char| c.is_whitespace() || "'\";&|()<>=".contains(c));
         let mut words = words.chain(arguments.iter().map(String::as_str));
         // Its author has thought of where it starts.

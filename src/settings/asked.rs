@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 use super::command::Command;
 use super::config::defaults;
-use super::{BuildPlan, CellOptions, CellPlan, OwnRequests, Pattern, Traffic, UsageError};
+use super::{BuildPlan, CellOptions, CellPlan, OwnRequests, Pattern, Traffic, UsageError, WrittenIn};
 use crate::llama::backend::Backend;
 use crate::llama::flags;
 use crate::llama::model::Synth;
@@ -35,8 +35,7 @@ pub struct CellSettings {
     pub unused_axis: Option<String>,
     /// The file has `higher-is-better = false`, which no flag can say.
     pub is_lower_better: bool,
-    /// The folder of the file, or of the call, that gives its commands.
-    pub written_in: Option<PathBuf>,
+    pub written_in: WrittenIn,
 }
 
 impl Default for CellSettings {
@@ -50,7 +49,7 @@ impl Default for CellSettings {
             patterns: Vec::new(),
             unused_axis: None,
             is_lower_better: false,
-            written_in: None,
+            written_in: WrittenIn::default(),
         }
     }
 }

@@ -20,6 +20,13 @@ pub const USUAL_THREADS: usize = 4;
 /// Where the user has set no limit, a run gets at least so long, and is given up if it idles for so long.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// The folder of the config file, or of the call, that gives each command. They run at the top of the tree all the same.
+#[derive(Clone, Debug, Default)]
+pub struct WrittenIn {
+    pub build: Option<PathBuf>,
+    pub run: Option<PathBuf>,
+}
+
 /// What one cell builds, runs and reads.
 #[derive(Clone, Debug)]
 pub struct CellPlan {
@@ -57,8 +64,7 @@ pub struct CellPlan {
     pub further_metrics: Vec<String>,
     /// `None` leaves it to each metric's name and unit.
     pub higher_is_better: Option<bool>,
-    /// The folder in which the user wrote its commands. They run at the top of the tree all the same.
-    pub written_in: Option<PathBuf>,
+    pub written_in: WrittenIn,
     pub models: Vec<PathBuf>,
     pub synth: Option<Shape>,
     pub build: BuildPlan,

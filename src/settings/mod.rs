@@ -18,12 +18,13 @@ mod traffic;
 pub mod values;
 
 pub use asked::CellSettings;
-pub use cell::{BuildPlan, CellPlan, DEFAULT_TIMEOUT, PairingChoice, USUAL_THREADS};
+pub use cell::{BuildPlan, CellPlan, DEFAULT_TIMEOUT, PairingChoice, USUAL_THREADS, WrittenIn};
 pub use command::Command;
 pub use error::UsageError;
 pub use options::{CacheOptions, CellOptions, ReleaseOptions, SuiteOptions, heading};
 pub use pattern::{Aggregate, Pattern};
 pub use requests::OwnRequests;
 pub use route::{Body, Route};
+pub use shell::ArgumentPlace;
 pub use suite::{DEFAULT_OUT, Plan};
 pub use traffic::{MOST_REQUESTS, MOST_STREAMS, MOST_TOKENS, Traffic};

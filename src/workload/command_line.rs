@@ -15,7 +15,7 @@ use crate::llama::model::ModelPath;
 use crate::llama::{Tool, device, load_mode};
 use crate::record::Container;
 use crate::runner::Staged;
-use crate::settings::{CellPlan, DEFAULT_TIMEOUT};
+use crate::settings::{ArgumentPlace, CellPlan, DEFAULT_TIMEOUT};
 use crate::system::process::{Job, platform, require_shell};
 
 pub const MODEL_VARIABLE: &str = "LLAMATRACK_MODEL";
@@ -81,11 +81,9 @@ impl CommandLine {
 
     pub fn of_script(script: &str, plan: &CellPlan) -> Self {
         let mut line = Self::new(Start::Script(script.to_owned()), plan.arguments.clone(), plan);
-        // A matrix puts its values in front, as commands of their own.
-        let has_several = |code: &str| code.contains('|') || (code.contains([';', '\n']) && plan.axes.is_empty());
-        if around_arguments(script, &plan.arguments).is_some_and(|(before, _)| has_several(before)) {
-            line.warnings
-                .push(r#"the arguments go to the last program in --run-cmd; "$@" in it sets their place"#.into());
+        if let Some(program) = line.argument_place().and_then(|place| place.guessed_program) {
+            let warning = format!(r#"the arguments go to {program} in --run-cmd; "$@" in it sets their place"#);
+            line.warnings.push(warning);
         }
         line
     }
@@ -121,6 +119,11 @@ impl CommandLine {
         }
     }
 
+    /// Where a script takes the arguments, if there are any and it does not place them itself.
+    pub(super) fn argument_place(&self) -> Option<ArgumentPlace<'_>> {
+        self.script().filter(|_| !self.arguments.is_empty()).and_then(ArgumentPlace::of)
+    }
+
     pub fn needs_model(&self) -> bool {
         match self.script() {
             Some(script) => script.contains(MODEL_VARIABLE),
@@ -153,8 +156,8 @@ impl CommandLine {
     fn script_job(&self, script: &str, staged: &Staged) -> Result<Job> {
         require_shell("--run-cmd")?;
         // The arguments go in as parameters, so the shell never reads them as code.
-        let script = match around_arguments(script, &self.arguments) {
-            Some((before, after)) => format!("{before} \"$@\"{after}"),
+        let script = match self.argument_place() {
+            Some(ArgumentPlace { before, after, .. }) => format!("{before} \"$@\"{after}"),
             None => script.to_owned(),
         };
         // Only a prebuilt release has a program of its own here. Its folder is the one place that every era has.
@@ -236,16 +239,6 @@ impl CommandLine {
         arguments.extend(help.arguments_for_device_log(tool, &chosen).iter().map(ToString::to_string));
         arguments
     }
-}
-
-/// Where `script` takes its arguments, unless it says so itself: at its end, but before filters and a comment.
-fn around_arguments<'a>(script: &'a str, arguments: &[String]) -> Option<(&'a str, &'a str)> {
-    let tail = regex!(
-        r#"(?x) (?: \s* \|\|? \s* (?:tee|[ef]?grep|awk|sed|tail|head|cat|sort|cut|tr|jq|wc|true)
-        (?: \x20 (?:'[^']*'|"[^"]*"|>&|[^|;&\n'"()`])* )? )* (?:\s+\#[^\n'"]*)? \s* $"#
-    );
-    let place = tail.find(script).filter(|_| !arguments.is_empty() && !script.contains("$@"))?;
-    Some(script.split_at(place.start()))
 }
 
 /// A run has its own working folder, so a relative path such as `-f prompt.txt` must be made whole.

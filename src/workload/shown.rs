@@ -9,17 +9,24 @@ impl CommandLine {
     pub fn shown(&self, plan: &CellPlan, model: Option<&str>) -> String {
         let variables = plan.variables.iter().map(|(name, value)| format!("{name}={}", quoted([value])));
         let mut parts = Vec::from_iter(variables);
-        if self.script().is_some() && !parts.is_empty() {
-            // They are for every command of the script.
-            parts = vec![format!("export {};", parts.join(" "))];
+        let (wrap, arguments) = (quoted(&plan.wrap), quoted(&self.arguments));
+        if let Some(script) = self.script() {
+            if !parts.is_empty() {
+                // They are for every command of the script.
+                parts = vec![format!("export {};", parts.join(" "))];
+            }
+            parts.extend(match self.argument_place() {
+                Some(place) => vec![wrap, format!("{} {arguments}{}", place.before, place.after)],
+                None if arguments.is_empty() => vec![wrap, script.to_owned()],
+                None => vec![format!("set -- {arguments};"), wrap, script.to_owned()],
+            });
         }
-        parts.push(quoted(&plan.wrap));
-        parts.extend(self.script().map(String::from));
         if let Some(tool) = self.tool() {
+            parts.push(quoted(&plan.wrap));
             parts.extend(tool.binary_names.first().map(ToString::to_string));
             parts.extend(model.filter(|_| self.needs_model()).map(|model| quoted(["-m", model])));
+            parts.push(arguments);
         }
-        parts.push(quoted(&self.arguments));
         parts.retain(|part| !part.is_empty());
         parts.join(" ")
     }

@@ -96,11 +96,28 @@ fn arguments_reach_the_program_and_not_what_filters_its_output() {
         "cd . && sh run.sh || true # a remark",
         "sh run.sh \"$@\" | xargs echo",
         "echo input | sh run.sh",
+        "sh run.sh && echo done # isn't for it",
+        "sh -c 'sh run.sh \"$@\"' sh",
+        "uname | sh run.sh",
     ];
     for script in scripts {
         let mut sweep = project.command(r"sweep --runs 1 --fresh --regex 'cost=^cost (\S+) of 1$' --run-cmd");
         let outcome = Outcome::from(sweep.args([script, "--", "20"])).expect(0);
         assert_eq!(project.column("cost").last().unwrap().parse(), Ok(20.0), "{script}");
-        assert_eq!(outcome.stderr.contains("the last program"), script.starts_with("echo"), "{script}");
+        assert_eq!(outcome.stderr.contains("the arguments go to sh"), script.starts_with("uname"), "{script}");
+    }
+}
+
+#[test]
+fn the_command_in_a_bug_report_gives_the_arguments_to_the_same_program() {
+    for script in ["sh run.sh | tee log", r#"sh run.sh "$@" | tee log"#] {
+        let mut project = Project::empty();
+        project.commit("good", &[("run.sh", "echo cost $1.00")]);
+        project.commit("bad", &[("run.sh", "echo cost ${1}0.00")]);
+        let mut bisect = project.command(r"bisect --good @0 --regex 'cost=cost (\S+)' --run-cmd");
+        Outcome::from(bisect.args([script, "--", "7"])).expect(0);
+        let report = std::fs::read_to_string(project.out().join("bisect.md")).unwrap();
+        let shown = report.split_once("both sides:\n\n```sh\n").unwrap().1.lines().next().unwrap();
+        Outcome::from(project.program("sh").args(["-c", shown])).expect(0).says("cost 70.00");
     }
 }

@@ -39,3 +39,13 @@ fn init_in_a_subfolder_writes_commands_that_build_and_run_there() {
     in_subfolder("sweep --worktree --runs 1 --out ../llamatrack-results").expect(0);
     assert_eq!(project.column("status"), ["ok"]);
 }
+
+#[test]
+fn a_file_of_the_subfolder_that_the_command_does_not_read_is_no_reason_to_refuse() {
+    check("sh top.sh | tee /dev/stderr > bench.sh # not ./bench.sh", "").expect(0);
+
+    let mut project = Project::empty();
+    project.commit("only", &[("make.sh", "true"), ("ci/make.sh", "false"), ("ci/suite.toml", "run-cmd = 'true'")]);
+    project.run("sweep --runs 1 --config ci/suite.toml --build-cmd 'sh make.sh'").expect(0);
+    assert_eq!(project.column("status"), ["ok"]);
+}

@@ -11,7 +11,7 @@ use super::cells::{Kinds, is_workload_key};
 use super::file::{Entry, File, Value};
 use super::keys::{Keys, MERGED_BY_NAME, are_rivals};
 use crate::record::cell;
-use crate::settings::{CellOptions, CellSettings, UsageError};
+use crate::settings::{CellOptions, CellSettings, UsageError, WrittenIn};
 
 /// The two sources of one command's settings.
 pub struct Layers {
@@ -43,6 +43,8 @@ impl Layers {
     pub fn cells(&self, wanted: &[String], flags: &CellOptions, kinds: &Kinds) -> Result<Vec<CellSettings>> {
         let (mut cells, mut seen) = (Vec::new(), HashMap::new());
         let has_own_command = flags.run_cmd.is_some() || flags.command.is_some();
+        let folder_of =
+            |flag: &Option<String>| Some(if flag.is_some() { ".".into() } else { self.file.folder.clone() });
         for draft in self.file.select(wanted, has_own_command, kinds)? {
             let mut entries = self.in_force(&draft.entries)?;
             let mut options = self.read::<CellOptions>(&entries)?.overridden_by(&self.given)?;
@@ -61,7 +63,7 @@ impl Layers {
             let is_off = |entry: &Entry| entry.key == "higher-is-better" && entry.value == Value::Switch(false);
             cells.push(CellSettings {
                 is_lower_better: draft.entries.iter().any(is_off),
-                written_in: Some(if flags.run_cmd.is_some() { ".".into() } else { self.file.folder.clone() }),
+                written_in: WrittenIn { build: folder_of(&flags.build_cmd), run: folder_of(&flags.run_cmd) },
                 axes: draft.axes().to_vec(),
                 name: draft.workload,
                 kind: draft.kind.map(String::from),

@@ -1,5 +1,6 @@
 //! Reads shell text, and runs none of it. Its syntax is known only through tree-sitter's grammar of bash.
 
+mod arguments;
 mod pasted;
 mod place;
 mod script;
@@ -7,6 +8,7 @@ mod windows;
 
 use tree_sitter::{Node, Parser, Tree};
 
+pub use arguments::ArgumentPlace;
 pub use pasted::commands_in;
 pub use place::{Place, Quoting, is_plain};
 
