@@ -202,7 +202,7 @@ fn a_stopped_bisect_says_what_is_left_and_carries_on() {
     project.run(&format!("{line} --budget 0.01")).expect(4).says("the budget ran out");
     let bisect = project.spawn(line);
     wait_until(|| project.journal_lines() >= 10);
-    Outcome::from(project.program("kill").args(["-INT", &bisect.id().to_string()])).expect(0);
+    kill("-INT", bisect.id());
     let output = bisect.wait_with_output().unwrap();
     let known: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(output.status.code(), Some(130));

@@ -67,6 +67,9 @@ fn an_unchanged_file_is_compiled_once_and_the_binary_equals_a_clean_builds() {
 
 #[test]
 fn a_script_that_gets_the_compiler_without_quotes_reaches_the_real_one() {
+    if which::which("c++").is_err() {
+        return skip("no C++ compiler is installed");
+    }
     let mut project = Project::llama(&[]);
     let makefile = "main: main.c\n\tsh ask.sh $(CC) > c; sh ask.sh $(CXX) > c++\n\t$(CC) main.c -o main\n";
     project.commit("ask", &[("ggml.h", ""), ("Makefile", makefile), ("ask.sh", "$1 --version")]);

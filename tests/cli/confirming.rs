@@ -82,7 +82,7 @@ fn refining_takes_the_largest_change_first_and_carries_on_after_an_interrupt() {
     let first = first.env("STATE", project.path("state")).stdout(std::process::Stdio::piped());
     let first = first.stderr(std::process::Stdio::null()).spawn().unwrap();
     wait_until(|| project.path("state/reached").exists());
-    Outcome::from(project.program("kill").args(["-INT", &first.id().to_string()])).expect(0);
+    kill("-INT", first.id());
     let json: Value = serde_json::from_slice(&first.wait_with_output().unwrap().stdout).unwrap();
     assert_eq!(steps(&project, &json), [(0, 4, 20), (6, 7, 100)]);
     assert_eq!(json["open"][0]["reason"], "stopped");

@@ -61,7 +61,7 @@ fn the_night_after_one_that_was_cut_short_bisects_its_regression_and_raises_the_
     let cut_short = cut_short.env("STATE", project.path("state")).stdout(Stdio::null()).stderr(Stdio::null());
     let mut cut_short = cut_short.spawn().unwrap();
     wait_until(|| project.path("state/reached").exists());
-    Outcome::from(project.program("kill").args(["-INT", &cut_short.id().to_string()])).expect(0);
+    kill("-INT", cut_short.id());
     cut_short.wait().unwrap();
 
     assert_eq!(crate::bisect::culprits(&project, &night("--to @6")["bisects"][0]), [[3]]);

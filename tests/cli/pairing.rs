@@ -1,11 +1,10 @@
 //! Lockstep and its proof, layouts, repeated measurements, and builds that are made ahead.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 
 use serde_json::Value;
 
-use crate::project::{GGJT, Outcome, Project, files, wait_until};
+use crate::project::{GGJT, Project, files, processes_in, wait_until};
 
 /// One commit of the fake llama.cpp for each list of macros, which may call the functions of `work.h`.
 fn working(knobs: &[&str]) -> Project {
@@ -59,17 +58,6 @@ fn has_used_lockstep(project: &Project) -> bool {
 
 const IN_LOCKSTEP: &str = "compare @0 @1 --metric token_ms --pairing lockstep --json";
 const BY_DEFAULT: &str = "compare @0 @1 --metric token_ms --json";
-
-/// The states of this project's processes, as `ps` gives them.
-fn states(project: &Project) -> Vec<char> {
-    let listing = Outcome::from(Command::new("ps").args(["-eww", "-o", "stat,args"])).expect(0).stdout;
-    let cache = project.path("cache");
-    listing
-        .lines()
-        .filter(|line| line.contains(cache.to_str().unwrap()))
-        .filter_map(|line| line.chars().next())
-        .collect()
-}
 
 #[test]
 #[ignore = "slow"]
@@ -224,10 +212,11 @@ fn a_wait_that_lockstep_cuts_short_is_measured_back_to_back() {
 fn a_kill_leaves_no_thread_or_daemon_stopped() {
     let project = working(&["ALSO work_in_a_daemon(50)", "ALSO work_in_a_daemon(50) ; TOKEN_MS 20.0"]);
     let mut child = project.spawn(IN_LOCKSTEP);
-    wait_until(|| states(&project).iter().filter(|state| **state == 'T').count() >= 2);
+    let jobs = || processes_in(&project.path("cache"));
+    wait_until(|| jobs().iter().filter(|(_, state)| *state == sysinfo::ProcessStatus::Stop).count() >= 2);
     child.kill().unwrap();
     child.wait().unwrap();
-    wait_until(|| states(&project).is_empty());
+    wait_until(|| jobs().is_empty());
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn ctrl_c_and_kill_9_both_take_the_job_with_them() {
         let project = Project::llama(&["ALSO fork(); pause()"]);
         let mut sweep = project.spawn("sweep --synth tiny");
         wait_until(|| project.processes().iter().filter(|line| line.contains("/main -m")).count() == 3);
-        Outcome::from(project.program("kill").args([signal, &sweep.id().to_string()])).expect(0);
+        kill(signal, sweep.id());
         assert_eq!(sweep.wait().unwrap().code(), code);
         wait_until(|| project.processes().is_empty());
         assert_eq!(project.journal_lines(), 1, "a run that was cut off is no result");
@@ -143,10 +143,10 @@ fn a_job_that_cannot_be_killed_ends_the_command_and_is_named() {
             let pid = || fs::read_to_string(project.path("pid")).unwrap().trim().to_owned();
             wait_until(|| fs::read_to_string(format!("/proc/{}/comm", pid())).is_ok_and(|name| name == "sleep\n"));
             if code == 130 {
-                Outcome::from(project.program("kill").args(["-INT", &command.id().to_string()])).expect(0);
+                kill("-INT", command.id());
             }
             let ended = command.wait_with_output().unwrap();
-            Outcome::from(project.program("kill").arg(pid())).expect(0);
+            kill("-TERM", pid());
             let said = String::from_utf8_lossy(&ended.stderr);
             assert!(said.contains(&format!("sleep (pid {})", pid())), "{operation}: {said}");
             assert_eq!(ended.status.code(), Some(code), "{operation}: {said}");

@@ -1,6 +1,7 @@
 //! A repository of our own making, with its cache, in a fresh folder.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt::Display;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, RefreshKind, System, UpdateKind};
 
 pub const GGJT: (&str, &str) = ("llama.h", "// 'ggjt'\n#define LLAMA_FILE_VERSION 1\n");
 pub const GGMF: (&str, &str) = ("llama.h", "// 0x67676d66\n");
@@ -207,9 +209,22 @@ impl Project {
 
     /// The command lines of living processes that mention this project's folder.
     pub fn processes(&self) -> Vec<String> {
-        let listing = Outcome::from(Command::new("ps").args(["-eww", "-o", "args"])).expect(0).stdout;
-        listing.lines().filter(|line| line.contains(self.dir.path().to_str().unwrap())).map(String::from).collect()
+        processes_in(self.dir.path()).into_iter().map(|(line, _)| line).collect()
     }
+}
+
+/// The command line and the state of each process that mentions `folder`.
+pub fn processes_in(folder: &Path) -> Vec<(String, ProcessStatus)> {
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
+    let system = System::new_with_specifics(RefreshKind::nothing().with_processes(wanted)).unwrap();
+    let described = |process: &Process| (process.cmd().join(" ".as_ref()).display().to_string(), process.status());
+    system.processes().values().map(described).filter(|(line, _)| line.contains(folder.to_str().unwrap())).collect()
+}
+
+/// Uses the shell's own `kill`, since a small machine has no such program.
+#[track_caller]
+pub fn kill(signal: &str, pid: impl Display) {
+    Outcome::from(Command::new("sh").arg("-c").arg(format!("kill {signal} {pid}"))).expect(0);
 }
 
 pub fn fixture(name: &str) -> PathBuf {

@@ -1,7 +1,7 @@
 //! Links that break, commands that die, and two commands at once.
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -86,7 +86,7 @@ fn ctrl_c_and_kill_9_here_leave_nothing_there() {
         let Some(garage) = Garage::boot(kind) else { return };
         let mut sweep = garage.command(&project, "sweep --synth tiny").stderr(Stdio::null()).spawn().unwrap();
         wait_until(|| garage.processes().iter().filter(|line| line.contains("/main -m")).count() == 2);
-        Command::new("kill").args([signal, &sweep.id().to_string()]).status().unwrap();
+        kill(signal, sweep.id());
         sweep.wait().unwrap();
         wait_until(|| garage.processes().is_empty());
         assert_eq!(runs(&project), [] as [Value; 0]);
