@@ -123,16 +123,30 @@ fn scatter(readings: &[Reading], drift: &[f64]) -> Option<f64> {
 
 fn steadied(row: &Arc<Row>, spells: &HashMap<Gauge<'_>, Vec<Spell>>) -> Arc<Row> {
     let mut steadied = Row::derived_from(row);
+    let mut figures: HashMap<Gauge<'_>, Vec<(&mut f64, f64)>> = HashMap::default();
     let runs = steadied.samples.iter_mut().chain(&mut steadied.side_runs);
     for run in runs.filter(|run| is_lone_run_of_sweep(run)) {
         for (metric, figure) in &mut run.metrics {
-            if let Some(spells) = spells.get(&(row.workload.as_str(), run.invocation, metric.as_str())) {
+            let gauge = (row.workload.as_str(), run.invocation, metric.as_str());
+            if let Some(spells) = spells.get(&gauge) {
                 let begun = spells.partition_point(|spell| spell.start <= run.time);
-                *figure *= spells[begun.saturating_sub(1)].factor;
+                figures.entry(gauge).or_default().push((figure, spells[begun.saturating_sub(1)].factor));
             }
         }
     }
+    figures.into_values().for_each(scale_within_own_range);
     Arc::new(steadied)
+}
+
+/// Multiplies each figure of one row by its factor. A spell need not slow all commits alike, so no figure leaves
+/// the range of the row's own, except by as much as all of them share.
+fn scale_within_own_range(figures: Vec<(&mut f64, f64)>) {
+    let range = |values: Vec<f64>| values.into_iter().fold((f64::MAX, f64::MIN), |(a, b), x| (a.min(x), b.max(x)));
+    let (least, most) = range(figures.iter().map(|(figure, _)| **figure).collect());
+    let (least_factor, most_factor) = range(figures.iter().map(|(_, factor)| *factor).collect());
+    for (figure, factor) in figures {
+        *figure = (*figure * factor).max(least * most_factor.min(1.0)).min(most * least_factor.max(1.0));
+    }
 }
 
 #[cfg(test)]
@@ -186,6 +200,20 @@ mod tests {
             let (before, after) =
                 (mean_error(commits, slowness, |rows| rows), mean_error(commits, slowness, without_spells));
             assert!(before > 0.03 && after < 0.012, "{commits} commits: {before} and then {after}");
+        }
+    }
+
+    #[test]
+    fn a_spell_that_slows_only_some_commits_leaves_the_others_as_they_were_measured() {
+        for seed in 0..10 {
+            let mut rows = sweep(20, seed, |_, _| 1.0);
+            for row in &mut rows[5..] {
+                *Arc::make_mut(row).samples[0].metrics.get_mut("t").unwrap() *= 3.0;
+            }
+            let steadied = without_spells(rows);
+            let figures = steadied[..5].iter().flat_map(|row| &row.samples).map(|run| run.metrics["t"]);
+            assert!(figures.clone().all(|figure| (95.0..105.0).contains(&figure)), "{:?}", Vec::from_iter(figures));
+            assert!(error(&steadied) < 0.02, "{}", error(&steadied));
         }
     }
 
