@@ -101,6 +101,16 @@ fn a_step_that_a_later_commit_mends_gives_way_to_the_one_that_the_ends_show() {
 }
 
 #[test]
+fn a_mend_is_found_behind_other_steps_and_where_costs_add() {
+    let behind_a_speed_up = [(3, 1000.0), (4, 2000.0), (3, 1800.0), (2, 900.0), (3, 1200.0)];
+    let behind_a_rise_and_a_fall = [(2, 1000.0), (3, 2000.0), (3, 2600.0), (2, 2000.0), (2, 1000.0), (3, 1200.0)];
+    let after_the_culprit = [(3, 1000.0), (9, 2000.0), (3, 2300.0), (3, 1300.0)];
+    for pieces in [&behind_a_speed_up[..], &behind_a_rise_and_a_fall, &after_the_culprit] {
+        assert_eq!(named_among(pieces).0, [[12]], "{pieces:?}");
+    }
+}
+
+#[test]
 fn a_step_that_a_later_commit_mends_in_part_stays_the_culprit() {
     let (named, said) = named_among(&[(3, 1000.0), (5, 2000.0), (7, 1200.0)]);
     assert_eq!(named, [[3]]);

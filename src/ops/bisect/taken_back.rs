@@ -42,20 +42,29 @@ impl TakenBack {
             } else {
                 continue;
             };
-            let back = step_back(engine, search, stretch, revert.is_some())?;
-            let Some((across, back)) = back.filter(|(across, _)| self.is_free(across.bad, span)) else {
-                step.notes.extend(revert.map(|revert| {
-                    let reverter = &history.revisions()[revert].info;
-                    format!("{reverter} reverts it, yet the runs do not show that the change went with that")
-                }));
+            let mut backs = steps_back(engine, search, stretch, revert.is_some())?;
+            backs.retain(|(across, _)| self.is_free(across.bad, span));
+            if let Some(revert) = revert.filter(|_| backs.is_empty()) {
+                let reverter = &history.revisions()[revert].info;
+                step.notes
+                    .push(format!("{reverter} reverts it, yet the runs do not show that the change went with that"));
+            }
+            let does = if revert.is_some() { "reverts it" } else { "steps the other way" };
+            let (mut mend, mut in_part) = (None, Vec::new());
+            for (across, back) in backs {
+                let between = Span { good: bad, bad: across.good };
+                let Some(size) = lasting(engine, search, step.change, between, back.change)? else {
+                    mend = Some((across, back));
+                    break;
+                };
+                let later = &back.ends.newer;
+                in_part.push(format!("{later} {does}, yet the two together leave {}", percent(size.exp_m1())));
+            }
+            let Some((across, back)) = mend else {
+                step.notes.extend(in_part);
                 continue;
             };
-            let (later, does) = (&back.ends.newer, if revert.is_some() { "reverts it" } else { "steps the other way" });
-            let lasting = step.change.zip(back.change).map(|(step, back)| step.size.ln_1p() + back.size.ln_1p());
-            if let Some(size) = lasting.filter(|size| search.goal.wants(*size)) {
-                step.notes.push(format!("{later} {does}, yet the two together leave {}", percent(size.exp_m1())));
-                continue;
-            }
+            let later = &back.ends.newer;
             let size = step.change.map(|change| format!(" of {}", percent(change.size))).unwrap_or_default();
             let notes = vec![format!("{name} made a step{size} too, but {later} {does} and takes that back")];
             self.0.push((Span { good, bad }, Finding { notes, ..step.alike(step.change, Outcome::TakenBack) }));
@@ -117,13 +126,37 @@ fn is_mostly_gone(goal: &Goal, step: Option<Change>, other_way: Option<Change>) 
     step.zip(other_way).is_some_and(|(step, rest)| -wanted(rest) > wanted(step) / 2.0)
 }
 
-/// The first step in `stretch` that goes back, with its place. Only runs can show that, even of a revert.
-fn step_back(
+/// The logarithm of what is left of `step` after `back`, unless that is too little to count.
+///
+/// Costs may add as well as multiply. If they add, a mend is a smaller share of a level that has risen `between`.
+fn lasting(
+    engine: &mut Engine<'_>,
+    search: &HistorySearch<'_>,
+    step: Option<Change>,
+    between: Span,
+    back: Option<Change>,
+) -> Result<Option<f64>> {
+    let (Some(step), Some(back)) = (step, back) else { return Ok(None) };
+    let goal = search.goal;
+    let multiplied = step.size.ln_1p() + back.size.ln_1p();
+    if !goal.wants(multiplied) {
+        return Ok(None);
+    }
+    let moved = if between.good < between.bad { search.search_if_moved(engine, between)?.change } else { None };
+    let Some(moved) = moved.filter(|moved| goal.wants(moved.size.ln_1p())) else { return Ok(Some(multiplied)) };
+    let sign = goal.criteria.metric.sign();
+    let [step, moved, back] = [step, moved, back].map(|change| (1.0 + change.size).powf(sign));
+    let added = step + step * moved * (back - 1.0);
+    Ok((added > 0.0 && goal.wants(sign * added.ln())).then_some(multiplied))
+}
+
+/// The steps in `stretch` that go back, oldest first, each with its place. Only runs can show that, even of a revert.
+fn steps_back(
     engine: &mut Engine<'_>,
     search: &HistorySearch<'_>,
     stretch: Span,
     is_revert: bool,
-) -> Result<Option<(Span, Finding)>> {
+) -> Result<Vec<(Span, Finding)>> {
     let direction = match search.goal.direction {
         Direction::Worse => Direction::Better,
         Direction::Better => Direction::Worse,
@@ -136,5 +169,7 @@ fn step_back(
         let Pair { older: good, newer: bad } = search.history.gap_of(&back.ends)?;
         Some((Span { good, bad }, back.alike(back.change, Outcome::TakenBack)))
     };
-    Ok(found.all().into_iter().filter(|each| each.step().is_some()).find_map(placed))
+    let mut steps = Vec::from_iter(found.all().into_iter().filter(|each| each.step().is_some()).filter_map(placed));
+    steps.sort_by_key(|(place, _)| *place);
+    Ok(steps)
 }
