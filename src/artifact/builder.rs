@@ -294,5 +294,7 @@ fn finished_build(origin: &Origin) -> Option<Artifact> {
     } else {
         pristine::is_kept(&origin.entry)
     };
-    (is_whole && artifact.outside_files.as_ref().is_none_or(OutsideFiles::are_unchanged)).then_some(artifact)
+    let is_current = artifact.outside_files.as_ref().is_none_or(OutsideFiles::are_unchanged)
+        && artifact.python_packages.iter().all(|package| package.exists());
+    (is_whole && is_current).then_some(artifact)
 }

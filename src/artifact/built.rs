@@ -1,5 +1,6 @@
 //! What comes of a build.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +36,9 @@ pub struct Artifact {
     pub may_be_stale: bool,
     /// `None` where that is not known, as for the user's own build command.
     pub(super) outside_files: Option<OutsideFiles>,
+    /// Those that were installed when the user's own command had built it.
+    #[serde(default)]
+    pub(super) python_packages: BTreeSet<PathBuf>,
     /// It is a prebuilt program, which runs in a copy of its folder.
     #[serde(skip)]
     pub is_release: bool,
@@ -85,6 +89,7 @@ impl Artifact {
             layout: 0,
             may_be_stale: false,
             outside_files: None,
+            python_packages: BTreeSet::new(),
             is_release: false,
             origin: None,
         }

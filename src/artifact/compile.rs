@@ -53,12 +53,14 @@ impl BuildSite {
             }
             self.run_jobs(jobs, artifact, request.program_names(), effort)
         };
-        let build = || with_second_try(cancel, attempt);
+        let build = || {
+            let outcome = with_second_try(cancel, attempt)?;
+            request.environment.ensure_same_tools().map(|()| outcome)
+        };
         let mut outcome = match &request.method {
-            Method::Command(command) => installs::refuse(command, &self.cache.scratch(), build)?,
+            Method::Command(command) => installs::refuse(command, request, self.cache.scratch(), build)?,
             _ => build()?,
         };
-        request.environment.ensure_same_tools()?;
         let Ok(artifact) = &mut outcome.result else { return Ok(outcome) };
         if matches!(request.method, Method::ExportOnly) {
             artifact.outside_files = Some(OutsideFiles::default());

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::env;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
@@ -56,6 +56,7 @@ pub struct BuildEnvironment {
     pub(super) named_files: Vec<PathBuf>,
     /// The build command, which is empty for a recipe.
     command: String,
+    python_folders: OnceLock<Vec<PathBuf>>,
 }
 
 /// The environments that have been detected, so that cells which build alike look at the machine once.
@@ -99,6 +100,11 @@ impl BuildEnvironment {
     /// The program that was found under `name`, if a build may use it.
     pub(super) fn tool(&self, name: &str) -> Option<&InstalledTool> {
         self.installed.iter().find(|tool| tool.name == name)
+    }
+
+    /// Where Python keeps its packages. Only Python can tell, since a shim may stand before it on the PATH.
+    pub(super) fn python_folders(&self) -> &[PathBuf] {
+        self.python_folders.get_or_init(|| self.tool("python3").and_then(tools::package_folders).unwrap_or_default())
     }
 
     fn choose_architectures(&mut self, options: &[String]) {

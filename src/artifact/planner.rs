@@ -46,6 +46,7 @@ pub struct BuildPlanner {
     pub tool: Option<Tool>,
     /// The user builds or runs in their own way, so the project may be anything.
     pub is_custom: bool,
+    run_command: Option<String>,
     shape: Shape,
     models: Rc<Models>,
     takes_model: bool,
@@ -64,6 +65,7 @@ impl BuildPlanner {
             plan: plan.build.clone(),
             tool,
             is_custom: plan.is_custom(),
+            run_command: plan.run_command.clone(),
             shape: plan.synth.unwrap_or(Shape::QUICK),
             models,
             takes_model: needs_model || !plan.models.is_empty(),
@@ -210,6 +212,7 @@ impl BuildPlanner {
                 method,
                 environment,
                 tool: self.tool,
+                run_command: self.run_command.clone(),
                 is_known,
                 draft: self.plan.draft.clone(),
                 must_be_current: false,

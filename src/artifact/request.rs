@@ -26,6 +26,8 @@ pub struct BuildRequest {
     pub environment: Arc<BuildEnvironment>,
     /// The program that will run, or `None` for the user's own command.
     pub tool: Option<Tool>,
+    /// The user's `--run-cmd`, which shows where else than in its tree a build must leave nothing.
+    pub run_command: Option<String>,
     /// The tree is a llama.cpp that we know.
     pub is_known: bool,
     pub draft: Option<Arc<Draft>>,

@@ -76,10 +76,20 @@ fn version(path: &Path) -> Option<String> {
         _ if is_compiler(path) || BUILD_TOOLS.contains(&name) || USUAL_TOOLCHAINS.contains(&name) => "--version",
         _ => return None,
     };
+    answer(path, &[flag])?.lines().find(|line| regex!(r"[0-9]\.[0-9]").is_match(line)).map(one_line)
+}
+
+pub(super) fn package_folders(python: &InstalledTool) -> Option<Vec<PathBuf>> {
+    let folders = answer(&python.path, &["-c", "import site; print(*site.getsitepackages(), sep=chr(10))"])?;
+    Some(folders.lines().map(PathBuf::from).collect())
+}
+
+/// What a program prints for `arguments`, if it succeeds.
+fn answer(path: &Path, arguments: &[&str]) -> Option<String> {
     // rustup and pyenv answer by the working folder, and builds are not made in the user's.
     let elsewhere = path.ancestors().last()?;
     let mut command = Command::new(path);
-    command.arg(flag).current_dir(elsewhere).env("LC_ALL", "C").stdin(Stdio::null());
+    command.args(arguments).current_dir(elsewhere).env("LC_ALL", "C").stdin(Stdio::null());
     let output = command.output().ok().filter(|output| output.status.success())?;
-    String::from_utf8_lossy(&output.stdout).lines().find(|line| regex!(r"[0-9]\.[0-9]").is_match(line)).map(one_line)
+    Some(String::from_utf8_lossy(&output.stdout).into_owned())
 }

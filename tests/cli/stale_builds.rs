@@ -98,15 +98,22 @@ fn a_run_changes_no_release_and_finds_each_as_it_was() {
     assert_eq!(files(&project.path("releases")), before);
 }
 
-/// Checks a commit that doubles the cost, with `outside/bin` on the PATH and that folder's parent in `$OUTSIDE`.
-fn check_with(flags: &str) -> Outcome {
+/// Two commits, of which the second doubles the cost, beside a prefix called `outside`.
+fn beside_a_prefix() -> Project {
     let project = Project::shell(&[100.0, 200.0]);
     project.write(&[("../outside/bin/other", ""), ("../outside/lib/python3.13/site-packages/other.py", "")]);
-    let mut command = project.command(&format!(r"check --baseline @0 --regex 'cost=cost (\S+)' {flags}"));
-    let folders = std::env::split_paths(&std::env::var_os("PATH").unwrap())
-        .chain([project.path("outside/bin")])
-        .collect::<Vec<_>>();
-    Outcome::from(command.env("PATH", std::env::join_paths(folders).unwrap()).env("OUTSIDE", project.path("outside")))
+    project
+}
+
+/// Runs `line` with `outside/bin` first on the PATH, and that folder's parent in `$OUTSIDE`.
+fn run_beside(project: &Project, line: &str) -> Outcome {
+    let mut command = project.command(&format!(r"{line} --regex 'cost=cost (\S+)'"));
+    let path = format!("{}:{}", project.path("outside/bin").display(), std::env::var("PATH").unwrap());
+    Outcome::from(command.env("PATH", path).env("OUTSIDE", project.path("outside")))
+}
+
+fn check_with(flags: &str) -> Outcome {
+    run_beside(&beside_a_prefix(), &format!("check --baseline @0 {flags}"))
 }
 
 #[test]
@@ -118,10 +125,40 @@ fn a_build_that_installs_outside_its_tree_is_refused_since_both_sides_would_run_
 }
 
 #[test]
-fn a_build_may_install_what_it_depends_on_and_keep_a_log_and_a_preparation_may_install_the_program() {
-    let build = r#"cd "$OUTSIDE"; [ -e bin/tool ] || install bin/other bin/tool; date >> "$OUTSIDE/log""#;
-    let run = r#"--prepare 'install run.sh "$OUTSIDE/bin/bench"' --run-cmd 'sh "$OUTSIDE/bin/bench"'"#;
-    check_with(&format!("--build-cmd '{build}' {run}")).expect(1);
+fn an_install_is_seen_where_only_the_run_names_its_place() {
+    check_with(r#"--build-cmd 'cp run.sh "$(printenv OUTSIDE)/script"' --run-cmd 'sh "$OUTSIDE/script"'"#)
+        .expect(128)
+        .says("outside/script");
+}
+
+#[test]
+fn an_install_is_seen_behind_a_shim_for_python() {
+    let project = beside_a_prefix();
+    let packages = project.path("hidden");
+    fs::create_dir(&packages).unwrap();
+    project.write(&[("../shim", &format!("#!/bin/sh\necho '{}'", packages.display()))]);
+    Outcome::from(project.program("install").args(["../shim", "../outside/bin/python3"])).expect(0);
+    let flags = r#"--build-cmd 'cp run.sh "$(python3)"' --run-cmd 'sh "$(python3)/run.sh"'"#;
+    run_beside(&project, &format!("check --baseline @0 {flags}")).expect(128).says("hidden/run.sh");
+}
+
+#[test]
+fn commits_that_pin_two_versions_of_one_package_are_refused_every_time() {
+    let project = beside_a_prefix();
+    let install = r#"pin=dep-$(cut -d " " -f 3 run.sh).dist-info; cd "$OUTSIDE"/lib/python*/site-packages
+        [ -e $pin ] || { rm -rf dep-*; mkdir $pin; }"#;
+    for _ in 0..3 {
+        let outcome = run_beside(&project, &format!("sweep --build-cmd '{install}' --run-cmd 'sh run.sh'"));
+        outcome.expect(1).says("has replaced").says("00.dist-info");
+    }
+}
+
+#[test]
+fn a_build_may_install_what_it_depends_on_and_keep_logs_and_a_preparation_may_install_the_program() {
+    let build = r#"cd "$OUTSIDE"; [ -e bin/tool ] || install bin/other bin/tool; date >> bin/log; date >> log"#;
+    let prepare = r#"install run.sh "$OUTSIDE/bin/bench""#;
+    let run = r#"date >> "$OUTSIDE/log"; sh "$OUTSIDE/bin/bench""#;
+    check_with(&format!("--build-cmd '{build}' --prepare '{prepare}' --run-cmd '{run}'")).expect(1);
 }
 
 #[test]
