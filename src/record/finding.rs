@@ -222,14 +222,7 @@ impl Finding {
     }
 
     /// The culprits that lie inside no other step, and the steps that have been narrowed down.
-    pub fn steps_mut(&mut self) -> Vec<&mut Self> {
-        if matches!(self.outcome, Outcome::Culprit(_) | Outcome::Narrowed) {
-            return vec![self];
-        }
-        self.inside.iter_mut().flat_map(Self::steps_mut).collect()
-    }
-
-    /// As `steps_mut`. Their ends are releases, or lie on the main line.
+    /// Their ends are releases, or lie on the main line.
     pub fn steps(&self) -> Vec<&Self> {
         if matches!(self.outcome, Outcome::Culprit(_) | Outcome::Narrowed) {
             return vec![self];

@@ -111,6 +111,22 @@ fn a_mend_is_found_behind_other_steps_and_where_costs_add() {
 }
 
 #[test]
+fn a_mend_may_take_two_commits_undo_two_steps_or_lie_between_two() {
+    let in_two_commits = [(3, 1000.0), (5, 2000.0), (2, 1500.0), (2, 1000.0), (3, 1200.0)];
+    let of_two_steps = [(3, 1000.0), (2, 1300.0), (4, 1600.0), (3, 1000.0), (3, 1400.0)];
+    let between_two_steps = [(3, 1000.0), (6, 1300.0), (3, 1000.0), (3, 1600.0)];
+    for pieces in [&in_two_commits[..], &of_two_steps, &between_two_steps] {
+        assert_eq!(named_among(pieces).0, [[12]], "{pieces:?}");
+    }
+}
+
+#[test]
+fn a_step_behind_a_mend_in_part_is_named_too() {
+    let (named, _) = named_among(&[(3, 1000.0), (6, 2000.0), (3, 1100.0), (3, 1400.0)]);
+    assert_eq!(named, [[3], [12]]);
+}
+
+#[test]
 fn a_step_that_a_later_commit_mends_in_part_stays_the_culprit() {
     let (named, said) = named_among(&[(3, 1000.0), (5, 2000.0), (7, 1200.0)]);
     assert_eq!(named, [[3]]);

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::goal::Goal;
 use super::range::HistorySearch;
 use super::submodule;
-use super::taken_back::TakenBack;
+use super::taken_back;
 use crate::engine::Engine;
 use crate::history::{self, History, Revision};
 use crate::ops::pair;
@@ -49,16 +49,12 @@ impl Descent {
         engine.begin_search();
         let search = HistorySearch::new(engine, history, goal)?;
         let mut finding = search.search(engine, span)?;
-        let mut taken_back = TakenBack::default();
-        loop {
-            for culprit in finding.culprits_mut() {
-                self.narrow(engine, history, culprit, goal)?;
-            }
-            if !taken_back.clear_one(engine, &search, span, &mut finding)? {
-                return Ok(finding);
-            }
-            taken_back.search_around(engine, &search, span, &mut finding)?;
-        }
+        let mut narrow = |engine: &mut Engine<'_>, finding: &mut Finding| {
+            finding.culprits_mut().into_iter().try_for_each(|culprit| self.narrow(engine, history, culprit, goal))
+        };
+        narrow(engine, &mut finding)?;
+        taken_back::account(engine, &search, span, &mut finding, &mut narrow)?;
+        Ok(finding)
     }
 
     /// The two sides of a culprit, as `history` has them if it does. A release differs from cell to cell.

@@ -3,7 +3,7 @@
 //! From the top: `request` opens the range, `survey` puts its tests in order, `suite` goes through them, and
 //! `descent` goes into merges and releases. `range` searches one stretch of one history, which `segments` cuts at
 //! its seams, and `shortening` does that with shorter runs. First `leads` learns where to look, from the ends'
-//! `testimony` and from `drafts`.
+//! `testimony` and from `drafts`. Last, `taken_back` clears the steps that later commits have undone.
 
 mod descent;
 mod describe;
@@ -25,6 +25,7 @@ mod request;
 mod revert;
 mod segments;
 mod shortening;
+mod staircase;
 mod stepping_back;
 mod submodule;
 mod suite;
