@@ -1,7 +1,8 @@
 //! What a metric's name, or a unit such as `t/s`, says of which way is better.
 
-const SECONDS: &str = "s sec second seconds";
-const OTHER_TIMES: &str = "ns us µs ms msec min minute h hour";
+const SECONDS: &str = "s sec secs second seconds";
+const OTHER_TIMES: &str = "ns nsec nanoseconds us µs μs usec microseconds ms msec msecs millis millisecond \
+    milliseconds min minute minutes h hour hours";
 const SIZES: &str = "kb mb gb kib mib gib bytes";
 const TOKENS: &str = "tok toks tk tokens";
 /// What people count in a second. `step_s` and `iter_s` are times, so those words count only in the plural.
@@ -39,7 +40,7 @@ fn is_cost(word: &str) -> bool {
 
 /// Whether an `s` behind `rest` and `counted` means "a second". In `read_rows_s` and `first_tok_s` it may be a time.
 fn is_counted_in_a_second(rest: &[&str], counted: &str) -> bool {
-    let is_of_time = rest.iter().any(|word| is_cost(word) || *word == "first");
+    let is_of_time = rest.iter().any(|word| is_cost(word) || is_in("first per", word));
     (rest.is_empty() && is_in(COUNTED, counted)) || (!is_of_time && (is_in(TOKENS, counted) || is_in(SIZES, counted)))
 }
 
@@ -60,8 +61,8 @@ impl Direction {
         Self::of(unit).filter(|_| !is_in(GAINS, &word) && !is_cost(&word))
     }
 
-    /// A `speed` may well be given in milliseconds, so a unit says more than such a word.
-    pub fn yields_to_unit(self) -> bool {
+    /// A `speed` may well be given in milliseconds, so the program's own words say more than such a word.
+    pub fn is_vague(self) -> bool {
         self == Self::GAIN
     }
 
@@ -84,7 +85,8 @@ impl Direction {
             }
             // `gen_s` may be a time or a rate.
             [.., before, "s"] if !is_cost(before) => None,
-            [.., before, "sec"] if is_in(COUNTED, before) => None,
+            // So may `lines_sec`.
+            [.., before, "sec"] if is_in(COUNTED, before) || before.ends_with('s') => None,
             [.., last] if is_in(RATES, last) => Some(Self::of_rate(&[], "", "s")),
             [.., last] if is_in(GAINS, last) || is_in(UNITS_OF_GAINS, last) => Some(Self::GAIN),
             [.., before, size] if is_in(SIZES, size) && is_in(GAINS, before) => Some(Self::GAIN),

@@ -117,20 +117,23 @@ fn unit_and_label(pattern: &str) -> Option<[String; 2]> {
     let figure = value.or_else(|| regex!(r"\((?:[^?()]|\?P?<)(?:[^()]|\([^()]*\))*\)").find(&plain))?;
     let [before, after] =
         [&plain[..figure.start()], &plain[figure.end()..]].map(|text| text.replace(['*', '+', '?'], ""));
-    let unit = regex!(r"^ *(\w+(?:(?: ?/ ?| per )\w+)?)").captures(&after);
+    // Before `:` or `=`, they are the label of the next figure.
+    let unit = regex!(r"^ *(\w+(?:(?: ?/ ?| per )\w+)?) *([:=])?").captures(&after);
+    let unit = unit.filter(|found| found.get(2).is_none());
     let label = regex!(r"(\w+(?:(?:/| per )\w+)?) *[:=] *$").captures(&before);
     Some([unit, label].map(|found| found.map(|found| found[1].to_owned()).unwrap_or_default()))
 }
 
-/// What the `name` says, or else the words beside the figure.
+/// What the `name` and the words beside the figure say. The surest of them decides.
 fn direction(name: &str, finder: &Finder) -> Option<Direction> {
     let [unit, label] = match finder {
         Finder::Regex(regex) => unit_and_label(regex.as_str()).unwrap_or_default(),
         Finder::Json(key) => [String::new(), key.clone()],
     };
-    let by_name = Direction::of(name);
-    let by_unit = Direction::of_unit(&unit).filter(|_| by_name.is_none_or(Direction::yields_to_unit));
-    by_unit.or(by_name).or(Direction::of(&label))
+    let (by_name, by_unit) = (Direction::of(name), Direction::of_unit(&unit));
+    // A pattern may end halfway through `MB/s`, so only a whole ratio says more than any name.
+    let by_ratio = by_unit.filter(|_| unit.contains('/') || unit.contains(" per "));
+    by_ratio.or(by_name.filter(|way| !way.is_vague())).or(by_unit).or(Direction::of(&label)).or(by_name)
 }
 
 impl Pattern {

@@ -40,8 +40,9 @@ fn a_rate_is_known_by_its_name_its_unit_or_the_words_next_to_its_figure() {
     let rates = "samples_per_s tok_s tok/s mb_s TPS qps fps_4k throughput req_per_min tokens_per_ms \
         train.samples_per_second bandwidth_gb tokens_per_s_p50 tokens_per_s_per_gpu throughput_per_gpu gen_tok_s";
     let others = "step_ms s/it ms_per_token throughput_test_ms errors_per_s tps_stddev elapsed_s gen_s hit_rate \
-        first_tok_s read_rows_s failed_requests_per_s usd_per_hour accuracy_drop speed_test_p99 gen_s_per_iter";
-    let mut config = "run-cmd = 'echo \"rate (it/s): 5.0 tokens/s, 2.0 s/it 3.0 accuracy 0.5\"'\n".to_owned();
+        first_tok_s read_rows_s failed_requests_per_s usd_per_hour accuracy_drop speed_test_p99 gen_s_per_iter \
+        per_tok_s";
+    let mut config = "run-cmd = 'echo \"rate (it/s): 5.0 tokens/s, 2.0 s/it 3.0 accuracy 0.5\"; echo time: 4.0 milliseconds 2.0 qps=1'\n".to_owned();
     for name in rates.split(' ').chain(others.split(' ')) {
         config += &format!("metrics.'{name}'.regex = ', (\\S+)'\n");
     }
@@ -52,13 +53,17 @@ fn a_rate_is_known_by_its_name_its_unit_or_the_words_next_to_its_figure() {
         metrics.beside_a_rate.regex = '\S+ tokens/s, (\S+) s/it'
         metrics.speed.regex = ', (\S+) s/it'
         metrics.before_a_label.regex = '(\S+) accuracy'
-        metrics.named_ms.regex = '(\S+) tokens/s'";
+        metrics.time.regex = '(\S+) tokens/s'
+        metrics.tk_s.regex = ', (\S+) s'
+        metrics.throughput_of_label.regex = 'time: (\S+)'
+        metrics.step_speed.regex = '(\S+) milliseconds'
+        metrics.before_a_key.regex = '(\S+) qps='";
     let project = Project::shell(&[1.0]);
     project.write(&[("llamatrack.toml", &config)]);
     project.run("sweep --runs 1").expect(0);
     let exported = project.run("report --format github-benchmark --rates").expect(0).json();
     let name = |entry: &serde_json::Value| entry["name"].as_str().unwrap().rsplit(' ').next().unwrap().to_owned();
-    let expected = rates.split(' ').chain(["by_label", "by_pattern", "by_unit"]).map(String::from);
+    let expected = rates.split(' ').chain(["by_label", "by_pattern", "by_unit", "time", "tk_s"]).map(String::from);
     assert_eq!(BTreeSet::from_iter(exported.as_array().unwrap().iter().map(name)), expected.collect());
 }
 
