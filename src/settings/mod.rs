@@ -25,6 +25,6 @@ pub use options::{CacheOptions, CellOptions, ReleaseOptions, SuiteOptions, headi
 pub use pattern::{Aggregate, Pattern};
 pub use requests::OwnRequests;
 pub use route::{Body, Route};
-pub use shell::ArgumentPlace;
+pub use shell::{ArgumentPlace, first_program_on_path};
 pub use suite::{DEFAULT_OUT, Plan};
 pub use traffic::{MOST_REQUESTS, MOST_STREAMS, MOST_TOKENS, Traffic};

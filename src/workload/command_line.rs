@@ -5,9 +5,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use regex::regex;
 
+use super::namesake::ProgramOnPath;
 use crate::llama::backend::Backend;
 use crate::llama::era::Era;
 use crate::llama::flags::{self, Help};
@@ -15,7 +16,7 @@ use crate::llama::model::ModelPath;
 use crate::llama::{Tool, device, load_mode};
 use crate::record::Container;
 use crate::runner::Staged;
-use crate::settings::{ArgumentPlace, CellPlan, DEFAULT_TIMEOUT};
+use crate::settings::{ArgumentPlace, CellPlan, DEFAULT_TIMEOUT, UsageError};
 use crate::system::process::{Job, platform, require_shell};
 
 pub const MODEL_VARIABLE: &str = "LLAMATRACK_MODEL";
@@ -30,6 +31,7 @@ pub struct CommandLine {
     /// What the user should know of settings that do not reach the program.
     pub warnings: Vec<String>,
     takes_model: bool,
+    program_on_path: Option<ProgramOnPath>,
     /// The arguments that the user chose.
     own_arguments: Vec<String>,
     variables: BTreeMap<String, String>,
@@ -81,6 +83,7 @@ impl CommandLine {
 
     pub fn of_script(script: &str, plan: &CellPlan) -> Self {
         let mut line = Self::new(Start::Script(script.to_owned()), plan.arguments.clone(), plan);
+        line.program_on_path = ProgramOnPath::of(script, plan);
         if let Some(program) = line.argument_place().and_then(|place| place.guessed_program) {
             let warning = format!(r#"the arguments go to {program} in --run-cmd; "$@" in it sets their place"#);
             line.warnings.push(warning);
@@ -98,6 +101,7 @@ impl CommandLine {
             arguments,
             warnings,
             takes_model: true,
+            program_on_path: None,
             own_arguments: plan.arguments.clone(),
             variables: plan.variables.clone(),
             backend: plan.build.backend,
@@ -157,11 +161,18 @@ impl CommandLine {
         require_shell("--run-cmd")?;
         // The arguments go in as parameters, so the shell never reads them as code.
         let script = match self.argument_place() {
+            Some(ArgumentPlace { dead_end: Some(name), .. }) => bail!(UsageError(format!(
+                "the arguments would go to `{name}` in --run-cmd, whose code never reads them\n\
+                 hint: write them into that code, or hand them on to its program with \"$@\""
+            ))),
             Some(ArgumentPlace { before, after, .. }) => format!("{before} \"$@\"{after}"),
             None => script.to_owned(),
         };
         // Only a prebuilt release has a program of its own here. Its folder is the one place that every era has.
         let folder = staged.program.as_deref().and_then(Path::parent).unwrap_or(&staged.root);
+        if let Some(program) = &self.program_on_path {
+            program.refuse_if_in(folder)?;
+        }
         let mut job = Job::strict_shell(&script, folder, self.timeout);
         self.add_libraries(&mut job, staged)?;
         job.command.extend(self.arguments.iter().map(Into::into));

@@ -13,6 +13,7 @@ mod interface;
 mod kinds;
 mod llama_bench;
 pub mod load;
+mod namesake;
 mod other_program;
 mod outcome;
 mod perplexity;

@@ -99,6 +99,7 @@ fn arguments_reach_the_program_and_not_what_filters_its_output() {
         "sh run.sh && echo done # isn't for it",
         "sh -c 'sh run.sh \"$@\"' sh",
         "uname | sh run.sh",
+        "out=$(sh run.sh); echo \"$out\"",
     ];
     for script in scripts {
         let mut sweep = project.command(r"sweep --runs 1 --fresh --regex 'cost=^cost (\S+) of 1$' --run-cmd");
@@ -106,6 +107,23 @@ fn arguments_reach_the_program_and_not_what_filters_its_output() {
         assert_eq!(project.column("cost").last().unwrap().parse(), Ok(20.0), "{script}");
         assert_eq!(outcome.stderr.contains("the arguments go to sh"), script.starts_with("uname"), "{script}");
     }
+}
+
+#[test]
+fn arguments_that_would_reach_no_program_are_refused() {
+    let line = r#"sweep --runs 1 --regex 'cost=cost (\S+)' --run-cmd 'sh -c "sh run.sh"' -- 20"#;
+    Project::shell(&[1.0]).run(line).expect(2).says("go to `sh` in --run-cmd, whose code never reads them");
+}
+
+#[test]
+fn an_installed_program_is_not_measured_in_place_of_each_commits_own() {
+    let project = Project::shell(&[100.25, 200.5]);
+    let bisect = |script: &str| {
+        let build = "mkdir bin && cp run.sh bin/uname && chmod +x bin/uname";
+        project.run(&format!(r"bisect --good @0 --build-cmd '{build}' --regex 'cost=cost (\S+)' --run-cmd '{script}'"))
+    };
+    bisect("uname").expect(2).says("the same file for every commit").says("write ./bin/uname");
+    bisect("PATH=bin uname").expect(0).says("+100.0%");
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod windows;
 
 use tree_sitter::{Node, Parser, Tree};
 
-pub use arguments::ArgumentPlace;
+pub use arguments::{ArgumentPlace, first_program_on_path};
 pub use pasted::commands_in;
 pub use place::{Place, Quoting, is_plain};
 
