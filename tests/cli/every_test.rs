@@ -38,7 +38,7 @@ fn a_regression_in_any_row_is_the_verdict_and_is_named_by_its_settings() {
     project.run(&format!("compare all/b1 all/b3 {BENCH} --metric token_ms --metric prompt_token_ms")).expect(0);
     project
         .run(&format!("compare all/b1 all/b4 {BENCH} --format markdown"))
-        .says("| all/b1 | all/b4 | speed-up |")
+        .says("| all/b1 | all/b4 | factor (over 1 is better) |")
         .says("| tg128 fa=1 | tokens/s | 60.00 | 30.00 | 0.500 |")
         .says("- Hardware: ")
         .says("    llamatrack compare all/b1 all/b4");
