@@ -61,6 +61,24 @@ fn it_writes_in_its_own_folders_and_nowhere_else() {
 }
 
 #[test]
+fn its_libraries_are_loaded_only_once_it_is_confined() {
+    let mut upstream = Project::empty();
+    let plant = |line: &str| format!("#include <stdio.h>\n__attribute__((constructor)) void f(void) {{ {line} }}");
+    let run = r#"test "$LD_PRELOAD" = ./own.so && echo cost"#;
+    upstream.commit("base", &[("own.c", &plant("")), ("run.sh", &format!("{run} 10"))]);
+    let clone = reviewing(&mut upstream, |clone| {
+        let write = format!(r#"fopen("{}", "w");"#, clone.path("planted").display());
+        vec![("own.c", plant(&write)), ("run.sh", format!("{run} 12"))]
+    });
+    let flags = "--build-cmd 'cc -shared -fPIC -o own.so own.c' --env LD_PRELOAD=./own.so";
+    let outcome = clone.run(&format!("compare master '#1' {flags} {SHELL}"));
+    if can_confine(&outcome) {
+        outcome.expect(0).says("+20.0%");
+        assert!(!clone.path("planted").exists());
+    }
+}
+
+#[test]
 fn it_cannot_read_the_variables_of_llamatrack_itself() {
     let mut upstream = Project::shell(&[10.0]);
     // The script's parent is the launcher, whose parent is llamatrack.

@@ -11,7 +11,9 @@ use tempfile::TempDir;
 use super::platform::sandbox;
 
 /// Tells the launcher the only files and folders that its job may write, as a JSON list.
-pub(super) const WRITABLE_VARIABLE: &str = "LLAMATRACK_WRITABLE";
+const WRITABLE_VARIABLE: &str = "LLAMATRACK_WRITABLE";
+/// The launcher of an untrusted job finds that job's variables for the dynamic loader with this in front.
+const HELD_BACK: &str = "LLAMATRACK_HELD_";
 
 /// What holds for every job once someone else's code is among them. The other side of a comparison is held
 /// to it too, or the two would not run alike.
@@ -56,7 +58,27 @@ pub(super) fn allow_only<'p>(launcher: &mut Command, paths: impl Iterator<Item =
     launcher.envs(["TMPDIR", "TMP", "TEMP", "CCACHE_TEMPDIR"].map(|name| (name, temporary.path())));
     // What trusted builds have compiled is still taken from ccache.
     launcher.envs([("CCACHE_READONLY", "1"), ("CCACHE_NOSTATS", "1")]);
+    hold_back_loader_variables(launcher);
     Ok(temporary)
+}
+
+/// The launcher is loaded in the job's folder, before it can restrict itself. An `LD_LIBRARY_PATH` that only ends in
+/// a colon would have it run the libraries there.
+fn hold_back_loader_variables(launcher: &mut Command) {
+    let set = launcher.get_envs().filter_map(|(name, value)| Some((name.to_str()?.to_owned(), value?.to_owned())));
+    for (name, value) in Vec::from_iter(set.filter(|(name, _)| name.starts_with("LD_"))) {
+        launcher.env_remove(&name).env(format!("{HELD_BACK}{name}"), value);
+    }
+}
+
+/// Called in the launcher. It gives `job` the variables that were held back for it, and none of the launcher's own.
+pub(super) fn hand_on_variables(job: &mut Command) {
+    job.env_remove(WRITABLE_VARIABLE);
+    for (held, value) in std::env::vars_os() {
+        if let Some(name) = held.to_str().and_then(|held| held.strip_prefix(HELD_BACK)) {
+            job.env_remove(&held).env(name, value);
+        }
+    }
 }
 
 /// Called in the launcher, before it has a second thread. The job inherits the restriction and cannot lift it.

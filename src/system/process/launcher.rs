@@ -157,7 +157,7 @@ fn supervise(command: &[OsString], socket: &Socket) -> io::Result<Report> {
     let mut listener = socket.try_clone()?;
     let mut job = Command::new(program);
     job.args(args).env_remove(CORES_VARIABLE).env_remove(Pace::VARIABLE).stdin(Stdio::null());
-    job.env_remove(confinement::WRITABLE_VARIABLE);
+    confinement::hand_on_variables(&mut job);
     platform::by_fork(platform::in_own_group(&mut job));
     let lingers = std::env::var_os(LINGER_VARIABLE).is_some() && !LINGER.is_empty();
     let _library = lingers.then(|| preload(LINGER, &mut job)).transpose()?;
