@@ -109,8 +109,8 @@ impl Places {
     }
 }
 
-/// All but those into which output is sent.
-fn absolute_paths_in(command: &str) -> BTreeSet<PathBuf> {
+/// The whole paths that a shell command names, but for those into which output is sent.
+pub fn absolute_paths_in(command: &str) -> BTreeSet<PathBuf> {
     let words = shlex::split(&command.replace(['{', '}'], "").replace("~/", "$HOME/")).unwrap_or_default();
     let mut paths = BTreeSet::new();
     let mut previous = "";

@@ -40,6 +40,7 @@ pub mod wrapper;
 
 pub use built::{Artifact, BuildFailure, BuildOutcome};
 pub use environment::Environments;
+pub use installs::absolute_paths_in;
 pub use layouts::LAYOUTS;
 pub use local::LocalProvider;
 pub use models::{ModelChoice, Models, cell_for_each_model, is_hub_model};

@@ -1,5 +1,7 @@
 //! Takes one workload through one run on a runner, or two through two runs at once.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 use tempfile::TempPath;
 
@@ -185,6 +187,7 @@ impl<'a> Entrant<'a> {
         }
         job.timeout = job.timeout.saturating_mul(subject.repeats);
         wrapping::surround(runner, cell, &mut job)?;
+        self.put_own_folders_first(&staged.root, &mut job)?;
         if let Some(script) = &cell.plan.prepare {
             prepare(runner, script, subject, staged, &job)?;
         }
@@ -197,6 +200,18 @@ impl<'a> Entrant<'a> {
         }
         job.results.extend(cell.plan.patterns.iter().filter_map(|pattern| Some(job.dir.join(pattern.file.as_ref()?))));
         Ok(Ready { job, port: ports.map(|ports| ports.reached) })
+    }
+
+    /// Has `job` find the code of its `tree` wherever it would find the clone's.
+    fn put_own_folders_first(self, tree: &Path, job: &mut Job) -> Result<()> {
+        for (name, folders) in self.subject.cell.plan.own_folders() {
+            // Each goes to the front, so the first must come last.
+            for folder in folders.iter().rev().filter(|folder| tree.join(folder).exists()) {
+                self.events.note(format!("{name} gets each commit's own {} ahead of your clone's", folder.display()));
+                job.prepend(name, &[tree.join(folder).components().collect()])?;
+            }
+        }
+        Ok(())
     }
 
     fn begin<'j>(self, job: &'j Job) -> Attempt<'j>

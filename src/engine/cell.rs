@@ -81,6 +81,7 @@ impl Cell {
         if !plan.wrap.is_empty() {
             conditions.push(format!("under {}", quoted(&plan.wrap)));
         }
+        conditions.extend(plan.own_folders().map(|(name, _)| format!("own folders first on {name}")));
         if plan.sizes_programs() {
             conditions.push("size kept".into());
         }

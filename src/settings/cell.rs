@@ -27,6 +27,14 @@ pub struct WrittenIn {
     pub run: Option<PathBuf>,
 }
 
+/// Where a run would find the code of the user's clone, and not that of its commit.
+#[derive(Clone, Debug)]
+pub struct CloneFolders {
+    pub root: PathBuf,
+    /// The folders on each search path, such as PATH, as paths from `root`.
+    pub by_variable: BTreeMap<&'static str, Vec<PathBuf>>,
+}
+
 /// What one cell builds, runs and reads.
 #[derive(Clone, Debug)]
 pub struct CellPlan {
@@ -65,6 +73,8 @@ pub struct CellPlan {
     /// `None` leaves it to each metric's name and unit.
     pub higher_is_better: Option<bool>,
     pub written_in: WrittenIn,
+    /// It is filled in once the clone is open.
+    pub clone_folders: Option<CloneFolders>,
     pub models: Vec<PathBuf>,
     pub synth: Option<Shape>,
     pub build: BuildPlan,
@@ -106,6 +116,11 @@ impl CellPlan {
     /// Whether the user builds or runs in their own way, so that the project may be anything.
     pub fn is_custom(&self) -> bool {
         self.build.command.is_some() || self.run_command.is_some()
+    }
+
+    /// Each search path that leads into the clone, with the folders of a run's tree that must go in front.
+    pub fn own_folders(&self) -> impl Iterator<Item = (&'static str, &[PathBuf])> {
+        self.clone_folders.iter().flat_map(|clone| &clone.by_variable).map(|(name, folders)| (*name, &folders[..]))
     }
 
     /// Whether the user has named the built-in `metric`.

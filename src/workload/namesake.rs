@@ -12,7 +12,13 @@ use crate::settings::{CellPlan, UsageError, first_program_on_path};
 use crate::system::process::platform;
 
 /// The file that a script's first program is, whichever commit it runs for.
-pub(super) struct ProgramOnPath(PathBuf);
+pub(super) struct ProgramOnPath {
+    installed: PathBuf,
+    /// Its place in the clone, if it lies there or is a link to there, as after `npm link`.
+    in_clone: Option<PathBuf>,
+    /// The folders of a run's tree that go in front on the PATH.
+    own_folders: Vec<PathBuf>,
+}
 
 impl ProgramOnPath {
     /// `None` also where a run may have another PATH, or may find the commit's own program on it.
@@ -22,19 +28,33 @@ impl ProgramOnPath {
         if has_own_path || follows_folder || plan.prepare.is_some() {
             return None;
         }
-        which::which(first_program_on_path(script)?).ok().map(Self)
+        let installed = which::which(first_program_on_path(script)?).ok()?;
+        let (file, clone) = (dunce::canonicalize(&installed).ok()?, plan.clone_folders.as_ref());
+        let in_clone = clone.and_then(|clone| file.strip_prefix(&clone.root).ok()).map(Path::to_owned);
+        let own_folders = clone.and_then(|clone| clone.by_variable.get("PATH")).cloned().unwrap_or_default();
+        Some(Self { installed, in_clone, own_folders })
     }
 
-    /// Fails if the `folder` in which the script starts holds a program of the same name.
-    pub fn refuse_if_in(&self, folder: &Path) -> Result<()> {
+    /// The program of `folder` that the script should have started.
+    fn own_in(&self, folder: &Path) -> Option<PathBuf> {
+        let name = self.installed.file_name()?;
+        if self.own_folders.iter().any(|own| folder.join(own).join(name).is_file()) {
+            return None;
+        }
         // A link to the installed program, as in a venv, is that program.
-        let is_namesake = |entry: &DirEntry| {
-            Some(entry.file_name()) == self.0.file_name()
-                && entry.path().metadata().is_ok_and(|found| platform::is_executable(&found))
-                && dunce::canonicalize(entry.path()).ok() != dunce::canonicalize(&self.0).ok()
+        let is_other_program = |path: &PathBuf| {
+            path.metadata().is_ok_and(|found| platform::is_executable(&found))
+                && dunce::canonicalize(path).ok() != dunce::canonicalize(&self.installed).ok()
         };
-        let Some(own) = WalkDir::new(folder).into_iter().flatten().find(is_namesake) else { return Ok(()) };
-        let (installed, own) = (self.0.display(), own.path().strip_prefix(folder)?.display());
+        let namesakes = WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_name() == name);
+        let linked = self.in_clone.iter().map(|place| folder.join(place));
+        linked.chain(namesakes.map(DirEntry::into_path)).find(is_other_program)
+    }
+
+    /// Fails if the `folder` in which the script starts holds its own copy of the program.
+    pub fn refuse_if_in(&self, folder: &Path) -> Result<()> {
+        let Some(own) = self.own_in(folder) else { return Ok(()) };
+        let (installed, own) = (self.installed.display(), own.strip_prefix(folder)?.display());
         bail!(UsageError(format!(
             "--run-cmd starts {installed} from the PATH, which is the same file for every commit\n\
              hint: write ./{own} for each commit's own, or {installed} if you mean that one"

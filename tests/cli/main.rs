@@ -4,6 +4,7 @@ mod account;
 mod bisect;
 mod browser;
 mod builds;
+mod clone_folders;
 mod column;
 mod commands;
 mod compare;

@@ -1,0 +1,74 @@
+//! A run takes its code from its commit, also where the machine is set up to take it from the clone.
+
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+
+use crate::project::*;
+
+const CHECK: &str = r"check --baseline @0 --regex 'cost=cost (\S+)'";
+
+/// Two commits with `fixed` files, of which the second doubles the `COST` in the file `name`.
+fn doubling(name: &str, text: &str, fixed: &[(&str, &str)]) -> Project {
+    let mut project = Project::empty();
+    for cost in ["100.25", "200.5"] {
+        project.commit(cost, &[&[(name, text.replace("COST", cost).as_str())], fixed].concat());
+    }
+    project
+}
+
+fn path_from(folder: PathBuf) -> String {
+    format!("{}:{}", folder.display(), std::env::var("PATH").unwrap())
+}
+
+#[test]
+fn a_library_path_into_the_clone_leads_to_each_commits_library() {
+    let main = "#include <stdio.h>\ndouble cost(void);\nint main(void) { printf(\"cost %.2f\\n\", cost()); }";
+    let build = "mkdir lib && cc -shared -fPIC -o lib/libcost.so cost.c && cc main.c -Llib -lcost -Wl,-rpath,lib";
+    let project = doubling("cost.c", "double cost(void) { return COST; }", &[("main.c", main), ("build.sh", build)]);
+    Outcome::from(project.program("sh").arg("build.sh")).expect(0);
+    symlink(project.repo(), project.path("linked")).unwrap();
+    let line = format!("{CHECK} --build-cmd 'rm -rf lib; sh build.sh' --run-cmd ./a.out");
+    let inherited = Outcome::from(project.command(&line).env("LD_LIBRARY_PATH", project.path("linked/lib")));
+    inherited.expect(1).says("from 100 to 200").says("each commit's own ./lib ahead of your clone's");
+    let given = project.run(&format!("{line} --env 'LD_LIBRARY_PATH={}'", project.repo().join("lib").display()));
+    given.expect(1).says("from 100 to 200");
+}
+
+#[test]
+fn a_program_of_the_clone_on_the_path_is_each_commits_own_and_a_link_to_one_is_refused() {
+    let project = doubling("tools/cli", "#!/bin/sh\necho cost COST", &[]);
+    Outcome::from(project.program("chmod").args(["+x", "tools/cli"])).expect(0);
+    project.write(&[("../bin/other", "")]);
+    symlink(project.repo().join("tools/cli"), project.path("bin/bench")).unwrap();
+    let check = |program: &str, folder: PathBuf| {
+        let line = format!("{CHECK} --build-cmd 'chmod +x tools/cli' --run-cmd {program}");
+        Outcome::from(project.command(&line).env("PATH", path_from(folder)))
+    };
+    check("cli", project.repo().join("tools")).expect(1).says("from 100 to 200");
+    check("bench", project.path("bin")).expect(128).says("write ./tools/cli");
+}
+
+#[test]
+fn a_package_that_is_installed_as_editable_is_each_commits_own() {
+    if which::which("python3").is_err() {
+        return skip("there is no python3");
+    }
+    let mapped = "import sys, importlib.util as util\nMAPPING = {'slow': 'CLONE/src/slow'}\n\
+        class Finder:\n def find_spec(name, *rest):\n  if name in MAPPING:\n\
+        \x20  return util.spec_from_file_location(name, MAPPING[name] + '/__init__.py')\nsys.meta_path.append(Finder)";
+    for hook in ["CLONE/src", "import __editable___slow_finder"] {
+        let bench = ("bench.py", "import slow\nprint('cost', slow.cost)");
+        let project = doubling("src/slow/__init__.py", "cost = COST", &[bench]);
+        Outcome::from(project.program("python3").args(["-m", "venv", "--without-pip", "../venv"])).expect(0);
+        let python = project.path("venv/bin/python");
+        let ask = ["-c", "import site; print(site.getsitepackages()[0])"];
+        let packages = PathBuf::from(Outcome::from(project.program(&python).args(ask)).stdout.trim());
+        for (name, text) in [("slow.pth", hook), ("__editable___slow_finder.py", mapped)] {
+            std::fs::write(packages.join(name), text.replace("CLONE", project.repo().to_str().unwrap())).unwrap();
+        }
+        let mut activated = project.command(&format!("{CHECK} --run-cmd 'python bench.py'"));
+        Outcome::from(activated.env("PATH", path_from(project.path("venv/bin")))).expect(1).says("from 100 to 200");
+        let named = project.run(&format!(r#"{CHECK} --run-cmd '"{}" bench.py'"#, python.display()));
+        named.expect(1).says("from 100 to 200");
+    }
+}
