@@ -1,5 +1,7 @@
 //! What a metric's name, or a unit such as `t/s`, says of which way is better.
 
+use regex::regex;
+
 const SECONDS: &str = "s sec secs second seconds";
 const OTHER_TIMES: &str = "ns nsec nanoseconds us µs μs usec microseconds ms msec msecs millis millisecond \
     milliseconds min minute minutes h hour hours";
@@ -15,6 +17,8 @@ const COSTS: &str = "time runtime latency duration elapsed cost loss perplexity 
 /// These are costs also in front of what is counted, as in `failed_requests_per_s`.
 const WASTES: &str = "error errors failed failures faults misses drop drops dropped retries timeouts alloc allocs \
     allocations joules dollars usd stddev std variance variation cv jitter overhead penalty regression";
+/// The more is done for each of these, the better.
+const SPENT: &str = "cycle clock joule watt dollar usd";
 /// Only so many words at the end of a name are read.
 const MOST_WORDS: usize = 8;
 
@@ -50,7 +54,8 @@ impl Direction {
 
     /// `None` if `name` does not tell.
     pub fn of(name: &str) -> Option<Self> {
-        let name = name.to_lowercase().replace('/', " per ");
+        // A single small letter, as in `MiB` and `kB`, ends no word.
+        let name = regex!("([a-z]{2})([A-Z])").replace_all(name, "$1 $2").to_lowercase().replace('/', " per ");
         let words = Vec::from_iter(name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()));
         Self::of_words(&words[words.len().saturating_sub(MOST_WORDS)..])
     }
@@ -78,6 +83,9 @@ impl Direction {
             // `speed_test_p99` names the test, and not the figure.
             [] | [.., "test"] => None,
             [ref rest @ .., counted, "per", time] if is_time(time) => Some(Self::of_rate(rest, counted, time)),
+            [.., counted, "per", spent] if is_in(SPENT, spent) && !is_cost(counted) && !is_time(counted) => {
+                Some(Self { higher_is_better: true, rate_unit: Some("") })
+            }
             // `tokens_per_s_per_gpu` is a rate, and `gen_s_per_iter` a time.
             [.., unit, "per", _] => Self::of_words(&words[..words.len() - 2]).or(is_time(unit).then_some(Self::COST)),
             [ref rest @ .., counted, "s" | "sec"] if is_counted_in_a_second(rest, counted) => {

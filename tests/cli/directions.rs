@@ -38,10 +38,11 @@ fn a_direction_that_is_only_a_guess_is_said_with_its_remedy() {
 #[test]
 fn a_rate_is_known_by_its_name_its_unit_or_the_words_next_to_its_figure() {
     let rates = "samples_per_s tok_s tok/s mb_s TPS qps fps_4k throughput req_per_min tokens_per_ms \
-        train.samples_per_second bandwidth_gb tokens_per_s_p50 tokens_per_s_per_gpu throughput_per_gpu gen_tok_s";
+        train.samples_per_second bandwidth_gb tokens_per_s_p50 tokens_per_s_per_gpu throughput_per_gpu gen_tok_s \
+        decodeTokensPerSec bytes_per_cycle tokens_per_joule MiB/s";
     let others = "step_ms s/it ms_per_token throughput_test_ms errors_per_s tps_stddev elapsed_s gen_s hit_rate \
         first_tok_s read_rows_s failed_requests_per_s usd_per_hour accuracy_drop speed_test_p99 gen_s_per_iter \
-        per_tok_s";
+        per_tok_s msPerToken ns_per_cycle";
     let mut config = "run-cmd = 'echo \"rate (it/s): 5.0 tokens/s, 2.0 s/it 3.0 accuracy 0.5\"; echo time: 4.0 milliseconds 2.0 qps=1'\n".to_owned();
     for name in rates.split(' ').chain(others.split(' ')) {
         config += &format!("metrics.'{name}'.regex = ', (\\S+)'\n");
