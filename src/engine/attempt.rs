@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempPath;
 
 use super::builds::Built;
+use super::clone_code;
 use super::events::{Event, Reporter};
 use super::serving;
 use super::subject::Subject;
@@ -49,7 +50,8 @@ pub fn run_both(sides: Pair<Entrant<'_>>, together: Together, on_one_core: bool)
         let jobs = ready.as_ref().map(|ready| &ready.job);
         let measure = |is_wanted: &dyn Fn() -> bool| runner.measure_both(lease, jobs, together, on_one_core, is_wanted);
         let servers = Side::BOTH.into_iter().filter_map(|side| Some((sides[side].subject, ready[side].port?)));
-        let (observed, driven) = serving::serve(&Vec::from_iter(servers), subject.repeats, measure)?;
+        let serve = || serving::serve(&Vec::from_iter(servers), subject.repeats, measure);
+        let (observed, driven) = sides.older.watched(&[&staged.older.root, &staged.newer.root], serve)?;
         let mut driven = driven.into_iter();
         Ok(sides
             .zip(attempts)
@@ -164,7 +166,8 @@ impl<'a> Entrant<'a> {
             runner.measure(self.lease, staged, &job, &subject.cell.plan.sensors, is_wanted)
         };
         let server = port.map(|port| (subject, port));
-        let (observed, mut driven) = serving::serve(server.as_slice(), subject.repeats, measure)?;
+        let serve = || serving::serve(server.as_slice(), subject.repeats, measure);
+        let (observed, mut driven) = self.watched(&[&staged.root], serve)?;
         Ok(self.conclude(attempt, observed, driven.pop().flatten()))
     }
 
@@ -187,7 +190,7 @@ impl<'a> Entrant<'a> {
         }
         job.timeout = job.timeout.saturating_mul(subject.repeats);
         wrapping::surround(runner, cell, &mut job)?;
-        self.put_own_folders_first(&staged.root, &mut job)?;
+        clone_code::put_own_first(&cell.plan, &staged.root, &mut job, self.events)?;
         if let Some(script) = &cell.plan.prepare {
             prepare(runner, script, subject, staged, &job)?;
         }
@@ -202,16 +205,10 @@ impl<'a> Entrant<'a> {
         Ok(Ready { job, port: ports.map(|ports| ports.reached) })
     }
 
-    /// Has `job` find the code of its `tree` wherever it would find the clone's.
-    fn put_own_folders_first(self, tree: &Path, job: &mut Job) -> Result<()> {
-        for (name, folders) in self.subject.cell.plan.own_folders() {
-            // Each goes to the front, so the first must come last.
-            for folder in folders.iter().rev().filter(|folder| tree.join(folder).exists()) {
-                self.events.note(format!("{name} gets each commit's own {} ahead of your clone's", folder.display()));
-                job.prepend(name, &[tree.join(folder).components().collect()])?;
-            }
-        }
-        Ok(())
+    /// Calls `run`, whose jobs have these `trees`, and fails if they take their code from the user's clone.
+    fn watched<T>(self, trees: &[&Path], run: impl FnOnce() -> Result<T>) -> Result<T> {
+        let cell = &self.subject.cell;
+        cell.clone_watch.borrow_mut().around(&cell.plan, trees, run)
     }
 
     fn begin<'j>(self, job: &'j Job) -> Attempt<'j>
@@ -265,7 +262,8 @@ impl<'a> Entrant<'a> {
         if let Some(device) = &sample.device {
             tell_of_device(self.events, self.subject, device);
         }
-        let lost_requests = sample.metrics.get(ERROR_RATE).is_some_and(|rate| *rate > 0.0);
+        let is_server = self.subject.cell.workload.is_server();
+        let lost_requests = is_server && sample.metrics.get(ERROR_RATE).is_some_and(|rate| *rate > 0.0);
         if lost_requests || matches!(sample.status, Status::RunFailed | Status::NoTimings) {
             self.runner.settle_after_failure()?;
         }

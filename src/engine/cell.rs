@@ -8,6 +8,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 use tempfile::TempPath;
 
+use super::clone_code::CloneWatch;
 use super::subject::Subject;
 use super::time_limit::TimeLimit;
 use crate::artifact::{BuildPlanner, Environments, Models, Variant};
@@ -37,6 +38,7 @@ pub struct Cell {
     /// The work that its runs must do, once it has two sides.
     pub baseline: RefCell<Option<Baseline>>,
     pub(super) time_limit: RefCell<TimeLimit>,
+    pub(super) clone_watch: RefCell<CloneWatch>,
     /// The first revision whose log showed where it ran.
     pub(super) first_device: OnceCell<(RevisionInfo, DeviceUse)>,
     /// The revision whose logits the runs are held against, if the workload needs any.
@@ -116,6 +118,7 @@ impl Cell {
             threads,
             baseline: RefCell::default(),
             time_limit: RefCell::default(),
+            clone_watch: RefCell::new(CloneWatch::new()),
             first_device: OnceCell::new(),
             base: OnceCell::new(),
             logits: RefCell::default(),

@@ -8,6 +8,7 @@ mod build_time;
 mod building;
 mod builds;
 mod cell;
+mod clone_code;
 mod compilers;
 mod criteria;
 mod differences;

@@ -1,7 +1,7 @@
 //! The operations: sweep, bisect, compare, check, explain, import and load. The first four are the library's public interface.
 
 pub mod bisect;
-mod clone_folders;
+mod clone_code;
 pub mod compare;
 mod confining;
 mod error;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{clone_folders, subfolder};
+use super::{clone_code, subfolder};
 use crate::artifact::{Environments, LocalProvider, Models, Provider};
 use crate::engine::{Cell, Engine, Reporter, Work};
 use crate::history::Project;
@@ -87,7 +87,7 @@ impl<'a> Session<'a> {
 
         let mut opened: HashMap<(&[PathBuf], Option<&Path>), Rc<Models>> = HashMap::new();
         let environments = Rc::new(Environments::for_target(plan.platform()));
-        let mut clone_folders = clone_folders::Finder::default();
+        let mut clone_code = clone_code::Finder::default();
         let mut cells = Vec::new();
         for cell in &plan.cells {
             // A synthetic shape that was asked for goes before the models that lie in the clone.
@@ -106,7 +106,7 @@ impl<'a> Session<'a> {
             if let Some(root) = clone {
                 subfolder::check(&cell, root, events)?;
                 subfolder::warn_of_clones_program(&cell, root, events);
-                cell.clone_folders = clone_folders.find(&cell, root);
+                cell.clone_code = clone_code.find(&cell, &project.repo()?.repo);
             }
             let opened = Cell::new(plan, &cell, models, environments.clone(), runner.as_ref())?;
             for metric in opened.named_metrics() {

@@ -134,7 +134,7 @@ impl CellSettings {
             further_metrics: metrics.collect(),
             higher_is_better: (options.higher_is_better || self.is_lower_better).then_some(options.higher_is_better),
             written_in: self.written_in.clone(),
-            clone_folders: None,
+            clone_code: None,
             models: Vec::new(),
             synth: match options.synth {
                 Some(Synth::Llama(shape)) => Some(shape),

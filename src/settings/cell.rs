@@ -1,6 +1,6 @@
 //! The settings of one cell: one workload, with one value of each axis of its matrix.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,10 +29,14 @@ pub struct WrittenIn {
 
 /// Where a run would find the code of the user's clone, and not that of its commit.
 #[derive(Clone, Debug)]
-pub struct CloneFolders {
+pub struct CloneCode {
     pub root: PathBuf,
     /// The folders on each search path, such as PATH, as paths from `root`.
-    pub by_variable: BTreeMap<&'static str, Vec<PathBuf>>,
+    pub folders: BTreeMap<&'static str, Vec<PathBuf>>,
+    /// The scripts and programs that git tracks there, as paths from `root`.
+    pub files: Arc<BTreeSet<PathBuf>>,
+    /// The whole paths of the files and folders that the user has chosen for all commits.
+    pub named: Vec<PathBuf>,
 }
 
 /// What one cell builds, runs and reads.
@@ -74,7 +78,7 @@ pub struct CellPlan {
     pub higher_is_better: Option<bool>,
     pub written_in: WrittenIn,
     /// It is filled in once the clone is open.
-    pub clone_folders: Option<CloneFolders>,
+    pub clone_code: Option<CloneCode>,
     pub models: Vec<PathBuf>,
     pub synth: Option<Shape>,
     pub build: BuildPlan,
@@ -120,7 +124,7 @@ impl CellPlan {
 
     /// Each search path that leads into the clone, with the folders of a run's tree that must go in front.
     pub fn own_folders(&self) -> impl Iterator<Item = (&'static str, &[PathBuf])> {
-        self.clone_folders.iter().flat_map(|clone| &clone.by_variable).map(|(name, folders)| (*name, &folders[..]))
+        self.clone_code.iter().flat_map(|clone| &clone.folders).map(|(name, folders)| (*name, &folders[..]))
     }
 
     /// Whether the user has named the built-in `metric`.

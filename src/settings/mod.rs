@@ -18,7 +18,7 @@ mod traffic;
 pub mod values;
 
 pub use asked::CellSettings;
-pub use cell::{BuildPlan, CellPlan, CloneFolders, DEFAULT_TIMEOUT, PairingChoice, USUAL_THREADS, WrittenIn};
+pub use cell::{BuildPlan, CellPlan, CloneCode, DEFAULT_TIMEOUT, PairingChoice, USUAL_THREADS, WrittenIn};
 pub use command::Command;
 pub use error::UsageError;
 pub use options::{CacheOptions, CellOptions, ReleaseOptions, SuiteOptions, heading};

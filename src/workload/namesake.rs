@@ -29,9 +29,9 @@ impl ProgramOnPath {
             return None;
         }
         let installed = which::which(first_program_on_path(script)?).ok()?;
-        let (file, clone) = (dunce::canonicalize(&installed).ok()?, plan.clone_folders.as_ref());
+        let (file, clone) = (dunce::canonicalize(&installed).ok()?, plan.clone_code.as_ref());
         let in_clone = clone.and_then(|clone| file.strip_prefix(&clone.root).ok()).map(Path::to_owned);
-        let own_folders = clone.and_then(|clone| clone.by_variable.get("PATH")).cloned().unwrap_or_default();
+        let own_folders = clone.and_then(|clone| clone.folders.get("PATH")).cloned().unwrap_or_default();
         Some(Self { installed, in_clone, own_folders })
     }
 

@@ -32,6 +32,11 @@ fn a_library_path_into_the_clone_leads_to_each_commits_library() {
     inherited.expect(1).says("from 100 to 200").says("each commit's own ./lib ahead of your clone's");
     let given = project.run(&format!("{line} --env 'LD_LIBRARY_PATH={}'", project.repo().join("lib").display()));
     given.expect(1).says("from 100 to 200");
+    if cfg!(target_os = "linux") {
+        let mut moved = project.command(&line.replace("sh build.sh", "sh build.sh; mv lib out"));
+        let outcome = Outcome::from(moved.env("LD_LIBRARY_PATH", project.repo().join("lib")));
+        outcome.expect(128).says("repo/lib/libcost.so in your clone");
+    }
 }
 
 #[test]
@@ -46,6 +51,33 @@ fn a_program_of_the_clone_on_the_path_is_each_commits_own_and_a_link_to_one_is_r
     };
     check("cli", project.repo().join("tools")).expect(1).says("from 100 to 200");
     check("bench", project.path("bin")).expect(128).says("write ./tools/cli");
+    if cfg!(target_os = "linux") {
+        check("'nice sh -c bench'", project.path("bin")).expect(128).says("repo/tools/cli in your clone");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_run_that_finds_its_own_way_to_the_clones_code_is_refused_also_where_its_commit_has_that_elsewhere() {
+    let mut project = doubling("lib/cost.sh", "echo cost COST", &[]);
+    let run = |project: &Project, line: &str| {
+        let flags = r#"--regex 'cost=cost (\S+)' --run-cmd 'cd "$(printenv CLONE)"; sh */cost.sh'"#;
+        Outcome::from(project.command(&format!("{line} {flags}")).env("CLONE", project.repo()))
+    };
+    run(&project, "bisect --good @0").expect(2).says("repo/lib/cost.sh in your clone");
+    project.git(&["mv", "lib", "src"]);
+    project.commit("move", &[]);
+    run(&project, "sweep --from @1").expect(2).says("repo/src/cost.sh in your clone");
+}
+
+#[test]
+fn the_clone_may_give_every_commit_its_data_and_a_harness_that_the_command_names() {
+    let mut project = doubling("run.sh", "echo cost COST", &[]);
+    let harness = r#". "${0%/*}/helper.sh"; cat "${0%/*}/../input.txt"; measure"#;
+    let files = [("bench/all.sh", harness), ("bench/helper.sh", "measure() { sh run.sh; }"), ("input.txt", "text")];
+    project.commit("a harness", &files);
+    let flags = format!(r#"--regex 'cost=cost (\S+)' --run-cmd 'sh "{}/bench/all.sh"'"#, project.repo().display());
+    project.run(&format!("bisect --good @0 {flags}")).expect(0).says("+100.0%");
 }
 
 #[test]
@@ -70,5 +102,9 @@ fn a_package_that_is_installed_as_editable_is_each_commits_own() {
         Outcome::from(activated.env("PATH", path_from(project.path("venv/bin")))).expect(1).says("from 100 to 200");
         let named = project.run(&format!(r#"{CHECK} --run-cmd '"{}" bench.py'"#, python.display()));
         named.expect(1).says("from 100 to 200");
+        if cfg!(target_os = "linux") {
+            let isolated = project.run(&format!(r#"{CHECK} --run-cmd '"{}" -I bench.py'"#, python.display()));
+            isolated.expect(128).says("repo/src/slow/__init__.py in your clone");
+        }
     }
 }

@@ -4,7 +4,7 @@ mod account;
 mod bisect;
 mod browser;
 mod builds;
-mod clone_folders;
+mod clone_code;
 mod column;
 mod commands;
 mod compare;

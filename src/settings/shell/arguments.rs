@@ -7,7 +7,7 @@ use super::{children, parse};
 
 /// What prepares a run, filters its output or tidies up after it.
 const HELPERS: &str = ". : cd set export source ulimit trap echo printf true false exit test sleep wait kill sync \
-    rm mv cp mkdir tee grep egrep fgrep awk sed tail head cat sort cut tr jq wc";
+    rm mv cp ln install chmod touch mkdir tee grep egrep fgrep awk sed tail head cat sort cut tr jq wc";
 
 /// Where a script takes its arguments.
 pub struct ArgumentPlace<'a> {

@@ -1,13 +1,14 @@
 //! Reads a working tree's index in any of git's forms.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use git2::{Index, IndexEntry, IndexEntryExtendedFlag, Repository};
 use tempfile::TempDir;
 
+use super::repo::Repo;
 use crate::record::one_line;
 use crate::system::process::platform;
 
@@ -46,6 +47,14 @@ impl Checkout {
     pub fn outside_sparse_checkout(&self, path: &Path) -> Option<IndexEntry> {
         let entry = self.index.get_path(path, 0)?;
         IndexEntryExtendedFlag::from_bits_truncate(entry.flags_extended).is_skip_worktree().then_some(entry)
+    }
+}
+
+impl Repo {
+    /// The path of each file in the index of `work_dir`.
+    pub fn tracked_files(&self, work_dir: &Path) -> Result<Vec<PathBuf>> {
+        let path = |entry: IndexEntry| String::from_utf8_lossy(&entry.path).as_ref().into();
+        Ok(Checkout::open(&self.inner, work_dir)?.index.iter().map(path).collect())
     }
 }
 

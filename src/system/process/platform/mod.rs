@@ -2,6 +2,7 @@
 
 mod adapters;
 mod files;
+mod openings;
 mod procfs;
 mod resident;
 pub mod sandbox;
@@ -16,6 +17,7 @@ mod windows_socket;
 
 pub use adapters::{DisplayAdapter, display_adapters};
 pub use files::{PARTIAL_PREFIX, replace_file, write_new};
+pub use openings::opened_during;
 #[cfg(unix)]
 pub use procfs::cpu_of_children;
 pub use procfs::{IS_LINUX, process_ids};
