@@ -18,7 +18,7 @@ use crate::record::metric::{BINARY_KB, ERROR_RATE};
 use crate::record::{DeviceUse, Pair, Sample, Side, Status, clipped};
 use crate::runner::{Lease, Observed, Runner, Staged};
 use crate::system::process::lockstep::Pace;
-use crate::system::process::{Finished, Job, Pause, Together};
+use crate::system::process::{Cancel, Finished, Job, Pause, Together};
 use crate::workload::{Attempt, Driven, Logits, MODEL_VARIABLE, Measured, Program};
 
 /// On a busy machine, recent builds lose their timing lines more often than not, unless they can be made to linger.
@@ -31,6 +31,7 @@ pub struct Entrant<'a> {
     pub lease: &'a Lease,
     pub runner: &'a dyn Runner,
     pub events: &'a Reporter<'a>,
+    pub cancel: &'a Cancel,
     pub subject: &'a Subject,
     pub built: &'a Built,
 }
@@ -208,7 +209,10 @@ impl<'a> Entrant<'a> {
     /// Calls `run`, whose jobs have these `trees`, and fails if they take their code from the user's clone.
     fn watched<T>(self, trees: &[&Path], run: impl FnOnce() -> Result<T>) -> Result<T> {
         let cell = &self.subject.cell;
-        cell.clone_watch.borrow_mut().around(&cell.plan, trees, run)
+        match &cell.plan.clone_code {
+            Some(clone) => cell.clone_watch.borrow_mut().around(clone, trees, self.cancel, run),
+            None => run(),
+        }
     }
 
     fn begin<'j>(self, job: &'j Job) -> Attempt<'j>

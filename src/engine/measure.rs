@@ -27,7 +27,7 @@ impl Engine<'_> {
     }
 
     pub(super) fn entrant<'e>(&'e self, lease: &'e Lease, subject: &'e Subject, built: &'e Built) -> Entrant<'e> {
-        Entrant { lease, runner: self.runner, events: self.events, subject, built }
+        Entrant { lease, runner: self.runner, events: self.events, cancel: &self.cancel, subject, built }
     }
 
     /// The build of a subject that `build` has seen, or else what stands for its run.

@@ -46,7 +46,7 @@ impl Finder {
             folders.insert(name, Vec::from_iter(searched.iter().filter_map(|folder| place_in(&root, folder))));
         }
         folders.retain(|_, inside| !inside.is_empty());
-        Some(CloneCode { named: named(cell, &root), root, folders, files })
+        Some(CloneCode { harness: harness(cell, &root, &files), root, folders, files })
     }
 
     fn python_folders(&mut self, python: PathBuf) -> Vec<PathBuf> {
@@ -79,19 +79,17 @@ fn code_files(repo: &Repo, root: &Path) -> BTreeSet<PathBuf> {
     tracked.filter(|path| is_script(path) || is_program(path)).collect()
 }
 
-/// The files that the cell's settings name. One in a folder of its own may be a harness, with its helpers beside it.
-fn named(cell: &CellPlan, root: &Path) -> Vec<PathBuf> {
+/// The code among `files`, and the folders below `root` with any, that the cell's settings name.
+fn harness(cell: &CellPlan, root: &Path, files: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
     let mut paths = Vec::from_iter(cell.run_command.iter().flat_map(|script| absolute_paths_in(script)));
     let words = cell.arguments.iter().chain(&cell.wrap).chain(cell.variables.values());
     paths.extend(words.map(PathBuf::from).filter(|path| path.is_absolute()));
+    paths.extend(cell.wrap.first().and_then(|program| which::which(program).ok()));
     let monitor = cell.sensors.monitor.as_deref().and_then(shlex::split);
     paths.extend(monitor.into_iter().flatten().map(PathBuf::from));
-    let files = paths.iter().filter_map(|path| dunce::canonicalize(path).ok()).filter(|path| path.is_file());
-    let with_helpers = |file: PathBuf| match file.parent() {
-        Some(folder) if !root.starts_with(folder) => folder.to_owned(),
-        _ => file,
-    };
-    files.map(with_helpers).collect()
+    let place = |path: PathBuf| Some(dunce::canonicalize(path).ok()?.strip_prefix(root).ok()?.to_owned());
+    let has_code = |place: &PathBuf| place.parent().is_some() && files.iter().any(|file| file.starts_with(place));
+    paths.into_iter().filter_map(place).filter(has_code).collect()
 }
 
 /// The path from `root` to `folder`, which need not exist yet. A relative folder already starts from each run's tree.

@@ -35,8 +35,8 @@ pub struct CloneCode {
     pub folders: BTreeMap<&'static str, Vec<PathBuf>>,
     /// The scripts and programs that git tracks there, as paths from `root`.
     pub files: Arc<BTreeSet<PathBuf>>,
-    /// The whole paths of the files and folders that the user has chosen for all commits.
-    pub named: Vec<PathBuf>,
+    /// Those of them, and their folders, that the user has named for all commits to share.
+    pub harness: BTreeSet<PathBuf>,
 }
 
 /// What one cell builds, runs and reads.

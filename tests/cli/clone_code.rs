@@ -71,6 +71,28 @@ fn a_run_that_finds_its_own_way_to_the_clones_code_is_refused_also_where_its_com
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_harness_does_not_excuse_the_measured_code_beside_it() {
+    let project = doubling("src/cost.sh", "echo cost COST", &[("src/bench.sh", r#"sh "${0%/*}/cost.sh""#)]);
+    let line = format!(r#"{CHECK} --run-cmd 'sh "{}/src/bench.sh"'"#, project.repo().display());
+    project.run(&line).expect(128).says("repo/src/cost.sh in your clone");
+}
+
+#[test]
+fn another_program_may_read_the_clone_meanwhile() {
+    let project = doubling("run.sh", "sleep 0.1; echo cost COST", &[]);
+    let outcome = std::thread::scope(|scope| {
+        let check = scope.spawn(|| project.run(&format!("{CHECK} --run-cmd 'sh run.sh'")));
+        while !check.is_finished() {
+            std::fs::read(project.repo().join("run.sh")).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        check.join().unwrap()
+    });
+    outcome.expect(1).says("from 100 to 200");
+}
+
+#[test]
 fn the_clone_may_give_every_commit_its_data_and_a_harness_that_the_command_names() {
     let mut project = doubling("run.sh", "echo cost COST", &[]);
     let harness = r#". "${0%/*}/helper.sh"; cat "${0%/*}/../input.txt"; measure"#;
