@@ -115,13 +115,17 @@ fn a_function_that_gains_time_points_at_the_commit_that_touches_it() {
         return skip("perf is not installed");
     }
     let project = history(64, |index| {
-        let spin = |name: &str, millions: usize| {
+        // A fixed count of steps would leave a fast processor too few samples.
+        let spin = |name: &str, ms: usize| {
             format!(
-                "__attribute__((noipa)) void {name}(void) {{\n    for (volatile long i = 0; i < {millions}000000; i++);\n}}\n"
+                "__attribute__((noipa)) void {name}(void) {{\n    \
+                 for (clock_t end = clock() + {ms} * CLOCKS_PER_SEC / 1000; clock() < end;)\n        \
+                 for (volatile long i = 0; i < 200000; i++);\n}}\n"
             )
         };
-        let (steady, grown) = (spin("steady", 30), spin("grind", if index < 23 { 1 } else { 30 }));
-        format!("{steady}{grown}#define TOKEN_MS (revision < 23 ? 10.0 : 15.0)\n#define ALSO steady(); grind()")
+        let (steady, grown) = (spin("steady", 60), spin("grind", if index < 23 { 2 } else { 60 }));
+        let macros = "#define TOKEN_MS (revision < 23 ? 10.0 : 15.0)\n#define ALSO steady(); grind()";
+        format!("#include <time.h>\n{steady}{grown}{macros}")
     });
     // On many cores this build would be over too soon to be worth a profile.
     let line = format!("-c 0 '{}' bisect --good @0 --metric token_ms --json", env!("CARGO_BIN_EXE_llamatrack"));
