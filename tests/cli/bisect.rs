@@ -201,7 +201,9 @@ fn a_stopped_bisect_says_what_is_left_and_carries_on() {
     let line = r"bisect --good @0 --run-cmd 'sleep 0.2; sh run.sh' --regex 'cost=cost (\S+)' --json";
     project.run(&format!("{line} --budget 0.01")).expect(4).says("the budget ran out");
     let bisect = project.spawn(line);
-    wait_until(|| project.journal_lines() >= 10);
+    // The first call may have stored a run too, so a count of lines says little.
+    let trials = |journal: &Vec<u8>| String::from_utf8_lossy(journal).matches(r#""purpose":"trial""#).count();
+    wait_until(|| files(&project.out().join("journal")).values().map(trials).sum::<usize>() >= 4);
     kill("-INT", bisect.id());
     let output = bisect.wait_with_output().unwrap();
     let known: Value = serde_json::from_slice(&output.stdout).unwrap();
